@@ -1,0 +1,145 @@
+package value
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+)
+
+// ParseJSON reads one JSON document, keeping the order of keys and telling integers from floats.
+func ParseJSON(text []byte) (any, error) {
+	d := json.NewDecoder(bytes.NewReader(text))
+	d.UseNumber()
+	v, err := readJSON(d, 0)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	if err == nil {
+		if _, end := d.Token(); !errors.Is(end, io.EOF) {
+			err = errors.New("more text follows the value")
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("line %d: bad JSON: %w", 1+bytes.Count(text[:d.InputOffset()], []byte("\n")), err)
+	}
+	return v, nil
+}
+
+func readJSON(d *json.Decoder, depth int) (any, error) {
+	token, err := d.Token()
+	if err != nil {
+		return nil, err
+	}
+	if number, ok := token.(json.Number); ok {
+		return parseNumber(string(number))
+	}
+	if _, ok := token.(json.Delim); !ok {
+		return token, nil
+	}
+	if depth >= MaxDepth {
+		return nil, fmt.Errorf("nested more than %d deep", MaxDepth)
+	}
+	items := []any{} // of an object, the keys and values in turn
+	for d.More() {
+		item, err := readJSON(d, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	if _, err := d.Token(); err != nil {
+		return nil, err
+	}
+	if token == json.Delim('{') {
+		return MapOf(items...), nil
+	}
+	return items, nil
+}
+
+// Reading an integer takes time in the square of its length, so Python refuses those longer than this, and so do we.
+const maxDigits = 4300
+
+func parseNumber(text string) (any, error) {
+	if strings.ContainsAny(text, ".eE") {
+		return strconv.ParseFloat(text, 64)
+	}
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return n, nil
+	}
+	if len(text) > maxDigits {
+		return nil, fmt.Errorf("an integer has more than %d digits", maxDigits)
+	}
+	n, _ := new(big.Int).SetString(text, 10)
+	return n, nil
+}
+
+// JSON returns v as compact JSON that any reader accepts. What JSON lacks becomes a string: bytes, keys that are not
+// text, and floats that are not finite.
+func JSON(v any) []byte { return appendJSON(nil, v) }
+
+func appendJSON(b []byte, v any) []byte {
+	switch v := plain(v).(type) {
+	case nil:
+		return append(b, "null"...)
+	case bool:
+		return strconv.AppendBool(b, v)
+	case int64, *big.Int:
+		return appendRepr(b, v)
+	case float64:
+		if math.IsInf(v, 0) || math.IsNaN(v) {
+			return appendJSON(b, Repr(v))
+		}
+		return appendFloat(b, v)
+	case []byte:
+		return appendJSON(b, string(v))
+	case []any:
+		b = append(b, '[')
+		for i, item := range v {
+			if i > 0 {
+				b = append(b, ',')
+			}
+			b = appendJSON(b, item)
+		}
+		return append(b, ']')
+	case *Map:
+		b = append(b, '{')
+		separator := ""
+		for key, item := range v.All() {
+			if _, ok := key.(string); !ok {
+				key = strings.Trim(string(JSON(key)), `"`)
+			}
+			b = append(appendJSON(append(b, separator...), key), ':')
+			b, separator = appendJSON(b, item), ","
+		}
+		return append(b, '}')
+	default:
+		out := bytes.NewBuffer(b)
+		e := json.NewEncoder(out)
+		e.SetEscapeHTML(false)
+		_ = e.Encode(Str(v)) // a string always encodes
+		return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+	}
+}
+
+// MarshalJSON lets a Map be a field of a struct that encoding/json writes.
+func (m *Map) MarshalJSON() ([]byte, error) { return JSON(m), nil }
+
+// UnmarshalJSON lets a Map be a field of a struct that encoding/json reads.
+func (m *Map) UnmarshalJSON(text []byte) error {
+	v, err := ParseJSON(text)
+	if err != nil {
+		return err
+	}
+	parsed, ok := v.(*Map)
+	if !ok {
+		return errors.New("expected a JSON object")
+	}
+	*m = *parsed
+	return nil
+}
