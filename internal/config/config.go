@@ -1,0 +1,114 @@
+// Package config reads TOML files strictly, and reports each fault by file and line.
+//
+//	var cfg struct {
+//		Listen  []string        `toml:"listen"`
+//		Timeout config.Duration `toml:"timeout"`
+//	}
+//	file, err := config.Load("edge.toml", &cfg)
+//	...
+//	if len(cfg.Listen) == 0 {
+//		return file.Errorf([]string{"listen"}, "listen needs an address")
+//	}
+//
+// Defaults are the caller's: a field that the file does not set keeps its value. Nothing is read from the environment.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+)
+
+// A File is a configuration file that has been loaded. It remembers where each key was written.
+type File struct {
+	name string // as the user gave it, for messages
+	dir  string // absolute
+	root *place
+}
+
+// Load reads the file at path into the struct that into points to. A key that the struct lacks, or that differs from
+// its field's name in letter case, is an error, as is a value of the wrong type.
+func Load(path string, into any) (*File, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the configuration: %w", err)
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	f := &File{name: path, dir: dir}
+	if err := f.decode(text, into); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *File) decode(raw []byte, into any) error {
+	if bytes.HasPrefix(raw, []byte("\xff\xfe")) || bytes.HasPrefix(raw, []byte("\xfe\xff")) {
+		return fmt.Errorf("%s:1: the file is UTF-16; save it as UTF-8", f.name)
+	}
+	text := strings.ReplaceAll(strings.TrimPrefix(string(raw), "\ufeff"), "\r\n", "\n")
+
+	var whole toml.Primitive
+	var data map[string]any
+	meta, err := toml.Decode(text, &whole)
+	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
+		return fmt.Errorf("%s:%d: %s", f.name, syntaxLine(text, syntax.Position), syntax.Message)
+	}
+	if err == nil {
+		err = meta.PrimitiveDecode(whole, &data)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.name, err)
+	}
+
+	f.root = locate(text)
+	if err := f.check(nil, data, reflect.TypeOf(into)); err != nil {
+		return err
+	}
+	if err := meta.PrimitiveDecode(whole, into); err != nil {
+		return fmt.Errorf("%s: %w", f.name, err)
+	}
+	return nil
+}
+
+// syntaxLine counts lines itself, because the library blames the next line for a newline that came too soon.
+func syntaxLine(text string, at toml.Position) int {
+	return 1 + strings.Count(text[:max(0, min(at.Start, len(text)))], "\n")
+}
+
+// Name returns the path that the file was loaded from.
+func (f *File) Name() string { return f.name }
+
+// Path makes absolute a path that was written in the file, relative to the file's folder. The empty path stays empty.
+func (f *File) Path(p string) string {
+	if p == "" || filepath.IsAbs(p) {
+		return p
+	}
+	return filepath.Join(f.dir, p)
+}
+
+// Has reports whether the file sets key.
+func (f *File) Has(key ...string) bool {
+	_, found := f.root.find(key)
+	return found
+}
+
+// Line returns the line of key. For a key that the file lacks, it is the line of the nearest table around it.
+func (f *File) Line(key ...string) int {
+	p, _ := f.root.find(key)
+	return p.line
+}
+
+// Errorf returns an error that starts with the file and the line of key. Items of an array count from zero, so the
+// names of the third route are {"route", "2", "names"}. The format may use %w.
+func (f *File) Errorf(key []string, format string, a ...any) error {
+	return fmt.Errorf("%s:%d: %w", f.name, f.Line(key...), fmt.Errorf(format, a...))
+}
