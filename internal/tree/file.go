@@ -1,0 +1,119 @@
+package tree
+
+import (
+	"crypto"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"sync"
+	"time"
+
+	// The hashes that Salt's hash_type can name.
+	_ "crypto/md5"  //nolint:gosec // chosen by the operator, for old minions
+	_ "crypto/sha1" //nolint:gosec // likewise
+	_ "crypto/sha256"
+	_ "crypto/sha512"
+)
+
+// ErrChanged means that a file is no longer the one in the snapshot. The next
+// call of Current gives a newer snapshot, so the work is worth trying again.
+var ErrChanged = errors.New("changed while it was being read")
+
+// maxBytes bounds a file that is read whole, as templates are.
+const maxBytes = 64 << 20
+
+// A File is one version of a regular file. Snapshots give the same *File for as
+// long as it is unchanged, so the pointer can key a cache.
+type File struct {
+	from  storage
+	path  string // within from
+	stamp stamp
+
+	mu   sync.Mutex
+	hash crypto.Hash
+	sum  string
+}
+
+// A stamp changes whenever a file's content may have.
+type stamp struct {
+	size              int64
+	mode              fs.FileMode
+	modified, changed int64 // Unix nanoseconds
+	device, inode     uint64
+}
+
+// storage holds the content of files: a folder, or a git repository.
+type storage interface {
+	// read lends use the content, and fails if it was not f's throughout.
+	read(f *File, use func(io.ReaderAt) error) error
+	origin(f *File) string
+}
+
+// Size returns the length in bytes.
+func (f *File) Size() int64 { return f.stamp.size }
+
+// Mode returns the permissions.
+func (f *File) Mode() fs.FileMode { return f.stamp.mode }
+
+// ModTime returns when the file was written, or committed.
+func (f *File) ModTime() time.Time { return time.Unix(0, f.stamp.modified) }
+
+// Origin says where the file is kept, whatever name it was found under: an
+// absolute path with no links in it, or a remote and a path in that.
+func (f *File) Origin() string { return f.from.origin(f) }
+
+// Same reports whether g is the same version of the same file, even if another
+// source found it, or it is a hard link.
+func (f *File) Same(g *File) bool {
+	return f.stamp == g.stamp && (f.stamp.inode != 0 || f.Origin() == g.Origin())
+}
+
+// Bytes returns the whole content, in a slice of the caller's own.
+func (f *File) Bytes() ([]byte, error) {
+	if f.Size() > maxBytes {
+		return nil, fmt.Errorf("%s: %d bytes is over the limit of %d", f.Origin(), f.Size(), maxBytes)
+	}
+	data := make([]byte, f.Size())
+	if _, err := f.ReadAt(data, 0); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return data, nil
+}
+
+// ReadAt implements io.ReaderAt.
+func (f *File) ReadAt(p []byte, offset int64) (n int, err error) {
+	err = f.from.read(f, func(r io.ReaderAt) error {
+		if n, err = r.ReadAt(p, offset); errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("%s: %w", f.Origin(), err)
+	case n < len(p):
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+// Hash returns the content's hash in hex, and remembers it.
+func (f *File) Hash(hash crypto.Hash) (string, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.hash == hash {
+		return f.sum, nil
+	}
+	h := hash.New()
+	err := f.from.read(f, func(r io.ReaderAt) error {
+		_, err := io.Copy(h, io.NewSectionReader(r, 0, f.Size()))
+		return err
+	})
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", f.Origin(), err)
+	}
+	f.hash, f.sum = hash, hex.EncodeToString(h.Sum(nil))
+	return f.sum, nil
+}

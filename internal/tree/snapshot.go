@@ -1,0 +1,144 @@
+// Package tree gives immutable snapshots of file trees, by environment, from
+// folders on disk or from git remotes.
+//
+//	source := tree.Watch(map[string][]string{"base": {"/srv/salt"}}, log)
+//	defer source.Close()
+//	snapshot, err := source.Current()
+//	...
+//	file, ok := snapshot.Env("base").Lookup("top.sls")
+//
+// A name is only ever looked up in a snapshot's index, so no text from a peer
+// becomes a path on disk. The package knows nothing of who may read what.
+package tree
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+)
+
+// AnyEnv is Salt's name for the roots of every environment that has none of
+// its own. Within such a root, it stands for the environment's name.
+const AnyEnv = "__env__"
+
+// A Snapshot is the names and versions of a tree's files at one moment.
+type Snapshot struct {
+	names    []string
+	envs     map[string]*Env // also those that AnyEnv found, which names lacks
+	warnings []string
+}
+
+// Envs returns the sorted names of the environments. As in Salt, AnyEnv is one
+// of them if it has roots, and the names that it stands for are not.
+func (s *Snapshot) Envs() []string { return s.names }
+
+// Env returns an environment, or nil if there is none of that name.
+func (s *Snapshot) Env(name string) *Env {
+	if e, ok := s.envs[name]; ok {
+		return e
+	}
+	return s.envs[AnyEnv]
+}
+
+// Warnings describes what the snapshot leaves out that an operator may expect
+// in it: roots that have never existed, and links that lead out of the roots.
+func (s *Snapshot) Warnings() []string { return s.warnings }
+
+// newSnapshot overlays each environment's layers, the first on top.
+func newSnapshot(names []string, layers map[string][]*layer, warnings []string) (*Snapshot, error) {
+	s := &Snapshot{names: names, envs: map[string]*Env{}, warnings: warnings}
+	home := map[*layer]string{}
+	for _, name := range slices.Sorted(maps.Keys(layers)) {
+		s.envs[name] = &Env{layers: layers[name], home: home}
+		for _, l := range layers[name] {
+			if _, seen := home[l]; seen {
+				continue
+			}
+			home[l] = name
+			if err := l.checkSize(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return s, nil
+}
+
+// An Env is the files of one environment. A nil *Env is empty. The slices that
+// it returns are shared, and must not be changed.
+type Env struct {
+	layers []*layer
+	home   map[*layer]string // an environment that each layer belongs to
+
+	once    sync.Once // most of a repository's tags are never asked for
+	entries []Entry
+	files   map[string]*Entry
+	paths   []string
+}
+
+// An Entry is a name in an environment: a file, a folder, or a link to nothing.
+type Entry struct {
+	Path  string
+	File  *File // nil unless it is a file, or leads to one
+	Dir   bool
+	Empty bool   // a folder that holds nothing
+	Link  string // the text of a symlink, if it stays within its own root
+
+	// RealPath is the other end, if Path is a symlink or passes through one.
+	// RealEnv is set when that end is in no root of this environment.
+	RealEnv, RealPath string
+}
+
+// Lookup returns the file at a clean, relative, slash-separated path.
+func (e *Env) Lookup(path string) (*File, bool) {
+	entry, ok := e.Entry(path)
+	return entry.File, ok
+}
+
+// Entry is like Lookup, and also tells how the file was reached.
+func (e *Env) Entry(path string) (Entry, bool) {
+	if entry := e.indexed().files[path]; entry != nil {
+		return *entry, true
+	}
+	return Entry{}, false
+}
+
+// Paths returns the sorted paths of the files.
+func (e *Env) Paths() []string { return e.indexed().paths }
+
+// Entries returns everything, sorted by path. A file is there once, from the
+// first root that has it, and a folder once for each root that has it.
+func (e *Env) Entries() []Entry { return e.indexed().entries }
+
+func (e *Env) indexed() *Env {
+	if e == nil {
+		return &Env{}
+	}
+	e.once.Do(e.index)
+	return e
+}
+
+func (e *Env) index() {
+	e.files = map[string]*Entry{}
+	for _, l := range e.layers {
+		for entry, end := range l.walk {
+			if entry.File != nil {
+				if _, shadowed := e.files[entry.Path]; shadowed {
+					continue
+				}
+				e.files[entry.Path] = nil
+			}
+			if !slices.Contains(e.layers, end) {
+				entry.RealEnv = e.home[end]
+			}
+			e.entries = append(e.entries, entry)
+		}
+	}
+	slices.SortStableFunc(e.entries, func(a, b Entry) int { return cmp.Compare(a.Path, b.Path) })
+	for i := range e.entries {
+		if entry := &e.entries[i]; entry.File != nil {
+			e.files[entry.Path] = entry
+			e.paths = append(e.paths, entry.Path)
+		}
+	}
+}
