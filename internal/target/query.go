@@ -1,0 +1,187 @@
+package target
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"strait/internal/pyre"
+	"strait/internal/value"
+)
+
+// A minion chooses its grains, and Salt's rules can visit nested data many times over, so a search has limits.
+const (
+	maxDelimiters = 200
+	maxSteps      = 1_000_000
+	maxRegexpTime = time.Second
+)
+
+var errTooMuchData = errors.New("the grains or pillar are too large or too deep for this target")
+
+// A query is a grain or pillar target. In a:b:c the path may be a:b and the pattern c, or the path a and the pattern
+// b:c, so every tail of the expression is a possible pattern.
+type query struct {
+	expr      string
+	delimiter string
+	timed     bool
+	tails     map[int]func() (comparison, error) // by length; each is compiled when first needed
+}
+
+// A comparison tests a value, as text in lower case, against a pattern.
+type comparison func(text string) (bool, error)
+
+func newQuery(kind, expr, delimiter string) (*query, error) {
+	key, pattern, found := strings.Cut(expr, delimiter)
+	if !found {
+		return nil, mistakef("the %s target %.60q needs the form key%svalue", kind, expr, delimiter)
+	}
+	q := &query{expr: expr, delimiter: delimiter, timed: strings.HasSuffix(kind, "_pcre")}
+	q.tails = map[int]func() (comparison, error){}
+	for i := range len(expr) + 1 {
+		if i > 0 && expr[i-1] != ':' && !strings.HasSuffix(expr[:i], delimiter) {
+			continue
+		}
+		if len(q.tails) > maxDelimiters {
+			return nil, fmt.Errorf("the %s target for %.60q has more than %d delimiters", kind, key, maxDelimiters)
+		}
+		q.tails[len(expr)-i] = sync.OnceValues(func() (comparison, error) { return newComparison(kind, expr[i:]) })
+	}
+	if _, err := q.tails[len(pattern)](); err != nil && !strings.Contains(pattern, delimiter) && !strings.Contains(pattern, ":") {
+		return nil, mistake{err}
+	}
+	return q, nil
+}
+
+// newComparison lowers the pattern whatever its kind, as Salt does, though that turns \D into \d.
+func newComparison(kind, pattern string) (comparison, error) {
+	pattern = strings.ToLower(pattern)
+	switch {
+	case strings.HasSuffix(kind, "_pcre"):
+		re, err := pyre.Compile(pattern, 0)
+		if err != nil {
+			return nil, err
+		}
+		return re.Matches, nil
+	case kind == "pillar_exact":
+		return func(text string) (bool, error) { return text == pattern, nil }, nil
+	}
+	glob := pyre.NewGlob(pattern)
+	return func(text string) (bool, error) { return glob.Match(text), nil }, nil
+}
+
+// key returns the top-level key that the query reads, which is "*" if it reads them all.
+func (q *query) key() string {
+	key, _, _ := strings.Cut(q.expr, q.delimiter)
+	return key
+}
+
+func (q *query) match(data *value.Map) (bool, error) {
+	s := search{query: q}
+	if q.timed {
+		s.deadline = time.Now().Add(maxRegexpTime)
+	}
+	if s.paths(data, q.expr, q.delimiter) {
+		return true, nil
+	}
+	return false, s.err
+}
+
+// A search is one run of Salt's subdict_match. Once err is set, it finds nothing more.
+type search struct {
+	*query
+	steps    int
+	deadline time.Time
+	err      error
+}
+
+func (s *search) step() bool {
+	if s.steps++; s.err == nil && (s.steps > maxSteps || s.timed && time.Now().After(s.deadline)) {
+		s.err = errTooMuchData
+	}
+	return s.err == nil
+}
+
+// paths tries each way to divide expr into a path and a pattern.
+func (s *search) paths(data *value.Map, expr, delimiter string) bool {
+	for end := 0; s.step(); end += len(delimiter) {
+		i := strings.Index(expr[end:], delimiter)
+		if i < 0 {
+			break
+		}
+		end += i
+		if expr[:end] == "*" {
+			// Salt recurses without end here unless the delimiter is a colon, which is all that inMap strips.
+			if s.inValue(data, "*:", expr[end+len(delimiter):]) {
+				return true
+			}
+		} else if found, ok := Lookup(data, expr[:end], delimiter); ok && s.inValue(found, "", expr[end+len(delimiter):]) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *search) inValue(v any, wildcard, pattern string) bool {
+	switch v := v.(type) {
+	case *value.Map:
+		return v.Len() > 0 && s.inMap(v, wildcard+pattern)
+	case []any:
+		for _, item := range v {
+			if m, ok := item.(*value.Map); ok && s.inMap(m, pattern) || s.compare(item, pattern) {
+				return true
+			}
+		}
+		return false
+	}
+	return s.compare(v, pattern)
+}
+
+// inMap matches the keys of m, a path into it, or with a leading "*:" any of its values.
+func (s *search) inMap(m *value.Map, pattern string) bool {
+	pattern, anyKey := strings.CutPrefix(pattern, "*:")
+	if pattern == "*" || m.Has(pattern) {
+		return true
+	}
+	for key := range m.All() {
+		if s.compare(key, pattern) {
+			return true
+		}
+	}
+	if s.paths(m, pattern, ":") { // below the first map, Salt forgets a custom delimiter
+		return true
+	}
+	if anyKey {
+		for _, v := range m.All() {
+			if s.underAnyKey(v, pattern) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (s *search) underAnyKey(v any, pattern string) bool {
+	switch v := v.(type) {
+	case *value.Map:
+		return s.step() && s.inMap(v, pattern)
+	case []any:
+		for _, item := range v {
+			if s.compare(item, pattern) {
+				return true
+			}
+		}
+		return false
+	}
+	return s.compare(v, pattern)
+}
+
+func (s *search) compare(v any, pattern string) (matched bool) {
+	compare, err := s.tails[len(pattern)]()
+	if err != nil || !s.step() { // a tail cut from the middle of a regular expression need not be one
+		return false
+	}
+	matched, s.err = compare(strings.ToLower(value.Str(v)))
+	return matched
+}
