@@ -1,0 +1,69 @@
+package relay
+
+import (
+	"context"
+	"net"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"strait/internal/minion/dial"
+)
+
+// A term is a spell with one master. Ending it closes every stream opened in it.
+type term struct {
+	master   int // index into Relay.masters
+	ctx      context.Context
+	end      context.CancelFunc
+	announce sync.Once
+}
+
+func newTerm(ctx context.Context, master int) *term {
+	ctx, end := context.WithCancel(ctx)
+	return &term{master: master, ctx: ctx, end: end}
+}
+
+// open dials the current master or, failing that, each of the others in turn,
+// and returns the stream with the term it belongs to. It returns nil when no
+// master answers, having logged why.
+func (r *Relay) open(ctx context.Context, stream dial.Stream) (net.Conn, *term) {
+	r.mu.Lock()
+	began := r.term
+	r.mu.Unlock()
+	for n := range r.masters {
+		i := (began.master + n) % len(r.masters)
+		conn, err := r.dialer.Dial(ctx, r.masters[i], stream)
+		if err != nil {
+			if ctx.Err() == nil {
+				r.throttle.Warn("dial "+r.masters[i].Addr, "cannot reach the master", zap.Error(err))
+			}
+			continue
+		}
+		t := began
+		if i != began.master || began.ctx.Err() != nil {
+			t = r.replace(ctx, began, i)
+		}
+		if t.master != i { // another stream settled on another master meanwhile
+			_ = conn.Close()
+			return r.open(ctx, stream)
+		}
+		t.announce.Do(func() { r.log.Info("connected", zap.String("master", r.masters[i].Addr)) })
+		return conn, t
+	}
+	return nil, nil
+}
+
+// replace ends old and starts a term with the given master, unless old has been
+// replaced already. It returns the current term.
+func (r *Relay) replace(ctx context.Context, old *term, master int) *term {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.term == old {
+		old.end()
+		r.term = newTerm(ctx, master)
+		if master != old.master {
+			r.log.Warn("failing over", zap.String("from", r.masters[old.master].Addr), zap.String("to", r.masters[master].Addr))
+		}
+	}
+	return r.term
+}
