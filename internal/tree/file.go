@@ -27,7 +27,7 @@ const maxBytes = 64 << 20
 // A File is one version of a regular file. Snapshots give the same *File for as
 // long as it is unchanged, so the pointer can key a cache.
 type File struct {
-	from  storage
+	from  keeper
 	path  string // within from
 	stamp stamp
 
@@ -44,8 +44,8 @@ type stamp struct {
 	device, inode     uint64
 }
 
-// storage holds the content of files: a folder, or a git repository.
-type storage interface {
+// A keeper holds the content of files: a folder, or a git repository.
+type keeper interface {
 	// read lends use the content, and fails if it was not f's throughout.
 	read(f *File, use func(io.ReaderAt) error) error
 	origin(f *File) string

@@ -1,0 +1,195 @@
+package tree
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/go-git/go-git/v5"
+	gitconfig "github.com/go-git/go-git/v5/config"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
+	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
+	"github.com/go-git/go-git/v5/storage"
+	"golang.org/x/net/proxy"
+)
+
+// An endpoint is where a remote is, and how to be let in.
+type endpoint struct {
+	settings
+	url     string // without credentials, and so fit for a log
+	name    string // the same for every way to reach one repository
+	address *transport.Endpoint
+	secrets []string
+}
+
+func newEndpoint(raw string, s settings, base string) (*endpoint, error) {
+	absolute := func(path string) string {
+		if path == "" || filepath.IsAbs(path) {
+			return path
+		}
+		return filepath.Join(base, path)
+	}
+	s.privkey, s.knownHosts, s.caCerts = absolute(s.privkey), absolute(s.knownHosts), absolute(s.caCerts)
+	if host, _, scp := strings.Cut(raw, ":"); !scp || strings.Contains(host, "/") {
+		raw = absolute(raw)
+	}
+	address, err := transport.NewEndpoint(raw)
+	if err != nil {
+		return nil, errors.New("the url cannot be read") // the error would quote it, password and all
+	}
+	e := &endpoint{settings: s, url: raw, address: address}
+	if address.User != "" {
+		e.user = address.User
+	}
+	e.password = cmp.Or(address.Password, e.password)
+	e.secrets = []string{e.password, e.passphrase}
+	if e.proxy != "" {
+		u, err := url.Parse(e.proxy)
+		if err != nil {
+			return nil, errors.New("the proxy's url cannot be read")
+		}
+		password, _ := u.User.Password()
+		e.secrets = append(e.secrets, password)
+	}
+
+	switch address.Protocol {
+	case "file":
+		e.url = filepath.Clean(absolute(address.Path))
+	case "http", "https":
+		if address.Protocol == "http" && e.user+e.password != "" && !e.insecureAuth {
+			return nil, errors.New("a password would cross the network in the clear; use https, or set insecure_auth")
+		}
+		if e.password == "" {
+			e.secrets = append(e.secrets, e.user) // a token, in the place of a name
+		}
+		address.User, address.Password = "", ""
+		e.url = address.String()
+	case "ssh":
+		if address.Password != "" {
+			address.Password = ""
+			e.url = address.String()
+		}
+	case "git":
+	default:
+		return nil, fmt.Errorf("%s:// is not supported; use https, ssh or a local path", address.Protocol)
+	}
+	path := strings.TrimSuffix(strings.TrimRight(cmp.Or(address.Path, "/"), "/"), ".git")
+	if address.Protocol == "file" {
+		path = strings.TrimSuffix(e.url, ".git")
+	}
+	e.name = strings.ToLower(address.Host) + "/" + strings.Trim(path, "/")
+	return e, nil
+}
+
+// scrub returns err's text without our secrets, which a server may have echoed.
+func (e *endpoint) scrub(err error) string {
+	text := strings.TrimSpace(err.Error())
+	for _, secret := range e.secrets {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "xxxxx")
+		}
+	}
+	return text
+}
+
+// fetch makes the branches and tags of store those of the remote.
+func (e *endpoint) fetch(ctx context.Context, store storage.Storer) error {
+	options := &git.FetchOptions{
+		RefSpecs: []gitconfig.RefSpec{"+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"},
+		Tags:     git.NoTags, Force: true, Prune: true,
+	}
+	// Keys and certificates are read each time, so that they can be replaced.
+	var err error
+	switch e.address.Protocol {
+	case "file":
+		return copyLocal(ctx, e.url, store)
+	case "ssh":
+		options.Auth, err = e.sshAuth()
+		id := rand.Text()
+		fetches.Store(id, ctx)
+		defer fetches.Delete(id)
+		options.ProxyOptions.URL = boundScheme + "://" + id
+	case "http", "https":
+		if e.user+e.password != "" {
+			options.Auth = &githttp.BasicAuth{Username: e.user, Password: e.password}
+		}
+		options.InsecureSkipTLS, options.ProxyOptions.URL = !e.sslVerify, e.proxy
+		if e.caCerts != "" {
+			options.CABundle, err = os.ReadFile(e.caCerts)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	remote := git.NewRemote(store, &gitconfig.RemoteConfig{Name: git.DefaultRemoteName, URLs: []string{e.url}})
+	if err := remote.FetchContext(ctx, options); !errors.Is(err, git.NoErrAlreadyUpToDate) {
+		return err
+	}
+	return nil
+}
+
+// sshAuth never accepts a host that known_hosts lacks.
+func (e *endpoint) sshAuth() (transport.AuthMethod, error) {
+	var files []string // none means the user's and the system's
+	if e.knownHosts != "" {
+		files = []string{e.knownHosts}
+	}
+	known, err := gitssh.NewKnownHostsDb(files...)
+	if err != nil {
+		return nil, fmt.Errorf("known_hosts must be a file that holds the server's key: %w", err)
+	}
+	host := net.JoinHostPort(strings.Trim(e.address.Host, "[]"), strconv.Itoa(cmp.Or(e.address.Port, gitssh.DefaultPort)))
+	hosts := gitssh.HostKeyCallbackHelper{HostKeyCallback: known.HostKeyCallback(), HostKeyAlgorithms: known.HostKeyAlgorithms(host)}
+	user := cmp.Or(e.user, "git")
+	switch {
+	case e.privkey != "":
+		auth, err := gitssh.NewPublicKeysFromFile(user, e.privkey, e.passphrase)
+		if err != nil {
+			return nil, fmt.Errorf("privkey %s: %w", e.privkey, err)
+		}
+		auth.HostKeyCallbackHelper = hosts
+		return auth, nil
+	case e.password != "":
+		return &gitssh.Password{User: user, Password: e.password, HostKeyCallbackHelper: hosts}, nil
+	}
+	return nil, errors.New("an ssh remote needs privkey, the path of a private key")
+}
+
+// go-git's SSH handshake heeds no context, so a silent server would hold a
+// fetch for ever. Its one hook is a proxy: ours dials directly, and closes the
+// connection when the fetch that the proxy's URL names is over.
+const boundScheme = "strait-fetch"
+
+var fetches sync.Map // id -> context.Context
+
+type boundDialer struct{ id string }
+
+func init() {
+	proxy.RegisterDialerType(boundScheme, func(u *url.URL, _ proxy.Dialer) (proxy.Dialer, error) {
+		return boundDialer{u.Host}, nil
+	})
+}
+
+func (d boundDialer) Dial(network, address string) (net.Conn, error) {
+	fetch, _ := fetches.Load(d.id)
+	ctx := fetch.(context.Context)
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err == nil {
+		context.AfterFunc(ctx, func() { _ = conn.Close() })
+	}
+	return conn, err
+}
+
+func (d boundDialer) DialContext(_ context.Context, network, address string) (net.Conn, error) {
+	return d.Dial(network, address) //nolint:contextcheck // go-git's context is never cancelled
+}
