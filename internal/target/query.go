@@ -112,21 +112,20 @@ func (s *search) paths(data *value.Map, expr, delimiter string) bool {
 		}
 		end += i
 		if expr[:end] == "*" {
-			// Salt recurses without end here unless the delimiter is a colon, which is all that inMap strips.
-			if s.inValue(data, "*:", expr[end+len(delimiter):]) {
+			if s.inValue(data, expr) {
 				return true
 			}
-		} else if found, ok := Lookup(data, expr[:end], delimiter); ok && s.inValue(found, "", expr[end+len(delimiter):]) {
+		} else if found, ok := Lookup(data, expr[:end], delimiter); ok && s.inValue(found, expr[end+len(delimiter):]) {
 			return true
 		}
 	}
 	return false
 }
 
-func (s *search) inValue(v any, wildcard, pattern string) bool {
+func (s *search) inValue(v any, pattern string) bool {
 	switch v := v.(type) {
 	case *value.Map:
-		return v.Len() > 0 && s.inMap(v, wildcard+pattern)
+		return v.Len() > 0 && s.inMap(v, pattern)
 	case []any:
 		for _, item := range v {
 			if m, ok := item.(*value.Map); ok && s.inMap(m, pattern) || s.compare(item, pattern) {
