@@ -39,7 +39,7 @@ func TestStockMasterServesStockMinion(t *testing.T) {
 			if got := minion.Call("--out=txt", "test.version"); got.Stdout != "local: "+release+"\n" {
 				t.Errorf("salt-call gave %+v", got)
 			}
-			if got := master.Salt("--out=txt", "web01", "pillar.get", "role"); got.Stdout != "web01: web\n" {
+			if got := master.Salt("--out=txt", "-I", "role:web", "grains.get", "role"); got.Stdout != "web01: web\n" {
 				t.Errorf("salt gave %+v", got)
 			}
 		})
