@@ -94,6 +94,13 @@ func (c GitPillarConfig) OpenGit(o GitOptions, remotes ...Remote) (*Git, error) 
 	return openGit(defaults, remotes, o)
 }
 
+// FollowsRequest reports whether the branch that r gives depends on the
+// environment that is asked for.
+func (c GitPillarConfig) FollowsRequest(r Remote) bool {
+	branch, _ := r.options["branch"].(string)
+	return cmp.Or(branch, c.GitBranch) == AnyEnv || r.options["all_saltenvs"] != nil
+}
+
 // A Remote is one repository as it is configured: "URL", "BRANCH URL", a table
 // with the key url beside the others, or Salt's {"URL": [{key: value}, ...]}.
 type Remote struct {
@@ -125,6 +132,19 @@ func ParseRemote(data any) (Remote, error) {
 		return r, errors.New("a remote needs a url")
 	}
 	return r, new(settings).apply(r.options)
+}
+
+// Mounted reports whether r has a mountpoint of its own.
+func (r Remote) Mounted() bool {
+	mountpoint, _ := r.options["mountpoint"].(string)
+	return mountpoint != ""
+}
+
+// Open returns a source whose only environment, base, is one branch of r: the
+// one that it names, or else its base.
+func (r Remote) Open(o GitOptions) (*Git, error) {
+	base, _ := r.options["base"].(string)
+	return openGit(settings{branch: cmp.Or(base, defaultBranch), env: "base", sslVerify: true}, []Remote{r}, o)
 }
 
 // UnmarshalTOML implements toml.Unmarshaler.

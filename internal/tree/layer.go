@@ -70,54 +70,51 @@ type layer struct {
 	ends map[string]place // by the link's path; one that leaves the roots has none
 }
 
-// A place is a path in a layer with no link along it. Its node is nil if a
-// link points there and finds nothing.
+// A place is a path in a layer, and what is there: nil, if a link points there
+// and finds nothing.
 type place struct {
 	layer *layer
 	path  string
 	node  *node
 }
 
-// walk yields each name in the layer, and the layer where it really is. Like
-// Salt it follows links to folders, but not round a loop.
-func (l *layer) walk(yield func(Entry, *layer) bool) {
+// walk yields each name in the layer, and its other names, of which the last is
+// where it really is. Like Salt it follows links to folders, but not round a loop.
+func (l *layer) walk(yield func(Entry, []place) bool) {
 	var open []*node
-	var descend func(dir string, at place, linked bool) bool
-	descend = func(dir string, at place, linked bool) bool {
-		open = append(open, at.node)
+	var descend func(dir place, aliases []place) bool
+	descend = func(dir place, aliases []place) bool {
+		open = append(open, dir.node)
 		defer func() { open = open[:len(open)-1] }()
-		for _, k := range at.node.kids {
-			entry := Entry{Path: join(dir, k.name)}
-			end := place{at.layer, entry.Path, k}
-			if linked {
-				end.path = join(at.path, k.name)
+		for _, k := range dir.node.kids {
+			here := place{l, join(dir.path, k.name), k}
+			entry, end := Entry{Path: here.path}, here
+			var also []place
+			for _, alias := range aliases {
+				end = place{alias.layer, join(alias.path, k.name), k}
+				also = append(also, end)
 			}
 			if k.link != "" {
 				var inside bool
-				if end, inside = at.layer.ends[end.path]; !inside {
+				if end, inside = end.layer.ends[end.path]; !inside {
 					continue
 				}
 				if end.layer == l {
 					entry.Link = k.link
 				}
+				also, here.node = append(also, end), end.node
 			}
-			if linked || k.link != "" {
-				entry.RealPath = cmp.Or(end.path, ".")
+			if here.node != nil {
+				entry.File, entry.Dir = here.node.file, here.node.isDir()
+				entry.Empty = entry.Dir && len(here.node.kids) == 0
 			}
-			if end.node != nil {
-				entry.File, entry.Dir = end.node.file, end.node.isDir()
-				entry.Empty = entry.Dir && len(end.node.kids) == 0
-			}
-			if !yield(entry, end.layer) {
-				return false
-			}
-			if entry.Dir && !slices.Contains(open, end.node) && !descend(entry.Path, end, entry.RealPath != "") {
+			if !yield(entry, also) || entry.Dir && !slices.Contains(open, here.node) && !descend(here, also) {
 				return false
 			}
 		}
 		return true
 	}
-	descend("", place{l, "", l.root}, false)
+	descend(place{l, "", l.root}, nil)
 }
 
 // checkSize refuses a layer whose links spell out more than maxEntries names.

@@ -84,10 +84,13 @@ type Entry struct {
 	Empty bool   // a folder that holds nothing
 	Link  string // the text of a symlink, if it stays within its own root
 
-	// RealPath is the other end, if Path is a symlink or passes through one.
-	// RealEnv is set when that end is in no root of this environment.
-	RealEnv, RealPath string
+	// Aliases are its other names: one for each symlink that Path is or passes
+	// through, with that link resolved.
+	Aliases []Name
 }
+
+// A Name is a path in an environment, or in the one at hand if Env is empty.
+type Name struct{ Env, Path string }
 
 // Lookup returns the file at a clean, relative, slash-separated path.
 func (e *Env) Lookup(path string) (*File, bool) {
@@ -121,15 +124,19 @@ func (e *Env) indexed() *Env {
 func (e *Env) index() {
 	e.files = map[string]*Entry{}
 	for _, l := range e.layers {
-		for entry, end := range l.walk {
+		for entry, aliases := range l.walk {
 			if entry.File != nil {
 				if _, shadowed := e.files[entry.Path]; shadowed {
 					continue
 				}
 				e.files[entry.Path] = nil
 			}
-			if !slices.Contains(e.layers, end) {
-				entry.RealEnv = e.home[end]
+			for _, alias := range aliases {
+				name := Name{Path: cmp.Or(alias.path, ".")}
+				if !slices.Contains(e.layers, alias.layer) {
+					name.Env = e.home[alias.layer]
+				}
+				entry.Aliases = append(entry.Aliases, name)
 			}
 			e.entries = append(e.entries, entry)
 		}
