@@ -1,0 +1,125 @@
+package wire
+
+import (
+	"bytes"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+)
+
+// A box is an IV, AES-192-CBC of boxPrefix + nonce + msgpack with PKCS#7 padding, and HMAC-SHA256 of both. Only
+// replies have a nonce.
+const (
+	boxPrefix  = "pickle::"
+	cipherSize = 24
+	minBox     = 2*aes.BlockSize + sha256.Size
+
+	// KeySize is the length of a key's secret: the AES key, then the HMAC key.
+	KeySize = cipherSize + sha256.Size
+)
+
+// ErrWrongKey means that a box was sealed under another key, or changed on the way.
+var ErrWrongKey = errors.New("the box does not open with this key")
+
+// A Key seals and opens boxes. It is safe for concurrent use.
+type Key struct {
+	secret [KeySize]byte
+	block  cipher.Block
+}
+
+// NewKey returns the key with the given secret.
+func NewKey(secret [KeySize]byte) *Key {
+	block, _ := aes.NewCipher(secret[:cipherSize]) // the size is right
+	return &Key{secret: secret, block: block}
+}
+
+// RandomKey returns a new key.
+func RandomKey() *Key {
+	var secret [KeySize]byte
+	rand.Read(secret[:])
+	return NewKey(secret)
+}
+
+// ParseKey reads the form that Text writes.
+func ParseKey(text []byte) (*Key, error) {
+	secret, err := base64.StdEncoding.AppendDecode(nil, text)
+	if err != nil || len(secret) != KeySize {
+		return nil, errors.New("a key is not the base64 of 56 bytes")
+	}
+	return NewKey([KeySize]byte(secret)), nil
+}
+
+// Text returns the key as it travels in a sign-in.
+func (k *Key) Text() []byte { return base64.StdEncoding.AppendEncode(nil, k.secret[:]) }
+
+// Seal returns v in a box. The nonce is the request's for a reply, and otherwise empty.
+func (k *Key) Seal(nonce string, v any) []byte {
+	box := make([]byte, aes.BlockSize, 256+sizeHint(v))
+	rand.Read(box)
+	box = appendValue(append(append(box, boxPrefix...), nonce...), v)
+	padding := aes.BlockSize - len(box)%aes.BlockSize
+	for range padding {
+		box = append(box, byte(padding))
+	}
+	iv, text := box[:aes.BlockSize], box[aes.BlockSize:]
+	cipher.NewCBCEncrypter(k.block, iv).CryptBlocks(text, text)
+	return k.appendMAC(box, box)
+}
+
+// Open checks a box and returns the msgpack inside. If the key is right it decrypts in place, so box is spent.
+func (k *Key) Open(nonce string, box []byte) ([]byte, error) {
+	if len(box) < minBox || len(box)%aes.BlockSize != 0 {
+		return nil, ErrWrongKey
+	}
+	sealed, mac := box[:len(box)-sha256.Size], box[len(box)-sha256.Size:]
+	if !hmac.Equal(mac, k.appendMAC(nil, sealed)) {
+		return nil, ErrWrongKey
+	}
+	iv, text := sealed[:aes.BlockSize], sealed[aes.BlockSize:]
+	cipher.NewCBCDecrypter(k.block, iv).CryptBlocks(text, text)
+	padding := int(text[len(text)-1])
+	if padding == 0 || padding > aes.BlockSize {
+		return nil, errors.New("the box has bad padding")
+	}
+	text, ok := bytes.CutPrefix(text[:len(text)-padding], []byte(boxPrefix+nonce))
+	if !ok {
+		return nil, errors.New("the box answers another request")
+	}
+	return text, nil
+}
+
+func (k *Key) appendMAC(b, sealed []byte) []byte {
+	mac := hmac.New(sha256.New, k.secret[cipherSize:])
+	mac.Write(sealed)
+	return mac.Sum(b)
+}
+
+// A Probe finds the key of a box that does not name its sender. It decrypts one block under each candidate and looks
+// for the prefix, which costs the same for a box of any size. A key that fits must still Open the box.
+type Probe struct {
+	block   []byte
+	want    [len(boxPrefix)]byte // the prefix, as it is before CBC mixes in the IV
+	scratch [aes.BlockSize]byte
+}
+
+// NewProbe returns a probe for box, or nil if it is too short to be one.
+func NewProbe(box []byte) *Probe {
+	if len(box) < minBox {
+		return nil
+	}
+	p := &Probe{block: box[aes.BlockSize : 2*aes.BlockSize]}
+	for i := range p.want {
+		p.want[i] = boxPrefix[i] ^ box[i]
+	}
+	return p
+}
+
+// Fits reports whether the box seems to be sealed under k.
+func (p *Probe) Fits(k *Key) bool {
+	k.block.Decrypt(p.scratch[:], p.block)
+	return [len(boxPrefix)]byte(p.scratch[:]) == p.want
+}

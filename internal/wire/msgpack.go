@@ -1,0 +1,277 @@
+// Package wire speaks Salt's wire formats: msgpack as minions pack it, the encrypted box that carries every request
+// and job, and the two transports, tcp and ZeroMQ.
+//
+//	key, _ := wire.ParseKey(text)
+//	box := key.Seal("", value.MapOf("cmd", "_file_envs"))
+//	err := wire.NewFrames(conn, wire.Limits{}).Write(head, value.MapOf("enc", "aes", "load", box))
+//
+// It knows no commands and no RSA: package auth has the sign-in.
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"time"
+	"unicode/utf8"
+
+	"github.com/tinylib/msgp/msgp"
+
+	"strait/internal/value"
+)
+
+// maxValues bounds the values in one message, since each byte of msgpack can become 32 of memory.
+const maxValues = 4 << 20
+
+// Salt's msgpack extensions.
+const (
+	extTime     = 78 // text, in timeLayout
+	extConstant = 79 // a packed [name, value]
+	timeLayout  = "20060102T15:04:05.000000"
+)
+
+var errTooDeep = fmt.Errorf("nested more than %d deep", value.MaxDepth)
+
+// Packed is a value that is msgpack already. Marshal copies it as it is.
+type Packed []byte
+
+// Marshal packs a value, byte for byte as Python's msgpack does, so that a signed load can be packed again to check it.
+func Marshal(v any) []byte { return appendValue(nil, v) }
+
+func appendValue(b []byte, v any) []byte {
+	switch v := v.(type) {
+	case nil:
+		return msgp.AppendNil(b)
+	case Packed:
+		return append(b, v...)
+	case bool:
+		return msgp.AppendBool(b, v)
+	case int:
+		return appendValue(b, int64(v))
+	case int64:
+		if v >= 0 {
+			return msgp.AppendUint64(b, uint64(v))
+		}
+		return msgp.AppendInt64(b, v)
+	case *big.Int:
+		if v.IsUint64() {
+			return msgp.AppendUint64(b, v.Uint64())
+		}
+		return msgp.AppendString(b, v.String())
+	case float64:
+		return msgp.AppendFloat64(b, v)
+	case string:
+		if !utf8.ValidString(v) {
+			return msgp.AppendBytes(b, []byte(v))
+		}
+		return msgp.AppendString(b, v)
+	case []byte:
+		return msgp.AppendBytes(b, v)
+	case []string:
+		return appendList(b, v)
+	case []any:
+		return appendList(b, v)
+	case *value.Map:
+		b = msgp.AppendMapHeader(b, uint32(v.Len()))
+		for key, item := range v.All() {
+			b = appendValue(appendValue(b, key), item)
+		}
+		return b
+	}
+	panic(fmt.Sprintf("wire: a %T is not a value", v))
+}
+
+func appendList[T any](b []byte, list []T) []byte {
+	b = msgp.AppendArrayHeader(b, uint32(len(list)))
+	for _, item := range list {
+		b = appendValue(b, item)
+	}
+	return b
+}
+
+// Unmarshal unpacks one value. Minions pack bytes as str, so a str that is not UTF-8 becomes []byte. The result may
+// share memory with b.
+func Unmarshal(b []byte) (any, error) {
+	d := decoder{rest: b}
+	v, err := d.value(0)
+	if err == nil && len(d.rest) > 0 {
+		err = errors.New("more bytes follow the value")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("bad msgpack: %w", err)
+	}
+	return v, nil
+}
+
+// UnmarshalMap unpacks a value that must be a map.
+func UnmarshalMap(b []byte) (*value.Map, error) {
+	v, err := Unmarshal(b)
+	if err != nil {
+		return nil, err
+	}
+	m, ok := v.(*value.Map)
+	if !ok {
+		return nil, errors.New("bad msgpack: expected a map")
+	}
+	return m, nil
+}
+
+type decoder struct {
+	rest   []byte
+	values int // announced so far
+}
+
+func (d *decoder) value(depth int) (any, error) {
+	if len(d.rest) == 0 {
+		return nil, msgp.ErrShortBytes
+	}
+	if isExtension(d.rest[0]) {
+		return d.extension(depth)
+	}
+	switch msgp.NextType(d.rest) {
+	case msgp.NilType:
+		d.rest = d.rest[1:]
+		return nil, nil
+	case msgp.BoolType:
+		return read(d, msgp.ReadBoolBytes)
+	case msgp.IntType:
+		return read(d, msgp.ReadInt64Bytes)
+	case msgp.UintType:
+		n, err := read(d, msgp.ReadUint64Bytes)
+		if n > math.MaxInt64 {
+			return new(big.Int).SetUint64(n), err
+		}
+		return int64(n), err
+	case msgp.Float32Type, msgp.Float64Type:
+		return read(d, msgp.ReadFloat64Bytes)
+	case msgp.BinType:
+		return read(d, msgp.ReadBytesZC)
+	case msgp.StrType:
+		text, err := read(d, msgp.ReadStringZC)
+		if utf8.Valid(text) {
+			return string(text), err
+		}
+		return text, err
+	case msgp.ArrayType:
+		return d.list(depth + 1)
+	case msgp.MapType:
+		return d.dict(depth + 1)
+	default:
+		return nil, fmt.Errorf("unknown type %#x", d.rest[0])
+	}
+}
+
+func read[T any](d *decoder, next func([]byte) (T, []byte, error)) (v T, err error) {
+	v, d.rest, err = next(d.rest)
+	return v, err
+}
+
+// announce checks the size that a list or map claims, before memory is set aside for it.
+func (d *decoder) announce(values uint64, depth int) error {
+	if values > uint64(len(d.rest)) {
+		return msgp.ErrShortBytes
+	}
+	if d.values += int(values); d.values > maxValues {
+		return fmt.Errorf("more than %d values", maxValues)
+	}
+	if depth > value.MaxDepth {
+		return errTooDeep
+	}
+	return nil
+}
+
+func (d *decoder) list(depth int) (any, error) {
+	n, err := read(d, msgp.ReadArrayHeaderBytes)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.announce(uint64(n), depth); err != nil {
+		return nil, err
+	}
+	list := make([]any, 0, min(n, 256))
+	for range n {
+		item, err := d.value(depth)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, item)
+	}
+	return list, nil
+}
+
+func (d *decoder) dict(depth int) (any, error) {
+	n, err := read(d, msgp.ReadMapHeaderBytes)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.announce(2*uint64(n), depth); err != nil {
+		return nil, err
+	}
+	m := &value.Map{}
+	for range n {
+		key, err := d.value(depth)
+		if err != nil {
+			return nil, err
+		}
+		item, err := d.value(depth)
+		if err != nil {
+			return nil, err
+		}
+		if raw, ok := key.([]byte); ok {
+			key = string(raw)
+		} else if !value.IsKey(key) {
+			key = value.Repr(key) // a tuple, in Python
+		}
+		m.Set(key, item)
+	}
+	return m, nil
+}
+
+func isExtension(lead byte) bool { return 0xc7 <= lead && lead <= 0xc9 || 0xd4 <= lead && lead <= 0xd8 }
+
+// extension turns a time into the text that Python prints for it, and a constant into its value.
+func (d *decoder) extension(depth int) (any, error) {
+	size := headerSize(d.rest[0])
+	if len(d.rest) < size {
+		return nil, msgp.ErrShortBytes
+	}
+	length, _ := measure(d.rest[:size])
+	if uint64(len(d.rest)-size) < length {
+		return nil, msgp.ErrShortBytes
+	}
+	kind, data := d.rest[size-1], d.rest[size:size+int(length)]
+	rest := d.rest[size+len(data):]
+	defer func() { d.rest = rest }()
+	switch kind {
+	case extTime:
+		t, err := time.Parse(timeLayout, string(data))
+		return t.Format("2006-01-02 15:04:05.999999"), err
+	case extConstant:
+		d.rest = data
+		v, err := d.list(depth + 1)
+		if pair, _ := v.([]any); len(pair) == 2 {
+			return pair[1], nil
+		}
+		return nil, errors.Join(errors.New("bad constant"), err)
+	}
+	return data, nil
+}
+
+// sizeHint returns the size of the byte strings at the top of v, which is where boxes and file chunks are, so that
+// a buffer can be made large enough for them at once.
+func sizeHint(v any) (size int) {
+	switch v := v.(type) {
+	case []byte:
+		return len(v)
+	case Packed:
+		return len(v)
+	case *value.Map:
+		for _, item := range v.All() {
+			if _, nested := item.(*value.Map); !nested {
+				size += sizeHint(item)
+			}
+		}
+	}
+	return size
+}

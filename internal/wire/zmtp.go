@@ -1,0 +1,155 @@
+package wire
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+)
+
+// We greet as ZMTP 2.0 (https://rfc.zeromq.org/spec/15/), where the client names its socket type before we must name
+// ours. That is what lets one port be REP for a REQ and PUB for a SUB.
+const (
+	zmtpGreeting = "\xff\x00\x00\x00\x00\x00\x00\x00\x01\x7f\x01" // the signature, then the revision
+	zmtpBeat     = "\x04\x05\x04BEAT"                             // a command that libzmq drops
+
+	socketPUB, socketSUB, socketREQ, socketREP = 1, 2, 3, 4
+
+	// A frame is flags, a length of one byte (eight if long), and data.
+	flagMore, flagLong = 1, 2
+
+	maxName = 255 // of a socket's identity or topic
+)
+
+// zmtpPeer is a master's end of the ZeroMQ transport.
+type zmtpPeer struct {
+	r       *bufio.Reader
+	w       io.Writer
+	limits  Limits
+	greeted bool
+	topic   []byte // with zmq_filtering, what a publish must lead with
+}
+
+func (p *zmtpPeer) Await() error {
+	_, err := p.r.Peek(1)
+	return err
+}
+
+func (p *zmtpPeer) Receive() (Message, error) {
+	if !p.greeted {
+		return p.greet()
+	}
+	// A request is an empty frame, then the packed envelope.
+	if _, err := p.readName(flagMore); err != nil {
+		return Message{}, err
+	}
+	length, err := p.readHeader(0)
+	if err != nil {
+		return Message{}, err
+	}
+	if length > uint64(p.limits.Boxed)+uint64(p.limits.Clear) {
+		return Message{}, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, length, p.limits.Boxed)
+	}
+	frame := &io.LimitedReader{R: p.r, N: int64(length)}
+	packed, err := scan(bufio.NewReaderSize(frame, readBuffer), p.limits)
+	if err != nil {
+		return Message{}, cutShort(err, true)
+	}
+	if uint64(len(packed)) != length {
+		return Message{}, errors.New("a ZeroMQ frame holds more than its envelope")
+	}
+	envelope, err := UnmarshalMap(packed)
+	return Message{Envelope: envelope}, err
+}
+
+// greet ends in a subscription for a SUB socket, and in an empty Message for a REQ socket.
+func (p *zmtpPeer) greet() (Message, error) {
+	p.greeted = true
+	if _, err := io.WriteString(p.w, zmtpGreeting); err != nil {
+		return Message{}, err
+	}
+	var greeting [12]byte // the signature, the revision and the socket type
+	if _, err := io.ReadFull(p.r, greeting[:]); err != nil {
+		return Message{}, err
+	}
+	if greeting[9]&1 == 0 {
+		return Message{}, errors.New("ZMTP 1.0 is not supported")
+	}
+	identity, err := p.readName(0)
+	if err != nil {
+		return Message{}, err
+	}
+	switch socket := greeting[11]; socket {
+	case socketREQ:
+		_, err := p.w.Write([]byte{socketREP, 0, 0})
+		return Message{}, err
+	case socketSUB:
+		if _, err := p.w.Write([]byte{socketPUB, 0, 0}); err != nil {
+			return Message{}, err
+		}
+		subscription, err := p.readName(0)
+		p.topic = bytes.TrimPrefix(subscription, []byte{1})
+		return Message{Subscribes: true, Claim: string(identity)}, err
+	default:
+		return Message{}, fmt.Errorf("a ZeroMQ socket of type %d is neither REQ nor SUB", socket)
+	}
+}
+
+// readHeader reads a frame's flags, which apart from flagLong must be those given, and returns its length.
+func (p *zmtpPeer) readHeader(flags byte) (uint64, error) {
+	var header [9]byte
+	size := 2
+	_, err := io.ReadFull(p.r, header[:size])
+	if err == nil && header[0]&flagLong != 0 {
+		size = len(header)
+		_, err = io.ReadFull(p.r, header[2:])
+	}
+	if err != nil {
+		return 0, cutShort(err, true)
+	}
+	if header[0]&^flagLong != flags {
+		return 0, fmt.Errorf("a ZeroMQ frame has flags %#x where %#x belongs", header[0], flags)
+	}
+	return bigEndian(header[1:size]), nil
+}
+
+func (p *zmtpPeer) readName(flags byte) ([]byte, error) {
+	length, err := p.readHeader(flags)
+	if err != nil {
+		return nil, err
+	}
+	if length > maxName {
+		return nil, fmt.Errorf("%w: a ZeroMQ name of %d bytes", ErrTooLarge, length)
+	}
+	return readOn(p.r, nil, int(length), p.limits)
+}
+
+func (p *zmtpPeer) Reply(_ Message, body any) error {
+	return p.write([]byte{flagMore, 0}, appendValue(make([]byte, 0, 128+sizeHint(body)), body))
+}
+
+func (p *zmtpPeer) Publish(payload []byte) error {
+	if len(p.topic) == 0 {
+		return p.write(nil, payload)
+	}
+	return p.write(append([]byte{flagMore, byte(len(p.topic))}, p.topic...), payload)
+}
+
+// write sends the frames in lead and then data, as the last frame of their message.
+func (p *zmtpPeer) write(lead, data []byte) error {
+	if len(data) > math.MaxUint8 {
+		lead = binary.BigEndian.AppendUint64(append(lead, flagLong), uint64(len(data)))
+	} else {
+		lead = append(lead, 0, byte(len(data)))
+	}
+	_, err := p.w.Write(append(lead, data...))
+	return err
+}
+
+func (p *zmtpPeer) Beat() error {
+	_, err := io.WriteString(p.w, zmtpBeat)
+	return err
+}
