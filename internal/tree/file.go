@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path"
 	"sync"
 	"time"
 
@@ -50,6 +51,9 @@ type keeper interface {
 	read(f *File, use func(io.ReaderAt) error) error
 	origin(f *File) string
 }
+
+// Name returns the last part of the file's origin.
+func (f *File) Name() string { return path.Base(f.path) }
 
 // Size returns the length in bytes.
 func (f *File) Size() int64 { return f.stamp.size }

@@ -1,0 +1,145 @@
+package policy
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"strait/internal/value"
+)
+
+const (
+	defaultCommandTimeout = 5 * time.Second
+	maxCommands           = 16 // at once, for one tenant
+	maxCommandOutput      = 1 << 20
+	maxCommandRemark      = 512
+)
+
+// A Command is a program and its arguments: a list, or words in one string.
+type Command []string
+
+// UnmarshalTOML implements toml.Unmarshaler.
+func (c *Command) UnmarshalTOML(data any) error {
+	if text, ok := data.(string); ok {
+		if strings.ContainsAny(text, `"'|;<>$`) {
+			return errors.New("no shell runs it; write the program and its arguments as a list")
+		}
+		*c = strings.Fields(text)
+		return nil
+	}
+	*c = nil
+	for _, item := range itemsOf(data) {
+		word, ok := item.(string)
+		if !ok {
+			return errors.New("must be a program, or a list of a program and its arguments")
+		}
+		*c = append(*c, word)
+	}
+	return nil
+}
+
+// HasCommand reports whether the tenant has a trusted_command.
+func (s *Source) HasCommand() bool { return len(s.cfg.TrustedCommand) > 0 }
+
+// RunCommand asks trusted_command about a minion. If it fails, so must whatever
+// needed the answer. Without a command, the grant is empty.
+func (s *Source) RunCommand(ctx context.Context, id string) (Grant, error) {
+	grant := Grant{Source: FromCommand}
+	if !s.HasCommand() {
+		return grant, nil
+	}
+	timeout := cmp.Or(time.Duration(s.cfg.TrustedCommandTimeout), defaultCommandTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s (trusted_command_timeout)", timeout))
+	defer cancel()
+	output, err := s.run(ctx, id)
+	if err == nil {
+		grant.Grains, err = s.parseOutput(output)
+	}
+	if err != nil {
+		return Grant{}, fmt.Errorf("trusted_command for %q: %w", id, err)
+	}
+	return grant, nil
+}
+
+func (s *Source) run(ctx context.Context, id string) ([]byte, error) {
+	if strings.HasPrefix(id, "-") {
+		return nil, errors.New("the program would take the id for an option")
+	}
+	select {
+	case s.commands <- struct{}{}:
+		defer func() { <-s.commands }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+
+	cmd := exec.CommandContext(ctx, s.program(), slices.Concat(s.cfg.TrustedCommand[1:], []string{id})...) //nolint:gosec // the operator's program
+	cmd.Dir = s.options.Base
+	cmd.Env = append(cmd.Environ(), "STRAIT_TENANT="+s.options.Tenant)
+	stdout := &capped{limit: maxCommandOutput, full: func() { stop(fmt.Errorf("it printed more than %d bytes", maxCommandOutput)) }}
+	stderr := &capped{limit: maxCommandRemark, full: func() {}}
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	cmd.WaitDelay = time.Second
+	killWithChildren(cmd)
+	err := cmd.Run()
+	switch {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case err != nil && len(stderr.data) > 0:
+		return nil, fmt.Errorf("%w: %q", err, bytes.TrimSpace(stderr.data))
+	}
+	return stdout.data, err
+}
+
+// program looks for a bare name beside the configuration, and then in PATH.
+func (s *Source) program() string {
+	name := s.cfg.TrustedCommand[0]
+	if beside := s.path(name); filepath.Base(name) != name {
+		return beside
+	} else if found, err := exec.LookPath(beside); err == nil {
+		return found
+	}
+	return name
+}
+
+func (s *Source) parseOutput(output []byte) (*value.Map, error) {
+	data, err := value.ParseJSON(bytes.TrimPrefix(output, []byte("\ufeff")))
+	if err != nil {
+		return nil, fmt.Errorf("it must print a JSON object, {} for no grains: %w", err)
+	}
+	all, ok := data.(*value.Map)
+	if !ok {
+		return nil, errors.New("it must print a JSON object, {} for no grains")
+	}
+	grains := &value.Map{}
+	for _, key := range s.cfg.TrustedGrains {
+		if v, has := all.Lookup(key); has {
+			grains.Set(key, v)
+		}
+	}
+	return grains, nil
+}
+
+// capped keeps the start of what is written to it.
+type capped struct {
+	data  []byte
+	limit int
+	full  func()
+}
+
+func (c *capped) Write(p []byte) (int, error) {
+	room := c.limit - len(c.data)
+	if len(p) > room {
+		c.full()
+	}
+	c.data = append(c.data, p[:min(room, len(p))]...)
+	return len(p), nil
+}

@@ -1,0 +1,195 @@
+package policy
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"strait/internal/tree"
+)
+
+// attempts bounds the readings of a policy that keeps changing meanwhile.
+const attempts = 3
+
+// Options are what a Source needs from its tenant.
+type Options struct {
+	Tenant string
+	Base   string // relative paths in the configuration start here
+	Cache  string // a folder of its own, for the copy of policy_remote
+	Log    *zap.Logger
+}
+
+// A Source follows a tenant's policy as it is edited.
+type Source struct {
+	cfg      Config
+	options  Options
+	git      *tree.Git // nil if the policy is on disk
+	commands chan struct{}
+
+	mu      sync.Mutex
+	singles map[string]*tree.Single
+	inputs  map[string]*tree.File // what the last reading used; nil for what it lacked
+	good    *Policy
+	fault   error
+	blank   bool // good was read from an empty file
+
+	own concealed
+}
+
+// Open checks the configuration. The policy is not read until it is asked for.
+func Open(cfg Config, o Options) (*Source, error) {
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	s := &Source{cfg: cfg, options: o, commands: make(chan struct{}, maxCommands), singles: map[string]*tree.Single{}}
+	var err error
+	switch {
+	case cfg.PolicyRemote != nil && !fs.ValidPath(cfg.Policy):
+		err = errors.New("with policy_remote, policy must be the file's path within the repository")
+	case cfg.PolicyRemote != nil:
+		s.git, err = cfg.PolicyRemote.Open(tree.GitOptions{Base: o.Base, Cache: o.Cache, Log: o.Log})
+	case cfg.Policy == "":
+		s.good, err = parse(document{}, cfg)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Current returns the last good policy: the same one until an edit, which it
+// follows within a second. It fails only while there has never been a good one.
+func (s *Source) Current() (*Policy, error) {
+	good, fault := s.state()
+	if good == nil {
+		return nil, fault
+	}
+	return good, nil
+}
+
+// Fault returns what is wrong with the policy as it is now written, if anything.
+func (s *Source) Fault() error {
+	_, fault := s.state()
+	return fault
+}
+
+// Update fetches the policy now, if it is in a git remote.
+func (s *Source) Update(ctx context.Context) error {
+	if s.git == nil {
+		return nil
+	}
+	return s.git.Update(ctx)
+}
+
+// Close ends the following of a git remote.
+func (s *Source) Close() {
+	if s.git != nil {
+		s.git.Close()
+	}
+}
+
+func (s *Source) state() (*Policy, error) {
+	if s.cfg.Policy == "" {
+		return s.good, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.upToDate() {
+		return s.good, s.fault
+	}
+	p, err := s.load()
+	for i := 1; i < attempts && errors.Is(err, tree.ErrChanged); i++ {
+		p, err = s.load()
+	}
+	switch {
+	case err == nil:
+		s.options.Log.Info("policy loaded", zap.String("file", s.cfg.Policy))
+		s.good = p
+	case s.fault != nil && s.fault.Error() == err.Error():
+	case s.good == nil:
+		s.options.Log.Error("bad policy; no files or pillar are served until it is fixed", zap.Error(err))
+	default:
+		s.options.Log.Error("bad policy; the last good one keeps serving", zap.Error(err))
+	}
+	s.fault = err
+	return s.good, s.fault
+}
+
+func (s *Source) upToDate() bool {
+	for name, was := range s.inputs {
+		if now, _ := s.find(name); now != was {
+			return false
+		}
+	}
+	return s.inputs != nil
+}
+
+// find returns a file by its path from the policy's folder.
+func (s *Source) find(name string) (*tree.File, error) {
+	if s.git == nil {
+		if s.singles[name] == nil {
+			s.singles[name] = tree.WatchFile(filepath.Join(filepath.Dir(s.path(s.cfg.Policy)), name))
+		}
+		return s.singles[name].Current()
+	}
+	snapshot, err := s.git.Current()
+	if err != nil {
+		return nil, err
+	}
+	name = path.Join(path.Dir(s.cfg.Policy), name)
+	file, ok := snapshot.Env("base").Lookup(name)
+	if !ok {
+		return nil, fmt.Errorf("%s in policy_remote: %w", name, fs.ErrNotExist)
+	}
+	return file, nil
+}
+
+// input is find, for a file that the policy is made from.
+func (s *Source) input(name string) (*tree.File, error) {
+	file, err := s.find(name)
+	s.inputs[name] = file
+	return file, err
+}
+
+func (s *Source) load() (*Policy, error) {
+	s.inputs = map[string]*tree.File{}
+	file, err := s.input(filepath.Base(s.cfg.Policy))
+	if err != nil {
+		return nil, fmt.Errorf("policy: %w", err)
+	}
+	text, err := file.Bytes()
+	s.own.note(file, text)
+	if err != nil {
+		s.inputs = nil // the cause may pass with no change to the file
+		return nil, fmt.Errorf("policy: %w", err)
+	}
+	// An empty policy hides nothing, and a file is empty for a moment whenever
+	// it is rewritten, or for good if the disk is full.
+	blank := len(bytes.TrimSpace(text)) == 0
+	if blank && s.good != nil && !s.blank {
+		return nil, fmt.Errorf("%s:1: the policy is now empty; write {} to drop every rule", s.cfg.Policy)
+	}
+	doc, err := s.render(text)
+	if err != nil {
+		return nil, err
+	}
+	p, err := parse(doc, s.cfg)
+	if err == nil {
+		s.blank = blank
+	}
+	return p, err
+}
+
+func (s *Source) path(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(s.options.Base, name)
+}
