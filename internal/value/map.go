@@ -134,7 +134,7 @@ func (m *Map) Delete(key any) {
 // All yields the keys and values in order.
 func (m *Map) All() iter.Seq2[any, any] {
 	return func(yield func(any, any) bool) {
-		for i := 0; i < m.Len(); i++ {
+		for i := 0; i < m.Len(); i++ { //nolint:intrange // the caller may change the length as it goes
 			if !yield(m.entries[i].key, m.entries[i].value) {
 				return
 			}

@@ -1,0 +1,139 @@
+version: "2"
+
+run:
+  build-tags: [e2e]
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - asciicheck
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - exptostd
+    - gocheckcompilerdirectives
+    - gocognit
+    - gocritic
+    - intrange
+    - makezero
+    - mirror
+    - modernize
+    - nilnesserr
+    - nolintlint
+    - nosprintfhostport
+    - reassign
+    - revive
+    - rowserrcheck
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  settings:
+    gocognit:
+      min-complexity: 30
+    govet:
+      enable: [deepequalerrors, nilness, reflectvaluecompare, sortslice, unusedwrite]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    usetesting:
+      os-mkdir-temp: false # t.TempDir is too long a path for a Unix socket
+
+    # Imports point down this list. Each rule names all that its packages may take from this module; tests may take more.
+    depguard:
+      rules:
+        operators:
+          files: ["${base-path}/internal/api/**", "${base-path}/internal/cli/**", "${base-path}/internal/console/**", "!$test"]
+          deny: [{pkg: strait/cmd, desc: programs wire the parts together}, {pkg: strait/bench, desc: it is not part of the product}, {pkg: strait/internal/lab, desc: it is for tests}]
+        master:
+          files: ["${base-path}/internal/master/**", "!$test"]
+          list-mode: lax
+          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/fileserver,
+            strait/internal/jinja, strait/internal/jobarg, strait/internal/jobs, strait/internal/master,
+            strait/internal/outputter, strait/internal/pillar, strait/internal/policy, strait/internal/pyre,
+            strait/internal/sls, strait/internal/store, strait/internal/target, strait/internal/top,
+            strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/router,
+            strait/tls]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        minion:
+          files: ["${base-path}/internal/minion/**", "!$test"]
+          list-mode: lax
+          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
+            strait/internal/jobarg, strait/internal/minion, strait/internal/outputter, strait/internal/pyre,
+            strait/internal/target, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/router,
+            strait/tls]
+          deny: [{pkg: strait/, desc: "the minion speaks the protocol, and never imports the master or its services"}]
+        router:
+          files: ["${base-path}/router/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/config, strait/internal/daemon, strait/router, strait/tls]
+          deny: [{pkg: strait/, desc: "the router knows nothing of Salt"}]
+        services:
+          files: ["${base-path}/internal/pillar/**", "${base-path}/internal/fileserver/**", "${base-path}/internal/jobs/**", "!$test"]
+          list-mode: lax
+          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
+            strait/internal/jobarg, strait/internal/outputter, strait/internal/policy, strait/internal/pyre,
+            strait/internal/sls, strait/internal/store, strait/internal/target, strait/internal/top,
+            strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        rules:
+          files: ["${base-path}/internal/policy/**", "${base-path}/internal/top/**", "!$test"]
+          list-mode: lax
+          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
+            strait/internal/jobarg, strait/internal/outputter, strait/internal/pyre, strait/internal/sls,
+            strait/internal/target, strait/internal/top, strait/internal/tree, strait/internal/value,
+            strait/internal/yaml]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        auth:
+          files: ["${base-path}/auth/**", "!$test"]
+          list-mode: lax
+          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/value,
+            strait/internal/wire, strait/tls]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        sources:
+          files: ["${base-path}/internal/sls/**", "${base-path}/internal/tree/**", "${base-path}/internal/store/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/config, strait/internal/daemon, strait/internal/jinja, strait/internal/pyre,
+            strait/internal/sls, strait/internal/target, strait/internal/tree, strait/internal/value,
+            strait/internal/yaml]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        formats:
+          files: ["${base-path}/internal/jobarg/**", "${base-path}/internal/outputter/**", "${base-path}/internal/target/**", "${base-path}/internal/wire/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/config, strait/internal/jinja/py, strait/internal/pyre, strait/internal/value, strait/internal/yaml]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        jinja:
+          files: ["${base-path}/internal/jinja/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/jinja, strait/internal/pyre, strait/internal/value]
+          deny: [{pkg: strait/, desc: "the template language knows nothing of Salt"}]
+        yaml:
+          files: ["${base-path}/internal/yaml/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/value]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        foundations:
+          files: ["${base-path}/internal/value/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/lab]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - path: _test\.go$
+        linters: [gocognit, unparam]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [strait]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
