@@ -1,0 +1,130 @@
+package dial
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/coder/websocket"
+)
+
+// untilError reads conn in the background, and returns a function that waits for d
+// and then gives the error that ended the reading, if any has.
+func untilError(conn net.Conn) func(d time.Duration) error {
+	ended := make(chan error, 1)
+	go func() {
+		_, err := io.Copy(io.Discard, conn)
+		ended <- err
+	}()
+	return func(d time.Duration) error {
+		select {
+		case err := <-ended:
+			return errors.Join(err, io.EOF)
+		case <-time.After(d):
+			return nil
+		}
+	}
+}
+
+func TestSilence(t *testing.T) {
+	// pair returns our end and the master's, after a handshake in memory.
+	pair := func(t *testing.T, s Stream, protocols ...string) (ours, master net.Conn) {
+		ca := newAuthority("ours")
+		near, far := net.Pipe()
+		t.Cleanup(func() { near.Close() })
+		cfg := ca.server("salt.test")
+		cfg.NextProtos, cfg.SessionTicketsDisabled = protocols, true
+		master = tls.Server(far, cfg)
+		go io.Copy(io.Discard, master)
+		return must(New(Config{CAs: ca.certs}).secure(t.Context(), near, "salt.test:443", "salt.test", s)), master
+	}
+	check := func(t *testing.T, when string, got, want error) {
+		t.Helper()
+		if !errors.Is(got, want) {
+			t.Fatalf("%s: %v, want %v", when, got, want)
+		}
+	}
+
+	synctest.Test(t, func(t *testing.T) {
+		ours, master := pair(t, Publish, heartbeats)
+		after := untilError(ours)
+		check(t, "before the hello", after(time.Hour), nil)
+		io.WriteString(ours, "hello")
+		for range 100 {
+			check(t, "between heartbeats", after(20*time.Second), nil)
+			master.Write([]byte{0})
+		}
+		check(t, "without heartbeats", after(2*time.Minute), ErrSilent)
+	})
+	synctest.Test(t, func(t *testing.T) {
+		ours, _ := pair(t, Publish)
+		io.WriteString(ours, "hello")
+		check(t, "a stock master", untilError(ours)(24*time.Hour), nil)
+	})
+	synctest.Test(t, func(t *testing.T) {
+		ours, master := pair(t, Request, heartbeats)
+		after := untilError(ours)
+		io.WriteString(ours, "request")
+		io.WriteString(master, "reply")
+		check(t, "an idle request stream", after(time.Hour), nil)
+		io.WriteString(ours, "request")
+		check(t, "an unanswered request", after(2*time.Minute), ErrSilent)
+	})
+}
+
+type hijacked struct {
+	*httptest.ResponseRecorder
+	conn net.Conn
+}
+
+func (h hijacked) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	io.WriteString(h.conn, "HTTP/1.1 101 Switching Protocols\r\n")
+	h.Header().Write(h.conn)
+	io.WriteString(h.conn, "\r\n")
+	return h.conn, bufio.NewReadWriter(bufio.NewReader(h.conn), bufio.NewWriter(h.conn)), nil
+}
+
+func TestTunnelNoticesADeadPath(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		dropped := time.Now().Add(time.Hour)
+		go func() {
+			req := must(http.ReadRequest(bufio.NewReader(far)))
+			edge := must(websocket.Accept(hijacked{httptest.NewRecorder(), lossy{far, dropped}}, req, nil))
+			edge.Read(context.Background())
+			edge.CloseNow()
+		}()
+		transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return near, nil }}
+		ws, _, err := websocket.Dial(t.Context(), "ws://gate.test", &websocket.DialOptions{HTTPClient: &http.Client{Transport: transport}}) //nolint:bodyclose // The library closes it.
+		conn := newTunnelConn(must(ws, err), near)
+		defer conn.Close()
+		after := untilError(conn)
+		if err := after(time.Hour); err != nil {
+			t.Fatalf("while pings were answered: %v", err)
+		}
+		if err := after(2 * time.Minute); !errors.Is(err, errNoPong) {
+			t.Fatalf("two minutes after the drop: %v", err)
+		}
+	})
+}
+
+// lossy drops what is written from a given time on.
+type lossy struct {
+	net.Conn
+	from time.Time
+}
+
+func (l lossy) Write(p []byte) (int, error) {
+	if time.Now().After(l.from) {
+		return len(p), nil
+	}
+	return l.Conn.Write(p)
+}
