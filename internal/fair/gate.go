@@ -1,0 +1,90 @@
+package fair
+
+import (
+	"context"
+	"errors"
+	"sync"
+)
+
+// ErrBusy refuses work from a tenant that has as much waiting as it may.
+var ErrBusy = errors.New("too much of this tenant's work is waiting")
+
+// A Gate lets only so much work run at once, and admits what waits in turns.
+type Gate struct {
+	mu      sync.Mutex
+	free    int
+	running map[string]int
+	waiting Queue[*waiter]
+}
+
+// A Share is how much of a gate one tenant may have.
+type Share struct {
+	Tenant  string
+	Running int
+	Waiting int
+}
+
+type waiter struct {
+	Share
+	admitted chan struct{}
+	gone     bool // it stopped waiting, and is dropped when its turn comes
+}
+
+// NewGate returns a gate with the given number of places.
+func NewGate(places int) *Gate { return &Gate{free: places, running: map[string]int{}} }
+
+// Enter waits for a place. Work whose context ends first is never admitted.
+func (g *Gate) Enter(ctx context.Context, share Share) (leave func(), err error) {
+	w := &waiter{Share: share, admitted: make(chan struct{})}
+	g.mu.Lock()
+	if g.waiting.Len(share.Tenant) >= share.Waiting {
+		g.mu.Unlock()
+		return nil, ErrBusy
+	}
+	g.waiting.Push(share.Tenant, w)
+	g.admit()
+	g.mu.Unlock()
+
+	select {
+	case <-w.admitted:
+	case <-ctx.Done():
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if ctx.Err() == nil {
+		return func() {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			g.release(share.Tenant)
+		}, nil
+	}
+	select {
+	case <-w.admitted:
+		g.release(share.Tenant)
+	default:
+		w.gone = true
+	}
+	return nil, context.Cause(ctx)
+}
+
+func (g *Gate) release(tenant string) {
+	g.free++
+	if g.running[tenant]--; g.running[tenant] == 0 {
+		delete(g.running, tenant)
+	}
+	g.admit()
+}
+
+func (g *Gate) admit() {
+	for g.free > 0 {
+		w, ok := g.waiting.Pop(func(w *waiter) bool { return w.gone || g.running[w.Tenant] < w.Running })
+		if !ok {
+			return
+		}
+		if !w.gone {
+			g.free--
+			g.running[w.Tenant]++
+			close(w.admitted)
+		}
+	}
+}

@@ -1,0 +1,235 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+const (
+	// pollEvery is how soon a node hears of a change that nothing woke it for.
+	pollEvery = time.Second
+	// maxLag is how long a node may go without hearing before its caches cannot be trusted with secrets.
+	maxLag = 5 * time.Second
+	// keepChanges is how long a node may be away and still catch up. After that it starts its caches anew.
+	keepChanges = 10 * time.Minute
+)
+
+// ErrBehind means that this node may have missed a change of keys or trust.
+var ErrBehind = errors.New("this node is out of touch with the database")
+
+// A Kind says what a Change is about. The numbers are stored.
+type Kind int
+
+// The kinds of change.
+const (
+	// Everything says that changes were missed, in every tenant.
+	Everything Kind = iota
+	// MinionChanged is about the key or the grants of Minion.
+	MinionChanged
+	// SecretChanged is about the secret whose name is Tag.
+	SecretChanged
+	// JobAdded is about the job Serial.
+	JobAdded
+	// ReturnAdded is about the return of Minion for the job Serial.
+	ReturnAdded
+	// Event is an event with Tag and Data, and changed no row.
+	Event
+)
+
+// A Change tells every node of something that one of them did.
+type Change struct {
+	Tenant string
+	Kind   Kind
+	Minion string
+	Serial int64
+	Tag    string
+	Data   *value.Map
+}
+
+func (tx *Tx) note(c Change) {
+	c.Tenant = tx.tenant
+	tx.changes = append(tx.changes, c)
+}
+
+// Announce raises an event on every node. The minion is the one that it is about or from, if any.
+func (tx *Tx) Announce(minion, tag string, data *value.Map) {
+	tx.note(Change{Kind: Event, Minion: minion, Tag: tag, Data: data})
+}
+
+func touchesCaches(changes []Change) bool {
+	return slices.ContainsFunc(changes, func(c Change) bool { return c.Kind == MinionChanged || c.Kind == SecretChanged })
+}
+
+// packChanges gives a list of [tenant, kind, minion, serial, tag, packed data]. Packing the data apart keeps a
+// minion's event, however large or deep, from making the whole row unreadable.
+func packChanges(changes []Change) []byte {
+	list := make([]any, len(changes))
+	for i, c := range changes {
+		list[i] = []any{c.Tenant, int64(c.Kind), c.Minion, c.Serial, text(c.Tag), wire.Marshal(c.Data)}
+	}
+	return wire.Marshal(list)
+}
+
+func unpackChanges(body []byte) []Change {
+	unpacked, _ := wire.Unmarshal(body)
+	list, ok := unpacked.([]any)
+	if !ok {
+		return []Change{{Kind: Everything}}
+	}
+	changes := make([]Change, len(list))
+	for i, item := range list {
+		if fields, _ := item.([]any); len(fields) >= 6 {
+			kind, _ := fields[1].(int64)
+			serial, _ := fields[3].(int64)
+			packed, _ := fields[5].([]byte)
+			data, _ := wire.UnmarshalMap(packed)
+			changes[i] = Change{value.Str(fields[0]), Kind(kind), value.Str(fields[2]), serial, value.Str(fields[4]), data}
+		}
+	}
+	return changes
+}
+
+// The feed follows the change log.
+type feed struct {
+	store *Store
+	wake  chan struct{}
+
+	mu       sync.Mutex
+	followed bool
+	seq      int64         // the last change applied
+	heard    time.Time     // when the log was last known to end there
+	advanced chan struct{} // closed and replaced when seq moves
+}
+
+func newFeed(s *Store) *feed {
+	return &feed{store: s, wake: make(chan struct{}, 1), advanced: make(chan struct{})}
+}
+
+// Follow calls apply for every change from now until ctx ends or the store closes, one at a time and in commit order.
+// If apply fails, it is called again for that change and its transaction's others. It must not wait for an Update.
+func (s *Store) Follow(ctx context.Context, apply func(context.Context, []Change) error) error {
+	seq, err := one(ctx, s.pool, column[int64], `SELECT seq FROM clock`)
+	if err != nil {
+		return err
+	}
+	f := s.feed
+	f.advance(seq, time.Now())
+	f.mu.Lock()
+	f.followed = true
+	f.mu.Unlock()
+
+	ctx, stop := context.WithCancel(ctx)
+	stopWriter := s.stop
+	s.stop = func() { stop(); stopWriter() }
+	s.workers.Go(func() { f.run(ctx, apply) })
+	return nil
+}
+
+func (f *feed) run(ctx context.Context, apply func(context.Context, []Change) error) {
+	poll := time.NewTicker(pollEvery)
+	defer poll.Stop()
+	for failing := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.wake:
+		case <-poll.C:
+		}
+		err := f.catchUp(ctx, apply)
+		if err != nil && !failing && ctx.Err() == nil {
+			f.store.log.Error("cannot follow the database", zap.Error(err))
+		} else if err == nil && failing {
+			f.store.log.Info("following the database again")
+		}
+		failing = err != nil
+	}
+}
+
+type changeRow struct {
+	seq  int64
+	body []byte
+}
+
+func (f *feed) catchUp(ctx context.Context, apply func(context.Context, []Change) error) error {
+	const page = 16
+	for {
+		asked := time.Now()
+		// A row without a body stands for the changes that were pruned before we read them.
+		rows, err := all(ctx, f.store.pool, func(r *changeRow) []any { return []any{&r.seq, &r.body} }, `
+			SELECT seq, body FROM changes WHERE seq > $1
+			UNION ALL SELECT pruned, NULL FROM clock WHERE pruned > $1
+			ORDER BY 1 LIMIT $2`, f.seq, page)
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			if err := apply(ctx, unpackChanges(row.body)); err != nil {
+				return err
+			}
+			f.advance(row.seq, f.heard)
+		}
+		if len(rows) < page {
+			f.advance(f.seq, asked)
+			return nil
+		}
+	}
+}
+
+func (f *feed) advance(seq int64, heard time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.seq, f.heard = seq, heard
+	close(f.advanced)
+	f.advanced = make(chan struct{})
+}
+
+// await returns when change seq is applied. It gives up after maxLag, by when the caches are not trusted anyway.
+func (f *feed) await(ctx context.Context, seq int64) {
+	ctx, cancel := context.WithTimeout(ctx, maxLag)
+	defer cancel()
+	for ctx.Err() == nil {
+		f.mu.Lock()
+		done, advanced := !f.followed || f.seq >= seq, f.advanced
+		f.mu.Unlock()
+		if done {
+			return
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Fresh returns ErrBehind if caches that follow the store may be out of date.
+func (s *Store) Fresh() error {
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	if s.feed.followed && time.Since(s.feed.heard) > maxLag {
+		return ErrBehind
+	}
+	return nil
+}
+
+// PruneChanges drops the changes that every node has had time to hear.
+func (s *Store) PruneChanges(ctx context.Context, now time.Time) error {
+	const lastOld = `SELECT COALESCE(MAX(seq), 0) FROM changes WHERE at < $1`
+	last, err := one(ctx, s.pool, column[int64], lastOld, micros(now.Add(-keepChanges)))
+	if err != nil || last == 0 {
+		return err
+	}
+	return s.Tenant("").Update(ctx, func(tx *Tx) error {
+		if err := tx.run(`DELETE FROM changes WHERE seq <= $1`, last); err != nil {
+			return err
+		}
+		return tx.run(`UPDATE clock SET pruned = $1 WHERE pruned < $1`, last)
+	})
+}

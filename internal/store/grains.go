@@ -1,0 +1,46 @@
+package store
+
+import (
+	"context"
+	"iter"
+)
+
+// Grains are what a minion last claimed about itself.
+type Grains struct {
+	Minion string
+	// Claimed is left packed, since a target needs only a key or two of each minion's.
+	Claimed []byte
+	// FalseClaims is a digest of the false claims that were last reported.
+	FalseClaims string
+}
+
+const grainsColumns = `SELECT minion, claimed, false_claims FROM grains `
+
+func grainsFields(g *Grains) []any { return []any{&g.Minion, &g.Claimed, &g.FalseClaims} }
+
+// Grains returns a minion's grains, which are empty if it has claimed none yet.
+func (v View) Grains(ctx context.Context, minion string) (Grains, error) {
+	return optional(one(ctx, v.sql, grainsFields, grainsColumns+`WHERE tenant = $1 AND minion = $2`, v.tenant, minion))
+}
+
+// AllGrains yields the grains of every minion that has claimed any.
+func (v View) AllGrains(ctx context.Context) iter.Seq2[Grains, error] {
+	return paged(func(after Grains) ([]Grains, error) {
+		return all(ctx, v.sql, grainsFields, grainsColumns+`WHERE tenant = $1 AND minion > $2 ORDER BY minion LIMIT $3`,
+			v.tenant, after.Minion, pageSize)
+	})
+}
+
+// PutGrains replaces a minion's grains.
+func (tx *Tx) PutGrains(g Grains) error {
+	if err := tx.deleteGrains(g.Minion); err != nil {
+		return err
+	}
+	tx.grown += int64(len(g.Claimed))
+	return tx.run(`INSERT INTO grains VALUES ($1, $2, $3, $4)`, tx.tenant, g.Minion, blob(g.Claimed), g.FalseClaims)
+}
+
+func (tx *Tx) deleteGrains(minion string) error {
+	_, err := tx.shrink(`DELETE FROM grains WHERE tenant = $1 AND minion = $2 RETURNING length(claimed)`, tx.tenant, minion)
+	return err
+}

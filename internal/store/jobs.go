@@ -1,0 +1,116 @@
+package store
+
+import (
+	"context"
+	"iter"
+	"math"
+	"time"
+
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+// A Job is one call on a set of minions.
+type Job struct {
+	// Serial is the time at which the job was stored, in microseconds, moved on where needed so that it always rises.
+	// Being a time, it keeps rising after a restore too.
+	Serial int64
+	// Load has Salt's fields: fun, arg, tgt, tgt_type, user and so on.
+	Load *value.Map
+	// Peer is the minion that published the job, if one did.
+	Peer string
+	// HoldUntil is how long a minion that was offline may still get the job.
+	HoldUntil time.Time
+}
+
+const jobColumns = `SELECT serial, load, peer, hold_until FROM jobs `
+
+func jobFields(j *Job) []any { return []any{&j.Serial, mapIn{&j.Load}, &j.Peer, timeIn{&j.HoldUntil}} }
+
+// AddJob stores a job whose minions are all Offline, and returns its serial. If checkAt is not zero, the job will be
+// among JobsToCheck from then.
+func (tx *Tx) AddJob(job Job, minions []string, checkAt time.Time) (int64, error) {
+	serial, err := one(tx.ctx, tx.sql, column[int64], `
+		UPDATE tenants SET last_serial = CASE WHEN last_serial < $2 THEN $2 ELSE last_serial + 1 END
+		WHERE name = $1 RETURNING last_serial`, tx.tenant, micros(time.Now()))
+	if err != nil {
+		return 0, err
+	}
+	load := wire.Marshal(job.Load)
+	err = tx.run(`INSERT INTO jobs VALUES ($1, $2, $3, $4, $5, NULLIF(CAST($6 AS BIGINT), 0))`,
+		tx.tenant, serial, load, job.Peer, micros(job.HoldUntil), micros(checkAt))
+	if err != nil {
+		return 0, err
+	}
+	for rows, args := range chunks(`($1, $2, $%d, 'offline')`, minions, tx.tenant, serial) {
+		if err := tx.run(`INSERT INTO targets (tenant, serial, minion, state) VALUES `+rows, args...); err != nil {
+			return 0, err
+		}
+	}
+	tx.grown += int64(len(load))
+	tx.note(Change{Kind: JobAdded, Serial: serial})
+	return serial, nil
+}
+
+// Job returns a job, or ErrNotFound.
+func (v View) Job(ctx context.Context, serial int64) (Job, error) {
+	return one(ctx, v.sql, jobFields, jobColumns+`WHERE tenant = $1 AND serial = $2`, v.tenant, serial)
+}
+
+// Jobs yields the jobs, newest first.
+func (v View) Jobs(ctx context.Context) iter.Seq2[Job, error] {
+	return paged(func(after Job) ([]Job, error) {
+		if after.Serial == 0 {
+			after.Serial = math.MaxInt64
+		}
+		return all(ctx, v.sql, jobFields, jobColumns+`WHERE tenant = $1 AND serial < $2 ORDER BY serial DESC LIMIT $3`,
+			v.tenant, after.Serial, pageSize)
+	})
+}
+
+// HeldJobs returns the jobs since a time that are still held for offline minions, oldest first.
+func (v View) HeldJobs(ctx context.Context, since, now time.Time) ([]Job, error) {
+	return all(ctx, v.sql, jobFields, jobColumns+`WHERE tenant = $1 AND serial >= $2 AND hold_until > $3 ORDER BY serial`,
+		v.tenant, micros(since), micros(now))
+}
+
+// JobsToCheck returns the serials of jobs whose time to be checked has come.
+func (v View) JobsToCheck(ctx context.Context, now time.Time) ([]int64, error) {
+	return all(ctx, v.sql, column[int64],
+		`SELECT serial FROM jobs WHERE check_at < $2 AND tenant = $1 ORDER BY check_at LIMIT $3`,
+		v.tenant, micros(now), pageSize)
+}
+
+// PutOffCheck moves a job's check that is due to next, or with a zero time to never. It reports whether the check was
+// due, so that of nodes that race for it one wins.
+func (tx *Tx) PutOffCheck(serial int64, now, next time.Time) (bool, error) {
+	rows, err := tx.exec(`UPDATE jobs SET check_at = NULLIF(CAST($4 AS BIGINT), 0)
+		WHERE tenant = $1 AND serial = $2 AND check_at < $3`, tx.tenant, serial, micros(now), micros(next))
+	return rows > 0, err
+}
+
+// PruneJobs deletes the jobs from before a time, a little per transaction.
+func (t *Tenant) PruneJobs(ctx context.Context, before time.Time) error {
+	for {
+		old, err := all(ctx, t.sql, column[int64],
+			`SELECT serial FROM jobs WHERE tenant = $1 AND serial < $2 ORDER BY serial LIMIT $3`,
+			t.tenant, micros(before), pageSize)
+		if err != nil || len(old) == 0 {
+			return err
+		}
+		if err := t.Update(ctx, func(tx *Tx) error { return tx.pruneUpTo(old[len(old)-1]) }); err != nil {
+			return err
+		}
+	}
+}
+
+// pruneUpTo deletes some targets of the jobs up to a serial and, once they have none, the jobs.
+func (tx *Tx) pruneUpTo(serial int64) error {
+	rows, err := tx.shrink(`DELETE FROM targets WHERE (tenant, serial, minion) IN (
+			SELECT tenant, serial, minion FROM targets WHERE tenant = $1 AND serial <= $2 LIMIT $3
+		) RETURNING COALESCE(length(result), 0)`, tx.tenant, serial, 4*pageSize)
+	if err == nil && rows < 4*pageSize {
+		_, err = tx.shrink(`DELETE FROM jobs WHERE tenant = $1 AND serial <= $2 RETURNING length(load)`, tx.tenant, serial)
+	}
+	return err
+}

@@ -1,0 +1,51 @@
+package store
+
+import (
+	"context"
+	"iter"
+)
+
+// A MineEntry is what one minion has put in the mine for one function.
+type MineEntry struct {
+	Minion string
+	Packed []byte
+}
+
+// Mine yields every minion's entry for a function.
+func (v View) Mine(ctx context.Context, fun string) iter.Seq2[MineEntry, error] {
+	return paged(func(after MineEntry) ([]MineEntry, error) {
+		return all(ctx, v.sql, func(e *MineEntry) []any { return []any{&e.Minion, &e.Packed} },
+			`SELECT minion, entry FROM mine WHERE tenant = $1 AND fun = $2 AND minion > $3 ORDER BY minion LIMIT $4`,
+			v.tenant, text(fun), after.Minion, pageSize)
+	})
+}
+
+// PutMine replaces a minion's entry for a function.
+func (tx *Tx) PutMine(minion, fun string, packed []byte) error {
+	if err := tx.DeleteMine(minion, fun); err != nil {
+		return err
+	}
+	tx.grown += mineSize(packed)
+	return tx.run(`INSERT INTO mine VALUES ($1, $2, $3, $4)`, tx.tenant, text(fun), minion, packed)
+}
+
+// An entry counts for more than its bytes, so that many small ones cannot slip under the limit.
+const (
+	mineOverhead = 512
+	mineDeleted  = ` RETURNING length(entry) + 512`
+)
+
+func mineSize(packed []byte) int64 { return int64(len(packed)) + mineOverhead }
+
+// DeleteMine deletes a minion's entry for a function.
+func (tx *Tx) DeleteMine(minion, fun string) error {
+	_, err := tx.shrink(`DELETE FROM mine WHERE tenant = $1 AND fun = $2 AND minion = $3`+mineDeleted,
+		tx.tenant, text(fun), minion)
+	return err
+}
+
+// FlushMine deletes all of a minion's entries.
+func (tx *Tx) FlushMine(minion string) error {
+	_, err := tx.shrink(`DELETE FROM mine WHERE tenant = $1 AND minion = $2`+mineDeleted, tx.tenant, minion)
+	return err
+}

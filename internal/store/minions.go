@@ -1,0 +1,118 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"iter"
+	"time"
+)
+
+// A KeyState is one of Salt's four.
+type KeyState string
+
+// An id has one key that is pending, accepted or rejected, and may have another that is denied.
+const (
+	Pending  KeyState = "pending"
+	Accepted KeyState = "accepted"
+	Rejected KeyState = "rejected"
+	Denied   KeyState = "denied"
+)
+
+// A Minion is an id and a key.
+type Minion struct {
+	ID        string
+	State     KeyState
+	PublicKey string
+	// Salt goes into the minion's AES keys. It is drawn anew at each change of state.
+	Salt []byte
+	// Version is the highest envelope version in which the key has sent a valid box, and Suite is the last box's.
+	Version, Suite int
+	Changed        time.Time
+}
+
+const minionColumns = `SELECT id, state, public_key, salt, version, suite, changed FROM minions `
+
+func minionFields(m *Minion) []any {
+	return []any{&m.ID, &m.State, &m.PublicKey, &m.Salt, &m.Version, &m.Suite, timeIn{&m.Changed}}
+}
+
+// Minion returns the pending, accepted or rejected key of an id, or ErrNotFound.
+func (v View) Minion(ctx context.Context, id string) (Minion, error) {
+	return one(ctx, v.sql, minionFields, minionColumns+`WHERE tenant = $1 AND id = $2`, v.tenant, id)
+}
+
+// Minions yields the pending, accepted and rejected keys.
+func (v View) Minions(ctx context.Context) iter.Seq2[Minion, error] {
+	return paged(func(after Minion) ([]Minion, error) {
+		return all(ctx, v.sql, minionFields, minionColumns+`WHERE tenant = $1 AND id > $2 ORDER BY id LIMIT $3`,
+			v.tenant, after.ID, pageSize)
+	})
+}
+
+// PutMinion gives an id a pending, accepted or rejected key, in place of any that it had.
+func (tx *Tx) PutMinion(id string, state KeyState, publicKey string) error {
+	salt := make([]byte, 16)
+	rand.Read(salt)
+	tx.note(Change{Kind: MinionChanged, Minion: id})
+	return tx.run(`INSERT INTO minions VALUES ($1, $2, $3, $4, $5, 0, 0, $6)
+		ON CONFLICT (tenant, id) DO UPDATE SET
+			version = CASE WHEN minions.public_key = excluded.public_key THEN minions.version ELSE 0 END,
+			state = excluded.state, public_key = excluded.public_key, salt = excluded.salt, changed = excluded.changed`,
+		tx.tenant, id, string(state), publicKey, salt, micros(time.Now()))
+}
+
+// RecordVersion notes how a minion spoke. A version is never lowered.
+func (tx *Tx) RecordVersion(id string, version, suite int) error {
+	tx.note(Change{Kind: MinionChanged, Minion: id})
+	return tx.run(`UPDATE minions SET version = $3, suite = $4 WHERE tenant = $1 AND id = $2 AND version <= $3`,
+		tx.tenant, id, version, suite)
+}
+
+// DeleteMinion deletes an id's key, with all that the key had earned: grains, mine, grants and signed grains.
+func (tx *Tx) DeleteMinion(id string) error {
+	if err := tx.run(`DELETE FROM minions WHERE tenant = $1 AND id = $2`, tx.tenant, id); err != nil {
+		return err
+	}
+	if err := tx.run(`DELETE FROM grants WHERE tenant = $1 AND minion = $2`, tx.tenant, id); err != nil {
+		return err
+	}
+	if err := tx.deleteGrains(id); err != nil {
+		return err
+	}
+	if err := tx.FlushMine(id); err != nil {
+		return err
+	}
+	return tx.VoidSignedGrains(id)
+}
+
+const deniedColumns = `SELECT minion, public_key, changed FROM denied_keys `
+
+func deniedFields(m *Minion) []any {
+	m.State = Denied
+	return []any{&m.ID, &m.PublicKey, timeIn{&m.Changed}}
+}
+
+// DeniedKey returns the denied key of an id, or ErrNotFound.
+func (v View) DeniedKey(ctx context.Context, id string) (Minion, error) {
+	return one(ctx, v.sql, deniedFields, deniedColumns+`WHERE tenant = $1 AND minion = $2`, v.tenant, id)
+}
+
+// DeniedKeys yields the denied keys.
+func (v View) DeniedKeys(ctx context.Context) iter.Seq2[Minion, error] {
+	return paged(func(after Minion) ([]Minion, error) {
+		return all(ctx, v.sql, deniedFields, deniedColumns+`WHERE tenant = $1 AND minion > $2 ORDER BY minion LIMIT $3`,
+			v.tenant, after.ID, pageSize)
+	})
+}
+
+// PutDeniedKey notes a key that was offered for an id that has another.
+func (tx *Tx) PutDeniedKey(id, publicKey string) error {
+	return tx.run(`INSERT INTO denied_keys VALUES ($1, $2, $3, $4)
+		ON CONFLICT (tenant, minion) DO UPDATE SET public_key = excluded.public_key, changed = excluded.changed`,
+		tx.tenant, id, publicKey, micros(time.Now()))
+}
+
+// DeleteDeniedKey forgets an id's denied key.
+func (tx *Tx) DeleteDeniedKey(id string) error {
+	return tx.run(`DELETE FROM denied_keys WHERE tenant = $1 AND minion = $2`, tx.tenant, id)
+}

@@ -1,0 +1,204 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+	"sync"
+	"time"
+
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+// pageSize is how many rows are read at once where there may be any number. No connection is held between pages.
+const pageSize = 256
+
+type preparer interface {
+	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+}
+
+// statements prepares each query once.
+type statements struct {
+	on       preparer
+	prepared sync.Map // of query to *sql.Stmt
+}
+
+func newStatements(on preparer) *statements { return &statements{on: on} }
+
+func (s *statements) get(ctx context.Context, query string) (*sql.Stmt, error) {
+	if stmt, ok := s.prepared.Load(query); ok {
+		return stmt.(*sql.Stmt), nil
+	}
+	stmt, err := s.on.PrepareContext(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	if first, raced := s.prepared.LoadOrStore(query, stmt); raced {
+		return first.(*sql.Stmt), stmt.Close()
+	}
+	return stmt, nil
+}
+
+// A dbError comes from the database, and not from what was asked of it. On PostgreSQL it ends the transaction.
+type dbError struct{ error }
+
+func (e dbError) Unwrap() error { return e.error }
+
+// exec runs a statement and returns how many rows it changed.
+func (s *statements) exec(ctx context.Context, query string, args ...any) (int64, error) {
+	stmt, err := s.get(ctx, query)
+	if err != nil {
+		return 0, dbError{err}
+	}
+	result, err := stmt.ExecContext(ctx, args...)
+	if err != nil {
+		return 0, dbError{err}
+	}
+	return result.RowsAffected()
+}
+
+// all runs a query and returns its rows. The columns go to the pointers that fields returns for each.
+func all[T any](ctx context.Context, s *statements, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	stmt, err := s.get(ctx, query)
+	if err != nil {
+		return nil, dbError{err}
+	}
+	rows, err := stmt.QueryContext(ctx, args...)
+	if err != nil {
+		return nil, dbError{err}
+	}
+	defer rows.Close()
+	var list []T
+	for rows.Next() {
+		list = append(list, *new(T))
+		if err := rows.Scan(fields(&list[len(list)-1])...); err != nil {
+			return nil, dbError{err}
+		}
+	}
+	if err := rows.Err(); err != nil {
+		return nil, dbError{err}
+	}
+	return list, nil
+}
+
+// one is all for a query that has one row, or else ErrNotFound.
+func one[T any](ctx context.Context, s *statements, fields func(*T) []any, query string, args ...any) (T, error) {
+	list, err := all(ctx, s, fields, query, args...)
+	if len(list) == 0 {
+		var none T
+		if err == nil {
+			err = ErrNotFound
+		}
+		return none, err
+	}
+	return list[0], nil
+}
+
+// column is the fields of a row that has one.
+func column[T any](v *T) []any { return []any{v} }
+
+// optional turns ErrNotFound into the zero value.
+func optional[T any](v T, err error) (T, error) {
+	if errors.Is(err, ErrNotFound) {
+		err = nil
+	}
+	return v, err
+}
+
+// paged yields the rows of page after page, until one is empty. The first is asked for after the zero row.
+func paged[T any](page func(after T) ([]T, error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var last T
+		for {
+			rows, err := page(last)
+			if err != nil {
+				yield(last, err)
+				return
+			}
+			if len(rows) == 0 {
+				return
+			}
+			for _, last = range rows {
+				if !yield(last, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// A statement about many minions takes them in chunks of these sizes, so that few statements need preparing.
+var chunkSizes = []int{64, 8, 1}
+
+// chunks cuts ids into chunks, and yields each as arguments that follow fixed, with its placeholders put in format
+// and joined by commas.
+func chunks(format string, ids []string, fixed ...any) iter.Seq2[string, []any] {
+	return func(yield func(string, []any) bool) {
+		for _, size := range chunkSizes {
+			if len(ids) < size {
+				continue
+			}
+			places := make([]string, size)
+			for i := range places {
+				places[i] = fmt.Sprintf(format, len(fixed)+i+1)
+			}
+			for list := strings.Join(places, ", "); len(ids) >= size; ids = ids[size:] {
+				if !yield(list, append(fixed[:len(fixed):len(fixed)], value.List(ids[:size])...)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// micros is how a time is stored. The zero time is 0.
+func micros(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMicro()
+}
+
+// timeIn scans a column of micros.
+type timeIn struct{ to *time.Time }
+
+func (in timeIn) Scan(column any) error {
+	if n, _ := column.(int64); n != 0 {
+		*in.to = time.UnixMicro(n).UTC()
+	}
+	return nil
+}
+
+// mapIn scans a column of msgpack. NULL leaves the map nil.
+type mapIn struct{ to **value.Map }
+
+func (in mapIn) Scan(column any) (err error) {
+	if packed, _ := column.([]byte); len(packed) > 0 {
+		*in.to, err = wire.UnmarshalMap(packed)
+	}
+	return err
+}
+
+// blob keeps an empty value from being stored as NULL.
+func blob(b []byte) []byte {
+	if b == nil {
+		return []byte{}
+	}
+	return b
+}
+
+// text makes any string fit to store. PostgreSQL takes neither NUL nor what is not UTF-8.
+func text(s string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(s, "\ufffd"), "\x00", "\ufffd")
+}
+
+func flag(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,110 @@
+// Package store keeps what a master must not lose: keys, minions, trust, jobs and their returns.
+//
+//	s, err := store.Open(ctx, filepath.Join(dataDir, "strait.db"), log)
+//	acme := s.Tenant("acme")
+//	err = acme.Update(ctx, func(tx *store.Tx) error { return tx.DeleteMinion("web01") })
+//
+// Everything is reached through a [Tenant], which puts its name in every query. Writes commit in groups, and each
+// leaves a [Change] in a log that every node follows, so that a node needs to keep nothing but caches.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"go.uber.org/zap"
+	_ "modernc.org/sqlite" // the driver
+)
+
+// maxReaders bounds the connections that read. Each has a page cache of its own.
+const maxReaders = 4
+
+// ErrNotFound means that there is no such row.
+var ErrNotFound = errors.New("not found")
+
+// A Store is one database. It is safe for concurrent use.
+type Store struct {
+	db     *sql.DB
+	log    *zap.Logger
+	pool   *statements
+	writer *writer
+	feed   *feed
+
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Open opens or creates the SQLite database at path, and brings its tables up to date.
+func Open(ctx context.Context, path string, log *zap.Logger) (*Store, error) {
+	db, err := openSQLite(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := migrate(ctx, db); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	}
+	s := &Store{db: db, log: log, pool: newStatements(db)}
+	s.feed = newFeed(s)
+	s.writer = newWriter(s)
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.workers.Go(func() { s.writer.run(ctx) })
+	return s, nil
+}
+
+func openSQLite(path string) (*sql.DB, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	// The file holds private keys, and SQLite gives its side files the same mode. It must not be opened once it
+	// exists: closing any descriptor of a file drops all of this process's locks on it.
+	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_ = file.Close() // nothing was written
+	} else if !errors.Is(err, os.ErrExist) {
+		return nil, err
+	}
+	options := url.Values{
+		"_pragma": {"busy_timeout(30000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)"},
+		"_txlock": {"immediate"},
+	}
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(maxReaders + 1)
+	db.SetMaxIdleConns(maxReaders + 1)
+	return db, nil
+}
+
+// Close finishes the commit under way, fails the writes that wait, and closes the database.
+func (s *Store) Close() error {
+	s.stop()
+	s.workers.Wait()
+	return s.db.Close()
+}
+
+// A Tenant is one tenant's part of the store.
+type Tenant struct {
+	View
+	store *Store
+}
+
+// Tenant returns the part of the store that has this name. It costs nothing, and need not have rows yet.
+func (s *Store) Tenant(name string) *Tenant {
+	return &Tenant{View: View{tenant: name, sql: s.pool}, store: s}
+}
+
+// A View reads one tenant's rows, in a transaction or outside one.
+type View struct {
+	tenant string
+	sql    *statements
+}
+
+// Name returns the tenant's name.
+func (v View) Name() string { return v.tenant }

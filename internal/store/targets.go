@@ -1,0 +1,69 @@
+package store
+
+import (
+	"context"
+	"iter"
+
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+// A JobState is how far a job has come on one minion.
+type JobState string
+
+// A job moves from Offline to Sent, and from there to Returned or Lost. A return is taken in any state.
+const (
+	Offline  JobState = "offline"
+	Sent     JobState = "sent"
+	Returned JobState = "returned"
+	Lost     JobState = "lost"
+)
+
+// A Target is one minion's part in a job.
+type Target struct {
+	Minion string
+	State  JobState
+	Failed bool
+}
+
+// Targets yields the minions of a job, without their returns.
+func (v View) Targets(ctx context.Context, serial int64) iter.Seq2[Target, error] {
+	return paged(func(after Target) ([]Target, error) {
+		return all(ctx, v.sql, func(t *Target) []any { return []any{&t.Minion, &t.State, &t.Failed} }, `
+			SELECT minion, state, failed FROM targets
+			WHERE tenant = $1 AND serial = $2 AND minion > $3 ORDER BY minion LIMIT $4`,
+			v.tenant, serial, after.Minion, 4*pageSize)
+	})
+}
+
+// Result returns what a minion returned for a job: nil if nothing yet, and ErrNotFound if it is not a target.
+func (v View) Result(ctx context.Context, serial int64, minion string) (*value.Map, error) {
+	return one(ctx, v.sql, func(m **value.Map) []any { return []any{mapIn{m}} },
+		`SELECT result FROM targets WHERE tenant = $1 AND serial = $2 AND minion = $3`, v.tenant, serial, minion)
+}
+
+// Move changes the state of those minions that are in state from, and returns them.
+func (tx *Tx) Move(serial int64, minions []string, from, to JobState) (moved []string, err error) {
+	for list, args := range chunks(`$%d`, minions, tx.tenant, serial, string(from), string(to)) {
+		some, err := all(tx.ctx, tx.sql, column[string], `UPDATE targets SET state = $4
+			WHERE tenant = $1 AND serial = $2 AND state = $3 AND minion IN (`+list+`) RETURNING minion`, args...)
+		if err != nil {
+			return nil, err
+		}
+		moved, tx.wrote = append(moved, some...), true
+	}
+	return moved, nil
+}
+
+// PutResult stores a minion's return. It reports false, and stores nothing, if the minion is not a target of the job
+// or has returned before.
+func (tx *Tx) PutResult(serial int64, minion string, result wire.Packed, failed bool) (bool, error) {
+	rows, err := tx.exec(`UPDATE targets SET state = 'returned', failed = $4, result = $5
+		WHERE tenant = $1 AND serial = $2 AND minion = $3 AND state <> 'returned'`,
+		tx.tenant, serial, minion, flag(failed), []byte(result))
+	if rows > 0 {
+		tx.grown += int64(len(result))
+		tx.note(Change{Kind: ReturnAdded, Serial: serial, Minion: minion})
+	}
+	return rows > 0, err
+}

@@ -1,0 +1,62 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+// A Grant is trusted grains that one source gave one id.
+type Grant struct {
+	Minion string
+	Source string
+	Grains *value.Map
+	// Proof is what the grant came by: a certificate chain, or a token's id.
+	Proof   []byte
+	Expires time.Time // zero for never
+}
+
+const grantColumns = `SELECT minion, source, grains, proof, expires FROM grants `
+
+func grantFields(g *Grant) []any {
+	return []any{&g.Minion, &g.Source, mapIn{&g.Grains}, &g.Proof, timeIn{&g.Expires}}
+}
+
+// Grants returns an id's grants, expired ones too.
+func (v View) Grants(ctx context.Context, minion string) ([]Grant, error) {
+	return all(ctx, v.sql, grantFields, grantColumns+`WHERE tenant = $1 AND minion = $2 ORDER BY source, ordinal`,
+		v.tenant, minion)
+}
+
+// AllGrants returns every id's grants.
+func (v View) AllGrants(ctx context.Context) ([]Grant, error) {
+	return all(ctx, v.sql, grantFields, grantColumns+`WHERE tenant = $1 ORDER BY minion, source, ordinal`, v.tenant)
+}
+
+// PutGrants replaces what one source has given an id.
+func (tx *Tx) PutGrants(minion, source string, grants ...Grant) error {
+	tx.note(Change{Kind: MinionChanged, Minion: minion})
+	err := tx.run(`DELETE FROM grants WHERE tenant = $1 AND minion = $2 AND source = $3`, tx.tenant, minion, source)
+	for i, g := range grants {
+		if err == nil {
+			err = tx.run(`INSERT INTO grants VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+				tx.tenant, minion, source, i, wire.Marshal(g.Grains), blob(g.Proof), micros(g.Expires))
+		}
+	}
+	return err
+}
+
+// Generation returns how often an id's signed grains were voided.
+func (v View) Generation(ctx context.Context, minion string) (int64, error) {
+	return optional(one(ctx, v.sql, column[int64],
+		`SELECT generation FROM revocations WHERE tenant = $1 AND minion = $2`, v.tenant, minion))
+}
+
+// VoidSignedGrains starts an id's next generation.
+func (tx *Tx) VoidSignedGrains(minion string) error {
+	tx.note(Change{Kind: MinionChanged, Minion: minion})
+	return tx.run(`INSERT INTO revocations VALUES ($1, $2, 1)
+		ON CONFLICT (tenant, minion) DO UPDATE SET generation = revocations.generation + 1`, tx.tenant, minion)
+}
