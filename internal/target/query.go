@@ -48,7 +48,7 @@ func newQuery(kind, expr, delimiter string) (*query, error) {
 		}
 		q.tails[len(expr)-i] = sync.OnceValues(func() (comparison, error) { return newComparison(kind, expr[i:]) })
 	}
-	if _, err := q.tails[len(pattern)](); err != nil && !strings.Contains(pattern, delimiter) && !strings.Contains(pattern, ":") {
+	if _, err := q.tails[len(pattern)](); err != nil && len(q.tails) == 2 && pattern != "*" { // else a map may yet match
 		return nil, mistake{err}
 	}
 	return q, nil

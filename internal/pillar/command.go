@@ -1,0 +1,188 @@
+package pillar
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"time"
+	"unicode"
+
+	"strait/internal/value"
+	"strait/internal/yaml"
+)
+
+const (
+	defaultCommandTimeout = 10 * time.Second
+	defaultCommandOutput  = 64 << 20
+	maxCommandStderr      = 1 << 10 // what an error quotes of it
+)
+
+// A command is the ext_pillar cmd_json or cmd_yaml: a program that prints a minion's data.
+type command struct {
+	words []string // %s in any but the first stands for the id
+	yaml  bool
+}
+
+func parseCommand(setting any, isYAML bool) (*command, error) {
+	if table, ok := setting.(map[string]any); ok && len(table) == 1 {
+		setting = table["command"]
+	}
+	line, isLine := setting.(string)
+	words, isList := stringsOf(setting)
+	if isLine || len(words) == 1 { // Salt reads a list as the arguments of its function, the first being the line
+		if !isLine {
+			line = words[0]
+		}
+		var err error
+		if words, err = splitWords(line); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case !isLine && !isList || len(words) == 0:
+		return nil, errors.New(`it must be a command line, such as "bin/cmdb %s", or a list of its words`)
+	case strings.Contains(words[0], "%s"):
+		return nil, errors.New("%s cannot be part of the program's name, since a minion picks its own id")
+	}
+	return &command{words: words, yaml: isYAML}, nil
+}
+
+// splitWords splits a line as a shell would, and refuses what only a shell could carry out.
+func splitWords(line string) ([]string, error) {
+	var words []string
+	var word strings.Builder
+	var quote rune
+	var inWord, escaped bool
+	for _, r := range line + " " {
+		switch {
+		case escaped:
+			if quote == '"' && r != '"' && r != '\\' {
+				word.WriteByte('\\')
+			}
+			word.WriteRune(r)
+			escaped = false
+		case r == '\\' && quote != '\'':
+			escaped, inWord = true, true
+		case quote != 0 && r == quote:
+			quote = 0
+		case quote != 0:
+			word.WriteRune(r)
+		case r == '"' || r == '\'':
+			quote, inWord = r, true
+		case strings.ContainsRune("|&;<>`$", r):
+			return nil, fmt.Errorf("%q needs a shell, and programs run without one; quote it, or move the line to a script", r)
+		case !unicode.IsSpace(r):
+			word.WriteRune(r)
+			inWord = true
+		case inWord:
+			words, inWord = append(words, word.String()), false
+			word.Reset()
+		}
+	}
+	if inWord {
+		return nil, errors.New("the line ends inside quotes, or after a backslash")
+	}
+	return words, nil
+}
+
+// arguments puts the id into the command's words, unless it could mean more there than a name.
+func (c *command) arguments(id string) ([]string, error) {
+	args := make([]string, len(c.words)-1)
+	for i, word := range c.words[1:] {
+		switch {
+		case !strings.Contains(word, "%s"):
+		case strings.HasPrefix(id, "-"):
+			return nil, fmt.Errorf("the id %q could be taken for an option", id)
+		case id == "" || id == "." || id == ".." || strings.ContainsAny(id, `/\`):
+			return nil, fmt.Errorf("the id %q could be taken for a path", id)
+		case !isInert(strings.ReplaceAll(word, "%s", "")) && !isInert(id):
+			return nil, fmt.Errorf("the id %q could be taken for code in argument %d; give %%s as an argument of its own", id, i+1)
+		}
+		args[i] = strings.ReplaceAll(word, "%s", id)
+	}
+	return args, nil
+}
+
+// isInert reports whether s has nothing that a shell, or a query language, would act on.
+func isInert(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.=/:@", r)
+	})
+}
+
+func (c *command) data(ctx context.Context, job *compilation) (*value.Map, error) {
+	data, err := c.run(ctx, job)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.words[0], err)
+	}
+	return data, nil
+}
+
+func (c *command) run(ctx context.Context, job *compilation) (*value.Map, error) {
+	args, err := c.arguments(job.Minion.ID)
+	if err != nil {
+		return nil, err
+	}
+	output, err := job.execute(ctx, c.words[0], args)
+	if err != nil {
+		return nil, err
+	}
+	parse := value.ParseJSON
+	if c.yaml {
+		parse = yaml.Load
+	}
+	parsed, err := parse(bytes.TrimPrefix(output, []byte("\ufeff")))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read what it printed: %w", err)
+	}
+	data, isMap := parsed.(*value.Map)
+	if !isMap && value.Truth(parsed) {
+		return nil, errors.New("it must print a map of keys to values")
+	}
+	return data, nil
+}
+
+// execute runs a program in the configuration's folder, and returns what it printed.
+func (c *Compiler) execute(ctx context.Context, program string, args []string) ([]byte, error) {
+	timeout, limit := time.Duration(c.cfg.CommandTimeout), int(c.cfg.CommandOutput)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s (ext_pillar_timeout)", timeout))
+	defer cancel()
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+
+	stdout := cappedBuffer{limit: limit, full: func() {
+		abort(fmt.Errorf("it printed more than %s (ext_pillar_max_output)", c.cfg.CommandOutput))
+	}}
+	stderr := cappedBuffer{limit: maxCommandStderr, full: func() {}}
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = c.opts.Base, &stdout, &stderr
+	cmd.WaitDelay = time.Second // for a child that keeps the pipes open
+	cancelWithChildren(cmd)
+	switch err := cmd.Run(); {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case err != nil && len(stderr.data) > 0:
+		return nil, fmt.Errorf("%w: %q", err, bytes.TrimSpace(stderr.data))
+	default:
+		return stdout.data, err
+	}
+}
+
+// A cappedBuffer drops what comes after its limit, and calls full.
+type cappedBuffer struct {
+	data  []byte
+	limit int
+	full  func()
+}
+
+func (b *cappedBuffer) Write(p []byte) (int, error) {
+	room := b.limit - len(b.data)
+	if len(p) > room {
+		b.full()
+	}
+	b.data = append(b.data, p[:min(len(p), room)]...)
+	return len(p), nil
+}

@@ -1,0 +1,8 @@
+//go:build !unix
+
+package pillar
+
+import "os/exec"
+
+// cancelWithChildren does nothing where there are no process groups: only the program itself is ended.
+func cancelWithChildren(*exec.Cmd) {}

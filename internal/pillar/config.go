@@ -1,0 +1,115 @@
+package pillar
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"strait/internal/config"
+	"strait/internal/sls"
+	"strait/internal/tree"
+)
+
+// Config is a tenant's pillar settings, under Salt's names where Salt has them.
+type Config struct {
+	PillarEnv        string       `toml:"pillarenv"` // for a minion that names none
+	EnvFromSaltEnv   bool         `toml:"pillarenv_from_saltenv"`
+	MergingStrategy  sls.Strategy `toml:"pillar_source_merging_strategy"`
+	MergeLists       bool         `toml:"pillar_merge_lists"`
+	IncludesOverride bool         `toml:"pillar_includes_override_sls"`
+	RaiseOnMissing   bool         `toml:"pillar_raise_on_missing"`
+	Layers           bool         `toml:"pillar_layers"` // entries and templates see what came before them
+
+	ExtPillar      []ExtPillar     `toml:"ext_pillar"`
+	ExtPillarFirst bool            `toml:"ext_pillar_first"`
+	CommandTimeout config.Duration `toml:"ext_pillar_timeout"`
+	CommandOutput  config.Size     `toml:"ext_pillar_max_output"`
+	tree.GitPillarConfig
+
+	Decrypt          []string `toml:"decrypt_pillar"` // paths whose values gpg decrypts
+	DecryptDelimiter string   `toml:"decrypt_pillar_delimiter"`
+}
+
+// An ExtPillar is one item of ext_pillar: a table whose only key is the kind of source, as in {cmd_json = "cmdb %s"}.
+type ExtPillar struct {
+	kind string
+	open opener
+}
+
+// An opener makes a configured source ready for one Compiler. It reads nothing yet.
+type opener func(c *Compiler, position int) (external, error)
+
+var extKinds = map[string]func(setting any) (opener, error){
+	"cmd_json":   func(setting any) (opener, error) { return ready(parseCommand(setting, false)) },
+	"cmd_yaml":   func(setting any) (opener, error) { return ready(parseCommand(setting, true)) },
+	"nodegroups": func(setting any) (opener, error) { return ready(parseNodegroups(setting)) },
+	"file_tree":  parseFileTree,
+	"git":        parseGit,
+}
+
+func ready(source external, err error) (opener, error) {
+	return func(*Compiler, int) (external, error) { return source, nil }, err
+}
+
+// UnmarshalTOML implements toml.Unmarshaler.
+func (e *ExtPillar) UnmarshalTOML(data any) (err error) {
+	table, _ := data.(map[string]any)
+	if len(table) != 1 {
+		return fmt.Errorf("each item must be a table with one key, such as {cmd_json = %q}", "bin/cmdb %s")
+	}
+	e.kind = slices.Collect(maps.Keys(table))[0]
+	parse := extKinds[e.kind]
+	if parse == nil {
+		return fmt.Errorf("%q is not implemented; %s", e.kind, hint(e.kind, slices.Sorted(maps.Keys(extKinds))))
+	}
+	if e.open, err = parse(table[e.kind]); err != nil {
+		return fmt.Errorf("%s: %w", e.kind, err)
+	}
+	return nil
+}
+
+func hint(word string, known []string) string {
+	if near := config.Nearest(word, known); near != "" {
+		return fmt.Sprintf("did you mean %q?", near)
+	}
+	return "use one of " + strings.Join(known, ", ")
+}
+
+// settings reads a source's table. Salt also takes the first of its keys as a bare value.
+type settings struct {
+	table map[string]any
+	err   error
+}
+
+func settingsOf(setting any, keys ...string) *settings {
+	table, ok := setting.(map[string]any)
+	if !ok {
+		table = map[string]any{keys[0]: setting}
+	}
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		if !slices.Contains(keys, key) {
+			return &settings{err: fmt.Errorf("unknown key %q; %s", key, hint(key, keys))}
+		}
+	}
+	return &settings{table: table}
+}
+
+func get[T string | bool](s *settings, key string) T {
+	v, ok := s.table[key].(T)
+	if !ok && s.table[key] != nil {
+		s.err = fmt.Errorf("%s must be a %T", key, v)
+	}
+	return v
+}
+
+func stringsOf(setting any) ([]string, bool) {
+	list, ok := setting.([]any)
+	texts := make([]string, len(list))
+	for i, item := range list {
+		if texts[i], ok = item.(string); !ok {
+			return nil, false
+		}
+	}
+	return texts, ok
+}

@@ -1,0 +1,103 @@
+package pillar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"strait/internal/top"
+	"strait/internal/value"
+)
+
+// An inclusion is one item of an include list.
+type inclusion struct {
+	name     string
+	key      string // a path to put the data under
+	defaults *value.Map
+}
+
+// include returns own merged with what the list names.
+//
+// Trees have grown around three habits of Salt's, so they are kept. An item's defaults also serve the plain items after
+// it, and the files that it includes. An sls that was rendered earlier is not rendered again, and gives only its own
+// keys. And most names are found twice over; see candidates.
+func (w *walk) include(ctx context.Context, from source, own *value.Map, list any) *value.Map {
+	items, ok := list.([]any)
+	if !ok {
+		w.fail(fmt.Errorf("%s: include must be a list of sls names", w.locate(ctx, from, "include")))
+	}
+	var layers []*value.Map
+	defaults := from.defaults
+	for i, item := range items {
+		where := func() top.Place { return w.locate(ctx, from, "include", i) }
+		inc, err := parseInclusion(item, defaults)
+		if err != nil {
+			w.fail(fmt.Errorf("%s: %w", where(), err))
+			continue
+		}
+		defaults = inc.defaults
+		for _, name := range from.candidates(w.roots[from.env], inc.name) {
+			state, seen := w.rendered[name]
+			if !seen {
+				state = w.load(ctx, source{env: from.env, name: name, defaults: defaults}, where)
+			}
+			layers = append(layers, under(inc.key, state))
+		}
+	}
+	if w.cfg.IncludesOverride {
+		return w.merge(slices.Insert(layers, 0, own)...)
+	}
+	return w.merge(append(layers, own)...)
+}
+
+func parseInclusion(item any, inherited *value.Map) (inclusion, error) {
+	if name, ok := item.(string); ok {
+		return inclusion{name: name, defaults: inherited}, nil
+	}
+	m, _ := item.(*value.Map)
+	if m.Len() == 0 {
+		return inclusion{}, errors.New("an include must be an sls name; put it in quotes")
+	}
+	name := m.Keys()[0]
+	options := m.Map(name)
+	inc := inclusion{name: value.Str(name), key: options.Text("key"), defaults: options.Map("defaults")}
+	switch {
+	case options == nil:
+		return inc, fmt.Errorf("include %q has a colon but no defaults or key; indent them further than the name", inc.name)
+	case inc.key == "" && value.Truth(options.Get("key")):
+		return inc, fmt.Errorf("the key of include %q must be text; put it in quotes", inc.name)
+	case inc.defaults == nil && options.Get("defaults") != nil:
+		return inc, fmt.Errorf("the defaults of include %q must be a map", inc.name)
+	}
+	return inc, nil
+}
+
+// candidates returns the sls names that an include stands for. Salt looks from the root, ignoring any leading dots, and
+// then again as written, where a leading dot means the includer's folder. It takes all that both searches find.
+func (s source) candidates(files top.Files, name string) []string {
+	fromRoot := files.Glob(strings.ReplaceAll(strings.TrimLeft(name, "."), "/", "."))
+	if rest, relative := strings.CutPrefix(name, "."); relative {
+		folder := strings.Split(s.name, ".")
+		if !strings.HasSuffix(s.path, "/init.sls") {
+			folder = folder[:len(folder)-1]
+		}
+		name = strings.Join(append(folder, rest), ".")
+	}
+	if names := append(fromRoot, files.Glob(name)...); len(names) > 0 {
+		return names
+	}
+	return []string{name}
+}
+
+// under nests data beneath a path such as users:admins.
+func under(key string, data *value.Map) *value.Map {
+	if key == "" || data.Len() == 0 {
+		return data
+	}
+	for _, part := range slices.Backward(strings.Split(key, ":")) {
+		data = value.MapOf(part, data)
+	}
+	return data
+}

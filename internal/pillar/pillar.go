@@ -1,0 +1,228 @@
+// Package pillar compiles a minion's pillar from trees of sls files and from external sources, as Salt's master does.
+//
+//	c, err := pillar.New(cfg, pillar.Options{Source: roots, Renderer: renderer, Base: dir, Log: log})
+//	defer c.Close()
+//	result, err := c.Compile(ctx, pillar.Request{Minion: target.Minion{ID: "web01", Grains: grains}})
+//
+// It believes the grains that it is given, and gives a whole pillar or none. Sources that a minion names in its
+// request (on_demand_ext_pillar) and pillar_opts are left out on purpose.
+package pillar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"strait/internal/config"
+	"strait/internal/sls"
+	"strait/internal/target"
+	"strait/internal/top"
+	"strait/internal/tree"
+	"strait/internal/value"
+)
+
+// maxAttempts bounds how often a compilation starts over because a file changed under it.
+const maxAttempts = 3
+
+// Options are what a Compiler needs from its tenant.
+type Options struct {
+	Source   *tree.Source // pillar_roots
+	Envs     []string     // the keys of pillar_roots as they are written, since their order counts; else by name
+	Renderer *sls.Renderer
+	Top      top.Settings
+	Opts     *value.Map // more for templates to read in opts; nothing secret
+	Base     string     // relative paths in the Config start here, and programs run here
+	Cache    string     // a folder for copies of git remotes, for this tenant's pillar alone
+	Log      *zap.Logger
+}
+
+// A Compiler compiles the pillars of one tenant. It is safe for concurrent use.
+type Compiler struct {
+	cfg       Config
+	opts      Options
+	externals []external
+}
+
+// New returns a Compiler. It reads and fetches nothing until it is used.
+func New(cfg Config, opts Options) (*Compiler, error) {
+	cfg.CommandTimeout = cmp.Or(cfg.CommandTimeout, config.Duration(defaultCommandTimeout))
+	cfg.CommandOutput = cmp.Or(cfg.CommandOutput, defaultCommandOutput)
+	opts.Opts = opts.Opts.Copy()
+	opts.Opts.Set("__role", "master")
+	opts.Opts.Set("pillar_source_merging_strategy", string(cmp.Or(cfg.MergingStrategy, sls.Smart)))
+	opts.Opts.Set("pillar_merge_lists", cfg.MergeLists)
+	opts.Opts.Set("pillar_raise_on_missing", cfg.RaiseOnMissing)
+
+	c := &Compiler{cfg: cfg, opts: opts}
+	for i, ext := range cfg.ExtPillar {
+		source, err := ext.open(c, i+1)
+		if err != nil {
+			c.Close()
+			return nil, fmt.Errorf("ext_pillar %d (%s): %w", i+1, ext.kind, err)
+		}
+		c.externals = append(c.externals, source)
+	}
+	return c, nil
+}
+
+// Close stops following the external sources. Options.Source is the caller's to close.
+func (c *Compiler) Close() {
+	for _, source := range c.externals {
+		if closer, ok := source.(interface{ Close() }); ok {
+			closer.Close()
+		}
+	}
+}
+
+// A Request asks for the pillar of a proven minion.
+type Request struct {
+	Minion target.Minion // with the grains that the master believes; its Pillar is ignored
+	Groups *target.Groups
+
+	// The minion chooses these three.
+	SaltEnv, PillarEnv string
+	Override           *value.Map
+
+	MayUse func(env string) bool // false hides an environment; nil hides none
+	Mine   sls.MineFunc
+}
+
+// A Result is a whole pillar. Its data shares parts with other results, and must not be changed.
+type Result struct {
+	Data     *value.Map   // what may be stored and matched against
+	Answer   *value.Map   // for the minion alone: Data with its Override on top
+	Matches  []*top.Entry // in the order in which they were applied
+	Warnings []error      // mistakes that Salt passes over too
+}
+
+// Failures is the error of Compile: everything that went wrong, once each. The texts may quote the tree, so they are
+// for the operator, not for the minion.
+type Failures []error
+
+func (f Failures) Error() string   { return errors.Join(f...).Error() }
+func (f Failures) Unwrap() []error { return f }
+
+// Compile returns the minion's pillar. Any error is a [Failures].
+func (c *Compiler) Compile(ctx context.Context, req Request) (*Result, error) {
+	for attempt := 1; ; attempt++ {
+		job, err := c.begin(req)
+		if err != nil {
+			return nil, Failures{err}
+		}
+		if job.compile(ctx); len(job.failures) == 0 {
+			return &job.result, nil
+		}
+		if attempt == maxAttempts || !errors.Is(job.failures, tree.ErrChanged) {
+			return nil, Failures(distinct(job.failures))
+		}
+	}
+}
+
+// A compilation is one attempt at one request.
+type compilation struct {
+	*Compiler
+	Request
+	snapshot *tree.Snapshot
+	input    sls.Input // what every render is given
+	review   *review   // nil, unless the tree is only being looked over
+	result   Result
+	failures Failures
+}
+
+func (c *Compiler) begin(req Request) (*compilation, error) {
+	snapshot, err := c.opts.Source.Current()
+	if err != nil {
+		return nil, fmt.Errorf("pillar_roots: %w", err)
+	}
+	req.Minion.Pillar = nil
+	if req.PillarEnv == "" {
+		if req.PillarEnv = c.cfg.PillarEnv; c.cfg.EnvFromSaltEnv {
+			req.PillarEnv = req.SaltEnv
+		}
+	}
+	opts := c.opts.Opts.Copy()
+	opts.Set("saltenv", orNone(req.SaltEnv))
+	opts.Set("pillarenv", orNone(req.PillarEnv))
+	input := sls.Input{ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: opts, Groups: req.Groups, Mine: req.Mine}
+	return &compilation{Compiler: c, Request: req, snapshot: snapshot, input: input}, nil
+}
+
+func orNone(s string) any {
+	if s == "" {
+		return nil
+	}
+	return s
+}
+
+func (job *compilation) compile(ctx context.Context) {
+	var data *value.Map
+	if job.cfg.ExtPillarFirst {
+		first := job.merge(job.external(ctx)...)
+		data = job.merge(first, job.rootsWalk().run(ctx, first))
+	} else {
+		data = job.rootsWalk().run(ctx, nil)
+		data = job.merge(slices.Insert(job.external(ctx), 0, data)...)
+	}
+	job.result.Data = job.decrypt(data) // before the override, or a minion could have any text decrypted
+	job.result.Answer = job.result.Data
+	if job.Override.Len() > 0 {
+		job.result.Answer = job.merge(job.result.Data, job.Override)
+	}
+}
+
+// decrypt returns data with the values that decrypt_pillar names in the clear.
+func (job *compilation) decrypt(data *value.Map) *value.Map {
+	for _, path := range job.cfg.Decrypt {
+		var err error
+		keys := strings.Split(path, cmp.Or(job.cfg.DecryptDelimiter, ":"))
+		if data, err = replaceAt(data, keys, job.opts.Renderer.Decrypt); err != nil {
+			job.fail(fmt.Errorf("decrypt_pillar %q: %w", path, err))
+		}
+	}
+	return data
+}
+
+// replaceAt returns a copy of m in which change has replaced the value at a path, if there is one.
+func replaceAt(m *value.Map, keys []string, change func(any) (any, error)) (*value.Map, error) {
+	v, err := m.Get(keys[0]), error(nil)
+	switch inner, isMap := v.(*value.Map); {
+	case len(keys) == 1 && v != nil:
+		v, err = change(v)
+	case isMap:
+		v, err = replaceAt(inner, keys[1:], change)
+	default:
+		return m, nil
+	}
+	m = m.Copy()
+	m.Set(keys[0], v)
+	return m, err
+}
+
+func (job *compilation) mayUse(env string) bool { return job.MayUse == nil || job.MayUse(env) }
+
+// fail records err, which may be nil or several errors joined.
+func (job *compilation) fail(err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, err := range joined.Unwrap() {
+			job.fail(err)
+		}
+	} else if err != nil {
+		job.failures = append(job.failures, err)
+	}
+}
+
+func (job *compilation) warn(err error) { job.result.Warnings = append(job.result.Warnings, err) }
+
+func distinct(errs []error) []error {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(errs, func(err error) bool {
+		repeated := seen[err.Error()]
+		seen[err.Error()] = true
+		return repeated
+	})
+}

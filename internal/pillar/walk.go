@@ -1,0 +1,206 @@
+package pillar
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"strait/internal/sls"
+	"strait/internal/top"
+	"strait/internal/tree"
+	"strait/internal/value"
+)
+
+// A walk takes one minion through one pillar tree: its top files, the entries that match, and the files they name.
+type walk struct {
+	*compilation
+	roots map[string]top.Files // the environments that exist and that the minion may use
+	envs  []string             // those whose top files count
+
+	top      *top.Top
+	known    *value.Map            // the pillar that targets see
+	rendered map[string]*value.Map // in the environment at hand, each sls so far without its includes
+}
+
+// rootsWalk returns the walk through pillar_roots.
+func (job *compilation) rootsWalk() *walk {
+	w := &walk{compilation: job, roots: map[string]top.Files{}}
+	for _, name := range slices.Concat([]string{"base"}, job.opts.Envs, job.snapshot.Envs(), []string{tree.AnyEnv}) {
+		if !slices.Contains(job.snapshot.Envs(), name) {
+			continue
+		}
+		if name == tree.AnyEnv {
+			name = cmp.Or(job.PillarEnv, job.SaltEnv, "base")
+		}
+		if env := job.snapshot.Env(name); env != nil && w.roots[name] == nil && job.mayUse(name) {
+			w.roots[name], w.envs = top.Files{env}, append(w.envs, name)
+		}
+	}
+	switch {
+	case job.PillarEnv != "":
+		w.envs = []string{job.PillarEnv}
+	case job.cfg.MergingStrategy == "none":
+		w.envs = []string{cmp.Or(job.SaltEnv, "base")}
+	default:
+		w.envs = inOrder(w.envs, []string{"base"})
+	}
+	return w
+}
+
+// inOrder returns envs with those that are in first before the rest.
+func inOrder(envs, first []string) []string {
+	order := slices.Concat(first, envs)
+	return slices.SortedFunc(slices.Values(envs), func(a, b string) int { return slices.Index(order, a) - slices.Index(order, b) })
+}
+
+// run returns the tree's data. Targets and templates see known as the pillar.
+func (w *walk) run(ctx context.Context, known *value.Map) *value.Map {
+	var layers []*value.Map
+	w.input.Pillar = nil // as in Salt, the top file is rendered before any pillar is known
+	envs := w.readTop(ctx)
+	w.known, w.input.Pillar = known, known
+	for _, env := range envs {
+		w.rendered = map[string]*value.Map{}
+		named := map[string]bool{}
+		for _, entry := range w.top.Entries(env) {
+			if !w.applies(entry) {
+				continue
+			}
+			for _, ref := range entry.SLS {
+				if !named[ref.Name] {
+					named[ref.Name] = true
+					layers = append(layers, w.expand(ctx, ref)...)
+				}
+			}
+		}
+	}
+	return w.merge(layers...)
+}
+
+// readTop reads the top files, and returns the environments whose entries count, in order.
+func (w *walk) readTop(ctx context.Context) []string {
+	var err error
+	w.top, err = top.Tree{
+		Settings: w.opts.Top,
+		Groups:   w.Groups,
+		Files:    func(env string) top.Files { return w.roots[env] },
+		Render:   func(env, path string) (*sls.Result, error) { return w.render(ctx, source{env: env, path: path}) },
+	}.Pillar(w.envs)
+	w.fail(err)
+	for _, warning := range w.top.Warnings {
+		w.warn(warning)
+	}
+	return slices.DeleteFunc(inOrder(w.top.Envs(), w.opts.Top.EnvOrder), func(env string) bool {
+		return w.PillarEnv != "" && env != w.PillarEnv || !w.mayUse(env)
+	})
+}
+
+func (w *walk) applies(entry *top.Entry) bool {
+	minion := w.Minion
+	minion.Pillar = w.known
+	matched, err := entry.Matches(minion)
+	w.fail(err)
+	if w.review != nil {
+		w.review.entry(entry, w.roots[entry.Env], w.top)
+		matched = true
+	}
+	switch {
+	case !matched:
+	case w.roots[entry.Env] != nil:
+		w.result.Matches = append(w.result.Matches, entry)
+		return true
+	case entry.Env == "base":
+		w.warn(fmt.Errorf("%s: the entry is ignored, since this tree has no environment base", entry.Place))
+	case len(entry.SLS) > 0:
+		w.fail(fmt.Errorf("%s: the entry is for environment %q, which this tree does not have", entry.Place, entry.Env))
+	}
+	return false
+}
+
+// expand returns the data of each sls that ref names.
+func (w *walk) expand(ctx context.Context, ref top.Ref) (layers []*value.Map) {
+	names := w.roots[ref.Env].Glob(ref.Name)
+	if len(names) == 0 {
+		names = []string{ref.Name}
+	}
+	for _, name := range names {
+		state := w.load(ctx, source{env: ref.Env, name: name}, func() top.Place { return ref.Place })
+		if layers = append(layers, state); w.cfg.Layers {
+			w.known = sls.Merge(w.known, state, w.cfg.MergingStrategy, w.cfg.MergeLists)
+			w.input.Pillar = w.known
+		}
+	}
+	return layers
+}
+
+// A source is a file to render. A top file has no name.
+type source struct {
+	env, path, name string
+	defaults        *value.Map
+}
+
+// load returns the data of an sls with all that it includes, or nil if it has none or fails. where tells who named it.
+func (w *walk) load(ctx context.Context, s source, where func() top.Place) *value.Map {
+	var found bool
+	if s.path, found = w.roots[s.env].Find(s.name); !found {
+		if !w.top.IgnoresMissing(s.env, s.name) {
+			stem := strings.ReplaceAll(s.name, ".", "/")
+			w.fail(fmt.Errorf("%s: sls %q not found: environment %s has no %s.sls or %[4]s/init.sls", where(), s.name, s.env, stem))
+		}
+		return nil
+	}
+	w.rendered[s.name] = nil
+	result, err := w.render(ctx, s)
+	if err != nil {
+		w.fail(err)
+		return nil
+	}
+	own, isMap := result.Data.(*value.Map)
+	if !isMap && value.Truth(result.Data) {
+		w.fail(fmt.Errorf("%s: a pillar sls must give a map of keys to values", w.locate(ctx, s)))
+	}
+	includes, hasIncludes := own.Lookup("include")
+	if hasIncludes {
+		own = own.Copy()
+		own.Delete("include")
+	}
+	if w.rendered[s.name] = own; hasIncludes {
+		return w.include(ctx, s, own, includes)
+	}
+	return own
+}
+
+func (w *walk) inputFor(s source) *sls.Input {
+	in := w.input
+	in.Files, in.SaltEnv, in.Path, in.SLS, in.Defaults = w.snapshot, s.env, s.path, s.name, s.defaults
+	in.Lines = s.name == ""
+	return &in
+}
+
+func (w *walk) render(ctx context.Context, s source) (*sls.Result, error) {
+	in := w.inputFor(s)
+	result, err := w.opts.Renderer.Render(ctx, in)
+	if w.review != nil {
+		w.review.template(ctx, in, result)
+	}
+	switch {
+	case err != nil && s.env != "base":
+		return nil, fmt.Errorf("%w (environment %s)", err, s.env)
+	case err != nil:
+		return nil, err
+	}
+	result.Carry(&w.input)
+	return result, nil
+}
+
+// locate finds the line of a key for an error. It renders the file again, so that the usual render need not keep lines.
+func (w *walk) locate(ctx context.Context, s source, key ...any) top.Place {
+	in, place := w.inputFor(s), top.Place{Env: s.env, Path: s.path}
+	in.Lines = true
+	if result, err := w.opts.Renderer.Render(ctx, in); err == nil {
+		place.Path, place.Line = result.Line(key...)
+	}
+	return place
+}

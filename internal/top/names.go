@@ -1,0 +1,97 @@
+package top
+
+import (
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"weak"
+
+	"strait/internal/pyre"
+	"strait/internal/tree"
+)
+
+// Files are the files of one environment. They may come from several trees, the first on top.
+type Files []*tree.Env
+
+// Lookup returns the file at path.
+func (f Files) Lookup(path string) (*tree.File, bool) {
+	for _, env := range f {
+		if file, found := env.Lookup(path); found {
+			return file, true
+		}
+	}
+	return nil, false
+}
+
+// Find returns the path of the sls with the given name: a.b is a/b.sls, or else a/b/init.sls.
+func (f Files) Find(name string) (path string, found bool) {
+	stem := strings.ReplaceAll(name, ".", "/")
+	for _, suffix := range []string{".sls", "/init.sls"} {
+		if _, found := f.Lookup(stem + suffix); found {
+			return stem + suffix, true
+		}
+	}
+	return "", false
+}
+
+// Glob returns the sorted names of the sls files that match pattern.
+func (f Files) Glob(pattern string) []string {
+	var names []string
+	for _, env := range f {
+		names = append(names, glob(env, pattern)...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func glob(env *tree.Env, pattern string) []string {
+	if env == nil {
+		return nil
+	}
+	names := slsNames.get(env, func() []string { return listNames(env) })
+	wildcard := strings.IndexAny(pattern, "*?[")
+	if wildcard < 0 {
+		if i, found := slices.BinarySearch(names, pattern); found {
+			return names[i : i+1]
+		}
+		return nil
+	}
+	var matches []string
+	compiled, prefix := pyre.NewGlob(pattern), pattern[:wildcard]
+	for i, _ := slices.BinarySearch(names, prefix); i < len(names) && strings.HasPrefix(names[i], prefix); i++ {
+		if compiled.Match(names[i]) {
+			matches = append(matches, names[i])
+		}
+	}
+	return matches
+}
+
+var slsNames memo[tree.Env, []string]
+
+func listNames(env *tree.Env) []string {
+	var names []string
+	for _, path := range env.Paths() {
+		if stem, ok := strings.CutSuffix(path, ".sls"); ok {
+			names = append(names, strings.ReplaceAll(strings.TrimSuffix(stem, "/init"), "/", "."))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// A memo keeps a value derived from an immutable object for as long as that object lives, so it needs no limit or
+// expiry of its own. The value must not point to the object.
+type memo[K, V any] struct{ values sync.Map }
+
+func (m *memo[K, V]) get(object *K, derive func() V) V {
+	key := weak.Make(object)
+	stored, ok := m.values.Load(key)
+	if !ok {
+		if stored, ok = m.values.LoadOrStore(key, derive()); !ok {
+			runtime.AddCleanup(object, func(key weak.Pointer[K]) { m.values.Delete(key) }, key)
+		}
+	}
+	v, _ := stored.(V)
+	return v
+}
