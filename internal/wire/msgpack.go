@@ -117,6 +117,24 @@ func UnmarshalMap(b []byte) (*value.Map, error) {
 	return m, nil
 }
 
+// UnmarshalKeys unpacks only those keys of a map that keep accepts, and skips the others without building them.
+func UnmarshalKeys(b []byte, keep func(key string) bool) (*value.Map, error) {
+	d, m := decoder{rest: b}, &value.Map{}
+	n, err := read(&d, msgp.ReadMapHeaderBytes)
+	for ; err == nil && n > 0; n-- {
+		var key, item any
+		if key, err = d.value(1); err != nil {
+			break
+		}
+		if name, ok := key.(string); !ok || !keep(name) {
+			d.rest, err = msgp.Skip(d.rest)
+		} else if item, err = d.value(1); err == nil {
+			m.Set(name, item)
+		}
+	}
+	return m, err
+}
+
 type decoder struct {
 	rest   []byte
 	values int // announced so far

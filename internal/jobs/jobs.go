@@ -1,0 +1,184 @@
+// Package jobs carries one tenant's jobs to its minions and their returns back.
+//
+//	job, err := service.Start(ctx, jobs.Request{Load: load, Minions: ids, Timeout: 5 * time.Second})
+//	for outcome, err := range service.Collect(ctx, job) { ... }
+//
+// A job is a row before it is sent, and a return is a row before it is acknowledged; all else is read back from those
+// rows, so it does not matter which node a minion or an operator talks to. Resolving targets, sealing and writing are
+// left to the caller.
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"strait/internal/store"
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+const (
+	// settleTime is how long after a start minions may still be on their way back. ZeroMQ redials within 11 s.
+	settleTime = 15 * time.Second
+	// maxHold bounds how long a job waits for a minion that is offline, whatever its timeout.
+	maxHold = time.Hour
+	// firstCheck is when a job that nobody waits for is first asked after. Each wait is then as long as its age.
+	firstCheck = time.Minute
+)
+
+// ErrNotTarget refuses a return for a job that was meant for others.
+var ErrNotTarget = errors.New("the job was not sent to this minion")
+
+// A Service runs one tenant's jobs on one node. It is safe for concurrent use.
+type Service struct {
+	store   *store.Tenant
+	settled time.Time
+	sender  sender
+
+	mu       sync.Mutex
+	watchers map[int64][]*watcher // by serial
+}
+
+// New returns the service of a node that has been listening since started. It has a goroutine only while it has jobs
+// to send, and none once ctx has ended and Wait has returned.
+func New(ctx context.Context, rows *store.Tenant, started time.Time, log *zap.Logger) *Service {
+	return &Service{
+		store: rows, settled: started.Add(settleTime), watchers: map[int64][]*watcher{},
+		sender: sender{ctx: ctx, store: rows, log: log, streams: map[string][]*subscriber{}, missed: true},
+	}
+}
+
+// Wait returns when nothing is being sent.
+func (s *Service) Wait() { s.sender.running.Wait() }
+
+// A Request asks for a job.
+type Request struct {
+	// Load has Salt's fields: fun, arg, tgt, tgt_type, user, and any others that the minions should get.
+	Load    *value.Map
+	Minions []string
+	// Peer is the minion that asks, if it is one.
+	Peer string
+	// Timeout is how long to wait for a minion before asking whether it is still at work, and Gather how long to wait
+	// for that answer. A minion that connects within Timeout still gets the job.
+	Timeout, Gather time.Duration
+	// Audit, if set, is stored with the job, and gets its jid as the subject.
+	Audit *store.Record
+}
+
+// A Job is one that has been stored.
+type Job struct {
+	store.Job
+	timeout, gather time.Duration
+}
+
+// JID returns Salt's name for the job with this serial: its time in UTC, to the microsecond.
+func JID(serial int64) string {
+	return strings.Replace(time.UnixMicro(serial).UTC().Format(jidLayout), ".", "", 1)
+}
+
+const jidLayout = "20060102150405.000000"
+
+// Serial undoes JID. The error is store.ErrNotFound, since no job has such a name.
+func Serial(jid string) (int64, error) {
+	const seconds = len("20060102150405")
+	if len(jid) == len(jidLayout)-1 {
+		if t, err := time.Parse(jidLayout, jid[:seconds]+"."+jid[seconds:]); err == nil {
+			return t.UnixMicro(), nil
+		}
+	}
+	return 0, fmt.Errorf("job %.40q: %w", jid, store.ErrNotFound)
+}
+
+// Start stores a job. Each node then sends it to those of its minions that are connected there.
+func (s *Service) Start(ctx context.Context, r Request) (Job, error) {
+	return s.start(ctx, r, time.Now().Add(r.Timeout+r.Gather+firstCheck))
+}
+
+func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job, error) {
+	hold := max(r.Timeout, min(time.Until(s.settled), r.Timeout+r.Gather))
+	job := Job{store.Job{Load: r.Load, Peer: r.Peer, HoldUntil: time.Now().Add(min(hold, maxHold))}, r.Timeout, r.Gather}
+	err := s.store.Update(ctx, func(tx *store.Tx) (err error) {
+		if job.Serial, err = tx.AddJob(job.Job, r.Minions, checkAt); err != nil || r.Audit == nil {
+			return err
+		}
+		record := *r.Audit
+		record.Subject = JID(job.Serial)
+		return tx.Audit(record)
+	})
+	return job, err
+}
+
+// envelopeFields belong to the request that carried a return, not to the return. Salt files a return under its
+// resource_id, if it has one, which would let a minion speak for another.
+var envelopeFields = []string{"cmd", "nonce", "tok", "ts", "sig", "resource_id"}
+
+// Return stores what a proven minion returned. A repeat changes nothing. A return that answers no job of ours, such as
+// one from salt-call or a schedule, becomes a job of its own if mayAdd allows it.
+func (s *Service) Return(ctx context.Context, minion string, load *value.Map, mayAdd func() error) error {
+	result := load.Copy()
+	for _, field := range envelopeFields {
+		result.Delete(field)
+	}
+	result.Set("id", minion)
+	result.Set("_stamp", Stamp(time.Now()))
+	failed := value.Truth(result.Get("retcode")) || result.Get("success") == false
+
+	serial, err := Serial(result.Text("jid"))
+	if err == nil {
+		packed := wire.Packed(wire.Marshal(result))
+		err = s.store.Update(ctx, func(tx *store.Tx) error { return putResult(tx, serial, minion, packed, failed) })
+	}
+	if !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if err := mayAdd(); err != nil {
+		return err
+	}
+	own := store.Job{Load: value.MapOf("fun", result.Get("fun"), "arg", result.List("fun_args"),
+		"tgt", minion, "tgt_type", "glob", "user", "minion:"+minion)}
+	return s.store.Update(ctx, func(tx *store.Tx) error {
+		serial, err := tx.AddJob(own, []string{minion}, time.Time{})
+		if err != nil {
+			return err
+		}
+		result.Set("jid", JID(serial))
+		return putResult(tx, serial, minion, wire.Marshal(result), failed)
+	})
+}
+
+func putResult(tx *store.Tx, serial int64, minion string, result wire.Packed, failed bool) error {
+	if stored, err := tx.PutResult(serial, minion, result, failed); stored || err != nil {
+		return err
+	}
+	if _, err := tx.Job(tx.Context(), serial); err != nil {
+		return err
+	}
+	_, err := tx.Result(tx.Context(), serial, minion)
+	if errors.Is(err, store.ErrNotFound) {
+		return ErrNotTarget
+	}
+	return err
+}
+
+// Stamp returns a time as Salt's events carry it.
+func Stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000000") }
+
+// Notice tells the service of a change in the store. It never waits.
+func (s *Service) Notice(c store.Change) {
+	if c.Kind == store.JobAdded || c.Kind == store.Everything {
+		s.sender.notice(c)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.Kind == store.ReturnAdded {
+		for _, w := range s.watchers[c.Serial] {
+			w.tell(c.Minion)
+		}
+	}
+}

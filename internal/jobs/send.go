@@ -1,0 +1,263 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"strait/internal/store"
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+const (
+	// maxDelay is how long after its hold a node that had fallen behind may still send a job. Whoever asked for it
+	// has been told by then that it was not sent.
+	maxDelay   = 10 * time.Second
+	retryAfter = time.Second
+)
+
+// A Stream carries jobs to one minion. A minion may have several: salt-call subscribes beside the daemon.
+type Stream interface {
+	// Send queues a job behind those before it, and never waits.
+	Send(*Publish)
+}
+
+// A Publish is a job on its way out, shared by all its streams.
+type Publish struct{ load *value.Map }
+
+func newPublish(job store.Job) *Publish {
+	load := job.Load.Copy()
+	load.Set("arg", wire.Packed(wire.Marshal(job.Load.List("arg"))))
+	load.Set("jid", JID(job.Serial))
+	load.Set("serial", job.Serial)
+	load.Set("ret", job.Load.Text("ret"))
+	load.Set("tgt_type", "list")
+	load.Delete("tgt")
+	return &Publish{load: load}
+}
+
+// Load returns what goes in the box for one minion. The target is that minion alone: it matches again, by what it
+// believes of itself, and it need not learn who else was meant.
+func (p *Publish) Load(minion string) *value.Map {
+	load := p.load.Copy()
+	load.Set("tgt", []any{minion})
+	return load
+}
+
+type subscriber struct {
+	Stream
+	minion string
+	ready  bool // it has had the held jobs, so newer ones may follow
+}
+
+// A heldJob still waits for some of its minions to connect.
+type heldJob struct {
+	store.Job
+	publish *Publish
+	offline map[string]bool
+}
+
+// The sender gives each stream its jobs in the order of their serials, because a minion drops one that is lower than
+// its last. That is why a single goroutine does all the sending. It marks a job as sent first: after a crash in
+// between, the job is lost, and not run twice.
+type sender struct {
+	ctx     context.Context
+	store   *store.Tenant
+	log     *zap.Logger
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	streams map[string][]*subscriber
+	fresh   []*subscriber // not yet ready
+	due     []int64       // serials
+	missed  bool          // there may be jobs that due never had
+	busy    bool
+
+	// These belong to run.
+	held []*heldJob
+	last int64
+}
+
+// Subscribe sends a minion's jobs to stream, starting with any that are held for it, until cancel is called.
+func (s *Service) Subscribe(minion string, stream Stream) (cancel func()) {
+	d, sub := &s.sender, &subscriber{Stream: stream, minion: minion}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.streams[minion], d.fresh = append(d.streams[minion], sub), append(d.fresh, sub)
+	d.wake()
+	return func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.streams[minion] = slices.DeleteFunc(d.streams[minion], func(other *subscriber) bool { return other == sub })
+		if len(d.streams[minion]) == 0 {
+			delete(d.streams, minion)
+		}
+	}
+}
+
+func (d *sender) notice(c store.Change) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if c.Kind == store.Everything {
+		d.missed = true
+	} else {
+		d.due = append(d.due, c.Serial)
+	}
+	d.wake()
+}
+
+func (d *sender) wake() {
+	if !d.busy && d.ctx.Err() == nil {
+		d.busy = true
+		d.running.Go(d.run)
+	}
+}
+
+func (d *sender) run() {
+	for {
+		d.mu.Lock()
+		fresh, due, missed := d.fresh, d.due, d.missed
+		d.fresh, d.due, d.missed = nil, nil, false
+		d.busy = d.ctx.Err() == nil && (len(fresh) > 0 || len(due) > 0 || missed)
+		busy := d.busy
+		d.mu.Unlock()
+		if !busy {
+			return
+		}
+		d.held = slices.DeleteFunc(d.held, func(job *heldJob) bool {
+			return len(job.offline) == 0 || time.Now().After(job.HoldUntil)
+		})
+		d.persist(func() error { return d.welcome(fresh) })
+		if missed {
+			d.persist(func() error { return d.catchUp(due) })
+		}
+		for _, serial := range due {
+			d.persist(func() error { return d.sendNew(serial) })
+		}
+	}
+}
+
+// persist tries a step until it works. Skipping one would break the order.
+func (d *sender) persist(step func() error) {
+	for tries := 0; d.ctx.Err() == nil; tries++ {
+		err := step()
+		if err == nil || errors.Is(err, store.ErrNotFound) {
+			return
+		}
+		if tries == 0 && d.ctx.Err() == nil {
+			d.log.Error("cannot send jobs until the store is back", zap.Error(err))
+		}
+		select {
+		case <-time.After(retryAfter):
+		case <-d.ctx.Done():
+		}
+	}
+}
+
+// welcome gives new streams the jobs that are held for them.
+func (d *sender) welcome(fresh []*subscriber) error {
+	for _, job := range d.held {
+		var waiting []*subscriber
+		d.mu.Lock()
+		for _, sub := range fresh {
+			if job.offline[sub.minion] && slices.Contains(d.streams[sub.minion], sub) {
+				waiting = append(waiting, sub)
+			}
+		}
+		d.mu.Unlock()
+		if err := d.send(job, waiting, true); err != nil {
+			return err
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, sub := range fresh {
+		sub.ready = true
+	}
+	return nil
+}
+
+// catchUp takes up the jobs from before this node was listening, but for those that are due in the usual way.
+func (d *sender) catchUp(due []int64) error {
+	now := time.Now()
+	jobs, err := d.store.HeldJobs(d.ctx, now.Add(-maxHold), now)
+	for _, job := range jobs {
+		if err == nil && job.Serial > d.last {
+			err = d.offer(job, !slices.Contains(due, job.Serial))
+		}
+	}
+	return err
+}
+
+func (d *sender) sendNew(serial int64) error {
+	if serial <= d.last {
+		return nil
+	}
+	job, err := d.store.Job(d.ctx, serial)
+	if err != nil || time.Since(job.HoldUntil) > maxDelay {
+		return err
+	}
+	return d.offer(job, false)
+}
+
+// offer sends a job to the streams that are ready, and holds it for the minions that have none.
+func (d *sender) offer(job store.Job, old bool) error {
+	held := &heldJob{Job: job, publish: newPublish(job), offline: map[string]bool{}}
+	var ready []*subscriber
+	for target, err := range d.store.Targets(d.ctx, job.Serial) {
+		if err != nil {
+			return err
+		}
+		if target.State == store.Offline {
+			held.offline[target.Minion] = true
+		}
+		d.mu.Lock()
+		for _, sub := range d.streams[target.Minion] {
+			if sub.ready && target.State != store.Returned {
+				ready = append(ready, sub)
+			}
+		}
+		d.mu.Unlock()
+	}
+	if err := d.send(held, ready, old); err != nil {
+		return err
+	}
+	if d.last = job.Serial; len(held.offline) > 0 {
+		d.held = append(d.held, held)
+	}
+	return nil
+}
+
+// send marks a job as sent, and sends it. A new job goes to every stream, since another node may have marked it for
+// the same minion's salt-call. An old one goes only where nobody has sent it: the minion may have restarted since, and
+// forgotten that it ran it.
+func (d *sender) send(job *heldJob, to []*subscriber, old bool) error {
+	if len(to) == 0 {
+		return nil
+	}
+	minions := make([]string, len(to))
+	for i, sub := range to {
+		minions[i] = sub.minion
+	}
+	var first []string
+	err := d.store.Update(d.ctx, func(tx *store.Tx) (err error) {
+		first, err = tx.Move(job.Serial, minions, store.Offline, store.Sent)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	slices.Sort(first)
+	for _, sub := range to {
+		delete(job.offline, sub.minion)
+		if _, isFirst := slices.BinarySearch(first, sub.minion); isFirst || !old {
+			sub.Send(job.publish)
+		}
+	}
+	return nil
+}
