@@ -96,3 +96,16 @@ func Python(t T, release, script, stdin string, args ...string) string {
 	cmd.Stdin = strings.NewReader(stdin)
 	return Output(t, cmd)
 }
+
+// CheckRecording fails unless a Python script, run under a release, still prints what the file recording holds. With
+// STRAIT_RECORD=1 in the environment, it writes the file anew.
+func CheckRecording(t T, release, script, recording string) {
+	t.Helper()
+	printed := Output(t, Salt(t, release, "python", "-W", "ignore", script))
+	if os.Getenv("STRAIT_RECORD") == "1" {
+		check(t, os.WriteFile(recording, []byte(printed), 0o644))
+	}
+	if printed != ReadFile(t, recording) {
+		t.Fatalf("%s is not what %s prints under Salt %s; run this test with STRAIT_RECORD=1, and read the change", recording, script, release)
+	}
+}

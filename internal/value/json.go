@@ -14,6 +14,7 @@ import (
 
 // ParseJSON reads one JSON document, keeping the order of keys and telling integers from floats.
 func ParseJSON(text []byte) (any, error) {
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	d := json.NewDecoder(bytes.NewReader(text))
 	d.UseNumber()
 	v, err := readJSON(d, 0)
