@@ -1,0 +1,190 @@
+package sls
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"math"
+	"math/big"
+	"slices"
+	"strings"
+
+	"strait/internal/target"
+	"strait/internal/value"
+)
+
+// A Read is one input that a render depended on.
+type Read struct {
+	Kind Kind
+	// Key is a top-level key, a file's path or a target. For grains, pillar and opts, it is "" if Whole is set.
+	Key   string
+	Whole bool
+}
+
+// A Kind is a kind of input.
+type Kind string
+
+// The kinds of input.
+const (
+	Grain  Kind = "grain"
+	Pillar Kind = "pillar"
+	Opt    Kind = "opt" // the id is one
+	Groups Kind = "groups"
+	Match  Kind = "match"  // whether the minion matches a target
+	Import Kind = "import" // a file of the same environment, whether it is there or not
+	Exists Kind = "exists" // whether there is a file
+)
+
+// A probe is a question that a render put to its Input, in a form that can be put to another.
+type probe struct {
+	Read
+	env    string         // for Exists; "" is any
+	target *target.Target // for Match
+	id     string         // for Match, if not the minion's own
+}
+
+// answer returns what in says to p, as bytes appended to b and a pointer that stands for something immutable. Two
+// answers are equal only if no template could tell them apart.
+func (p *probe) answer(b []byte, in *Input) (ref any, _ []byte) {
+	switch p.Kind {
+	case Grain:
+		b = appendEntry(b, in.Grains, p.Read)
+	case Pillar:
+		b = appendEntry(b, in.Pillar, p.Read)
+	case Opt:
+		switch {
+		case p.Whole:
+			b = appendValue(b, in.opts())
+		case p.Key == "id" || p.Key == "minion_id":
+			b = appendText(b, in.ID)
+		case p.Key == "grains":
+			b = appendValue(b, in.Grains)
+		default:
+			b = appendEntry(b, in.Opts, p.Read)
+		}
+	case Groups:
+		ref = in.Groups
+	case Match:
+		matches, err := p.target.Decide(target.Minion{ID: cmp.Or(p.id, in.ID), Grains: in.Grains, Pillar: in.Pillar})
+		b = appendValue(appendValue(b, matches), err == nil)
+	case Import:
+		ref = in.file(in.SaltEnv, p.Key)
+	case Exists:
+		b = appendValue(b, in.exists(p.env, p.Key))
+	}
+	return ref, shorten(b)
+}
+
+func (in *Input) opts() *value.Map {
+	opts := in.Opts.Copy()
+	opts.Set("id", in.ID)
+	opts.Set("minion_id", in.ID)
+	opts.Set("grains", in.Grains.Copy())
+	return opts
+}
+
+func (in *Input) exists(env, path string) bool {
+	if env != "" || in.Files == nil {
+		return in.file(env, path) != nil
+	}
+	return slices.ContainsFunc(in.Files.Envs(), func(env string) bool { return in.file(env, path) != nil })
+}
+
+// appendNames appends what every render of a file depends on.
+func (in *Input) appendNames(b []byte) []byte {
+	for _, name := range [...]string{in.SaltEnv, in.Path, in.SLS, in.Pipeline} {
+		b = appendText(b, name)
+	}
+	return shorten(append(appendValue(appendValue(b, in.Lines), in.Defaults), in.Text...))
+}
+
+func appendEntry(b []byte, m *value.Map, r Read) []byte {
+	if r.Whole {
+		return appendValue(b, m)
+	}
+	if v, ok := m.Lookup(r.Key); ok {
+		return appendValue(b, v)
+	}
+	return b
+}
+
+// appendValue appends an encoding of v that no other value has or begins with. Types and the order of keys count.
+func appendValue(b []byte, v any) []byte {
+	switch v := v.(type) {
+	case nil:
+		return append(b, 'n')
+	case bool:
+		if v {
+			return append(b, 't')
+		}
+		return append(b, 'f')
+	case int64:
+		return binary.AppendVarint(append(b, 'i'), v)
+	case *big.Int:
+		return appendText(append(b, 'I'), v.Text(16))
+	case float64:
+		return binary.BigEndian.AppendUint64(append(b, 'd'), math.Float64bits(v))
+	case string:
+		return appendText(append(b, 's'), v)
+	case []byte:
+		return appendText(append(b, 'b'), v)
+	case []any:
+		b = append(b, '[')
+		for _, item := range v {
+			b = appendValue(b, item)
+		}
+		return append(b, ']')
+	case *value.Map:
+		b = append(b, '{')
+		for key, item := range v.All() {
+			b = appendValue(appendValue(b, key), item)
+		}
+		return append(b, '}')
+	}
+	return appendText(append(b, '?'), value.Repr(v))
+}
+
+func appendText[T string | []byte](b []byte, text T) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
+}
+
+// shorten replaces a long key with its digest. Minions choose their grains, so it must be one that nobody can find a
+// collision for. The last byte tells the two forms apart.
+func shorten(b []byte) []byte {
+	const longest = 128
+	if len(b) <= longest {
+		return append(b, 0)
+	}
+	digest := sha256.Sum256(b)
+	return append(append(b[:0], digest[:]...), 1)
+}
+
+// sizeOf estimates the memory that v holds.
+func sizeOf(v any) int {
+	const word, entry = 16, 80
+	size := word
+	switch v := v.(type) {
+	case string:
+		size += len(v)
+	case []byte:
+		size += len(v)
+	case *big.Int:
+		size += v.BitLen() / 8
+	case []any:
+		for _, item := range v {
+			size += word + sizeOf(item)
+		}
+	case *value.Map:
+		size += word
+		for key, item := range v.All() {
+			size += entry + sizeOf(key) + sizeOf(item)
+		}
+	}
+	return size
+}
+
+// detached returns p with text of its own, since a key that was cut from a longer string would keep all that alive.
+func (p probe) detached() *probe {
+	p.Key, p.env, p.id = strings.Clone(p.Key), strings.Clone(p.env), strings.Clone(p.id)
+	return &p
+}

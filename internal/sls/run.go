@@ -1,0 +1,267 @@
+package sls
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"strait/internal/jinja"
+	"strait/internal/jinja/py"
+	"strait/internal/tree"
+	"strait/internal/value"
+	"strait/internal/yaml"
+)
+
+// bytesPerNode is the price of each value that is parsed from YAML or JSON.
+const bytesPerNode = 32
+
+// A run is one render. Its methods fail by raising, as everything on a py.Thread does.
+type run struct {
+	*Renderer
+	t    *py.Thread
+	in   Input
+	file *tree.File // nil for a text
+
+	grains, pillar, opts lent
+	probes               []probe // in the order they were made
+	probed               map[probe]bool
+	layout               []byte // see cache.remember
+	logged               int
+}
+
+func (r *Renderer) newRun(ctx context.Context, in Input, file *tree.File) *run {
+	t := py.NewThread(ctx, py.Limits{Steps: r.cfg.MaxSteps, Bytes: int(r.cfg.MaxBytes)})
+	run := &run{Renderer: r, t: t, in: in, file: file, probed: map[probe]bool{}}
+	t.Host = run
+	return run
+}
+
+func (r *run) render() (*Result, error) {
+	result := &Result{path: r.in.Path}
+	err := py.Try(func() {
+		d := &document{name: r.in.Path, file: r.file, sls: r.in.SLS, vars: r.in.Defaults, data: r.source()}
+		r.pipe(d, r.defaultPipeline())
+		if result.Data = d.data; r.in.Lines {
+			r.locate(result, d)
+		}
+		r.noteReads()
+		result.changed = r.changes()
+	})
+	if err != nil {
+		return nil, located(err, r.in.Path)
+	}
+	for _, p := range r.probes {
+		result.Reads = append(result.Reads, p.detached().Read)
+	}
+	result.Repeatable = !r.t.Unrepeatable && result.changed == nil
+	return result, nil
+}
+
+// located returns the error of the innermost place that err names.
+func located(err error, file string) *Error {
+	result := &Error{File: file, Err: err}
+	for ; err != nil; err = errors.Unwrap(err) {
+		switch e := err.(type) { //nolint:errorlint // the loop unwraps
+		case *Error:
+			result = e
+		case *jinja.Error:
+			result = &Error{e.Template, e.Line, e.Err}
+		}
+	}
+	return result
+}
+
+func (r *run) source() string {
+	if r.file == nil {
+		return r.text(r.in.Text)
+	}
+	return r.read(r.file)
+}
+
+func (r *run) read(file *tree.File) string {
+	r.t.Alloc(int(file.Size()))
+	return r.text(py.Must(file.Bytes()))
+}
+
+// text gives a file the form that it would have without a BOM or Windows' line ends.
+func (r *run) text(data []byte) string {
+	if bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || bytes.HasPrefix(data, []byte{0xFE, 0xFF}) {
+		py.Raise("the file is in UTF-16; save it as UTF-8")
+	}
+	return strings.ReplaceAll(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n", "\n")
+}
+
+func missing(env string) error { return fmt.Errorf("%w in the environment %q", fs.ErrNotExist, env) }
+
+func (r *run) defaultPipeline() []string {
+	if r.in.Pipeline == "" {
+		return r.pipeline
+	}
+	return py.Must(parsePipeline(r.in.Pipeline))
+}
+
+// A document is a file on its way through a pipeline.
+type document struct {
+	name, sls string
+	file      *tree.File // nil unless data is still the text of this file
+	vars      *value.Map
+
+	data   any           // a string until it is parsed
+	parsed string        // the text that data was parsed from
+	output *jinja.Output // if that came from a template
+	header int           // the line that the template's settings were taken out of, or 0
+}
+
+func parsePipeline(line string) ([]string, error) {
+	if format, ok := strings.CutSuffix(line, "_jinja"); ok {
+		line = "jinja|" + format // the spelling of Salt's first years
+	}
+	var stages []string
+	for stage := range strings.SplitSeq(line, "|") {
+		name, option, _ := strings.Cut(strings.TrimSpace(stage), " ")
+		if !slices.Contains([]string{"jinja", "yaml", "json", "gpg"}, name) {
+			return nil, fmt.Errorf("the renderer %q is not supported; there are jinja, yaml, json and gpg", name)
+		}
+		if option = strings.TrimSpace(option); name == "jinja" && option != "" && option != "-s" {
+			return nil, fmt.Errorf("the renderer jinja has no option %q", option)
+		}
+		stages = append(stages, name)
+	}
+	return stages, nil
+}
+
+// shebang returns the first line of text if it names renderers.
+func shebang(text string) string {
+	if !strings.HasPrefix(text, "#!") || strings.HasPrefix(text, "#!/") {
+		return ""
+	}
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
+
+// stages returns the renderers of a document that has not been through any.
+func (d *document) stages(fallback []string) []string {
+	line := shebang(value.Str(d.data))
+	if line == "" {
+		return fallback
+	}
+	stages, err := parsePipeline(strings.TrimSpace(line[2:]))
+	if err != nil {
+		py.Check(&Error{d.name, 1, err})
+	}
+	return stages
+}
+
+func (r *run) pipe(d *document, fallback []string) {
+	if strings.TrimSpace(value.Str(d.data)) == "" {
+		d.data = &value.Map{}
+		return
+	}
+	for _, stage := range d.stages(fallback) {
+		text, isText := d.data.(string)
+		switch {
+		case stage == "gpg":
+			d.data = r.decrypt(d)
+		case !isText:
+			py.Check(&Error{d.name, 1, fmt.Errorf("the renderer %s needs text, but the one before it gives data", stage)})
+		case stage == "jinja":
+			r.jinja(d, text)
+		case stage == "yaml":
+			data, err := r.loadYAML(text)
+			if e, ok := errors.AsType[*yaml.Error](err); ok {
+				py.Check(d.errorAt(e.Line, errors.New("bad YAML: "+e.Message)))
+			}
+			if d.parsed, d.data = text, data; !value.Truth(data) {
+				d.data = &value.Map{}
+			}
+		case stage == "json":
+			r.json(d, text)
+		}
+		d.file = nil
+	}
+}
+
+// loadYAML parses each text once, since many minions import the same one or render to it. The price is paid each time,
+// so that a render does not pass or fail by what came before it.
+func (r *run) loadYAML(text string) (any, error) {
+	data := []byte(text)
+	r.t.AllocEach(yaml.Nodes(data), bytesPerNode)
+	v, err := shared(&r.cache, yamlPart, data, func() (any, int, error) {
+		v, err := yaml.Load([]byte(text))
+		return v, sizeOf(v), err
+	})
+	return v, err
+}
+
+func (r *run) json(d *document, text string) {
+	if strings.HasPrefix(text, "#!") {
+		_, rest, _ := strings.Cut(text, "\n")
+		text = "\n" + rest
+	}
+	if d.parsed, d.data = text, (&value.Map{}); strings.TrimSpace(text) == "" {
+		return
+	}
+	var err error
+	if d.data, err = r.loadJSON(text); err != nil {
+		var line int
+		place, problem, _ := strings.Cut(err.Error(), ": ")
+		_, _ = fmt.Sscanf(place, "line %d", &line) // without it, the file is named
+		py.Check(d.errorAt(line, errors.New(problem)))
+	}
+}
+
+func (r *run) loadJSON(text string) (any, error) {
+	data := []byte(text)
+	r.t.AllocEach(yaml.Nodes(data), bytesPerNode)
+	return value.ParseJSON(data)
+}
+
+func (d *document) errorAt(line int, err error) *Error {
+	at := d.origin(line)
+	return &Error{at.file, at.line, err}
+}
+
+// origin returns where a line of the document's text was written.
+func (d *document) origin(line int) origin {
+	if d.output == nil || line == 0 {
+		return origin{d.name, line}
+	}
+	file, line := d.output.Source(line)
+	return d.inFile(cmp.Or(file, d.name), line)
+}
+
+// inFile counts the line of settings that the template was parsed without.
+func (d *document) inFile(file string, line int) origin {
+	if file == d.name && 0 < d.header && d.header <= line {
+		line++
+	}
+	return origin{file, line}
+}
+
+// lines parses the document again, since few renders need them. JSON is near enough to YAML, and where it is not, an
+// error names only the file.
+func (d *document) lines() *yaml.Lines {
+	_, lines, _ := yaml.LoadLines([]byte(d.parsed))
+	return lines
+}
+
+func (r *run) locate(result *Result, d *document) {
+	result.lines, r.layout = d.lines(), appendText(nil, d.parsed)
+	if d.output == nil {
+		return
+	}
+	count := strings.Count(d.parsed, "\n") + 1
+	r.t.AllocEach(count, bytesPerNode)
+	for line := range count {
+		at := d.origin(line + 1)
+		if line == 0 || at.file != result.origins[line-1].file {
+			r.layout = appendValue(r.layout, at.file)
+		}
+		result.origins, r.layout = append(result.origins, at), appendValue(r.layout, int64(at.line))
+	}
+}

@@ -1,0 +1,96 @@
+package sls
+
+import (
+	"fmt"
+
+	"strait/internal/jinja/py"
+	"strait/internal/sls/pure"
+)
+
+// functions returns the execution functions that a template can call, by their dotted names.
+var functions func() map[string]*py.Func
+
+func newFunctions() map[string]*py.Func {
+	all := pure.Functions()
+	for _, table := range [][]*py.Func{lookupFunctions(), matchFunctions(), otherFunctions()} {
+		for _, f := range table {
+			all[f.Name] = f
+		}
+	}
+	return all
+}
+
+// hosted returns a function that needs the render it is called in.
+func hosted(signature string, f func(r *run, a py.Args) any) *py.Func {
+	return py.NewFunc(signature, func(t *py.Thread, a py.Args) any {
+		r, _ := t.Host.(*run)
+		return f(r, a)
+	})
+}
+
+// A module is the variable salt, or a name within it that is no function of ours. Salt may well have that one, so it
+// exists, and fails when it is called.
+type module struct{ name string }
+
+func (*module) TypeName() string { return "module" }
+
+func (m *module) Attr(_ *py.Thread, name string) (any, bool) {
+	if m.name != "" {
+		name = m.name + "." + name
+	}
+	if f, ok := functions()[name]; ok {
+		return f, true
+	}
+	return &module{name}, true
+}
+
+func (m *module) Item(t *py.Thread, key any) (any, bool) { return m.Attr(t, t.Str(key)) }
+
+// Contains cannot say no, since a template would then do without what it has in Salt.
+func (m *module) Contains(t *py.Thread, key any) bool {
+	f, _ := m.Item(t, key)
+	if other, ok := f.(*module); ok {
+		py.Check(unsupported(other.name))
+	}
+	return true
+}
+
+func (m *module) Call(t *py.Thread, args []any, _ []py.Keyword) any {
+	if m.name != "get" || len(args) == 0 {
+		py.Check(unsupported(m.name))
+	}
+	f, _ := new(module).Item(t, args[0])
+	return f
+}
+
+func unsupported(function string) error {
+	return fmt.Errorf("salt[%q] is not supported: a template can call only functions that need no files, network or programs", function)
+}
+
+func otherFunctions() []*py.Func {
+	all := []*py.Func{
+		hosted("mine.get(tgt, fun, tgt_type='glob', exclude_minion=False)", mineGet),
+		hosted("saltutil.runner(name, arg=None, kwarg=None, full_return=False, saltenv='base', jid=None, **kwargs)", runner),
+		hosted("slsutil.renderer(path=None, string=None, default_renderer='jinja|yaml', **kwargs)", renderString),
+		hosted("slsutil.deserialize(serializer, stream_or_string)", func(r *run, a py.Args) any {
+			if format := a.Str(0); format != "yaml" && format != "json" {
+				py.Raise("slsutil.deserialize: the serializer %q is not supported; there are yaml and json", format)
+			}
+			return r.load(a.Str(0), a.At(1))
+		}),
+		hosted("random.seed(range=10, hash=None)", func(r *run, a py.Args) any {
+			seed := a.At(1)
+			if seed == nil {
+				seed, _ = r.dict(Grain).Get(r.t, "id")
+			}
+			return pure.RandomBelow(r.t, seed, a.Int(0))
+		}),
+	}
+	for _, level := range []string{"debug", "info", "warning", "error", "critical", "exception"} {
+		all = append(all, hosted("log."+level+"(message)", func(r *run, a py.Args) any {
+			r.logLine(level, a.At(0))
+			return true
+		}))
+	}
+	return all
+}

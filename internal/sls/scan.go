@@ -1,0 +1,90 @@
+package sls
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"strait/internal/jinja"
+	"strait/internal/jinja/py"
+	"strait/internal/target"
+)
+
+// A Scan is what a file's text shows, in every branch, without rendering it. It leaves out the files that it imports,
+// and keys and names that are computed.
+type Scan struct {
+	Grains      []Use // top-level keys of grains that are read or matched
+	Unsupported []Use // functions of salt that would fail if they were called
+}
+
+// A Use is a name on a line.
+type Use struct {
+	Name string
+	Line int
+}
+
+// Scan reads the file or text of in. It fails, with an [*Error], if that names a renderer that is not supported or has
+// a fault in its Jinja.
+func (r *Renderer) Scan(ctx context.Context, in *Input) (*Scan, error) {
+	file, err := in.source()
+	if err != nil {
+		return nil, err
+	}
+	scan, run := &Scan{}, r.newRun(ctx, *in, file)
+	err = py.Try(func() {
+		text := run.source()
+		d := &document{name: in.Path, file: file, sls: in.SLS, data: text}
+		if !slices.Contains(d.stages(run.defaultPipeline()), "jinja") {
+			return
+		}
+		tmpl, _ := run.parse(d, text)
+		for _, l := range tmpl.Lookups() {
+			line := d.inFile(d.name, l.Line).line
+			function := strings.Join(l.Path, ".")
+			if l.Root == "salt" && strings.Contains(function, ".") && functions()[function] == nil {
+				scan.Unsupported = append(scan.Unsupported, Use{function, line})
+			}
+			for _, key := range grainKeys(l, in.Groups) {
+				scan.Grains = append(scan.Grains, Use{key, line})
+			}
+		}
+	})
+	if err != nil {
+		return nil, located(err, in.Path)
+	}
+	return scan, nil
+}
+
+func grainKeys(l jinja.Lookup, groups *target.Groups) []string {
+	name := strings.Join(append([]string{l.Root}, l.Path...), ".")
+	args := append(slices.Clone(l.Args), nil)
+	switch name {
+	case "grains.get", "salt.grains.get", "salt.grains.has_value", "salt.grains.equals", "salt.config.get", "salt.config.option":
+		args = args[:1]
+	case "salt.grains.item":
+	case "salt.grains.filter_by":
+		if len(l.Args) < 2 {
+			return []string{"os_family"}
+		}
+		args = args[1:2]
+	case "salt.match.grain", "salt.match.grain_pcre", "salt.match.compound":
+		t, err := target.Compile(strings.TrimPrefix(name, "salt.match."), args[0], target.Options{Groups: groups, Lenient: true})
+		if err != nil {
+			return nil
+		}
+		return t.Facts().Grains
+	default:
+		if l.Root != "grains" || len(l.Path) == 0 || len(l.Path) == 1 && l.Called {
+			return nil
+		}
+		return l.Path[:1]
+	}
+	var keys []string
+	for _, arg := range args {
+		if path, ok := arg.(string); ok {
+			key, _, _ := strings.Cut(path, ":")
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}

@@ -1,0 +1,187 @@
+// Package sls renders Salt's files: it runs the renderers that a file's first line names, gives templates Salt's
+// variables, filters and functions, and remembers each result by the inputs that it read.
+//
+//	r, err := sls.New(sls.Config{}, log)
+//	...
+//	result, err := r.Render(ctx, &sls.Input{Files: sls.In(snapshot), SaltEnv: "base", Path: "web/init.sls", SLS: "web", ID: id, Grains: grains})
+//
+// A template reaches its Input and nothing else: no file outside the tree, no network, no process. What would need
+// them, and renderers that run Python, fail by file, line and name. docs/templates.md has the lists.
+package sls
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"strait/internal/jinja/py"
+	"strait/internal/target"
+	"strait/internal/tree"
+	"strait/internal/value"
+	"strait/internal/yaml"
+)
+
+// ErrLimit is wrapped by the error of a render that ran out of steps, memory or time.
+var ErrLimit = py.ErrLimit
+
+// A Renderer renders the files of one tenant, and must not be shared with another. It is safe for concurrent use.
+type Renderer struct {
+	cfg      Config
+	log      *zap.Logger
+	pipeline []string // of a file that names none
+	keyring  keyring
+	cache    cache
+}
+
+// New returns a renderer, having read the keys in cfg.GPGKeyDir.
+func New(cfg Config, log *zap.Logger) (*Renderer, error) {
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	r := &Renderer{cfg: cfg, log: log, cache: cache{limit: cmp.Or(int(cfg.CacheSize), defaultCacheSize)}}
+	var err error
+	if r.pipeline, err = parsePipeline(cmp.Or(cfg.Pipeline, "jinja|yaml")); err != nil {
+		return nil, fmt.Errorf("renderer: %w", err)
+	}
+	if r.keyring, err = loadKeyring(cfg.GPGKeyDir); err != nil {
+		return nil, fmt.Errorf("gpg_keydir: %w", err)
+	}
+	return r, nil
+}
+
+// Input says what to render, and is all that the render can see. Nothing in it is changed.
+type Input struct {
+	Files   Files  // may be nil if Text is set
+	SaltEnv string // the environment of the file, and of its imports
+	Path    string // of the file in that environment; with Text, only its name in errors
+	Text    []byte // if not nil, it is rendered in place of the file
+	SLS     string // the dotted name that the file was asked for by; "" for a top file
+
+	Pipeline string // if not "", it replaces Config.Pipeline
+	Lines    bool   // whether Result.Line is wanted
+
+	ID             string
+	Grains, Pillar *value.Map
+	// Opts is the template's opts, to which id, minion_id and grains are added. Salt's functions look in it for
+	// pillar_merge_lists and pillar_raise_on_missing.
+	Opts     *value.Map
+	Defaults *value.Map // more variables, from an include
+	Groups   *target.Groups
+	Mine     MineFunc // if nil, mine.get fails
+}
+
+// Files are the environments that a render can see.
+type Files interface {
+	Envs() []string
+	Lookup(env, path string) (*tree.File, bool)
+}
+
+// In returns the files of a snapshot.
+func In(s *tree.Snapshot) Files { return snapshot{s} }
+
+type snapshot struct{ *tree.Snapshot }
+
+func (s snapshot) Lookup(env, path string) (*tree.File, bool) { return s.Env(env).Lookup(path) }
+
+// A MineFunc answers mine.get. tgt and fun are each a string or a list, as the template gave them.
+type MineFunc func(ctx context.Context, tgt, fun any, tgtType string) (*value.Map, error)
+
+// A Result is a rendered file. All that it refers to is shared, and must not be changed.
+type Result struct {
+	// Data is usually a *value.Map, as it is for an empty file. It is a string if no renderer parsed the text.
+	Data any
+	// Reads are the inputs that Data depends on, beside the file, its names and the defaults.
+	Reads []Read
+	// Repeatable is false if the same inputs may give other Data, which must then not be remembered.
+	Repeatable bool
+
+	path    string
+	lines   *yaml.Lines
+	origins []origin // by line of the text that was parsed; nil if that was the file itself
+	changed *Input   // the grains, pillar and opts that the template changed
+}
+
+// An origin is a line of a file.
+type origin struct {
+	file string
+	line int
+}
+
+// Line returns where the key or list item at path was written, if Input.Lines was set. An int in path is a list index.
+func (r *Result) Line(path ...any) (file string, line int) {
+	line = r.lines.At(path...)
+	if 0 < line && line <= len(r.origins) {
+		return r.origins[line-1].file, r.origins[line-1].line
+	}
+	return r.path, line
+}
+
+// Carry gives in the grains, pillar and opts as the template left them, and reports whether it changed any. In Salt,
+// such a change shows in the files that are rendered after it for the same request.
+func (r *Result) Carry(in *Input) bool {
+	if r.changed == nil {
+		return false
+	}
+	in.Grains = cmp.Or(r.changed.Grains, in.Grains)
+	in.Pillar = cmp.Or(r.changed.Pillar, in.Pillar)
+	in.Opts = cmp.Or(r.changed.Opts, in.Opts)
+	return true
+}
+
+// An Error says where a render failed. File may be one that was imported. Line is 0 if the whole file is at fault.
+type Error struct {
+	File string
+	Line int
+	Err  error
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return fmt.Sprintf("%s: %v", e.File, e.Err)
+	}
+	return fmt.Sprintf("%s:%d: %v", e.File, e.Line, e.Err)
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Render renders a file, or returns what an earlier render gave that read the same inputs. Any error is an [*Error].
+func (r *Renderer) Render(ctx context.Context, in *Input) (*Result, error) {
+	file, err := in.source()
+	if err != nil {
+		return nil, err
+	}
+	if result := r.cache.recall(file, in); result != nil {
+		return result, nil
+	}
+	timeout := cmp.Or(time.Duration(r.cfg.Timeout), defaultTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w: the render takes more than %v", ErrLimit, timeout))
+	defer cancel()
+	run := r.newRun(ctx, *in, file)
+	result, err := run.render()
+	if err != nil || !result.Repeatable {
+		return result, err
+	}
+	return r.cache.remember(file, in, run.probes, result, run.layout), nil
+}
+
+// source returns the file to render, or nil if there is a text.
+func (in *Input) source() (*tree.File, error) {
+	if in.Text != nil {
+		return nil, nil
+	}
+	if file := in.file(in.SaltEnv, in.Path); file != nil {
+		return file, nil
+	}
+	return nil, &Error{File: in.Path, Err: missing(in.SaltEnv)}
+}
+
+func (in *Input) file(env, path string) *tree.File {
+	if in.Files == nil {
+		return nil
+	}
+	file, _ := in.Files.Lookup(env, path)
+	return file
+}
