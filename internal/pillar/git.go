@@ -98,7 +98,7 @@ func (g gitPillar) data(ctx context.Context, job *compilation) (*value.Map, erro
 				files = append(files, other)
 			}
 		}
-		walk := walk{compilation: job, roots: map[string]top.Files{env: files}, envs: []string{env}}
+		walk := walk{compilation: job, roots: roots{env: files}, envs: []string{env}}
 		layers = append(layers, walk.run(ctx, nil))
 	}
 	return job.merge(layers...), nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,17 +17,23 @@ import (
 // A walk takes one minion through one pillar tree: its top files, the entries that match, and the files they name.
 type walk struct {
 	*compilation
-	roots map[string]top.Files // the environments that exist and that the minion may use
-	envs  []string             // those whose top files count
+	roots roots
+	envs  []string // those whose top files count
 
 	top      *top.Top
 	known    *value.Map            // the pillar that targets see
 	rendered map[string]*value.Map // in the environment at hand, each sls so far without its includes
 }
 
+// roots are the environments of a tree that exist and that the minion may use.
+type roots map[string]top.Files
+
+func (r roots) Envs() []string                             { return slices.Sorted(maps.Keys(r)) }
+func (r roots) Lookup(env, path string) (*tree.File, bool) { return r[env].Lookup(path) }
+
 // rootsWalk returns the walk through pillar_roots.
 func (job *compilation) rootsWalk() *walk {
-	w := &walk{compilation: job, roots: map[string]top.Files{}}
+	w := &walk{compilation: job, roots: roots{}}
 	for _, name := range slices.Concat([]string{"base"}, job.opts.Envs, job.snapshot.Envs(), []string{tree.AnyEnv}) {
 		if !slices.Contains(job.snapshot.Envs(), name) {
 			continue
@@ -174,7 +181,7 @@ func (w *walk) load(ctx context.Context, s source, where func() top.Place) *valu
 
 func (w *walk) inputFor(s source) *sls.Input {
 	in := w.input
-	in.Files, in.SaltEnv, in.Path, in.SLS, in.Defaults = w.snapshot, s.env, s.path, s.name, s.defaults
+	in.Files, in.SaltEnv, in.Path, in.SLS, in.Defaults = w.roots, s.env, s.path, s.name, s.defaults
 	in.Lines = s.name == ""
 	return &in
 }

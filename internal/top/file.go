@@ -39,8 +39,9 @@ type Entry struct {
 	Target string
 	SLS    []Ref
 
-	order  int64
-	target *target.Target
+	order       int64
+	readsPillar bool
+	target      *target.Target
 }
 
 // A Ref names an sls, or several by a glob.
@@ -212,10 +213,10 @@ func (p *parser) compile(e *Entry, key any, settings *value.Map) {
 	for _, fault := range e.target.Faults() {
 		p.warnf(e.Place, "target %.60q: %w; as in Salt, that matches no minion", e.Key, fault)
 	}
-	if e.Kind == "compound" && strings.Contains(e.Target, "N@") {
-		for _, group := range e.Facts().Regrouped {
-			p.warnf(e.Place, "target %.60q: group %q counts as a whole, but Salt pastes its words in without parentheses, "+
-				"and so may match other minions; write ( N@%[2]s ) to mean the same in both", e.Key, group)
-		}
+	facts := e.Facts()
+	e.readsPillar = facts.Pillar
+	for _, group := range facts.Regrouped {
+		p.warnf(e.Place, "target %.60q: group %q counts as a whole, but Salt pastes its words in without parentheses, "+
+			"and so may match other minions; write ( N@%[2]s ) to mean the same in both", e.Key, group)
 	}
 }

@@ -1,7 +1,7 @@
 // Package top reads top files, of pillar and of states, and tells which of their entries match a minion.
 //
 //	state := top.State{Renderer: renderer}
-//	text, err := state.Serve(ctx, top.Request{Minion: minion, Envs: []string{"base"}, Files: files}, "base")
+//	text, outcome, err := state.Serve(ctx, top.Request{Minion: minion, Snapshot: snapshot}, "base")
 //
 // Beside Salt's form, an entry may have a name and give its target inside, as "- match: target" and "- target: ...".
 // Subfilters and master_tops are left out.
