@@ -1,0 +1,58 @@
+// Bench measures Strait beside the programs that it would replace, on loopback.
+//
+//	go run ./bench edge
+//	go run ./bench edge -row bulk -rounds 3
+//
+// Tables go to stdout as Markdown, and progress to stderr. It exits 1 if a
+// target is missed. It needs Linux, for /proc.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+
+	"strait/internal/lab"
+)
+
+// A bench declares its flags, and returns what to run once they are parsed.
+type bench func(flags *flag.FlagSet) func(t lab.T)
+
+var benches = []struct {
+	name, about string
+	bench       bench
+}{
+	{"edge", "the edge beside HAProxy and nginx", edgeBench},
+}
+
+func main() {
+	for _, b := range benches {
+		if len(os.Args) < 2 || os.Args[1] != b.name {
+			continue
+		}
+		flags := flag.NewFlagSet("bench "+b.name, flag.ExitOnError)
+		run := b.bench(flags)
+		_ = flags.Parse(os.Args[2:]) // exits on an error
+		if err := lab.Do(run); err != nil {
+			fmt.Fprintln(os.Stderr, "bench:", err)
+			os.Exit(1)
+		}
+		return
+	}
+	fmt.Fprintln(os.Stderr, "usage: go run ./bench NAME [-help]")
+	for _, b := range benches {
+		fmt.Fprintf(os.Stderr, "  %-8s %s\n", b.name, b.about)
+	}
+	os.Exit(2)
+}
+
+// must ends the bench if err is not nil.
+func must(t lab.T, err error) {
+	if err != nil {
+		t.Helper()
+		t.Fatalf("%v", err)
+	}
+}
+
+// scoped runs f, and then at once stops whatever it started.
+func scoped(t lab.T, f func(lab.T)) { must(t, lab.Do(f)) }

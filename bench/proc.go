@@ -1,0 +1,60 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"strait/internal/lab"
+)
+
+// usage is what a process and its living descendants have used.
+type usage struct {
+	cpu         time.Duration // user and system, of the threads that are alive
+	memory      int64         // resident bytes, with a shared page counted in each process
+	descriptors int
+}
+
+func (u usage) minus(before usage) usage {
+	return usage{u.cpu - before.cpu, u.memory - before.memory, u.descriptors - before.descriptors}
+}
+
+// usageOf reads /proc. CPU comes from the scheduler's own count, which is exact
+// where the one in stat moves in steps of 10 ms.
+func usageOf(t lab.T, pid int) usage {
+	dir := fmt.Sprintf("/proc/%d", pid)
+	fds, err := os.ReadDir(dir + "/fd")
+	must(t, err)
+	u := usage{descriptors: len(fds)}
+	_, rss, _ := strings.Cut(lab.ReadFile(t, dir, "smaps_rollup"), "\nRss:")
+	_, err = fmt.Sscan(rss, &u.memory)
+	must(t, err)
+	u.memory <<= 10
+
+	threads, err := filepath.Glob(dir + "/task/*")
+	must(t, err)
+	for _, thread := range threads {
+		var ran time.Duration
+		stat, _ := os.ReadFile(thread + "/schedstat") // it may have just ended
+		_, _ = fmt.Sscan(string(stat), &ran)
+		u.cpu += ran
+		children, _ := os.ReadFile(thread + "/children")
+		for field := range strings.FieldsSeq(string(children)) {
+			var child int
+			_, err := fmt.Sscan(field, &child)
+			must(t, err)
+			c := usageOf(t, child)
+			u = usage{u.cpu + c.cpu, u.memory + c.memory, u.descriptors + c.descriptors}
+		}
+	}
+	return u
+}
+
+// cost is what a process uses while work runs.
+func cost(t lab.T, pid int, work func()) usage {
+	before := usageOf(t, pid)
+	work()
+	return usageOf(t, pid).minus(before)
+}
