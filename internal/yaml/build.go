@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	goyaml "go.yaml.in/yaml/v4"
 
@@ -87,10 +88,13 @@ func (b *builder) content(n *goyaml.Node, depth int) (result built, err error) {
 	if n.Style&goyaml.TaggedStyle != 0 {
 		tag = n.Tag
 	}
+	if err := checkBrackets(n); err != nil {
+		return built{}, err
+	}
 	switch {
 	case n.Kind == goyaml.ScalarNode:
 		result.size = len(n.Value)
-		if result.value, err = scalar(n.Value, tag, n.Style == 0); err != nil {
+		if result.value, err = scalar(n.Value, tag, n.Style == 0 || n.Tag == "!"); err != nil {
 			err = errorAt(n, "%v", err)
 		}
 		result.lines = b.linesAt(n)
@@ -105,6 +109,19 @@ func (b *builder) content(n *goyaml.Node, depth int) (result built, err error) {
 	}
 	result.size += bytesPerValue
 	return result, err
+}
+
+// checkBrackets refuses the bare words within brackets that Salt would not read as the library does.
+func checkBrackets(n *goyaml.Node) error {
+	if n.Style&goyaml.FlowStyle == 0 {
+		return nil
+	}
+	for _, child := range n.Content {
+		if child.Kind == goyaml.ScalarNode && child.Style == 0 && (strings.HasPrefix(child.Value, "?") || strings.HasSuffix(child.Value, ":")) {
+			return errorAt(child, "within brackets, text that begins with ? or ends in : needs quotes")
+		}
+	}
+	return nil
 }
 
 func (b *builder) sequence(n *goyaml.Node, depth int) (built, error) {

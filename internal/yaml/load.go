@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode/utf8"
 
 	goyaml "go.yaml.in/yaml/v4"
@@ -78,22 +79,42 @@ func load(text []byte, wantLines bool) (any, *Lines, error) {
 	if err := checkCharacters(text); err != nil {
 		return nil, nil, err
 	}
-	// The library adds a line break to a block scalar that ends in a blank, unfinished line. libyaml does not.
-	if rest := bytes.TrimRight(text, " "); bytes.HasSuffix(rest, []byte("\n")) {
-		text = rest
-	}
 	root, err := parse(text)
 	if err != nil {
 		if relaxed := relax(text); relaxed != nil {
-			root, err = parse(relaxed)
+			text = relaxed
+			root, err = parse(text)
 		}
 	}
 	if err != nil || root == nil {
 		return nil, nil, err
 	}
+	trimUnfinishedLine(root, text)
 	b := builder{wantLines: wantLines}
 	result, err := b.build(root, 0)
 	return result.value, result.lines, err
+}
+
+// trimUnfinishedLine takes back the line break that the library, unlike libyaml, adds to a block scalar that ends in a
+// line of spaces with none. Templates leave such lines.
+func trimUnfinishedLine(root *goyaml.Node, text []byte) {
+	finished, last := bytes.TrimRight(text, " "), lastNode(root)
+	if len(finished) == len(text) || !bytes.HasSuffix(finished, []byte("\n")) || last.Style&(goyaml.LiteralStyle|goyaml.FoldedStyle) == 0 {
+		return
+	}
+	root, err := parse(finished)
+	if err == nil && strings.TrimRight(lastNode(root).Value, "\n") == strings.TrimRight(last.Value, "\n") {
+		last.Value = lastNode(root).Value // the spaces were only indentation
+	} else {
+		last.Value = strings.TrimSuffix(last.Value, "\n")
+	}
+}
+
+func lastNode(n *goyaml.Node) *goyaml.Node {
+	for len(n.Content) > 0 {
+		n = n.Content[len(n.Content)-1]
+	}
+	return n
 }
 
 // checkCharacters refuses what YAML forbids anywhere in a file. The library would too, but without a line.

@@ -19,6 +19,14 @@ func TestKeysHaveNoLengthLimit(t *testing.T) {
 	}
 }
 
+func TestLoadsSomeThatSaltRefuses(t *testing.T) {
+	for text, want := range map[string]string{"[::1]": "['::1']", "{a:, b}": "{'a': None, 'b': None}", "a: |\n  \tx\n": `{'a': '\tx\n'}`} {
+		if got := loaded(text); got != want {
+			t.Errorf("%q gives %s, want %s", text, got, want)
+		}
+	}
+}
+
 func TestLines(t *testing.T) {
 	const text = "# top\nbase:\n  'web*':\n    - a\n\n    - match: glob\n  db: &db [x,\n    y]\n  80: *db\n"
 	for _, text := range []string{text, "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n")} {
@@ -52,6 +60,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"a: 1\nb: {{ x }}":                      "line 2: a mapping cannot be a key",
 		"a: 1\nb: caf\xe9":                      "line 2: the text is not UTF-8",
 		"a: \x1b[0m":                            "line 1: the control character U+001B",
+		"a: [b, ?c]":                            "line 1: within brackets",
 		"a: &a [*a]":                            "line 1: the alias *a is inside its own anchor",
 		"a: !!python/object/apply:os.getcwd []": "line 1: the tag !!python/object/apply:os.getcwd",
 		"a: " + strings.Repeat("9", 5000):       "line 1: an integer has more than 4300 digits",

@@ -66,7 +66,7 @@ func (r *relaxer) line() {
 			r.blockScalar()
 			return
 		default:
-			for r.peek(0) != '\n' && (r.peek(0) != ':' || !r.blank(1)) && (!r.blank(0) || r.peek(1) != '#') {
+			for r.peek(0) != '\n' && !r.endsPlain() {
 				r.pos++
 			}
 			if r.peek(0) != ':' {
@@ -87,10 +87,11 @@ func (r *relaxer) flow() {
 		case ']', '}':
 			depth--
 			r.pos++
-		case ',', ':', '?':
+		case ':':
+			r.insert(strings.Repeat(" ", r.indent()+1)) // the library minds only where the colons stand
 			r.pos++
-		case ' ', '\t', '\n':
-			r.flowBlank()
+		case ',', '?', ' ', '\t', '\n':
+			r.pos++
 		case '#':
 			for r.peek(0) != '\n' {
 				r.pos++
@@ -121,20 +122,13 @@ func (r *relaxer) flowPlain() {
 		r.insert("'")
 		return
 	}
-	for r.pos < len(r.text) && !r.flowMark(0) && (r.peek(0) != ':' || !r.blank(1)) && len(r.out)-r.copied < maxPadding {
-		if !r.blank(0) {
-			r.pos++
-		} else if r.flowBlank(); r.peek(0) == '#' {
-			return
-		}
+	for r.pos < len(r.text) && !r.flowMark(0) && !r.endsPlain() {
+		r.pos++
 	}
 }
 
-// flowBlank passes over one blank, and indents the line that follows a line break.
-func (r *relaxer) flowBlank() {
-	if r.pos++; r.text[r.pos-1] == '\n' {
-		r.insert(strings.Repeat(" ", r.indent()+1))
-	}
+func (r *relaxer) endsPlain() bool {
+	return r.peek(0) == ':' && r.blank(1) || r.blank(0) && r.peek(1) == '#'
 }
 
 func (r *relaxer) quoted() {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"strait/internal/jinja/py"
+	"strait/internal/sls/jmespath"
 	"strait/internal/value"
 	"strait/internal/yaml"
 )
@@ -29,6 +30,7 @@ var dictFilters = []*py.Func{
 	py.NewFunc("compare_dicts(old=None, new=None)", compareDicts),
 	py.NewFunc("to_entries(data)", toEntries),
 	py.NewFunc("from_entries(entries)", fromEntries),
+	py.NewFunc("json_query(data, expr)", func(t *py.Thread, a py.Args) any { return jmespath.Search(t, a.Str(1), a.At(0)) }),
 	py.NewFunc("json_encode_dict(data)", func(t *py.Thread, a py.Args) any { return encoded(t, a.Dict(0)) }),
 	py.NewFunc("json_decode_dict(data)", func(t *py.Thread, a py.Args) any { return encoded(t, a.Dict(0)) }),
 	py.NewFunc("json_encode_list(data)", func(t *py.Thread, a py.Args) any { return encoded(t, py.Tuple(t.Items(a.At(0)))) }),
