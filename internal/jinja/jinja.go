@@ -10,6 +10,8 @@
 package jinja
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -34,12 +36,25 @@ type Env struct {
 
 // A Template is immutable, and can be rendered by many goroutines at once.
 type Template struct {
-	name string
+	name    string
+	env     *Env
+	file    *syntax.File
+	newline string
 }
 
 // Parse reads a template. The name is for errors and for the loader. Any error is an *Error.
 func (e *Env) Parse(name, source string, o Options) (*Template, error) {
-	return nil, errors.New("not yet")
+	file, err := syntax.Parse(source, o, e.Tags)
+	if err != nil {
+		cause, _ := errors.AsType[*syntax.Error](err)
+		return nil, &Error{name, cause.Line, errors.New(cause.Message)}
+	}
+	for _, f := range file.Filters {
+		if _, err := e.find(f.Name, f.Test); err != nil {
+			return nil, &Error{name, f.Line(), err}
+		}
+	}
+	return &Template{name, e, file, cmp.Or(o.NewlineSequence, "\n")}, nil
 }
 
 // Name returns the name that the template was parsed under.
@@ -62,31 +77,27 @@ type Input struct {
 
 // Render runs the template on thread, which may have paid for other work already. Any error is an *Error; one that
 // a limit caused wraps py.ErrLimit, and one that the context caused wraps its cause.
-func (t *Template) Render(thread *py.Thread, in Input) (*Output, error) {
-	return nil, errors.New("not yet")
+func (t *Template) Render(thread *py.Thread, in Input) (out *Output, err error) {
+	r := &renderer{Thread: thread, env: t.env, in: in, out: &buffer{traced: true}, line: 1, run: &run{tmpl: t}}
+	thread.Lenient = in.Lenient
+	defer func() {
+		// One tenant's template must not be able to stop the program, even through a bug of ours.
+		if bug := recover(); bug != nil {
+			err = fmt.Errorf("%w: %v", errBug, bug)
+		}
+		if _, placed := err.(*Error); err != nil && !placed { //nolint:errorlint // a wrapped one has more to say
+			err = &Error{r.run.tmpl.name, r.line, err}
+		}
+	}()
+	err = py.Try(func() {
+		py.Check(context.Cause(thread.Context()))
+		r.template(t, &environment{})
+		out = &Output{Text: r.out.text.String(), name: t.name, marks: r.out.marks}
+	})
+	return out, err
 }
 
-// Output is the result of a render.
-type Output struct {
-	Text string
-}
-
-// Source returns the template and line that wrote the first thing other than blanks on a line of Text. Lines count
-// from 1.
-func (o *Output) Source(line int) (template string, sourceLine int) { return "", line }
-
-// A Lookup is a chain of constant attributes and subscripts on a variable that the template does not set itself.
-// Both grains.get('os') and grains['get']('os') are {Root: "grains", Path: ["get"], Called: true, Args: ["os"]}.
-type Lookup struct {
-	Line   int
-	Root   string
-	Path   []string
-	Called bool
-	Args   []any // the call's positional arguments, with nil for any that is not a constant
-}
-
-// Lookups returns every lookup in the template's text, whether a render would reach it or not.
-func (t *Template) Lookups() []Lookup { return nil }
+var errBug = errors.New("internal error in the template engine")
 
 // An Error says where a template failed.
 type Error struct {

@@ -45,6 +45,8 @@ type Thread struct {
 	Host any
 	// Unrepeatable is set by a function whose result does not follow from its arguments, such as a random choice.
 	Unrepeatable bool
+	// Lenient is given to the undefined values that lookups make.
+	Lenient bool
 
 	ctx                 context.Context
 	limits              Limits

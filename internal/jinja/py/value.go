@@ -83,6 +83,13 @@ func Undefinedf(format string, a ...any) *Undefined {
 	return &Undefined{Why: func() string { return sprintf(format, a...) }}
 }
 
+// Undefinedf returns an undefined value that is as strict as the thread.
+func (t *Thread) Undefinedf(format string, a ...any) *Undefined {
+	u := Undefinedf(format, a...)
+	u.Lenient = t.Lenient
+	return u
+}
+
 // Defined returns v, but raises if it is undefined.
 func Defined(v any) any {
 	if u, ok := v.(*Undefined); ok {
