@@ -18,7 +18,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -46,6 +48,7 @@ type Config struct {
 	SigningKey   *rsa.PublicKey  // if set, it must have signed the master's key
 	MasterFinger string
 	Suite        auth.Suite
+	Version      int // of the envelope; zero means the highest that the master knows
 
 	SignMessages, SignFileRequests, SignedPublishes bool // see [channel.Config]
 
@@ -73,7 +76,9 @@ type Agent struct {
 	throttle *daemon.Throttle
 	dialer   *dial.Dialer
 	grains   grainStore
-	jobs     jobTable
+	jobs     *jobTable
+	reloads  chan []*master
+	latest   atomic.Pointer[master] // the last one to take us
 }
 
 // New reads the agent's grains. It touches neither keys nor the network.
@@ -85,7 +90,7 @@ func New(cfg Config, log *zap.Logger) (*Agent, error) {
 	cfg.ReconnectWait = cmp.Or(cfg.ReconnectWait, time.Second)
 	cfg.ReconnectWaitMax = cmp.Or(cfg.ReconnectWaitMax, 30*time.Second)
 	a := &Agent{cfg: cfg, log: log, throttle: daemon.NewThrottle(log), dialer: dial.New(cfg.Dial)}
-	a.grains.cfg = &a.cfg
+	a.grains.cfg, a.jobs, a.reloads = &a.cfg, &jobTable{}, make(chan []*master)
 	return a, a.grains.load()
 }
 
@@ -96,31 +101,62 @@ func (a *Agent) Serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var wg sync.WaitGroup
-	if a.cfg.Failover {
-		wg.Go(func() { a.follow(ctx, masters) })
-	} else {
-		for i := range masters {
-			wg.Go(func() { a.follow(ctx, masters[i:i+1]) })
+	all := masters
+	for ctx.Err() == nil {
+		listening, stop := context.WithCancel(ctx)
+		var wg sync.WaitGroup
+		together := 1
+		if masters[0].agent.cfg.Failover {
+			together = len(masters)
 		}
+		for group := range slices.Chunk(masters, together) {
+			wg.Go(func() { group[0].agent.follow(listening, ctx, group) })
+		}
+		select {
+		case <-ctx.Done():
+		case masters = <-a.reloads:
+			all = slices.Concat(all, masters)
+		}
+		stop()
+		wg.Wait()
 	}
-	wg.Wait()
 	a.jobs.wait()
-	for _, m := range masters {
+	for _, m := range all {
 		m.client.Close()
 	}
 	return nil
 }
 
-// follow serves the first of masters that will have us, and the next when that one fails.
-func (a *Agent) follow(ctx context.Context, masters []*master) {
+// Reload makes Serve reconnect under a new configuration. Jobs run on, and
+// return to the master that sent them. After an error, nothing has changed.
+func (a *Agent) Reload(ctx context.Context, cfg Config) error {
+	next, err := New(cfg, a.log)
+	if err != nil {
+		return err
+	}
+	next.jobs = a.jobs
+	masters, err := next.masters()
+	if err != nil {
+		return err
+	}
+	select {
+	case a.reloads <- masters:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// follow serves the first of masters that will have us, and the next when that one fails,
+// until ctx ends. The jobs that it starts run under jobs.
+func (a *Agent) follow(ctx, jobs context.Context, masters []*master) {
 	unaccepted := backoff{first: a.cfg.AcceptanceWait, most: a.cfg.AcceptanceWaitMax}
 	unreached := backoff{first: a.cfg.ReconnectWait, most: a.cfg.ReconnectWaitMax}
 	for {
 		wait := &unreached
 		for _, m := range masters {
 			began := time.Now()
-			served, err := m.serve(ctx)
+			served, err := m.serve(ctx, jobs)
 			if ctx.Err() != nil {
 				return
 			}
@@ -175,7 +211,7 @@ func (a *Agent) Client(m dial.Master) (*channel.Client, error) {
 
 func (a *Agent) client(minion auth.Minion, open channel.DialFunc) *channel.Client {
 	return channel.New(channel.Config{
-		Minion: minion, Dial: open, Timeout: a.cfg.RequestTimeout,
+		Minion: minion, Dial: open, Version: a.cfg.Version, Timeout: a.cfg.RequestTimeout,
 		SignMessages: a.cfg.SignMessages, SignFileRequests: a.cfg.SignFileRequests, SignedPublishes: a.cfg.SignedPublishes,
 	})
 }

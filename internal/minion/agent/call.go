@@ -23,7 +23,7 @@ func (a *Agent) Call(ctx context.Context, fun string, arg []any) (modules.Result
 	}
 	result := modules.Run(ctx, m, fun, arg, nil)
 	if result.Err != nil {
-		return result, nil //nolint:nilerr // The function failed, not the call.
+		return result, nil
 	}
 	ret := returnOf(result)
 	for k, v := range value.MapOf("cmd", "_return", "jid", "req", "fun", fun, "fun_args", arg).All() {

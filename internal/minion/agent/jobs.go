@@ -166,7 +166,11 @@ func (m *master) deliver(ctx context.Context, load, ret *value.Map) {
 	}
 	wait := backoff{first: m.agent.cfg.ReconnectWait, most: m.agent.cfg.ReconnectWaitMax}
 	for deadline := time.Now().Add(returnPatience); ; {
-		_, err := m.Request(ctx, ret)
+		to := m
+		if m.agent.cfg.Failover {
+			to = m.agent.latest.Load() // the masters may well share a store
+		}
+		_, err := to.Request(ctx, ret)
 		if err == nil || ctx.Err() != nil {
 			return
 		}

@@ -63,9 +63,13 @@ func (m *master) signIn(ctx context.Context) error {
 
 // serve connects, and starts jobs until the publish stream ends. It reports
 // whether it got as far as that.
-func (m *master) serve(ctx context.Context) (served bool, err error) {
-	// Whatever ended the publish stream has likely taken the request streams too.
-	defer m.client.Close()
+func (m *master) serve(ctx, jobs context.Context) (served bool, err error) {
+	defer func() {
+		// Whatever broke the publish stream has likely taken the request streams too.
+		if ctx.Err() == nil {
+			m.client.Close()
+		}
+	}()
 	if err := m.signIn(ctx); err != nil {
 		return false, err
 	}
@@ -78,6 +82,7 @@ func (m *master) serve(ctx context.Context) (served bool, err error) {
 	if err := m.RefreshPillar(ctx); err != nil && ctx.Err() == nil {
 		m.agent.throttle.Warn("pillar", "cannot get the pillar", zap.String("master", m.Addr), zap.Error(err))
 	}
+	m.agent.latest.Store(m)
 	if err := m.announce(ctx); err != nil {
 		return false, err
 	}
@@ -86,7 +91,7 @@ func (m *master) serve(ctx context.Context) (served bool, err error) {
 		load, err := sub.Next(ctx)
 		switch {
 		case err == nil:
-			m.start(ctx, load)
+			m.start(jobs, load)
 		case errors.Is(err, channel.ErrDropped):
 			m.agent.throttle.Warn("publish", "ignored a publish", zap.String("master", m.Addr), zap.Error(err))
 		default:

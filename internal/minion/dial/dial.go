@@ -102,6 +102,14 @@ type Config struct {
 	Trace func(hop Hop, detail string)
 }
 
+// Destination returns the host:port that requests to m must reach: the tunnel's, if there is one.
+func (c Config) Destination(m Master) string {
+	if u := c.Tunnel; u != nil {
+		return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), tunnelPorts[u.Scheme]))
+	}
+	return m.Addr
+}
+
 // A Dialer opens streams. It is safe for concurrent use.
 type Dialer struct {
 	cfg        Config
@@ -131,7 +139,7 @@ func (d *Dialer) Dial(ctx context.Context, m Master, s Stream) (net.Conn, error)
 	var conn net.Conn
 	var err error
 	if d.cfg.Tunnel != nil {
-		conn, err = d.tunnel(ctx)
+		conn, err = d.tunnel(ctx, d.cfg.Destination(m))
 	} else {
 		conn, err = d.reach(ctx, addr)
 	}

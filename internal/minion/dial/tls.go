@@ -38,7 +38,7 @@ func (d *Dialer) secure(ctx context.Context, conn net.Conn, addr, name string, s
 		ServerName: name,
 		NextProtos: []string{string(s), heartbeats},
 		// crypto/tls cannot trust a root that it first sees in the handshake.
-		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection checks chain and name.
+		InsecureSkipVerify: true, // VerifyConnection checks chain and name.
 		VerifyConnection:   func(cs tls.ConnectionState) error { return d.verify(cs.PeerCertificates, name) },
 	}
 	if d.cfg.CertFile != "" {

@@ -1,7 +1,6 @@
 package dial
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,9 +27,8 @@ func ParseTunnel(text string) (*url.URL, error) {
 }
 
 // tunnel opens a WebSocket whose binary messages are a byte stream to the edge.
-func (d *Dialer) tunnel(ctx context.Context) (net.Conn, error) {
+func (d *Dialer) tunnel(ctx context.Context, addr string) (net.Conn, error) {
 	u := d.cfg.Tunnel
-	addr := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), tunnelPorts[u.Scheme]))
 	conn, err := d.reach(ctx, addr)
 	if err == nil && u.Scheme == "wss" {
 		conn, err = d.secureOuter(ctx, conn, HopTunnel, addr, slices.Concat(d.cfg.OuterCAs, d.cfg.CAs))

@@ -77,10 +77,10 @@ func hardware(g *value.Map) {
 		g.Set("cpuarch", arch)
 	}
 	if memory, err := mem.VirtualMemory(); err == nil {
-		g.Set("mem_total", int64(memory.Total>>20)) //nolint:gosec // The shift leaves room.
+		g.Set("mem_total", int64(memory.Total>>20))
 	}
 	if swap, err := mem.SwapMemory(); err == nil {
-		g.Set("swap_total", int64(swap.Total>>20)) //nolint:gosec // Likewise.
+		g.Set("swap_total", int64(swap.Total>>20))
 	}
 }
 

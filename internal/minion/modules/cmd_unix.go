@@ -29,7 +29,7 @@ func (c *call) process(argv []string) (*exec.Cmd, error) {
 		// A umask belongs to the whole process, so the child must set its own.
 		argv = append([]string{"/bin/sh", "-c", `umask "$0" && exec "$@"`, mask}, argv...)
 	}
-	cmd := exec.Command(argv[0], argv[1:]...) //nolint:gosec,noctx // Running it is the job; capture ends it.
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Dir, _ = os.UserHomeDir()
 	if c.text("runas", "") == "" && c.text("group", "") == "" {
@@ -65,7 +65,7 @@ func become(cmd *exec.Cmd, name, group string) error {
 		if err != nil {
 			return err
 		}
-		ids = append(ids, uint32(id)) //nolint:gosec // See above.
+		ids = append(ids, uint32(id))
 	}
 	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:], NoSetGroups: os.Getuid() != 0}
 	cmd.Dir, cmd.Env = who.HomeDir, []string{"HOME=" + who.HomeDir, "USER=" + who.Username, "LOGNAME=" + who.Username}

@@ -3,8 +3,8 @@ package modules
 import (
 	"bytes"
 	"cmp"
-	"crypto/md5"  //nolint:gosec // A master's hash_type; the box is what authenticates a file.
-	"crypto/sha1" //nolint:gosec // Likewise.
+	"crypto/md5"
+	"crypto/sha1"
 	"crypto/sha256"
 	"crypto/sha512"
 	"encoding/hex"
@@ -114,7 +114,7 @@ func getFile(c *call) (any, error) {
 		dest = filepath.Join(dest, name)
 	}
 	if c.flag("makedirs", false) {
-		if err := os.MkdirAll(filepath.Dir(dest), 0o777); err != nil { //nolint:gosec // The umask decides, as in Salt.
+		if err := os.MkdirAll(filepath.Dir(dest), 0o777); err != nil { // The umask decides, as in Salt.
 			return nil, err
 		}
 	} else if _, err := os.Stat(filepath.Dir(dest)); errors.Is(err, os.ErrNotExist) {

@@ -16,7 +16,7 @@ import (
 	"strconv"
 	"strings"
 
-	"strait/internal/saltarg"
+	"strait/internal/jobarg"
 	"strait/internal/value"
 )
 
@@ -146,7 +146,7 @@ func (c *call) bind(params string, arg []any) error {
 		positions = slices.Index(strings.Fields(params), "*")
 	}
 
-	positional, keywords := saltarg.Split(arg)
+	positional, keywords := split(arg)
 	c.named, c.rest, c.keywords = map[string]any{}, positional[min(positions, len(positional)):], &value.Map{}
 	if len(c.rest) > 0 && !moreArgs {
 		return badArguments(fmt.Sprintf("takes %d positional arguments but %d were given", positions, len(positional)))
@@ -173,6 +173,21 @@ func (c *call) bind(params string, arg []any) error {
 		}
 	}
 	return nil
+}
+
+// split divides a job's arguments. To a minion, a text such as "k=v" is a keyword too.
+func split(arg []any) (positional []any, keywords *value.Map) {
+	all, keywords := jobarg.Split(arg)
+	positional, keywords = []any{}, keywords.Copy()
+	for _, a := range all {
+		word, _ := a.(string)
+		if name, text, ok := jobarg.Keyword(word); ok {
+			keywords.Set(name, jobarg.Type(text))
+		} else {
+			positional = append(positional, a)
+		}
+	}
+	return positional, keywords
 }
 
 // get returns an argument, which may be None, or else fallback.

@@ -71,7 +71,7 @@ func Listen(cfg Config, log *zap.Logger) (*Relay, error) {
 		slots:     make(chan struct{}, maxStreams),
 	}
 	for stream, addr := range map[dial.Stream]string{dial.Request: cfg.Listen, dial.Publish: cfg.PublishListen} {
-		ln, err := net.Listen("tcp", addr) //nolint:noctx // Binding does not wait.
+		ln, err := net.Listen("tcp", addr)
 		if err != nil {
 			r.closeListeners()
 			return nil, fmt.Errorf("%w; see relay_listen and relay_publish_listen", err)

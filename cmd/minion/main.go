@@ -1,0 +1,101 @@
+// Minion connects a machine to a Salt master through TLS, proxies and
+// firewalls: as a relay beside a stock minion, or as a small agent of its own.
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"strait/internal/daemon"
+	"strait/internal/minion"
+)
+
+func main() { daemon.Main(rootCommand()) }
+
+func rootCommand() *cobra.Command {
+	root, path := daemon.Root("minion", "Connect this machine to a Salt master, through any firewall", "minion join TOKEN && minion serve")
+	daemon.DefaultConfig(root, minion.DefaultPath())
+	root.AddCommand(
+		joinCommand(path), relayCommand(path), serveCommand(path), callCommand(path), doctorCommand(path), checkCommand(path),
+	)
+	return root
+}
+
+func relayCommand(path *string) *cobra.Command {
+	return &cobra.Command{
+		Use:   "relay",
+		Short: "Carry a stock minion's connections to its master",
+		Long: `Carry a stock minion's connections to its master, inside TLS with SNI.
+
+The stock minion must set master, master_port and publish_port to the relay's
+two listeners: by default 127.0.0.1, 4506 and 4505.`,
+		Example: "minion relay --config /etc/strait/minion.yaml",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return minion.Relay(cmd.Context(), *path, daemon.Logger(cmd))
+		},
+	}
+}
+
+func serveCommand(path *string) *cobra.Command {
+	return &cobra.Command{
+		Use:     "serve",
+		Short:   "Run the agent, a small minion that needs no Python",
+		Example: "minion serve --config /etc/strait/minion.yaml",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return minion.Serve(cmd.Context(), *path, daemon.Logger(cmd))
+		},
+	}
+}
+
+func doctorCommand(path *string) *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Try each hop to the master, and name the one that fails",
+		Long: `Try DNS, TCP, the proxy, the tunnel, TLS, sign-in and the publish stream in turn,
+and say which fails and what to do. It uses the minion's own key, and makes none.`,
+		Example: "minion doctor --config /etc/strait/minion.yaml",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := loadAndWarn(cmd, *path)
+			if err != nil {
+				return err
+			}
+			healthy, err := minion.Doctor(cmd.Context(), cfg, cmd.OutOrStdout())
+			if err == nil && !healthy {
+				return daemon.ExitCode(1)
+			}
+			return err
+		},
+	}
+}
+
+func checkCommand(path *string) *cobra.Command {
+	return &cobra.Command{
+		Use:     "check",
+		Short:   "Test the configuration, without connecting",
+		Example: "minion check --config /etc/strait/minion.yaml",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := loadAndWarn(cmd, *path)
+			if err != nil {
+				return err
+			}
+			if err := cfg.Check(); err != nil {
+				return err
+			}
+			_, err = fmt.Fprint(cmd.OutOrStdout(), cfg.Summary())
+			return err
+		},
+	}
+}
+
+func loadAndWarn(cmd *cobra.Command, path string) (*minion.Config, error) {
+	cfg, err := minion.Load(path)
+	if err == nil && cfg.Unused() != "" {
+		fmt.Fprintf(cmd.ErrOrStderr(), "warning: %s: %s\n", path, cfg.Unused())
+	}
+	return cfg, err
+}
