@@ -120,7 +120,7 @@ func fill(text string) string {
 			column++
 		}
 	}
-	lines := []string{flat.String()}
+	lines := newThread(unlimited).Wrap(flat.String(), 80-margin, true, true)
 	return strings.TrimLeftFunc(strings.Join(lines, "\n"+spaces(margin)), py.IsSpace)
 }
 

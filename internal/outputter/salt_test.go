@@ -1,0 +1,13 @@
+//go:build e2e
+
+package outputter_test
+
+import (
+	"testing"
+
+	"strait/internal/lab"
+)
+
+func TestRecordingIsSalts(t *testing.T) {
+	lab.CheckRecording(t, lab.Latest, "testdata/record.py", "testdata/recorded.jsonl")
+}
