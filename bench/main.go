@@ -23,6 +23,7 @@ var benches = []struct {
 	bench       bench
 }{
 	{"edge", "the edge beside HAProxy and nginx", edgeBench},
+	{"pillar", "compiling pillar beside Salt", pillarBench},
 }
 
 func main() {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"strait/internal/sls"
 	"strait/internal/top"
 	"strait/internal/tree"
 	"strait/internal/value"
@@ -99,7 +100,8 @@ func (g gitPillar) data(ctx context.Context, job *compilation) (*value.Map, erro
 			}
 		}
 		walk := walk{compilation: job, roots: roots{env: files}, envs: []string{env}}
-		layers = append(layers, walk.run(ctx, nil))
+		written, rendered := walk.run(ctx, nil)
+		layers = append(layers, sls.Merge(written, rendered, sls.Overwrite, false))
 	}
 	return job.merge(layers...), nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"strait/internal/sls"
 	"strait/internal/top"
 	"strait/internal/value"
 )
@@ -29,6 +30,9 @@ func (w *walk) include(ctx context.Context, from source, own *value.Map, list an
 		w.fail(fmt.Errorf("%s: include must be a list of sls names", w.locate(ctx, from, "include")))
 	}
 	var layers []*value.Map
+	if w.cfg.IncludesOverride {
+		layers = append(layers, own)
+	}
 	defaults := from.defaults
 	for i, item := range items {
 		where := func() top.Place { return w.locate(ctx, from, "include", i) }
@@ -43,13 +47,47 @@ func (w *walk) include(ctx context.Context, from source, own *value.Map, list an
 			if !seen {
 				state = w.load(ctx, source{env: from.env, name: name, defaults: defaults}, where)
 			}
-			layers = append(layers, under(inc.key, state))
+			if state.Len() == 0 {
+				continue
+			}
+			if state = under(inc.key, state); w.cfg.IncludesOverride {
+				state = w.detach(state) // Salt has merged it by the time that it could change
+			}
+			if layers = append(layers, state); w.cfg.IncludesOverride && len(layers) == 2 {
+				w.overwriteFirst(layers)
+				layers[0] = w.detach(own)
+			}
 		}
 	}
-	if w.cfg.IncludesOverride {
-		return w.merge(slices.Insert(layers, 0, own)...)
+	if !w.cfg.IncludesOverride {
+		layers = append(layers, own)
+		w.overwriteFirst(layers)
 	}
-	return w.merge(append(layers, own)...)
+	if len(layers) == 1 {
+		return own
+	}
+	return w.detach(w.merge(layers...))
+}
+
+// overwriteFirst does what Salt's overwrite strategy does to the first of the maps that it merges: where the second has
+// the same key, the first takes its value, and shows it to whichever file includes it next.
+func (w *walk) overwriteFirst(layers []*value.Map) {
+	if w.cfg.MergingStrategy != sls.Overwrite || len(layers) < 2 {
+		return
+	}
+	for key, v := range layers[1].All() {
+		if layers[0].Has(key) {
+			layers[0].Set(key, v)
+		}
+	}
+}
+
+// detach returns data in a map of its own, if overwriteFirst might change it.
+func (w *walk) detach(data *value.Map) *value.Map {
+	if w.cfg.MergingStrategy == sls.Overwrite {
+		return data.Copy()
+	}
+	return data
 }
 
 func parseInclusion(item any, inherited *value.Map) (inclusion, error) {
@@ -93,9 +131,10 @@ func (s source) candidates(files top.Files, name string) []string {
 
 // under nests data beneath a path such as users:admins.
 func under(key string, data *value.Map) *value.Map {
-	if key == "" || data.Len() == 0 {
+	if key == "" {
 		return data
 	}
+	data = data.Copy() // or overwriteFirst could put a map inside itself
 	for _, part := range slices.Backward(strings.Split(key, ":")) {
 		data = value.MapOf(part, data)
 	}

@@ -10,9 +10,11 @@ import (
 // merge lays each layer over those before it, by the configured strategy. It changes none of them.
 func (c *Compiler) merge(layers ...*value.Map) *value.Map {
 	strategy, lists := c.cfg.MergingStrategy, c.cfg.MergeLists
+	layers = slices.Compact(slices.DeleteFunc(layers, func(layer *value.Map) bool { return layer.Len() == 0 }))
+	// Sharing maps with the layers is quickest, but right only while no map occurs twice among them.
 	seen := mapSet{}
-	hasAliases := func(layer *value.Map) bool { clear(seen); return !seen.addAll(layer) }
-	if len(layers) > 1 && strategy != sls.Overwrite && strategy != sls.Aggregate && slices.ContainsFunc(layers, hasAliases) {
+	repeats := func(layer *value.Map) bool { return !seen.addAll(layer) }
+	if len(layers) > 1 && strategy != sls.Overwrite && strategy != sls.Aggregate && slices.ContainsFunc(layers, repeats) {
 		data := &value.Map{}
 		for _, layer := range layers {
 			c.update(data, copier{}.copyMap(layer), mapSet{})

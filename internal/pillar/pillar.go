@@ -162,10 +162,10 @@ func orNone(s string) any {
 func (job *compilation) compile(ctx context.Context) {
 	var data *value.Map
 	if job.cfg.ExtPillarFirst {
-		first := job.merge(job.external(ctx)...)
-		data = job.merge(first, job.rootsWalk().run(ctx, first))
+		data = job.merge(job.rootsWalk().run(ctx, job.merge(job.external(ctx)...)))
 	} else {
-		data = job.rootsWalk().run(ctx, nil)
+		written, rendered := job.rootsWalk().run(ctx, nil)
+		data = sls.Merge(written, rendered, sls.Overwrite, false)
 		data = job.merge(slices.Insert(job.external(ctx), 0, data)...)
 	}
 	job.result.Data = job.decrypt(data) // before the override, or a minion could have any text decrypted

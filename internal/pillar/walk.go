@@ -62,11 +62,13 @@ func inOrder(envs, first []string) []string {
 	return slices.SortedFunc(slices.Values(envs), func(a, b string) int { return slices.Index(order, a) - slices.Index(order, b) })
 }
 
-// run returns the tree's data. Targets and templates see known as the pillar.
-func (w *walk) run(ctx context.Context, known *value.Map) *value.Map {
+// run shows known to targets and templates as the pillar. It returns that with whatever the templates wrote into it,
+// which Salt keeps, and the data of the files.
+func (w *walk) run(ctx context.Context, known *value.Map) (written, rendered *value.Map) {
 	var layers []*value.Map
 	w.input.Pillar = nil // as in Salt, the top file is rendered before any pillar is known
 	envs := w.readTop(ctx)
+	known = sls.Merge(w.input.Pillar, known, sls.Overwrite, false)
 	w.known, w.input.Pillar = known, known
 	for _, env := range envs {
 		w.rendered = map[string]*value.Map{}
@@ -83,7 +85,10 @@ func (w *walk) run(ctx context.Context, known *value.Map) *value.Map {
 			}
 		}
 	}
-	return w.merge(layers...)
+	if !w.cfg.Layers {
+		known = w.input.Pillar
+	}
+	return known, w.merge(layers...)
 }
 
 // readTop reads the top files, and returns the environments whose entries count, in order.
@@ -133,7 +138,7 @@ func (w *walk) expand(ctx context.Context, ref top.Ref) (layers []*value.Map) {
 		names = []string{ref.Name}
 	}
 	for _, name := range names {
-		state := w.load(ctx, source{env: ref.Env, name: name}, func() top.Place { return ref.Place })
+		state := w.detach(w.load(ctx, source{env: ref.Env, name: name}, func() top.Place { return ref.Place }))
 		if layers = append(layers, state); w.cfg.Layers {
 			w.known = sls.Merge(w.known, state, w.cfg.MergingStrategy, w.cfg.MergeLists)
 			w.input.Pillar = w.known
@@ -168,6 +173,7 @@ func (w *walk) load(ctx context.Context, s source, where func() top.Place) *valu
 	if !isMap && value.Truth(result.Data) {
 		w.fail(fmt.Errorf("%s: a pillar sls must give a map of keys to values", w.locate(ctx, s)))
 	}
+	own = w.detach(own)
 	includes, hasIncludes := own.Lookup("include")
 	if hasIncludes {
 		own = own.Copy()

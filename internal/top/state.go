@@ -67,7 +67,7 @@ func (s State) Serve(ctx context.Context, req Request, env string) ([]byte, *Out
 			// Sections for other environments are passed on, since the minion's own strategy may heed them.
 			if e.visible(sec.env) {
 				served.Set(sec.env, &value.Map{})
-				if i == 0 || s.heeds(&top, env, sec.env) {
+				if i == 0 || sec.env != env || s.heeds(&top, env, env) {
 					top.add(sec, s.combine())
 				}
 			}

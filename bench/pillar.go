@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"time"
+
+	"go.uber.org/zap"
+
+	"strait/internal/lab"
+	"strait/internal/pillar"
+	"strait/internal/sls"
+	"strait/internal/target"
+	"strait/internal/tree"
+	"strait/internal/value"
+)
+
+const (
+	pillarFiles = 25
+	pillarIDs   = 10_000
+	pillarID    = "web01.example.com"
+	warmRepeats = 50
+	// growthLimit is "about ten times", with room for the processor's caches, which hold the small case and not the large.
+	growthLimit = 13
+)
+
+// saltPillarScript does what a master's worker does for each request, in a process that has done it before.
+const saltPillarScript = `
+import json, sys, time
+import salt.config, salt.pillar
+root, cache, rounds = sys.argv[1:]
+grains = json.load(sys.stdin)
+opts = salt.config.master_config(None)
+opts.update({"pillar_roots": {"base": [root]}, "cachedir": cache, "extension_modules": cache})
+times = []
+for _ in range(int(rounds) + 1):
+    start = time.perf_counter()
+    data = salt.pillar.Pillar(opts, grains, grains["id"], None).compile_pillar()
+    times.append((time.perf_counter() - start) * 1000)
+print(json.dumps({"Times": times[1:], "Data": data}))
+`
+
+func pillarBench(flags *flag.FlagSet) func(lab.T) {
+	rounds := flags.Int("rounds", 21, "measurements of each figure, whose median is printed")
+	return func(t lab.T) {
+		dirs := []string{
+			lab.WriteTree(t, lab.Dir(t), pillarTree(pillarFiles)), lab.WriteTree(t, lab.Dir(t), pillarTree(10*pillarFiles)),
+			lab.WriteTree(t, lab.Dir(t), listTree(pillarIDs, pillarID)), lab.WriteTree(t, lab.Dir(t), listTree(10*pillarIDs, pillarID)),
+		}
+		var salt struct {
+			Times []float64
+			Data  *value.Map
+		}
+		output := lab.Python(t, lab.Latest, saltPillarScript, string(value.JSON(pillarMinion(pillarID).Grains)), dirs[0], lab.Dir(t), fmt.Sprint(*rounds))
+		must(t, json.Unmarshal([]byte(output), &salt))
+
+		times := make([]pillarTimes, len(dirs))
+		for range *rounds {
+			for i, dir := range dirs {
+				data := times[i].measure(t, dir)
+				if data.Len() == 0 || i == 0 && data.String() != salt.Data.String() {
+					t.Fatalf("the pillar is wrong: %s", data)
+				}
+			}
+		}
+		reportPillar(t, salt.Times, times[0], times[1], times[2], times[3])
+	}
+}
+
+func pillarMinion(id string) target.Minion {
+	return target.Minion{ID: id, Grains: value.MapOf("id", id, "os_family", "Debian", "num_cpus", 4, "roles", []string{"web", "cache"})}
+}
+
+// pillarTimes are milliseconds for each pillar: the first, with the folder yet to be read and nothing remembered; the
+// same minion's again; and those of minions not seen before.
+type pillarTimes struct{ cold, warm, stranger []float64 }
+
+func (p *pillarTimes) measure(t lab.T, dir string) (data *value.Map) {
+	log := zap.NewNop()
+	source := tree.Watch(map[string][]string{"base": {dir}}, log)
+	defer source.Close()
+	renderer, err := sls.New(sls.Config{}, log)
+	must(t, err)
+	compiler, err := pillar.New(pillar.Config{}, pillar.Options{Source: source, Renderer: renderer, Log: log})
+	must(t, err)
+	defer compiler.Close()
+
+	timed := func(n int, id func(i int) string) float64 {
+		runtime.GC()
+		start := time.Now()
+		for i := range n {
+			result, err := compiler.Compile(context.Background(), pillar.Request{Minion: pillarMinion(id(i))})
+			must(t, err)
+			data = result.Data
+		}
+		return per(time.Since(start), time.Millisecond, n)
+	}
+	same := func(int) string { return pillarID }
+	p.cold = append(p.cold, timed(1, same))
+	p.stranger = append(p.stranger, timed(warmRepeats, func(i int) string { return fmt.Sprintf("web%d.example.com", 100+i) }))
+	p.warm = append(p.warm, timed(warmRepeats, same))
+	return data
+}
+
+func reportPillar(t lab.T, salt []float64, small, large, short, long pillarTimes) {
+	missed := 0
+	verdict := func(met bool, goal string) string {
+		if met {
+			return goal + ": met"
+		}
+		missed++
+		return goal + ": MISSED"
+	}
+	speed := table{{fmt.Sprintf("A pillar of %d files", pillarFiles), "ms", "Times as fast as Salt", "Target"}}
+	speed.add("Salt "+lab.Latest, figure(median(salt)), "", "")
+	faster := func(name string, times []float64, goal float64) {
+		ratio, note := median(salt)/median(times), ""
+		if goal > 0 {
+			note = verdict(ratio >= goal, fmt.Sprint(goal))
+		}
+		speed.add(name, figure(median(times)), figure(ratio), note)
+	}
+	faster("Strait, cold", small.cold, 20)
+	faster("Strait, warm, a new minion", small.stranger, 0)
+	faster("Strait, warm", small.warm, 200)
+	speed.print(os.Stdout)
+
+	growth := table{{"Ten times as many", "µs before", "µs after", "Ratio", "Target"}}
+	grows := func(name string, before, after []float64) {
+		ratio := median(after) / median(before)
+		growth.add(name, figure(1000*median(before)), figure(1000*median(after)), figure(ratio), verdict(ratio <= growthLimit, fmt.Sprint("at most ", growthLimit)))
+	}
+	grows(fmt.Sprintf("files, from %d, cold", pillarFiles), small.cold, large.cold)
+	grows(fmt.Sprintf("files, from %d, warm", pillarFiles), small.warm, large.warm)
+	grows(fmt.Sprintf("ids in a list, from %d, cold", pillarIDs), short.cold, long.cold)
+	grows(fmt.Sprintf("ids in a list, from %d, warm", pillarIDs), short.warm, long.warm)
+	growth.print(os.Stdout)
+	if missed > 0 {
+		t.Fatalf("%d targets missed", missed)
+	}
+}
