@@ -81,7 +81,7 @@ func (s *Source) run(ctx context.Context, id string) ([]byte, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
-	cmd := exec.CommandContext(ctx, s.program(), slices.Concat(s.cfg.TrustedCommand[1:], []string{id})...) //nolint:gosec // the operator's program
+	cmd := exec.CommandContext(ctx, s.program(), slices.Concat(s.cfg.TrustedCommand[1:], []string{id})...)
 	cmd.Dir = s.options.Base
 	cmd.Env = append(cmd.Environ(), "STRAIT_TENANT="+s.options.Tenant)
 	stdout := &capped{limit: maxCommandOutput, full: func() { stop(fmt.Errorf("it printed more than %d bytes", maxCommandOutput)) }}

@@ -191,5 +191,5 @@ func (d boundDialer) Dial(network, address string) (net.Conn, error) {
 }
 
 func (d boundDialer) DialContext(_ context.Context, network, address string) (net.Conn, error) {
-	return d.Dial(network, address) //nolint:contextcheck // go-git's context is never cancelled
+	return d.Dial(network, address)
 }

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	// The hashes that Salt's hash_type can name.
-	_ "crypto/md5"  //nolint:gosec // chosen by the operator, for old minions
-	_ "crypto/sha1" //nolint:gosec // likewise
+	_ "crypto/md5"
+	_ "crypto/sha1"
 	_ "crypto/sha256"
 	_ "crypto/sha512"
 )

@@ -20,6 +20,10 @@ type folder struct {
 
 func (d *folder) origin(f *File) string { return filepath.Join(d.dir, f.path) }
 
+// open goes through the folder to reach it, which fails at once if it is a FIFO.
+// To open that would hang.
+func (d *folder) open() (*os.Root, error) { return os.OpenRoot(d.dir + "/.") }
+
 func (d *folder) read(f *File, use func(io.ReaderAt) error) error {
 	err := d.readUnchanged(f, use)
 	if err == nil {
@@ -36,7 +40,7 @@ func (d *folder) read(f *File, use func(io.ReaderAt) error) error {
 }
 
 func (d *folder) readUnchanged(f *File, use func(io.ReaderAt) error) error {
-	root, err := os.OpenRoot(d.dir)
+	root, err := d.open()
 	if err != nil {
 		return err
 	}
@@ -72,7 +76,7 @@ type scan struct {
 // root reads everything beneath d. It keeps the nodes of old that are still
 // true, and so returns old itself if nothing has changed.
 func (s *scan) root(d *folder, old *node) (*node, error) {
-	root, err := os.OpenRoot(d.dir)
+	root, err := d.open()
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +142,7 @@ func (s *scan) entry(d *folder, root *os.Root, dir string, info fs.FileInfo, old
 		}
 		return &node{name: name, link: link}, nil
 	case info.IsDir():
-		sub, err := root.OpenRoot(name)
+		sub, err := root.OpenRoot(name + "/.") // as in open
 		if err != nil {
 			return nil, fmt.Errorf("folder %s: %w", join(dir, name), err)
 		}

@@ -32,7 +32,7 @@ type Git struct {
 	log     *zap.Logger
 
 	start   sync.Once
-	ctx     context.Context //nolint:containedctx // the life of the workers, which start on first use
+	ctx     context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 	wakes   []chan chan<- error // asks a mirror's worker to fetch now

@@ -45,6 +45,44 @@ func (s *Snapshot) Env(name string) *Env {
 // in it: roots that have never existed, and links that lead out of the roots.
 func (s *Snapshot) Warnings() []string { return s.warnings }
 
+// Overlay returns one snapshot of several, the first on top.
+func Overlay(snapshots ...*Snapshot) *Snapshot {
+	if len(snapshots) == 1 {
+		return snapshots[0]
+	}
+	all := &Snapshot{envs: map[string]*Env{}}
+	home := map[*layer]string{}
+	for _, s := range snapshots {
+		all.names = append(all.names, s.names...)
+		for name, e := range s.envs {
+			all.envs[name] = &Env{home: home}
+			for _, l := range e.layers {
+				home[l] = e.home[l]
+			}
+		}
+	}
+	for name, e := range all.envs {
+		for _, s := range snapshots {
+			if part := s.Env(name); part != nil {
+				e.layers = append(e.layers, part.layers...)
+			}
+		}
+	}
+	slices.Sort(all.names)
+	all.names = slices.Compact(all.names)
+	return all
+}
+
+// Empty returns a snapshot that has the named environments, and no files.
+func Empty(envs ...string) *Snapshot {
+	s := &Snapshot{envs: map[string]*Env{}}
+	for _, name := range envs {
+		s.envs[name] = &Env{}
+	}
+	s.names = slices.Sorted(maps.Keys(s.envs))
+	return s
+}
+
 // newSnapshot overlays each environment's layers, the first on top.
 func newSnapshot(names []string, layers map[string][]*layer, warnings []string) (*Snapshot, error) {
 	s := &Snapshot{names: names, envs: map[string]*Env{}, warnings: warnings}

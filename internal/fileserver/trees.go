@@ -1,0 +1,116 @@
+package fileserver
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"strait/internal/policy"
+	"strait/internal/tree"
+)
+
+// A treeBackend serves snapshots: of file_roots, or of gitfs_remotes.
+type treeBackend struct {
+	source interface {
+		Current() (*tree.Snapshot, error)
+		Close()
+	}
+
+	mu       sync.Mutex
+	snapshot *tree.Snapshot // what catalogs were made from
+	policy   *policy.Policy
+	catalogs map[catalogKey]func() (*catalog, error)
+}
+
+// A catalogKey holds no name that a minion chose, since under __env__ it may
+// choose any number.
+type catalogKey struct {
+	env   *tree.Env
+	rules *policy.Rules
+}
+
+func (s *Server) openTrees() error {
+	order, err := s.cfg.backendOrder()
+	if err != nil {
+		return err
+	}
+	for _, name := range order {
+		b := &treeBackend{}
+		switch {
+		case name == "roots" && len(s.cfg.FileRoots) > 0:
+			roots, err := s.cfg.roots(s.options.Base)
+			if err != nil {
+				return err
+			}
+			b.source = tree.Watch(roots, s.options.Log)
+		case name == "gitfs" && len(s.cfg.Remotes) > 0:
+			o := tree.GitOptions{Base: s.options.Base, Cache: filepath.Join(s.options.DataDir, "gitfs"), Log: s.options.Log}
+			if s.git, err = s.cfg.Open(o); err != nil {
+				return err
+			}
+			b.source = s.git
+		default:
+			continue
+		}
+		s.trees, s.backends = append(s.trees, b), append(s.backends, b)
+	}
+	return nil
+}
+
+func (b *treeBackend) close() { b.source.Close() }
+
+func (b *treeBackend) envs(context.Context, *request) ([]string, error) {
+	snapshot, err := b.source.Current()
+	if err != nil {
+		return nil, err
+	}
+	return snapshot.Envs(), nil
+}
+
+func (b *treeBackend) find(_ context.Context, r *request, env, path string) (*found, error) {
+	snapshot, err := b.source.Current()
+	if err != nil {
+		return nil, err
+	}
+	entry, ok := snapshot.Env(env).Entry(path)
+	if !ok || r.withholds(&entry) {
+		return nil, nil
+	}
+	return &found{content: stored{entry.File}, origin: entry.File.Origin(), aliases: entry.Aliases}, nil
+}
+
+func (b *treeBackend) list(_ context.Context, r *request, env, _ string) (*catalog, error) {
+	snapshot, err := b.source.Current()
+	if err != nil {
+		return nil, err
+	}
+	key := catalogKey{snapshot.Env(env), r.rules(env)}
+	if key.env == nil {
+		return nil, nil
+	}
+	build := func() (*catalog, error) { return r.newCatalog(env, key.env.Entries(), r.withholds) }
+	if r.policy == nil { // an operator's list is rare, and must not displace the minions'
+		return build()
+	}
+	b.mu.Lock()
+	if b.snapshot != snapshot || b.policy != r.policy {
+		b.snapshot, b.policy, b.catalogs = snapshot, r.policy, map[catalogKey]func() (*catalog, error){}
+	}
+	if b.catalogs[key] == nil {
+		b.catalogs[key] = sync.OnceValues(build)
+	}
+	once := b.catalogs[key]
+	b.mu.Unlock()
+	return once()
+}
+
+// withholds reports whether an entry is for no minion, whatever the rules say:
+// the policy, and a state top reached by a name that would give its whole text.
+func (s *Server) withholds(entry *tree.Entry) bool {
+	if entry.File == nil {
+		return false
+	}
+	isTop := func(name tree.Name) bool { return s.isTop(name.Path) }
+	return s.policies.Conceals(entry.File) || !s.isTop(entry.Path) && slices.ContainsFunc(entry.Aliases, isTop)
+}
