@@ -35,13 +35,13 @@ func lookupFunctions() []*py.Func {
 		hosted("pillar.filter_by(lookup_dict, pillar, merge=None, default='default', base=None)", filterBy(Pillar)),
 		hosted("pillar.get(key, default?, merge=False, merge_nested_lists=None, delimiter=':', pillarenv=None, saltenv=None, unmask=None)", pillarGet),
 		hosted("pillar.item(*args, default='', delimiter=':', unmask=None)", func(r *run, a py.Args) any {
-			return pure.DeepCopy(r.t, r.items(Pillar, a.Rest(), a.At(1), a.Str(2)))
+			return r.items(Pillar, a.Rest(), a.At(1), a.Str(2))
 		}),
 		hosted("pillar.raw(key=None, unmask=None)", func(r *run, a py.Args) any {
 			if !r.t.Truth(a.At(0)) {
-				return pure.DeepCopy(r.t, r.dict(Pillar))
+				return r.dict(Pillar).Copy(r.t)
 			}
-			return pure.DeepCopy(r.t, r.get(Pillar, py.Tuple{a.At(0)}, r.t.NewDict(), ""))
+			return r.get(Pillar, py.Tuple{a.At(0)}, r.t.NewDict(), "")
 		}),
 		hosted("pillar.keys(key, delimiter=':', unmask=None)", func(r *run, a py.Args) any {
 			d, ok := r.get(Pillar, a.At(0), nil, a.Str(1)).(*py.Dict)
@@ -79,7 +79,6 @@ func filterBy(kind Kind) func(*run, py.Args) any {
 	}
 }
 
-// pillarGet gives a copy, as Salt's does.
 func pillarGet(r *run, a py.Args) any {
 	if a.At(5) != nil || a.At(6) != nil {
 		py.Raise("pillar.get with pillarenv or saltenv is not supported: it would compile a pillar within a pillar")
@@ -87,13 +86,12 @@ func pillarGet(r *run, a py.Args) any {
 	found, ok := pure.Traverse(r.t, r.dict(Pillar), a.At(0), a.Str(4))
 	switch {
 	case !ok && a.Has(1):
-		return pure.DeepCopy(r.t, a.At(1))
+		return a.At(1)
 	case !ok && r.option("pillar_raise_on_missing"):
 		py.Raise("pillar.get: the pillar has no key %s", r.t.Repr(a.At(0)))
 	case !ok:
 		return ""
 	}
-	found = pure.DeepCopy(r.t, found)
 	if !r.t.Truth(a.At(2)) || py.TypeName(found) != py.TypeName(a.At(1)) {
 		return found
 	}

@@ -2,6 +2,7 @@ package sls
 
 import (
 	"fmt"
+	"regexp"
 
 	"strait/internal/jinja/py"
 	"strait/internal/sls/pure"
@@ -72,12 +73,7 @@ func otherFunctions() []*py.Func {
 		hosted("mine.get(tgt, fun, tgt_type='glob', exclude_minion=False)", mineGet),
 		hosted("saltutil.runner(name, arg=None, kwarg=None, full_return=False, saltenv='base', jid=None, **kwargs)", runner),
 		hosted("slsutil.renderer(path=None, string=None, default_renderer='jinja|yaml', **kwargs)", renderString),
-		hosted("slsutil.deserialize(serializer, stream_or_string)", func(r *run, a py.Args) any {
-			if format := a.Str(0); format != "yaml" && format != "json" {
-				py.Raise("slsutil.deserialize: the serializer %q is not supported; there are yaml and json", format)
-			}
-			return r.load(a.Str(0), a.At(1))
-		}),
+		hosted("slsutil.deserialize(serializer, stream_or_string)", deserialize),
 		hosted("random.seed(range=10, hash=None)", func(r *run, a py.Args) any {
 			seed := a.At(1)
 			if seed == nil {
@@ -93,4 +89,17 @@ func otherFunctions() []*py.Func {
 		}))
 	}
 	return all
+}
+
+var octalNumber = regexp.MustCompile(`(?m)(^|[\s\[{,])0[0-7_]+[ \t\r]*($|[,\]}#]|:\s)`)
+
+func deserialize(r *run, a py.Args) any {
+	format := a.Str(0)
+	if format != "yaml" && format != "json" {
+		py.Raise("slsutil.deserialize: the serializer %q is not supported; there are yaml and json", format)
+	}
+	if format == "yaml" && octalNumber.MatchString(pure.Data(a.At(1))) {
+		py.Raise("slsutil.deserialize: Salt reads a number with a leading zero as octal here, which is not supported; use load_yaml")
+	}
+	return r.load(format, a.At(1))
 }

@@ -29,8 +29,8 @@ var randomFilters = []*py.Func{
 }
 
 var randomFunctions = []*py.Func{
-	py.NewFunc("test.random_hash(size=9999999999, hash_type=None)", randomHash),
-	py.NewFunc("test.rand_str(size=9999999999, hash_type=None)", randomHash),
+	py.NewFunc("test.random_hash(size=9999999999, hash_type='sha256')", randomHash),
+	py.NewFunc("test.rand_str(size=9999999999, hash_type='sha256')", randomHash),
 	py.NewFunc("random.sample(value, size, seed=None)", randomSample),
 	py.NewFunc("random.shuffle(value, seed=None)", randomShuffle),
 	py.NewFunc("random.rand_int(start=1, end=10, seed=None)", func(t *py.Thread, a py.Args) any {
