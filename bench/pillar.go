@@ -6,7 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"runtime"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -23,9 +23,9 @@ const (
 	pillarFiles = 25
 	pillarIDs   = 10_000
 	pillarID    = "web01.example.com"
-	warmRepeats = 50
-	// growthLimit is "about ten times", with room for the processor's caches, which hold the small case and not the large.
-	growthLimit = 13
+	warmRepeats = 30
+	// growthLimit is "about ten times", with room for noise.
+	growthLimit = 12
 )
 
 // saltPillarScript does what a master's worker does for each request, in a process that has done it before.
@@ -38,14 +38,14 @@ opts = salt.config.master_config(None)
 opts.update({"pillar_roots": {"base": [root]}, "cachedir": cache, "extension_modules": cache})
 times = []
 for _ in range(int(rounds) + 1):
-    start = time.perf_counter()
+    start = time.process_time()
     data = salt.pillar.Pillar(opts, grains, grains["id"], None).compile_pillar()
-    times.append((time.perf_counter() - start) * 1000)
+    times.append((time.process_time() - start) * 1000)
 print(json.dumps({"Times": times[1:], "Data": data}))
 `
 
 func pillarBench(flags *flag.FlagSet) func(lab.T) {
-	rounds := flags.Int("rounds", 21, "measurements of each figure, whose median is printed")
+	rounds := flags.Int("rounds", 11, "measurements of each figure, whose median is printed")
 	return func(t lab.T) {
 		dirs := []string{
 			lab.WriteTree(t, lab.Dir(t), pillarTree(pillarFiles)), lab.WriteTree(t, lab.Dir(t), pillarTree(10*pillarFiles)),
@@ -61,10 +61,14 @@ func pillarBench(flags *flag.FlagSet) func(lab.T) {
 		times := make([]pillarTimes, len(dirs))
 		for range *rounds {
 			for i, dir := range dirs {
-				data := times[i].measure(t, dir)
-				if data.Len() == 0 || i == 0 && data.String() != salt.Data.String() {
-					t.Fatalf("the pillar is wrong: %s", data)
+				// A small case runs ten times to a large one's once, so that both meet their share of garbage collection.
+				var round pillarTimes
+				for range []int{10, 1}[i%2] {
+					if data := round.measure(t, dir); data.Len() == 0 || i == 0 && data.String() != salt.Data.String() {
+						t.Fatalf("the pillar is wrong: %s", data)
+					}
 				}
+				times[i].addMeans(round)
 			}
 		}
 		reportPillar(t, salt.Times, times[0], times[1], times[2], times[3])
@@ -75,9 +79,19 @@ func pillarMinion(id string) target.Minion {
 	return target.Minion{ID: id, Grains: value.MapOf("id", id, "os_family", "Debian", "num_cpus", 4, "roles", []string{"web", "cache"})}
 }
 
-// pillarTimes are milliseconds for each pillar: the first, with the folder yet to be read and nothing remembered; the
+// pillarTimes are milliseconds of CPU for each pillar: the first, with the folder yet to be read and nothing remembered; the
 // same minion's again; and those of minions not seen before.
 type pillarTimes struct{ cold, warm, stranger []float64 }
+
+func (p *pillarTimes) addMeans(round pillarTimes) {
+	mean := func(times []float64) (m float64) {
+		for _, ms := range times {
+			m += ms / float64(len(times))
+		}
+		return m
+	}
+	p.cold, p.warm, p.stranger = append(p.cold, mean(round.cold)), append(p.warm, mean(round.warm)), append(p.stranger, mean(round.stranger))
+}
 
 func (p *pillarTimes) measure(t lab.T, dir string) (data *value.Map) {
 	log := zap.NewNop()
@@ -90,20 +104,27 @@ func (p *pillarTimes) measure(t lab.T, dir string) (data *value.Map) {
 	defer compiler.Close()
 
 	timed := func(n int, id func(i int) string) float64 {
-		runtime.GC()
-		start := time.Now()
+		start := ownCPU(t)
 		for i := range n {
 			result, err := compiler.Compile(context.Background(), pillar.Request{Minion: pillarMinion(id(i))})
 			must(t, err)
 			data = result.Data
 		}
-		return per(time.Since(start), time.Millisecond, n)
+		return per(ownCPU(t)-start, time.Millisecond, n)
 	}
 	same := func(int) string { return pillarID }
 	p.cold = append(p.cold, timed(1, same))
 	p.stranger = append(p.stranger, timed(warmRepeats, func(i int) string { return fmt.Sprintf("web%d.example.com", 100+i) }))
 	p.warm = append(p.warm, timed(warmRepeats, same))
 	return data
+}
+
+// ownCPU is the time that all this process's threads have run, which other work on the machine disturbs less than it
+// does the clock.
+func ownCPU(t lab.T) time.Duration {
+	var used syscall.Rusage
+	must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &used))
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
 }
 
 func reportPillar(t lab.T, salt []float64, small, large, short, long pillarTimes) {
@@ -115,7 +136,7 @@ func reportPillar(t lab.T, salt []float64, small, large, short, long pillarTimes
 		missed++
 		return goal + ": MISSED"
 	}
-	speed := table{{fmt.Sprintf("A pillar of %d files", pillarFiles), "ms", "Times as fast as Salt", "Target"}}
+	speed := table{{fmt.Sprintf("A pillar of %d files", pillarFiles), "CPU ms", "Times as fast as Salt", "Target"}}
 	speed.add("Salt "+lab.Latest, figure(median(salt)), "", "")
 	faster := func(name string, times []float64, goal float64) {
 		ratio, note := median(salt)/median(times), ""

@@ -118,6 +118,7 @@ func (c *command) data(ctx context.Context, job *compilation) (*value.Map, error
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.words[0], err)
 	}
+	job.anchors.note(data, mapSet{})
 	return data, nil
 }
 

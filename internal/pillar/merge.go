@@ -8,20 +8,17 @@ import (
 )
 
 // merge lays each layer over those before it, by the configured strategy. It changes none of them.
-func (c *Compiler) merge(layers ...*value.Map) *value.Map {
-	strategy, lists := c.cfg.MergingStrategy, c.cfg.MergeLists
+func (job *compilation) merge(layers ...*value.Map) *value.Map {
 	layers = slices.Compact(slices.DeleteFunc(layers, func(layer *value.Map) bool { return layer.Len() == 0 }))
-	// Sharing maps with the layers is quickest, but right only while no map occurs twice among them.
-	seen := mapSet{}
-	repeats := func(layer *value.Map) bool { return !seen.addAll(layer) }
-	if len(layers) > 1 && strategy != sls.Overwrite && strategy != sls.Aggregate && slices.ContainsFunc(layers, repeats) {
+	strategy := job.cfg.MergingStrategy
+	if len(job.anchors) > 0 && strategy != sls.Overwrite && strategy != sls.Aggregate {
 		data := &value.Map{}
 		for _, layer := range layers {
-			c.update(data, copier{}.copyMap(layer), mapSet{})
+			job.update(data, job.anchors.copyMap(layer, map[*value.Map]*value.Map{}), mapSet{})
 		}
 		return data
 	}
-	merger := sls.Merger{Strategy: strategy, Lists: lists}
+	merger := sls.Merger{Strategy: strategy, Lists: job.cfg.MergeLists}
 	for _, layer := range layers {
 		merger.Add(layer)
 	}
@@ -30,16 +27,16 @@ func (c *Compiler) merge(layers ...*value.Map) *value.Map {
 
 // update merges src into dst in place, as Salt does. That differs from [sls.Merge] where a YAML anchor has put one map
 // in two places: what is merged into it at either shows at both.
-func (c *Compiler) update(dst, src *value.Map, updated mapSet) {
+func (job *compilation) update(dst, src *value.Map, updated mapSet) {
 	again := updated[dst] // then it may hold maps of src by now, and changing those could tie a loop
 	updated[dst] = true
 	for key, v := range src.All() {
 		mine, theirs := dst.Map(key), src.Map(key)
 		switch {
 		case mine != nil && theirs != nil && !again:
-			c.update(mine, theirs, updated)
+			job.update(mine, theirs, updated)
 		case dst.Has(key):
-			merged := sls.Merge(value.MapOf(key, dst.Get(key)), value.MapOf(key, v), c.cfg.MergingStrategy, c.cfg.MergeLists)
+			merged := sls.Merge(value.MapOf(key, dst.Get(key)), value.MapOf(key, v), job.cfg.MergingStrategy, job.cfg.MergeLists)
 			dst.Set(key, merged.Get(key))
 		default:
 			dst.Set(key, v)
@@ -49,46 +46,53 @@ func (c *Compiler) update(dst, src *value.Map, updated mapSet) {
 
 type mapSet map[*value.Map]bool
 
-// addAll adds every map in v, and reports whether each was new.
-func (s mapSet) addAll(v any) bool {
+// anchors are the maps that occur more than once within one file, and the copies made of them.
+type anchors mapSet
+
+// note adds the anchored maps of a file's data.
+func (a anchors) note(v any, seen mapSet) {
 	switch v := v.(type) {
 	case []any:
-		return !slices.ContainsFunc(v, func(item any) bool { return !s.addAll(item) })
+		for _, item := range v {
+			a.note(item, seen)
+		}
 	case *value.Map:
-		if s[v] {
-			return false
+		if seen[v] {
+			a[v] = true
+			return
 		}
-		s[v] = true
+		seen[v] = true
 		for _, inner := range v.All() {
-			if !s.addAll(inner) {
-				return false
-			}
+			a.note(inner, seen)
 		}
 	}
-	return true
 }
 
-// A copier makes a deep copy in which a map that occurred twice still does.
-type copier map[*value.Map]*value.Map
-
-func (c copier) copyMap(m *value.Map) *value.Map {
-	if c[m] == nil {
-		c[m] = m.Copy()
-		for key, v := range m.All() {
-			c[m].Set(key, c.copy(v))
+// copyMap makes a deep copy of m, in which each anchored map is still one map.
+func (a anchors) copyMap(m *value.Map, copies map[*value.Map]*value.Map) *value.Map {
+	if copies[m] != nil {
+		return copies[m]
+	}
+	copied := m.Copy()
+	if a[m] {
+		copies[m], a[copied] = copied, true
+	}
+	for key, v := range m.All() {
+		if !value.IsKey(v) {
+			copied.Set(key, a.copy(v, copies))
 		}
 	}
-	return c[m]
+	return copied
 }
 
-func (c copier) copy(v any) any {
+func (a anchors) copy(v any, copies map[*value.Map]*value.Map) any {
 	switch v := v.(type) {
 	case *value.Map:
-		return c.copyMap(v)
+		return a.copyMap(v, copies)
 	case []any:
 		list := make([]any, len(v))
 		for i, item := range v {
-			list[i] = c.copy(item)
+			list[i] = a.copy(item, copies)
 		}
 		return list
 	}

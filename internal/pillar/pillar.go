@@ -130,6 +130,7 @@ type compilation struct {
 	snapshot *tree.Snapshot
 	input    sls.Input // what every render is given
 	review   *review   // nil, unless the tree is only being looked over
+	anchors  anchors
 	result   Result
 	failures Failures
 }
@@ -149,7 +150,7 @@ func (c *Compiler) begin(req Request) (*compilation, error) {
 	opts.Set("saltenv", orNone(req.SaltEnv))
 	opts.Set("pillarenv", orNone(req.PillarEnv))
 	input := sls.Input{ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: opts, Groups: req.Groups, Mine: req.Mine}
-	return &compilation{Compiler: c, Request: req, snapshot: snapshot, input: input}, nil
+	return &compilation{Compiler: c, Request: req, snapshot: snapshot, input: input, anchors: anchors{}}, nil
 }
 
 func orNone(s string) any {
