@@ -136,7 +136,7 @@ func greet(client net.Conn, s Session, t *Timeouts) (Step, []byte, error) {
 func Join(ctx context.Context, client net.Conn, s Session, t *Timeouts, first []byte, read int) {
 	defer client.Close()
 	backend, err := dial(ctx, s, t)
-	if err != nil {
+	if backend == nil {
 		s.End(0, 0, err)
 		return
 	}
@@ -155,6 +155,7 @@ func Join(ctx context.Context, client net.Conn, s Session, t *Timeouts, first []
 	s.End(in+uint64(read), out, p.cause(nil))
 }
 
+// dial returns neither a connection nor an error if s has no backend to try.
 func dial(ctx context.Context, s Session, t *Timeouts) (net.Conn, error) {
 	var failed error
 	for ctx.Err() == nil {

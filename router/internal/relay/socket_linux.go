@@ -85,8 +85,9 @@ func accept(listener int32) (fd int32, peer, local netip.AddrPort, err error) {
 	return int32(n), peer, addr.get(), nil
 }
 
-// connect returns a socket that has begun to connect.
-func connect(target Target, t *Timeouts) (int32, error) {
+// connect returns a socket that has begun to connect. If the caller will speak
+// first, the handshake's last ACK waits to ride on that, which saves a packet.
+func connect(target Target, t *Timeouts, speak bool) (int32, error) {
 	var addr sockaddr
 	family := addr.set(target.Addr)
 	n, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
@@ -94,7 +95,10 @@ func connect(target Target, t *Timeouts) (int32, error) {
 		return noSocket, os.NewSyscallError("socket", err)
 	}
 	fd := int32(n)
-	if err = tune(fd, t); err == nil && target.Source.IsValid() {
+	if err = tune(fd, t); err == nil && speak {
+		err = setOption(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 0)
+	}
+	if err == nil && target.Source.IsValid() {
 		err = bind(fd, target.Source)
 	}
 	if err == nil {

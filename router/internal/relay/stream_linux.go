@@ -189,7 +189,7 @@ func (l *loop) dial(s *stream, failed error) {
 // connect starts a connection and reports whether it is already up, as one to
 // this machine is. Sending what is pending finds that out at no extra cost.
 func (l *loop) connect(e *end, target Target, t *Timeouts) (done bool, err error) {
-	fd, err := connect(target, t)
+	fd, err := connect(target, t, len(e.pending) > 0)
 	if err != nil {
 		return false, err
 	}
