@@ -8,9 +8,16 @@ import (
 	"strait/internal/jinja/syntax"
 )
 
-// eval returns the value of x, or nil if x is nil. Whatever can raise sets the line first.
+// eval returns the value of x, or nil if x is nil.
 func (r *renderer) eval(x syntax.Expr, f *frame) any {
-	r.Step(1)
+	r.descend()
+	v := r.expression(x, f)
+	r.nesting--
+	return v
+}
+
+// expression sets the line before whatever can raise.
+func (r *renderer) expression(x syntax.Expr, f *frame) any {
 	switch x := x.(type) {
 	case *syntax.Const:
 		return x.Value
@@ -111,15 +118,15 @@ func (r *renderer) binary(x *syntax.Binary, f *frame) any {
 
 // isConstant reports whether Jinja works x out while compiling.
 func isConstant(x syntax.Expr) bool {
-	constant := true
+	foldable := true
 	syntax.Walk(x, func(n syntax.Node) bool {
 		switch n.(type) {
 		case *syntax.Name, *syntax.Call:
-			constant = false
+			foldable = false
 		}
-		return constant
+		return foldable
 	})
-	return constant
+	return foldable
 }
 
 func (r *renderer) concat(x *syntax.Concat, f *frame) any {

@@ -17,12 +17,24 @@ const (
 func (r *renderer) exec(stmts []syntax.Stmt, f *frame) flow {
 	for _, s := range stmts {
 		r.line = s.Line()
-		r.Step(1)
-		if next := r.statement(s, f); next != flowOn {
+		r.descend()
+		next := r.statement(s, f)
+		if r.nesting--; next != flowOn {
 			return next
 		}
 	}
 	return flowOn
+}
+
+// maxNesting bounds the statements and expressions that are under way at once, over all calls, and so Go's stack.
+const maxNesting = 10 * py.MaxDepth
+
+// descend pays for a statement or an expression.
+func (r *renderer) descend() {
+	r.Step(1)
+	if r.nesting++; r.nesting > maxNesting {
+		py.Raise("%w: statements and expressions are nested more than %d deep", py.ErrLimit, maxNesting)
+	}
 }
 
 func (r *renderer) statement(s syntax.Stmt, f *frame) flow {

@@ -22,6 +22,8 @@ type renderer struct {
 	run  *run
 	line int
 
+	nesting int // see descend
+
 	given   map[string]any // what in.Vars has answered, with unset{} for a name it lacks
 	globals map[string]any // what in.Load has put over it; replaced, never changed
 	loaded  map[string]*loaded

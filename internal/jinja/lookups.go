@@ -13,7 +13,8 @@ type Lookup struct {
 	Root   string
 	Path   []string
 	Called bool
-	Args   []any // the call's positional arguments, with nil for any that is not a constant
+	Args   []any          // the call's positional arguments, with nil for any that is not a constant
+	Named  map[string]any // and its keyword arguments, likewise
 }
 
 // Lookups returns every lookup in the template's text, whether a render would reach it or not. Each is as long as it
@@ -35,12 +36,13 @@ func (t *Template) Lookups() []Lookup {
 			found = append(found, lookup)
 			return false
 		}
-		for _, arg := range call.Args.Values[:len(call.Args.Values)-len(call.Args.Names)] {
-			var v any
-			if c, ok := arg.(*syntax.Const); ok {
-				v = c.Value
+		positional := len(call.Args.Values) - len(call.Args.Names)
+		for i, arg := range call.Args.Values {
+			if i < positional {
+				lookup.Args = append(lookup.Args, constant(arg))
+			} else {
+				put(&lookup.Named, call.Args.Names[i-positional], constant(arg))
 			}
-			lookup.Args = append(lookup.Args, v)
 		}
 		found = append(found, lookup)
 		for _, arg := range slices.Concat(call.Args.Values, []syntax.Expr{call.Args.Star, call.Args.More}) {
@@ -63,12 +65,18 @@ func constantPath(x syntax.Expr) (*syntax.Name, []string) {
 		root, path := constantPath(x.X)
 		return root, append(path, x.Name)
 	case *syntax.Item:
-		if c, ok := x.Key.(*syntax.Const); ok {
-			if key, ok := c.Value.(string); ok {
-				root, path := constantPath(x.X)
-				return root, append(path, key)
-			}
+		if key, ok := constant(x.Key).(string); ok {
+			root, path := constantPath(x.X)
+			return root, append(path, key)
 		}
 	}
 	return nil, nil
+}
+
+// constant returns the value of a literal, or nil.
+func constant(x syntax.Expr) any {
+	if c, ok := x.(*syntax.Const); ok {
+		return c.Value
+	}
+	return nil
 }

@@ -106,18 +106,36 @@ func NewWatch(m *value.Map) *Watch {
 	return w
 }
 
-// Changed reports whether the template has left the dict, or anything within it, different from the source.
+// Changed reports whether the template has left the dict, or anything within it, different from the source, be it
+// only in the order of keys or as True is from 1.
 func (w *Watch) Changed(t *Thread) bool {
-	if w.Whole && w.Dict.Len(t) != w.source.Len() {
-		return true
+	if w.Whole {
+		return !t.unchanged(w.Dict, w.source)
 	}
-	return slices.ContainsFunc(w.Dict.entries, func(e entry) bool {
-		if e.hash == (gap{}) {
+	return slices.ContainsFunc(w.Dict.entries, func(e entry) bool { return !t.unchanged(e.value, w.source.Get(e.key)) })
+}
+
+// unchanged reports whether v is still what FromValue made of was.
+func (t *Thread) unchanged(v, was any) bool {
+	t.Step(1)
+	switch was := was.(type) {
+	case []any:
+		list, ok := v.(*List)
+		return ok && slices.EqualFunc(list.Items, was, t.unchanged)
+	case *value.Map:
+		d, ok := v.(*Dict)
+		if !ok || d.Len(t) != was.Len() {
 			return false
 		}
-		was, ok := w.source.Lookup(e.key)
-		return !ok || !t.Equal(e.value, t.FromValue(was))
-	})
+		next := d.cursor(t)
+		for key, item := range was.All() {
+			if e, _ := next(); !Same(e.key, key) || !t.unchanged(e.value, item) {
+				return false
+			}
+		}
+		return true
+	}
+	return Same(v, t.FromValue(was))
 }
 
 func (w *Watch) fetch(t *Thread, key, hash any) (any, bool) {

@@ -103,11 +103,12 @@ func (t *Thread) title(s string) string {
 }
 
 func (t *Thread) swapCase(s string) string {
-	b := t.NewBuilder()
+	b, lowered := t.NewBuilder(), t.Lower(s) // lowered whole, since a sigma's form depends on its neighbours
 	for _, r := range s {
-		switch {
+		lower := lowered[:min(len(t.Lower(string(r))), len(lowered))]
+		switch lowered = lowered[len(lower):]; {
 		case isUpper(r):
-			b.Add(t.Lower(string(r)))
+			b.Add(lower)
 		case isLower(r):
 			b.Add(t.Upper(string(r)))
 		default:

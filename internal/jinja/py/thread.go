@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -51,8 +52,8 @@ type Thread struct {
 	ctx                 context.Context
 	limits              Limits
 	steps, bytes, depth int
-	checkAt             int             // the step count at which to look at the limit and the context
-	tail                strings.Builder // see Concat
+	checkAt             int                 // the step count at which to look at the limit and the context
+	growing             [4]*strings.Builder // see Concat; the most recent first
 }
 
 // NewThread returns a thread that has spent nothing.
@@ -189,16 +190,20 @@ func (t *Thread) Concat(a, b string) string {
 		return a + b
 	}
 	t.Alloc(len(b))
-	if t.tail.String() != a {
+	t.Scan(len(a) / 16) // the comparisons are free only if a is the very same string
+	i := slices.IndexFunc(t.growing[:], func(g *strings.Builder) bool { return g != nil && g.String() == a })
+	if i < 0 {
 		t.Alloc(len(a))
-		t.tail.Reset()
-		t.tail.Grow(len(a) + len(b))
-		t.tail.WriteString(a)
-	} else {
-		t.Scan(len(a) / 16) // the comparison is free only if a is the very same string
+		i = len(t.growing) - 1
+		t.growing[i] = &strings.Builder{}
+		t.growing[i].Grow(len(a) + len(b))
+		t.growing[i].WriteString(a)
 	}
-	t.tail.WriteString(b)
-	return t.tail.String()
+	g := t.growing[i]
+	copy(t.growing[1:], t.growing[:i])
+	t.growing[0] = g
+	g.WriteString(b)
+	return g.String()
 }
 
 // Repeat returns n copies of s.

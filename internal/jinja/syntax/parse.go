@@ -5,8 +5,11 @@ import (
 	"strings"
 )
 
-// maxDepth bounds the nesting of statements and expressions. Jinja runs out of Python's stack sooner.
-const maxDepth = 300
+// Bounds on nesting. Python cannot compile what Jinja makes of a template that passes them.
+const (
+	maxOpenTags = 100
+	maxDepth    = 300 // of statements and expressions together
+)
 
 // Parse reads a template, which may use the host's tags. Any error is an *Error.
 func Parse(source string, o Options, tags map[string]Tag) (file *File, err error) {
@@ -118,8 +121,9 @@ func (p *parser) statements(ends []string) []Stmt {
 
 // body reads the rest of the tag that began with opening, and its statements. It returns which of ends came.
 func (p *parser) body(opening token, ends ...string) ([]Stmt, string) {
-	p.enter()
-	defer p.leave()
+	if len(p.open) == maxOpenTags {
+		fail(opening.line, "statements are nested more than %d deep", maxOpenTags)
+	}
 	p.accept(":")
 	p.expectKind(kindBlockEnd)
 	p.open = append(p.open, openTag{opening, ends})
