@@ -25,7 +25,10 @@ import (
 	"strait/internal/value"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The regular expressions' clock stops by itself, a little after its last use.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock"))
+}
 
 func must(t interface {
 	Helper()

@@ -121,6 +121,14 @@ func TestDecisionsNameTheirLine(t *testing.T) {
 	}
 }
 
+func TestTheManualsStarterPolicyLoads(t *testing.T) {
+	_, starter, _ := strings.Cut(lab.ReadFile(t, "../../docs/policy.md"), "```yaml\n")
+	starter, _, _ = strings.Cut(starter, "```")
+	if p := load(t, starter); p.files == nil || len(p.Warnings(false)) > 0 {
+		t.Errorf("it has no file rules, or has warnings: %q", p.Warnings(false))
+	}
+}
+
 func TestWhatIsLeftOutHidesNothingAndWhatIsEmptyHidesAll(t *testing.T) {
 	for text, allowed := range map[string]bool{
 		"": true, "# later\n": true, "groups:\n": true, "files:\npillar_envs:\n": false, "files: []\npillar_envs: {}\n": false,

@@ -84,10 +84,10 @@ type sized struct {
 }
 
 // reopen switches to a store that knows of the packs just fetched.
-func (o *objects) reopen(store *filesystem.Storage) *reader {
+func (o *objects) reopen() *reader {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.store = store
+	o.store = openStore(o.dir)
 	_ = os.RemoveAll(filepath.Join(o.dir, "unpacked")) // what is still wanted is unpacked again
 	return &reader{objects: o, fresh: map[objectKey]sized{}}
 }

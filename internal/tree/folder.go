@@ -69,6 +69,8 @@ func (d *folder) readUnchanged(f *File, use func(io.ReaderAt) error) error {
 
 // A scan reads folders into nodes.
 type scan struct {
+	quiet func(dir string, inode uint64) bool // whether a folder need not be read again
+
 	dirs   map[string]uint64 // each folder read, and its inode
 	newest int64             // the latest change to any file
 }
@@ -94,21 +96,37 @@ func (s *scan) dir(d *folder, root *os.Root, path, name string, old *node) (*nod
 	if err != nil {
 		return nil, err
 	}
-	s.dirs[filepath.Join(d.dir, path)] = stampOf(self).inode
-	infos, err := dir.Readdir(0)
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(infos, func(a, b fs.FileInfo) int { return cmp.Compare(a.Name(), b.Name()) })
+	where, inode := filepath.Join(d.dir, path), stampOf(self).inode
+	s.dirs[where] = inode
 
-	kids := make([]*node, 0, len(infos))
-	for _, info := range infos {
-		kid, err := s.entry(d, root, path, info, old.kid(info.Name()))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) { // else removed just now
-			return nil, err
-		}
+	var kids []*node
+	keep := func(kid *node, err error) error {
 		if kid != nil {
 			kids = append(kids, kid)
+		}
+		if errors.Is(err, fs.ErrNotExist) { // removed just now
+			return nil
+		}
+		return err
+	}
+	if old != nil && old.isDir() && s.quiet(where, inode) {
+		for _, kid := range old.kids {
+			if !kid.isDir() {
+				kids = append(kids, kid)
+			} else if err := keep(s.subdir(d, root, path, kid.name, kid)); err != nil {
+				return nil, err
+			}
+		}
+	} else {
+		infos, err := dir.Readdir(0)
+		if err != nil {
+			return nil, err
+		}
+		slices.SortFunc(infos, func(a, b fs.FileInfo) int { return cmp.Compare(a.Name(), b.Name()) })
+		for _, info := range infos {
+			if err := keep(s.entry(d, root, path, info, old.kid(info.Name()))); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if old != nil && old.isDir() && slices.Equal(kids, old.kids) {
@@ -142,12 +160,20 @@ func (s *scan) entry(d *folder, root *os.Root, dir string, info fs.FileInfo, old
 		}
 		return &node{name: name, link: link}, nil
 	case info.IsDir():
-		sub, err := root.OpenRoot(name + "/.") // as in open
-		if err != nil {
-			return nil, fmt.Errorf("folder %s: %w", join(dir, name), err)
-		}
-		defer sub.Close()
-		return s.dir(d, sub, join(dir, name), name, old)
+		return s.subdir(d, root, dir, name, old)
 	}
 	return nil, nil
+}
+
+func (s *scan) subdir(d *folder, root *os.Root, dir, name string, old *node) (*node, error) {
+	sub, err := root.OpenRoot(name + "/.") // as in open
+	if errors.Is(err, syscall.ENOTDIR) {
+		d.stale() // replaced just now
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("folder %s: %w", join(dir, name), err)
+	}
+	defer sub.Close()
+	return s.dir(d, sub, join(dir, name), name, old)
 }

@@ -213,6 +213,7 @@ func TestCredentialsAreChecked(t *testing.T) {
 func TestCloseEndsAFetchFromASilentServer(t *testing.T) {
 	connected := make(chan bool, 2)
 	address := listen(t, func(conn net.Conn) {
+		_, _ = conn.Read(make([]byte, 1))
 		connected <- true
 		_, _ = io.Copy(io.Discard, conn)
 	})

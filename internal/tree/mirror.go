@@ -15,14 +15,10 @@ import (
 	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/storer"
 	"go.uber.org/zap"
 
 	"strait/internal/target"
 )
-
-// fetchedMark is a file in a mirror's folder once a whole fetch has succeeded.
-const fetchedMark = "fetched"
 
 // A mirror is our copy of one remote.
 type mirror struct {
@@ -34,7 +30,7 @@ type mirror struct {
 	tried       chan struct{} // closed after the first fetch, however it went
 
 	mu    sync.Mutex
-	refs  map[plumbing.ReferenceName]plumbing.Hash // that view was made from
+	refs  refs // that view was made from
 	view  *view
 	fault error // of the last update
 }
@@ -68,7 +64,7 @@ func newMirror(remote Remote, s settings, o GitOptions) (*mirror, error) {
 }
 
 func (m *mirror) cached() bool {
-	_, err := os.Stat(filepath.Join(m.dir, fetchedMark))
+	_, err := os.Stat(filepath.Join(m.dir, refsFile))
 	return err == nil
 }
 
@@ -100,15 +96,20 @@ func (m *mirror) fetch(ctx context.Context) error {
 	if err := os.MkdirAll(m.dir, 0o700); err != nil {
 		return err
 	}
-	store := openStore(m.dir)
-	defer store.Close()
-	if err := store.Init(); err != nil {
+	known, err := readRefs(m.dir)
+	if err != nil {
 		return err
 	}
+	store := newFetchStore(m.dir, known)
+	defer store.Close()
 	if err := m.endpoint.fetch(ctx, store); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(m.dir, fetchedMark), []byte(m.endpoint.url+"\n"), 0o600)
+	fetched, err := branchesAndTags(store)
+	if err != nil || known != nil && maps.Equal(fetched, known) {
+		return err
+	}
+	return fetched.write(m.dir)
 }
 
 // current returns the last good view, which may be from before a restart.
@@ -129,12 +130,11 @@ func (m *mirror) current() (*view, error) {
 
 // load makes a new view if the refs have moved.
 func (m *mirror) load() error {
-	store := openStore(m.dir)
-	refs, err := branchesAndTags(store)
+	refs, err := readRefs(m.dir)
 	if err != nil || m.view != nil && maps.Equal(refs, m.refs) {
 		return err
 	}
-	commits := m.objects.reopen(store)
+	commits := m.objects.reopen()
 	v, err := m.viewOf(refs, commits)
 	if err != nil {
 		return err
@@ -144,21 +144,7 @@ func (m *mirror) load() error {
 	return nil
 }
 
-func branchesAndTags(store storer.ReferenceStorer) (map[plumbing.ReferenceName]plumbing.Hash, error) {
-	all, err := store.IterReferences()
-	if err != nil {
-		return nil, err
-	}
-	refs := map[plumbing.ReferenceName]plumbing.Hash{}
-	return refs, all.ForEach(func(ref *plumbing.Reference) error {
-		if name := ref.Name(); ref.Type() == plumbing.HashReference && (name.IsBranch() || name.IsTag()) {
-			refs[name] = ref.Hash()
-		}
-		return nil
-	})
-}
-
-func (m *mirror) viewOf(refs map[plumbing.ReferenceName]plumbing.Hash, commits *reader) (*view, error) {
+func (m *mirror) viewOf(refs refs, commits *reader) (*view, error) {
 	byName := map[string]plumbing.Hash{}
 	for ref, hash := range refs {
 		if ref.IsBranch() && m.uses("branch") {

@@ -27,6 +27,7 @@ var notifier struct {
 
 // A watch is one watched folder.
 type watch struct {
+	dir   string
 	inode uint64
 	lost  atomic.Bool // the folder was moved or removed, and the kernel's watch with it
 	sets  sync.Map    // *watchSet -> nothing
@@ -34,7 +35,7 @@ type watch struct {
 
 func (w *watch) raise() {
 	for set := range w.sets.Range {
-		set.(*watchSet).event.Store(true)
+		set.(*watchSet).raise(w.dir)
 	}
 }
 
@@ -53,15 +54,44 @@ func watchOf(dir string) *watch {
 
 // A watchSet is the folders that one source has watched.
 type watchSet struct {
-	event  *atomic.Bool // set when anything happens in them
-	dirs   map[string]uint64
-	joined bool
-	warned bool
+	event atomic.Bool // whether dirty has anything
+	mu    sync.Mutex
+	dirty map[string]bool // where something has happened
+
+	// The source's lock guards the rest.
+	dirs    map[string]uint64
+	covered bool // all of dirs are watched
+	joined  bool
+	warned  bool
 }
 
-// cover watches exactly dirs, given with their inodes, and reports whether it
-// could. A new watch counts as an event, for what happened just before it.
-func (s *watchSet) cover(dirs map[string]uint64, log *zap.Logger) bool {
+func (s *watchSet) raise(dir string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.dirty == nil {
+		s.dirty = map[string]bool{}
+	}
+	s.dirty[dir] = true
+	s.event.Store(true)
+}
+
+// take forgets the events so far. It returns a test for a folder in which, by
+// their account, nothing has happened.
+func (s *watchSet) take() (quiet func(dir string, inode uint64) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	dirty := s.dirty
+	s.dirty = nil
+	s.event.Store(false)
+	return func(dir string, inode uint64) bool {
+		was, watched := s.dirs[dir]
+		return s.covered && watched && was == inode && !dirty[dir]
+	}
+}
+
+// cover watches exactly dirs, given with their inodes, if it can. A new watch
+// counts as an event, for what happened just before it.
+func (s *watchSet) cover(dirs map[string]uint64, log *zap.Logger) {
 	notifier.mu.Lock()
 	defer notifier.mu.Unlock()
 	err := s.join()
@@ -79,7 +109,7 @@ func (s *watchSet) cover(dirs map[string]uint64, log *zap.Logger) bool {
 		s.warned = true
 		log.Warn("polling a tree that cannot be watched; raise fs.inotify.max_user_watches or max_user_instances", zap.Error(err))
 	}
-	return err == nil
+	s.covered = err == nil
 }
 
 func (s *watchSet) join() error {
@@ -125,16 +155,16 @@ func (s *watchSet) add(dir string, inode uint64) error {
 	}
 	if w == nil {
 		if err := notifier.watcher.Add(dir); errors.Is(err, fs.ErrNotExist) {
-			s.event.Store(true)
+			s.raise(dir)
 			return nil
 		} else if err != nil {
 			return err
 		}
-		w = &watch{inode: inode}
+		w = &watch{dir: dir, inode: inode}
 		notifier.watches.Store(dir, w)
 	}
 	if _, had := w.sets.LoadOrStore(s, nil); !had {
-		s.event.Store(true)
+		s.raise(dir)
 	}
 	return nil
 }
@@ -153,7 +183,7 @@ func (s *watchSet) close() {
 		return
 	}
 	s.keep(nil)
-	s.joined = false
+	s.joined, s.covered = false, false
 	if notifier.users--; notifier.users == 0 {
 		_ = notifier.watcher.Close()
 		<-notifier.done

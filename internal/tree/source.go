@@ -37,7 +37,6 @@ type Source struct {
 	log   *zap.Logger
 
 	last  atomic.Pointer[outcome]
-	event atomic.Bool // something has happened in a watched folder
 	wrong atomic.Bool // a read has found the snapshot to be out of date
 
 	mu       sync.Mutex
@@ -61,9 +60,7 @@ type outcome struct {
 // Watch returns a source for roots, which gives each environment's folders, the
 // first on top. Nothing is read or watched until Current is called.
 func Watch(roots map[string][]string, log *zap.Logger) *Source {
-	s := &Source{roots: roots, log: log, seen: map[string]bool{}}
-	s.watches.event = &s.event
-	return s
+	return &Source{roots: roots, log: log, seen: map[string]bool{}}
 }
 
 // Current returns the tree as it is now, or was within the last second: the same
@@ -85,7 +82,7 @@ func (s *Source) Current() (*Snapshot, error) {
 
 func (s *Source) holds(o *outcome) bool {
 	now := time.Now()
-	return o != nil && now.Before(o.expires) && !s.wrong.Load() && (!s.event.Load() || now.Before(o.calm))
+	return o != nil && now.Before(o.expires) && !s.wrong.Load() && (!s.watches.event.Load() || now.Before(o.calm))
 }
 
 // Close stops watching. Snapshots stay usable, and Current falls back on polling.
@@ -98,17 +95,26 @@ func (s *Source) Close() {
 }
 
 func (s *Source) refresh(old *outcome) *outcome {
+	s.last.Store(nil) // others now wait for the answer
 	start := time.Now()
 	layout, err := locate(s.roots, s.seen)
-	if err == nil && old != nil && old.err == nil && layout.equal(s.layout) &&
-		start.Before(s.nextScan) && !s.event.Load() && !s.wrong.Load() {
-		return &outcome{snapshot: old.snapshot, expires: start.Add(glance)}
+	// Events say which folders to read. Any other reason calls for them all.
+	whole := s.wrong.Swap(false) || err != nil || old == nil || old.err != nil || !layout.equal(s.layout)
+	due := start.After(s.nextScan)
+	if !whole && !s.watches.event.Load() {
+		same := &outcome{snapshot: old.snapshot, expires: start.Add(glance)}
+		if !due {
+			return same
+		}
+		if s.watches.covered { // nothing is known to be wrong, so others need not wait
+			same.expires = start.Add(time.Minute)
+			s.last.Store(same)
+		}
 	}
-	s.last.Store(nil) // others now wait for the new snapshot
-	s.wrong.Store(false)
-	s.event.Store(false)
 	if err == nil {
-		err = s.rescan(layout)
+		err = s.rescan(layout, whole || due)
+	} else {
+		s.watches.take()
 	}
 	now := time.Now()
 	o := &outcome{err: err, calm: now.Add(min(now.Sub(start), glance)), expires: now.Add(glance)}
@@ -122,15 +128,15 @@ func (s *Source) refresh(old *outcome) *outcome {
 }
 
 // rescan brings s.snapshot up to date.
-func (s *Source) rescan(layout layout) error {
-	nodes, pass, err := s.scan(layout, s.nodes)
+func (s *Source) rescan(layout layout, whole bool) error {
+	nodes, pass, err := s.scan(layout, s.nodes, whole)
 	if err != nil {
 		return err
 	}
 	if age := time.Since(time.Unix(0, pass.newest)); age.Abs() < settle {
 		time.Sleep(settle - max(age, 0))
-		if s.event.Swap(false) {
-			if nodes, _, err = s.scan(layout, nodes); err != nil {
+		if s.watches.event.Load() {
+			if nodes, _, err = s.scan(layout, nodes, false); err != nil {
 				return err
 			}
 		}
@@ -151,10 +157,11 @@ func (s *Source) rescan(layout layout) error {
 	return nil
 }
 
-// scan reads every folder of the layout, and has them watched.
-func (s *Source) scan(layout layout, old map[string]*node) (map[string]*node, *scan, error) {
+// scan reads the folders of the layout, and has them watched.
+func (s *Source) scan(layout layout, old map[string]*node, whole bool) (map[string]*node, *scan, error) {
 	start := time.Now()
-	pass := &scan{dirs: map[string]uint64{}}
+	quiet := s.watches.take()
+	pass := &scan{dirs: map[string]uint64{}, quiet: func(dir string, inode uint64) bool { return !whole && quiet(dir, inode) }}
 	nodes := map[string]*node{}
 	for _, dirs := range layout.dirs {
 		for _, dir := range dirs {
@@ -169,11 +176,14 @@ func (s *Source) scan(layout layout, old map[string]*node) (map[string]*node, *s
 		}
 	}
 	cost := time.Since(start)
-	poll := unwatchedFactor * cost
-	if !s.closed && s.watches.cover(pass.dirs, s.log) {
-		poll = watchedFactor * cost
+	if !s.closed {
+		s.watches.cover(pass.dirs, s.log)
 	}
-	s.nextScan = start.Add(max(poll, minPoll))
+	if !s.watches.covered {
+		s.nextScan = start.Add(max(unwatchedFactor*cost, minPoll))
+	} else if whole {
+		s.nextScan = start.Add(max(watchedFactor*cost, minPoll))
+	}
 	return nodes, pass, nil
 }
 

@@ -16,7 +16,10 @@ import (
 	"go.uber.org/zap"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The regular expressions' clock stops by itself, a little after its last use.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock"))
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -167,7 +170,7 @@ func TestEditsAreFollowed(t *testing.T) {
 			still, _ := current(t, s).Env("base").Lookup("still")
 			// Only events may reveal an edit to a watched tree.
 			settled := func() {
-				for current(t, s); s.event.Load(); current(t, s) {
+				for current(t, s); s.watches.event.Load(); current(t, s) {
 					time.Sleep(time.Millisecond)
 				}
 				if mode == "watched" {
@@ -283,9 +286,9 @@ func TestSourcesShareOneWatcher(t *testing.T) {
 	for _, s := range sources[1:] {
 		s.Close()
 	}
-	sources[0].event.Store(false)
+	sources[0].watches.event.Store(false)
 	write(t, dir, map[string]string{"g": "two"})
-	for start := time.Now(); !sources[0].event.Load(); time.Sleep(time.Millisecond) {
+	for start := time.Now(); !sources[0].watches.event.Load(); time.Sleep(time.Millisecond) {
 		if time.Since(start) > 20*time.Second {
 			t.Fatal("closing other sources ended this one's watch")
 		}
@@ -314,7 +317,7 @@ func BenchmarkEditAmong100000Files(b *testing.B) {
 	}
 	s := Watch(map[string][]string{"base": {dir}}, zap.NewNop())
 	defer s.Close()
-	for i := 0; i < 2 || s.event.Load(); i++ {
+	for i := 0; i < 2 || s.watches.event.Load(); i++ {
 		read(s, "base", "d0/f0")
 	}
 	for i := 0; b.Loop(); i++ {
