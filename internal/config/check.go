@@ -14,7 +14,7 @@ import (
 	"github.com/BurntSushi/toml"
 )
 
-// check finds the first thing in data, by line, that does not fit a value of type t. The library would ignore letter
+// check finds the first thing in data, as written, that does not fit a value of type t. The library would ignore letter
 // case, take anything for a map, wrap negative numbers, and blame the last table of an array for a fault in any.
 func (f *File) check(key []string, data any, t reflect.Type) error {
 	for t.Kind() == reflect.Pointer {
@@ -74,19 +74,16 @@ func (f *File) checkTable(key []string, table map[string]any, t reflect.Type) er
 	if t.Kind() == reflect.Struct {
 		known = fields(t)
 	}
-	here, _ := f.root.find(key)
-	line := func(name string) int {
-		p, _ := here.find([]string{name})
-		return p.line
-	}
-	byLine := func(a, b string) int { return cmp.Or(cmp.Compare(line(a), line(b)), cmp.Compare(a, b)) }
-	for _, name := range slices.SortedFunc(maps.Keys(table), byLine) {
+	for _, name := range f.Keys(key...) {
 		inner := known[name]
 		if t.Kind() == reflect.Map {
 			inner = t.Elem()
 		}
 		if inner == nil {
 			return f.unknown(key, name, slices.Sorted(maps.Keys(known)))
+		}
+		if table[name] == nil { // the library loses an array of tables under the empty key
+			return f.Errorf(key, "%s cannot be read", f.label(key))
 		}
 		if err := f.check(with(key, name), table[name], inner); err != nil {
 			return err

@@ -20,6 +20,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -99,6 +100,14 @@ func (f *File) Path(p string) string {
 func (f *File) Has(key ...string) bool {
 	_, found := f.root.find(key)
 	return found
+}
+
+// Keys returns the keys of a table in the order they were written, which a Go map forgets, or nil if there is no such table.
+func (f *File) Keys(table ...string) []string {
+	if p, found := f.root.find(table); found {
+		return slices.Clone(p.names)
+	}
+	return nil
 }
 
 // Line returns the line of key. For a key that the file lacks, it is the line of the nearest table around it.

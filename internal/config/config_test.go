@@ -152,6 +152,17 @@ func TestFaults(t *testing.T) {
 	}
 }
 
+func TestKeysKeepTheirOrder(t *testing.T) {
+	f, err := load(t, "[tenant.z]\npillar_roots = {prod = [], base = [], dev = []}\n[tenant.a]", &sample{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := fmt.Sprint(f.Keys("tenant"), f.Keys("tenant", "z", "pillar_roots"), f.Keys("tenant", "absent"))
+	if want := "[z a] [prod base dev] []"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestPath(t *testing.T) {
 	f, err := load(t, "", &sample{})
 	if err != nil {

@@ -12,8 +12,9 @@ import (
 type place struct {
 	line   int
 	inside map[string]*place
-	array  bool // the names inside are positions
-	tables int  // how many [[headers]] have named this key
+	names  []string // of inside, in the order written
+	array  bool     // the names inside are positions
+	tables int      // how many [[headers]] have named this key
 }
 
 // find returns the place of key, or else that of its longest prefix.
@@ -35,6 +36,7 @@ func (p *place) child(name string, line int) *place {
 	}
 	if p.inside[name] == nil {
 		p.inside[name] = &place{line: line}
+		p.names = append(p.names, name)
 	}
 	return p.inside[name]
 }
