@@ -40,10 +40,12 @@ func NewMaster(t T, o MasterOptions) *Master {
 	settings := commonSettings(t, dir, o.Transport)
 	maps.Copy(settings, map[string]any{
 		"interface": "127.0.0.1", "ret_port": FreePort(t), "publish_port": FreePort(t),
-		"pki_dir":        "/etc/salt/pki/master", // taken as inside root_dir
-		"file_roots":     map[string][]string{"base": {WriteTree(t, filepath.Join(dir, "srv/salt"), o.Files)}},
-		"pillar_roots":   map[string][]string{"base": {WriteTree(t, filepath.Join(dir, "srv/pillar"), o.Pillar)}},
-		"worker_threads": 1, "worker_pools_enabled": false, "timeout": 30,
+		"pki_dir":      "/etc/salt/pki/master", // taken as inside root_dir
+		"file_roots":   map[string][]string{"base": {WriteTree(t, filepath.Join(dir, "srv/salt"), o.Files)}},
+		"pillar_roots": map[string][]string{"base": {WriteTree(t, filepath.Join(dir, "srv/pillar"), o.Pillar)}},
+		"timeout":      30, "worker_threads": 1,
+		// 3008 counts its workers here instead, and on ZeroMQ crashes if the pools are turned off.
+		"worker_pools": map[string]any{"default": map[string]any{"worker_count": 1, "commands": []string{"*"}}},
 	})
 	maps.Copy(settings, o.Config)
 	request, _ := settings["ret_port"].(int)

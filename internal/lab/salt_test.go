@@ -23,8 +23,9 @@ func TestReleasesAreTheScripts(t *testing.T) {
 }
 
 func TestStockMasterServesStockMinion(t *testing.T) {
-	for release, transport := range map[string]string{lab.Oldest: "zeromq", lab.Latest: "tcp"} {
-		t.Run(release, func(t *testing.T) {
+	for _, c := range [][2]string{{lab.Oldest, "tcp"}, {lab.Latest, "tcp"}, {lab.Latest, "zeromq"}} {
+		release, transport := c[0], c[1]
+		t.Run(release+"-"+transport, func(t *testing.T) {
 			t.Parallel()
 			master := lab.StartMaster(t, lab.MasterOptions{
 				Release: release, Transport: transport,
