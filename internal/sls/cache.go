@@ -1,14 +1,15 @@
 package sls
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"strait/internal/tree"
 )
 
-// nodeSize is about what a node, its edge and its probe cost.
-const nodeSize = 256
+// nodeSize is about what a node and its edge cost.
+const nodeSize = 176
 
 // A cache remembers results, and the parts of work that different renders share, in a bounded number of bytes.
 //
@@ -83,7 +84,7 @@ func (n *node) leaf() *Result {
 // layout holds whatever tells result from another with the same data and reads.
 func (c *cache) remember(file *tree.File, in *Input, probes []probe, result *Result, layout []byte) *Result {
 	key := appendValue(appendText(appendText(nil, layout), result.path), result.Data)
-	size := sizeOf(result.Data) + len(layout)*8
+	size := nodeSize + sizeOf(result.Data) + len(layout)*8
 	for _, r := range result.Reads {
 		key = appendValue(appendText(appendText(key, string(r.Kind)), r.Key), r.Whole)
 		size += 48 + len(r.Key)
@@ -94,6 +95,8 @@ func (c *cache) remember(file *tree.File, in *Input, probes []probe, result *Res
 	shared, part := c.add(edge{nil, resultPart, string(shorten(key))}, &node{part: result, size: size})
 	result, _ = part.(*Result)
 
+	// Any order is right. With the probes that tell minions apart last, they share the nodes of the others.
+	slices.SortStableFunc(probes, func(a, b probe) int { return a.spread() - b.spread() })
 	// The tree may hold probes that this render did not make. They only make its path longer.
 	asked := map[probe]bool{}
 	at := edge{nil, file, string(in.appendNames(nil))}
@@ -103,7 +106,7 @@ func (c *cache) remember(file *tree.File, in *Input, probes []probe, result *Res
 		}
 		next := &node{result: shared}
 		if len(probes) > 0 {
-			next = &node{probe: probes[0].detached(), size: len(probes[0].Key)}
+			next = &node{probe: probes[0].detached(), size: probes[0].size()}
 		}
 		n, _ := c.add(at, next)
 		if n.probe == nil {

@@ -20,6 +20,7 @@ var readings = []string{
 	"opts.id", "opts.get('a')", "opts.grains", "opts | length", "salt.grains.filter_by({'a': 1, '1': 2}, 'a')", "salt.grains.items()",
 	"salt.match.glob('a*')", "salt.match.compound('N@g')", "salt.match.grain('a:1')", "salt.match.pillar('a:a')", "salt.match.glob('b', 'b')",
 	"salt.pillar.file_exists('b.txt')", "host()", "extra | default(0)", "sls", "grains.pop('a', 0)", "salt.grains.get('b', []) | string",
+	"'padding ' * 70",
 	"salt.slsutil.renderer(string='x: \"{{ grains.get(\"b\") is none }}\"')",
 }
 

@@ -8,9 +8,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"strait/internal/jinja"
 	"strait/internal/lab"
 	"strait/internal/value"
 )
@@ -120,5 +122,22 @@ func TestDecryptsWhatGnuPGWrites(t *testing.T) {
 		if got := shown(r.Render(t.Context(), &Input{Files: files, SaltEnv: "base", Path: cases[i].Path})); got != want {
 			t.Errorf("\n got %s\nwant %s", got, want)
 		}
+	}
+}
+
+func TestKnowsEveryFilterOfSalt(t *testing.T) {
+	const list = `
+import jinja2, salt.utils.templates, salt.utils.jinja
+from salt.utils.decorators.jinja import JinjaFilter
+env = jinja2.Environment(extensions=[salt.utils.jinja.SerializerExtension])
+print(*env.filters, *JinjaFilter.salt_jinja_filters)
+`
+	names := strings.Fields(lab.Python(t, lab.Latest, list, ""))
+	parses := func(filter string) bool {
+		_, err := environment().Parse("", "{{ 1 | "+filter+" }}", jinja.Options{})
+		return err == nil
+	}
+	if unknown := slices.DeleteFunc(slices.Clone(names), parses); len(unknown) > 0 || !slices.Contains(names, "ipwrap") || parses("nope") {
+		t.Errorf("of %d filters, we lack %v", len(names), unknown)
 	}
 }

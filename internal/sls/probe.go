@@ -75,8 +75,25 @@ func (p *probe) answer(b []byte, in *Input) (ref any, _ []byte) {
 	return ref, shorten(b)
 }
 
+// spread is 1 if nearly every minion has an answer of its own, and otherwise 0.
+func (p *probe) spread() int {
+	personal := []string{"id", "minion_id", "grains", "host", "fqdn", "nodename", "ipv4", "ipv6", "fqdn_ip4", "ip_interfaces", "ip4_interfaces"}
+	if p.Whole || slices.Contains(personal, p.Key) {
+		return 1
+	}
+	return 0
+}
+
+func (p *probe) size() int {
+	const fixed = 80
+	if p.Kind == Match {
+		return fixed + len(p.Key)*targetGrowth
+	}
+	return fixed + len(p.Key)
+}
+
 func (in *Input) opts() *value.Map {
-	opts := in.Opts.Copy()
+	opts := Merge(value.MapOf("__role", "master", "file_client", "local", "test", false), in.Opts, Overwrite, false)
 	opts.Set("id", in.ID)
 	opts.Set("minion_id", in.ID)
 	opts.Set("grains", in.Grains.Copy())

@@ -17,8 +17,10 @@ import (
 	"strait/internal/yaml"
 )
 
-// bytesPerNode is the price of each value that is parsed from YAML or JSON.
-const bytesPerNode = 32
+const (
+	bytesPerNode  = 32  // the price of each value that is parsed from YAML or JSON
+	minSharedYAML = 512 // a shorter text is not worth its place in the cache
+)
 
 // A run is one render. Its methods fail by raising, as everything on a py.Thread does.
 type run struct {
@@ -191,6 +193,9 @@ func (r *run) pipe(d *document, fallback []string) {
 func (r *run) loadYAML(text string) (any, error) {
 	data := []byte(text)
 	r.t.AllocEach(yaml.Nodes(data), bytesPerNode)
+	if len(text) < minSharedYAML {
+		return yaml.Load(data)
+	}
 	v, err := shared(&r.cache, yamlPart, data, func() (any, int, error) {
 		v, err := yaml.Load([]byte(text))
 		return v, sizeOf(v), err

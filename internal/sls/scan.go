@@ -57,18 +57,17 @@ func (r *Renderer) Scan(ctx context.Context, in *Input) (*Scan, error) {
 
 func grainKeys(l jinja.Lookup, groups *target.Groups) []string {
 	name := strings.Join(append([]string{l.Root}, l.Path...), ".")
-	args := append(slices.Clone(l.Args), nil)
+	var args []any
 	switch name {
 	case "grains.get", "salt.grains.get", "salt.grains.has_value", "salt.grains.equals", "salt.config.get", "salt.config.option":
-		args = args[:1]
+		args = []any{argument(l, 0, "key", nil)}
 	case "salt.grains.item":
+		args = l.Args
 	case "salt.grains.filter_by":
-		if len(l.Args) < 2 {
-			return []string{"os_family"}
-		}
-		args = args[1:2]
+		args = []any{argument(l, 1, "grain", "os_family")}
 	case "salt.match.grain", "salt.match.grain_pcre", "salt.match.compound":
-		t, err := target.Compile(strings.TrimPrefix(name, "salt.match."), args[0], target.Options{Groups: groups, Lenient: true})
+		kind := strings.TrimPrefix(name, "salt.match.")
+		t, err := target.Compile(kind, argument(l, 0, "tgt", nil), target.Options{Groups: groups, Lenient: true})
 		if err != nil {
 			return nil
 		}
@@ -87,4 +86,15 @@ func grainKeys(l jinja.Lookup, groups *target.Groups) []string {
 		}
 	}
 	return keys
+}
+
+// argument returns what a call gives for a parameter, by place or by name. It is nil if that is not a constant.
+func argument(l jinja.Lookup, place int, name string, fallback any) any {
+	if place < len(l.Args) {
+		return l.Args[place]
+	}
+	if v, ok := l.Named[name]; ok {
+		return v
+	}
+	return fallback
 }

@@ -65,7 +65,7 @@ type Input struct {
 
 	ID             string
 	Grains, Pillar *value.Map
-	// Opts is the template's opts, to which id, minion_id and grains are added. Salt's functions look in it for
+	// Opts is the template's opts, with id, minion_id, grains, test, __role and file_client added. Salt's functions look in it for
 	// pillar_merge_lists and pillar_raise_on_missing.
 	Opts     *value.Map
 	Defaults *value.Map // more variables, from an include

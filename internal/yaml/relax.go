@@ -79,39 +79,44 @@ func (r *relaxer) line() {
 }
 
 func (r *relaxer) flow() {
+	closed := false // the last thing was a quote or a closing bracket, so a colon needs no space after it
 	for depth := 0; r.pos < len(r.text) && len(r.out)-r.copied < maxPadding; {
-		switch c := r.peek(0); c {
-		case '[', '{':
+		c := r.peek(0)
+		switch {
+		case r.blank(0):
+			r.pos++
+			continue
+		case c == '#':
+			r.nextLine()
+			continue
+		case c == '[' || c == '{':
 			depth++
 			r.pos++
-		case ']', '}':
+		case c == ']' || c == '}':
 			depth--
 			r.pos++
-		case ':':
+		case c == ':' && (closed || r.blank(1)):
 			r.insert(strings.Repeat(" ", r.indent()+1)) // the library minds only where the colons stand
 			r.pos++
-		case ',', '?', ' ', '\t', '\n':
+		case c == ',' || c == '?' && r.blank(1):
 			r.pos++
-		case '#':
-			for r.peek(0) != '\n' {
-				r.pos++
-			}
-		case '"', '\'':
+		case c == '"' || c == '\'':
 			r.quoted()
-		case '&', '!':
-			for !r.blank(0) && !r.flowMark(0) {
-				r.pos++
-			}
-			continue
+		case c == '&' || c == '!':
+			r.flowProperty()
 		default:
 			r.flowPlain()
 		}
-		if r.pos < len(r.text) && r.text[r.pos-1] > ' ' {
-			r.spaceComment()
-		}
-		if depth == 0 {
+		closed = strings.IndexByte(`"']}`, c) >= 0
+		if r.spaceComment(); depth == 0 {
 			return
 		}
+	}
+}
+
+func (r *relaxer) flowProperty() {
+	for !r.blank(0) && !r.flowMark(0) {
+		r.pos++
 	}
 }
 

@@ -97,6 +97,7 @@ func FuzzLoad(f *testing.F) {
 	for _, c := range recorded(f) {
 		f.Add([]byte(c.Text))
 	}
+	f.Add([]byte("{:#0}"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		v, _, err := LoadLines(text)
 		if err != nil {

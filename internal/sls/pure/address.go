@@ -119,7 +119,7 @@ func (a address) withHostBits(mask bool) address {
 
 func networks(list string) []netip.Prefix {
 	var all []netip.Prefix
-	for _, text := range strings.Fields(list) {
+	for text := range strings.FieldsSeq(list) {
 		all = append(all, netip.MustParsePrefix(text))
 	}
 	return all

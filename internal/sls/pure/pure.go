@@ -20,7 +20,7 @@ import (
 func Filters() map[string]*py.Func {
 	all := byName(textFilters, regexFilters, listFilters, combinationFilters, dictFilters, serializers, hashFilters,
 		networkFilters, randomFilters, dateFilters)
-	for _, name := range strings.Fields("dns_check file_hashsum get_uid http_query is_bin_file is_empty is_text_file list_files which") {
+	for name := range strings.FieldsSeq("dns_check file_hashsum get_uid http_query is_bin_file is_empty is_text_file list_files which") {
 		all[name] = py.NewFunc(name+"(*args, **kwargs)", func(*py.Thread, py.Args) any {
 			py.Raise("the filter %s is not supported: a template cannot reach the master's files, network or programs", name)
 			return nil
