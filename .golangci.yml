@@ -52,7 +52,8 @@ linters:
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/fileserver,
+          allow: [strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/fair,
+            strait/internal/fileserver,
             strait/internal/jinja, strait/internal/jobarg, strait/internal/jobs, strait/internal/master,
             strait/internal/outputter, strait/internal/pillar, strait/internal/policy, strait/internal/pyre,
             strait/internal/sls, strait/internal/store, strait/internal/target, strait/internal/top,
@@ -94,8 +95,13 @@ linters:
           allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/value,
             strait/internal/wire, strait/tls]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        store:
+          files: ["${base-path}/internal/store/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/fair, strait/internal/value, strait/internal/wire]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         sources:
-          files: ["${base-path}/internal/sls/**", "${base-path}/internal/tree/**", "${base-path}/internal/store/**", "!$test"]
+          files: ["${base-path}/internal/sls/**", "${base-path}/internal/tree/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/config, strait/internal/daemon, strait/internal/jinja, strait/internal/pyre,
             strait/internal/sls, strait/internal/target, strait/internal/tree, strait/internal/value,
@@ -117,7 +123,7 @@ linters:
           allow: [strait/internal/value]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         foundations:
-          files: ["${base-path}/internal/value/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
+          files: ["${base-path}/internal/value/**", "${base-path}/internal/fair/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/lab]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]

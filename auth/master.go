@@ -64,14 +64,17 @@ func (m *Master) PublicText() string { return m.text }
 // An Endorsement gives pub_sig, a signing key's signature of the master's key, for minions that use the given suite.
 type Endorsement func(Suite) (string, error)
 
+// Endorse returns a signing key's signature of a master key, which is in the form of PublicText.
+func Endorse(signer *rsa.PrivateKey, masterKey string, suite Suite) (string, error) {
+	signature, err := suite.Sign(signer, []byte(masterKey))
+	return base64.StdEncoding.EncodeToString(signature), err
+}
+
 // EndorseWith returns the endorsement of a signing key that is at hand.
 func (m *Master) EndorseWith(signer *rsa.PrivateKey) Endorsement {
 	signatures := map[Suite]func() (string, error){}
 	for _, suite := range []Suite{0, sign224} {
-		signatures[suite] = sync.OnceValues(func() (string, error) {
-			signature, err := suite.Sign(signer, []byte(m.text))
-			return base64.StdEncoding.EncodeToString(signature), err
-		})
+		signatures[suite] = sync.OnceValues(func() (string, error) { return Endorse(signer, m.text, suite) })
 	}
 	return func(suite Suite) (string, error) { return signatures[suite&sign224]() }
 }

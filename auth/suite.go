@@ -4,7 +4,7 @@ import (
 	"crypto"
 	"crypto/rand"
 	"crypto/rsa"
-	_ "crypto/sha1" //nolint:gosec // Salt's default, which a stock minion does not negotiate
+	_ "crypto/sha1" // Salt's default, which a stock minion does not negotiate
 	_ "crypto/sha256"
 	"errors"
 )

@@ -53,6 +53,10 @@ func (tx *Tx) DeleteToken(hash string) error {
 }
 
 // PruneTokens deletes the tokens that expired before a time.
-func (tx *Tx) PruneTokens(before time.Time) error {
-	return tx.run(`DELETE FROM join_tokens WHERE tenant = $1 AND expires < $2`, tx.tenant, micros(before))
+func (t *Tenant) PruneTokens(ctx context.Context, before time.Time) error {
+	const expired = ` FROM join_tokens WHERE tenant = $1 AND expires < $2`
+	if n, err := one(ctx, t.sql, column[int], `SELECT COUNT(*)`+expired, t.tenant, micros(before)); n == 0 {
+		return err
+	}
+	return t.Update(ctx, func(tx *Tx) error { return tx.run(`DELETE`+expired, tx.tenant, micros(before)) })
 }

@@ -35,8 +35,8 @@ type Message struct {
 	head *value.Map
 }
 
-// ErrWebSocket refuses Salt's third transport.
-var ErrWebSocket = errors.New("this is HTTP or Salt's ws transport, whose subscribers give no name; use transport: tcp")
+// ErrTransport is wrapped by the error for a connection that speaks neither transport.
+var ErrTransport = errors.New("neither Salt's tcp transport nor ZeroMQ")
 
 // Accept tells the transport by the connection's first byte, which it waits for.
 func Accept(conn io.ReadWriter, limits Limits) (Peer, error) {
@@ -51,7 +51,7 @@ func Accept(conn io.ReadWriter, limits Limits) (Peer, error) {
 	case 0xff:
 		return &zmtpPeer{r: f.r, w: conn, limits: f.limits}, nil
 	case 'G':
-		return nil, ErrWebSocket
+		return nil, fmt.Errorf("%w: this is HTTP or transport: ws, which is refused because its subscribers give no name", ErrTransport)
 	}
-	return nil, fmt.Errorf("the first byte, %#02x, belongs to none of Salt's transports", first[0])
+	return nil, fmt.Errorf("%w: the first byte is %#02x", ErrTransport, first[0])
 }

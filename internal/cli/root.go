@@ -1,0 +1,64 @@
+// Package cli is the master's command line.
+//
+// Most commands are clients of the API. Those that must work without a running server (init, check, pki, and pillar
+// with --grains) open the configuration and the store themselves.
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"strait/internal/daemon"
+	"strait/internal/master"
+)
+
+// An app has the flags that every command takes.
+type app struct {
+	configPath *string
+	tenant     string
+}
+
+// Root returns the top command of the program that was started under the given name.
+func Root(_ string) *cobra.Command {
+	root, configPath := daemon.Root("master", "Serve Salt minions, for any number of tenants", "master demo")
+	a := &app{configPath: configPath}
+	root.PersistentFlags().StringVar(&a.tenant, "tenant", os.Getenv("STRAIT_TENANT"),
+		"the tenant's `name`, unless there is only one (or $STRAIT_TENANT)")
+	root.AddCommand(
+		a.initCommand(),
+		a.serveCommand(),
+		a.pkiCommand(),
+	)
+	return root
+}
+
+// An opener is master.Open, or master.Inspect.
+type opener func(context.Context, *master.Config, *zap.Logger) (*master.Server, error)
+
+// withServer runs work on a master in this process, which does not listen.
+func (a *app) withServer(cmd *cobra.Command, open opener, work func(*master.Server) error) error {
+	cfg, err := master.LoadConfig(*a.configPath)
+	if err != nil {
+		return err
+	}
+	server, err := open(cmd.Context(), cfg, daemon.Logger(cmd))
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(server), server.Close())
+}
+
+// withTenant is withServer for the chosen tenant.
+func (a *app) withTenant(cmd *cobra.Command, open opener, work func(*master.Tenant) error) error {
+	return a.withServer(cmd, open, func(server *master.Server) error {
+		t, err := server.Tenant(a.tenant)
+		if err != nil {
+			return err
+		}
+		return work(t)
+	})
+}

@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"strait/internal/daemon"
+	"strait/internal/master"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "serve",
+		Short:   "Serve minions until stopped; SIGHUP reloads the configuration",
+		Example: "  master serve --config master.toml",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withServer(cmd, master.Open, func(server *master.Server) error { return a.serve(cmd, server) })
+		},
+	}
+}
+
+func (a *app) serve(cmd *cobra.Command, server *master.Server) error {
+	ctx, log := cmd.Context(), daemon.Logger(cmd)
+	daemon.OnHangup(ctx, func() {
+		cfg, err := master.LoadConfig(*a.configPath)
+		if err == nil {
+			err = server.Reload(cfg)
+		}
+		if err != nil {
+			log.Error("the configuration was not reloaded, and the old one keeps serving", zap.Error(err))
+			return
+		}
+		log.Info("reloaded", zap.Int("tenants", len(server.Tenants())))
+	})
+	if err := server.Listen(); err != nil {
+		return err
+	}
+	log.Info("serving", zap.Int("tenants", len(server.Tenants())), zap.String("version", daemon.Version()))
+	daemon.Ready()
+	<-ctx.Done()
+	return nil
+}

@@ -1,0 +1,90 @@
+package master
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"strait/auth"
+	"strait/internal/store"
+)
+
+// keepAttempts is how many sign-ins a tenant remembers, and how many refusals.
+const keepAttempts = 2048
+
+// An Attempt is a sign-in, or anything that was refused. What the peer said of itself is unproven.
+type Attempt struct {
+	Time        time.Time `json:"time"`
+	Source      string    `json:"source,omitempty"`
+	Name        string    `json:"name,omitempty"` // from SNI or the PROXY header
+	TLS         bool      `json:"tls"`
+	Tenant      string    `json:"tenant,omitempty"`
+	Minion      string    `json:"minion,omitempty"`
+	Version     int       `json:"version,omitempty"` // of the envelope
+	Fingerprint string    `json:"fingerprint,omitempty"`
+	Reason      string    `json:"reason,omitempty"` // empty if it succeeded
+	Cause       string    `json:"cause,omitempty"`
+}
+
+func (c *conn) attempt() Attempt {
+	return Attempt{Source: c.source.String(), Name: c.name[:min(len(c.name), 255)], TLS: c.secure}
+}
+
+// attempts is a ring of the latest.
+type attempts struct {
+	mu   sync.Mutex
+	ring []Attempt
+	next int
+}
+
+func (l *attempts) add(a Attempt) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.ring) < keepAttempts {
+		l.ring = append(l.ring, a)
+		return
+	}
+	l.ring[l.next], l.next = a, (l.next+1)%keepAttempts
+}
+
+// about returns the attempts of an id or from an address.
+func (l *attempts) about(who string) (found []Attempt) {
+	address, _ := netip.ParseAddr(who)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range l.ring {
+		if source, err := netip.ParseAddrPort(a.Source); a.Minion == who || err == nil && source.Addr() == address.Unmap() {
+			found = append(found, a)
+		}
+	}
+	return found
+}
+
+// A Diagnosis is what this node knows of a minion's, or an address's, efforts to connect.
+type Diagnosis struct {
+	Tenant      string         `json:"tenant"`
+	State       store.KeyState `json:"state,omitempty"`
+	Fingerprint string         `json:"fingerprint,omitempty"`
+	Version     int            `json:"version,omitempty"`
+	Attempts    []Attempt      `json:"attempts"` // oldest first
+	Streams     []StreamInfo   `json:"streams"`
+}
+
+// Diagnose tells of an id or an address.
+func (t *Tenant) Diagnose(ctx context.Context, who string) (Diagnosis, error) {
+	l, err := t.wake(ctx)
+	if err != nil {
+		return Diagnosis{}, err
+	}
+	d := Diagnosis{Tenant: t.name, Attempts: append(t.signedIn.about(who), t.refused.about(who)...), Streams: l.seats.about(who)}
+	slices.SortFunc(d.Attempts, func(a, b Attempt) int { return a.Time.Compare(b.Time) })
+	if m := l.roster.Lookup(who); m != nil {
+		d.State, d.Fingerprint, d.Version = m.State, auth.Fingerprint(m.PublicKey), m.Version()
+	}
+	return d, nil
+}
+
+// Strays returns the recent connections from an address that reached no tenant. They are for the host's operator.
+func (s *Server) Strays(address string) []Attempt { return s.attempts.about(address) }

@@ -1,0 +1,145 @@
+package master
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/pires/go-proxyproto"
+
+	"strait/internal/wire"
+)
+
+const (
+	tlsHandshake = 0x16 // the first byte of a ClientHello
+	maxProxyLine = 107  // of a PROXY header in version 1
+
+	// heartbeatALPN, if our minion offers it, promises that an idle publish stream will not stay silent.
+	heartbeatALPN = "strait"
+)
+
+// greet takes a connection through its PROXY header and TLS, either of which it may lack, to its tenant and transport.
+func (c *conn) greet() error {
+	ahead := &readAhead{Conn: c.raw, buffer: bufio.NewReaderSize(c.raw, 256)}
+	c.stream = ahead
+	if c.server.Config().ProxyFrom.Contains(c.source.Addr()) {
+		if err := c.readProxyHeader(ahead.buffer); err != nil {
+			return err
+		}
+	}
+	if err := c.server.census.locate(c); err != nil {
+		return err
+	}
+
+	c.readWithin(time.Duration(c.limits.IdleTimeout))
+	first, err := ahead.buffer.Peek(1)
+	switch {
+	case err != nil:
+		return errQuiet // minions probe the port, and health checks do
+	case first[0] == tlsHandshake:
+		err = c.handshake()
+	case first[0] == '\r' || first[0] == 'P':
+		err = refuse(badProxyHeader, "this looks like a PROXY header, and the peer is not in proxy_from")
+	default:
+		err = c.chooseTenant()
+	}
+	if err != nil {
+		return err
+	}
+
+	c.readWithin(time.Duration(c.limits.IdleTimeout))
+	limits := wire.Limits{Clear: int(c.limits.MaxClearFrame), Boxed: int(c.limits.MaxBoxedFrame), Grow: c.grow}
+	if c.peer, err = wire.Accept(c, limits); errors.Is(err, wire.ErrTransport) {
+		return refuse(badTransport, "%w", err)
+	}
+	return err
+}
+
+func (c *conn) readProxyHeader(r *bufio.Reader) error {
+	c.readWithin(time.Duration(c.limits.HelloTimeout))
+	ahead, err := r.Peek(1)
+	if errors.Is(err, io.EOF) {
+		return errQuiet
+	}
+	// The library wants all of a version 1 line to have arrived.
+	for err == nil && ahead[0] == 'P' && !bytes.HasSuffix(ahead, []byte("\n")) && len(ahead) < maxProxyLine {
+		ahead, err = r.Peek(len(ahead) + 1)
+	}
+	var header *proxyproto.Header
+	if err == nil {
+		header, err = proxyproto.Read(r)
+	}
+	if err != nil {
+		return refuse(badProxyHeader, "the peer is in proxy_from, so it must send a PROXY header: %w", err)
+	}
+	if source, dialled, ok := header.TCPAddrs(); ok && header.Command.IsProxy() {
+		c.source, c.dialled = addrPort(source), addrPort(dialled)
+	}
+	fields, err := header.TLVs()
+	if err != nil {
+		return refuse(badProxyHeader, "%w", err)
+	}
+	for _, field := range fields {
+		if field.Type == proxyproto.PP2_TYPE_AUTHORITY {
+			c.name = string(field.Value)
+		}
+	}
+	return nil
+}
+
+func (c *conn) chooseTenant() error {
+	if c.tenant = c.server.routing.Load().choose(c.port, c.name); c.tenant != nil {
+		return nil
+	}
+	if c.name == "" {
+		return refuse(unknownTenant, "the connection carries no name, and no tenant has default = true")
+	}
+	return refuse(unknownTenant, "no tenant has the name %.255q", c.name)
+}
+
+func (c *conn) handshake() error {
+	_ = c.raw.SetDeadline(time.Now().Add(time.Duration(c.limits.HelloTimeout))) // the handshake reports a closed connection
+	var refused error
+	secure := tls.Server(c.stream, &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			if challenge := c.server.acme.Load().Challenge(hello.ServerName, hello.SupportedProtos); challenge != nil {
+				refused = errQuiet
+				return challenge, nil
+			}
+			c.name = cmp.Or(hello.ServerName, c.name)
+			if refused = c.chooseTenant(); refused != nil {
+				return nil, nil // with no certificate, the client is told that the name is unknown
+			}
+			return c.tenant.tlsConfig(c.dialled.Addr(), slices.Contains(hello.SupportedProtos, heartbeatALPN)), nil
+		},
+	})
+	switch err := secure.HandshakeContext(c.server.ctx); {
+	case refused != nil:
+		return refused
+	case err != nil:
+		return refuse(badHandshake, "%w", err)
+	}
+	c.stream, c.secure, c.certificates = secure, true, secure.ConnectionState().PeerCertificates
+	return nil
+}
+
+// readAhead is a connection whose first bytes were read into a buffer. It lets go of that once it is empty.
+type readAhead struct {
+	net.Conn
+	buffer *bufio.Reader
+}
+
+func (c *readAhead) Read(p []byte) (int, error) {
+	if c.buffer != nil && c.buffer.Buffered() > 0 {
+		return c.buffer.Read(p)
+	}
+	c.buffer = nil
+	return c.Conn.Read(p)
+}

@@ -1,0 +1,116 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+
+	"strait/auth"
+	"strait/internal/store"
+	"strait/internal/value"
+)
+
+// keysAtOnce is how many keys change in one transaction, so that accepting a fleet does not hold up other writes.
+const keysAtOnce = 256
+
+// A Key is a minion's public key, and its state.
+type Key struct {
+	ID    string         `json:"id"`
+	State store.KeyState `json:"state"`
+	// PublicKey, in a Key that is to be changed, may be empty. If it is not, only that very key is changed.
+	PublicKey string `json:"pub"`
+}
+
+// Keys yields the keys in all four states. An id may come twice, once with a denied key.
+func (t *Tenant) Keys(ctx context.Context) iter.Seq2[Key, error] {
+	return func(yield func(Key, error) bool) {
+		for _, rows := range []iter.Seq2[store.Minion, error]{t.rows.Minions(ctx), t.rows.DeniedKeys(ctx)} {
+			for row, err := range rows {
+				if !yield(Key{row.ID, row.State, row.PublicKey}, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+// An Act is something that an operator does to a key, by its name in Salt's events.
+type Act string
+
+// The acts.
+const (
+	Accept Act = "accept"
+	Reject Act = "reject"
+	Delete Act = "delete"
+)
+
+var actFor = map[store.KeyState]Act{store.Accepted: Accept, store.Rejected: Reject}
+
+// ChangeKeys does act to each key that is still as described, and returns those. When it returns, a minion whose key is
+// no longer accepted has lost its streams on this node, and nobody else has noticed anything.
+func (t *Tenant) ChangeKeys(ctx context.Context, actor string, act Act, keys []Key) (changed []Key, err error) {
+	if act != Accept && act != Reject && act != Delete {
+		return nil, invalidf("%q is not something to do to a key", act)
+	}
+	for some := range slices.Chunk(keys, keysAtOnce) {
+		var done []Key
+		err := t.rows.Update(ctx, func(tx *store.Tx) error {
+			done = nil
+			for _, key := range some {
+				if err := changeKey(tx, actor, act, &key); err == nil {
+					done = append(done, key)
+				} else if !errors.Is(err, store.ErrNotFound) {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return changed, err
+		}
+		changed = append(changed, done...)
+	}
+	for _, key := range changed {
+		if act == Delete && key.State != store.Denied || act != Delete && key.State == store.Denied {
+			err = errors.Join(err, t.Files().Forget(key.ID))
+		}
+	}
+	return changed, err
+}
+
+// changeKey returns ErrNotFound, having changed nothing, if the key is not as described or has nowhere to go.
+func changeKey(tx *store.Tx, actor string, act Act, key *Key) error {
+	find := tx.Minion
+	if key.State == store.Denied {
+		find = tx.DeniedKey
+	}
+	row, err := find(tx.Context(), key.ID)
+	if err != nil {
+		return err
+	}
+	if row.State != key.State || key.PublicKey != "" && key.PublicKey != row.PublicKey || actFor[row.State] == act {
+		return store.ErrNotFound
+	}
+	key.PublicKey = row.PublicKey
+
+	if row.State == store.Denied {
+		err = tx.DeleteDeniedKey(key.ID)
+	}
+	// A denied key that is accepted or rejected takes the place of the id's other key, and inherits nothing from it.
+	if err == nil && (act == Delete) != (row.State == store.Denied) {
+		err = tx.DeleteMinion(key.ID)
+	}
+	if err == nil && act != Delete {
+		err = tx.PutMinion(key.ID, map[Act]store.KeyState{Accept: store.Accepted, Reject: store.Rejected}[act], row.PublicKey)
+	}
+	if err != nil {
+		return err
+	}
+	return recordKeyChange(tx, actor, act, key.ID, auth.Fingerprint(row.PublicKey)+", which was "+string(row.State))
+}
+
+func recordKeyChange(tx *store.Tx, actor string, act Act, id, detail string) error {
+	tx.Announce(id, "salt/key", stamped(value.MapOf("result", true, "act", string(act), "id", id)))
+	return tx.Audit(store.Record{Actor: actor, Action: "key." + string(act), Subject: id, Detail: detail})
+}

@@ -1,0 +1,69 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"strait/internal/jobs"
+	"strait/internal/store"
+	"strait/internal/value"
+)
+
+// passedOn lists the fields of a job that reach the minion as the caller gave them.
+var passedOn = []string{"ret", "ret_config", "ret_kwargs", "metadata", "module_executors", "executor_opts", "start_event"}
+
+// A Call is a job to be published.
+type Call struct {
+	Selector
+	// Fun is a function's name and Arg its arguments or, in a compound job, each is a list with one for each function.
+	Fun any
+	Arg []any
+	// Extra may have Salt's ret, ret_config, ret_kwargs, metadata, module_executors, executor_opts and start_event.
+	Extra *value.Map
+	User  string
+	Peer  string // the minion that asks, if it is one
+	// Timeout and Gather are the tenant's timeout and gather_job_timeout, if zero.
+	Timeout, Gather time.Duration
+}
+
+// Publish starts a job on the given minions, which the caller has resolved from the call's selector, and authorised.
+// Its outcomes come from the service that Jobs returns.
+func (t *Tenant) Publish(ctx context.Context, call Call, minions []string) (jobs.Job, error) {
+	l, err := t.wake(ctx)
+	if err != nil {
+		return jobs.Job{}, err
+	}
+	if err := l.checkQuota(1); err != nil {
+		return jobs.Job{}, err
+	}
+	if !value.Truth(call.Fun) || len(minions) == 0 {
+		return jobs.Job{}, invalidf("a job needs a function, and a minion to run it")
+	}
+	kind := cmp.Or(call.Kind, "glob")
+	load := value.MapOf("fun", call.Fun, "arg", call.Arg, "tgt", call.Target, "tgt_type", kind, "user", call.User)
+	for _, field := range passedOn {
+		if v := call.Extra.Get(field); value.Truth(v) {
+			load.Set(field, v)
+		}
+	}
+	c := t.Config()
+	return l.jobs.Start(ctx, jobs.Request{
+		Load: load, Minions: slices.Compact(slices.Sorted(slices.Values(minions))), Peer: call.Peer,
+		Timeout: cmp.Or(call.Timeout, time.Duration(c.Timeout)), Gather: cmp.Or(call.Gather, time.Duration(c.GatherTimeout)),
+		// The arguments may be secrets, so the audit log does without them.
+		Audit: &store.Record{Actor: call.User, Action: "job.run", Detail: fmt.Sprintf("%s on %d minions, by the %s target %.200s",
+			value.Str(call.Fun), len(minions), kind, value.Str(call.Target))},
+	})
+}
+
+// Jobs returns the tenant's job service.
+func (t *Tenant) Jobs(ctx context.Context) (*jobs.Service, error) {
+	l, err := t.wake(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return l.jobs, nil
+}

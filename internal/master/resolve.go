@@ -1,0 +1,139 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"strait/internal/pillar"
+	"strait/internal/target"
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+// A Selector is a target as an operator or a minion gives it.
+type Selector struct {
+	Target    any    // a string or a list
+	Kind      string // Salt's tgt_type; glob if empty
+	Delimiter string
+}
+
+// Compile compiles a selector, with the tenant's groups.
+func (t *Tenant) Compile(s Selector) (*target.Target, error) {
+	options := target.Options{Delimiter: s.Delimiter}
+	p, errPolicy := t.Policy()
+	if errPolicy == nil {
+		options.Groups = p.Groups()
+	}
+	compiled, err := target.Compile(s.Kind, s.Target, options)
+	if err != nil {
+		return nil, invalidError{errors.Join(err, errPolicy)} // without a policy, only what needs no groups compiles
+	}
+	return compiled, nil
+}
+
+// Resolve returns the sorted ids of the accepted minions that a target matches, by what the master believes of them.
+func (t *Tenant) Resolve(ctx context.Context, compiled *target.Target) ([]string, error) {
+	l, err := t.wake(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if ids, spelt := compiled.IDs(); spelt {
+		ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !l.roster.Lookup(id).Accepted() })
+		slices.Sort(ids)
+		return ids, nil
+	}
+	return l.filter(ctx, compiled, l.roster.Accepted())
+}
+
+// Matches reports whether a target matches one id, which need not be enrolled.
+func (t *Tenant) Matches(ctx context.Context, compiled *target.Target, id string) (bool, error) {
+	l, err := t.wake(ctx)
+	if err != nil {
+		return false, err
+	}
+	return l.matches(ctx, compiled, id)
+}
+
+// filter returns those of ids that a target matches, in the same order. It may reuse the slice.
+func (t *live) filter(ctx context.Context, compiled *target.Target, ids []string) ([]string, error) {
+	facts := compiled.Facts()
+	workers := maxCommands // waiting for the store, or for programs
+	if restsOnID(facts) {
+		workers = 1
+	}
+	matched := make([]bool, len(ids))
+	group, ctx := errgroup.WithContext(ctx)
+	for w := range min(workers, len(ids)) {
+		group.Go(func() (err error) {
+			for i := w; i < len(ids) && err == nil; i += workers {
+				matched[i], err = t.matches(ctx, compiled, ids[i])
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	kept := ids[:0]
+	for i, id := range ids {
+		if matched[i] {
+			kept = append(kept, id)
+		}
+	}
+	return kept, nil
+}
+
+func restsOnID(facts target.Facts) bool {
+	return len(facts.Grains) == 0 && !facts.Address && !facts.Pillar
+}
+
+// matches fetches only as much about a minion as the target rests on.
+func (t *live) matches(ctx context.Context, compiled *target.Target, id string) (bool, error) {
+	facts := compiled.Facts()
+	if restsOnID(facts) {
+		return compiled.Decide(target.Minion{ID: id, Grains: value.MapOf("id", id)})
+	}
+	claimed, err := t.claimsFor(ctx, facts, id)
+	if err != nil {
+		return false, err
+	}
+	belief, err := t.believe(ctx, id, claimed)
+	if err != nil {
+		return false, err
+	}
+	minion := belief.Minion()
+	if facts.Pillar {
+		result, err := t.compile(ctx, belief, PillarOptions{})
+		if _, broken := errors.AsType[pillar.Failures](err); broken {
+			return false, nil // a minion without a pillar is not matched by one, nor by the lack of one
+		} else if err != nil {
+			return false, err
+		}
+		minion.Pillar = result.Data
+	}
+	return compiled.Decide(minion)
+}
+
+func (t *live) claimsFor(ctx context.Context, facts target.Facts, id string) (*value.Map, error) {
+	trusted := t.Config().TrustedGrains
+	untrusted := func(key string) bool { return !slices.Contains(trusted, key) }
+	if facts.Pillar || slices.Contains(facts.Grains, "*") {
+		return t.Claimed(ctx, id)
+	}
+	if !facts.Address && !slices.ContainsFunc(facts.Grains, untrusted) {
+		return nothing, nil
+	}
+	row, err := t.rows.Grains(ctx, id)
+	if err != nil || len(row.Claimed) == 0 {
+		return nothing, err
+	}
+	return wire.UnmarshalKeys(row.Claimed, func(key string) bool {
+		// A key may hold the delimiter, so the target's first word may be only its start.
+		return facts.Address && (key == "ipv4" || key == "ipv6") ||
+			slices.ContainsFunc(facts.Grains, func(word string) bool { return strings.HasPrefix(key, word) })
+	})
+}

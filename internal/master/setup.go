@@ -1,0 +1,199 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"sync"
+
+	"strait/internal/fileserver"
+	"strait/internal/pillar"
+	"strait/internal/policy"
+	"strait/internal/sls"
+	"strait/internal/target"
+	"strait/internal/tree"
+	straittls "strait/tls"
+)
+
+// A setup is all that follows from one version of a tenant's table. A reload builds a new one and swaps it in. The
+// trees and the policy read nothing until they are asked, and then follow their own changes.
+type setup struct {
+	*TenantConfig
+	policy      *policy.Source
+	pillarRoots *tree.Source
+	pillar      *pillar.Compiler
+	files       *fileserver.Server
+
+	certificate straittls.Source // from cert and key; else nil
+	clientCA    *straittls.ClientCA
+	signing     signing
+	enrolment   enrolment
+	issued      sync.Map // of certificates from the tenant's CA, by issuedKey
+	switches    sync.Map // of *compiledSwitch, by target
+}
+
+// prepare builds the setup for a table, and leaves the tenant as it is.
+func (t *Tenant) prepare(cfg *Config, c *TenantConfig) (_ *setup, err error) {
+	old, s := t.setup.Load(), &setup{TenantConfig: c, enrolment: newEnrolment(c)}
+	defer func() {
+		if err != nil {
+			s.close(old)
+		}
+	}()
+	if err := s.openPolicy(t, old); err != nil {
+		return nil, err
+	}
+	if err := s.openTrees(t); err != nil {
+		return nil, c.blame(err)
+	}
+	if err := s.openCertificates(t, cfg); err != nil {
+		return nil, err
+	}
+	if err := s.openSigning(t); err != nil {
+		return nil, err
+	}
+	return s, s.checkSwitches()
+}
+
+func (t *Tenant) workDir(use string) string {
+	return filepath.Join(t.server.workDir, "tenants", t.name, use)
+}
+
+// openPolicy keeps the old source if it can, since that holds the last good policy. If it cannot, the new policy must
+// be good itself.
+func (s *setup) openPolicy(t *Tenant, old *setup) (err error) {
+	if old != nil && old.base() == s.base() && reflect.DeepEqual(old.policyConfig, s.policyConfig) {
+		s.policy = old.policy
+		return nil
+	}
+	options := policy.Options{Tenant: t.name, Base: s.base(), Cache: t.workDir("policy"), Log: t.log}
+	if s.policy, err = policy.Open(s.policyConfig, options); err != nil {
+		return s.blame(err)
+	}
+	if old != nil {
+		if _, err := s.policy.Current(); err != nil {
+			return s.errorf("policy", "%w", err)
+		}
+	}
+	return nil
+}
+
+func (s *setup) openTrees(t *Tenant) error {
+	renderer, err := sls.New(s.renderConfig, t.log)
+	if err != nil {
+		return err
+	}
+	s.pillarRoots = tree.Watch(s.PillarRoots, t.log)
+	s.pillar, err = pillar.New(s.pillarConfig, pillar.Options{
+		Source: s.pillarRoots, Envs: s.file.Keys("tenant", t.name, "pillar_roots"), Renderer: renderer, Top: s.Settings,
+		Base: s.base(), Cache: t.workDir("pillar"), Log: t.log,
+	})
+	if err != nil {
+		return err
+	}
+	s.files, err = fileserver.New(s.filesConfig, s.policy, fileserver.Options{
+		Tenant: t.name, Base: s.base(), DataDir: t.workDir("files"), Log: t.log,
+		Top: s.Settings, Renderer: renderer, Rendering: s.renderConfig, Refused: t.reportHidden,
+	})
+	return err
+}
+
+// close releases what the setup has, but for what it shares with another, which may be nil. So may s.
+func (s *setup) close(other *setup) {
+	if s == nil {
+		return
+	}
+	if s.files != nil {
+		s.files.Close()
+	}
+	if s.pillar != nil {
+		s.pillar.Close()
+	}
+	if s.pillarRoots != nil {
+		s.pillarRoots.Close()
+	}
+	if s.policy != nil && (other == nil || other.policy != s.policy) {
+		s.policy.Close()
+	}
+}
+
+// Policy returns the tenant's last good policy. It fails only while there has never been one.
+func (t *Tenant) Policy() (*policy.Policy, error) { return t.setup.Load().policy.Current() }
+
+// Files returns the tenant's fileserver.
+func (t *Tenant) Files() *fileserver.Server { return t.setup.Load().files }
+
+// UpdateRemotes fetches every git remote now: those of the files, the pillar and the policy.
+func (t *Tenant) UpdateRemotes(ctx context.Context) error {
+	s := t.setup.Load()
+	return errors.Join(s.policy.Update(ctx), s.files.Update(ctx), s.pillar.Update(ctx))
+}
+
+type compiledSwitch struct {
+	policy *policy.Policy
+	target *target.Target
+}
+
+// compileSwitch compiles a switch's target once for each policy, whose groups it may use.
+func (s *setup) compileSwitch(expression string) (*target.Target, error) {
+	p, err := s.policy.Current()
+	if err != nil {
+		return nil, err
+	}
+	if known, ok := s.switches.Load(expression); ok && known.(*compiledSwitch).policy == p {
+		return known.(*compiledSwitch).target, nil
+	}
+	compiled, err := target.Compile("compound", expression, target.Options{Groups: p.Groups()})
+	if err != nil {
+		return nil, err
+	}
+	if compiled.Facts().Pillar {
+		return nil, fmt.Errorf("%q rests on pillar, which is not known at a sign-in", expression)
+	}
+	s.switches.Store(expression, &compiledSwitch{policy: p, target: compiled})
+	return compiled, nil
+}
+
+// checkSwitches compiles the switches' targets. One that demands signatures must rest on what no minion can choose.
+func (s *setup) checkSwitches() error {
+	for _, sw := range []struct {
+		Switch
+		key     string
+		demands bool
+	}{
+		{s.SignMasterKey, "master_sign_pubkey", false},
+		{s.SignPublishes, "sign_pub_messages", false},
+		{s.RequireSigned, "require_minion_sign_messages", true},
+		{s.RequireSignedFiles, "require_minion_sign_fileserver_messages", true},
+	} {
+		if sw.target == "" {
+			continue
+		}
+		p, err := s.policy.Current()
+		if err != nil {
+			return nil // a tenant without a policy serves nothing, and must not stop the others
+		}
+		compiled, err := s.compileSwitch(sw.target)
+		if err == nil && sw.demands {
+			err = p.CheckTrusted(compiled)
+		}
+		if err != nil {
+			return s.errorf(sw.key, "%w", err)
+		}
+	}
+	return nil
+}
+
+// isOn reports whether a switch is on for a minion.
+func (t *live) isOn(ctx context.Context, sw Switch, id string) (bool, error) {
+	if sw.target == "" {
+		return sw.all, nil
+	}
+	compiled, err := t.setup.Load().compileSwitch(sw.target)
+	if err != nil {
+		return false, err
+	}
+	return t.matches(ctx, compiled, id)
+}

@@ -1,0 +1,184 @@
+package master
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"strait/internal/jobs"
+	"strait/internal/master/roster"
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+const (
+	// maxBacklog is how many jobs a stream may be behind before it is dropped.
+	maxBacklog = 4096
+	// maxChatter is how much a subscriber may send after it has subscribed. ZeroMQ sends a topic or two.
+	maxChatter = 16 << 10
+)
+
+// A stream is a subscription: a connection that carries jobs to one minion, each in a box under that minion's key.
+// While it is idle, the only goroutine that it has is the one that waits for its end.
+type stream struct {
+	tenant *live
+	conn   *conn
+	minion *roster.Member
+	proven bool
+	since  time.Time
+
+	mu      sync.Mutex
+	backlog []*jobs.Publish
+	beat    bool // a heartbeat is due
+	writing bool
+	written time.Time
+	dropped error
+
+	epoch int64 // of the last key that was used; it belongs to write
+}
+
+// subscribe serves a connection whose first message was a subscription, until it ends.
+func (t *live) subscribe(c *conn, hello wire.Message) error {
+	now := time.Now()
+	st := &stream{tenant: t, conn: c, proven: hello.Envelope != nil, since: now, written: now}
+	if err := st.identify(hello); err != nil {
+		return err
+	}
+	c.server.census.settle(c)
+	c.server.census.prove(c)
+	st.epoch = st.minion.Epoch(t.clock())
+	if err := t.seats.add(st, &t.Config().TenantLimits); err != nil {
+		return err
+	}
+	defer t.seats.remove(st)
+	if !t.seats.knowsTrust(st.minion.ID) {
+		t.noteTrust(st.minion.ID)
+	}
+	defer t.jobs.Subscribe(st.minion.ID, st)()
+
+	_ = c.raw.SetReadDeadline(time.Time{}) // if it is closed, the read says so
+	var scrap [64]byte
+	_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, io.LimitReader(c, maxChatter), scrap[:])
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	c.member = st.minion // for the log
+	return st.dropped
+}
+
+func (st *stream) identify(hello wire.Message) error {
+	t, c := st.tenant, st.conn
+	if !st.proven {
+		if st.minion = t.roster.Lookup(hello.Claim); !st.minion.Accepted() {
+			return refuse(unknownKey, "a ZeroMQ subscriber calls itself %q, which is no accepted minion", hello.Claim)
+		}
+		return nil
+	}
+	if st.minion, _, _ = t.roster.Identify(c.source.Addr(), hello.Envelope.Bytes("load"), t.clock(), nil); st.minion == nil {
+		return refuse(unknownKey, "the hello is under no key of this tenant's")
+	}
+	ctx, cancel := context.WithTimeout(t.ctx, requestPatience)
+	defer cancel()
+	if err := t.takeCertificate(ctx, c, st.minion); err != nil {
+		t.warn("certificate", "cannot take a minion's certificate", err)
+	}
+	return nil
+}
+
+// Send implements jobs.Stream.
+func (st *stream) Send(job *jobs.Publish) {
+	st.mu.Lock()
+	full := len(st.backlog) >= maxBacklog
+	if !full {
+		st.backlog = append(st.backlog, job)
+		st.wake()
+	}
+	st.mu.Unlock()
+	if full {
+		st.drop(refuse(notReading, "the minion is %d jobs behind", maxBacklog))
+	}
+}
+
+// beatIfIdle has a heartbeat sent, unless something was written since a time.
+func (st *stream) beatIfIdle(since time.Time) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.written.Before(since) {
+		st.beat = true
+		st.wake()
+	}
+}
+
+func (st *stream) wake() {
+	if !st.writing && st.dropped == nil {
+		st.writing = true
+		st.conn.server.tasks.Go(st.write)
+	}
+}
+
+func (st *stream) drop(why error) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.dropped == nil {
+		st.dropped, st.backlog = why, nil
+	}
+	st.conn.close()
+}
+
+// write sends what is due, and ends when there is no more.
+func (st *stream) write() {
+	for {
+		st.mu.Lock()
+		backlog, beat := st.backlog, st.beat
+		st.backlog, st.beat, st.written = nil, false, time.Now()
+		st.writing = len(backlog) > 0 || beat
+		st.mu.Unlock()
+
+		var err error
+		switch {
+		case len(backlog) > 0:
+			for i := 0; i < len(backlog) && err == nil; i++ {
+				err = st.publish(backlog[i].Load(st.minion.ID))
+			}
+		case !beat:
+			return
+		case st.epoch != st.minion.Epoch(st.tenant.clock()):
+			// A box under its new key makes the minion sign in now, at its own time of day, and not with everyone
+			// else at the next job. There is nothing in it to run.
+			err = st.publish(nothing)
+		default:
+			err = st.conn.peer.Beat()
+		}
+		if err != nil {
+			st.drop(err)
+		}
+	}
+}
+
+func (st *stream) publish(load *value.Map) error {
+	t, keys := st.tenant, st.minion.Keys(st.tenant.clock())
+	st.epoch = keys.Epoch
+	payload := value.MapOf("enc", "aes", "load", keys.AES.Seal("", load))
+	if err := t.signPublish(payload, st.minion); err != nil {
+		return refuse(unavailable, "cannot sign a job: %w", err)
+	}
+	return st.conn.peer.Publish(wire.Marshal(payload))
+}
+
+// signPublish costs an RSA signature for each minion and job, so it takes a turn like a sign-in.
+func (t *live) signPublish(payload *value.Map, m *roster.Member) error {
+	c := t.Config()
+	if wanted, err := t.isOn(t.ctx, c.SignPublishes, m.ID); !wanted {
+		return err
+	}
+	leave, err := t.enter(t.ctx, t.server.renders, c.MaxRenders)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	master, err := t.Master(t.ctx)
+	if err != nil {
+		return err
+	}
+	return master.SignPublish(payload, m.Suite())
+}
