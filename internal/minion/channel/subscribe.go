@@ -65,9 +65,11 @@ func (s *Subscription) Next(ctx context.Context) (*value.Map, error) {
 		} else if err != nil {
 			return nil, readError(err)
 		}
-		packed, _ := body.([]byte)
-		payload, err := wire.UnmarshalMap(packed)
-		if err != nil {
+		payload, _ := body.(*value.Map) // as 3005 sends it; later masters pack it once more
+		if packed, ok := body.([]byte); ok {
+			payload, _ = wire.UnmarshalMap(packed)
+		}
+		if !payload.Has("enc") {
 			return nil, ErrNotPublisher
 		}
 		if payload.Text("enc") == "aes" { // anything else is a heartbeat, and proves nothing

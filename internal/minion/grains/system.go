@@ -77,16 +77,17 @@ func linux(g *value.Map, osRelease string) {
 		key, v, _ := strings.Cut(strings.TrimSpace(line), "=")
 		field[key] = strings.Trim(v, `"'`)
 	}
-	full := strings.TrimSuffix(cmp.Or(field["NAME"], "Linux"), " GNU/Linux")
+	full := cmp.Or(field["NAME"], "Linux")
+	short := strings.TrimSuffix(full, " GNU/Linux")
 	known := distributions[field["ID"]]
-	name, family := cmp.Or(known[0], full), known[1]
+	name, family := cmp.Or(known[0], short), known[1]
 	if full == "CentOS Stream" {
 		name = full
 	}
 	for like := range strings.FieldsSeq(field["ID_LIKE"]) {
 		family = cmp.Or(family, distributions[like][1])
 	}
-	describe(g, name, cmp.Or(family, name), full, field["VERSION_ID"], full)
+	describe(g, name, cmp.Or(family, name), full, field["VERSION_ID"], short)
 	g.Set("oscodename", cmp.Or(field["VERSION_CODENAME"], field["PRETTY_NAME"]))
 	if family == "Debian" {
 		g.Set("osarch", cmp.Or(debianArchs[runtime.GOARCH], runtime.GOARCH))

@@ -1,7 +1,6 @@
 package modules
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/md5"
 	"crypto/sha1"
@@ -135,8 +134,7 @@ func getFileStr(c *call) (any, error) {
 	if !utf8.Valid(text.data) {
 		return text.data, nil
 	}
-	// Salt reads it in text mode.
-	return string(bytes.ReplaceAll(bytes.ReplaceAll(text.data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))), nil
+	return string(text.data), nil
 }
 
 // boundedText collects up to maxText bytes.
