@@ -20,13 +20,13 @@ func pillarTree(n int) map[string]string {
 		"NAME:\n  host: {{ grains.id.split('.')[0] }}\n  package: {{ 'apache2' if grains.os_family == 'Debian' else 'httpd' }}\n" +
 			"  workers: {{ salt['grains.get']('num_cpus', 1) * 2 }}\n  roles: {{ grains.roles | json }}\n",
 	}
-	top := "base:\n"
+	top := []byte("base:\n")
 	for i := range n - 3 {
 		name := fmt.Sprint("app", i)
 		files[name+".sls"] = strings.NewReplacer("NAME", name, "PREVIOUS", fmt.Sprint("app", i-1)).Replace(kinds[i%len(kinds)])
-		top += fmt.Sprintf("  '%s or spare%d':\n    - %s\n", []string{"web*", "G@os_family:Debian", "G@roles:web", `E@web\d+`}[i%4], i, name)
+		top = fmt.Appendf(top, "  '%s or spare%d':\n    - %s\n", []string{"web*", "G@os_family:Debian", "G@roles:web", `E@web\d+`}[i%4], i, name)
 	}
-	files["top.sls"] = top
+	files["top.sls"] = string(top)
 	return files
 }
 

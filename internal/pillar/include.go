@@ -123,7 +123,7 @@ func (s source) candidates(files top.Files, name string) []string {
 		}
 		name = strings.Join(append(folder, rest), ".")
 	}
-	if names := append(fromRoot, files.Glob(name)...); len(names) > 0 {
+	if names := slices.Concat(fromRoot, files.Glob(name)); len(names) > 0 {
 		return names
 	}
 	return []string{name}

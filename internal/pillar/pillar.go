@@ -190,7 +190,8 @@ func (job *compilation) decrypt(data *value.Map) *value.Map {
 
 // replaceAt returns a copy of m in which change has replaced the value at a path, if there is one.
 func replaceAt(m *value.Map, keys []string, change func(any) (any, error)) (*value.Map, error) {
-	v, err := m.Get(keys[0]), error(nil)
+	var err error
+	v := m.Get(keys[0])
 	switch inner, isMap := v.(*value.Map); {
 	case len(keys) == 1 && v != nil:
 		v, err = change(v)

@@ -46,6 +46,10 @@ func TestFilesAsSaved(t *testing.T) {
 	setup(t, "", nil).gives(as("m"), "{}")
 }
 
+func TestIncludeOfOwnFolder(t *testing.T) {
+	setup(t, "", files{"top.sls": "base: {m: [a.b]}", "a/b.sls": "include: [.]", "a/init.sls": "a: 1"}).gives(as("m"), "{'a': 1}")
+}
+
 func TestEveryFailureIsNamedOnce(t *testing.T) {
 	setup(t, "", files{
 		"top.sls":  "base:\n  '*':\n    - good\n    - gone\n    - broken\n    - nest\n    - list\n  m: [bro*]\nqa:\n  '*': [good]\n",
@@ -183,9 +187,10 @@ func TestRememberedEqualsFresh(t *testing.T) {
 
 func TestReview(t *testing.T) {
 	f := setup(t, `nodegroups = {db = "G@roles:db or G@tier:1"}`, files{
-		"top.sls": "base:\n  'G@roles:web and G@id:w*': [a]\n  'N@db and db*': [b, gone]\n  'S@10.0.0.0/8': []\n  'I@a:b': []",
-		"a.sls":   "{% from 'map.jinja' import x %}\nrole: {{ grains.get('roles') }}\nk: {{ grains.get('ra' ~ 'ck') }}",
-		"b.sls":   "{% if grains.stage == 'prod' %}\nb: {{ salt['cmd.run']('id') }}\n{% endif %}", "map.jinja": "\n{% set x = grains.get('os') %}",
+		"top.sls":   "base:\n  'G@roles:web and G@id:w*': [a]\n  'N@db and db*': [b, gone]\n  'S@10.0.0.0/8': []\n  'I@a:b': [twice, '{{ opts.id }}']",
+		"twice.sls": "a: 1\na: 2",
+		"a.sls":     "{% from 'map.jinja' import x %}\nrole: {{ grains.get('roles') }}\nk: {{ grains.get('ra' ~ 'ck') }}",
+		"b.sls":     "{% if grains.stage == 'prod' %}\nb: {{ salt['cmd.run']('id') }}\n{% endif %}", "map.jinja": "\n{% set x = grains.get('os') %}",
 	})
 	req := as("nobody")
 	req.Groups = f.groups
@@ -193,7 +198,8 @@ func TestReview(t *testing.T) {
 	check(t, err)
 	sameErrors(t, warnings, `top.sls:3: target "N@db and db*": group "db" counts as a whole`,
 		`map.jinja:2: the template reads the grain "os"`, `a.sls: the template reads the grain "rack"`,
-		`top.sls:3: target "N@db and db*" decides by the grain "tier"`, `top.sls:3: there is no sls "gone"`,
+		`top.sls:3: target "N@db and db*" decides by the grain "tier"`,
 		`b.sls:1: the template reads the grain "stage"`, "b.sls:2: cmd.run is not implemented",
-		"top.sls:4: target \"S@10.0.0.0/8\" decides by the ipv4", "top.sls:5: target \"I@a:b\" looks at pillar")
+		"top.sls:4: target \"S@10.0.0.0/8\" decides by the ipv4", "top.sls:5: target \"I@a:b\" looks at pillar",
+		`top.sls:3: sls "gone" not found`, "twice.sls:2: ")
 }

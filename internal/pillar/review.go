@@ -2,19 +2,21 @@ package pillar
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"strait/internal/sls"
 	"strait/internal/top"
 )
 
 // Review looks over every top entry, whomever it matches, and every file that the entries lead to. It returns a
-// warning, by file and line, for each that decides by a grain that is not trusted, names a missing sls, or calls what
-// is not implemented, and for each mistake that Salt passes over. It runs no program.
+// warning, by file and line, for each that decides by a grain that is not trusted, calls what is not implemented, or
+// would fail whoever matched it, and for each mistake that Salt passes over. It runs no program.
 //
-// Templates are rendered for req.Minion, which may be made up, to find what they include and import. Whether they
-// render is not reported: that is for Compile, with real minions.
+// Templates are rendered for req.Minion, which may be made up, to find what they include and import. A failure that
+// another minion might not meet is left for Compile to find.
 func (c *Compiler) Review(ctx context.Context, req Request, trusts func(grain string) bool) ([]error, error) {
 	job, err := c.begin(req)
 	if err != nil {
@@ -29,7 +31,10 @@ func (c *Compiler) Review(ctx context.Context, req Request, trusts func(grain st
 			}
 		}
 	}
-	return distinct(job.result.Warnings), ctx.Err()
+	failures := slices.DeleteFunc(job.failures, func(err error) bool {
+		return req.Minion.ID != "" && strings.Contains(err.Error(), req.Minion.ID) // such as a missing file of its own
+	})
+	return distinct(append(job.result.Warnings, failures...)), ctx.Err()
 }
 
 type review struct {
@@ -39,7 +44,7 @@ type review struct {
 
 func (r *review) untrusted(grain string) bool { return grain != "id" && !r.trusts(grain) }
 
-func (r *review) entry(e *top.Entry, files top.Files, t *top.Top) {
+func (r *review) entry(e *top.Entry) {
 	facts := e.Facts()
 	for _, grain := range facts.Grains {
 		if r.untrusted(grain) {
@@ -52,29 +57,43 @@ func (r *review) entry(e *top.Entry, files top.Files, t *top.Top) {
 	if facts.Pillar && !r.cfg.Layers && !r.cfg.ExtPillarFirst {
 		r.warn(fmt.Errorf("%s: target %.60q looks at pillar, which is empty here without pillar_layers or ext_pillar_first", e.Place, e.Key))
 	}
-	for _, ref := range e.SLS {
-		if _, found := files.Find(ref.Name); !found && len(files.Glob(ref.Name)) == 0 && !t.IgnoresMissing(ref.Env, ref.Name) {
-			r.warn(fmt.Errorf("%s: there is no sls %q, so a minion that matches gets no pillar", ref.Place, ref.Name))
-		}
-	}
 }
 
 const advice = "add it to trusted_grains if it guards a secret"
 
-// template looks at a file's text and at its imports', and then at what its render read by a computed name. result is
-// nil if the render failed.
-func (r *review) template(ctx context.Context, in *sls.Input, result *sls.Result) {
-	named, err := r.scan(ctx, *in, in.Path)
+// render renders a file, and looks it over. A failure that may be due to who the minion is, or that has a warning of
+// its own, counts as an empty file.
+func (r *review) render(ctx context.Context, in *sls.Input) (*sls.Result, error) {
+	scan, err := r.scan(ctx, *in, in.Path)
 	if err != nil {
-		r.warn(err)
+		return nil, err
 	}
-	if result == nil {
-		return
+	result, err := r.opts.Renderer.Render(ctx, in)
+	if err == nil {
+		r.reads(ctx, in, scan.Grains, result)
+		return result, nil
 	}
+	failure, _ := errors.AsType[*sls.Error](err)
+	inImport := failure != nil && failure.File != in.Path
+	if len(scan.Grains)+len(scan.Unsupported) == 0 && !inImport && !r.cfg.Layers && !r.cfg.ExtPillarFirst {
+		return nil, err
+	}
+	if inImport {
+		_, _ = r.scan(ctx, *in, failure.File) // for its warnings
+	}
+	if in.SLS == "" {
+		r.warn(fmt.Errorf("%w; so this top file was looked over only as real minions render it", err))
+	}
+	return &sls.Result{}, nil
+}
+
+// reads looks at what a render imported, and at the grains that it read by a computed name.
+func (r *review) reads(ctx context.Context, in *sls.Input, named []sls.Use, result *sls.Result) {
 	for _, read := range result.Reads {
 		if read.Kind == sls.Import {
-			more, _ := r.scan(ctx, *in, read.Key) // it may be optional, or plain text
-			named = append(named, more...)
+			if scan, err := r.scan(ctx, *in, read.Key); err == nil { // it may be optional, or plain text
+				named = slices.Concat(named, scan.Grains)
+			}
 		}
 	}
 	place := top.Place{Env: in.SaltEnv, Path: in.Path}
@@ -83,14 +102,14 @@ func (r *review) template(ctx context.Context, in *sls.Input, result *sls.Result
 		case read.Kind != sls.Grain:
 		case read.Whole:
 			r.warn(fmt.Errorf("%s: the template reads all the grains, also those that a minion can set for itself", place))
-		case !slices.Contains(named, read.Key):
+		case !slices.ContainsFunc(named, func(use sls.Use) bool { return use.Name == read.Key }):
 			r.grain(place, read.Key)
 		}
 	}
 }
 
-// scan returns the grains that a file names.
-func (r *review) scan(ctx context.Context, in sls.Input, path string) (grains []string, err error) {
+// scan warns of what the text of a file shows.
+func (r *review) scan(ctx context.Context, in sls.Input, path string) (*sls.Scan, error) {
 	in.Path = path
 	scan, err := r.opts.Renderer.Scan(ctx, &in)
 	if err != nil {
@@ -98,13 +117,12 @@ func (r *review) scan(ctx context.Context, in sls.Input, path string) (grains []
 	}
 	for _, use := range scan.Grains {
 		r.grain(top.Place{Env: in.SaltEnv, Path: path, Line: use.Line}, use.Name)
-		grains = append(grains, use.Name)
 	}
 	for _, use := range scan.Unsupported {
 		r.warn(fmt.Errorf("%s: %s is not implemented, so a minion that reaches this call gets no pillar",
 			top.Place{Env: in.SaltEnv, Path: path, Line: use.Line}, use.Name))
 	}
-	return grains, nil
+	return scan, nil
 }
 
 func (r *review) grain(at top.Place, name string) {

@@ -173,6 +173,7 @@ func TestCornersAgainstSalt(t *testing.T) {
 		}},
 		{about: "another top file", settings: "state_top = 'tops/main.sls'", tree: files{"tops/main.sls": "base: {'*': [a]}", "a.sls": "a: 1"}},
 		{about: "a file beats a folder", tree: files{"top.sls": both, "a.sls": "a: 1", "a/init.sls": "a: 2", "b/init.sls": "[]"}},
+		{about: "an include of the folder", tree: files{"top.sls": "base: {'*': [a.b]}", "a/b.sls": "include: [., ..c]", "a/c.sls": "c: 1", "a/init.sls": "include: [.d]\na: {{ sls }}", "a/d.sls": "d: 1"}},
 		{about: "init by name", tree: files{"top.sls": "base: {'*': [a.init]}", "a/init.sls": "include: [.b]", "a/b.sls": "b: 1"}},
 		{about: "a dot in a file's name", tree: files{"top.sls": "base: {'*': ['a*']}", "a.b.sls": "b: 1"}},
 		{about: "a glob that finds nothing", tree: files{"top.sls": "base: {'*': ['z*']}"}},

@@ -115,7 +115,7 @@ func (w *walk) applies(entry *top.Entry) bool {
 	matched, err := entry.Matches(minion)
 	w.fail(err)
 	if w.review != nil {
-		w.review.entry(entry, w.roots[entry.Env], w.top)
+		w.review.entry(entry)
 		matched = true
 	}
 	switch {
@@ -194,11 +194,11 @@ func (w *walk) inputFor(s source) *sls.Input {
 }
 
 func (w *walk) render(ctx context.Context, s source) (*sls.Result, error) {
-	in := w.inputFor(s)
-	result, err := w.opts.Renderer.Render(ctx, in)
+	render := w.opts.Renderer.Render
 	if w.review != nil {
-		w.review.template(ctx, in, result)
+		render = w.review.render
 	}
+	result, err := render(ctx, w.inputFor(s))
 	switch {
 	case err != nil && s.env != "base":
 		return nil, fmt.Errorf("%w (environment %s)", err, s.env)

@@ -43,13 +43,13 @@ type openGroup struct {
 }
 
 func (t *translator) expression() string {
-	letters := ""
+	var letters []rune
 	for _, letter := range "ims" {
 		if t.flags&flagLetters[letter] != 0 {
-			letters += string(letter)
+			letters = append(letters, letter)
 		}
 	}
-	return "(?" + letters + ":" + string(t.out) + ")"
+	return "(?" + string(letters) + ":" + string(t.out) + ")"
 }
 
 func (t *translator) run() error {

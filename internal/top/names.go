@@ -1,6 +1,7 @@
 package top
 
 import (
+	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,10 +15,10 @@ import (
 // Files are the files of one environment. They may come from several trees, the first on top.
 type Files []*tree.Env
 
-// Lookup returns the file at path.
-func (f Files) Lookup(path string) (*tree.File, bool) {
+// Lookup returns the file with a name such as a/b.sls.
+func (f Files) Lookup(name string) (*tree.File, bool) {
 	for _, env := range f {
-		if file, found := env.Lookup(path); found {
+		if file, found := env.Lookup(name); found {
 			return file, true
 		}
 	}
@@ -25,11 +26,12 @@ func (f Files) Lookup(path string) (*tree.File, bool) {
 }
 
 // Find returns the path of the sls with the given name: a.b is a/b.sls, or else a/b/init.sls.
-func (f Files) Find(name string) (path string, found bool) {
+func (f Files) Find(name string) (string, bool) {
 	stem := strings.ReplaceAll(name, ".", "/")
 	for _, suffix := range []string{".sls", "/init.sls"} {
-		if _, found := f.Lookup(stem + suffix); found {
-			return stem + suffix, true
+		file := path.Clean(stem + suffix) // trees have such names as "a.", from an include of "."
+		if _, found := f.Lookup(file); found {
+			return file, true
 		}
 	}
 	return "", false
@@ -71,8 +73,8 @@ var slsNames memo[tree.Env, []string]
 
 func listNames(env *tree.Env) []string {
 	var names []string
-	for _, path := range env.Paths() {
-		if stem, ok := strings.CutSuffix(path, ".sls"); ok {
+	for _, file := range env.Paths() {
+		if stem, ok := strings.CutSuffix(file, ".sls"); ok {
 			names = append(names, strings.ReplaceAll(strings.TrimSuffix(stem, "/init"), "/", "."))
 		}
 	}

@@ -5,6 +5,7 @@ package top
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -66,9 +67,7 @@ func TestServedTopsAgainstSalt(t *testing.T) {
 		}
 		s, req := setup(t, content)
 		s.Settings = settings
-		for path, text := range content {
-			all[path] = text
-		}
+		maps.Copy(all, content)
 		for _, env := range saltEnvs {
 			if _, found := content[env+"/"+settings.StateTop]; found {
 				served, _, err := s.Serve(t.Context(), req, env)
