@@ -65,9 +65,14 @@ func (s *Server) MasterOpts(ctx context.Context, m Minion) (*value.Map, error) {
 // ownGroups defines each group as everyone or no one. So N@ on the minion agrees
 // with the master, and the minion learns nothing of the other members.
 func (r *request) ownGroups(ctx context.Context) (*value.Map, error) {
-	m := r.target()
+	if len(r.policy.Groups().Names()) == 0 {
+		return &value.Map{}, nil
+	}
+	m, err := r.wholeTarget(ctx)
+	if err != nil {
+		return nil, err
+	}
 	if r.policy.GroupsReadPillar() {
-		var err error
 		if m.Pillar, err = r.pillar(ctx); err != nil {
 			return nil, err
 		}

@@ -51,6 +51,14 @@ func (r *request) target() target.Minion {
 	return target.Minion{ID: r.minion.ID, Grains: r.minion.Grains}
 }
 
+// wholeTarget is target with the untrusted grains too, for top files and groups.
+func (r *request) wholeTarget(ctx context.Context) (m target.Minion, err error) {
+	if m = r.target(); r.minion.AllGrains != nil {
+		m.Grains, err = r.minion.AllGrains(ctx)
+	}
+	return m, err
+}
+
 // rules returns the rules that are enforced in env, or nil.
 func (r *request) rules(env string) *policy.Rules {
 	if r.policy == nil || r.policy.Auditing() {
@@ -231,8 +239,10 @@ func (r *request) envs(ctx context.Context, backends []backend) ([]string, error
 
 // sees reports whether the minion can see env, which b has.
 func (r *request) sees(ctx context.Context, b backend, env string) (visible bool, err error) {
-	if _, isTree := b.(*treeBackend); isTree && r.rules(env) == nil {
-		return true, nil // even if it is empty, as in Salt
+	if _, isTree := b.(*treeBackend); isTree && (r.rules(env) == nil || env == tree.AnyEnv) {
+		// Salt lists an empty environment too. A minion that is not told of
+		// AnyEnv will run no state from those that it stands for.
+		return true, nil
 	}
 	err = r.eachSight(ctx, []backend{b}, env, "", func(v *sight, _ string) { visible = v.any() })
 	return visible, err

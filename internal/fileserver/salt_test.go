@@ -24,8 +24,8 @@ for env, prefix in job["lists"]:
     lists = (fs.file_list, fs.dir_list, fs.file_list_emptydirs, fs.symlink_list)
     out.append("|".join(" ".join(sorted(f({"saltenv": env, "prefix": prefix}))) for f in lists))
 for env, path in job["reads"]:
-    reply = fs.serve_file({"saltenv": env, "path": path, "loc": 0})
-    out.append(salt.utils.stringutils.to_str(reply["data"]) if reply["dest"] else "(absent)")
+    found = fs.find_file(path, env)["path"]
+    out.append(open(found).read() if found else "(absent)")
 print(json.dumps(out))
 `
 

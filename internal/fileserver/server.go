@@ -59,6 +59,9 @@ type Minion struct {
 	Grains  *value.Map // as the master believes them
 	Trusted *value.Map // the trusted ones alone
 
+	// AllGrains gives all that the master believes, where Grains has only the id and the trusted ones.
+	AllGrains func(context.Context) (*value.Map, error)
+
 	// Pillar is called only if the state top or a group needs it.
 	Pillar func(context.Context) (*value.Map, error)
 	Mine   sls.MineFunc // for a state top that calls mine.get; may be nil
@@ -293,6 +296,11 @@ func (s *Server) Check() (warnings []string, err error) {
 			return nil, err
 		}
 		warnings = slices.Concat(warnings, snapshot.Warnings())
+	}
+	if s.git != nil {
+		if err := s.git.Fault(); err != nil {
+			warnings = append(warnings, "what was fetched before is serving: "+err.Error())
+		}
 	}
 	return warnings, nil
 }

@@ -271,6 +271,15 @@ func TestNoSpellingReachesAHiddenFile(t *testing.T) {
 	}
 }
 
+func TestRulesGoByTheNameThatAnyEnvStandsFor(t *testing.T) {
+	x := start(t, `file_roots = {__env__ = ["envs/__env__"]}`, map[string]string{
+		"policy.yaml": "files: [{env: dev*, path: '**', allow: '*'}]", "envs/dev1/f": "dev", "envs/prod/f": "prod",
+	})
+	m := minion("web01")
+	x.expect(m, "dev1", map[string]string{"f": "dev", "f?saltenv=prod": absent, "f?saltenv=dev1/../prod": absent, "prod/f?saltenv=dev1/..": absent})
+	equal(t, x.envs(m), "__env__")
+}
+
 func TestAuditHidesNothing(t *testing.T) {
 	x := guarded(t, "files_mode = 'audit'")
 	x.expect(minion("web01"), "base", map[string]string{"db/key": "secret", "pub/f": "public"})

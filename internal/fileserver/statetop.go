@@ -62,6 +62,10 @@ func (r *request) evaluate(ctx context.Context, use func(top.State, top.Request)
 	if err != nil {
 		return err
 	}
+	minion, err := r.wholeTarget(ctx)
+	if err != nil {
+		return err
+	}
 	var failure error // of a backend, which the top would take for a hidden environment
 	visible := map[string]bool{}
 	mayUse := func(env string) bool {
@@ -71,7 +75,7 @@ func (r *request) evaluate(ctx context.Context, use func(top.State, top.Request)
 		return visible[env]
 	}
 	err = use(top.State{Settings: r.options.Top, Renderer: r.options.Renderer}, top.Request{
-		Minion: r.target(), Groups: r.policy.Groups(), Snapshot: snapshot, MayUse: mayUse, Mine: r.minion.Mine,
+		Minion: minion, Groups: r.policy.Groups(), Snapshot: snapshot, MayUse: mayUse, Mine: r.minion.Mine,
 		Pillar: func() (*value.Map, error) { return r.pillar(ctx) },
 	})
 	return cmp.Or(failure, err)

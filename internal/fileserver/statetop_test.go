@@ -61,6 +61,19 @@ func TestPillarIsFetchedOnlyForATopThatNeedsIt(t *testing.T) {
 	}
 }
 
+func TestAllGrainsAreFetchedOnlyForTopsAndGroups(t *testing.T) {
+	x, m := start(t, roots+"nodegroups = {arm = 'G@cpu:arm'}", topFiles("base: {'G@cpu:arm': [arm]}")), minion("web01", "db")
+	m.AllGrains = func(context.Context) (*value.Map, error) { return value.MapOf("cpu", "arm"), nil }
+	equal(t, x.get(m, "base", "top.sls"), served(`{"base":{"*":["arm"]}}`))
+	opts, err := x.MasterOpts(t.Context(), m)
+	must(t, err)
+	equal(t, opts.Map("nodegroups").Text("arm"), "*")
+
+	m.AllGrains = func(context.Context) (*value.Map, error) { return nil, errors.New("the store is down") }
+	fails(t, x.get(m, "base", "top.sls"), "the store is down")
+	equal(t, x.get(m, "prod", "billing.sls"), "")
+}
+
 func TestABrokenTopFails(t *testing.T) {
 	for _, top := range []string{"base: [", "base: {'*': [{{ salt['cmd.run']('id') }}]}", "{% include 'nothing' %}"} {
 		fails(t, start(t, roots, topFiles(top)).get(minion("web01"), "base", "top.sls"), "top.sls")

@@ -8,15 +8,22 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
 	"strait/internal/tree"
 )
 
-// attempts bounds the readings of a policy that keeps changing meanwhile.
-const attempts = 3
+const (
+	// attempts bounds the readings of a policy that keeps changing meanwhile.
+	attempts = 3
+
+	// retryFactor spaces the readings of a bad policy by the time that one takes.
+	retryFactor = 100
+)
 
 // Options are what a Source needs from its tenant.
 type Options struct {
@@ -38,7 +45,8 @@ type Source struct {
 	inputs  map[string]*tree.File // what the last reading used; nil for what it lacked
 	good    *Policy
 	fault   error
-	blank   bool // good was read from an empty file
+	retry   time.Time // when to try again after a fault, whose cause may pass with no edit
+	blank   bool      // good was read from an empty file
 
 	own concealed
 }
@@ -48,6 +56,8 @@ func Open(cfg Config, o Options) (*Source, error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
+	// The id is always trusted, and no source may give it.
+	cfg.TrustedGrains = slices.DeleteFunc(slices.Clone(cfg.TrustedGrains), func(key string) bool { return key == "id" })
 	s := &Source{cfg: cfg, options: o, commands: make(chan struct{}, maxCommands), singles: map[string]*tree.Single{}}
 	var err error
 	switch {
@@ -104,6 +114,7 @@ func (s *Source) state() (*Policy, error) {
 	if s.upToDate() {
 		return s.good, s.fault
 	}
+	start := time.Now()
 	p, err := s.load()
 	for i := 1; i < attempts && errors.Is(err, tree.ErrChanged); i++ {
 		p, err = s.load()
@@ -118,7 +129,7 @@ func (s *Source) state() (*Policy, error) {
 	default:
 		s.options.Log.Error("bad policy; the last good one keeps serving", zap.Error(err))
 	}
-	s.fault = err
+	s.fault, s.retry = err, time.Now().Add(time.Second+retryFactor*time.Since(start))
 	return s.good, s.fault
 }
 
@@ -128,7 +139,7 @@ func (s *Source) upToDate() bool {
 			return false
 		}
 	}
-	return s.inputs != nil
+	return s.inputs != nil && (s.fault == nil || time.Now().Before(s.retry))
 }
 
 // find returns a file by its path from the policy's folder.
@@ -167,7 +178,6 @@ func (s *Source) load() (*Policy, error) {
 	text, err := file.Bytes()
 	s.own.note(file, text)
 	if err != nil {
-		s.inputs = nil // the cause may pass with no change to the file
 		return nil, fmt.Errorf("policy: %w", err)
 	}
 	// An empty policy hides nothing, and a file is empty for a moment whenever

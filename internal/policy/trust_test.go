@@ -78,6 +78,15 @@ func TestCVE20134439NoClaimPassesForATrustedFact(t *testing.T) {
 	}
 }
 
+func TestNoSourceGivesTheID(t *testing.T) {
+	s, _ := open(t, Config{TrustedGrains: []string{"id"}}, nil)
+	b, err := s.good.Believe("web01", nil, []Grant{{FromOperator, value.MapOf("id", "db01")}})
+	must(t, err)
+	if b.Minion().ID != "web01" || b.Trusted.Len() > 0 {
+		t.Errorf("believed %v", b.Grains)
+	}
+}
+
 func TestATrueClaimIsNoLie(t *testing.T) {
 	p := load(t, "")
 	for claims, lies := range map[string]int{

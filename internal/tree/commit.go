@@ -141,7 +141,7 @@ func cleanDir(dir string) string { return path.Clean("/" + dir)[1:] }
 
 // followLinks resolves name beneath top as the kernel would. The node is nil if
 // there is nothing there.
-func followLinks(top *node, name string) (real string, n *node, inside bool) {
+func followLinks(top *node, name string) (end string, n *node, inside bool) {
 	var done []string
 	todo := strings.Split(name, "/")
 	for hops := 0; len(todo) > 0; {
@@ -167,8 +167,8 @@ func followLinks(top *node, name string) (real string, n *node, inside bool) {
 		}
 		todo = append(strings.Split(next.link, "/"), todo...)
 	}
-	real = strings.Join(done, "/")
-	return real, top.find(real), true
+	end = strings.Join(done, "/")
+	return end, top.find(end), true
 }
 
 func (r *reader) node(key objectKey) (sized, error) {

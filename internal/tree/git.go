@@ -78,6 +78,17 @@ func (g *Git) Update(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
+// Fault returns why the last update of any remote failed, or nil.
+func (g *Git) Fault() error {
+	var faults []error
+	for _, m := range g.mirrors {
+		m.mu.Lock()
+		faults = append(faults, m.fault)
+		m.mu.Unlock()
+	}
+	return errors.Join(faults...)
+}
+
 // Close ends the fetching, and waits for it to stop.
 func (g *Git) Close() {
 	g.start.Do(func() {})

@@ -159,7 +159,7 @@ func TestARemoteThatIsDown(t *testing.T) {
 	g := open(o)
 	expect(t, g, map[string]string{"base:f": "kept"})
 	s.Close()
-	if g.Update(t.Context()) == nil {
+	if g.Fault() != nil || g.Update(t.Context()) == nil || g.Fault() == nil {
 		t.Error("the update of a remote that is down succeeded")
 	}
 	expect(t, g, map[string]string{"base:f": "kept"})

@@ -208,9 +208,14 @@ func dispatch(watcher *fsnotify.Watcher, done chan<- struct{}) {
 			if w := watchOf(filepath.Dir(event.Name)); w != nil {
 				w.raise()
 			}
-		case <-watcher.Errors: // the queue overflowed, so anything may have happened
+		case _, open := <-watcher.Errors: // the queue overflowed, so anything may have happened
+			if !open {
+				return
+			}
 			for _, w := range notifier.watches.Range {
-				w.(*watch).raise()
+				if w, ok := w.(*watch); ok {
+					w.raise()
+				}
 			}
 		}
 	}

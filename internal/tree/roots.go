@@ -29,8 +29,8 @@ func locate(roots map[string][]string, seen map[string]bool) (layout, error) {
 		l.dirs[env] = nil
 		for _, root := range roots[env] {
 			fixed := root
-			if env == AnyEnv && strings.Contains(root, AnyEnv) {
-				fixed = filepath.Dir(root[:strings.Index(root, AnyEnv)] + AnyEnv)
+			if before, _, varies := strings.Cut(root, AnyEnv); varies && env == AnyEnv {
+				fixed = filepath.Dir(before + AnyEnv)
 			}
 			dir, err := realDir(fixed)
 			switch {

@@ -295,6 +295,18 @@ func TestSourcesShareOneWatcher(t *testing.T) {
 	}
 }
 
+func TestATreeThatCannotBeWatchedIsPolled(t *testing.T) {
+	dir := write(t, t.TempDir(), map[string]string{"a/f": "", "b/f": ""})
+	current(t, watchDirs(t, dir, map[string][]string{"base": {"a"}}))
+	must(t, notifier.watcher.Close()) // from now on it refuses, as at the kernel's limit
+	s := watchDirs(t, dir, map[string][]string{"base": {"b"}})
+	if current(t, s); s.watches.covered || !s.watches.warned {
+		t.Fatal("the refusal went unnoticed")
+	}
+	write(t, dir, map[string]string{"b/g": "new"})
+	await(t, s, "base", "g", "new")
+}
+
 func TestOverlay(t *testing.T) {
 	dir := write(t, t.TempDir(), map[string]string{"a/f": "a", "b/f": "b", "b/g": "g"})
 	both := Overlay(
