@@ -40,7 +40,8 @@ type node struct {
 // An evaluation matches one minion. Its logic has three values: true, false, and false with an error for undecided.
 type evaluation struct {
 	Minion
-	groups map[*group]verdict // so that groups built on shared groups take linear time
+	exactPillar bool
+	groups      map[*group]verdict // so that groups built on shared groups take linear time
 }
 
 type verdict struct {
@@ -60,9 +61,9 @@ func (e *evaluation) decide(n *node) (bool, error) {
 	case opRegexp:
 		return n.regexp.Matches(e.ID)
 	case opGrain:
-		return n.query.match(e.Grains)
+		return n.query.match(e.Grains, false)
 	case opPillar:
-		return n.query.match(e.Pillar)
+		return n.query.match(e.Pillar, e.exactPillar)
 	case opNetwork:
 		return inNetwork(n.network, e.Grains), nil
 	case opGroup:

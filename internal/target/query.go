@@ -26,6 +26,7 @@ type query struct {
 	expr      string
 	delimiter string
 	timed     bool
+	exact     bool
 	tails     map[int]func() (comparison, error) // by length; each is compiled when first needed
 }
 
@@ -37,7 +38,7 @@ func newQuery(kind, expr, delimiter string) (*query, error) {
 	if !found {
 		return nil, mistakef("the %s target %.60q needs the form key%svalue", kind, expr, delimiter)
 	}
-	q := &query{expr: expr, delimiter: delimiter, timed: strings.HasSuffix(kind, "_pcre")}
+	q := &query{expr: expr, delimiter: delimiter, timed: strings.HasSuffix(kind, "_pcre"), exact: kind == "pillar_exact"}
 	q.tails = map[int]func() (comparison, error){}
 	for i := range len(expr) + 1 {
 		if i > 0 && expr[i-1] != ':' && !strings.HasSuffix(expr[:i], delimiter) {
@@ -57,15 +58,12 @@ func newQuery(kind, expr, delimiter string) (*query, error) {
 // newComparison lowers the pattern whatever its kind, as Salt does, though that turns \D into \d.
 func newComparison(kind, pattern string) (comparison, error) {
 	pattern = strings.ToLower(pattern)
-	switch {
-	case strings.HasSuffix(kind, "_pcre"):
+	if strings.HasSuffix(kind, "_pcre") {
 		re, err := pyre.Compile(pattern, 0)
 		if err != nil {
 			return nil, err
 		}
 		return re.Matches, nil
-	case kind == "pillar_exact":
-		return func(text string) (bool, error) { return text == pattern, nil }, nil
 	}
 	glob := pyre.NewGlob(pattern)
 	return func(text string) (bool, error) { return glob.Match(text), nil }, nil
@@ -77,8 +75,9 @@ func (q *query) key() string {
 	return key
 }
 
-func (q *query) match(data *value.Map) (bool, error) {
-	s := search{query: q}
+// match searches data. If literal is set, the pattern is plain text whatever the query's kind.
+func (q *query) match(data *value.Map, literal bool) (bool, error) {
+	s := search{query: q, literal: literal || q.exact}
 	if q.timed {
 		s.deadline = time.Now().Add(maxRegexpTime)
 	}
@@ -91,6 +90,7 @@ func (q *query) match(data *value.Map) (bool, error) {
 // A search is one run of Salt's subdict_match. Once err is set, it finds nothing more.
 type search struct {
 	*query
+	literal  bool
 	steps    int
 	deadline time.Time
 	err      error
@@ -177,6 +177,9 @@ func (s *search) underAnyKey(v any, pattern string) bool {
 }
 
 func (s *search) compare(v any, pattern string) (matched bool) {
+	if s.literal {
+		return s.step() && strings.ToLower(value.Str(v)) == strings.ToLower(pattern) //nolint:staticcheck // EqualFold folds more than Python lowers
+	}
 	compare, err := s.tails[len(pattern)]()
 	if err != nil || !s.step() { // a tail cut from the middle of a regular expression need not be one
 		return false

@@ -35,8 +35,9 @@ type Options struct {
 
 // A Target is a compiled expression. It is safe for concurrent use.
 type Target struct {
-	root   *node
-	faults []error
+	root        *node
+	exactPillar bool
+	faults      []error
 }
 
 // A mistake is a fault that Salt logs before it carries on.
@@ -45,14 +46,19 @@ type mistake struct{ error }
 func mistakef(format string, a ...any) error { return mistake{fmt.Errorf(format, a...)} }
 
 // Compile compiles expr, a string or a list, as the kind of target that Salt calls its tgt_type; "" is glob.
-// A compound target that is a list holds one word in each item, or else any number of plain ids.
+// A compound target that is a list holds one word in each item, or else any number of plain ids. In the kind
+// compound_pillar_exact, I@ and J@ take no patterns, also within groups, so that a minion cannot probe for secrets.
 func Compile(kind string, expr any, o Options) (*Target, error) {
+	kind, exactPillar := cmp.Or(kind, "glob"), kind == "compound_pillar_exact"
+	if exactPillar {
+		kind = "compound"
+	}
 	p := parser{group: o.Groups.find, lenient: o.Lenient}
-	root, err := p.tolerate(p.target(cmp.Or(kind, "glob"), expr, cmp.Or(o.Delimiter, ":")))
+	root, err := p.tolerate(p.target(kind, expr, cmp.Or(o.Delimiter, ":")))
 	if err != nil {
 		return nil, err
 	}
-	return &Target{root: root, faults: p.faults}, nil
+	return &Target{root: root, exactPillar: exactPillar, faults: p.faults}, nil
 }
 
 func (p *parser) target(kind string, expr any, delimiter string) (*node, error) {
@@ -111,7 +117,7 @@ func (t *Target) Match(m Minion) bool {
 // Decide is Match for callers that must tell no from undecided, because a match restricts or because an answer must be
 // whole. It fails when a regular expression or a search of nested data was given up, and the result hangs on it.
 func (t *Target) Decide(m Minion) (bool, error) {
-	e := evaluation{Minion: m}
+	e := evaluation{Minion: m, exactPillar: t.exactPillar}
 	return e.decide(t.root)
 }
 

@@ -34,6 +34,7 @@ func testGroups(t testing.TB) *Groups {
 		"words", []string{"G@name:Red Hat", "and", "web*"},
 		"regexp", `web\d+`,
 		"empty", []any{},
+		"probe", "I@stage:p*",
 	))
 	if err != nil {
 		t.Fatal(err)
@@ -83,6 +84,7 @@ func TestMatch(t *testing.T) {
 		{"nodegroup", "regexp", "empty"},
 		{"compound", "N@words and N@nested", "not N@web"},
 		{"compound", "web* or db* and G@os:Arch", "( web* or db* ) and G@os:Arch"},
+		{"compound_pillar_exact", "G@os:Deb* and I@stage:Prod and J@stage:prod", "I@stage:p* or J@stage:p.* or N@probe"},
 		{"compound", "web* not db*", "web* not E@web"},
 		{"compound", "G;@ipv6;fe80::1", "G;@ipv6:fe80;1"},
 		{"compound", "N@web and I@stage:prod", "N@web and I@stage:dev"},
