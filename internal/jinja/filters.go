@@ -1,7 +1,6 @@
 package jinja
 
 import (
-	"fmt"
 	"math"
 	"strings"
 
@@ -25,8 +24,8 @@ func init() {
 	filters.add("pprint(value)", func(r *renderer, a py.Args) any { return r.Pretty(a.At(0)) })
 	filters.add("tojson(value, indent=None)", func(r *renderer, a py.Args) any {
 		text := r.JSON(a.At(0), py.JSONOptions{SortKeys: true, Indent: a.At(1)})
-		for _, c := range "<>&'" {
-			text = r.Replace(text, string(c), fmt.Sprintf(`\u%04x`, c), -1)
+		for _, swap := range [...][2]string{{"<", `\u003c`}, {">", `\u003e`}, {"&", `\u0026`}, {"'", `\u0027`}} {
+			text = r.Replace(text, swap[0], swap[1], -1)
 		}
 		return py.Markup(text)
 	})

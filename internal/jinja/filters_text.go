@@ -123,6 +123,9 @@ func wordWrapFilter(r *renderer, a py.Args) any {
 	if a.At(3) != nil {
 		newline = a.At(3)
 	}
+	if r.Truth(a.At(4)) && !is[bool](a.At(4)) { // Python would take it for true in some places only
+		a.Refuse(4, "true or false")
+	}
 	var paragraphs py.Tuple
 	for _, paragraph := range r.SplitLines(a.Str(0), false) {
 		lines := r.Wrap(paragraph, a.Int(1), r.Truth(a.At(2)), r.Truth(a.At(4)))

@@ -78,17 +78,18 @@ func (t *Thread) Item(v, key any) (any, bool) {
 		return v.at(int(n)), true
 	}
 	if s, ok := AsString(v); ok {
-		return retext(v, substring(s, int(size), int(n), int(n)+1)), true
+		return retext(v, t.substring(s, int(size), int(n), int(n)+1)), true
 	}
 	items, _ := sequence(v)
 	return items[n], true
 }
 
 // substring returns the characters from start to stop of s, which has size of them.
-func substring(s string, size, start, stop int) string {
+func (t *Thread) substring(s string, size, start, stop int) string {
 	if size == len(s) {
 		return s[start:stop]
 	}
+	t.Step(stop / 8)
 	skip := func(s string, n int) string {
 		for range n {
 			_, width := utf8.DecodeRuneInString(s)
@@ -121,7 +122,7 @@ func (t *Thread) Slice(v, start, stop, step any) any {
 		t.AllocItems(n)
 		return like(v, pick(items, span, n))
 	case span.Step == 1:
-		return retext(v, substring(s, size, int(span.Start), int(span.Start)+n))
+		return retext(v, t.substring(s, size, int(span.Start), int(span.Start)+n))
 	case size == len(s):
 		t.Alloc(n)
 		return retext(v, string(pick([]byte(s), span, n)))

@@ -212,7 +212,11 @@ func (t *Thread) floatArithmetic(op string, x, y float64) float64 {
 	case "**":
 		return t.pow(x, y)
 	}
-	t.Step(4) // math.Mod loops over the exponent
+	_, bitsOfQuotient := math.Frexp(x / y)
+	if !isFinite(x / y) {
+		bitsOfQuotient = 2048
+	}
+	t.Step(max(bitsOfQuotient, 0) / 4) // math.Mod finds them one by one
 	rest := math.Mod(x, y)
 	quotient := (x - rest) / y
 	if rest == 0 {

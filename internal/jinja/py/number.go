@@ -71,7 +71,7 @@ func (t *Thread) numeral(v any) (string, bool) {
 	if b, isBytes := v.(Bytes); isBytes {
 		s, ok = string(b), isASCII(string(b))
 	}
-	t.Step(len(s) / 4) // it may meet a pattern
+	t.Step(len(s)) // it may meet a pattern
 	return strings.Map(func(r rune) rune {
 		if r < unicode.MaxASCII || !unicode.IsDigit(r) {
 			return r

@@ -78,7 +78,7 @@ func (f *percentFormatter) conversion() string {
 	switch {
 	case strings.Contains(flags, "-") || s.width < 0:
 		s.align, s.width = '<', max(s.width, -s.width)
-	case strings.Contains(flags, "0") && !strings.Contains("srac", string(s.verb)):
+	case strings.Contains(flags, "0") && !oneOf(s.verb, "srac"):
 		s.align, s.fill = '=', "0"
 	}
 	if strings.Contains(flags, "+") {
@@ -127,7 +127,7 @@ func (f *percentFormatter) number() (n int) {
 
 func (f *percentFormatter) apply(s spec, v any) string {
 	t := f.t
-	if f.escape && strings.Contains("cxXo", string(s.verb)) {
+	if f.escape && oneOf(s.verb, "cxXo") {
 		Raise("%%%c cannot be used in Markup", s.verb)
 	}
 	switch s.verb {

@@ -154,11 +154,12 @@ func (p *printer) quote(s string, bytes bool) {
 	}
 	p.Add(quote)
 	plain := 0
-	for i, size := 0, 0; i < len(s); i += size {
-		var r rune
-		if r, size = utf8.DecodeRuneInString(s[i:]); bytes {
-			r, size = rune(s[i]), 1
+	for next := 0; next < len(s); {
+		r, size := utf8.DecodeRuneInString(s[next:])
+		if bytes {
+			r, size = rune(s[next]), 1
 		}
+		next += size
 		var escaped string
 		switch {
 		case r == rune(quote[0]) || r == '\\':
@@ -174,9 +175,9 @@ func (p *printer) quote(s string, bytes bool) {
 		default:
 			escaped = EscapeRune(r)
 		}
-		p.Add(s[plain:i])
+		p.Add(s[plain : next-size])
 		p.Add(escaped)
-		plain = i + size
+		plain = next
 	}
 	p.Add(s[plain:])
 	p.Add(quote)

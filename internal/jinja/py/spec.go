@@ -20,6 +20,8 @@ type spec struct {
 	verb      byte
 }
 
+func oneOf(c byte, choices string) bool { return strings.IndexByte(choices, c) >= 0 }
+
 // cutNumber reads the digits that s starts with, if any.
 func cutNumber(s string) (int, string) {
 	rest := strings.TrimLeft(s, "0123456789")
@@ -33,12 +35,12 @@ func cutNumber(s string) (int, string) {
 func parseSpec(text string, number bool) spec {
 	s, rest := spec{precision: -1}, text
 	take := func(choices string) (taken string) {
-		if rest != "" && strings.Contains(choices, rest[:1]) {
+		if rest != "" && oneOf(rest[0], choices) {
 			taken, rest = rest[:1], rest[1:]
 		}
 		return taken
 	}
-	if n := runeWidth(rest); n < len(rest) && strings.Contains("<>^=", rest[n:n+1]) {
+	if n := runeWidth(rest); n < len(rest) && oneOf(rest[n], "<>^=") {
 		s.fill, rest = rest[:n], rest[n:]
 	}
 	align := take("<>^=")
@@ -72,7 +74,7 @@ func (t *Thread) Format(v any, specification string) string {
 		return t.Str(v)
 	}
 	s := parseSpec(specification, IsNumber(Defined(v)))
-	verb := func(choices string) bool { return strings.IndexByte(choices, s.verb) >= 0 }
+	verb := func(choices string) bool { return oneOf(s.verb, choices) }
 	text, isText := AsString(v)
 	_, isInt := asBig(v)
 	unsigned := s.sign == "" && !s.alternate && s.grouping == ""
@@ -97,7 +99,7 @@ func (t *Thread) Format(v any, specification string) string {
 func (t *Thread) layoutText(text string, s spec) string {
 	if s.precision >= 0 {
 		size := t.Len(text)
-		text = substring(text, size, 0, min(size, s.precision))
+		text = t.substring(text, size, 0, min(size, s.precision))
 	}
 	return t.pad(text, s.width, s.fill, s.align)
 }
@@ -187,7 +189,7 @@ func (t *Thread) layoutNumber(negative bool, prefix, whole, rest string, s spec)
 	}
 	if s.grouping != "" && whole != "" {
 		size := 3
-		if strings.IndexByte("boxX", s.verb) >= 0 {
+		if oneOf(s.verb, "boxX") {
 			size = 4
 		}
 		if room := s.width - len(prefix) - len(rest); s.fill == "0" && s.align == '=' && room > 0 {

@@ -93,7 +93,7 @@ func addClassMethods() {
 
 // window returns the part of s between arguments 2 and 3, and the number of characters before it. It reports false
 // if the part ends before it starts, and so holds not even the empty string.
-func window(s string, a Args) (part string, offset int, ok bool) {
+func (t *Thread) window(s string, a Args) (part string, offset int, ok bool) {
 	if a.At(2) == nil && a.At(3) == nil {
 		return s, 0, true
 	}
@@ -102,7 +102,7 @@ func window(s string, a Args) (part string, offset int, ok bool) {
 	if span.Start > span.Stop || sliceIndex(a.At(2), 0) > int64(size) {
 		return "", 0, false
 	}
-	return substring(s, size, int(span.Start), int(span.Stop)), int(span.Start), true
+	return t.substring(s, size, int(span.Start), int(span.Stop)), int(span.Start), true
 }
 
 func addSearchMethods() {
@@ -110,8 +110,8 @@ func addSearchMethods() {
 	for name, search := range map[string]func(s, sub string) int{
 		"find": strings.Index, "rfind": strings.LastIndex, "index": strings.Index, "rindex": strings.LastIndex,
 	} {
-		addStringMethod(name+params, func(_ *Thread, s string, a Args) any {
-			part, offset, ok := window(s, a)
+		addStringMethod(name+params, func(t *Thread, s string, a Args) any {
+			part, offset, ok := t.window(s, a)
 			if i := search(part, a.Str(1)); ok && i >= 0 {
 				return int64(offset + utf8.RuneCountInString(part[:i]))
 			}
@@ -121,8 +121,8 @@ func addSearchMethods() {
 			return int64(-1)
 		})
 	}
-	addStringMethod("count"+params, func(_ *Thread, s string, a Args) any {
-		part, _, ok := window(s, a)
+	addStringMethod("count"+params, func(t *Thread, s string, a Args) any {
+		part, _, ok := t.window(s, a)
 		if sub := a.Str(1); ok {
 			return int64(strings.Count(part, sub))
 		}
@@ -130,7 +130,7 @@ func addSearchMethods() {
 	})
 	for name, has := range map[string]func(s, affix string) bool{"startswith": strings.HasPrefix, "endswith": strings.HasSuffix} {
 		addStringMethod(name+params, func(t *Thread, s string, a Args) any {
-			part, _, inside := window(s, a)
+			part, _, inside := t.window(s, a)
 			choices, ok := AsTuple(a.At(1))
 			if !ok {
 				choices = Tuple{a.At(1)}

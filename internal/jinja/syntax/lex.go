@@ -319,7 +319,7 @@ func operator(text string) string {
 	case "//", "**", "==", "!=", ">=", "<=":
 		return two
 	}
-	if strings.Contains("+-/*%~[](){}><=.:|,;", text[:1]) {
+	if strings.ContainsAny(text[:1], "+-/*%~[](){}><=.:|,;") {
 		return text[:1]
 	}
 	return ""

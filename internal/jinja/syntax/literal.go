@@ -22,8 +22,10 @@ func isDigit(r rune) bool { return '0' <= r && r <= '9' }
 
 // numberLength measures the number that text starts with. After a dot it is an index, so that a.0.1 has no float.
 func numberLength(text string, afterDot bool) int {
-	if rest := strings.TrimLeftFunc(text, isDigit); text[0] != '0' && strings.IndexAny(rest[:min(1, len(rest))], "._eE") < 0 {
-		return len(text) - len(rest)
+	rest := strings.TrimLeftFunc(text, isDigit)
+	n := len(text) - len(rest)
+	if (n == 1 || text[0] != '0') && !strings.ContainsAny(rest[:min(1, len(rest))], "._eEbBoOxX") {
+		return n
 	}
 	// The patterns' cost grows with what they are given, not with what they match.
 	text = text[:min(len(text), maxNumberLength+2)]

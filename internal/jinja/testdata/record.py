@@ -10,7 +10,9 @@ import jinja2.sandbox
 def render(source, options, files):
     options = dict(options)
     env = jinja2.sandbox.SandboxedEnvironment(
-        undefined=jinja2.Undefined if options.pop("lenient", False) else jinja2.StrictUndefined,
+        undefined=jinja2.Undefined
+        if options.pop("lenient", False)
+        else jinja2.StrictUndefined,
         extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"],
         loader=jinja2.DictLoader(files),
         **options,
@@ -18,7 +20,7 @@ def render(source, options, files):
     env.globals["given"] = "G"
     try:
         return env.from_string(source).render()
-    except Exception:
+    except Exception:  # noqa: BLE001 - any failure is recorded alike
         return None
 
 
