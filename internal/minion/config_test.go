@@ -30,9 +30,9 @@ func TestMain(m *testing.M) {
 // load reads text as the file "minion" in a new folder, beside ca.crt.
 func load(t *testing.T, text string) (*Config, error) {
 	t.Chdir(t.TempDir())
-	os.Mkdir("etc", 0o700)
-	os.WriteFile("etc/ca.crt", ca.CertPEM(), 0o600)
-	os.WriteFile("etc/minion", []byte(text), 0o600)
+	must(0, os.Mkdir("etc", 0o700))
+	must(0, os.WriteFile("etc/ca.crt", ca.CertPEM(), 0o600))
+	must(0, os.WriteFile("etc/minion", []byte(text), 0o600))
 	return Load("etc/minion")
 }
 

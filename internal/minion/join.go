@@ -125,7 +125,7 @@ func (p *plan) enrol(ctx context.Context, token auth.JoinToken, remarks io.Write
 	}
 	cfg := loaded.Agent
 	cfg.Grains, cfg.AutosignGrains = value.MapOf(auth.JoinGrain, token.Text()), []string{auth.JoinGrain}
-	cfg.ID, cfg.PKIDir, cfg.SigningKey = p.id, p.pkiDir, p.signingKey
+	cfg.ID, cfg.PKIDir, cfg.SigningKey, cfg.Suite = p.id, p.pkiDir, p.signingKey, p.suite
 	if cfg.Key, err = agent.ReadKey(cfg.PKIDir); err != nil {
 		return err
 	}

@@ -28,6 +28,7 @@ type plan struct {
 	master     dial.Master
 	route      dial.Config
 	signingKey *rsa.PublicKey
+	suite      auth.Suite
 
 	settings *value.Map // of our own file
 	files    []plannedFile
@@ -154,7 +155,7 @@ func (p *plan) forRelay() error {
 	if err != nil {
 		return err
 	}
-	p.id, p.pkiDir = cmp.Or(p.ID, stock.id), stock.pkiDir
+	p.id, p.pkiDir, p.suite = cmp.Or(p.ID, stock.id), stock.pkiDir, stock.suite
 	host, port, err := splitListener(p.RelayListen)
 	publishHost, publishPort, publishErr := splitListener(p.RelayPublishListen)
 	if err := cmp.Or(err, publishErr); err != nil {

@@ -174,7 +174,8 @@ func (f *file) proxy() *dial.Proxy {
 	user, password := f.text("proxy_username", ""), f.text("proxy_password", "")
 	except := f.list("no_proxy")
 
-	p, err := &dial.Proxy{}, error(nil)
+	p := &dial.Proxy{}
+	var err error
 	if host == "" {
 		if p, err = dial.ProxyFromEnv(os.Getenv); err != nil {
 			f.faults = append(f.faults, err)

@@ -3,12 +3,14 @@ package minion
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 
+	"strait/auth"
 	"strait/internal/minion/agent"
 	"strait/internal/value"
 )
@@ -30,6 +32,7 @@ func systemSaltDir() string {
 type stockMinion struct {
 	dir, dropIn string
 	id, pkiDir  string
+	suite       auth.Suite
 	settings    *value.Map        // from all of its files
 	later       map[string]string // by key, the file that is read after the drop-in and sets it
 }
@@ -63,6 +66,9 @@ func readStockMinion(dir string) (*stockMinion, error) {
 			}
 		}
 	}
+	if s.suite, err = auth.ParseSuite(s.settings.Text("encryption_algorithm"), s.settings.Text("signing_algorithm")); err != nil {
+		return nil, fmt.Errorf("the stock minion in %s: %w", dir, err)
+	}
 	root := s.settings.Text("root_dir")
 	s.pkiDir = underRoot(root, cmp.Or(s.settings.Text("pki_dir"), filepath.Join(systemSaltDir(), "pki", "minion")))
 	if id := s.settings.Get("id"); value.Truth(id) {
@@ -80,7 +86,7 @@ func (c *Config) identify() error {
 	}
 	stock, err := readStockMinion(cmp.Or(c.saltDir, SaltDir()))
 	if err == nil {
-		c.Agent.ID, c.Agent.PKIDir = stock.id, stock.pkiDir
+		c.Agent.ID, c.Agent.PKIDir, c.Agent.Suite = stock.id, stock.pkiDir, stock.suite
 	}
 	return err
 }

@@ -224,7 +224,7 @@ func TestGrainsAreSaved(t *testing.T) {
 	if got := call("grains.item", "app", "gone", "id"); got != "{'app': {'ports': [80]}, 'gone': '', 'id': 'web01'}" {
 		t.Errorf("got %s", got)
 	}
-	os.WriteFile(cfg.GrainsFile, []byte("a: 1\nb: [\n"), 0o600)
+	must(0, os.WriteFile(cfg.GrainsFile, []byte("a: 1\nb: [\n"), 0o600))
 	if _, err := New(cfg, zaptest.NewLogger(t)); err == nil || !strings.HasPrefix(err.Error(), cfg.GrainsFile+":") {
 		t.Errorf("a broken grains file gave %v", err)
 	}
@@ -240,7 +240,7 @@ func TestEnsureKeyNeverReplacesOne(t *testing.T) {
 	if wg.Wait(); !keys[0].Equal(keys[1]) || !must(ReadPublicKey(filepath.Join(dir, PublicKeyFile))).Equal(keys[0].Public()) {
 		t.Error("two programs got different keys")
 	}
-	os.WriteFile(filepath.Join(dir, KeyFile), []byte("damaged"), 0o600)
+	must(0, os.WriteFile(filepath.Join(dir, KeyFile), []byte("damaged"), 0o600))
 	if _, err := EnsureKey(dir); err == nil || errors.Is(err, os.ErrNotExist) {
 		t.Errorf("a damaged key gave %v", err)
 	}
@@ -248,10 +248,10 @@ func TestEnsureKeyNeverReplacesOne(t *testing.T) {
 
 func TestBackoffGrowsWithJitter(t *testing.T) {
 	b, seen := backoff{first: time.Second, most: 30 * time.Second}, map[time.Duration]bool{}
-	for _, ceiling := range []time.Duration{1, 2, 4, 8, 16, 30, 30, 30} {
+	for _, ceiling := range []float64{1, 2, 4, 8, 16, 30, 30, 30} {
 		d := b.next()
-		if seen[d] || d > ceiling*time.Second || d < ceiling*time.Second/2 {
-			t.Errorf("paused %v under %d s", d, ceiling)
+		if seen[d] || d.Seconds() > ceiling || d.Seconds() < ceiling/2 {
+			t.Errorf("paused %v under %v s", d, ceiling)
 		}
 		seen[d] = true
 	}

@@ -99,7 +99,7 @@ func TestRequestsOutliveNewKeysAndHangUps(t *testing.T) {
 func TestSilentMasterTimesOut(t *testing.T) {
 	c := client(t, nil, channel.Config{Timeout: 20 * time.Millisecond, Dial: func(context.Context, dial.Stream, int) (net.Conn, error) {
 		near, far := net.Pipe()
-		go io.Copy(io.Discard, far)
+		go func() { _, _ = io.Copy(io.Discard, far) }()
 		return near, nil
 	}})
 	if _, err := c.SignIn(t.Context()); err == nil || !strings.Contains(err.Error(), "no answer from the master") {
@@ -115,7 +115,7 @@ func TestPublishesAreChecked(t *testing.T) {
 		defer func() { sub.Close() }()
 		signed := func(by *auth.Master, serial int) *value.Map {
 			payload := m.Payload(value.MapOf("serial", serial))
-			by.SignPublish(payload, 0)
+			must(0, by.SignPublish(payload, 0))
 			return payload
 		}
 		try := func(what string, payload *value.Map, want bool) {

@@ -51,8 +51,8 @@ const (
 	Publish Stream = "salt-publish"
 )
 
-// Advertised, as a [Master.PublishPort], stands for the port that the master
-// names at sign-in. Who cannot read the sign-in dials Salt's usual 4505.
+// Advertised is a [Master.PublishPort] that stands for the port that the master
+// names at sign-in. A relay, which cannot read that, dials Salt's usual 4505.
 const Advertised = -1
 
 // A Master is where one master is found.

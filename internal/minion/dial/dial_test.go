@@ -85,7 +85,7 @@ func greeter(cfg *tls.Config) func(net.Conn) {
 			for _, c := range secured.ConnectionState().PeerCertificates {
 				greeting += " from " + c.DNSNames[0]
 			}
-			io.WriteString(secured, greeting)
+			_, _ = io.WriteString(secured, greeting)
 			secured.Close()
 		}
 	}
@@ -94,10 +94,10 @@ func greeter(cfg *tls.Config) func(net.Conn) {
 // says is a server that answers anything with text.
 func says(text string) func(net.Conn) {
 	return func(conn net.Conn) {
-		conn.Read(make([]byte, 4096))
-		io.WriteString(conn, text)
-		conn.(*net.TCPConn).CloseWrite()
-		io.Copy(io.Discard, conn)
+		_, _ = conn.Read(make([]byte, 4096))
+		_, _ = io.WriteString(conn, text)
+		_ = conn.(*net.TCPConn).CloseWrite()
+		_, _ = io.Copy(io.Discard, conn)
 	}
 }
 
@@ -156,8 +156,8 @@ func TestVerification(t *testing.T) {
 		"captive portal":      {Config{}, Master{Addr: serve(t, says("HTTP/1.1 302 Found\r\n\r\n"))}, "", "captive portal"},
 		"not tls":             {Config{}, Master{Addr: serve(t, says("SSH-2.0-x\r\n"))}, "", "not TLS"},
 		"hang-up":             {Config{}, Master{Addr: serve(t, says(""))}, "", "ssl: false"},
-		"silence":             {Config{Timeout: 100 * time.Millisecond}, Master{Addr: serve(t, func(c net.Conn) { io.Copy(io.Discard, c) })}, "", "timed out"},
-		"plain":               {Config{Plain: true}, Master{Addr: serve(t, func(c net.Conn) { io.WriteString(c, "clear") })}, "", "clear"},
+		"silence":             {Config{Timeout: 100 * time.Millisecond}, Master{Addr: serve(t, func(c net.Conn) { _, _ = io.Copy(io.Discard, c) })}, "", "timed out"},
+		"plain":               {Config{Plain: true}, Master{Addr: serve(t, func(c net.Conn) { _, _ = io.WriteString(c, "clear") })}, "", "clear"},
 	} {
 		t.Run(name, func(t *testing.T) { wantAll(t, outcome(t, c.cfg, c.master, cmp.Or(c.stream, Request)), c.want) })
 	}
@@ -174,7 +174,7 @@ func TestClientCertificateIsReadAtEachDial(t *testing.T) {
 		cert := must(ca.Server([]string{name})(&tls.ClientHelloInfo{}))
 		text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Certificate[0]})
 		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(cert.PrivateKey))})...)
-		os.WriteFile(file, text, 0o600)
+		must(0, os.WriteFile(file, text, 0o600))
 		conn := must(d.Dial(t.Context(), master, Request))
 		wantAll(t, string(must(io.ReadAll(conn))), "from "+name)
 		conn.Close()

@@ -28,11 +28,11 @@ func connectProxy(target string, next func(net.Conn)) func(net.Conn) {
 		switch {
 		case err != nil:
 		case req.Header.Get("Proxy-Authorization") != "Basic "+base64.StdEncoding.EncodeToString([]byte("me:"+password)):
-			io.WriteString(conn, "HTTP/1.1 407 Who\r\nProxy-Authenticate: Negotiate\r\nProxy-Authenticate: Basic realm=x\r\n\r\n")
+			_, _ = io.WriteString(conn, "HTTP/1.1 407 Who\r\nProxy-Authenticate: Negotiate\r\nProxy-Authenticate: Basic realm=x\r\n\r\n")
 		case req.Method != http.MethodConnect || req.RequestURI != target:
-			io.WriteString(conn, "HTTP/1.1 403 No\r\n\r\n")
+			_, _ = io.WriteString(conn, "HTTP/1.1 403 No\r\n\r\n")
 		default:
-			io.WriteString(conn, "HTTP/1.0 200 Go on\r\n\r\n")
+			_, _ = io.WriteString(conn, "HTTP/1.0 200 Go on\r\n\r\n")
 			next(conn)
 		}
 	}
@@ -48,10 +48,10 @@ func socksProxy(next func(net.Conn)) func(net.Conn) {
 		} {
 			buf := make([]byte, 512)
 			if n, _ := conn.Read(buf); string(buf[:n]) != step[0] {
-				io.WriteString(conn, step[2])
+				_, _ = io.WriteString(conn, step[2])
 				return
 			}
-			io.WriteString(conn, step[1])
+			_, _ = io.WriteString(conn, step[1])
 		}
 		next(conn)
 	}
@@ -99,7 +99,7 @@ func TestProxies(t *testing.T) {
 }
 
 func TestLocalDNSGivesTheProxyAnAddress(t *testing.T) {
-	proxy := proxyAt("http", serve(t, connectProxy("127.0.0.1:443", func(c net.Conn) { io.WriteString(c, "first bytes") })))
+	proxy := proxyAt("http", serve(t, connectProxy("127.0.0.1:443", func(c net.Conn) { _, _ = io.WriteString(c, "first bytes") })))
 	wantAll(t, outcome(t, Config{Plain: true, Proxy: proxy, LocalDNS: true}, Master{Addr: "localhost:443"}, Request), "first bytes")
 	wantAll(t, outcome(t, Config{Plain: true, Proxy: proxy}, Master{Addr: "localhost:443"}, Request), "CONNECT localhost:443 got 403")
 }
@@ -138,11 +138,11 @@ func TestTunnel(t *testing.T) {
 	for path, master := range map[string]authority{"/tunnel": ca, "/inspected": company} {
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
 			ws := must(websocket.Accept(w, r, nil))
-			defer ws.CloseNow()
+			defer func() { _ = ws.CloseNow() }()
 			greeter(master.server("salt.test"))(websocket.NetConn(r.Context(), ws, websocket.MessageBinary))
 		})
 	}
-	mux.HandleFunc("/portal", func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "<html>Log in</html>") })
+	mux.HandleFunc("/portal", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>Log in</html>") })
 	mux.Handle("/moved", http.RedirectHandler("/tunnel", http.StatusFound))
 	gate := httptest.NewUnstartedServer(mux)
 	gate.TLS = &tls.Config{Certificates: []tls.Certificate{*must(company.Server([]string{"gate.test"})(&tls.ClientHelloInfo{}))}}
@@ -152,10 +152,10 @@ func TestTunnel(t *testing.T) {
 		up := must(net.Dial("tcp", gate.Listener.Addr().String()))
 		defer up.Close()
 		go func() {
-			io.Copy(up, c)
+			_, _ = io.Copy(up, c)
 			up.Close()
 		}()
-		io.Copy(c, up)
+		_, _ = io.Copy(c, up)
 	})))
 	through := func(path string, trusted authority) string {
 		cfg := Config{Fingerprint: ca.pin, Proxy: proxy, OuterCAs: trusted.certs, Tunnel: must(ParseTunnel("wss://gate.test" + path))}

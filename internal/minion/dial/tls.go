@@ -52,10 +52,9 @@ func (d *Dialer) secure(ctx context.Context, conn net.Conn, addr, name string, s
 		if host, _, _ := net.SplitHostPort(addr); host != name {
 			addr += " as " + name
 		}
-		cause, advice := explainTLS(err,
+		return nil, explainTLS(HopTLS, addr, err,
 			"set ssl.ca_certs or ssl.ca_fingerprint to the master's CA; if a proxy inspects TLS, use a tunnel",
 			"set master_sni (or publish_sni) to one of the master's names")
-		return nil, &Error{HopTLS, addr, cause, advice}
 	}
 	state := secured.ConnectionState()
 	d.cfg.Trace(HopTLS, fmt.Sprintf("%s verified, %s", name, tls.VersionName(state.Version)))
@@ -103,10 +102,9 @@ func (d *Dialer) secureOuter(ctx context.Context, conn net.Conn, hop Hop, addr s
 	host, _, _ := net.SplitHostPort(addr)
 	secured, err := d.handshake(ctx, conn, &tls.Config{ServerName: host, RootCAs: addCerts(roots, extra), NextProtos: []string{"http/1.1"}})
 	if err != nil {
-		cause, advice := explainTLS(err,
+		return nil, explainTLS(hop, addr, err,
 			"if that is your company's CA, name its file in proxy_ca (join: --proxy-ca)",
 			"check the "+string(hop)+"'s host name")
-		return nil, &Error{hop, addr, cause, advice}
 	}
 	d.cfg.Trace(HopTLS, fmt.Sprintf("the %s at %s verified", hop, host))
 	return secured, nil
@@ -131,30 +129,31 @@ func addCerts(pool *x509.CertPool, certs []*x509.Certificate) *x509.CertPool {
 }
 
 // explainTLS words a failed handshake, and picks the advice that fits it.
-func explainTLS(err error, onWrongCA, onWrongName string) (cause error, advice string) { //nolint:revive,staticcheck // The error is the subject.
+func explainTLS(hop Hop, peer string, err error, onWrongCA, onWrongName string) *Error {
+	fail := func(cause error, advice string) *Error { return &Error{hop, peer, cause, advice} }
 	if record, ok := errors.AsType[tls.RecordHeaderError](err); ok {
 		if head := string(record.RecordHeader[:]); head == "HTTP/" || head[0] == '<' {
-			return errors.New("a web page answered instead of TLS"), "a captive portal or a filter is in the way: log in to it, or set proxy_host"
+			return fail(errors.New("a web page answered instead of TLS"), "a captive portal or a filter is in the way: log in to it, or set proxy_host")
 		}
-		return errors.New("the answer is not TLS"), "check the port"
+		return fail(errors.New("the answer is not TLS"), "check the port")
 	}
 	if unknown, ok := errors.AsType[x509.UnknownAuthorityError](err); ok && unknown.Cert != nil {
-		return fmt.Errorf("the certificate is signed by an unknown authority, %q", unknown.Cert.Issuer.String()), onWrongCA
+		return fail(fmt.Errorf("the certificate is signed by an unknown authority, %q", unknown.Cert.Issuer.String()), onWrongCA)
 	}
 	if wrong, ok := errors.AsType[x509.HostnameError](err); ok {
-		return fmt.Errorf("wrong name: %w", wrong), onWrongName
+		return fail(fmt.Errorf("wrong name: %w", wrong), onWrongName)
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return invalid, "check this machine's clock"
+		return fail(invalid, "check this machine's clock")
 	}
 	if errors.Is(err, errFingerprint) {
-		return err, "this is another master, or a proxy that inspects TLS, which takes a tunnel"
+		return fail(err, "this is another master, or a proxy that inspects TLS, which takes a tunnel")
 	}
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
 		if strings.Contains(alert.Error(), "unrecognized name") {
-			return errors.New("the server does not know this name"), onWrongName
+			return fail(errors.New("the server does not know this name"), onWrongName)
 		}
-		return err, "the server refused the handshake: its log says why"
+		return fail(err, "the server refused the handshake: its log says why")
 	}
-	return err, "check that a master with TLS is behind this port; one without needs ssl: false"
+	return fail(err, "check that a master with TLS is behind this port; one without needs ssl: false")
 }

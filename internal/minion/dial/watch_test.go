@@ -43,7 +43,7 @@ func TestSilence(t *testing.T) {
 		cfg := ca.server("salt.test")
 		cfg.NextProtos, cfg.SessionTicketsDisabled = protocols, true
 		master = tls.Server(far, cfg)
-		go io.Copy(io.Discard, master)
+		go func() { _, _ = io.Copy(io.Discard, master) }()
 		return must(New(Config{CAs: ca.certs}).secure(t.Context(), near, "salt.test:443", "salt.test", s)), master
 	}
 	check := func(t *testing.T, when string, got, want error) {
@@ -57,25 +57,25 @@ func TestSilence(t *testing.T) {
 		ours, master := pair(t, Publish, heartbeats)
 		after := untilError(ours)
 		check(t, "before the hello", after(time.Hour), nil)
-		io.WriteString(ours, "hello")
+		_, _ = io.WriteString(ours, "hello")
 		for range 100 {
 			check(t, "between heartbeats", after(20*time.Second), nil)
-			master.Write([]byte{0})
+			_, _ = master.Write([]byte{0})
 		}
 		check(t, "without heartbeats", after(2*time.Minute), ErrSilent)
 	})
 	synctest.Test(t, func(t *testing.T) {
 		ours, _ := pair(t, Publish)
-		io.WriteString(ours, "hello")
+		_, _ = io.WriteString(ours, "hello")
 		check(t, "a stock master", untilError(ours)(24*time.Hour), nil)
 	})
 	synctest.Test(t, func(t *testing.T) {
 		ours, master := pair(t, Request, heartbeats)
 		after := untilError(ours)
-		io.WriteString(ours, "request")
-		io.WriteString(master, "reply")
+		_, _ = io.WriteString(ours, "request")
+		_, _ = io.WriteString(master, "reply")
 		check(t, "an idle request stream", after(time.Hour), nil)
-		io.WriteString(ours, "request")
+		_, _ = io.WriteString(ours, "request")
 		check(t, "an unanswered request", after(2*time.Minute), ErrSilent)
 	})
 }
@@ -86,9 +86,9 @@ type hijacked struct {
 }
 
 func (h hijacked) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	io.WriteString(h.conn, "HTTP/1.1 101 Switching Protocols\r\n")
-	h.Header().Write(h.conn)
-	io.WriteString(h.conn, "\r\n")
+	_, _ = io.WriteString(h.conn, "HTTP/1.1 101 Switching Protocols\r\n")
+	_ = h.Header().Write(h.conn)
+	_, _ = io.WriteString(h.conn, "\r\n")
 	return h.conn, bufio.NewReadWriter(bufio.NewReader(h.conn), bufio.NewWriter(h.conn)), nil
 }
 
@@ -99,8 +99,8 @@ func TestTunnelNoticesADeadPath(t *testing.T) {
 		go func() {
 			req := must(http.ReadRequest(bufio.NewReader(far)))
 			edge := must(websocket.Accept(hijacked{httptest.NewRecorder(), lossy{far, dropped}}, req, nil))
-			edge.Read(context.Background())
-			edge.CloseNow()
+			_, _, _ = edge.Read(context.Background())
+			_ = edge.CloseNow()
 		}()
 		transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return near, nil }}
 		ws, _, err := websocket.Dial(t.Context(), "ws://gate.test", &websocket.DialOptions{HTTPClient: &http.Client{Transport: transport}}) //nolint:bodyclose // The library closes it.

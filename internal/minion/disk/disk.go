@@ -55,7 +55,7 @@ func alongside(path string, perm fs.FileMode, old fs.FileInfo, fill func(io.Writ
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	defer os.Remove(temp) //nolint:errcheck // It is gone after a rename.
+	defer os.Remove(temp) // It is gone after a rename.
 	err = fill(f)
 	if err == nil && old != nil {
 		err = cmp.Or(keepOwner(f, old), f.Chmod(old.Mode()))

@@ -23,12 +23,12 @@ func TestFileChangesWholeOrNotAtAll(t *testing.T) {
 			t.Errorf("%s: %v, %q, %v, %v", when, err, text, info.Mode(), entries)
 		}
 	}
-	os.Symlink(path, link)
+	_ = os.Symlink(path, link)
 	check("created", Create(path, []byte("one"), 0o700), nil, "one")
 	check("created again", Create(path, []byte("two"), 0o644), fs.ErrExist, "one")
 	check("written through a link", Write(link, []byte("three"), 0o644), nil, "three")
 	check("failed half way", Replace(path, 0o644, func(w io.Writer) error {
-		io.WriteString(w, "fo")
+		_, _ = io.WriteString(w, "fo")
 		return io.ErrUnexpectedEOF
 	}), io.ErrUnexpectedEOF, "three")
 }

@@ -66,7 +66,7 @@ func (c *call) runCommand(redirect bool) (*value.Map, error) {
 	defer cancel()
 	stdout, stderr, err := capture(ctx, cmd, c.flag("redirect_stderr", redirect))
 	if err != nil {
-		return nil, fmt.Errorf("Unable to run command '%s': %w", c.text("cmd", ""), err) //nolint:revive,staticcheck // Salt's words.
+		return nil, fmt.Errorf("Unable to run command '%s': %w", c.text("cmd", ""), err) //nolint:staticcheck // Salt's words.
 	}
 
 	code := exitCode(cmd.ProcessState)
@@ -141,7 +141,7 @@ func (c *call) command() (*exec.Cmd, error) {
 	cmd.Env = append(append([]string{}, cmd.Env...), c.environment()...)
 	if cwd := c.text("cwd", ""); cwd != "" {
 		if !filepath.IsAbs(cwd) || !isDir(cwd) {
-			return nil, fmt.Errorf("Specified cwd '%s' either not absolute or does not exist", cwd) //nolint:revive,staticcheck // Salt's words.
+			return nil, fmt.Errorf("Specified cwd '%s' either not absolute or does not exist", cwd) //nolint:staticcheck // Salt's words.
 		}
 		cmd.Dir = cwd
 	} else if !isDir(cmd.Dir) {

@@ -18,7 +18,7 @@ func (c *call) process(argv []string) (*exec.Cmd, error) {
 	if argv == nil {
 		shell := c.text("shell", cmp.Or(os.Getenv("SHELL"), "/bin/sh"))
 		if _, err := exec.LookPath(shell); err != nil {
-			return nil, fmt.Errorf("The shell %s is not available", shell) //nolint:revive,staticcheck // Salt's words.
+			return nil, fmt.Errorf("The shell %s is not available", shell) //nolint:staticcheck // Salt's words.
 		}
 		argv = []string{shell, "-c", c.text("cmd", "")}
 	}
@@ -45,13 +45,13 @@ func become(cmd *exec.Cmd, name, group string) error {
 		who, err = user.Lookup(name)
 	}
 	if err != nil {
-		return fmt.Errorf("User '%s' is not available", name) //nolint:revive,staticcheck // Salt's words.
+		return fmt.Errorf("User '%s' is not available", name) //nolint:staticcheck // Salt's words.
 	}
 	gid := who.Gid
 	if group != "" {
 		g, err := user.LookupGroup(group)
 		if err != nil {
-			return fmt.Errorf("Group '%s' is not available", group) //nolint:revive,staticcheck // Salt's words.
+			return fmt.Errorf("Group '%s' is not available", group) //nolint:staticcheck // Salt's words.
 		}
 		gid = g.Gid
 	}

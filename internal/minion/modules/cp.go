@@ -53,7 +53,7 @@ type source struct {
 func (c *call) find() (*source, error) {
 	name, ok := strings.CutPrefix(c.text("path", ""), "salt://")
 	if !ok {
-		return nil, fmt.Errorf("Unsupported path: %s", name) //nolint:revive,staticcheck // Salt's words.
+		return nil, fmt.Errorf("Unsupported path: %s", name) //nolint:staticcheck // Salt's words.
 	}
 	name, env, _ := strings.Cut(name, "?saltenv=")
 	src := &source{path: name, env: cmp.Or(env, c.saltEnv())}

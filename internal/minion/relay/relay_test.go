@@ -53,8 +53,8 @@ func serve(t *testing.T, handle func(*tls.Conn)) (dial.Master, net.Listener) {
 // named says its name and the one it was dialled by, and then echoes.
 func named(name string) func(*tls.Conn) {
 	return func(conn *tls.Conn) {
-		io.WriteString(conn, name+" "+conn.ConnectionState().ServerName+"\n")
-		io.Copy(conn, conn)
+		_, _ = io.WriteString(conn, name+" "+conn.ConnectionState().ServerName+"\n")
+		_, _ = io.Copy(conn, conn)
 	}
 }
 
@@ -75,7 +75,7 @@ func start(t *testing.T, masters ...dial.Master) (*Relay, *observer.ObservedLogs
 
 func connect(t *testing.T, r *Relay, s dial.Stream) *net.TCPConn {
 	conn := must(net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(r.Addr(s))))
-	conn.SetDeadline(time.Now().Add(30 * time.Second))
+	_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -89,13 +89,13 @@ func wantLine(t *testing.T, conn net.Conn, want string) {
 }
 
 func TestCarriesAnyBytesAndHalfCloses(t *testing.T) {
-	master, _ := serve(t, func(conn *tls.Conn) { conn.Write(must(io.ReadAll(conn))) })
+	master, _ := serve(t, func(conn *tls.Conn) { _, _ = conn.Write(must(io.ReadAll(conn))) })
 	r, _ := start(t, master)
 	sent := make([]byte, 4<<20)
 	rand.Read(sent)
 	conn := connect(t, r, dial.Request)
 	must(conn.Write(sent))
-	conn.CloseWrite()
+	_ = conn.CloseWrite()
 	if got := must(io.ReadAll(conn)); !bytes.Equal(got, sent) {
 		t.Errorf("got %d other bytes", len(got))
 	}
@@ -104,13 +104,13 @@ func TestCarriesAnyBytesAndHalfCloses(t *testing.T) {
 func TestMastersHalfCloseLeavesTheOtherDirection(t *testing.T) {
 	heard := make(chan string, 1)
 	master, _ := serve(t, func(conn *tls.Conn) {
-		conn.CloseWrite()
+		_ = conn.CloseWrite()
 		heard <- string(must(io.ReadAll(conn)))
 	})
 	r, _ := start(t, master)
 	conn := connect(t, r, dial.Publish)
 	wantLine(t, conn, "")
-	io.WriteString(conn, "last words")
+	_, _ = io.WriteString(conn, "last words")
 	conn.Close()
 	if got := <-heard; got != "last words" {
 		t.Errorf("the master heard %q", got)
@@ -132,11 +132,11 @@ func TestStreamsMoveTogether(t *testing.T) {
 }
 
 func TestLeavesABalancerWithNoMasterBehindIt(t *testing.T) {
-	empty, _ := serve(t, func(conn *tls.Conn) { conn.Read(make([]byte, 64)) })
+	empty, _ := serve(t, func(conn *tls.Conn) { _, _ = conn.Read(make([]byte, 64)) })
 	second, _ := serve(t, named("second"))
 	r, logs := start(t, empty, second)
 	conn := connect(t, r, dial.Request)
-	io.WriteString(conn, "sign in")
+	_, _ = io.WriteString(conn, "sign in")
 	wantLine(t, conn, "")
 	conn.Close()
 	for deadline := time.Now().Add(10 * time.Second); logs.FilterMessage("failing over").Len() == 0 && time.Now().Before(deadline); {
