@@ -78,24 +78,21 @@ func (p *zmtpPeer) greet() (Message, error) {
 	if greeting[9]&1 == 0 {
 		return Message{}, errors.New("ZMTP 1.0 is not supported")
 	}
+	theirs := greeting[11]
+	ours, known := map[byte]byte{socketREQ: socketREP, socketSUB: socketPUB}[theirs]
+	if !known {
+		return Message{}, fmt.Errorf("a ZeroMQ socket of type %d is neither REQ nor SUB", theirs)
+	}
+	if _, err := p.w.Write([]byte{ours, 0, 0}); err != nil { // and an empty identity
+		return Message{}, err
+	}
 	identity, err := p.readName(0)
-	if err != nil {
+	if err != nil || theirs == socketREQ {
 		return Message{}, err
 	}
-	switch socket := greeting[11]; socket {
-	case socketREQ:
-		_, err := p.w.Write([]byte{socketREP, 0, 0})
-		return Message{}, err
-	case socketSUB:
-		if _, err := p.w.Write([]byte{socketPUB, 0, 0}); err != nil {
-			return Message{}, err
-		}
-		subscription, err := p.readName(0)
-		p.topic = bytes.TrimPrefix(subscription, []byte{1})
-		return Message{Subscribes: true, Claim: string(identity)}, err
-	default:
-		return Message{}, fmt.Errorf("a ZeroMQ socket of type %d is neither REQ nor SUB", socket)
-	}
+	subscription, err := p.readName(0)
+	p.topic = bytes.TrimPrefix(subscription, []byte{1})
+	return Message{Subscribes: true, Claim: string(identity)}, err
 }
 
 // readHeader reads a frame's flags, which apart from flagLong must be those given, and returns its length.
