@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -47,6 +48,11 @@ func edgeCheck(t *testing.T, err error) {
 func edgeBackend(t *testing.T, handle func(net.Conn)) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	edgeCheck(t, err)
+	edgeAccept(t, l, handle)
+	return l.Addr().String()
+}
+
+func edgeAccept(t *testing.T, l net.Listener, handle func(net.Conn)) {
 	t.Cleanup(func() { _ = l.Close() })
 	go func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
@@ -56,15 +62,16 @@ func edgeBackend(t *testing.T, handle func(net.Conn)) string {
 			}()
 		}
 	}()
-	return l.Addr().String()
 }
 
 // edgeSays is a backend that answers with one line.
-func edgeSays(t *testing.T, line string) string {
-	return edgeBackend(t, func(conn net.Conn) {
+func edgeSays(t *testing.T, line string) string { return edgeBackend(t, edgeSay(line)) }
+
+func edgeSay(line string) func(net.Conn) {
+	return func(conn net.Conn) {
 		fmt.Fprintln(conn, line)
 		_, _ = io.Copy(io.Discard, conn)
-	})
+	}
 }
 
 // edgeTellsClient is a backend that answers with what its PROXY header said.
@@ -142,7 +149,8 @@ listen bare
 }
 
 func edgeTunnel(t *testing.T, addr string, config *tls.Config) (net.Conn, error) {
-	transport := &http.Transport{Dial: func(string, string) (net.Conn, error) { return edgeDial(t, addr), nil }, TLSClientConfig: config}
+	conn := edgeDial(t, addr)
+	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }, TLSClientConfig: config}
 	socket, _, err := websocket.Dial(t.Context(), "wss://gate.example.test/tunnel", //nolint:bodyclose // the library owns it
 		&websocket.DialOptions{HTTPClient: &http.Client{Transport: transport}})
 	if err != nil {

@@ -127,6 +127,7 @@ func TestNamesAreResolvedAgain(t *testing.T) {
 	})
 }
 
+// Reported of other proxies: haproxy/haproxy#579.
 func TestSourceAddresses(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		b := t.server()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 const (
 	defaultMaxHello         = 64 << 10
 	defaultMaxPending       = 10_000
+	defaultMaxLoops         = 8
 	defaultDrainRate        = 100
 	defaultHelloTimeout     = 10 * time.Second
 	defaultConnectTimeout   = 5 * time.Second
@@ -154,7 +156,7 @@ type place struct {
 }
 
 func (p place) at(key string) place {
-	return place{p.file, append(p.key[:len(p.key):len(p.key)], key)}
+	return place{p.file, append(slices.Clip(p.key), key)}
 }
 
 func (p place) errorf(format string, a ...any) error {

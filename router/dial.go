@@ -26,10 +26,12 @@ func (s *session) Dial(failed error) (relay.Target, bool) {
 		s.release()
 	}
 	e, full := s.pick()
+	for e != nil && !e.claim(s.route.MaxStreamsPerBackend) {
+		e, full = s.pick() // another stream took its last place
+	}
 	switch {
 	case e != nil:
 		s.endpoint, s.turn, s.retries = e, e.turn.Add(1), 0
-		e.streams.Add(1)
 		e.picked.Store(s.router.backends.picks.Add(1))
 		return s.target(), true
 	case failed != nil:
@@ -76,6 +78,15 @@ func (s *session) pick() (best *endpoint, full bool) {
 		}
 	}
 	return best, full
+}
+
+// claim counts a stream to e, unless that would be one over limit.
+func (e *endpoint) claim(limit int) bool {
+	if n := e.streams.Add(1); limit == 0 || n <= int64(limit) {
+		return true
+	}
+	e.streams.Add(-1)
+	return false
 }
 
 func (s *session) pool() []*backend {

@@ -115,6 +115,7 @@ func TestProxyIn(t *testing.T) {
 	})
 }
 
+// Reported of other proxies: haproxy/haproxy#2450.
 func TestProxyHeaderIsRequiredFromListedPeers(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		b := t.server()
@@ -132,6 +133,7 @@ func TestProxyHeaderIsRequiredFromListedPeers(t *testing.T) {
 	})
 }
 
+// Reported of other proxies: gravitational/teleport#65089.
 func TestProxyHeaderIsRefusedFromOthers(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		for _, listed := range []Ranges{nil, ranges("127.0.0.2/32")} {
@@ -150,6 +152,7 @@ func TestProxyHeaderIsRefusedFromOthers(t *testing.T) {
 	})
 }
 
+// Reported of other proxies: cloudfoundry/gorouter#141.
 func TestSilentBalancerHoldsNobodyUp(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		b := t.server()

@@ -37,7 +37,7 @@ func pour(work *sync.WaitGroup, from, to peer, data []byte) {
 // clog writes data until the stream will take no more, and returns what it took.
 func (p peer) clog(data []byte) []byte {
 	p.t.Helper()
-	defer p.SetDeadline(time.Now().Add(patience))
+	defer func() { _ = p.SetDeadline(time.Now().Add(patience)) }()
 	for sent := 0; sent < len(data); {
 		_ = p.SetDeadline(time.Now().Add(100 * time.Millisecond))
 		n, err := p.Write(data[sent:])
@@ -83,6 +83,7 @@ func TestBackPressure(t *testing.T) {
 	})
 }
 
+// Reported of other proxies: envoyproxy/envoy#2067.
 func TestHalfCloseIsPassedOn(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		for _, swap := range []bool{false, true} {
@@ -130,6 +131,7 @@ func TestHalfClosedStreamLivesOnlyWhileItFlows(t *testing.T) {
 	})
 }
 
+// Reported of other proxies: saltstack/salt#66888.
 func TestIdleStreamOutlivesEveryTimeout(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		const short = Duration(500 * time.Millisecond)
@@ -139,6 +141,7 @@ func TestIdleStreamOutlivesEveryTimeout(t *testing.T) {
 	})
 }
 
+// Reported of other proxies: saltstack/salt#66978.
 func TestOneLegDyingClosesTheOther(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		for _, swap := range []bool{false, true} {

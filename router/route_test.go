@@ -1,6 +1,8 @@
 package router
 
 import (
+	"crypto/ecdh"
+	"crypto/rand"
 	"crypto/tls"
 	"net"
 	"slices"
@@ -9,6 +11,7 @@ import (
 	"time"
 )
 
+// Reported of other proxies: letter case (openshift/origin#14157) and a final dot (traefik/traefik#9157).
 func TestNames(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		exact, long, short, rest := t.server(), t.server(), t.server(), t.server()
@@ -75,6 +78,7 @@ func inRecordsOf(size int, flight []byte) (out []byte) {
 	return out
 }
 
+// Reported of other proxies: segments (kubernetes/ingress-nginx#11424) and records (traefik/traefik#12787).
 func TestHelloInPiecesNeverReachesTheDefault(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		b, rest := t.server(), t.server()
@@ -91,6 +95,36 @@ func TestHelloInPiecesNeverReachesTheDefault(t *testing.T) {
 			b.next().expect(slices.Concat(flight, []byte("early data")))
 		}
 		rest.expectNothing()
+	})
+}
+
+// Reported of other proxies: dlundquist/sniproxy#11.
+func TestLargeHello(t *testing.T) {
+	eachRelay(t, func(t lab) {
+		b := t.server()
+		flight := helloFor("a.test", slices.Repeat([]string{strings.Repeat("p", 255)}, 235)...) // 60 KiB
+		talk(t.start(Config{Routes: []Route{named("a.test", b)}}).reach(b, flight))
+
+		strict := t.start(Config{MaxHello: Size(len(flight) - 1), Routes: []Route{named("a.test", b)}})
+		_, _ = strict.open().Write(flight)
+		strict.refused(helloTooLarge, 1)
+	})
+}
+
+// Reported of other proxies: haproxy/haproxy#1924.
+func TestEncryptedHelloGoesByItsOuterName(t *testing.T) {
+	key, err := ecdh.X25519().GenerateKey(rand.Reader)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// An ECHConfigList (RFC 9849, section 4) whose public name is outer.test.
+	contents := slices.Concat([]byte{1, 0, 0x20, 0, 32}, key.PublicKey().Bytes(), []byte("\x00\x04\x00\x01\x00\x01\x00\x0aouter.test\x00\x00"))
+	list := slices.Concat([]byte{0, byte(len(contents) + 4), 0xfe, 0x0d, 0, byte(len(contents))}, contents)
+	var conn recorder
+	_ = tls.Client(&conn, &tls.Config{ServerName: "inner.test", EncryptedClientHelloConfigList: list}).Handshake()
+	eachRelay(t, func(t lab) {
+		outer := t.server()
+		talk(t.start(Config{Routes: []Route{named("outer.test", outer), named("inner.test", t.server())}}).reach(outer, conn.Bytes()))
 	})
 }
 
@@ -113,6 +147,7 @@ func TestBadHellosEndOnlyTheirOwnConnection(t *testing.T) {
 	})
 }
 
+// Reported of other proxies: pires/go-proxyproto#65.
 func TestOneDeadlineForTheHello(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		rest := t.server()
@@ -185,6 +220,7 @@ func TestPublishBackends(t *testing.T) {
 	})
 }
 
+// Reported of other proxies: openshift/router#429.
 func TestReload(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		before, after := t.server(), t.server()

@@ -106,7 +106,7 @@ func prepare(cfg *Config, log *zap.Logger, inherited map[string]*net.TCPListener
 		AcceptFailed: r.acceptFailed,
 		Timeouts:     func() *relay.Timeouts { return r.table.Load().timeouts },
 		// The kernel does most of a relay's work, and needs processors too.
-		Loops: cmp.Or(cfg.Loops, runtime.GOMAXPROCS(0)/2),
+		Loops: cmp.Or(cfg.Loops, min(runtime.GOMAXPROCS(0)/2, defaultMaxLoops)),
 	})
 	if err != nil {
 		r.stop()

@@ -13,8 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// blackHole returns an address that never answers a SYN: its queue is full.
-func (t lab) blackHole() string {
+// blackHole returns an address that answers no SYN, as its queue is full, and
+// a function that makes it refuse them.
+func (t lab) blackHole() (addr string, refuse func()) {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	t.must(err)
 	t.Cleanup(func() { _ = unix.Close(fd) })
@@ -22,9 +23,9 @@ func (t lab) blackHole() string {
 	t.must(unix.Listen(fd, 0))
 	name, err := unix.Getsockname(fd)
 	t.must(err)
-	addr := fmt.Sprintf("127.0.0.1:%d", name.(*unix.SockaddrInet4).Port)
+	addr = fmt.Sprintf("127.0.0.1:%d", name.(*unix.SockaddrInet4).Port)
 	t.dial(addr)
-	return addr
+	return addr, func() { t.must(unix.Shutdown(fd, unix.SHUT_RD)) }
 }
 
 func (t lab) descriptors() (fds []int) {
@@ -54,6 +55,7 @@ func (p peer) other() int {
 	return -1
 }
 
+// Reported of other proxies: keep-alive (saltstack/salt#66978) and shared source ports (envoyproxy/envoy#44747).
 func TestSocketOptionsOnBothLegs(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		b := t.server()
@@ -78,7 +80,8 @@ func TestSocketOptionsOnBothLegs(t *testing.T) {
 func TestNextBackendAfterADialThatHangs(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		b := t.server()
-		e := t.start(Config{ConnectTimeout: Duration(500 * time.Millisecond), Routes: []Route{{Default: true, Backends: []string{t.blackHole(), b.addrs[0]}}}})
+		hole, _ := t.blackHole()
+		e := t.start(Config{ConnectTimeout: Duration(500 * time.Millisecond), Routes: []Route{{Default: true, Backends: []string{hole, b.addrs[0]}}}})
 		client := e.open(msgpack)
 		t.eventually("the dial", func() bool { return e.Status().Routes[0].Streams == 1 })
 		client.send([]byte("sent while it hangs"))
@@ -106,6 +109,7 @@ func TestUrgentDataStallsNothing(t *testing.T) {
 // The tests below count or limit what the whole process has, so they are not
 // parallel.
 
+// Reported of other proxies: inetaf/tcpproxy#31.
 func TestIdleStreamHoldsTwoSocketsAndNoGoroutine(tt *testing.T) {
 	t := lab{T: tt}
 	const streams = 50
@@ -127,6 +131,7 @@ func TestIdleStreamHoldsTwoSocketsAndNoGoroutine(tt *testing.T) {
 	}
 }
 
+// Reported of other proxies: dlundquist/sniproxy#89.
 func TestOutOfDescriptors(tt *testing.T) {
 	for _, t := range []lab{{tt, false}, {tt, true}} {
 		b := t.server()

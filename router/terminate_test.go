@@ -72,6 +72,7 @@ func TestTerminate(t *testing.T) {
 	})
 }
 
+// Reported of other proxies: traefik/traefik#10619.
 func TestQuietTerminatedStreamLives(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		b := t.server()
@@ -125,6 +126,7 @@ func TestCertificateFilesReload(t *testing.T) {
 	})
 }
 
+// Reported of other proxies: traefik/traefik#10684.
 func TestChallengesForPassedNamesArePassed(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		b := t.server()

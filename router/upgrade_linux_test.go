@@ -35,8 +35,10 @@ func (t lab) successor(config string) *exec.Cmd {
 func TestUpgradeKeepsStreamsInEveryState(tt *testing.T) {
 	tt.Parallel()
 	t := lab{T: tt}
-	b, hole := t.server(), t.blackHole()
-	e := t.start(Config{Admin: anyPort[0], ProxyFrom: loopback, Loops: 2, ConnectTimeout: Duration(2 * time.Second), Routes: []Route{
+	const long = Duration(time.Hour)
+	b := t.server()
+	hole, refuse := t.blackHole()
+	e := t.start(Config{Admin: anyPort[0], ProxyFrom: loopback, Loops: 2, ConnectTimeout: long, HelloTimeout: long, Routes: []Route{
 		fallback(b), named("dropped.test", b), {Names: []string{"slow.test"}, Backends: []string{hole}},
 		{Names: []string{"a.test"}, Backends: b.addrs, ProxyProtocol: true},
 	}})
@@ -70,7 +72,8 @@ func TestUpgradeKeepsStreamsInEveryState(tt *testing.T) {
 		]`, b.addrs[0]))))
 	t.must(e.Close())
 
-	slowBackend := b.next() // the dial times out in the new process, which tries its own backend
+	refuse()
+	slowBackend := b.next() // the dial fails in the new process, which tries its own backend
 	slowBackend.expect(slow)
 	talk(dialing, slowBackend)
 	var status Status

@@ -92,6 +92,7 @@ func feed(data []byte, step func() int) (h Hello, used int, err error) {
 
 func one() int { return 1 }
 
+// Reported of other proxies: haproxy/haproxy#3148.
 func TestPostQuantumHelloSplitAtEveryOffset(t *testing.T) {
 	flight := goHello("acme.example.com", "h2", "salt-publish")
 	if len(flight) < 1400 {

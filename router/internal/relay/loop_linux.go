@@ -3,6 +3,7 @@ package relay
 import (
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -207,8 +208,8 @@ func (l *loop) clearDeadline(s *stream) {
 func (l *loop) expire() {
 	l.nextTick = l.now + tick
 	// Backwards, because a stream that leaves is replaced by the last.
-	for i := len(l.timed) - 1; i >= 0; i-- {
-		if s := l.timed[i]; s.deadline <= l.now {
+	for _, s := range slices.Backward(l.timed) {
+		if s.deadline <= l.now {
 			l.timeOut(s)
 		}
 	}
