@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	pillarFiles = 25
+	pillarSLS   = 22
+	pillarFiles = pillarSLS + 3
 	pillarIDs   = 10_000
 	pillarID    = "web01.example.com"
 	warmRepeats = 30
@@ -48,7 +49,7 @@ func pillarBench(flags *flag.FlagSet) func(lab.T) {
 	rounds := flags.Int("rounds", 11, "measurements of each figure, whose median is printed")
 	return func(t lab.T) {
 		dirs := []string{
-			lab.WriteTree(t, lab.Dir(t), pillarTree(pillarFiles)), lab.WriteTree(t, lab.Dir(t), pillarTree(10*pillarFiles)),
+			lab.WriteTree(t, lab.Dir(t), pillarTree(pillarSLS)), lab.WriteTree(t, lab.Dir(t), pillarTree(10*pillarSLS)),
 			lab.WriteTree(t, lab.Dir(t), listTree(pillarIDs, pillarID)), lab.WriteTree(t, lab.Dir(t), listTree(10*pillarIDs, pillarID)),
 		}
 		var salt struct {
@@ -155,8 +156,8 @@ func reportPillar(t lab.T, salt []float64, small, large, short, long pillarTimes
 		ratio := median(after) / median(before)
 		growth.add(name, figure(1000*median(before)), figure(1000*median(after)), figure(ratio), verdict(ratio <= growthLimit, fmt.Sprint("at most ", growthLimit)))
 	}
-	grows(fmt.Sprintf("files, from %d, cold", pillarFiles), small.cold, large.cold)
-	grows(fmt.Sprintf("files, from %d, warm", pillarFiles), small.warm, large.warm)
+	grows(fmt.Sprintf("sls files, from %d, cold", pillarSLS), small.cold, large.cold)
+	grows(fmt.Sprintf("sls files, from %d, warm", pillarSLS), small.warm, large.warm)
 	grows(fmt.Sprintf("ids in a list, from %d, cold", pillarIDs), short.cold, long.cold)
 	grows(fmt.Sprintf("ids in a list, from %d, warm", pillarIDs), short.warm, long.warm)
 	growth.print(os.Stdout)

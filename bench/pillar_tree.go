@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// pillarTree returns a tree of n files in the manner of production ones: a top file, a file of macros, one of data, and
+// pillarTree returns a tree in the manner of production ones: a top file, a file of macros, one of data, and n
 // sls files that are by turns plain YAML, loops over macros, readers of the data, includers, and readers of grains.
 func pillarTree(n int) map[string]string {
 	files := map[string]string{
@@ -21,7 +21,7 @@ func pillarTree(n int) map[string]string {
 			"  workers: {{ salt['grains.get']('num_cpus', 1) * 2 }}\n  roles: {{ grains.roles | json }}\n",
 	}
 	top := []byte("base:\n")
-	for i := range n - 3 {
+	for i := range n {
 		name := fmt.Sprint("app", i)
 		files[name+".sls"] = strings.NewReplacer("NAME", name, "PREVIOUS", fmt.Sprint("app", i-1)).Replace(kinds[i%len(kinds)])
 		top = fmt.Appendf(top, "  '%s or spare%d':\n    - %s\n", []string{"web*", "G@os_family:Debian", "G@roles:web", `E@web\d+`}[i%4], i, name)

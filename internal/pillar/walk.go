@@ -66,12 +66,13 @@ func inOrder(envs, first []string) []string {
 // which Salt keeps, and the data of the files.
 func (w *walk) run(ctx context.Context, known *value.Map) (written, rendered *value.Map) {
 	var layers []*value.Map
+	w.rendered = map[string]*value.Map{}
 	w.input.Pillar = nil // as in Salt, the top file is rendered before any pillar is known
 	envs := w.readTop(ctx)
 	known = sls.Merge(w.input.Pillar, known, sls.Overwrite, false)
 	w.known, w.input.Pillar = known, known
 	for _, env := range envs {
-		w.rendered = map[string]*value.Map{}
+		clear(w.rendered)
 		named := map[string]bool{}
 		for _, entry := range w.top.Entries(env) {
 			if !w.applies(entry) {
