@@ -56,15 +56,14 @@ type Options struct {
 // A Minion is who is asking.
 type Minion struct {
 	ID      string     // proven
-	Grains  *value.Map // as the master believes them
-	Trusted *value.Map // the trusted ones alone
+	Grains  *value.Map // for the rules, which need only the id and the trusted ones
+	Trusted *value.Map // the trusted ones alone, for mounts
 
-	// AllGrains gives all that the master believes, where Grains has only the id and the trusted ones.
+	// These are costly, and are called only for the state top and for groups.
+	// AllGrains gives all that the master believes; if it is nil, Grains do.
 	AllGrains func(context.Context) (*value.Map, error)
-
-	// Pillar is called only if the state top or a group needs it.
-	Pillar func(context.Context) (*value.Map, error)
-	Mine   sls.MineFunc // for a state top that calls mine.get; may be nil
+	Pillar    func(context.Context) (*value.Map, error)
+	Mine      sls.MineFunc // for a state top that calls mine.get; may be nil
 }
 
 // A Server serves one tenant's files. It is safe for concurrent use.
