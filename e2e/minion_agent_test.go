@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -141,7 +142,11 @@ func TestAgentAnswersAsAStockMinionDoes(t *testing.T) {
 		}
 		jobs = append(jobs, job)
 	}
-	for i, got := range minionJobs(t, lab.Latest, master, both, jobs) {
+	var returns []map[string]map[string]any
+	for some := range slices.Chunk(jobs, 25) { // each within the lab's patience
+		returns = append(returns, minionJobs(t, lab.Latest, master, both, some)...)
+	}
+	for i, got := range returns {
 		for _, id := range both {
 			delete(got[id], "out") // only ever "nested", which is the default
 			if all, ok := got[id]["ret"].(map[string]any); ok && jobs[i][0] == "cmd.run_all" {

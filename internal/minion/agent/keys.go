@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"crypto/rsa"
 	"errors"
 	"fmt"
@@ -72,7 +73,7 @@ func EnsureKey(dir string) (*rsa.PrivateKey, error) {
 	if key, err := ReadKey(dir); !errors.Is(err, fs.ErrNotExist) {
 		return key, err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(dir), 0o755), os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err
 	}
 	key, err := auth.GenerateKey()
