@@ -8,6 +8,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -23,7 +25,7 @@ type app struct {
 }
 
 // Root returns the top command of the program that was started under the given name.
-func Root(_ string) *cobra.Command {
+func Root(name string) *cobra.Command {
 	root, configPath := daemon.Root("master", "Serve Salt minions, for any number of tenants", "master demo")
 	a := &app{configPath: configPath}
 	root.PersistentFlags().StringVar(&a.tenant, "tenant", os.Getenv("STRAIT_TENANT"),
@@ -32,9 +34,17 @@ func Root(_ string) *cobra.Command {
 		a.initCommand(),
 		a.serveCommand(),
 		a.pkiCommand(),
+		a.runCommand(),
+		a.keyCommand(),
 	)
+	if command := saltNames[strings.TrimSuffix(filepath.Base(name), ".exe")]; command != "" {
+		root.SetArgs(append([]string{command}, os.Args[1:]...))
+	}
 	return root
 }
+
+// saltNames are the names under which the program is one of its commands.
+var saltNames = map[string]string{"salt": "run", "salt-key": "key", "salt-run": "runner"}
 
 // An opener is master.Open, or master.Inspect.
 type opener func(context.Context, *master.Config, *zap.Logger) (*master.Server, error)

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"strait/internal/api"
 	"strait/internal/daemon"
 	"strait/internal/master"
 )
@@ -22,6 +23,11 @@ func (a *app) serveCommand() *cobra.Command {
 
 func (a *app) serve(cmd *cobra.Command, server *master.Server) error {
 	ctx, log := cmd.Context(), daemon.Logger(cmd)
+	operators, err := api.Open(server, log)
+	if err != nil {
+		return err
+	}
+	defer operators.Close()
 	daemon.OnHangup(ctx, func() {
 		cfg, err := master.LoadConfig(*a.configPath)
 		if err == nil {

@@ -1,0 +1,98 @@
+package acl
+
+import (
+	"errors"
+	"slices"
+
+	"strait/internal/jobarg"
+	"strait/internal/value"
+)
+
+// A Call is one function, with its arguments as a job carries them.
+type Call struct {
+	Fun string
+	Arg []any
+}
+
+// Calls returns the calls of a job: one, or several if fun is a list and arg has a list for each.
+func Calls(fun any, arg []any) ([]Call, error) {
+	if name, ok := fun.(string); ok && name != "" {
+		return []Call{{name, arg}}, nil
+	}
+	funs, _ := fun.([]any)
+	if len(funs) == 0 {
+		return nil, errors.New("fun must be the name of a function, or a list of names")
+	}
+	if len(arg) != len(funs) {
+		return nil, errors.New("a compound job needs a list of arguments for each function")
+	}
+	calls := make([]Call, len(funs))
+	for i := range funs {
+		name, _ := funs[i].(string)
+		list, ok := arg[i].([]any)
+		if name == "" || !ok {
+			return nil, errors.New("a compound job needs a name and a list of arguments for each function")
+		}
+		calls[i] = Call{name, list}
+	}
+	return calls, nil
+}
+
+// A form is one way in which a function may be called. Each argument that it names must be given.
+type form struct {
+	args   []*pattern
+	kwargs map[string]*pattern
+	others bool // arguments that it does not name may be given too
+}
+
+// admits sorts the arguments as a minion will. It takes "name=text" for a keyword wherever that stands, and any number
+// of packed maps; so a keyword may come several times, and each of them must fit.
+func (f form) admits(call Call) bool {
+	position, given := 0, map[string]bool{}
+	keyword := func(name string, v any) bool {
+		p, named := f.kwargs[name]
+		if named {
+			given[name] = true
+		}
+		return named && p.matches(value.Str(v)) || !named && f.others
+	}
+	for _, arg := range call.Arg {
+		if raw, ok := arg.([]byte); ok { // it travels as text does
+			arg = string(raw)
+		}
+		args, kwargs := jobarg.Parse([]any{arg}, nil)
+		for name, v := range kwargs.All() {
+			if !keyword(value.Str(name), v) {
+				return false
+			}
+		}
+		if len(args) == 0 {
+			continue
+		}
+		if position < len(f.args) && !f.args[position].matches(value.Str(arg)) || position >= len(f.args) && !f.others {
+			return false
+		}
+		position++
+	}
+	return position >= len(f.args) && len(given) == len(f.kwargs)
+}
+
+// Names is a set of names, given as regular expressions that must match a whole one.
+type Names []*pattern
+
+// ParseNames compiles Python regular expressions.
+func ParseNames(expressions ...any) (Names, error) {
+	names := make(Names, len(expressions))
+	for i, expression := range expressions {
+		var err error
+		if names[i], err = parseName(expression); err != nil {
+			return nil, err
+		}
+	}
+	return names, nil
+}
+
+// Contains reports whether name is in the set.
+func (n Names) Contains(name string) bool {
+	return slices.ContainsFunc(n, func(p *pattern) bool { return p.matches(name) })
+}

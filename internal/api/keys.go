@@ -1,0 +1,140 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"strait/auth"
+	"strait/internal/acl"
+	"strait/internal/master"
+	"strait/internal/pyre"
+	"strait/internal/store"
+	"strait/internal/value"
+)
+
+func keyRoutes() []route {
+	return []route{
+		{"GET /v1/tenants/{tenant}/keys", anyUser, listKeys},
+		{"GET /v1/tenants/{tenant}/keys/local", anyUser, listLocalKeys},
+		{"POST /v1/tenants/{tenant}/keys/{act}", anyUser, changeKeys},
+	}
+}
+
+// A Key is a minion's, as the API shows it.
+type Key struct {
+	ID    string         `json:"id"`
+	State store.KeyState `json:"state"`
+	// Fingerprint, in a key that is to be changed, may be empty. If it is not, only that very key is changed.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	PublicKey   string `json:"pub,omitempty"`
+}
+
+// requireWheel refuses a caller who may not make this call on the wheel, which has Salt's rights over keys.
+func (r *request) requireWheel(fun string, arg ...any) error {
+	if !r.who.rights.Allows(acl.Wheel, acl.Call{Fun: fun, Arg: arg}) {
+		return r.forbid("this needs the right to the wheel's %.100s", fun)
+	}
+	return nil
+}
+
+// listKeys takes match, which is globs joined by commas, and pub=true for the text of each key.
+func listKeys(r *request) (any, error) {
+	if err := r.requireWheel("key.list_all"); err != nil {
+		return nil, err
+	}
+	query := r.http.URL.Query()
+	return r.findKeys(matchGlobs(strings.Split(cmp.Or(query.Get("match"), "*"), ",")), query.Get("pub") == "true")
+}
+
+func matchGlobs(patterns []string) func(id string) bool {
+	globs := make([]pyre.Glob, len(patterns))
+	for i, pattern := range patterns {
+		globs[i] = pyre.NewGlob(pattern)
+	}
+	return func(id string) bool { return slices.ContainsFunc(globs, func(g pyre.Glob) bool { return g.Match(id) }) }
+}
+
+// findKeys returns keys in salt-key's order, which ignores letter case.
+func (r *request) findKeys(wanted func(id string) bool, withText bool) ([]Key, error) {
+	found := []Key{}
+	for key, err := range r.tenant.Keys(r.ctx) {
+		if err != nil {
+			return nil, err
+		}
+		if !wanted(key.ID) {
+			continue
+		}
+		shown := Key{ID: key.ID, State: key.State, Fingerprint: auth.Fingerprint(key.PublicKey)}
+		if withText {
+			shown.PublicKey = key.PublicKey
+		}
+		found = append(found, shown)
+	}
+	slices.SortStableFunc(found, func(a, b Key) int { return strings.Compare(strings.ToLower(a.ID), strings.ToLower(b.ID)) })
+	return found, nil
+}
+
+// listLocalKeys returns the fingerprints of the tenant's own public keys, by the names of Salt's files.
+func listLocalKeys(r *request) (any, error) { return r.localKeys() }
+
+func (r *request) localKeys() (*value.Map, error) {
+	m, err := r.tenant.Master(r.ctx)
+	if err != nil {
+		return nil, err
+	}
+	keys := value.MapOf("master.pub", auth.Fingerprint(m.PublicText()))
+	if r.tenant.Config().SignMasterKey.Used() {
+		if signer, err := r.tenant.SigningPublicKey(r.ctx); err == nil { // one that is kept offline may be unknown
+			keys.Set("master_sign.pub", auth.Fingerprint(auth.PublicText(signer)))
+		}
+	}
+	return keys, nil
+}
+
+// changeKeys accepts, rejects or deletes those of the given keys that are still as described, and returns them.
+func changeKeys(r *request) (any, error) {
+	var keys []Key
+	if err := r.decode(&keys); err != nil {
+		return nil, err
+	}
+	act := master.Act(r.http.PathValue("act"))
+	for _, key := range keys {
+		// The rights are those that the same change would need through the wheel.
+		arg := []any{key.ID}
+		if act != master.Delete && key.State != store.Pending {
+			arg = append(arg, "include_"+string(key.State)+"=True")
+		}
+		if err := r.requireWheel("key."+string(act), arg...); err != nil {
+			return nil, err
+		}
+	}
+	return r.changeKeys(act, keys)
+}
+
+func (r *request) changeKeys(act master.Act, keys []Key) ([]Key, error) {
+	var exact []master.Key
+	for _, key := range keys {
+		find := r.tenant.Rows().Minion
+		if key.State == store.Denied {
+			find = r.tenant.Rows().DeniedKey
+		}
+		if auth.CheckID(key.ID) != nil {
+			continue
+		}
+		row, err := find(r.ctx, key.ID)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return nil, err
+		}
+		if err == nil && (key.Fingerprint == "" || key.Fingerprint == auth.Fingerprint(row.PublicKey)) {
+			exact = append(exact, master.Key{ID: key.ID, State: key.State, PublicKey: row.PublicKey})
+		}
+	}
+	done, err := r.tenant.ChangeKeys(r.ctx, r.who.name, act, exact)
+	changed := make([]Key, len(done))
+	for i, key := range done {
+		changed[i] = Key{ID: key.ID, State: key.State, Fingerprint: auth.Fingerprint(key.PublicKey)}
+	}
+	return changed, err
+}

@@ -1,0 +1,122 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"strait/internal/acl"
+	"strait/internal/master"
+)
+
+// A route is one thing that can be asked.
+type route struct {
+	// pattern is an http.ServeMux's. With {tenant}, the request has its tenant. With {minion}, it is enough to have the
+	// right over that minion.
+	pattern string
+	needs   acl.Right
+	// serve returns what [request.reply] can send.
+	serve func(*request) (any, error)
+}
+
+// A route needs one of acl's rights, or one of these, which no list can hold.
+const (
+	nothing  acl.Right = "nothing"
+	anyUser  acl.Right = "a login" // what may be done hangs on the request, so serve goes on to check that
+	operator acl.Right = "the host's operator"
+)
+
+// routes returns all that can be asked. There is no other way from a request to a function.
+func routes() []route {
+	return slices.Concat(
+		keyRoutes(),
+		jobRoutes(),
+	)
+}
+
+// impliedTenant, in a path, is the user's own tenant or the only one.
+const impliedTenant = "-"
+
+// A request is one that is being served.
+type request struct {
+	server *Server
+	ctx    context.Context
+	http   *http.Request
+	w      http.ResponseWriter
+	who    *identity
+	tenant *master.Tenant
+}
+
+func (s *Server) newMux() *http.ServeMux {
+	mux := http.NewServeMux()
+	for _, route := range routes() {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, h *http.Request) {
+			w.Header().Set("Cache-Control", "no-store")
+			w.Header().Set("X-Content-Type-Options", "nosniff")
+			r := &request{server: s, ctx: h.Context(), http: h, w: w}
+			var result any
+			err := r.admit(route.needs)
+			if err == nil {
+				result, err = route.serve(r)
+			}
+			if err != nil {
+				r.fail(err)
+				return
+			}
+			r.reply(result)
+		})
+	}
+	return mux
+}
+
+// admit finds out who is asking and about which tenant, and refuses a caller who lacks the right.
+func (r *request) admit(needs acl.Right) (err error) {
+	if needs == nothing {
+		return nil
+	}
+	if r.who, err = r.identify(); err != nil {
+		return err
+	}
+	if name := r.http.PathValue("tenant"); name != "" {
+		if err := r.enter(name); err != nil {
+			return err
+		}
+	}
+	switch {
+	case needs == anyUser, r.who.isOperator():
+		return nil
+	case needs == operator:
+		return r.forbid("only the host's operator may do this")
+	}
+	return r.require(needs, r.http.PathValue("minion"))
+}
+
+// enter chooses the request's tenant. A tenant's user cannot tell another that exists from one that does not.
+func (r *request) enter(name string) (err error) {
+	if name == impliedTenant {
+		name = r.who.tenant
+	}
+	if !r.who.isOperator() && name != r.who.tenant {
+		return r.forbid("a user may reach only its own tenant")
+	}
+	r.tenant, err = r.server.master.Tenant(name)
+	return err
+}
+
+// require refuses a caller who does not hold a right over a minion or, if that is empty, over the whole tenant.
+func (r *request) require(right acl.Right, minion string) error {
+	held, err := r.covers(r.who.rights.Holds(right), minion)
+	if err == nil && !held {
+		err = r.forbid("this needs the right %s", right)
+	}
+	return err
+}
+
+// covers reports whether a minion is in a scope. Only the scope of all covers the empty id.
+func (r *request) covers(scope acl.Scope, minion string) (bool, error) {
+	if scope.All || scope.Empty() || minion == "" || r.tenant == nil {
+		return scope.All, nil
+	}
+	inside, err := r.tenant.Within(r.ctx, scope, []string{minion})
+	return len(inside) > 0, err
+}

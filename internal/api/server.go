@@ -1,0 +1,104 @@
+// Package api is how operators reach a master: over its owner's socket, or over HTTPS with a login.
+//
+//	server, err := api.Open(m, log)
+//	defer server.Close()
+//	client := api.Local(m.Config().SocketPath(), "acme")
+//	err = client.Call(ctx, "GET", "keys", nil, &keys)
+//
+// routes.go has the table of routes, and the one place where a caller is identified, a tenant chosen and a right checked.
+// Our own routes are under /v1, and the others answer as salt-api's rest_cherrypy does. Left out of that are salt-ssh,
+// the WebSocket stream, /stats, and any source of users but the master's own.
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	"go.uber.org/zap"
+
+	"strait/internal/daemon"
+	"strait/internal/master"
+)
+
+// These bound what a client can make the server hold.
+const (
+	maxHeader     = 32 << 10
+	maxBody       = 32 << 20 // accepting 100,000 keys at once takes several requests
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+	closeTimeout  = 2 * time.Second
+)
+
+// A Server serves the API of one node.
+type Server struct {
+	master   *master.Server
+	log      *zap.Logger
+	throttle *daemon.Throttle
+	lock     *flock.Flock
+	mux      *http.ServeMux
+
+	ctx   context.Context // of every request; ends with Close
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+
+	socket *http.Server
+}
+
+// Open claims the master's data folder for this process, and serves the operator's socket in it.
+func Open(m *master.Server, log *zap.Logger) (*Server, error) {
+	cfg := m.Config()
+	s := &Server{master: m, log: log, throttle: daemon.NewThrottle(log), lock: flock.New(filepath.Join(cfg.DataDir, "master.lock"))}
+	if locked, err := s.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("locking the data folder: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("another master is already serving from %s; stop it, or give this one its own data_dir", cfg.DataDir)
+	}
+	l, err := listenSocket(cfg.SocketPath())
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the operator's socket: %w", err), s.lock.Unlock())
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.mux = s.newMux()
+	s.socket = s.newHTTP(context.WithValue(s.ctx, overSocket{}, true), s.mux)
+	s.serve(s.socket, l)
+	return s, nil
+}
+
+func (s *Server) newHTTP(ctx context.Context, handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx },
+		MaxHeaderBytes: maxHeader, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+	}
+}
+
+func (s *Server) serve(h *http.Server, l net.Listener) {
+	s.tasks.Go(func() {
+		if err := h.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+			s.log.Error("the API has stopped", zap.Stringer("address", l.Addr()), zap.Error(err))
+		}
+	})
+}
+
+// Close ends the requests under way, and gives up the data folder.
+func (s *Server) Close() error {
+	s.stop()
+	shutDown(s.socket)
+	s.tasks.Wait()
+	return s.lock.Unlock()
+}
+
+// shutDown gives requests a moment to tell their clients why they end.
+func shutDown(h *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	if h.Shutdown(ctx) != nil {
+		_ = h.Close() // only the listener's Close could fail, and that has been called
+	}
+}

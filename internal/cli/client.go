@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/BurntSushi/toml"
+	"github.com/spf13/cobra"
+
+	"strait/internal/api"
+	"strait/internal/master"
+	"strait/internal/outputter"
+	straittls "strait/tls"
+)
+
+// A connection has the flags that say how to reach a master.
+type connection struct {
+	url, caFile               string
+	token, username, password string
+}
+
+// apiCommand makes cmd a client of the API: it adds the flags for reaching a master, and has it call run.
+func (a *app) apiCommand(cmd *cobra.Command, run func(cmd *cobra.Command, client *api.Client, args []string) error) *cobra.Command {
+	var c connection
+	flags := cmd.Flags()
+	flags.StringVar(&c.url, "url", "", "reach the master's API at this `URL`, not by its socket; also $STRAIT_URL")
+	flags.StringVar(&c.caFile, "ca-file", "", "with --url, trust the authorities in this `FILE`; also $STRAIT_CA_FILE")
+	flags.StringVar(&c.token, "token", "", "a `TOKEN` from \"master user login\"; also $STRAIT_TOKEN")
+	flags.StringVar(&c.username, "username", "", "log in under this `NAME`; also $STRAIT_USERNAME")
+	if flags.Lookup("password") == nil {
+		flags.StringVar(&c.password, "password", "", "the `PASSWORD` for --username; better $STRAIT_PASSWORD, or the prompt")
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := a.connect(cmd, c)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return run(cmd, client, args)
+	}
+	return cmd
+}
+
+func (a *app) connect(cmd *cobra.Command, c connection) (client *api.Client, err error) {
+	if address := cmp.Or(c.url, os.Getenv("STRAIT_URL")); address != "" {
+		var roots *x509.CertPool
+		if file := cmp.Or(c.caFile, os.Getenv("STRAIT_CA_FILE")); file != "" {
+			if roots, err = straittls.ReadPool(file); err != nil {
+				return nil, err
+			}
+		}
+		client, err = api.Remote(address, roots, a.tenant)
+	} else {
+		var socket string
+		socket, err = a.socketPath(cmd)
+		client = api.Local(socket, a.tenant)
+	}
+	if err != nil {
+		return nil, err
+	}
+	client.Token = cmp.Or(c.token, os.Getenv("STRAIT_TOKEN"))
+	return client, nil
+}
+
+// socketPath reads the configuration. A master keeps serving while its file has a mistake, so that is only a warning for
+// as long as the file still tells where the socket is.
+func (a *app) socketPath(cmd *cobra.Command) (string, error) {
+	path := *a.configPath
+	if info, err := os.Stat(path); err == nil && info.IsDir() { // as Salt's -c takes it
+		path = filepath.Join(path, "master.toml")
+	}
+	cfg, mistake := master.LoadConfig(path)
+	if mistake == nil {
+		return cfg.SocketPath(), nil
+	}
+	var known struct {
+		DataDir string `toml:"data_dir"`
+	}
+	if _, err := toml.DecodeFile(path, &known); err != nil || known.DataDir == "" {
+		return "", mistake
+	}
+	if !filepath.IsAbs(known.DataDir) {
+		known.DataDir = filepath.Join(filepath.Dir(path), known.DataDir)
+	}
+	socket := (&master.Config{DataDir: known.DataDir}).SocketPath()
+	if _, err := os.Stat(socket); errors.Is(err, os.ErrNotExist) {
+		return "", mistake
+	}
+	fmt.Fprintln(cmd.ErrOrStderr(), "warning:", outputter.Safe(mistake.Error()))
+	return socket, nil
+}

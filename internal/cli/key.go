@@ -1,0 +1,233 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"strait/internal/api"
+	"strait/internal/master"
+	"strait/internal/pyre"
+	"strait/internal/store"
+	"strait/internal/value"
+)
+
+// keysPerRequest keeps a change of many keys below the API's limit on a body.
+const keysPerRequest = 10_000
+
+// keyActions are in the order in which Salt looks for one. Each has a flag that takes a glob, and one for all keys.
+var keyActions = []struct{ name, letter, help, helpAll string }{
+	{"list", "l", "list the keys in a `STATE`: accepted, unaccepted, rejected, denied or all", "list all keys"},
+	{"print", "p", "print the keys that match a `GLOB`", "print all keys"},
+	{"accept", "a", "accept the pending keys that match a `GLOB`", "accept all pending keys"},
+	{"reject", "r", "reject the pending keys that match a `GLOB`", "reject all pending keys"},
+	{"delete", "d", "delete the keys that match a `GLOB`", "delete all keys"},
+	{"finger", "f", "print the fingerprints of the keys that match a `GLOB`", "print all fingerprints, the master's too"},
+}
+
+type keyCommand struct {
+	display
+	yes, quiet, includeAll bool
+	include                map[store.KeyState]*bool
+
+	ctx    context.Context
+	client *api.Client
+}
+
+func (a *app) keyCommand() *cobra.Command {
+	k := &keyCommand{include: map[store.KeyState]*bool{}}
+	cmd := &cobra.Command{
+		Use:     "key",
+		Short:   "List, accept, reject and delete minions' keys, as salt-key does",
+		Example: "  master key -L\n  master key -f web01\n  master key -y -a 'web*'",
+	}
+	flags := cmd.Flags()
+	for _, action := range keyActions {
+		flags.StringP(action.name, action.letter, "", action.help)
+		flags.BoolP(action.name+"-all", strings.ToUpper(action.letter), false, action.helpAll)
+	}
+	for _, state := range api.KeyStates[1:] {
+		k.include[state] = flags.Bool("include-"+string(state), false, "act on "+string(state)+" keys too")
+	}
+	flags.BoolVar(&k.includeAll, "include-all", false, "also accept rejected keys, or reject accepted ones")
+	flags.BoolVarP(&k.yes, "yes", "y", false, "do not ask")
+	flags.BoolVarP(&k.quiet, "quiet", "q", false, "list no keys")
+	ignore(flags, "rotate-aes-key", "preserve-minions")
+	k.addFlags(cmd)
+	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+		if len(args) > 0 {
+			return misuse("%q is not a flag; quote a glob, and join several with commas", args[0])
+		}
+		k.ctx, k.client = cmd.Context(), client
+		return k.with(cmd, func() error { return k.run(cmd) })
+	})
+}
+
+func (k *keyCommand) run(cmd *cobra.Command) error {
+	for _, action := range keyActions {
+		match := cmd.Flag(action.name).Value.String()
+		if match == "" && cmd.Flag(action.name+"-all").Value.String() != "true" {
+			continue
+		}
+		switch action.name {
+		case "list":
+			return k.list(cmp.Or(match, "all"))
+		case "print", "finger":
+			return k.print(cmp.Or(match, "*"), action.name == "finger")
+		}
+		return k.change(master.Act(action.name), cmp.Or(match, "*"), cmd.InOrStdin())
+	}
+	return k.list("all")
+}
+
+func (k *keyCommand) find(match string, withText bool) (keys []api.Key, err error) {
+	query := url.Values{"match": {match}, "pub": {fmt.Sprint(withText)}}
+	err = k.client.Call(k.ctx, "GET", "keys?"+query.Encode(), nil, &keys)
+	return keys, err
+}
+
+func (k *keyCommand) showKeys(byState *value.Map) error {
+	if k.quiet && k.name == "" {
+		return nil
+	}
+	return k.show(byState, "key", false)
+}
+
+func (k *keyCommand) list(which string) error {
+	states, ok := api.StatesNamed(which)
+	if !ok {
+		return misuse("--list takes accepted, unaccepted, rejected, denied or all, not %q", which)
+	}
+	keys, err := k.find("*", false)
+	if err != nil {
+		return err
+	}
+	return k.showKeys(api.ListKeys(keys, states, true))
+}
+
+func (k *keyCommand) print(match string, fingerprints bool) error {
+	keys, err := k.find(match, !fingerprints)
+	if err != nil {
+		return err
+	}
+	shown := api.DetailKeys(keys)
+	if fingerprints {
+		local := &value.Map{}
+		if err := k.client.Call(k.ctx, "GET", "keys/local", nil, local); err != nil {
+			return err
+		}
+		for _, name := range local.Keys() {
+			if !slices.ContainsFunc(strings.Split(match, ","), func(glob string) bool { return pyre.NewGlob(glob).Match(value.Str(name)) }) {
+				local.Delete(name)
+			}
+		}
+		if local.Len() > 0 {
+			shown.Set("local", local)
+		}
+	}
+	return k.showKeys(shown)
+}
+
+// statesFor returns the states of the keys that an act is for.
+func (k *keyCommand) statesFor(act master.Act) []store.KeyState {
+	states := []store.KeyState{store.Pending}
+	if act == master.Accept && (k.includeAll || *k.include[store.Rejected]) {
+		states = append(states, store.Rejected)
+	}
+	if act == master.Reject && (k.includeAll || *k.include[store.Accepted]) {
+		states = append(states, store.Accepted)
+	}
+	if *k.include[store.Denied] {
+		states = append(states, store.Denied)
+	}
+	return states
+}
+
+// change acts only on the very keys that it has shown: one that is swapped while it asks is left alone.
+func (k *keyCommand) change(act master.Act, match string, answers io.Reader) error {
+	keys, err := k.find(match, false)
+	if err != nil {
+		return err
+	}
+	states, done := k.statesFor(act), strings.TrimSuffix(string(act), "e")+"ed"
+	named := describeStates(states)
+	if act == master.Delete {
+		states = api.KeyStates
+	}
+	keys = slices.DeleteFunc(keys, func(key api.Key) bool { return !slices.Contains(states, key.State) })
+	slices.SortStableFunc(keys, func(a, b api.Key) int { return slices.Index(states, a.State) - slices.Index(states, b.State) })
+	if len(keys) == 0 {
+		k.say("The key glob '%s' does not match any %s keys.", match, named)
+		return nil
+	}
+	k.say("The following keys are going to be %s:", done)
+	if err := k.showKeys(api.ListKeys(keys, states, false)); err != nil {
+		return err
+	}
+	if agreed, err := k.confirm(answers, act != master.Delete); !agreed {
+		return err
+	}
+	missed := len(keys)
+	for some := range slices.Chunk(keys, keysPerRequest) {
+		var changed []api.Key
+		if err := k.client.Call(k.ctx, "POST", "keys/"+string(act), some, &changed); err != nil {
+			return err
+		}
+		for _, key := range changed {
+			k.say("Key for minion %s %s.", key.ID, done)
+		}
+		missed -= len(changed)
+	}
+	if missed > 0 {
+		return fmt.Errorf("%d of the keys had changed since they were shown, and were not %s", missed, done)
+	}
+	return nil
+}
+
+func describeStates(states []store.KeyState) string {
+	names := []string{"unaccepted"}
+	for _, state := range states[1:] {
+		names = append(names, string(state))
+	}
+	if last := len(names) - 1; last > 0 {
+		return strings.Join(names[:last], ", ") + " or " + names[last]
+	}
+	return names[0]
+}
+
+func (k *keyCommand) confirm(answers io.Reader, usually bool) (bool, error) {
+	if k.yes {
+		return true, nil
+	}
+	fmt.Fprint(k.stdout, map[bool]string{true: "Proceed? [n/Y] ", false: "Proceed? [N/y] "}[usually])
+	answer, err := interruptible(k.ctx, func() (string, error) { return bufio.NewReader(answers).ReadString('\n') })
+	if answer == "" && err != nil {
+		return false, fmt.Errorf("there was no answer (%w), so nothing was changed; give -y to go ahead without one", err)
+	}
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	return answer == "" && usually || strings.HasPrefix(answer, "y"), nil
+}
+
+// interruptible returns when read does, or at Ctrl-C. A read of the terminal cannot be cancelled; it ends with the program.
+func interruptible(ctx context.Context, read func() (string, error)) (string, error) {
+	var text string
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		text, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return text, err
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	}
+}

@@ -1,0 +1,238 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"strait/internal/api"
+	"strait/internal/daemon"
+	"strait/internal/outputter"
+	"strait/internal/store"
+	"strait/internal/value"
+)
+
+// Scripts look for these texts, so they are Salt's.
+const (
+	noMatch = "No minions matched the target. No command was sent, no jid was assigned."
+	lookUp  = "The minions may not have all finished running and any remaining minions will return upon completion. " +
+		"To look up the return data for this job later, run the following command:\n\nsalt-run jobs.lookup_jid "
+)
+
+func (r *runCommand) run() error {
+	if r.preview || r.safeLimit > 1 && r.batch == "" && !r.static {
+		matched := &value.Map{}
+		if err := r.client.Call(r.ctx, "POST", "targets", r.job, matched); err != nil {
+			return err
+		}
+		minions := matched.List("minions")
+		if r.preview && len(minions) == 0 {
+			return r.nothingReturned(minions)
+		} else if r.preview {
+			return r.show(minions, "", false)
+		}
+		if len(minions) >= r.safeLimit {
+			r.say("\nNOTICE: Too many minions targeted, switching to batch execution.")
+			r.batch = r.safeSize
+		}
+	}
+	r.job.Set("subset", r.subset)
+	r.job.Set("batch", r.batch)
+	r.job.Set("batch_wait", r.batchWait)
+	r.job.Set("failhard", r.failHard)
+	r.job.Set("async", r.async)
+	switch {
+	case r.async:
+		return r.runAsync()
+	case r.static:
+		return r.runStatic()
+	case r.batch != "":
+		return r.runBatch()
+	case r.job.Get("fun") == "sys.doc":
+		return r.runDoc()
+	}
+	return r.runLive()
+}
+
+// follow starts the job, and calls published for each group of minions that it is sent to, and finished for each minion.
+func (r *runCommand) follow(published func(*value.Map), finished func(*value.Map) error) (jid string, err error) {
+	for message, err := range r.client.Stream(r.ctx, "POST", "jobs", r.job) {
+		switch {
+		case err != nil && jid != "" && r.ctx.Err() != nil:
+			return jid, r.exit(1, "\nThis job's jid is: "+jid+"\nExiting gracefully on Ctrl-c\n"+lookUp+jid)
+		case err != nil && jid != "":
+			return jid, fmt.Errorf("job %s: %w", jid, err)
+		case err != nil:
+		case message.Has("id"):
+			err = finished(message)
+		default:
+			jid = message.Text("jid")
+			published(message)
+		}
+		if err != nil {
+			return jid, err
+		}
+	}
+	return jid, nil
+}
+
+func returned(outcome *value.Map) bool { return outcome.Text("state") == string(store.Returned) }
+
+func (r *runCommand) nothingReturned(empty any) error {
+	if err := r.show(empty, "", false); err != nil {
+		return err
+	}
+	return r.exit(2, "ERROR: No return received")
+}
+
+func (r *runCommand) runAsync() error {
+	jid, err := r.follow(func(*value.Map) {}, nil)
+	switch {
+	case err != nil:
+	case jid == "" && r.batch != "":
+		r.say("No minions matched the target.")
+	case r.batch != "":
+		r.say("Executed batch command with job ID: %s", jid)
+	case jid == "":
+		r.say("%s\nExecuted command with job ID: 0", noMatch)
+	default:
+		r.say("Executed command with job ID: %s", jid)
+	}
+	return err
+}
+
+// runLive prints each return as it comes, and keeps none.
+func (r *runCommand) runLive() error {
+	t := tally{names: r.verbose}
+	jid, err := r.follow(func(job *value.Map) {
+		t.expected = int(job.Int("count"))
+		r.announce(job.Text("jid"))
+	}, func(outcome *value.Map) error {
+		failed := t.add(outcome)
+		if r.progressBar {
+			t.drawProgress(r.stderr)
+			return nil
+		}
+		result, out := outcome.Get("return"), outcome.Text("out")
+		if !returned(outcome) {
+			result, out = "Minion did not return. [No response]\n"+lookUp+outcome.Text("jid"), "no_return"
+		}
+		if outcome.Text("state") == string(store.Offline) {
+			result = "Minion did not return. [Not connected]"
+		}
+		return r.show(value.MapOf(outcome.Text("id"), result), out, failed)
+	})
+	if err != nil {
+		return err
+	}
+	if jid == "" {
+		r.say(noMatch)
+		return r.nothingReturned(&value.Map{})
+	}
+	if r.progressBar || r.summary && r.name == "" {
+		r.say("%s", t.summary())
+	}
+	if t.failed.count+t.offline.count+t.lost.count > 0 {
+		return r.exit(1, "ERROR: Minions returned with non-zero exit code")
+	}
+	return nil
+}
+
+func (r *runCommand) announce(jid string) {
+	if heading := "Executing job with jid " + jid; r.verbose {
+		r.say("%s\n%s\n", heading, strings.Repeat("-", len(heading)))
+	} else if r.showJID {
+		r.say("jid: %s", jid)
+	}
+}
+
+// runStatic, like Salt, leaves out the minions that do not answer, and succeeds if any does.
+func (r *runCommand) runStatic() error {
+	all := &value.Map{}
+	jid, err := r.follow(func(*value.Map) {}, func(outcome *value.Map) error {
+		if returned(outcome) {
+			all.Set(outcome.Text("id"), outcome.Get("return"))
+		} else {
+			r.remarkSilent(outcome)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if jid == "" {
+		r.say(noMatch)
+	}
+	if all.Len() == 0 {
+		return r.nothingReturned(all)
+	}
+	if strings.HasPrefix(r.job.Text("fun"), "state.") {
+		return r.show(all, "highstate", false)
+	}
+	return r.show(all, "", false)
+}
+
+func (r *runCommand) remarkSilent(outcome *value.Map) {
+	fmt.Fprintf(r.stderr, "Minion %s did not return: it is %s.\n", outputter.Safe(outcome.Text("id")), outcome.Text("state"))
+}
+
+func (r *runCommand) runBatch() error {
+	var worst int64
+	matched := false
+	jid, err := r.follow(func(group *value.Map) {
+		r.say("\nExecuting run on %s\n", value.Repr(group.List("minions")))
+	}, func(outcome *value.Map) error {
+		id := outcome.Text("id")
+		if matched = true; !outcome.Has("jid") {
+			r.say("Minion %s did not respond. No job will be sent.", id)
+			return nil
+		}
+		if !returned(outcome) {
+			r.say("Minion '%s' failed to respond to job sent", id)
+			worst = max(worst, 1)
+			return nil
+		}
+		worst = max(worst, api.Retcode(outcome))
+		shown := value.MapOf("retcode", outcome.Get("retcode"), "jid", outcome.Get("jid"), id, outcome.Get("return"))
+		return r.show(shown, outcome.Text("out"), false)
+	})
+	switch {
+	case err != nil:
+		return err
+	case jid == "":
+		if !matched {
+			r.say(noMatch)
+		}
+		return r.exit(2, "ERROR: No return received")
+	case worst > 0:
+		return daemon.ExitCode(min(worst, 255))
+	}
+	return nil
+}
+
+// runDoc prints each function's documentation once, whichever minions have it.
+func (r *runCommand) runDoc() error {
+	docs := map[string]any{}
+	var names []string
+	jid, err := r.follow(func(*value.Map) {}, func(outcome *value.Map) error {
+		for fun, text := range outcome.Map("return").All() {
+			if name := value.Str(fun); docs[name] == nil && value.Truth(text) {
+				docs[name], names = text, append(names, name)
+			}
+		}
+		return nil
+	})
+	if err == nil && jid == "" {
+		r.say(noMatch)
+		return r.exit(2, "No minions found to gather docs from")
+	}
+	slices.Sort(names)
+	for i := 0; i < len(names) && err == nil; i++ {
+		if name := names[i]; r.name != "" {
+			err = r.show(value.MapOf(name, docs[name]), "", false)
+		} else {
+			r.say("%s:\n%s\n", name, value.Str(docs[name]))
+		}
+	}
+	return err
+}
