@@ -7,9 +7,9 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"net/netip"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"strait/internal/lab"
@@ -38,23 +38,6 @@ func minionCertificate(t *testing.T, names ...string) map[string]string {
 	}
 }
 
-// minionBehindRelay starts a relay with the given settings, and a stock minion behind it.
-// It returns the relay's folder too.
-func minionBehindRelay(t *testing.T, settings string, o lab.MinionOptions) (relay *lab.Process, dir string, minion *lab.Minion) {
-	publish := lab.FreeAddr(t)
-	if o.Master = lab.FreeAddr(t); o.Config == nil {
-		o.Config = map[string]any{}
-	}
-	o.Config["publish_port"] = netip.MustParseAddrPort(publish).Port()
-	minion = lab.NewMinion(t, o)
-	settings += fmt.Sprintf("\nrelay_listen: %s\nrelay_publish_listen: %s\nsalt_config_dir: %s\n", o.Master, publish, minion.ConfigDir)
-	dir = lab.WriteTree(t, lab.Dir(t), map[string]string{"minion.yaml": settings})
-	relay = lab.Start(t, minionCommand(t, dir, "relay"))
-	relay.WaitFor("relaying")
-	minion.Start()
-	return relay, dir, minion
-}
-
 func TestTwoStockMastersShareTheEdgesPort(t *testing.T) {
 	t.Parallel()
 	open := map[string]any{"auto_accept": true}
@@ -73,9 +56,9 @@ func TestTwoStockMastersShareTheEdgesPort(t *testing.T) {
 	dir := lab.WriteTree(t, lab.Dir(t), files)
 	lab.Start(t, exec.Command(lab.Build(t, "edge"), "serve", "--config", filepath.Join(dir, "edge.toml"))).WaitFor("serving")
 
-	ssl := "\nssl: {ca_certs: " + filepath.Join(dir, "ca.crt") + "}"
-	_, relayDir, a := minionBehindRelay(t, "master: tcp://"+edge+"/?publish_sni=a-pub.test\nmaster_sni: a-ret.test"+ssl, lab.MinionOptions{ID: "a"})
-	_, _, b := minionBehindRelay(t, "master: "+edge+"\nmaster_sni: b.test"+ssl, lab.MinionOptions{ID: "b", Release: lab.Oldest, Transport: "zeromq"})
+	const ssl = "\nssl: {ca_certs: ca.crt}"
+	a := lab.StartMinion(t, behindRelay(t, "master: tcp://"+edge+"/?publish_sni=a-pub.test\nmaster_sni: a-ret.test"+ssl, files, lab.MinionOptions{ID: "a"}))
+	b := lab.StartMinion(t, behindRelay(t, "master: "+edge+"\nmaster_sni: b.test"+ssl, files, lab.MinionOptions{ID: "b", Release: lab.Oldest, Transport: "zeromq"}))
 	a.WaitReady()
 	b.WaitReady()
 	for master, want := range map[*lab.Master]string{twoNames: "a:\n    by two names\n", oneName: "b:\n    by one name\n"} {
@@ -89,7 +72,51 @@ func TestTwoStockMastersShareTheEdgesPort(t *testing.T) {
 		}
 	}
 
-	minionWants(t, lab.Output(t, minionCommand(t, relayDir, "doctor")), "accepted as a", "ok    publish")
-	lab.WriteTree(t, relayDir, map[string]string{"minion.yaml": "master: " + edge + "\nmaster_sni: a-ret.test\nsalt_config_dir: " + a.ConfigDir + ssl})
-	minionWants(t, lab.Run(t, minionCommand(t, relayDir, "doctor")).Stdout, "ok    sign-in", "FAIL  publish", "publish_sni")
+	doctor := func(more string) string {
+		lab.WriteTree(t, dir, map[string]string{"minion.yaml": "master: " + edge + "\nmaster_sni: a-ret.test\nsalt_config_dir: " + a.ConfigDir + ssl + more})
+		return lab.Run(t, minionCommand(t, dir, "doctor")).Stdout
+	}
+	minionWants(t, doctor("\npublish_sni: a-pub.test"), "accepted as a", "ok    publish")
+	minionWants(t, doctor(""), "ok    sign-in", "FAIL  publish", "publish_sni")
+}
+
+// The masters have different keys and CAs, and share only a signing key.
+func TestMinionsFailOverWhenTheFirstMasterDies(t *testing.T) {
+	t.Parallel()
+	_, signer, signerPublic := minionKey(t)
+	var masters [2]*strait
+	files := map[string]string{"pki/master_sign.pub": signerPublic}
+	for i, name := range []string{"first", "second"} {
+		masters[i] = startStrait(t, `[tenant.acme]
+names = ["acme.salt.test"]
+auto_accept = true
+master_sign_pubkey = true
+master_sign_key = "sign.pem"
+pillar_roots = { base = ["pillar"] }
+`, map[string]string{"sign.pem": signer, "pillar/top.sls": "base: {'*': [p]}", "pillar/p.sls": "from: " + name})
+		files["ca.crt"] += masters[i].must("pki", "ca.crt")
+	}
+	route := fmt.Sprintf("master: [%s, %s]\nmaster_type: failover\nmaster_sni: acme.salt.test\nssl: {ca_certs: ca.crt}\n", masters[0].Addr, masters[1].Addr)
+
+	ids := []string{"agent", "tcp", "zeromq"}
+	files["minion.yaml"] = route + "id: agent\nverify_master_pubkey_sign: True"
+	lab.Start(t, minionCommand(t, lab.WriteTree(t, lab.Dir(t), files), "serve"))
+	for transport, release := range map[string]string{"tcp": lab.Oldest, "zeromq": lab.Latest} {
+		lab.StartMinion(t, behindRelay(t, route, files, lab.MinionOptions{
+			ID: transport, Transport: transport, Release: release,
+			Config: map[string]any{"verify_master_pubkey_sign": true}, PKI: map[string]string{"master_sign.pub": signerPublic},
+		}))
+	}
+	for _, id := range ids {
+		masters[0].awaitPing("acme", id)
+	}
+	if known := masters[1].must("key", "-L"); strings.Contains(known, "agent") || strings.Contains(known, "tcp") {
+		t.Fatalf("the second master was dialled while the first lived:\n%s", known)
+	}
+
+	masters[0].Kill()
+	for _, id := range ids {
+		masters[1].awaitPing("acme", id)
+		wantValue(t, id+"'s pillar", masters[1].job("acme", id, "pillar.ls").Get(id), `["from"]`)
+	}
 }
