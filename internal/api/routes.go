@@ -30,6 +30,8 @@ const (
 func routes() []route {
 	return slices.Concat(
 		keyRoutes(),
+		trustRoutes(),
+		explainRoutes(),
 		jobRoutes(),
 	)
 }

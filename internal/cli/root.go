@@ -36,6 +36,14 @@ func Root(name string) *cobra.Command {
 		a.pkiCommand(),
 		a.runCommand(),
 		a.keyCommand(),
+		a.tokenCommand(),
+		a.trustCommand(),
+		a.diagnoseCommand(),
+		a.pillarCommand(),
+		a.checkCommand(),
+		a.explainCommand(),
+		a.auditCommand(),
+		demoCommand(),
 	)
 	if command := saltNames[strings.TrimSuffix(filepath.Base(name), ".exe")]; command != "" {
 		root.SetArgs(append([]string{command}, os.Args[1:]...))

@@ -42,6 +42,11 @@ func (a *app) serve(cmd *cobra.Command, server *master.Server) error {
 	if err := server.Listen(); err != nil {
 		return err
 	}
+	for _, t := range server.Tenants() {
+		if c := t.Config(); c.Policy != "" && c.PolicyRemote == nil { // a remote could hold up the start
+			_ = t.PolicyFault() // which logs it
+		}
+	}
 	log.Info("serving", zap.Int("tenants", len(server.Tenants())), zap.String("version", daemon.Version()))
 	daemon.Ready()
 	<-ctx.Done()

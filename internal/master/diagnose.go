@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"sync"
@@ -84,6 +85,29 @@ func (t *Tenant) Diagnose(ctx context.Context, who string) (Diagnosis, error) {
 		d.State, d.Fingerprint, d.Version = m.State, auth.Fingerprint(m.PublicKey), m.Version()
 	}
 	return d, nil
+}
+
+// Diagnose is for the host's operator. It joins what several tenants know, and the connections that reached none. The
+// key that it describes is that of the first tenant to have one.
+func (s *Server) Diagnose(ctx context.Context, who string, tenants ...*Tenant) (Diagnosis, error) {
+	all := Diagnosis{Attempts: append([]Attempt{}, s.Strays(who)...), Streams: []StreamInfo{}}
+	for _, t := range tenants {
+		if len(tenants) > 1 && t.awake.Load() == nil { // nothing has reached it, so wake it only for a key
+			if _, err := t.rows.Minion(ctx, who); errors.Is(err, store.ErrNotFound) {
+				continue
+			}
+		}
+		d, err := t.Diagnose(ctx, who)
+		if err != nil {
+			return Diagnosis{}, err
+		}
+		all.Attempts, all.Streams = append(all.Attempts, d.Attempts...), append(all.Streams, d.Streams...)
+		if len(tenants) == 1 || all.State == "" && d.State != "" {
+			all.Tenant, all.State, all.Fingerprint, all.Version = d.Tenant, d.State, d.Fingerprint, d.Version
+		}
+	}
+	slices.SortFunc(all.Attempts, func(a, b Attempt) int { return a.Time.Compare(b.Time) })
+	return all, nil
 }
 
 // Strays returns the recent connections from an address that reached no tenant. They are for the host's operator.

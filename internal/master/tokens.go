@@ -27,6 +27,12 @@ type Token struct {
 	Creator string     `json:"creator"`
 }
 
+// Usable reports whether the token is neither spent nor expired.
+func (t Token) Usable() bool { return t.Uses > 0 && time.Now().Before(t.Expires) }
+
+// TokenID returns the ID that a token is listed under.
+func TokenID(token auth.JoinToken) string { return tokenID(token.Hash()) }
+
 func tokenID(hash string) string { return hash[:12] }
 
 // CreateToken stores a join token with the IDGlob, Grains, Uses and Expires of spec, and returns its text.

@@ -13,7 +13,7 @@ import (
 
 // Review looks over every top entry, whomever it matches, and every file that the entries lead to. It returns a
 // warning, by file and line, for each that decides by a grain that is not trusted, calls what is not implemented, or
-// would fail whoever matched it, and for each mistake that Salt passes over. It runs no program.
+// would fail whoever matched it (that one is a [Failures]), and for each mistake that Salt passes over. It runs no program.
 //
 // Templates are rendered for req.Minion, which may be made up, to find what they include and import. A failure that
 // another minion might not meet is left for Compile to find.
@@ -34,7 +34,11 @@ func (c *Compiler) Review(ctx context.Context, req Request, trusts func(grain st
 	failures := slices.DeleteFunc(job.failures, func(err error) bool {
 		return req.Minion.ID != "" && strings.Contains(err.Error(), req.Minion.ID) // such as a missing file of its own
 	})
-	return distinct(append(job.result.Warnings, failures...)), ctx.Err()
+	warnings := job.result.Warnings
+	for _, failure := range failures {
+		warnings = append(warnings, Failures{failure})
+	}
+	return distinct(warnings), ctx.Err()
 }
 
 type review struct {

@@ -1,0 +1,130 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"strait/internal/acl"
+	"strait/internal/master"
+	"strait/internal/pillar"
+	"strait/internal/review"
+	"strait/internal/store"
+)
+
+func explainRoutes() []route {
+	return []route{
+		{"GET /v1/tenants/{tenant}/pillar/{minion}", acl.Pillar, showPillar},
+		{"GET /v1/tenants/{tenant}/explain/{minion}", acl.Explain, explainMinion},
+		{"GET /v1/tenants/{tenant}/who", acl.Explain, explainWho},
+		{"GET /v1/tenants/{tenant}/diagnose/{minion}", acl.Explain, diagnose},
+		{"GET /v1/diagnose/{minion}", anyUser, diagnoseAnywhere},
+		{"GET /v1/tenants/{tenant}/audit", acl.Audit, listAudit},
+	}
+}
+
+// These bound the records in one answer.
+const (
+	defaultAuditLimit = 1000
+	maxAuditLimit     = 1_000_000
+)
+
+// pillarOptions reads saltenv and pillarenv.
+func (r *request) pillarOptions() master.PillarOptions {
+	query := r.http.URL.Query()
+	return master.PillarOptions{SaltEnv: query.Get("saltenv"), PillarEnv: query.Get("pillarenv")}
+}
+
+func showPillar(r *request) (any, error) {
+	result, err := r.tenant.Pillar(r.ctx, r.http.PathValue("minion"), nil, r.pillarOptions())
+	if failures, ok := errors.AsType[pillar.Failures](err); ok {
+		return nil, failure(http.StatusUnprocessableEntity, "%v", failures)
+	} else if err != nil {
+		return nil, err
+	}
+	return result.Answer, nil
+}
+
+// explainMinion takes file, a salt:// URL, to explain only that.
+func explainMinion(r *request) (any, error) {
+	id := r.http.PathValue("minion")
+	if query := r.http.URL.Query(); query.Has("file") {
+		return review.ExplainFile(r.ctx, r.tenant, id, query.Get("file"))
+	}
+	e, err := review.Explain(r.ctx, r.tenant, id, r.pillarOptions())
+	if err != nil {
+		return nil, err
+	}
+	mayRead, err := r.covers(r.who.rights.Holds(acl.Pillar), id)
+	for _, failures := range []*[]string{&e.PillarErrors, &e.StateErrors} {
+		if !mayRead && len(*failures) > 0 {
+			*failures = []string{"it fails; the cause may quote pillar values, so seeing it needs the right " + string(acl.Pillar)}
+		}
+	}
+	return e, err
+}
+
+// explainWho takes either file, a salt:// URL, or pillar, a key.
+func explainWho(r *request) (any, error) {
+	switch query := r.http.URL.Query(); {
+	case query.Has("file") == query.Has("pillar"):
+		return nil, invalid("give either file or pillar")
+	case query.Has("file"):
+		return review.WhoReads(r.ctx, r.tenant, query.Get("file"))
+	default:
+		return review.WhoHasPillar(r.ctx, r.tenant, query.Get("pillar"))
+	}
+}
+
+// diagnose tells of an id or an address.
+func diagnose(r *request) (any, error) {
+	who := r.http.PathValue("minion")
+	if r.who.isOperator() {
+		return r.server.master.Diagnose(r.ctx, who, r.tenant)
+	}
+	if _, err := netip.ParseAddr(who); err == nil { // any minion may be behind it
+		if err := r.require(acl.Explain, ""); err != nil {
+			return nil, err
+		}
+	}
+	return r.tenant.Diagnose(r.ctx, who)
+}
+
+// diagnoseAnywhere looks in every tenant that the caller may, since the fault may be that a minion reaches the wrong one.
+func diagnoseAnywhere(r *request) (any, error) {
+	who := r.http.PathValue("minion")
+	if r.who.isOperator() {
+		return r.server.master.Diagnose(r.ctx, who, r.server.master.Tenants()...)
+	}
+	if err := r.enter(impliedTenant); err != nil {
+		return nil, err
+	}
+	if err := r.require(acl.Explain, who); err != nil {
+		return nil, err
+	}
+	return diagnose(r)
+}
+
+// listAudit returns the newest records first. It takes actor, action, subject, refusals=true, limit, and since and until
+// in RFC 3339.
+func listAudit(r *request) (any, error) {
+	query := r.http.URL.Query()
+	filter := store.AuditFilter{
+		Actor: query.Get("actor"), Action: query.Get("action"), Subject: query.Get("subject"), Refusals: query.Get("refusals") == "true",
+	}
+	var err error
+	filter.Limit, err = strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(defaultAuditLimit)))
+	if err != nil || filter.Limit < 1 || filter.Limit > maxAuditLimit {
+		return nil, invalid("limit is a number from 1 to %d", maxAuditLimit)
+	}
+	for name, into := range map[string]*time.Time{"since": &filter.Since, "until": &filter.Until} {
+		if text := query.Get(name); text != "" && into.UnmarshalText([]byte(text)) != nil {
+			return nil, invalid("%s is a time such as 2030-01-31T12:00:00Z, not %.40q", name, text)
+		}
+	}
+	records, err := r.tenant.Rows().Audit(r.ctx, filter)
+	return append([]store.Record{}, records...), err
+}

@@ -1,0 +1,202 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"strait/internal/daemon"
+	"strait/internal/master"
+	"strait/internal/review"
+)
+
+// A checked is what the check command has learnt of one tenant.
+type checked struct {
+	review.Report
+	Changes []review.Change `json:"changes,omitzero"` // under --against
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	var against string
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Test the configuration, policy and trees, and every minion's pillar and state top",
+		Long: "Test the configuration, policy and trees, and every accepted minion's pillar and state top, in every tenant or in\n" +
+			"that of --tenant. No server need be running. Errors make the exit status 1; warnings do not.",
+		Example: "  master check\n  master check --against ~/src/salt-tree",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.Flags().StringVar(&against, "against", "", "check the checkout in `DIR` instead, and show who would gain or lose which files and pillar keys")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.withServer(cmd, inspector(cmd), func(server *master.Server) error {
+			tenants, err := a.chosenTenants(server)
+			if err != nil {
+				return err
+			}
+			var results []checked
+			switch { // each way of checking gives a result for each tenant
+			case against != "":
+				results, err = a.checkAgainst(cmd, tenants, against)
+			default:
+				results, err = checkEach(cmd, tenants)
+			}
+			if err != nil {
+				return err
+			}
+			return printChecked(cmd, results, *asJSON)
+		})
+	}
+	return cmd
+}
+
+// chosenTenants returns that of --tenant, or else all.
+func (a *app) chosenTenants(server *master.Server) ([]*master.Tenant, error) {
+	if a.tenant == "" {
+		return server.Tenants(), nil
+	}
+	t, err := server.Tenant(a.tenant)
+	return []*master.Tenant{t}, err
+}
+
+func checkEach(cmd *cobra.Command, tenants []*master.Tenant) ([]checked, error) {
+	results := make([]checked, len(tenants))
+	for i, t := range tenants {
+		var err error
+		if results[i].Report, err = review.Check(cmd.Context(), t); err != nil {
+			return nil, fmt.Errorf("%s: %w", t.Name(), err)
+		}
+	}
+	return results, nil
+}
+
+// checkAgainst opens the store a second time, under a configuration whose roots lead into the checkout.
+func (a *app) checkAgainst(cmd *cobra.Command, tenants []*master.Tenant, checkout string) (results []checked, err error) {
+	cfg, err := master.LoadConfig(*a.configPath)
+	if err != nil {
+		return nil, err
+	}
+	if tenants, err = rebase(cmd, cfg, tenants, checkout); err != nil {
+		return nil, err
+	}
+	changed, err := inspector(cmd)(cmd.Context(), cfg, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, changed.Close()) }()
+	for _, before := range tenants {
+		after, err := changed.Tenant(before.Name())
+		if err != nil {
+			return nil, err
+		}
+		var result checked
+		if result.Report, err = review.Check(cmd.Context(), after); err == nil && after.PolicyFault() == nil {
+			result.Changes, err = review.Compare(cmd.Context(), before, after)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", before.Name(), err)
+		}
+		results = append(results, result)
+	}
+	return results, nil
+}
+
+// rebase changes cfg, and returns the tenants that the checkout is for.
+func rebase(cmd *cobra.Command, cfg *master.Config, tenants []*master.Tenant, checkout string) (fitted []*master.Tenant, err error) {
+	var misfits []error
+	folders := map[string]bool{}
+	for _, t := range tenants {
+		folder, remarks, err := review.Rebase(cfg.Tenants[t.Name()], checkout)
+		if errors.Is(err, review.ErrNoFit) {
+			misfits = append(misfits, fmt.Errorf("%s: %w", t.Name(), err))
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		fitted, folders[folder] = append(fitted, t), true
+		remark(cmd, "%s: %s", t.Name(), strings.Join(append([]string{checkout + " stands in for " + folder}, remarks...), "; "))
+	}
+	switch {
+	case len(fitted) == 0:
+		return nil, errors.Join(misfits...)
+	case len(folders) > 1:
+		return nil, fmt.Errorf("%s fits several tenants' own folders; say whose it is with --tenant", checkout)
+	}
+	for _, misfit := range misfits {
+		remark(cmd, "left out %v", misfit)
+	}
+	return fitted, nil
+}
+
+func printChecked(cmd *cobra.Command, results []checked, asJSON bool) error {
+	var status error
+	for _, r := range results {
+		if r.Errors() > 0 {
+			status = daemon.ExitCode(1)
+		}
+	}
+	if asJSON {
+		return errors.Join(printJSON(cmd.OutOrStdout(), results), status)
+	}
+	if len(results) == 0 {
+		remark(cmd, "warning: the configuration has no [tenant.NAME] table, so no minion can connect")
+	}
+	for _, r := range results {
+		for _, f := range r.Findings {
+			level, who := "warning", ""
+			if f.Error {
+				level = "error"
+			}
+			if len(f.Minions) > 0 {
+				who = " (for " + some(f.Minions, 3) + ")"
+			}
+			remark(cmd, "%s: %s %s: %s%s", level, r.Tenant, f.Area, f.Text, who)
+		}
+		l := newListing(cmd.OutOrStdout())
+		l.changes(r.Changes)
+		l.row(r.summary())
+		if err := l.flush(); err != nil {
+			return err
+		}
+	}
+	return status
+}
+
+func (r checked) summary() string {
+	parts := []string{"ok"}
+	if r.Errors() > 0 {
+		parts[0] = counted(r.Errors(), "error")
+	}
+	if warnings := len(r.Findings) - r.Errors(); warnings > 0 {
+		parts = append(parts, counted(warnings, "warning"))
+	}
+	parts = append(parts, counted(r.Minions, "minion")+" checked")
+	if r.Changes != nil {
+		affected := 0
+		for _, change := range r.Changes {
+			affected += len(change.Minions)
+		}
+		parts = append(parts, fmt.Sprint(affected, " affected"))
+	}
+	return r.Tenant + ": " + strings.Join(parts, ", ")
+}
+
+// namedMinions is how many with the same change are named. JSON has them all.
+const namedMinions = 50
+
+func (l *listing) changes(changes []review.Change) {
+	add := func(verb string, access review.Access) {
+		for i, names := range [][]string{access.Files, access.Pillar, access.States} {
+			for _, name := range names {
+				l.row("", verb, []string{"file", "pillar", "state"}[i], name)
+			}
+		}
+	}
+	for _, change := range changes {
+		l.row(some(change.Minions, namedMinions))
+		add("+ gains", change.Gains)
+		add("- loses", change.Loses)
+	}
+}

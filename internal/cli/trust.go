@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"strait/internal/api"
+	"strait/internal/jobarg"
+	"strait/internal/review"
+	"strait/internal/value"
+	"strait/internal/yaml"
+)
+
+func (a *app) trustCommand() *cobra.Command {
+	trust := &cobra.Command{Use: "trust", Short: "Give minions grains that they cannot claim for themselves", Args: cobra.NoArgs}
+	trust.AddCommand(a.trustSetCommand(), a.trustUnsetCommand(), a.trustShowCommand(), a.trustSignCommand(), a.trustRevokeCommand())
+	return trust
+}
+
+// parseGrains reads words of the form KEY=VALUE, whose values are YAML.
+func parseGrains(words []string) (*value.Map, error) {
+	grains := &value.Map{}
+	for _, word := range words {
+		key, text, ok := strings.Cut(word, "=")
+		if key, text = strings.TrimSpace(key), strings.TrimSpace(text); !ok || key == "" || text == "" {
+			return nil, misuse("%q is not KEY=VALUE, such as stage=prod or 'roles=[db, web]'", word)
+		}
+		if grains.Has(key) {
+			return nil, misuse("%s is given twice; for several values, write '%[1]s=[a, b]'", key)
+		}
+		v := jobarg.Type(text)
+		if strings.ContainsAny(text[:1], `[{"'`) { // where salt would take a slip for text
+			var err error
+			if v, err = yaml.Load([]byte(text)); err != nil {
+				return nil, misuse("the value of %s is not YAML: %v", key, err)
+			}
+		}
+		grains.Set(key, v)
+	}
+	return grains, nil
+}
+
+func (a *app) trustSetCommand() *cobra.Command {
+	return a.apiCommand(&cobra.Command{
+		Use:     "set ID KEY=VALUE...",
+		Short:   "Give an id trusted grains, even before it enrols; values are YAML",
+		Example: "  master trust set db01 'roles=[db, backup]' stage=prod",
+		Args:    cobra.MinimumNArgs(2),
+	}, func(cmd *cobra.Command, client *api.Client, args []string) error {
+		grains, err := parseGrains(args[1:])
+		if err != nil {
+			return err
+		}
+		return client.Call(cmd.Context(), http.MethodPatch, api.Path("trust", args[0]), grains, nil)
+	})
+}
+
+func (a *app) trustUnsetCommand() *cobra.Command {
+	return a.apiCommand(&cobra.Command{
+		Use:     "unset ID [KEY...]",
+		Short:   "Take back grains that were given with set: those named, or all",
+		Example: "  master trust unset db01 roles",
+		Args:    cobra.MinimumNArgs(1),
+	}, func(cmd *cobra.Command, client *api.Client, args []string) error {
+		id, keys := args[0], args[1:]
+		if slices.ContainsFunc(keys, func(key string) bool { return strings.Contains(key, "=") }) {
+			return misuse("unset takes keys without values; to keep some of a list, set it anew")
+		}
+		path := api.Path("trust", id) + "?" + url.Values{"key": keys}.Encode()
+		if err := client.Call(cmd.Context(), http.MethodDelete, path, nil, nil); err != nil {
+			return err
+		}
+		tellRemaining(cmd, client, id, keys)
+		return nil
+	})
+}
+
+func (a *app) trustRevokeCommand() *cobra.Command {
+	return a.apiCommand(&cobra.Command{
+		Use:     "revoke ID",
+		Short:   "Void every grain signed for an id so far, and those that its join token gave",
+		Example: "  master trust revoke db01",
+		Args:    cobra.MinimumNArgs(1),
+	}, func(cmd *cobra.Command, client *api.Client, args []string) error {
+		if err := client.Call(cmd.Context(), http.MethodPost, api.Path("trust", args[0], "revoke"), nil, nil); err != nil {
+			return err
+		}
+		if len(args) > 1 {
+			remark(cmd, "All that was signed for %s is void, whatever its keys.", args[0])
+		}
+		tellRemaining(cmd, client, args[0], nil)
+		return nil
+	})
+}
+
+// tellRemaining keeps an operator from believing that a grain is gone while another source still gives it.
+func tellRemaining(cmd *cobra.Command, client *api.Client, id string, keys []string) {
+	var trust review.Trust
+	if err := client.Call(cmd.Context(), http.MethodGet, api.Path("trust", id), nil, &trust); err != nil {
+		remark(cmd, "Done, but what %s still has is not known: %v", id, err)
+	}
+	for key, v := range trust.Grains.All() {
+		if name := value.Str(key); len(keys) == 0 || slices.Contains(keys, name) {
+			remark(cmd, "%s still has %s=%s; its source is %v.", id, name, literal(v), trust.Sources[name])
+		}
+	}
+}
+
+func (a *app) trustShowCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "show ID [KEY...]",
+		Short:   "Show an id's trusted grains with their sources, and what it falsely claims",
+		Example: "  master trust show db01",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	asJSON := jsonFlag(cmd)
+	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+		var trust review.Trust
+		if err := client.Call(cmd.Context(), http.MethodGet, api.Path("trust", args[0]), nil, &trust); err != nil {
+			return err
+		}
+		for _, key := range slices.Concat(trust.Grains.Keys(), trust.False.Keys()) {
+			if len(args) > 1 && !slices.Contains(args[1:], value.Str(key)) {
+				trust.Grains.Delete(key)
+				trust.False.Delete(key)
+				delete(trust.Sources, value.Str(key))
+			}
+		}
+		if trust.Grains.Len()+trust.False.Len() == 0 && !*asJSON {
+			remark(cmd, "%s has no trusted grains, and claims none.", trust.ID)
+		}
+		return list(cmd, *asJSON, trust, func(l *listing) { l.trust(trust) })
+	})
+}
+
+// trust adds a row for each key that has a true value or a false claim, after any cells of indent.
+func (l *listing) trust(trust review.Trust, indent ...any) {
+	claim := func(key any) string {
+		if claimed, ok := trust.False.Lookup(key); ok {
+			return "false claim: " + clip(literal(claimed), 200)
+		}
+		return ""
+	}
+	for key, v := range trust.Grains.All() {
+		l.row(slices.Concat(indent, []any{key, literal(v), "from " + trust.Sources[value.Str(key)].String(), claim(key)})...)
+	}
+	for key := range trust.False.All() {
+		if !trust.Grains.Has(key) {
+			l.row(slices.Concat(indent, []any{clip(value.Str(key), 60), "-", "from no source", claim(key)})...)
+		}
+	}
+}
+
+func (a *app) trustSignCommand() *cobra.Command {
+	ttl := span(365 * day)
+	cmd := &cobra.Command{
+		Use:     "sign ID KEY=VALUE...",
+		Short:   "Print a signed grain, for that minion alone to keep in its grain strait_signed",
+		Example: "  master trust sign db01 'roles=[db]' --ttl 90d",
+		Args:    cobra.MinimumNArgs(2),
+	}
+	cmd.Flags().Var(&ttl, "ttl", "how long it holds, such as 12h or 90d")
+	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+		grains, err := parseGrains(args[1:])
+		if err != nil {
+			return err
+		}
+		return printCredential(cmd, client, api.Path("trust", args[0], "sign"), api.Grant{Grains: grains, TTL: time.Duration(ttl).Seconds()})
+	})
+}
+
+func printCredential(cmd *cobra.Command, client *api.Client, path string, grant api.Grant) error {
+	var credential api.Credential
+	if err := client.Call(cmd.Context(), http.MethodPost, path, grant, &credential); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), credential.Text)
+	return err
+}

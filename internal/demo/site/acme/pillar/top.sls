@@ -1,0 +1,5 @@
+base:
+  '*':
+    - common
+  'G@roles:db':
+    - database

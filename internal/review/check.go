@@ -1,0 +1,230 @@
+package review
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"strait/internal/master"
+	"strait/internal/pillar"
+	"strait/internal/policy"
+	"strait/internal/target"
+	"strait/internal/value"
+)
+
+// maxReviews bounds the minions for which the whole pillar tree is looked over. More than one are needed only to find
+// what a template includes for some minions alone.
+const maxReviews = 32
+
+// standIn is the id that trees are rendered for in place of a real minion's.
+const standIn = "no-such-minion.invalid"
+
+// A Finding is one thing that is wrong, or may be, however many minions meet it.
+type Finding struct {
+	Error   bool     `json:"error"` // else it is a warning
+	Area    string   `json:"area"`  // configuration, policy, trust, pillar or states
+	Text    string   `json:"text"`  // starts with the file and line, if there is one
+	Minions []string `json:"minions,omitempty"`
+}
+
+// A Report is what a check of one tenant found.
+type Report struct {
+	Tenant   string    `json:"tenant"`
+	Minions  int       `json:"minions"`  // whose pillar and state top were compiled
+	Findings []Finding `json:"findings"` // errors first
+}
+
+// Errors counts the findings that are errors.
+func (r Report) Errors() (n int) {
+	for _, f := range r.Findings {
+		if f.Error {
+			n++
+		}
+	}
+	return n
+}
+
+// Check looks over a tenant's policy and trees, and compiles the pillar and state top of each accepted minion. Its
+// error means that it could not look.
+func Check(ctx context.Context, t *master.Tenant) (Report, error) {
+	c := &check{tenant: t, found: map[[2]string]*Finding{}, samples: map[string]string{}}
+	c.checkRoots()
+	c.fail("policy", "", t.PolicyFault())
+	var err error
+	if c.policy, _ = t.Policy(); c.policy != nil { // without one, nothing is served
+		err = c.checkTrees(ctx)
+	}
+	return c.report(), cmp.Or(err, ctx.Err())
+}
+
+type check struct {
+	tenant *master.Tenant
+	policy *policy.Policy
+	ids    []string
+
+	mu      sync.Mutex
+	found   map[[2]string]*Finding // by area and text
+	order   []*Finding
+	samples map[string]string // a minion for each set of pillar files that some minion is given
+}
+
+func (c *check) checkTrees(ctx context.Context) error {
+	anyID, err := letsMinionsChooseIDs(ctx, c.tenant)
+	if err != nil {
+		return err
+	}
+	for _, warning := range c.policy.Warnings(anyID) {
+		c.add(false, "policy", "", warning)
+	}
+	if c.ids, err = accepted(ctx, c.tenant); err != nil {
+		return err
+	}
+	statesRead := c.checkStateFiles(ctx)
+	_, err = forEach(ctx, c.ids, func(ctx context.Context, id string) (struct{}, error) {
+		if c.checkPillar(ctx, id) && statesRead {
+			c.checkStateTop(ctx, id)
+		}
+		return struct{}{}, nil
+	})
+	c.reviewPillar(ctx)
+	if len(c.ids) == 0 && statesRead {
+		c.checkUnusedStateTop(ctx)
+	}
+	return err
+}
+
+// checkRoots warns of secrets that lie where minions fetch files.
+func (c *check) checkRoots() {
+	cfg := c.tenant.Config()
+	for env, roots := range cfg.FileRoots {
+		for _, root := range roots {
+			for _, folders := range cfg.PillarRoots {
+				for _, folder := range folders {
+					if _, inside := within(cfg.Path(root), folder); inside {
+						c.add(false, "configuration", "", fmt.Sprintf(
+							"the pillar root %s is inside the file root of %s, so minions can fetch its files unless a file rule hides them", folder, env))
+					}
+				}
+			}
+		}
+	}
+}
+
+// within returns the way from a folder to a path, if that is the folder or lies beneath it.
+func within(folder, path string) (string, bool) {
+	way, err := filepath.Rel(folder, path)
+	return way, err == nil && filepath.IsLocal(way)
+}
+
+// checkPillar reports whether anything could be believed of the minion.
+func (c *check) checkPillar(ctx context.Context, id string) bool {
+	result, err := c.tenant.Pillar(ctx, id, nil, master.PillarOptions{})
+	if _, inTree := errors.AsType[pillar.Failures](err); err != nil && !inTree {
+		c.fail("trust", id, err)
+		return false
+	} else if inTree {
+		c.fail("pillar", id, err)
+		return true
+	}
+	for _, warning := range result.Warnings {
+		c.add(false, "pillar", "", warning.Error())
+	}
+	var given strings.Builder
+	for _, entry := range result.Matches {
+		for _, ref := range entry.SLS {
+			fmt.Fprintln(&given, ref.Env, ref.Name)
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.samples) < maxReviews {
+		c.samples[given.String()] = id
+	}
+	return true
+}
+
+// reviewPillar looks at the parts of the tree that no known minion reaches, too. What would fail there is an error
+// only if there are no minions to go by.
+func (c *check) reviewPillar(ctx context.Context) {
+	minions := []target.Minion{{ID: standIn, Grains: value.MapOf("id", standIn)}}
+	for _, id := range c.samples {
+		if belief, err := c.tenant.Belief(ctx, id); err == nil { // else checkPillar has told of it
+			minions = append(minions, belief.Minion())
+		}
+	}
+	for i, minion := range minions {
+		warnings, leftOut, err := c.tenant.ReviewPillar(ctx, minion)
+		c.fail("pillar", "", err)
+		for _, text := range leftOut {
+			c.add(false, "pillar", "", text)
+		}
+		for _, warning := range warnings {
+			if _, fails := errors.AsType[pillar.Failures](warning); !fails || i == 0 {
+				c.add(fails && len(c.ids) == 0, "pillar", "", warning.Error())
+			}
+		}
+	}
+	if len(c.ids) == 0 {
+		_, err := c.tenant.Pillar(ctx, standIn, nil, master.PillarOptions{})
+		for _, text := range causes(err) {
+			if lacksSupport(text) { // other failures may be due to its having no grains
+				c.add(true, "pillar", "", text)
+			}
+		}
+	}
+}
+
+func lacksSupport(text string) bool {
+	return strings.Contains(text, " is not supported") || strings.Contains(text, " is not implemented")
+}
+
+// fail adds an error for each that err joins. The id may be empty.
+func (c *check) fail(area, id string, err error) {
+	for _, text := range causes(err) {
+		c.add(true, area, id, text)
+	}
+}
+
+func (c *check) add(isError bool, area, id, text string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.found[[2]string{area, text}]
+	if f == nil {
+		f = &Finding{Area: area, Text: text}
+		c.found[[2]string{area, text}], c.order = f, append(c.order, f)
+	}
+	if f.Error = f.Error || isError; id != "" {
+		f.Minions = append(f.Minions, id)
+	}
+}
+
+func (c *check) report() Report {
+	place := func(f *Finding) string {
+		at, _, _ := strings.Cut(f.Text, ": ")
+		return f.Area + " " + at
+	}
+	reached := map[string]bool{} // unsupported calls that are errors, and need no warning as well
+	for _, f := range c.order {
+		if f.Error && lacksSupport(f.Text) {
+			reached[place(f)] = true
+		}
+	}
+	var failures, warnings []Finding
+	for _, f := range c.order {
+		slices.Sort(f.Minions)
+		if f.Minions = slices.Compact(f.Minions); f.Error {
+			failures = append(failures, *f)
+		} else if !lacksSupport(f.Text) || !reached[place(f)] {
+			warnings = append(warnings, *f)
+		}
+	}
+	for _, findings := range [][]Finding{failures, warnings} {
+		slices.SortFunc(findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.Area, b.Area), cmp.Compare(a.Text, b.Text)) })
+	}
+	return Report{Tenant: c.tenant.Name(), Minions: len(c.ids), Findings: append(append([]Finding{}, failures...), warnings...)}
+}

@@ -1,0 +1,96 @@
+// Package review tells an operator what a tenant's trust, policy and trees come to: what is wrong with them, why a
+// minion gets what it gets, and what a change would do.
+//
+//	findings, err := review.Check(ctx, tenant)
+//	why, err := review.Explain(ctx, tenant, "web01", master.PillarOptions{})
+//
+// It asks the code that serves minions, and decides nothing itself. It changes nothing, and reports no pillar value.
+package review
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"strait/internal/master"
+	"strait/internal/pillar"
+	"strait/internal/tree"
+)
+
+// accepted returns the sorted ids of the tenant's minions.
+func accepted(ctx context.Context, t *master.Tenant) ([]string, error) {
+	all, err := t.Compile(master.Selector{Target: "*"})
+	if err != nil {
+		return nil, err
+	}
+	return t.Resolve(ctx, all)
+}
+
+// forEach returns what ask gives for each minion, in order, having asked on every core.
+func forEach[T any](ctx context.Context, ids []string, ask func(context.Context, string) (T, error)) ([]T, error) {
+	answers := make([]T, len(ids))
+	group, inner := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, id := range ids {
+		if inner.Err() != nil {
+			break
+		}
+		group.Go(func() (err error) {
+			answers[i], err = ask(inner, id)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return answers, ctx.Err()
+}
+
+// pillarEnvs returns the environments that pillar_roots names.
+func pillarEnvs(t *master.Tenant) []string {
+	envs := slices.Sorted(maps.Keys(t.Config().PillarRoots))
+	return slices.DeleteFunc(envs, func(env string) bool { return env == tree.AnyEnv })
+}
+
+// A reach is a pillar that a minion can have by asking for a pillarenv, or for none.
+type reach struct {
+	env string
+	*pillar.Result
+}
+
+// reachable compiles each pillar that a minion can ask for, its usual one first. It leaves out those that fail, as the
+// minion gets nothing from them, and returns the failure of the usual one.
+func reachable(ctx context.Context, t *master.Tenant, id string) (pillars []reach, broken pillar.Failures, err error) {
+	envs := pillarEnvs(t)
+	if len(envs) == 1 && t.Config().PillarEnv == "" {
+		envs = nil
+	}
+	for _, env := range append([]string{""}, envs...) {
+		result, err := t.Pillar(ctx, id, nil, master.PillarOptions{SaltEnv: env, PillarEnv: env})
+		switch failures, failed := errors.AsType[pillar.Failures](err); {
+		case err == nil:
+			pillars = append(pillars, reach{env, result})
+		case !failed:
+			return nil, nil, err
+		case env == "":
+			broken = failures
+		}
+	}
+	return pillars, broken, nil
+}
+
+// causes returns the text of each error that err joins.
+func causes(err error) (texts []string) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, err := range joined.Unwrap() {
+			texts = append(texts, causes(err)...)
+		}
+	} else if err != nil {
+		texts = []string{err.Error()}
+	}
+	return texts
+}
