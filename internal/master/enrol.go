@@ -82,18 +82,21 @@ func (t *live) admit(ctx context.Context, c *conn, request *auth.SignIn, pending
 	if pending && v.state == store.Pending && token == nil {
 		return nil
 	}
-	if err := t.checkRoom(v.state == store.Accepted || token != nil); err != nil {
+	ahead := t.enrolling.Add(1) - 1
+	defer t.enrolling.Add(-1)
+	if err := t.checkRoom(v.state == store.Accepted || token != nil, int(ahead)); err != nil {
 		return err
 	}
 	return t.rows.Update(ctx, func(tx *store.Tx) error { return storeKey(tx, request, v, token, attempt) })
 }
 
-func (t *live) checkRoom(accepting bool) error {
+// checkRoom counts the keys that are ahead of this one, on their way to the store.
+func (t *live) checkRoom(accepting bool, ahead int) error {
 	limits := t.Config().TenantLimits
-	if accepting && t.roster.Count(store.Accepted) >= limits.MaxMinions {
+	if accepting && ahead+t.roster.Count(store.Accepted) >= limits.MaxMinions {
 		return refuse(tenantFull, "the tenant has max_minions, %d: %w", limits.MaxMinions, auth.Full)
 	}
-	if !accepting && t.roster.Count(store.Pending)+t.roster.Count(store.Rejected) >= limits.MaxPendingKeys {
+	if !accepting && ahead+t.roster.Count(store.Pending)+t.roster.Count(store.Rejected) >= limits.MaxPendingKeys {
 		return refuse(tenantFull, "the tenant has max_pending_keys, %d: %w", limits.MaxPendingKeys, auth.Full)
 	}
 	return nil

@@ -27,6 +27,8 @@ func (t *live) servePillar(ctx context.Context, r *request) (any, error) {
 	if value.Truth(r.load.Get("ext")) {
 		return nil, refuse(notAllowed, "a minion may not name its own external pillar")
 	}
+	r.minion.Rendering.Lock()
+	defer r.minion.Rendering.Unlock()
 	belief, err := t.takeGrains(ctx, r)
 	if err != nil {
 		return nil, err

@@ -43,13 +43,14 @@ type live struct {
 	ctx  context.Context // ends when the tenant is closed
 	stop context.CancelFunc
 
-	roster   *roster.Roster
-	jobs     *jobs.Service
-	seats    seats
-	commands commandCache
-	inflow   *rate.Limiter // of minions' events
-	stored   atomic.Int64  // bytes, a moment ago
-	chores   chores
+	roster    *roster.Roster
+	jobs      *jobs.Service
+	seats     seats
+	commands  commandCache
+	inflow    *rate.Limiter // of minions' events
+	stored    atomic.Int64  // bytes, a moment ago
+	enrolling atomic.Int64  // new keys on their way to the store
+	chores    chores
 }
 
 func newTenant(s *Server, name string) *Tenant {

@@ -4,6 +4,7 @@ import (
 	"crypto/rsa"
 	"encoding/binary"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,8 @@ type Member struct {
 	ID        string
 	State     store.KeyState
 	PublicKey string
+	// Rendering is the owner's, to keep one minion from having more than one pillar compiled at a time.
+	Rendering sync.Mutex
 
 	roster         *Roster
 	salt           []byte
