@@ -31,6 +31,7 @@ func TestABadConfigurationNamesItsLineAndChangesNothing(t *testing.T) {
 		"[tenant.a]\n\nhash_type = \"crc\"":                        `:5: .*crc`,
 		"[tenant.a]\n\nnodegroups = { a = \"N@a\" }":               `:5: .*a`,
 		"[tenant.acme]\npolicy = \"absent.yaml\"":                  `:4: .*absent.yaml`,
+		"[tenant.a]\nfile_roots = { base = [\".\"] }":              `:4: the root "." holds`,
 		"heartbeat = \"1m\"":                                       `:3: heartbeat may be at most`,
 		"[tenant.a]\nlisten = [\"" + r.Addr("").String() + "\"]":   `:4: .*in use`,
 	} {

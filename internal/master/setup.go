@@ -42,6 +42,9 @@ func (t *Tenant) prepare(cfg *Config, c *TenantConfig) (_ *setup, err error) {
 			s.close(old)
 		}
 	}()
+	if err := c.checkRootsHoldNoKeys(cfg.DataDir); err != nil {
+		return nil, err
+	}
 	if err := s.openPolicy(t, old); err != nil {
 		return nil, err
 	}
