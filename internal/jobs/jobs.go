@@ -131,8 +131,7 @@ func (s *Service) Return(ctx context.Context, minion string, load *value.Map, ma
 
 	serial, err := Serial(result.Text("jid"))
 	if err == nil {
-		packed := wire.Packed(wire.Marshal(result))
-		err = s.store.Update(ctx, func(tx *store.Tx) error { return putResult(tx, serial, minion, packed, failed) })
+		err = s.putResult(ctx, serial, minion, wire.Marshal(result), failed)
 	}
 	if !errors.Is(err, store.ErrNotFound) {
 		return err
@@ -148,18 +147,19 @@ func (s *Service) Return(ctx context.Context, minion string, load *value.Map, ma
 			return err
 		}
 		result.Set("jid", JID(serial))
-		return putResult(tx, serial, minion, wire.Marshal(result), failed)
+		_, err = tx.PutResult(serial, minion, wire.Marshal(result), failed)
+		return err
 	})
 }
 
-func putResult(tx *store.Tx, serial int64, minion string, result wire.Packed, failed bool) error {
-	if stored, err := tx.PutResult(serial, minion, result, failed); stored || err != nil {
+func (s *Service) putResult(ctx context.Context, serial int64, minion string, result wire.Packed, failed bool) error {
+	if stored, err := s.store.PutResult(ctx, serial, minion, result, failed); stored || err != nil {
 		return err
 	}
-	if _, err := tx.Job(tx.Context(), serial); err != nil {
+	if _, err := s.store.Job(ctx, serial); err != nil {
 		return err
 	}
-	_, err := tx.Result(tx.Context(), serial, minion)
+	_, err := s.store.Result(ctx, serial, minion)
 	if errors.Is(err, store.ErrNotFound) {
 		return ErrNotTarget
 	}

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// maxDelay is how long after its hold a node that had fallen behind may still send a job. Whoever asked for it
-	// has been told by then that it was not sent.
+	// maxDelay is how long after its hold a node that had fallen behind may still send a job, to a stream that was
+	// open all along. Whoever asked for it has been told by then that it was not sent.
 	maxDelay   = 10 * time.Second
 	retryAfter = time.Second
 )
@@ -52,7 +52,8 @@ func (p *Publish) Load(minion string) *value.Map {
 type subscriber struct {
 	Stream
 	minion string
-	ready  bool // it has had the held jobs, so newer ones may follow
+	ready  bool  // it has had the held jobs, so newer ones may follow
+	after  int64 // jobs with higher serials were stored after it was opened
 }
 
 // A heldJob still waits for some of its minions to connect.
@@ -134,7 +135,7 @@ func (d *sender) run() {
 		})
 		d.persist(func() error { return d.welcome(fresh) })
 		if missed {
-			d.persist(func() error { return d.catchUp(due) })
+			d.persist(d.catchUp)
 		}
 		for _, serial := range due {
 			d.persist(func() error { return d.sendNew(serial) })
@@ -161,6 +162,16 @@ func (d *sender) persist(step func() error) {
 
 // welcome gives new streams the jobs that are held for them.
 func (d *sender) welcome(fresh []*subscriber) error {
+	if len(fresh) == 0 {
+		return nil
+	}
+	last, err := d.store.LastSerial(d.ctx)
+	if err != nil {
+		return err
+	}
+	for _, sub := range fresh {
+		sub.after = last
+	}
 	for _, job := range d.held {
 		var waiting []*subscriber
 		d.mu.Lock()
@@ -170,7 +181,7 @@ func (d *sender) welcome(fresh []*subscriber) error {
 			}
 		}
 		d.mu.Unlock()
-		if err := d.send(job, waiting, true); err != nil {
+		if err := d.send(job, waiting); err != nil {
 			return err
 		}
 	}
@@ -182,13 +193,13 @@ func (d *sender) welcome(fresh []*subscriber) error {
 	return nil
 }
 
-// catchUp takes up the jobs from before this node was listening, but for those that are due in the usual way.
-func (d *sender) catchUp(due []int64) error {
+// catchUp takes up the jobs from before this node was listening, or that it was not told of.
+func (d *sender) catchUp() error {
 	now := time.Now()
-	jobs, err := d.store.HeldJobs(d.ctx, now.Add(-maxHold), now)
+	jobs, err := d.store.HeldJobs(d.ctx, now.Add(-maxHold-maxDelay), now.Add(-maxDelay))
 	for _, job := range jobs {
 		if err == nil && job.Serial > d.last {
-			err = d.offer(job, !slices.Contains(due, job.Serial))
+			err = d.offer(job)
 		}
 	}
 	return err
@@ -202,11 +213,11 @@ func (d *sender) sendNew(serial int64) error {
 	if err != nil || time.Since(job.HoldUntil) > maxDelay {
 		return err
 	}
-	return d.offer(job, false)
+	return d.offer(job)
 }
 
 // offer sends a job to the streams that are ready, and holds it for the minions that have none.
-func (d *sender) offer(job store.Job, old bool) error {
+func (d *sender) offer(job store.Job) error {
 	held := &heldJob{Job: job, publish: newPublish(job), offline: map[string]bool{}}
 	var ready []*subscriber
 	for target, err := range d.store.Targets(d.ctx, job.Serial) {
@@ -224,7 +235,7 @@ func (d *sender) offer(job store.Job, old bool) error {
 		}
 		d.mu.Unlock()
 	}
-	if err := d.send(held, ready, old); err != nil {
+	if err := d.send(held, ready); err != nil {
 		return err
 	}
 	if d.last = job.Serial; len(held.offline) > 0 {
@@ -233,10 +244,13 @@ func (d *sender) offer(job store.Job, old bool) error {
 	return nil
 }
 
-// send marks a job as sent, and sends it. A new job goes to every stream, since another node may have marked it for
-// the same minion's salt-call. An old one goes only where nobody has sent it: the minion may have restarted since, and
-// forgotten that it ran it.
-func (d *sender) send(job *heldJob, to []*subscriber, old bool) error {
+// send marks a job as sent, and sends it. A stream that is older than the job gets it in any case, since another node
+// may have marked it for the same minion's salt-call. A younger one gets it only if nobody has sent it: the minion may
+// have run it under another node, restarted, and forgotten.
+func (d *sender) send(job *heldJob, to []*subscriber) error {
+	if time.Now().After(job.HoldUntil) {
+		to = slices.DeleteFunc(to, func(sub *subscriber) bool { return sub.after >= job.Serial })
+	}
 	if len(to) == 0 {
 		return nil
 	}
@@ -255,7 +269,7 @@ func (d *sender) send(job *heldJob, to []*subscriber, old bool) error {
 	slices.Sort(first)
 	for _, sub := range to {
 		delete(job.offline, sub.minion)
-		if _, isFirst := slices.BinarySearch(first, sub.minion); isFirst || !old {
+		if _, isFirst := slices.BinarySearch(first, sub.minion); isFirst || sub.after < job.Serial {
 			sub.Send(job.publish)
 		}
 	}

@@ -21,7 +21,7 @@ type Record struct {
 
 // Audit adds a record, at the present time.
 func (tx *Tx) Audit(r Record) error {
-	clip := func(s string) string { return text(s[:min(len(s), maxAuditText)]) }
+	clip := func(s string) string { return s[:min(len(s), maxAuditText)] }
 	return tx.run(`INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 		tx.tenant, flag(r.Refusal), micros(time.Now()), clip(r.Actor), r.Action, clip(r.Subject), clip(r.Detail))
 }
@@ -45,8 +45,8 @@ func (t *Tenant) Audit(ctx context.Context, f AuditFilter) ([]Record, error) {
 			AND $5 IN ('', actor) AND $6 IN ('', subject)
 			AND ($7 = '.' OR substr(action || '.', 1, length($7)) = $7)
 		ORDER BY at DESC LIMIT $8`,
-		t.tenant, flag(f.Refusals), micros(f.Since), micros(f.Until), text(f.Actor), text(f.Subject),
-		text(strings.TrimSuffix(f.Action, "."))+".", f.Limit)
+		t.tenant, flag(f.Refusals), micros(f.Since), micros(f.Until), f.Actor, f.Subject,
+		strings.TrimSuffix(f.Action, ".")+".", f.Limit)
 }
 
 // PruneAudit keeps only the newest records: that many of refusals, and as many of the rest.

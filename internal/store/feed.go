@@ -30,7 +30,7 @@ type Kind int
 
 // The kinds of change.
 const (
-	// Everything says that changes were missed, in every tenant.
+	// Everything says that any row of Tenant may have changed or, if that is empty, of any tenant.
 	Everything Kind = iota
 	// MinionChanged is about the key or the grants of Minion.
 	MinionChanged
@@ -65,7 +65,9 @@ func (tx *Tx) Announce(minion, tag string, data *value.Map) {
 }
 
 func touchesCaches(changes []Change) bool {
-	return slices.ContainsFunc(changes, func(c Change) bool { return c.Kind == MinionChanged || c.Kind == SecretChanged })
+	return slices.ContainsFunc(changes, func(c Change) bool {
+		return c.Kind != JobAdded && c.Kind != ReturnAdded && c.Kind != Event
+	})
 }
 
 // packChanges gives a list of [tenant, kind, minion, serial, tag, packed data]. Packing the data apart keeps a
@@ -127,9 +129,11 @@ func (s *Store) Follow(ctx context.Context, apply func(context.Context, []Change
 	f.mu.Unlock()
 
 	ctx, stop := context.WithCancel(ctx)
-	stopWriter := s.stop
-	s.stop = func() { stop(); stopWriter() }
+	context.AfterFunc(s.ctx, stop)
 	s.workers.Go(func() { f.run(ctx, apply) })
+	if s.Shared() {
+		s.workers.Go(func() { s.listen(ctx) })
+	}
 	return nil
 }
 
@@ -162,10 +166,12 @@ func (f *feed) catchUp(ctx context.Context, apply func(context.Context, []Change
 	const page = 16
 	for {
 		asked := time.Now()
-		// A row without a body stands for the changes that were pruned before we read them.
+		// A row without a body stands for the changes that were pruned before we read them, or for those that a
+		// database has lost by going back in time, as a standby may when it takes over.
 		rows, err := all(ctx, f.store.pool, func(r *changeRow) []any { return []any{&r.seq, &r.body} }, `
 			SELECT seq, body FROM changes WHERE seq > $1
 			UNION ALL SELECT pruned, NULL FROM clock WHERE pruned > $1
+			UNION ALL SELECT seq, NULL FROM clock WHERE seq < $1
 			ORDER BY 1 LIMIT $2`, f.seq, page)
 		if err != nil {
 			return err

@@ -52,6 +52,11 @@ func (tx *Tx) AddJob(job Job, minions []string, checkAt time.Time) (int64, error
 	return serial, nil
 }
 
+// LastSerial returns the serial of the tenant's newest job, or 0.
+func (v View) LastSerial(ctx context.Context) (int64, error) {
+	return optional(one(ctx, v.sql, column[int64], `SELECT last_serial FROM tenants WHERE name = $1`, v.tenant))
+}
+
 // Job returns a job, or ErrNotFound.
 func (v View) Job(ctx context.Context, serial int64) (Job, error) {
 	return one(ctx, v.sql, jobFields, jobColumns+`WHERE tenant = $1 AND serial = $2`, v.tenant, serial)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"embed"
 	"fmt"
 	"io/fs"
@@ -14,17 +13,22 @@ import (
 var migrations embed.FS
 
 // migrate applies the migrations that the database lacks, all or none.
-func migrate(ctx context.Context, db *sql.DB) error {
+func (s *Store) migrate(ctx context.Context) error {
 	files, err := fs.Glob(migrations, "migrations/*.sql")
 	if err != nil {
 		return err
 	}
-	tx, err := db.BeginTx(ctx, nil)
+	tx, err := s.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // it fails after the commit
 
+	if s.Shared() { // nodes that start together take turns; SQLite's transaction has locked the file
+		if _, err := tx.ExecContext(ctx, lockMigrations); err != nil {
+			return err
+		}
+	}
 	if _, err := tx.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)`); err != nil {
 		return err
 	}
@@ -39,6 +43,9 @@ func migrate(ctx context.Context, db *sql.DB) error {
 		script, err := migrations.ReadFile(name)
 		if err != nil {
 			return err
+		}
+		if s.Shared() {
+			script = collateBytewise(script)
 		}
 		if _, err := tx.ExecContext(ctx, string(script)); err != nil {
 			return fmt.Errorf("%s: %w", name, err)

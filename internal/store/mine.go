@@ -16,7 +16,7 @@ func (v View) Mine(ctx context.Context, fun string) iter.Seq2[MineEntry, error] 
 	return paged(func(after MineEntry) ([]MineEntry, error) {
 		return all(ctx, v.sql, func(e *MineEntry) []any { return []any{&e.Minion, &e.Packed} },
 			`SELECT minion, entry FROM mine WHERE tenant = $1 AND fun = $2 AND minion > $3 ORDER BY minion LIMIT $4`,
-			v.tenant, text(fun), after.Minion, pageSize)
+			v.tenant, fun, after.Minion, pageSize)
 	})
 }
 
@@ -26,7 +26,7 @@ func (tx *Tx) PutMine(minion, fun string, packed []byte) error {
 		return err
 	}
 	tx.grown += mineSize(packed)
-	return tx.run(`INSERT INTO mine VALUES ($1, $2, $3, $4)`, tx.tenant, text(fun), minion, packed)
+	return tx.run(`INSERT INTO mine VALUES ($1, $2, $3, $4)`, tx.tenant, fun, minion, packed)
 }
 
 // An entry counts for more than its bytes, so that many small ones cannot slip under the limit.
@@ -40,7 +40,7 @@ func mineSize(packed []byte) int64 { return int64(len(packed)) + mineOverhead }
 // DeleteMine deletes a minion's entry for a function.
 func (tx *Tx) DeleteMine(minion, fun string) error {
 	_, err := tx.shrink(`DELETE FROM mine WHERE tenant = $1 AND fun = $2 AND minion = $3`+mineDeleted,
-		tx.tenant, text(fun), minion)
+		tx.tenant, fun, minion)
 	return err
 }
 

@@ -51,14 +51,32 @@ func (v View) Minions(ctx context.Context) iter.Seq2[Minion, error] {
 
 // PutMinion gives an id a pending, accepted or rejected key, in place of any that it had.
 func (tx *Tx) PutMinion(id string, state KeyState, publicKey string) error {
-	salt := make([]byte, 16)
-	rand.Read(salt)
 	tx.note(Change{Kind: MinionChanged, Minion: id})
 	return tx.run(`INSERT INTO minions VALUES ($1, $2, $3, $4, $5, 0, 0, $6)
 		ON CONFLICT (tenant, id) DO UPDATE SET
 			version = CASE WHEN minions.public_key = excluded.public_key THEN minions.version ELSE 0 END,
 			state = excluded.state, public_key = excluded.public_key, salt = excluded.salt, changed = excluded.changed`,
-		tx.tenant, id, string(state), publicKey, salt, micros(time.Now()))
+		tx.tenant, id, string(state), publicKey, newSalt(), micros(time.Now()))
+}
+
+func newSalt() []byte {
+	salt := make([]byte, 16)
+	rand.Read(salt)
+	return salt
+}
+
+// NewSalts ends the AES keys of all the tenant's minions, so that each must sign in again.
+func (tx *Tx) NewSalts() error {
+	tx.note(Change{Kind: Everything})
+	ids, err := all(tx.ctx, tx.sql, column[string], `SELECT id FROM minions WHERE tenant = $1`, tx.tenant)
+	if err != nil {
+		return err
+	}
+	var b batch
+	for _, id := range ids {
+		b.add(`UPDATE minions SET salt = $3 WHERE tenant = $1 AND id = $2`, tx.tenant, id, newSalt())
+	}
+	return tx.runAll(b)
 }
 
 // RecordVersion notes how a minion spoke. A version is never lowered.

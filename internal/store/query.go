@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -24,10 +25,21 @@ type preparer interface {
 // statements prepares each query once.
 type statements struct {
 	on       preparer
-	prepared sync.Map // of query to *sql.Stmt
+	postgres bool
+	patience time.Duration // for each statement; zero is no limit
+	prepared sync.Map      // of query to *sql.Stmt
+
+	// fault is the first error on a writer's connection. On PostgreSQL it has ended the transaction, whatever the
+	// caller made of it.
+	fault error
 }
 
-func newStatements(on preparer) *statements { return &statements{on: on} }
+func (s *Store) newStatements(on preparer) *statements {
+	if s.Shared() {
+		return &statements{on: on, postgres: true, patience: statementPatience}
+	}
+	return &statements{on: on}
+}
 
 func (s *statements) get(ctx context.Context, query string) (*sql.Stmt, error) {
 	if stmt, ok := s.prepared.Load(query); ok {
@@ -43,44 +55,95 @@ func (s *statements) get(ctx context.Context, query string) (*sql.Stmt, error) {
 	return stmt, nil
 }
 
-// A dbError comes from the database, and not from what was asked of it. On PostgreSQL it ends the transaction.
-type dbError struct{ error }
+func (s *statements) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if s.patience == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, s.patience)
+}
 
-func (e dbError) Unwrap() error { return e.error }
+// failed notes an error that comes from the database, and not from what was asked of it.
+func (s *statements) failed(err error) error {
+	err = fmt.Errorf("database: %w", err)
+	if _, writing := s.on.(*sql.Conn); writing && s.fault == nil {
+		s.fault = err
+	}
+	return err
+}
+
+// portable returns arguments that both databases take, and take alike.
+func portable(args []any) []any {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		switch arg := arg.(type) {
+		case string:
+			args[i] = text(arg)
+		case bool:
+			args[i] = flag(arg)
+		}
+	}
+	return args
+}
 
 // exec runs a statement and returns how many rows it changed.
 func (s *statements) exec(ctx context.Context, query string, args ...any) (int64, error) {
+	ctx, cancel := s.limit(ctx)
+	defer cancel()
 	stmt, err := s.get(ctx, query)
 	if err != nil {
-		return 0, dbError{err}
+		return 0, s.failed(err)
 	}
-	result, err := stmt.ExecContext(ctx, args...)
+	result, err := stmt.ExecContext(ctx, portable(args)...)
 	if err != nil {
-		return 0, dbError{err}
+		return 0, s.failed(err)
 	}
 	return result.RowsAffected()
 }
 
+// A batch is statements that do not need each other's answers.
+type batch []statement
+
+type statement struct {
+	query string
+	args  []any
+}
+
+func (b *batch) add(query string, args ...any) { *b = append(*b, statement{query, args}) }
+
+// execAll runs a batch on a writer's connection, in one round trip, and returns how many rows each statement changed.
+func (s *statements) execAll(ctx context.Context, b batch) (rows []int64, err error) {
+	if s.postgres {
+		return s.pipeline(ctx, b)
+	}
+	rows = make([]int64, len(b))
+	for i := 0; i < len(b) && err == nil; i++ {
+		rows[i], err = s.exec(ctx, b[i].query, b[i].args...)
+	}
+	return rows, err
+}
+
 // all runs a query and returns its rows. The columns go to the pointers that fields returns for each.
 func all[T any](ctx context.Context, s *statements, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	ctx, cancel := s.limit(ctx)
+	defer cancel()
 	stmt, err := s.get(ctx, query)
 	if err != nil {
-		return nil, dbError{err}
+		return nil, s.failed(err)
 	}
-	rows, err := stmt.QueryContext(ctx, args...)
+	rows, err := stmt.QueryContext(ctx, portable(args)...)
 	if err != nil {
-		return nil, dbError{err}
+		return nil, s.failed(err)
 	}
 	defer rows.Close()
 	var list []T
 	for rows.Next() {
 		list = append(list, *new(T))
 		if err := rows.Scan(fields(&list[len(list)-1])...); err != nil {
-			return nil, dbError{err}
+			return nil, s.failed(err)
 		}
 	}
 	if err := rows.Err(); err != nil {
-		return nil, dbError{err}
+		return nil, s.failed(err)
 	}
 	return list, nil
 }

@@ -4,6 +4,7 @@
 //	acme := s.Tenant("acme")
 //	err = acme.Update(ctx, func(tx *store.Tx) error { return tx.DeleteMinion("web01") })
 //
+// The database is SQLite for one node, or PostgreSQL for several, behind the same queries and migrations.
 // Everything is reached through a [Tenant], which puts its name in every query. Writes commit in groups, and each
 // leaves a [Change] in a log that every node follows, so that a node needs to keep nothing but caches.
 package store
@@ -18,11 +19,12 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/jackc/pgx/v5"
 	"go.uber.org/zap"
 	_ "modernc.org/sqlite" // the driver
 )
 
-// maxReaders bounds the connections that read. Each has a page cache of its own.
+// maxReaders bounds SQLite's connections that read. Each has a page cache of its own.
 const maxReaders = 4
 
 // ErrNotFound means that there is no such row.
@@ -30,32 +32,43 @@ var ErrNotFound = errors.New("not found")
 
 // A Store is one database. It is safe for concurrent use.
 type Store struct {
-	db     *sql.DB
-	log    *zap.Logger
-	pool   *statements
-	writer *writer
-	feed   *feed
+	db       *sql.DB
+	postgres *pgx.ConnConfig // nil on SQLite
+	log      *zap.Logger
+	pool     *statements
+	keys     keyFile
+	writer   *writer
+	feed     *feed
 
+	ctx     context.Context // ends with Close
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 }
 
-// Open opens or creates the SQLite database at path, and brings its tables up to date.
-func Open(ctx context.Context, path string, log *zap.Logger) (*Store, error) {
-	db, err := openSQLite(path)
-	if err != nil {
+// Open opens the PostgreSQL database at a URL, or opens or creates the SQLite database at a path, and brings its
+// tables up to date.
+func Open(ctx context.Context, address string, log *zap.Logger) (s *Store, err error) {
+	s = &Store{log: log}
+	name := address
+	if IsPostgres(address) {
+		if s.postgres, err = parsePostgres(address); err != nil {
+			return nil, err
+		}
+		s.db, name = openPostgres(s.postgres), postgresName(s.postgres)
+	} else if s.db, err = openSQLite(address); err != nil {
 		return nil, err
 	}
-	if err := migrate(ctx, db); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	if err := s.migrate(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", name, err), s.db.Close())
 	}
-	s := &Store{db: db, log: log, pool: newStatements(db)}
-	s.feed = newFeed(s)
-	s.writer = newWriter(s)
-	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.workers.Go(func() { s.writer.run(ctx) })
+	s.pool, s.feed, s.writer = s.newStatements(s.db), newFeed(s), newWriter(s)
+	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.workers.Go(func() { s.writer.run(s.ctx) })
 	return s, nil
 }
+
+// Shared reports whether other nodes may be serving from the same database.
+func (s *Store) Shared() bool { return s.postgres != nil }
 
 func openSQLite(path string) (*sql.DB, error) {
 	path, err := filepath.Abs(path)
@@ -97,13 +110,14 @@ type Tenant struct {
 
 // Tenant returns the part of the store that has this name. It costs nothing, and need not have rows yet.
 func (s *Store) Tenant(name string) *Tenant {
-	return &Tenant{View: View{tenant: name, sql: s.pool}, store: s}
+	return &Tenant{View: View{tenant: name, sql: s.pool, keys: &s.keys}, store: s}
 }
 
 // A View reads one tenant's rows, in a transaction or outside one.
 type View struct {
 	tenant string
 	sql    *statements
+	keys   *keyFile
 }
 
 // Name returns the tenant's name.

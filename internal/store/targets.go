@@ -55,15 +55,35 @@ func (tx *Tx) Move(serial int64, minions []string, from, to JobState) (moved []s
 	return moved, nil
 }
 
+const putResult = `UPDATE targets SET state = 'returned', failed = $4, result = $5
+	WHERE tenant = $1 AND serial = $2 AND minion = $3 AND state <> 'returned'`
+
 // PutResult stores a minion's return. It reports false, and stores nothing, if the minion is not a target of the job
 // or has returned before.
 func (tx *Tx) PutResult(serial int64, minion string, result wire.Packed, failed bool) (bool, error) {
-	rows, err := tx.exec(`UPDATE targets SET state = 'returned', failed = $4, result = $5
-		WHERE tenant = $1 AND serial = $2 AND minion = $3 AND state <> 'returned'`,
-		tx.tenant, serial, minion, flag(failed), []byte(result))
+	rows, err := tx.exec(putResult, tx.tenant, serial, minion, failed, []byte(result))
 	if rows > 0 {
-		tx.grown += int64(len(result))
-		tx.note(Change{Kind: ReturnAdded, Serial: serial, Minion: minion})
+		tx.noteResult(serial, minion, result)
 	}
 	return rows > 0, err
+}
+
+// PutResult is [Tx.PutResult] as an update of its own. Those that come together share a round trip to the database.
+func (t *Tenant) PutResult(ctx context.Context, serial int64, minion string, result wire.Packed, failed bool) (stored bool, err error) {
+	err = t.store.writer.do(&update{
+		ctx: ctx, view: t.View, size: len(result),
+		first: &statement{putResult, []any{t.tenant, serial, minion, failed, []byte(result)}},
+		change: func(tx *Tx) error {
+			if stored = tx.wrote; stored {
+				tx.noteResult(serial, minion, result)
+			}
+			return nil
+		},
+	})
+	return stored && err == nil, err
+}
+
+func (tx *Tx) noteResult(serial int64, minion string, result wire.Packed) {
+	tx.grown += int64(len(result))
+	tx.note(Change{Kind: ReturnAdded, Serial: serial, Minion: minion})
 }

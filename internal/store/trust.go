@@ -48,6 +48,13 @@ func (tx *Tx) PutGrants(minion, source string, grants ...Grant) error {
 	return err
 }
 
+// LimitGrants makes all that one source has given expire by a time.
+func (tx *Tx) LimitGrants(source string, until time.Time) error {
+	tx.note(Change{Kind: Everything})
+	return tx.run(`UPDATE grants SET expires = $3 WHERE tenant = $1 AND source = $2 AND (expires = 0 OR expires > $3)`,
+		tx.tenant, source, micros(until))
+}
+
 // Generation returns how often an id's signed grains were voided.
 func (v View) Generation(ctx context.Context, minion string) (int64, error) {
 	return optional(one(ctx, v.sql, column[int64],

@@ -3,18 +3,24 @@ package store
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"strait/internal/fair"
 )
 
-// A group is committed once it has this many updates, or has taken this long, so that a quiet tenant's update never
-// waits long behind a busy one's.
 const (
+	// A group is committed once it has this many updates, or has taken this long, so that a quiet tenant's update
+	// never waits long behind a busy one's.
 	maxGroup     = 1024
 	maxGroupTime = 5 * time.Millisecond
+	// A batch is sent once it has this many statements, or bytes.
+	maxBatch      = 256
+	maxBatchBytes = 4 << 20
 )
 
 var errClosed = errors.New("the store is closed")
@@ -42,26 +48,34 @@ func (tx *Tx) run(query string, args ...any) error {
 	return err
 }
 
-// Update runs change, and returns once all that it did is on disk or, if it fails, none of it is. When it changed
-// something that nodes cache, it also waits until this node's cache has heard.
+func (tx *Tx) runAll(b batch) error {
+	for part := range slices.Chunk(b, maxBatch) {
+		tx.wrote = true
+		if _, err := tx.sql.execAll(tx.ctx, part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Update runs change, and returns once all that it did is on disk. When it changed something that nodes cache, it also
+// waits until this node's cache has heard. After an error nothing is stored, unless the database was lost during the
+// commit: then all of it may be.
 //
 // Updates share transactions, so change must be quick, and it may be run again when another update fails.
 func (t *Tenant) Update(ctx context.Context, change func(*Tx) error) error {
-	u := &update{ctx: ctx, view: t.View, change: change, done: make(chan struct{})}
-	t.store.writer.submit(u)
-	<-u.done
-	if u.err != nil || u.awaitSeq == 0 {
-		return u.err
-	}
-	t.store.feed.await(ctx, u.awaitSeq)
-	return nil
+	return t.store.writer.do(&update{ctx: ctx, view: t.View, change: change})
 }
 
 type update struct {
 	ctx    context.Context
 	view   View
 	change func(*Tx) error
+	// first, if set, runs before change, in a batch with others' first statements. It is size bytes long.
+	first *statement
+	size  int
 
+	taken    atomic.Bool // by the writer, or back by a caller that has given up
 	err      error
 	awaitSeq int64
 	done     chan struct{}
@@ -81,22 +95,36 @@ type writer struct {
 	waiting fair.Queue[*update]
 	closed  bool
 
-	// These belong to run.
-	conn *sql.Conn
-	sql  *statements
+	session session // belongs to run
 }
 
-func newWriter(s *Store) *writer { return &writer{store: s, wake: make(chan struct{}, 1)} }
+func newWriter(s *Store) *writer {
+	return &writer{store: s, wake: make(chan struct{}, 1), session: session{store: s}}
+}
 
-func (w *writer) submit(u *update) {
+func (w *writer) do(u *update) error {
+	u.done = make(chan struct{})
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	if w.closed {
-		u.finish(errClosed)
-		return
+		w.mu.Unlock()
+		return errClosed
 	}
 	w.waiting.Push(u.view.tenant, u)
+	w.mu.Unlock()
 	nudge(w.wake)
+
+	select {
+	case <-u.done:
+	case <-u.ctx.Done():
+		if u.taken.CompareAndSwap(false, true) {
+			return context.Cause(u.ctx)
+		}
+		<-u.done
+	}
+	if u.err == nil && u.awaitSeq != 0 {
+		w.store.feed.await(u.ctx, u.awaitSeq)
+	}
+	return u.err
 }
 
 // next returns an update that somebody still wants, or nil.
@@ -105,21 +133,20 @@ func (w *writer) next() *update {
 	defer w.mu.Unlock()
 	for {
 		u, _ := w.waiting.Pop(nil)
-		switch {
-		case u == nil:
-			return nil
-		case w.closed:
-			u.finish(errClosed)
-		case u.ctx.Err() != nil:
-			u.finish(context.Cause(u.ctx))
-		default:
+		if u == nil || u.ctx.Err() == nil && u.taken.CompareAndSwap(false, true) {
 			return u
 		}
 	}
 }
 
+func (w *writer) failWaiting(err error) {
+	for u := w.next(); u != nil; u = w.next() {
+		u.finish(err)
+	}
+}
+
 func (w *writer) run(ctx context.Context) {
-	defer w.disconnect()
+	defer w.session.disconnect()
 	for ctx.Err() == nil {
 		if first := w.next(); first != nil {
 			for group := []*update{first}; len(group) > 0; {
@@ -135,29 +162,28 @@ func (w *writer) run(ctx context.Context) {
 	w.mu.Lock()
 	w.closed = true
 	w.mu.Unlock()
-	w.next() // fails all that wait
+	w.failWaiting(errClosed)
 }
 
 // commit runs a group, and whatever joins it meanwhile, in one transaction. If an update spoils the transaction, it
 // fails that one and returns the others, to be run again.
 func (w *writer) commit(ctx context.Context, group []*update) (again []*update) {
-	seq, err := w.begin(ctx)
-	var changes []Change
-	grown := map[string]int64{}
-	for i, start := 0, time.Now(); err == nil && i < len(group); i++ {
-		u := group[i]
-		tx := &Tx{View: View{tenant: u.view.tenant, sql: w.sql}, ctx: ctx}
-		u.err, u.awaitSeq = u.change(tx), 0
-		if _, broken := errors.AsType[dbError](u.err); broken || u.err != nil && tx.wrote {
-			w.rollback(ctx)
+	s := &w.session
+	err := s.begin(ctx)
+	if err != nil {
+		defer w.failWaiting(err) // or each would wait its turn to learn the same
+	}
+	var batched []*update
+	for i, bytes, start := 0, 0, time.Now(); err == nil && i < len(group); i++ {
+		if u := group[i]; u.first != nil {
+			batched, bytes = append(batched, u), bytes+u.size
+		} else if !s.apply(ctx, u, false) {
+			s.rollback(ctx)
 			u.finish(u.err)
-			return append(group[:i], group[i+1:]...)
+			return slices.Delete(group, i, i+1)
 		}
-		if u.err == nil {
-			changes, grown[tx.tenant] = append(changes, tx.changes...), grown[tx.tenant]+tx.grown
-			if touchesCaches(tx.changes) {
-				u.awaitSeq = seq
-			}
+		if len(batched) == maxBatch || bytes >= maxBatchBytes {
+			err, batched, bytes = s.applyBatch(ctx, batched), nil, 0
 		}
 		if i == len(group)-1 && len(group) < maxGroup && time.Since(start) < maxGroupTime {
 			if more := w.next(); more != nil {
@@ -165,11 +191,14 @@ func (w *writer) commit(ctx context.Context, group []*update) (again []*update) 
 			}
 		}
 	}
+	if err == nil && len(batched) > 0 {
+		err = s.applyBatch(ctx, batched)
+	}
 	if err == nil {
-		err = w.end(ctx, seq, changes, grown)
+		err = s.commit(ctx)
 	}
 	if err != nil {
-		w.rollback(ctx)
+		s.rollback(ctx)
 	}
 	for _, u := range group {
 		if err != nil {
@@ -180,60 +209,125 @@ func (w *writer) commit(ctx context.Context, group []*update) (again []*update) 
 	return nil
 }
 
-// begin starts a transaction and returns its number. Advancing the clock also locks out every other writer.
-func (w *writer) begin(ctx context.Context) (seq int64, err error) {
-	if w.conn == nil {
-		if w.conn, err = w.store.db.Conn(ctx); err != nil {
-			return 0, err
-		}
-		w.sql = newStatements(w.conn)
-	}
-	if _, err := w.sql.exec(ctx, `BEGIN`); err != nil {
-		return 0, err
-	}
-	return one(ctx, w.sql, column[int64], `UPDATE clock SET seq = seq + 1 RETURNING seq`)
+// A session is a connection that writes, and the transaction that it is in.
+type session struct {
+	store *Store
+	conn  *sql.Conn
+	sql   *statements
+
+	seq     int64
+	changes []Change
+	grown   map[string]int64 // by tenant
 }
 
-func (w *writer) end(ctx context.Context, seq int64, changes []Change, grown map[string]int64) error {
-	for tenant, bytes := range grown {
-		if bytes == 0 {
-			continue
+// begin starts a transaction and numbers it. Advancing the clock also locks out every other writer.
+func (s *session) begin(ctx context.Context) (err error) {
+	if s.conn != nil {
+		if _, err := s.sql.exec(ctx, `BEGIN`); err != nil {
+			s.disconnect() // the database may have restarted since the connection was last used
 		}
-		const grow = `UPDATE tenants SET stored_bytes = stored_bytes + $2 WHERE name = $1`
-		if _, err := w.sql.exec(ctx, grow, tenant, bytes); err != nil {
+	}
+	if s.conn == nil {
+		if err := s.connect(ctx); err != nil {
+			return err
+		}
+		if _, err := s.sql.exec(ctx, `BEGIN`); err != nil {
 			return err
 		}
 	}
-	if len(changes) > 0 {
-		const record = `INSERT INTO changes VALUES ($1, $2, $3)`
-		if _, err := w.sql.exec(ctx, record, seq, micros(time.Now()), packChanges(changes)); err != nil {
-			return err
-		}
-		defer nudge(w.store.feed.wake)
+	s.sql.fault, s.changes, s.grown = nil, nil, map[string]int64{}
+	s.seq, err = one(ctx, s.sql, column[int64], `UPDATE clock SET seq = seq + 1 RETURNING seq`)
+	return err
+}
+
+func (s *session) connect(ctx context.Context) (err error) {
+	ctx, cancel := s.store.pool.limit(ctx)
+	defer cancel()
+	if s.conn, err = s.store.db.Conn(ctx); err != nil {
+		return s.store.pool.failed(err)
 	}
-	_, err := w.sql.exec(ctx, `COMMIT`)
+	s.sql = s.store.newStatements(s.conn)
+	return nil
+}
+
+func (s *session) tx(ctx context.Context, tenant string) *Tx {
+	return &Tx{View: View{tenant: tenant, sql: s.sql, keys: &s.store.keys}, ctx: ctx}
+}
+
+// apply runs an update's change, and reports whether the transaction can go on.
+func (s *session) apply(ctx context.Context, u *update, wrote bool) bool {
+	tx := s.tx(ctx, u.view.tenant)
+	tx.wrote = wrote
+	if u.err, u.awaitSeq = u.change(tx), 0; u.err == nil {
+		u.err = s.sql.fault
+	}
+	if u.err != nil {
+		return s.sql.fault == nil && !tx.wrote
+	}
+	s.changes, s.grown[tx.tenant] = append(s.changes, tx.changes...), s.grown[tx.tenant]+tx.grown
+	if touchesCaches(tx.changes) {
+		u.awaitSeq = s.seq
+	}
+	return true
+}
+
+func (s *session) applyBatch(ctx context.Context, updates []*update) error {
+	b := make(batch, len(updates))
+	for i, u := range updates {
+		b[i] = *u.first
+	}
+	rows, err := s.sql.execAll(ctx, b)
+	if err != nil {
+		return err
+	}
+	for i, u := range updates {
+		if !s.apply(ctx, u, rows[i] > 0) {
+			return u.err
+		}
+	}
+	return nil
+}
+
+func (s *session) commit(ctx context.Context) error {
+	var b batch
+	for tenant, bytes := range s.grown {
+		if bytes != 0 {
+			b.add(`UPDATE tenants SET stored_bytes = stored_bytes + $2 WHERE name = $1`, tenant, bytes)
+		}
+	}
+	if len(s.changes) > 0 {
+		b.add(`INSERT INTO changes VALUES ($1, $2, $3)`, s.seq, micros(time.Now()), packChanges(s.changes))
+		if s.store.Shared() {
+			b.add(notifyNodes)
+		}
+		defer nudge(s.store.feed.wake)
+	}
+	b.add(`COMMIT`)
+	s.changes = nil
+	_, err := s.sql.execAll(ctx, b)
 	return err
 }
 
 // rollback gives up the connection too if it is in doubt, so that the next transaction starts on a sound one.
-func (w *writer) rollback(ctx context.Context) {
-	if w.conn == nil {
+func (s *session) rollback(ctx context.Context) {
+	if s.conn == nil {
 		return
 	}
-	if _, err := w.sql.exec(ctx, `ROLLBACK`); err != nil {
-		w.disconnect()
+	if _, err := s.sql.exec(ctx, `ROLLBACK`); err != nil {
+		s.disconnect()
 	}
 }
 
-func (w *writer) disconnect() {
-	if w.conn == nil {
+func (s *session) disconnect() {
+	if s.conn == nil {
 		return
 	}
-	for _, stmt := range w.sql.prepared.Range {
+	for _, stmt := range s.sql.prepared.Range {
 		_ = stmt.(*sql.Stmt).Close() // nothing is left to lose
 	}
-	_ = w.conn.Close()
-	w.conn, w.sql = nil, nil
+	// This closes it for good. Close would hand it to the readers, perhaps inside a transaction.
+	_ = s.conn.Raw(func(any) error { return driver.ErrBadConn })
+	s.conn, s.sql = nil, nil
 }
 
 // nudge wakes the goroutine that waits on a channel with room for one.

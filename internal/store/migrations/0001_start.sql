@@ -1,5 +1,5 @@
 -- This is SQL that SQLite and PostgreSQL both take. Times are microseconds since 1970, and BYTEA values are msgpack
--- unless said otherwise.
+-- unless said otherwise. A table whose rows belong to tenants has the column tenant, by which backups find them.
 
 -- Every transaction starts by advancing the clock. That numbers transactions in commit order, on any number of nodes.
 CREATE TABLE clock (
@@ -25,10 +25,19 @@ CREATE TABLE tenants (
 CREATE TABLE secrets (
     tenant  TEXT   NOT NULL,
     name    TEXT   NOT NULL,
-    secret  BYTEA  NOT NULL, -- PEM, or random bytes
+    secret  BYTEA  NOT NULL, -- PEM, or random bytes; sealed, if key_id is not empty
+    key_id  TEXT   NOT NULL,
     created BIGINT NOT NULL,
+    expires BIGINT NOT NULL, -- 0 for never
     PRIMARY KEY (tenant, name)
 );
+
+-- The key that secrets are sealed under. The nodes hold it; this only names it.
+CREATE TABLE sealing (
+    key_id TEXT   NOT NULL, -- empty for none
+    since  BIGINT NOT NULL
+);
+INSERT INTO sealing VALUES ('', 0);
 
 CREATE TABLE minions (
     tenant     TEXT    NOT NULL,
@@ -131,3 +140,33 @@ CREATE TABLE audit (
     detail  TEXT    NOT NULL
 );
 CREATE INDEX audit_by_time ON audit (tenant, refusal, at);
+
+-- Each running process of a master that shares its database, and for a while each that has died.
+CREATE TABLE nodes (
+    id      TEXT   PRIMARY KEY,
+    name    TEXT   NOT NULL,
+    version TEXT   NOT NULL,
+    key_ids TEXT   NOT NULL, -- of the keys in its store_key, between spaces
+    started BIGINT NOT NULL,
+    seen    BIGINT NOT NULL
+);
+
+-- The connections that each node has of each minion.
+CREATE TABLE sightings (
+    tenant     TEXT    NOT NULL,
+    minion     TEXT    NOT NULL,
+    node       TEXT    NOT NULL,
+    subscribed INTEGER NOT NULL,
+    address    TEXT    NOT NULL, -- empty unless a connection has proven the minion
+    PRIMARY KEY (tenant, minion, node)
+);
+
+-- Digests of what each node serves.
+CREATE TABLE served (
+    tenant TEXT NOT NULL,
+    node   TEXT NOT NULL,
+    files  TEXT NOT NULL,
+    pillar TEXT NOT NULL,
+    policy TEXT NOT NULL,
+    PRIMARY KEY (tenant, node)
+);

@@ -1,0 +1,145 @@
+package store
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+)
+
+const (
+	// nodeTimeout is how long a node may go without a heartbeat before its minions stop counting as present.
+	nodeTimeout = 15 * time.Second
+	// keepNodes is how long a dead node stays in the list.
+	keepNodes = 24 * time.Hour
+)
+
+// A Node is one run of one master process.
+type Node struct {
+	ID, Name, Version string
+	KeyIDs            string // of the keys that it holds, between spaces
+	Started, Seen     time.Time
+}
+
+// Alive reports whether the node has been heard from lately.
+func (n Node) Alive() bool { return time.Since(n.Seen) < nodeTimeout }
+
+// Nodes returns the nodes, dead ones too, by name.
+func (s *Store) Nodes(ctx context.Context) ([]Node, error) {
+	return all(ctx, s.pool, func(n *Node) []any {
+		return []any{&n.ID, &n.Name, &n.Version, &n.KeyIDs, timeIn{&n.Started}, timeIn{&n.Seen}}
+	}, `SELECT id, name, version, key_ids, started, seen FROM nodes ORDER BY name, started`)
+}
+
+// Heartbeat notes that a node was alive at n.Seen, and forgets those that are long dead or that it has replaced. It
+// reports whether the node was known: if not, neither is anything that it has reported before.
+func (s *Store) Heartbeat(ctx context.Context, n Node) (known bool, err error) {
+	err = s.Tenant("").Update(ctx, func(tx *Tx) error {
+		rows, err := tx.exec(`UPDATE nodes SET key_ids = $2, seen = $3 WHERE id = $1`, n.ID, n.KeyIDs, micros(n.Seen))
+		if known = rows > 0; err == nil && !known {
+			err = tx.run(`INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $6)`,
+				n.ID, n.Name, n.Version, n.KeyIDs, micros(n.Started), micros(n.Seen))
+		}
+		if err != nil {
+			return err
+		}
+		gone, err := all(tx.ctx, tx.sql, column[string], `SELECT id FROM nodes WHERE seen < $1 OR name = $2 AND seen < $3`,
+			micros(n.Seen.Add(-keepNodes)), n.Name, micros(n.Seen.Add(-nodeTimeout)))
+		if err != nil {
+			return err
+		}
+		return tx.forgetNodes(gone...)
+	})
+	return known, err
+}
+
+// Leave forgets a node, and all that it has reported.
+func (s *Store) Leave(ctx context.Context, node string) error {
+	return s.Tenant("").Update(ctx, func(tx *Tx) error { return tx.forgetNodes(node) })
+}
+
+func (tx *Tx) forgetNodes(ids ...string) error {
+	var b batch
+	for _, id := range ids {
+		b.add(`DELETE FROM sightings WHERE node = $1`, id)
+		b.add(`DELETE FROM served WHERE node = $1`, id)
+		b.add(`DELETE FROM nodes WHERE id = $1`, id)
+	}
+	return tx.runAll(b)
+}
+
+// A Sighting is what one node has of one minion. With neither a subscription nor an address, it has nothing.
+type Sighting struct {
+	Minion, Node string
+	Subscribed   bool
+	Address      string // of a connection that has proven the minion
+}
+
+// Sightings yields what every node, alive or not, last reported.
+func (v View) Sightings(ctx context.Context) iter.Seq2[Sighting, error] {
+	return paged(func(after Sighting) ([]Sighting, error) {
+		return all(ctx, v.sql, func(s *Sighting) []any { return []any{&s.Minion, &s.Node, &s.Subscribed, &s.Address} }, `
+			SELECT minion, node, subscribed, address FROM sightings
+			WHERE tenant = $1 AND (minion, node) > ($2, $3) ORDER BY minion, node LIMIT $4`,
+			v.tenant, after.Minion, after.Node, 16*pageSize)
+	})
+}
+
+// PutSightings stores those that have changed, a few in each transaction.
+func (t *Tenant) PutSightings(ctx context.Context, sightings []Sighting) error {
+	for some := range slices.Chunk(sightings, maxBatch) {
+		var b batch
+		for _, s := range some {
+			if !s.Subscribed && s.Address == "" {
+				b.add(`DELETE FROM sightings WHERE tenant = $1 AND minion = $2 AND node = $3`, t.tenant, s.Minion, s.Node)
+				continue
+			}
+			b.add(`INSERT INTO sightings VALUES ($1, $2, $3, $4, $5) ON CONFLICT (tenant, minion, node) DO UPDATE SET
+				subscribed = excluded.subscribed, address = excluded.address`, t.tenant, s.Minion, s.Node, s.Subscribed, s.Address)
+		}
+		if err := t.Update(ctx, func(tx *Tx) error { return tx.runAll(b) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Withdraw forgets all that a node has reported of the tenant.
+func (t *Tenant) Withdraw(ctx context.Context, node string) error {
+	var b batch
+	b.add(`DELETE FROM sightings WHERE tenant = $1 AND node = $2`, t.tenant, node)
+	b.add(`DELETE FROM served WHERE tenant = $1 AND node = $2`, t.tenant, node)
+	return t.Update(ctx, func(tx *Tx) error { return tx.runAll(b) })
+}
+
+// Subscribers returns how many minions are subscribed at each node, by its id.
+func (s *Store) Subscribers(ctx context.Context) (map[string]int, error) {
+	type count struct {
+		node    string
+		minions int
+	}
+	rows, err := all(ctx, s.pool, func(c *count) []any { return []any{&c.node, &c.minions} },
+		`SELECT node, COUNT(*) FROM sightings WHERE subscribed = 1 GROUP BY node`)
+	counts := map[string]int{}
+	for _, row := range rows {
+		counts[row.node] = row.minions
+	}
+	return counts, err
+}
+
+// Served is digests of what one node serves for one tenant.
+type Served struct{ Tenant, Node, Files, Pillar, Policy string }
+
+// PutServed replaces what a node last reported for a tenant.
+func (s *Store) PutServed(ctx context.Context, d Served) error {
+	return s.Tenant(d.Tenant).Update(ctx, func(tx *Tx) error {
+		return tx.run(`INSERT INTO served VALUES ($1, $2, $3, $4, $5) ON CONFLICT (tenant, node) DO UPDATE SET
+			files = excluded.files, pillar = excluded.pillar, policy = excluded.policy`, d.Tenant, d.Node, d.Files, d.Pillar, d.Policy)
+	})
+}
+
+// AllServed returns what every node, alive or not, last reported for every tenant.
+func (s *Store) AllServed(ctx context.Context) ([]Served, error) {
+	return all(ctx, s.pool, func(d *Served) []any { return []any{&d.Tenant, &d.Node, &d.Files, &d.Pillar, &d.Policy} },
+		`SELECT tenant, node, files, pillar, policy FROM served ORDER BY tenant, node`)
+}

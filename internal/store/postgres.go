@@ -1,0 +1,131 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+)
+
+const (
+	// maxConnections is how many a node keeps, beside the one that listens.
+	maxConnections = 12
+	// statementPatience is how long the database may be silent before the connection is given up.
+	statementPatience = 15 * time.Second
+	connectPatience   = 5 * time.Second
+
+	lockMigrations = `SELECT pg_advisory_xact_lock(x'737472616974'::bigint)` // "strait"
+	notifyNodes    = `NOTIFY strait`
+	listenToNodes  = `LISTEN strait`
+
+	// prepareSession holds whatever the server's defaults are. A node that freezes inside a transaction has the clock
+	// locked, so the server must end it, and sooner than the other nodes lose patience.
+	prepareSession = `
+		SET idle_in_transaction_session_timeout = '10s';
+		SET default_transaction_isolation = 'read committed';
+		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
+)
+
+// IsPostgres reports whether Open takes an address for the URL of a PostgreSQL database.
+func IsPostgres(address string) bool {
+	return strings.HasPrefix(address, "postgres://") || strings.HasPrefix(address, "postgresql://")
+}
+
+func parsePostgres(address string) (*pgx.ConnConfig, error) {
+	cfg, err := pgx.ParseConfig(address)
+	// The error is withheld, since it quotes the URL, and in one that is malformed nobody can tell which part is the
+	// password. With a stray / or @ it may even parse, as a host or database whose name holds a piece of it.
+	if err != nil || strings.Contains(cfg.Host+cfg.Database, "@") {
+		return nil, errors.New("cannot read the URL, or a file that it names; its form is " +
+			"postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, with any of @ : / ? # % in the password percent-encoded")
+	}
+	cfg.ConnectTimeout = cmp.Or(cfg.ConnectTimeout, connectPatience)
+	cfg.RuntimeParams["application_name"] = cmp.Or(cfg.RuntimeParams["application_name"], "strait")
+	return cfg, nil
+}
+
+func postgresName(cfg *pgx.ConnConfig) string {
+	return fmt.Sprintf("postgres://%s/%s", net.JoinHostPort(cfg.Host, strconv.Itoa(int(cfg.Port))), cfg.Database)
+}
+
+func openPostgres(cfg *pgx.ConnConfig) *sql.DB {
+	db := stdlib.OpenDB(*cfg, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, prepareSession)
+		return err
+	}))
+	db.SetMaxOpenConns(maxConnections)
+	db.SetMaxIdleConns(maxConnections)
+	return db
+}
+
+var textType = regexp.MustCompile(`\bTEXT\b`)
+
+// collateBytewise makes a migration's text sort as it does in SQLite and in Go, whatever the database's locale.
+func collateBytewise(script []byte) []byte {
+	return textType.ReplaceAll(script, []byte(`TEXT COLLATE "C"`))
+}
+
+// pipeline sends a whole batch before it reads the first answer.
+func (s *statements) pipeline(ctx context.Context, b batch) ([]int64, error) {
+	ctx, cancel := s.limit(ctx)
+	defer cancel()
+	var queued pgx.Batch
+	for _, statement := range b {
+		queued.Queue(statement.query, portable(statement.args)...)
+	}
+	rows := make([]int64, len(b))
+	err := s.on.(*sql.Conn).Raw(func(conn any) error {
+		answers := conn.(*stdlib.Conn).Conn().SendBatch(ctx, &queued)
+		for i := range rows {
+			tag, _ := answers.Exec() // Close returns the first error
+			rows[i] = tag.RowsAffected()
+		}
+		return answers.Close()
+	})
+	if err != nil {
+		return nil, s.failed(err)
+	}
+	return rows, nil
+}
+
+// listen wakes the feed whenever any node commits a change. It reports no failure, since the feed polls too.
+func (s *Store) listen(ctx context.Context) {
+	for ctx.Err() == nil {
+		if conn, err := pgx.ConnectConfig(ctx, s.postgres); err == nil {
+			for s.hear(ctx, conn) == nil {
+				nudge(s.feed.wake)
+			}
+			_ = conn.Close(ctx)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pollEvery):
+		}
+	}
+}
+
+// hear passes on notifications for a while. Asking again each time shows up a connection that has silently died.
+func (s *Store) hear(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, statementPatience)
+	defer cancel()
+	if _, err := conn.Exec(ctx, listenToNodes); err != nil {
+		return err
+	}
+	for {
+		if _, err := conn.WaitForNotification(ctx); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		nudge(s.feed.wake)
+	}
+}
