@@ -49,6 +49,13 @@ linters:
         operators:
           files: ["${base-path}/internal/api/**", "${base-path}/internal/cli/**", "${base-path}/internal/console/**", "!$test"]
           deny: [{pkg: strait/cmd, desc: programs wire the parts together}, {pkg: strait/bench, desc: it is not part of the product}, {pkg: strait/internal/lab, desc: it is for tests}]
+        migrate:
+          files: ["${base-path}/internal/migrate/**", "!$test"]
+          list-mode: lax
+          allow: [strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
+            strait/internal/minion/disk, strait/internal/sls, strait/internal/store, strait/internal/tree,
+            strait/internal/value, strait/internal/wire, strait/internal/yaml]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax

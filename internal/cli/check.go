@@ -19,7 +19,7 @@ type checked struct {
 }
 
 func (a *app) checkCommand() *cobra.Command {
-	var against string
+	var against, saltDir, saltPython string
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Test the configuration, policy and trees, and every minion's pillar and state top",
@@ -30,6 +30,9 @@ func (a *app) checkCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.Flags().StringVar(&against, "against", "", "check the checkout in `DIR` instead, and show who would gain or lose which files and pillar keys")
+	cmd.Flags().StringVar(&saltDir, "against-salt", "", "instead, compare each minion's pillar with what the Salt configured in `DIR` compiles")
+	cmd.Flags().StringVar(&saltPython, "salt-python", "", "the `program` that runs Salt, if salt-run is not on PATH")
+	cmd.MarkFlagsMutuallyExclusive("against", "against-salt")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.withServer(cmd, inspector(cmd), func(server *master.Server) error {
 			tenants, err := a.chosenTenants(server)
@@ -38,6 +41,8 @@ func (a *app) checkCommand() *cobra.Command {
 			}
 			var results []checked
 			switch { // each way of checking gives a result for each tenant
+			case saltDir != "":
+				return a.checkAgainstSalt(cmd, server, saltDir, saltPython, *asJSON)
 			case against != "":
 				results, err = a.checkAgainst(cmd, tenants, against)
 			default:

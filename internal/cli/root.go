@@ -34,6 +34,8 @@ func Root(name string) *cobra.Command {
 		a.initCommand(),
 		a.serveCommand(),
 		a.pkiCommand(),
+		a.importCommand(),
+		a.exportCommand(),
 		a.runCommand(),
 		a.keyCommand(),
 		a.tokenCommand(),

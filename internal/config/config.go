@@ -40,6 +40,11 @@ func Load(path string, into any) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the configuration: %w", err)
 	}
+	return Parse(path, text, into)
+}
+
+// Parse is Load for a text that is yet to be written at path.
+func Parse(path string, text []byte, into any) (*File, error) {
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return nil, err

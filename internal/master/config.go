@@ -63,9 +63,18 @@ func (l *Limits) setDefaults() {
 // LoadConfig reads a configuration file and those that it includes, makes their paths absolute and fills in the
 // defaults. Errors, also those of Open and Reload, name the file and the line.
 func LoadConfig(path string) (*Config, error) {
+	return readConfig(func(c *Config) (*config.File, error) { return config.Load(path, c) })
+}
+
+// ParseConfig is LoadConfig for a text that is yet to be written at path.
+func ParseConfig(path, text string) (*Config, error) {
+	return readConfig(func(c *Config) (*config.File, error) { return config.Parse(path, []byte(text), c) })
+}
+
+func readConfig(decode func(*Config) (*config.File, error)) (*Config, error) {
 	c := &Config{}
 	var err error
-	if c.file, err = config.Load(path, c); err != nil {
+	if c.file, err = decode(c); err != nil {
 		return nil, err
 	}
 	if !c.file.Has("listen") {

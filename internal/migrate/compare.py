@@ -1,0 +1,50 @@
+"""Compile pillars with the installed Salt, leaving its folders as they are.
+
+The arguments are the master's file, a scratch folder and a copy of the GnuPG folder. Each message, in and out, is a
+length in four bytes and then msgpack: {id, grains} comes in, and {pillar} or {failed} goes out.
+"""
+
+import importlib
+import logging
+import os
+import shutil
+import struct
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def options(conf_file: str, scratch: Path, gpg_keydir: str) -> Any:
+    """Return the master's options, with all that a compilation writes to moved into scratch."""
+    opts = importlib.import_module("salt.config").master_config(conf_file)
+    cache = Path(opts["cachedir"])
+    for name in ("minions", "grains", "mine"):  # which templates only read
+        if (cache / name).is_dir():
+            (scratch / name).symlink_to(cache / name)
+    if (cache / "git_pillar").is_dir():
+        shutil.copytree(cache / "git_pillar", scratch / "git_pillar", symlinks=True)
+    opts["cachedir"] = opts["sock_dir"] = str(scratch)
+    opts["pillar_cache"] = opts["gpg_cache"] = False
+    if gpg_keydir:
+        opts["gpg_keydir"] = gpg_keydir
+    return opts
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a template prints must not end up among the answers
+    payload, pillar = importlib.import_module("salt.payload"), importlib.import_module("salt.pillar")
+    logging.disable(logging.CRITICAL)  # Salt's messages quote pillar files
+    opts = options(sys.argv[1], Path(sys.argv[2]), sys.argv[3])
+    while head := sys.stdin.buffer.read(4):
+        minion = payload.loads(sys.stdin.buffer.read(struct.unpack(">I", head)[0]))
+        try:
+            data = pillar.Pillar(opts, minion["grains"], minion["id"], None).compile_pillar()
+            answer = payload.dumps({"pillar": data}, use_bin_type=True)
+        except Exception as error:  # one minion's failure is a finding, and the rest go on
+            answer = payload.dumps({"failed": type(error).__name__})
+        answers.write(struct.pack(">I", len(answer)) + answer)
+        answers.flush()
+
+
+main()

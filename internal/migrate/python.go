@@ -1,0 +1,96 @@
+package migrate
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	_ "embed"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+//go:embed compare.py
+var compareScript string
+
+// findPython returns the interpreter that Salt's programs on PATH run under.
+func findPython() (string, error) {
+	for _, name := range []string{"salt-run", "salt-master"} {
+		program, err := exec.LookPath(name)
+		if err == nil {
+			program, err = filepath.EvalSymlinks(program)
+		}
+		if err != nil {
+			continue
+		}
+		text, _ := readBounded(program, maxKeyFile) // a larger program is no script
+		line, _, _ := strings.Cut(string(text), "\n")
+		candidates := strings.Fields(strings.TrimPrefix(line, "#!"))
+		// Salt's packages start with a shell, which runs the Python that they bring.
+		dir := filepath.Dir(program)
+		for _, word := range append(candidates, filepath.Join(dir, "bin", "python3"), filepath.Join(dir, "python3")) {
+			if python, err := exec.LookPath(word); err == nil && strings.HasPrefix(filepath.Base(word), "python") {
+				return python, nil
+			}
+		}
+	}
+	return "", errors.New("found no salt-run or salt-master on PATH that leads to Salt's Python; name that with --salt-python")
+}
+
+// A saltCompiler is one process of Salt's that compiles pillars, one at a time.
+type saltCompiler struct {
+	cmd       *exec.Cmd
+	requests  io.WriteCloser
+	answers   *bufio.Reader
+	complaint bytes.Buffer
+}
+
+func startCompiler(ctx context.Context, python, confFile, scratch, gpgDir string) (*saltCompiler, error) {
+	c := &saltCompiler{cmd: exec.CommandContext(ctx, python, "-c", compareScript, confFile, scratch, gpgDir)}
+	c.cmd.Env = append(os.Environ(), "PYTHONDONTWRITEBYTECODE=1")
+	c.cmd.Dir, c.cmd.Stderr = scratch, &c.complaint // where no folder named salt can be taken for the package
+	var err error
+	if c.requests, err = c.cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	answers, err := c.cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	c.answers = bufio.NewReader(answers)
+	return c, c.cmd.Start()
+}
+
+func (c *saltCompiler) compile(id string, grains *value.Map) (*value.Map, error) {
+	request := wire.Marshal(value.MapOf("id", id, "grains", grains))
+	if _, err := c.requests.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(request))), request...)); err != nil {
+		return nil, err
+	}
+	var size uint32
+	if err := binary.Read(c.answers, binary.BigEndian, &size); err != nil {
+		return nil, err
+	}
+	answer, err := io.ReadAll(io.LimitReader(c.answers, int64(size)))
+	if err != nil {
+		return nil, err
+	}
+	return wire.UnmarshalMap(answer)
+}
+
+// close waits for the process. If that failed, the error has its last words.
+func (c *saltCompiler) close() error {
+	_ = c.requests.Close() // Wait says what went wrong
+	if err := c.cmd.Wait(); err != nil {
+		said := strings.TrimSpace(c.complaint.String())
+		return fmt.Errorf("%s could not run Salt: %w: %s", c.cmd.Path, err, said[strings.LastIndex(said, "\n")+1:])
+	}
+	return nil
+}
