@@ -79,7 +79,11 @@ func (s *strait) awaitPing(tenant, id string) {
 	s.t.Helper()
 	s.Until("hear from "+id, func() bool {
 		result := s.run("run", "--tenant", tenant, "--out=json", "--static", "-t", "20", id, "test.ping")
-		return result.Code == 0 && strings.Contains(result.Stdout, "true")
+		answered := result.Code == 0 && strings.Contains(result.Stdout, "true")
+		if !answered {
+			s.t.Logf("%s missed a ping: %s%s", id, result.Stdout, result.Stderr)
+		}
+		return answered
 	})
 }
 

@@ -213,6 +213,15 @@ func (s *seats) swapTrust(id, digest string) bool {
 	return old != nil && *old != digest && len(seat.streams) > 0
 }
 
+func (s *seats) streamsOf(id string) []*stream {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if seat := s.byID[id]; seat != nil {
+		return slices.Clone(seat.streams)
+	}
+	return nil
+}
+
 func (s *seats) allStreams() []*stream {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -30,7 +30,9 @@ type stream struct {
 
 	mu      sync.Mutex
 	backlog []*jobs.Publish
-	beat    bool // a heartbeat is due
+	early   []*jobs.Publish // sent while the minion may not yet have been listening
+	settled bool            // it has said that it is, or has had time to
+	beat    bool            // a heartbeat is due
 	writing bool
 	written time.Time
 	dropped error
@@ -91,6 +93,9 @@ func (st *stream) Send(job *jobs.Publish) {
 	full := len(st.backlog) >= maxBacklog
 	if !full {
 		st.backlog = append(st.backlog, job)
+		if !st.settled && len(st.early) < maxEarly {
+			st.early = append(st.early, job)
+		}
 		st.wake()
 	}
 	st.mu.Unlock()
@@ -103,6 +108,9 @@ func (st *stream) Send(job *jobs.Publish) {
 func (st *stream) beatIfIdle(since time.Time) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
+	if time.Since(st.since) > settleTime {
+		st.early, st.settled = nil, true
+	}
 	if st.written.Before(since) {
 		st.beat = true
 		st.wake()

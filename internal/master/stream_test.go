@@ -130,6 +130,25 @@ func TestAJobIsHeldThroughAReconnectAndSentOnce(t *testing.T) {
 	}
 }
 
+func TestAJobThatCameTooEarlyIsRepeatedOnTheSameStream(t *testing.T) {
+	r := newRig(t, openTenant, nil)
+	m := r.signedIn("web01", 3)
+	first := m.subscribe()
+	done, dropped := r.publish(time.Minute, "web01"), r.publish(time.Minute, "web01")
+	m.ask("_return", "jid", first.next().Get("jid"))
+	first.next()
+	restarted := m.subscribe() // it would not know a job that it has run
+	m.ask("_minion_event", "tag", startTag("web01"))
+	if got := first.next().Text("jid"); got != jidOf(dropped) {
+		t.Errorf("got %s again; %s has returned, and %s has not", got, jidOf(done), jidOf(dropped))
+	}
+	m.ask("_minion_event", "tag", startTag("web01"))
+	next := r.publish(time.Minute, "web01")
+	if first.next().Text("jid") != jidOf(next) || restarted.next().Text("jid") != jidOf(next) {
+		t.Error("a job was repeated twice, or on another stream")
+	}
+}
+
 func TestReturns(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	m, outsider := r.signedIn("web01", 3), r.signedIn("web02", 3)

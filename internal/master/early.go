@@ -1,0 +1,44 @@
+package master
+
+import (
+	"slices"
+	"time"
+
+	"strait/internal/jobs"
+	"strait/internal/store"
+)
+
+// A stock minion subscribes seconds before it listens, when it starts and when it reconnects, and some releases drop
+// what comes in between. It raises its start event once it does listen, so jobs that came earlier are then sent again.
+// That is safe on the same stream, and only there: the process at its end ignores a job that it has seen.
+const (
+	settleTime = 2 * time.Minute
+	maxEarly   = 64
+)
+
+func startTag(id string) string { return "salt/minion/" + id + "/start" }
+
+func (t *live) repeatEarlyJobs(id string) {
+	for _, st := range t.seats.streamsOf(id) {
+		st.mu.Lock()
+		early := st.early
+		st.early, st.settled = nil, true
+		st.mu.Unlock()
+		if len(early) > 0 {
+			t.server.tasks.Go(func() { st.repeat(early) })
+		}
+	}
+}
+
+// repeat leaves out the jobs that have returned, and those that whoever asked has been told are lost.
+func (st *stream) repeat(early []*jobs.Publish) {
+	t, id := st.tenant, st.minion.ID
+	early = slices.DeleteFunc(early, func(job *jobs.Publish) bool {
+		state, err := t.rows.JobState(t.ctx, job.Load(id).Int("serial"), id)
+		return err != nil || state != store.Sent
+	})
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.backlog = append(early, st.backlog...)
+	st.wake()
+}
