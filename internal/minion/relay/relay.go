@@ -20,6 +20,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -53,6 +54,7 @@ type Relay struct {
 	log       *zap.Logger
 	throttle  *daemon.Throttle
 	slots     chan struct{}
+	reached   atomic.Bool // a master has answered at least once
 
 	mu   sync.Mutex
 	term *term
@@ -138,12 +140,12 @@ func (r *Relay) accept(ctx context.Context, stream dial.Stream, wg *sync.WaitGro
 
 // carry takes one local connection to the master, until either is done.
 func (r *Relay) carry(ctx context.Context, local *net.TCPConn, stream dial.Stream) {
-	remote, t := r.open(ctx, stream)
+	client := &heldConn{TCPConn: local}
+	remote, t := r.openOrHold(ctx, client, stream)
 	if remote == nil {
-		pause(ctx)
 		return
 	}
-	end := splice(t.ctx, local, remote)
+	end := splice(t.ctx, client, remote)
 	if t.ctx.Err() != nil {
 		return
 	}

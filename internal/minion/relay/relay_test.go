@@ -35,7 +35,11 @@ var ca = must(straittls.ParseCA(must(straittls.NewCA("test"))))
 
 // serve runs a TLS server. Closing its listener leaves its streams open.
 func serve(t *testing.T, handle func(*tls.Conn)) (dial.Master, net.Listener) {
-	ln := must(tls.Listen("tcp", "127.0.0.1:0", &tls.Config{GetCertificate: ca.Server([]string{"ret.test", "pub.test"})}))
+	return serveAt(t, "127.0.0.1:0", handle)
+}
+
+func serveAt(t *testing.T, addr string, handle func(*tls.Conn)) (dial.Master, net.Listener) {
+	ln := must(tls.Listen("tcp", addr, &tls.Config{GetCertificate: ca.Server([]string{"ret.test", "pub.test"})}))
 	t.Cleanup(func() { ln.Close() })
 	go func() {
 		for conn, err := ln.Accept(); err == nil; conn, err = ln.Accept() {
@@ -139,10 +143,30 @@ func TestLeavesABalancerWithNoMasterBehindIt(t *testing.T) {
 	_, _ = io.WriteString(conn, "sign in")
 	wantLine(t, conn, "")
 	conn.Close()
-	for deadline := time.Now().Add(10 * time.Second); logs.FilterMessage("failing over").Len() == 0 && time.Now().Before(deadline); {
-		time.Sleep(time.Millisecond)
-	}
+	awaitLog(t, logs, "failing over")
 	wantLine(t, connect(t, r, dial.Request), "second ret.test")
+}
+
+func awaitLog(t *testing.T, logs *observer.ObservedLogs, message string) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); logs.FilterMessage(message).Len() == 0; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%q is not logged", message)
+		}
+	}
+}
+
+func TestHoldsAClientThroughAnOutage(t *testing.T) {
+	master, ln := serve(t, named("first"))
+	r, logs := start(t, master)
+	wantLine(t, connect(t, r, dial.Request), "first ret.test")
+
+	ln.Close()
+	conn := connect(t, r, dial.Request)
+	must(io.WriteString(conn, "sent while it was away\n"))
+	awaitLog(t, logs, "cannot reach the master")
+	serveAt(t, master.Addr, func(conn *tls.Conn) { _, _ = io.Copy(conn, conn) })
+	wantLine(t, conn, "sent while it was away")
 }
 
 func TestUnverifiedMasterGetsNothing(t *testing.T) {
