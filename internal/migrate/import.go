@@ -93,6 +93,7 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 		return nil, err
 	}
 	im.carryOptions()
+	im.carryAPI()
 	im.carryGPG(ctx)
 	im.checkStateTop(ctx)
 	im.explainTheRest()
@@ -102,8 +103,10 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 // commit writes the rows before the file, so that a master that loads the file finds its keys; and the ledger last, so
 // that a run which is cut short can be repeated.
 func (im *importer) commit(ctx context.Context) (err error) {
-	if _, err := im.file.with(im.table); err != nil {
-		return err
+	if !im.file.hasTenant() { // all of the table is new, so a fault shows before any folder is made
+		if _, err := im.file.with(im.table); err != nil {
+			return err
+		}
 	}
 	server, err := im.openStore(ctx)
 	if err != nil {

@@ -1,0 +1,229 @@
+package migrate
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"strait/internal/lab"
+	straittls "strait/tls"
+)
+
+func TestANewFile(t *testing.T) {
+	s := newSite(t, "interface: '::1'\nret_port: 14506\npublish_port: 14505\nauto_accept: True\n", nil)
+	s.run()
+	want := `listen = ["[::1]:14506", "[::1]:14505"]
+data_dir = "data"
+
+[tenant.acme]
+default = true
+publish_port = 14505
+auto_accept = true
+# This costs a signature for each minion and job. Only minions that set it too need it.
+sign_pub_messages = true
+file_roots = { base = ["ROOT/srv"] }
+pillar_roots = { base = ["ROOT/srv"] }
+`
+	if s.text() != want {
+		t.Errorf("the file is:\n%s", s.text())
+	}
+	s.open()
+	if again := s.run(); s.text() != want || again.Settings != "" || len(again.Secrets) > 0 {
+		t.Errorf("a second import did %+v", again)
+	}
+}
+
+func TestOptions(t *testing.T) {
+	for name, c := range map[string]struct {
+		settings string
+		files    map[string]string
+		lines    []string
+		warnings []string
+	}{
+		"master.d merges, then replaces, and include comes last": {
+			settings: "timeout: 1\nfile_ignore_glob: [lost]\nhash_type: md5\ninclude: [more/*, absent]",
+			files: map[string]string{
+				"etc/salt/master.d/a.conf":  "timeout: 2\nfile_ignore_glob: [a]\nnodegroups: {a: 'a*'}",
+				"etc/salt/master.d/b.conf":  "\ufefftimeout: 3\r\nfile_ignore_glob: [b, a]\r\nnodegroups: {b: 'b*'}\r\nhash_type: sha1",
+				"etc/salt/master.d/.c.conf": "failhard: 'no'",
+				"etc/salt/master.d/d.conf~": "timeout: 9",
+				"etc/salt/master.d/e.conf":  "timeout: 9\nbad: [",
+				"etc/salt/more/one":         "include: ../nested\nhash_type: sha224",
+				"etc/salt/nested":           "hash_type: SHA512\ninclude: more/one",
+			},
+			lines:    []string{"timeout = 3", `file_ignore_glob = ["a", "b"]`, `nodegroups = { a = "a*", b = "b*" }`, `hash_type = "sha512"`},
+			warnings: []string{"e.conf:", `"absent" matches no file`},
+		},
+		"values in Salt's forms": {
+			settings: "keep_jobs: 2\nrenderer: yaml_jinja\nfile_ignore_regex: '\\.swp$'\nauto_accept: 'True'\nfile_recv: 1\npillarenv: 2024\n" +
+				"state_top_saltenv: null\nautosign_file: /etc/salt/autosign\nsign_pub_messages: False\ndecrypt_pillar: [a, {'b:c': gpg}]\n" +
+				"nodegroups:\n  - web: [web01, 7]\n  - all: N@web or db*\njinja_sls_env: {trim_blocks: True}",
+			lines: []string{
+				"keep_jobs_seconds = 7200", `renderer = "jinja|yaml"`, `file_ignore_regex = ["\\.swp$"]`, "auto_accept = false", "file_recv = true",
+				`pillarenv = "2024"`, `autosign_file = "ROOT/etc/salt/autosign"`, "sign_pub_messages = false", `decrypt_pillar = ["a", "b:c"]`,
+				`nodegroups = { web = ["web01", "7"], all = "N@web or db*" }`, "jinja_sls_env = { trim_blocks = true }",
+			},
+		},
+		"roots keep their order, and globs are expanded": {
+			settings: "file_roots: {base: [ROOT/f/*, ROOT/gone]}\npillar_roots: {z: [], 1: [], a: []}",
+			files:    map[string]string{"f/b/x": "", "f/a/x": "", "f/.git/x": ""},
+			lines: []string{`file_roots = { base = ["ROOT/f/a", "ROOT/f/b", "ROOT/gone"] }`,
+				`pillar_roots = { z = [], 1 = [], a = [] }`},
+			warnings: []string{"the 2 folders", "gone, which is missing"},
+		},
+		"what loads of an option is kept": {
+			settings: "ext_pillar:\n  - vault: {password: hunter2}\n  - cmd_json: cmdb %s\n  - nodegroups:\n" +
+				"fileserver_backend: [s3fs, roots]\nnodegroups: {first: N@last, loop: N@loop, last: 'web*'}\n" +
+				"jinja_env: {finalize: x, trim_blocks: True}\nrenderer: mako|yaml\ntimeout: soon",
+			lines: []string{
+				`ext_pillar = [{ cmd_json = "cmdb %s" }, { nodegroups = {} }]`, `fileserver_backend = ["roots"]`,
+				`nodegroups = { first = "N@last", last = "web*" }`, "jinja_env = { trim_blocks = true }",
+			},
+			warnings: []string{"item 1 (vault)", "item 1 (s3fs)", "without 'loop'", "without 'finalize'", "renderer is not carried", "timeout is not carried"},
+		},
+		"the rest is explained": {
+			settings: "reactor: [{x: [y]}]\nworker_threads: 9\nauto_acept: True\nmysql.pass: hunter2\ntransport: ws\npolicy: strict\nopen_mode: True",
+			warnings: []string{"master:2: reactor is not carried: there are no reactors", "worker_threads is not carried: no loss",
+				"slip for auto_accept", "mysql.pass is not", "on ws cannot connect", "policy is not", "open_mode is not"},
+		},
+		"remotes that Salt does not use": {
+			settings: "gitfs_remotes: [ROOT/repo]",
+			lines:    []string{`fileserver_backend = ["roots"]`},
+			warnings: []string{"unused until"},
+		},
+		"salt-api and peers": {
+			settings: "token_expire: 600\nrest_cherrypy: {port: 8000, disable_ssl: True, app: /srv/ui}\npeer: {'web.*': [test.ping, {'db*': [mine.update]}]}",
+			lines: []string{"[api]\nlisten = \"0.0.0.0:8000\"\ntoken_expire = 600",
+				`peer = { "web.*" = ["test.ping", { "db*" = ["mine.update"] }] }`},
+			warnings: []string{"clients must use https", "without app"},
+		},
+		"ssl without its files": {
+			settings: "ssl: {certfile: ROOT/no.crt, keyfile: ROOT/no.key}",
+			warnings: []string{"ssl is not carried"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, c.settings, c.files)
+			if report := s.run(c.warnings...); strings.Contains(strings.Join(report.Warnings, ""), "hunter2") {
+				t.Errorf("a secret is in the warnings: %q", report.Warnings)
+			}
+			s.wantLines(c.lines...)
+			s.open()
+		})
+	}
+}
+
+func TestCertificates(t *testing.T) {
+	pair, err := straittls.NewCA("salt")
+	s := newSite(t, "ssl: {certfile: ROOT/tls.pem, keyfile: ROOT/tls.pem, cert_reqs: CERT_REQUIRED}\n"+
+		"rest_cherrypy: {host: 127.0.0.1, port: 8443, ssl_crt: ROOT/tls.pem, ssl_key: ROOT/tls.pem}", map[string]string{"tls.pem": string(pair)})
+	s.ok(err)
+	s.run("without cert_reqs")
+	const lines = "cert = \"ROOT/tls.pem\"\nkey = \"ROOT/tls.pem\""
+	if s.open(); strings.Count(s.text(), lines) != 2 {
+		t.Errorf("the file is:\n%s", s.text())
+	}
+}
+
+func TestPasswordsStayPrivate(t *testing.T) {
+	s := newSite(t, `gitfs_password: hunter2
+ext_pillar:
+  - git:
+    - main https://bot:hunter2@127.0.0.1:1/a.git
+    - main https://127.0.0.1:1/b.git:
+      - user: bot
+      - password: hunter2
+      - depth: 1
+      - env: 2024
+  - git:
+    - main https://hunter2@127.0.0.1:1/c.git:
+      - colour: red
+`, nil)
+	s.configure("data_dir = 'data'\nlisten = [':4505', ':4506']\n")
+	s.DryRun = true
+	report := s.run("item 2 (git)")
+	if shown := report.Settings + strings.Join(report.Warnings, ""); strings.Contains(shown, "hunter2") || !strings.Contains(shown, "b.git") {
+		t.Errorf("a dry run shows:\n%s", shown)
+	}
+	if files := contents(t, filepath.Dir(s.Config)); len(files) != 1 || strings.Contains(s.text(), "tenant") {
+		t.Errorf("a dry run left %q", files)
+	}
+	s.DryRun = false
+	s.run("item 2 (git)", "only its owner may read it")
+	s.wantMode(s.Config, 0o600)
+	if want := `{ url = "main https://127.0.0.1:1/b.git", user = "bot", password = "hunter2", env = "2024" }`; !strings.Contains(s.text(), want) {
+		t.Errorf("the file is:\n%s", s.text())
+	}
+}
+
+func TestAFurtherTenant(t *testing.T) {
+	s := newSite(t, "", nil)
+	const before = "# Ours.\r\nlisten = ['192.0.2.1:443']\r\ndata_dir = 'data'\r\n[tenant.first] # the old one\r\n"
+	s.configure(before + "auto_accept = true")
+	s.wantRefusal("--listen 0.0.0.0:4506 --listen 0.0.0.0:4505")
+	s.Listen = []string{":443"}
+	s.wantRefusal("all tenants share that port")
+	s.Listen, s.Names = nil, []string{"not a name"}
+	s.wantRefusal("is not a host name")
+
+	s.Names = []string{"acme.example.com"}
+	if route := s.run("not on Salt's port 4506 or 4505").Route; route != "[[route]]\nnames = [\"acme.example.com\"]\nbackends = [\"192.0.2.1:443\"]\n" {
+		t.Errorf("the route is:\n%s", route)
+	}
+	if !strings.HasPrefix(s.text(), before+"default = true\r\nauto_accept = true\r\n\r\n[tenant.acme]\r\nnames =") {
+		t.Errorf("the file is:\n%s", s.text())
+	}
+
+	s.Tenant = "globex"
+	s.wantRefusal("a name of the tenant acme")
+	s.Names, s.Listen = nil, []string{"192.0.2.1:14506"}
+	if route := s.run("not on Salt's port").Route; route != "[[route]]\nlisten = [\":4506\", \":4505\"]\nbackends = [\"192.0.2.1:14506\"]\n" {
+		t.Errorf("the route is:\n%s", route)
+	}
+	s.open()
+	s.Tenant = "../up"
+	s.wantRefusal("a tenant's name")
+}
+
+func TestALaterImportKeepsTheOperatorsEdits(t *testing.T) {
+	s := newSite(t, "auto_accept: True\ntimeout: 7\nhash_type: sha512", nil)
+	s.run()
+	edited := strings.NewReplacer("auto_accept = true\n", "", "timeout = 7", "timeout = 8 # slow links").Replace(lab.ReadFile(t, s.Config))
+	s.configure(edited)
+	s.run()
+	if lab.ReadFile(t, s.Config) != edited {
+		t.Errorf("the file is:\n%s", s.text())
+	}
+	s.write(map[string]string{"etc/salt/master.d/new.conf": "failhard: True\ntimeout: 9"})
+	s.run("keeps its own timeout; from Salt's it would be 9")
+	s.wantLines("[tenant.acme]\nfailhard = true", "timeout = 8 # slow links")
+}
+
+func TestStateTopThatNeedsTheMinion(t *testing.T) {
+	for top, why := range map[string]string{
+		"base: {'G@os:{{ grains.os }}': [{{ salt['grains.get']('roles')[0] }}]}": "",
+		"{% if false %}\n{{ salt['cmd.run']('id') }}{% endif %}":                 "top.sls:2, in base, calls cmd.run",
+		"{% from 'map.jinja' import x %}":                                        "map.jinja:1, in base, calls file.file_exists",
+		"#!py\ndef run(): return {}":                                             "cannot read",
+		"base: {'*': [{{ salt.config.get('role') }}]}":                           "the minion's own settings",
+		"base: {'*': [{{ salt['cmd' ~ '.run']('id') }}]}":                        "fails for web01",
+	} {
+		s := newSite(t, "", map[string]string{
+			"srv/top.sls": top, "srv/map.jinja": "{% set x = salt.file.file_exists('/x') %}", pki + "minions/web01": public(1),
+			"etc/salt/master.d/pillar.conf": "pillar_roots: {base: []}",
+		})
+		s.ok(os.CopyFS(filepath.Join(s.root, "var/cache/salt/master"), os.DirFS("testdata/3008.6")))
+		s.run(texts(why)...)
+		if onMaster := s.open().Config().StateTopOnMaster; (onMaster != nil && !*onMaster) != (why != "") {
+			t.Errorf("for %q the file is:\n%s", top, s.text())
+		}
+	}
+}
+
+func TestWhatIsNoSaltMaster(t *testing.T) {
+	s := newSite(t, "timeout: [\n", nil)
+	s.wantRefusal("etc/salt/master:")
+	s.Salt = s.root
+	s.wantRefusal("such as /etc/salt")
+}

@@ -1,0 +1,1 @@
+‚¦grains„¢id¥web01¢os¦Debian¥roles‘£web«strait_join¥token¦pillar¨password«from-pillar

@@ -1,0 +1,1 @@
+‚§address‘©192.0.2.1§guardedƒ°__saltmine_acl__¨__data__«for db only©allow_tgt£db*

@@ -1,0 +1,1 @@
+„¢id¥web01¢os¦Debian¥roles‘£web«strait_join¥token
