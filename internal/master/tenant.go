@@ -11,7 +11,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"strait/internal/daemon"
-	"strait/internal/fair"
 	"strait/internal/jobs"
 	"strait/internal/master/roster"
 	"strait/internal/store"
@@ -29,6 +28,8 @@ type Tenant struct {
 	keyring  keyring
 	events   bus
 	audits   *rate.Limiter
+	meter    meter
+	activity activity
 
 	signedIn, refused attempts
 
@@ -40,7 +41,7 @@ type Tenant struct {
 // live is a tenant that is in use, with all that it keeps about its minions.
 type live struct {
 	*Tenant
-	ctx  context.Context // ends when the tenant is closed
+	ctx  context.Context // ends when the tenant rests, or is suspended or closed
 	stop context.CancelFunc
 
 	roster    *roster.Roster
@@ -72,10 +73,19 @@ func (t *Tenant) Rows() *store.Tenant { return t.rows }
 
 var errTenantClosed = errors.New("the tenant is no longer served")
 
-// wake loads the tenant's minions, if this is its first use.
+func (t *Tenant) served() bool {
+	r := t.server.routing.Load()
+	return r.tenants[t.name] == t && !r.suspended(t.name)
+}
+
+// wake loads the tenant's minions, if this is its first use or it has been resting.
 func (t *Tenant) wake(ctx context.Context) (*live, error) {
+	t.touch()
 	if l := t.awake.Load(); l != nil {
 		return l, nil
+	}
+	if !t.served() { // or a tenant that was just removed would get rows again
+		return nil, errTenantClosed
 	}
 	// What may write comes before the lock, which the store's feed takes.
 	if err := t.rows.Ensure(ctx); err != nil {
@@ -88,7 +98,7 @@ func (t *Tenant) wake(ctx context.Context) (*live, error) {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.closed {
+	if t.closed || !t.served() {
 		return nil, errTenantClosed
 	}
 	if l := t.awake.Load(); l != nil {
@@ -96,6 +106,9 @@ func (t *Tenant) wake(ctx context.Context) (*live, error) {
 	}
 	l := &live{Tenant: t, inflow: rate.NewLimiter(rate.Inf, 0)}
 	if l.roster, err = roster.Load(ctx, t.rows, secret); err != nil {
+		return nil, err
+	}
+	if err := l.rekey(ctx); err != nil {
 		return nil, err
 	}
 	l.ctx, l.stop = context.WithCancel(t.server.ctx)
@@ -115,6 +128,11 @@ func (t *Tenant) apply(ctx context.Context, change store.Change) error {
 	if l == nil {
 		return nil
 	}
+	if change.Kind == store.SecretChanged || change.Kind == store.Everything {
+		if err := l.rekey(ctx); err != nil {
+			return err
+		}
+	}
 	switch change.Kind {
 	case store.Everything:
 		if err := l.roster.RefreshAll(ctx); err != nil {
@@ -128,6 +146,9 @@ func (t *Tenant) apply(ctx context.Context, change store.Change) error {
 		l.seats.review(change.Minion)
 	default:
 		t.events.publish(change)
+		if change.Kind == store.Event && change.Tag == startTag(change.Minion) {
+			l.repeatEarlyJobs(change.Minion)
+		}
 	}
 	l.jobs.Notice(change)
 	return nil
@@ -139,11 +160,7 @@ func (t *Tenant) close() {
 	l, closed := t.awake.Swap(nil), t.closed
 	t.closed = true
 	t.mu.Unlock()
-	if l != nil {
-		l.stop()
-		l.seats.closeAll()
-		l.jobs.Wait()
-	}
+	l.end()
 	if !closed {
 		t.setup.Load().close(nil)
 	}
@@ -151,15 +168,6 @@ func (t *Tenant) close() {
 
 func (t *Tenant) clock() roster.Clock {
 	return roster.Clock{Now: time.Now(), Period: time.Duration(*t.Config().KeyPeriod)}
-}
-
-// enter waits for the tenant's turn at a gate.
-func (t *Tenant) enter(ctx context.Context, gate *fair.Gate, running int) (leave func(), err error) {
-	leave, err = gate.Enter(ctx, fair.Share{Tenant: t.name, Running: running, Waiting: t.Config().MaxWaiting})
-	if err != nil {
-		return nil, refuse(busy, "no turn came in time: %w", err)
-	}
-	return leave, nil
 }
 
 // Refusals are audited at no more than this rate. The metrics count them all.

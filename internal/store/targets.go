@@ -87,3 +87,9 @@ func (tx *Tx) noteResult(serial int64, minion string, result wire.Packed) {
 	tx.grown += int64(len(result))
 	tx.note(Change{Kind: ReturnAdded, Serial: serial, Minion: minion})
 }
+
+// JobState returns how far a job has come on one minion, or ErrNotFound if it is not a target.
+func (v View) JobState(ctx context.Context, serial int64, minion string) (JobState, error) {
+	return one(ctx, v.sql, column[JobState],
+		`SELECT state FROM targets WHERE tenant = $1 AND serial = $2 AND minion = $3`, v.tenant, serial, minion)
+}
