@@ -59,6 +59,19 @@ func Remote(address string, roots *x509.CertPool, tenant string) (*Client, error
 	}}, nil
 }
 
+// Login gets the client its Token.
+func (c *Client) Login(ctx context.Context, name, password string) error {
+	session := &value.Map{}
+	err := c.Call(ctx, "POST", "/v1/login", value.MapOf("username", name, "password", password, "tenant", c.tenant), session)
+	c.Token = session.Text("token")
+	return err
+}
+
+// Logout ends the client's Token.
+func (c *Client) Logout(ctx context.Context) error {
+	return c.Call(ctx, "POST", "/v1/logout", nil, nil)
+}
+
 // Close ends the connections that are kept for further calls.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 

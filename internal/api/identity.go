@@ -18,6 +18,7 @@ import (
 
 const (
 	tokenHeader   = "X-Auth-Token"
+	tenantHeader  = "X-Strait-Tenant"
 	sessionCookie = "session_id"
 	// userHeader gives the name that the socket's owner goes by in jobs and in the audit log.
 	userHeader = "X-Strait-User"
@@ -99,6 +100,11 @@ func (s *Server) identityOf(row store.User, session string) (*identity, error) {
 // recheck proves the caller anew. Work that goes on for long calls it before each step, so that a logout, a new password
 // or a change of rights takes effect at once.
 func (r *request) recheck() error {
+	if r.tenant != nil { // it may have been suspended or removed
+		if _, err := r.server.master.Tenant(r.tenant.Name()); err != nil {
+			return err
+		}
+	}
 	old, db := r.who, r.server.master.Store()
 	if old.row == nil {
 		return nil

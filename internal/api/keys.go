@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"strait/auth"
-	"strait/internal/acl"
 	"strait/internal/master"
 	"strait/internal/pyre"
 	"strait/internal/store"
@@ -31,17 +30,9 @@ type Key struct {
 	PublicKey   string `json:"pub,omitempty"`
 }
 
-// requireWheel refuses a caller who may not make this call on the wheel, which has Salt's rights over keys.
-func (r *request) requireWheel(fun string, arg ...any) error {
-	if !r.who.rights.Allows(acl.Wheel, acl.Call{Fun: fun, Arg: arg}) {
-		return r.forbid("this needs the right to the wheel's %.100s", fun)
-	}
-	return nil
-}
-
 // listKeys takes match, which is globs joined by commas, and pub=true for the text of each key.
 func listKeys(r *request) (any, error) {
-	if err := r.requireWheel("key.list_all"); err != nil {
+	if err := r.requireCall(wheel(), "key.list_all", nil); err != nil {
 		return nil, err
 	}
 	query := r.http.URL.Query()
@@ -100,17 +91,26 @@ func changeKeys(r *request) (any, error) {
 		return nil, err
 	}
 	act := master.Act(r.http.PathValue("act"))
-	for _, key := range keys {
-		// The rights are those that the same change would need through the wheel.
-		arg := []any{key.ID}
-		if act != master.Delete && key.State != store.Pending {
-			arg = append(arg, "include_"+string(key.State)+"=True")
-		}
-		if err := r.requireWheel("key."+string(act), arg...); err != nil {
-			return nil, err
-		}
+	if err := r.authorizeKeys(act, keys); err != nil {
+		return nil, err
 	}
 	return r.changeKeys(act, keys)
+}
+
+// authorizeKeys asks for the right that changing each key alone would need through the wheel. A rule about the match
+// thus holds for every id, whichever glob or list has picked it.
+func (r *request) authorizeKeys(act master.Act, keys []Key) error {
+	client := wheel()
+	for _, key := range keys {
+		given := value.MapOf("match", key.ID)
+		if act != master.Delete && key.State != store.Pending {
+			given.Set("include_"+string(key.State), true)
+		}
+		if err := r.requireCall(client, "key."+string(act), given); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *request) changeKeys(act master.Act, keys []Key) ([]Key, error) {

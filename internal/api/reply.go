@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -204,7 +203,7 @@ func (r *request) explain(err error) *Error {
 func (r *request) fail(err error) {
 	e := *r.explain(err)
 	field := "error"
-	if !strings.HasPrefix(r.http.URL.Path, "/v1/") { // salt-api's clients know no 403
+	if r.isSalt() { // salt-api's clients know no 403
 		if field = "return"; e.Status == http.StatusForbidden {
 			e.Status = http.StatusUnauthorized
 		}

@@ -1,12 +1,16 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
+	"strings"
 
 	"strait/internal/acl"
 	"strait/internal/master"
+	"strait/internal/value"
 )
 
 // A route is one thing that can be asked.
@@ -30,9 +34,17 @@ const (
 func routes() []route {
 	return slices.Concat(
 		keyRoutes(),
+		tenantRoutes(),
 		trustRoutes(),
 		explainRoutes(),
 		jobRoutes(),
+		historyRoutes(),
+		eventRoutes(),
+		runnerRoutes(),
+		loginRoutes(),
+		userRoutes(),
+		saltRoutes(),
+		consoleRoutes(),
 	)
 }
 
@@ -80,9 +92,12 @@ func (r *request) admit(needs acl.Right) (err error) {
 		return err
 	}
 	if name := r.http.PathValue("tenant"); name != "" {
-		if err := r.enter(name); err != nil {
-			return err
-		}
+		err = r.enter(name)
+	} else if r.isSalt() && !strings.HasPrefix(r.http.URL.Path, "/logout") {
+		err = r.enter(r.tenantHint(nil))
+	}
+	if err != nil {
+		return err
 	}
 	switch {
 	case needs == anyUser, r.who.isOperator():
@@ -98,12 +113,27 @@ func (r *request) enter(name string) (err error) {
 	if name == impliedTenant {
 		name = r.who.tenant
 	}
+	if name == "" && r.isSalt() { // its clients know of no tenants
+		if r.tenant = r.server.master.TenantAt(r.host()); r.tenant != nil {
+			return nil
+		}
+	}
 	if !r.who.isOperator() && name != r.who.tenant {
 		return r.forbid("a user may reach only its own tenant")
 	}
 	r.tenant, err = r.server.master.Tenant(name)
 	return err
 }
+
+// tenantHint returns the tenant that a request names outside its path: in a field, a header or the query.
+func (r *request) tenantHint(fields *value.Map) string {
+	return cmp.Or(fields.Text("tenant"), r.http.Header.Get(tenantHeader), r.http.URL.Query().Get("tenant"), impliedTenant)
+}
+
+func (r *request) host() string { return (&url.URL{Host: r.http.Host}).Hostname() }
+
+// isSalt reports whether the request is for one of salt-api's routes.
+func (r *request) isSalt() bool { return !strings.HasPrefix(r.http.URL.Path, "/v1/") }
 
 // require refuses a caller who does not hold a right over a minion or, if that is empty, over the whole tenant.
 func (r *request) require(right acl.Right, minion string) error {

@@ -2,6 +2,7 @@
 //
 //	server, err := api.Open(m, log)
 //	defer server.Close()
+//	err = server.Listen()
 //	client := api.Local(m.Config().SocketPath(), "acme")
 //	err = client.Call(ctx, "GET", "keys", nil, &keys)
 //
@@ -48,7 +49,12 @@ type Server struct {
 	stop  context.CancelFunc
 	tasks sync.WaitGroup
 
-	socket *http.Server
+	socket    *http.Server
+	passwords *passwords
+	pace      *pacer
+
+	mu     sync.Mutex // held by Listen and Close
+	public *listener  // nil without [api] listen
 }
 
 // Open claims the master's data folder for this process, and serves the operator's socket in it.
@@ -65,7 +71,7 @@ func Open(m *master.Server, log *zap.Logger) (*Server, error) {
 		return nil, errors.Join(fmt.Errorf("opening the operator's socket: %w", err), s.lock.Unlock())
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.mux = s.newMux()
+	s.mux, s.passwords, s.pace = s.newMux(), newPasswords(), newPacer()
 	s.socket = s.newHTTP(context.WithValue(s.ctx, overSocket{}, true), s.mux)
 	s.serve(s.socket, l)
 	return s, nil
@@ -88,8 +94,11 @@ func (s *Server) serve(h *http.Server, l net.Listener) {
 
 // Close ends the requests under way, and gives up the data folder.
 func (s *Server) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.stop()
 	shutDown(s.socket)
+	s.public.close()
 	s.tasks.Wait()
 	return s.lock.Unlock()
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -40,6 +41,15 @@ func (a *app) apiCommand(cmd *cobra.Command, run func(cmd *cobra.Command, client
 			return err
 		}
 		defer client.Close()
+		if client.Token != "" || c.name() == "" && !cmd.Flags().Changed("eauth") {
+			return run(cmd, client, args)
+		}
+		if err := c.logIn(cmd, client); err != nil {
+			return err
+		}
+		if cmd.Annotations[keepsToken] == "" {
+			defer client.Logout(context.WithoutCancel(cmd.Context())) //nolint:errcheck // the token expires, and was never shown
+		}
 		return run(cmd, client, args)
 	}
 	return cmd
@@ -64,6 +74,24 @@ func (a *app) connect(cmd *cobra.Command, c connection) (client *api.Client, err
 	}
 	client.Token = cmp.Or(c.token, os.Getenv("STRAIT_TOKEN"))
 	return client, nil
+}
+
+// keepsToken is the annotation of a command whose login outlives it.
+const keepsToken = "keeps-token"
+
+func (c connection) name() string { return cmp.Or(c.username, os.Getenv("STRAIT_USERNAME")) }
+
+func (c connection) logIn(cmd *cobra.Command, client *api.Client) (err error) {
+	if c.name() == "" {
+		return misuse("give --username or --token to log in")
+	}
+	password := cmp.Or(c.password, os.Getenv("STRAIT_PASSWORD"))
+	if password == "" {
+		if password, err = readPassword(cmd, "Password: "); err != nil {
+			return err
+		}
+	}
+	return client.Login(cmd.Context(), c.name(), password)
 }
 
 // socketPath reads the configuration. A master keeps serving while its file has a mistake, so that is only a warning for

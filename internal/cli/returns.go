@@ -12,12 +12,8 @@ import (
 	"strait/internal/value"
 )
 
-// Scripts look for these texts, so they are Salt's.
-const (
-	noMatch = "No minions matched the target. No command was sent, no jid was assigned."
-	lookUp  = "The minions may not have all finished running and any remaining minions will return upon completion. " +
-		"To look up the return data for this job later, run the following command:\n\nsalt-run jobs.lookup_jid "
-)
+// noMatch is in Salt's words, which scripts look for.
+const noMatch = "No minions matched the target. No command was sent, no jid was assigned."
 
 func (r *runCommand) run() error {
 	if r.preview || r.safeLimit > 1 && r.batch == "" && !r.static {
@@ -59,7 +55,7 @@ func (r *runCommand) follow(published func(*value.Map), finished func(*value.Map
 	for message, err := range r.client.Stream(r.ctx, "POST", "jobs", r.job) {
 		switch {
 		case err != nil && jid != "" && r.ctx.Err() != nil:
-			return jid, r.exit(1, "\nThis job's jid is: "+jid+"\nExiting gracefully on Ctrl-c\n"+lookUp+jid)
+			return jid, r.exit(1, "\nThis job's jid is: "+jid+"\nExiting gracefully on Ctrl-c\n"+api.LookUp+jid)
 		case err != nil && jid != "":
 			return jid, fmt.Errorf("job %s: %w", jid, err)
 		case err != nil:
@@ -115,10 +111,7 @@ func (r *runCommand) runLive() error {
 		}
 		result, out := outcome.Get("return"), outcome.Text("out")
 		if !returned(outcome) {
-			result, out = "Minion did not return. [No response]\n"+lookUp+outcome.Text("jid"), "no_return"
-		}
-		if outcome.Text("state") == string(store.Offline) {
-			result = "Minion did not return. [Not connected]"
+			result, out = api.NoReturn(outcome.Text("jid"), store.JobState(outcome.Text("state"))), "no_return"
 		}
 		return r.show(value.MapOf(outcome.Text("id"), result), out, failed)
 	})

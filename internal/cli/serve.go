@@ -33,6 +33,9 @@ func (a *app) serve(cmd *cobra.Command, server *master.Server) error {
 		if err == nil {
 			err = server.Reload(cfg)
 		}
+		if err == nil {
+			err = operators.Listen()
+		}
 		if err != nil {
 			log.Error("the configuration was not reloaded, and the old one keeps serving", zap.Error(err))
 			return
@@ -40,6 +43,9 @@ func (a *app) serve(cmd *cobra.Command, server *master.Server) error {
 		log.Info("reloaded", zap.Int("tenants", len(server.Tenants())))
 	})
 	if err := server.Listen(); err != nil {
+		return err
+	}
+	if err := operators.Listen(); err != nil {
 		return err
 	}
 	for _, t := range server.Tenants() {

@@ -55,6 +55,9 @@ var commands = map[string]command{
 	"_mine_flush":  {(*live).flushMine, actionKind, false, nil},
 	"_mine_get":    {(*live).getMine, queryKind, nothing, nil},
 
+	"minion_pub": {(*live).publishForPeer, actionKind, nothing, nothing},
+	"pub_ret":    {(*live).returnsForPeer, queryKind, nothing, nil},
+
 	"revoke_auth": {(*live).revokeOwnKey, actionKind, false, nil},
 
 	// Every minion asks these. The state top is served as a file, and resources are not supported.

@@ -24,10 +24,16 @@ type Config struct {
 	Admin     string        `toml:"admin"`      // serves /metrics and /healthz
 	Limits
 
+	Store    string `toml:"store"`     // the URL of a PostgreSQL database, which may hold a password; SQLite if empty
+	StoreKey string `toml:"store_key"` // the file of keys that secrets are encrypted under
+	NodeName string `toml:"node_name"` // the host's name and the first port, if empty
+
+	API     APIConfig                `toml:"api"`
 	ACME    *straittls.ACMEConfig    `toml:"acme"`
 	Tenants map[string]*TenantConfig `toml:"tenant"`
 
-	file *config.File
+	file                *config.File
+	uncheckedSignatures bool
 }
 
 // Limits bound what all peers together can make the master do. Zero in a limit per source is no limit, since a whole
@@ -39,10 +45,12 @@ type Limits struct {
 	MaxBoxedFrame           config.Size     `toml:"max_boxed_frame"`
 	MaxUnverified           config.Size     `toml:"max_unverified"` // bytes of large frames that are not yet proven
 	MaxUnverifiedPerSource  config.Size     `toml:"max_unverified_per_source"`
-	HelloTimeout            config.Duration `toml:"hello_timeout"` // for a PROXY header, and for a TLS handshake
-	FrameTimeout            config.Duration `toml:"frame_timeout"` // for a frame to arrive, or a write to be taken
-	IdleTimeout             config.Duration `toml:"idle_timeout"`  // of request connections
-	Heartbeat               config.Duration `toml:"heartbeat"`     // on idle publish streams
+	HelloTimeout            config.Duration `toml:"hello_timeout"`   // for a PROXY header, and for a TLS handshake
+	FrameTimeout            config.Duration `toml:"frame_timeout"`   // for a frame to arrive, or a write to be taken
+	IdleTimeout             config.Duration `toml:"idle_timeout"`    // of request connections
+	Heartbeat               config.Duration `toml:"heartbeat"`       // on idle publish streams
+	MemoryBudget            config.Size     `toml:"memory_budget"`   // for all tenants' caches
+	CacheIdleTime           config.Duration `toml:"cache_idle_time"` // after which a tenant's are dropped
 }
 
 // maxHeartbeat is the silence that our minions are promised never to exceed, with room for two beats to be late.
@@ -58,6 +66,8 @@ func (l *Limits) setDefaults() {
 	l.FrameTimeout = cmp.Or(l.FrameTimeout, config.Duration(30*time.Second))
 	l.IdleTimeout = cmp.Or(l.IdleTimeout, config.Duration(time.Hour))
 	l.Heartbeat = cmp.Or(l.Heartbeat, config.Duration(maxHeartbeat))
+	l.MemoryBudget = cmp.Or(l.MemoryBudget, 1<<30)
+	l.CacheIdleTime = cmp.Or(l.CacheIdleTime, config.Duration(10*time.Minute))
 }
 
 // LoadConfig reads a configuration file and those that it includes, makes their paths absolute and fills in the
@@ -81,13 +91,14 @@ func readConfig(decode func(*Config) (*config.File, error)) (*Config, error) {
 		c.Listen = []string{":4506"}
 	}
 	c.DataDir = c.file.Path(cmp.Or(c.DataDir, "/var/lib/strait"))
+	c.StoreKey = c.file.Path(c.StoreKey)
 	c.setDefaults()
 	if c.ACME != nil {
 		c.ACME.CACerts, c.ACME.Storage = c.file.Path(c.ACME.CACerts), c.file.Path(c.ACME.Storage)
 	}
 	own := c.Tenants
 	c.Tenants = map[string]*TenantConfig{}
-	if err := errors.Join(c.check(), c.addTenants(c.file, own)); err != nil {
+	if err := errors.Join(c.check(), c.API.complete(c.file), c.checkStore(), c.addTenants(c.file, own)); err != nil {
 		return nil, err
 	}
 	for _, pattern := range c.Include {
@@ -114,6 +125,17 @@ func (c *Config) check() error {
 		if err := c.ACME.Check(); err != nil {
 			return c.file.Errorf([]string{"acme"}, "%w", err)
 		}
+	}
+	return nil
+}
+
+// checkChange refuses what a running master cannot take up.
+func (c *Config) checkChange(old *Config) error {
+	if c.DataDir != old.DataDir {
+		return c.file.Errorf([]string{"data_dir"}, "a change of data_dir needs a restart")
+	}
+	if c.Store != old.Store || c.StoreKey != old.StoreKey {
+		return c.file.Errorf([]string{"store"}, "a change of store or store_key needs a restart")
 	}
 	return nil
 }
@@ -152,7 +174,7 @@ func (c *Config) include(pattern string) error {
 func (c *Config) addTenants(file *config.File, tenants map[string]*TenantConfig) error {
 	for _, name := range slices.Sorted(maps.Keys(tenants)) {
 		t := tenants[name]
-		t.name, t.file = name, file
+		t.name, t.file, t.table = name, file, []string{"tenant", name}
 		if first := c.Tenants[name]; first != nil {
 			return t.errorf("", "the tenant %q is also defined in %s", name, first.file.Name())
 		}

@@ -141,6 +141,9 @@ func (q *mineQuery) read(ctx context.Context, fun string) (*value.Map, error) {
 			wanted, err = match(row.Minion)
 		}
 		if wanted {
+			wanted, err = q.tenant.mayReadMine(ctx, q.reader, fun, row.Minion)
+		}
+		if wanted {
 			err = q.add(ctx, found, row)
 		}
 		if err != nil {

@@ -1,46 +1,102 @@
 package master
 
 import (
+	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strings"
+	"sync"
+
+	"strait/internal/config"
+	"strait/internal/store"
+	straittls "strait/tls"
 )
 
-// routing says which tenant a connection belongs to, under one configuration. It never changes.
+// routing says which tenants there are, and which a connection belongs to. Once in force, it never changes.
 type routing struct {
-	config   *Config
-	tenants  map[string]*Tenant
+	config    *Config
+	tenants   map[string]*Tenant // suspended ones too
+	tables    map[string]*TenantConfig
+	standings map[string]store.Standing // of those that were added or are suspended
+	faults    map[string]string         // why some that were added are not among tenants
+
 	byName   map[string]*Tenant // wildcards keep their "*."
 	byListen map[string]*Tenant // by port key
 	unnamed  *Tenant
+
+	apiCertificate straittls.Source // nil unless [api] has one
+	apiIssued      sync.Map         // by the host's authority, for each address
 }
 
 func newRouting(cfg *Config) *routing {
-	return &routing{config: cfg, tenants: map[string]*Tenant{}, byName: map[string]*Tenant{}, byListen: map[string]*Tenant{}}
+	return &routing{
+		config: cfg, tenants: map[string]*Tenant{}, tables: map[string]*TenantConfig{}, standings: map[string]store.Standing{},
+		faults: map[string]string{}, byName: map[string]*Tenant{}, byListen: map[string]*Tenant{},
+	}
 }
 
-func (r *routing) add(t *Tenant, c *TenantConfig) error {
-	r.tenants[t.name] = t
+// checkRoom refuses a table that asks for what another tenant has.
+func (r *routing) checkRoom(c *TenantConfig) error {
+	taken := func(by *Tenant) bool { return by != nil && by.name != c.name }
 	for _, name := range c.Names {
-		if other := r.byName[name]; other != nil && other != t {
+		if other := r.byName[name]; taken(other) {
 			return c.errorf("names", "%q is also a name of the tenant %s", name, other.name)
 		}
+	}
+	for _, address := range c.Listen {
+		key := portKey(address, c.name)
+		if other := r.byListen[key]; taken(other) {
+			return c.errorf("listen", "%q is also a port of the tenant %s", address, other.name)
+		}
+		if slices.Contains(r.config.Listen, key) {
+			return c.errorf("listen", "%q is also a port that all tenants share", key)
+		}
+	}
+	if r.isDefault(c) && taken(r.unnamed) {
+		return c.errorf("default", "the tenant %s is the default already", r.unnamed.name)
+	}
+	return nil
+}
+
+// isDefault also holds for the configuration's lone tenant if nothing else leads to it, since that is plainly meant.
+func (r *routing) isDefault(c *TenantConfig) bool {
+	lone := len(r.config.Tenants) == 1 && c.settings == "" && r.config.Tenants[c.name] == c
+	return c.Default || lone && len(c.Names)+len(c.Listen) == 0 && !c.file.Has(c.key("default")...)
+}
+
+func (r *routing) add(t *Tenant, c *TenantConfig) {
+	r.tenants[t.name], r.tables[t.name] = t, c
+	for _, name := range c.Names {
 		r.byName[name] = t
 	}
 	for _, address := range c.Listen {
-		key := portKey(address, t.name)
-		if other := r.byListen[key]; other != nil {
-			return c.errorf("listen", "%q is also a port of the tenant %s", address, other.name)
-		}
-		r.byListen[key] = t
+		r.byListen[portKey(address, t.name)] = t
 	}
-	// A lone tenant that nothing else leads to is plainly meant to be the default.
-	if c.Default || len(r.config.Tenants) == 1 && len(c.Names)+len(c.Listen) == 0 && !c.file.Has("tenant", c.name, "default") {
-		if r.unnamed != nil {
-			return c.errorf("default", "the tenant %s is the default already", r.unnamed.name)
-		}
+	if r.isDefault(c) {
 		r.unnamed = t
 	}
-	return nil
+}
+
+func (r *routing) has(name string) bool       { return r.tenants[name] != nil || r.faults[name] != "" }
+func (r *routing) suspended(name string) bool { return r.standings[name].Suspended }
+
+func (r *routing) added(name string) bool {
+	return r.standings[name].Settings != "" && r.config.Tenants[name] == nil
+}
+
+// names returns those of all tenants, served or not, sorted.
+func (r *routing) names() []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(r.tenants)), maps.Keys(r.faults))
+	slices.Sort(names)
+	return names
+}
+
+func (r *routing) unknown(name string) error {
+	if near := config.Nearest(name, r.names()); near != "" {
+		return fmt.Errorf("the tenant %q is %w; did you mean %q?", name, store.ErrNotFound, near)
+	}
+	return fmt.Errorf("the tenant %q is %w", name, store.ErrNotFound)
 }
 
 // choose returns the tenant of a connection that came to a port, with a name from SNI or the PROXY header or with

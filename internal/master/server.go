@@ -14,19 +14,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
-	"strait/internal/config"
 	"strait/internal/daemon"
 	"strait/internal/fair"
 	"strait/internal/store"
@@ -42,16 +37,21 @@ type Server struct {
 	scratch  bool   // workDir is temporary
 	started  time.Time
 	metrics  *metrics
+	node     *node
 	attempts attempts // of connections that reached no tenant
 
-	signIns, renders *fair.Gate
-	census           census
-	routing          atomic.Pointer[routing]
-	acme             atomic.Pointer[straittls.ACME]
+	signIns, renders, cores *fair.Gate
+	coresToShare            atomic.Int64
+	cached                  atomic.Int64 // bytes, a moment ago
+	census                  census
+	routing                 atomic.Pointer[routing]
+	acme                    atomic.Pointer[straittls.ACME]
 
 	ctx   context.Context // ends with Close
 	stop  context.CancelFunc
 	tasks sync.WaitGroup
+
+	hosting sync.Mutex // held while this node adds, changes or removes a tenant
 
 	mu        sync.Mutex // held by Listen, Reload and Close
 	listeners map[string]*listener
@@ -72,7 +72,17 @@ func OpenKeys(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error
 	for _, c := range cfg.Tenants {
 		c.uncheckedSignature = true
 	}
+	cfg.uncheckedSignatures = true
 	return Open(ctx, cfg, log)
+}
+
+// InspectKeys is Inspect, with master_pubkey_signature unchecked as in OpenKeys.
+func InspectKeys(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error) {
+	for _, c := range cfg.Tenants {
+		c.uncheckedSignature = true
+	}
+	cfg.uncheckedSignatures = true
+	return Inspect(ctx, cfg, log)
 }
 
 // Inspect is Open for commands that only look, whether a server is running or not. It leaves a data folder that does
@@ -95,23 +105,24 @@ func Inspect(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error)
 }
 
 func open(ctx context.Context, cfg *Config, database, workDir string, log *zap.Logger) (*Server, error) {
-	db, err := store.Open(ctx, database, log)
+	db, err := openStore(ctx, cfg, database, log)
 	if err != nil {
 		return nil, err
 	}
-	// Each gate has a place more than any tenant's share, so that a quiet tenant need not wait for a busy one's work.
-	places := runtime.GOMAXPROCS(0)
 	s := &Server{
 		log: log, throttle: daemon.NewThrottle(log), store: db, workDir: workDir, started: time.Now(),
-		signIns: fair.NewGate(places + 1), renders: fair.NewGate(4 * places),
+		signIns: newGate(), renders: newGate(), cores: newGate(),
 	}
+	s.shareCores(0)
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.metrics = newMetrics(s)
+	s.node = newNode(s)
 	s.routing.Store(&routing{config: cfg})
 	if err := s.Reload(cfg); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	if err := db.Follow(s.ctx, s.apply); err != nil {
+	// A tenant may have changed between the reload and the start of the feed.
+	if err := errors.Join(db.Follow(s.ctx, s.apply), s.followTenants(ctx)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -122,6 +133,9 @@ func (s *Server) Listen() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.routing.Load()
+	if err := s.sealSecrets(r.config); err != nil {
+		return err
+	}
 	s.listeners = map[string]*listener{}
 	ports, err := s.bind(r)
 	if err != nil {
@@ -129,82 +143,25 @@ func (s *Server) Listen() error {
 	}
 	ports.commit()
 	s.tasks.Go(s.keepHouse)
+	s.node.join(r.config)
 	return s.manageCertificates(r)
-}
-
-// Reload puts cfg in force. Connections stay open, unless their tenant is gone. After an error, the old configuration
-// is still serving.
-func (s *Server) Reload(cfg *Config) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	old := s.routing.Load()
-	if cfg.DataDir != old.config.DataDir {
-		return cfg.file.Errorf([]string{"data_dir"}, "a change of data_dir needs a restart")
-	}
-	next, setups, err := s.prepare(cfg, old)
-	ports := &binding{}
-	if err == nil && s.listeners != nil {
-		ports, err = s.bind(next)
-	}
-	if err != nil {
-		for t, setup := range setups {
-			setup.close(t.setup.Load())
-		}
-		return err
-	}
-	for t, setup := range setups {
-		t.setup.Swap(setup).close(setup)
-	}
-	s.routing.Store(next)
-	for name, t := range old.tenants {
-		if next.tenants[name] == nil {
-			t.close()
-		}
-	}
-	if s.listeners == nil {
-		return nil
-	}
-	ports.commit()
-	if err := s.manageCertificates(next); err != nil {
-		s.log.Error("ACME goes on with the old names", zap.Error(err))
-	}
-	return nil
-}
-
-// prepare builds all that cfg needs, and changes nothing. The setups are the caller's to close, also after an error.
-func (s *Server) prepare(cfg *Config, old *routing) (*routing, map[*Tenant]*setup, error) {
-	next, setups := newRouting(cfg), map[*Tenant]*setup{}
-	for _, name := range slices.Sorted(maps.Keys(cfg.Tenants)) {
-		t := old.tenants[name]
-		if t == nil {
-			t = newTenant(s, name)
-		}
-		setup, err := t.prepare(cfg, cfg.Tenants[name])
-		if err != nil {
-			return nil, setups, err
-		}
-		setups[t] = setup
-		if err := next.add(t, setup.TenantConfig); err != nil {
-			return nil, setups, err
-		}
-	}
-	return next, setups, nil
 }
 
 // Close ends every connection, waits for the work under way, and closes the store. It is safe to call twice.
 func (s *Server) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.stop()
+	s.mu.Lock() // not for the waits below, since the store's feed takes it
 	for _, l := range s.listeners {
 		_ = l.Close() // it only ever fails for having been closed
 	}
 	s.admin.close()
+	s.mu.Unlock()
 	s.census.closeAll()
 	s.tasks.Wait()
 	for _, t := range s.routing.Load().tenants {
 		t.close()
 	}
+	s.node.leave()
 	err := s.store.Close()
 	if acme := s.acme.Load(); acme != nil {
 		err = errors.Join(err, acme.Close())
@@ -221,48 +178,36 @@ func (s *Server) Config() *Config { return s.routing.Load().config }
 // Store returns the database.
 func (s *Server) Store() *store.Store { return s.store }
 
-// Tenants returns the tenants, sorted by name.
-func (s *Server) Tenants() []*Tenant {
-	return slices.SortedFunc(maps.Values(s.routing.Load().tenants), func(a, b *Tenant) int {
-		return strings.Compare(a.name, b.name)
-	})
-}
-
-// Tenant returns the named tenant. The name may be empty if there is only one.
-func (s *Server) Tenant(name string) (*Tenant, error) {
-	tenants := s.routing.Load().tenants
-	if t := tenants[name]; t != nil {
-		return t, nil
-	}
-	names := slices.Sorted(maps.Keys(tenants))
-	switch near := config.Nearest(name, names); {
-	case name == "" && len(names) == 1:
-		return tenants[names[0]], nil
-	case name == "":
-		return nil, invalidf("there are %d tenants; choose one with --tenant or STRAIT_TENANT", len(names))
-	case near != "":
-		return nil, fmt.Errorf("the tenant %q is %w; did you mean %q?", name, store.ErrNotFound, near)
-	}
-	return nil, fmt.Errorf("the tenant %q is %w", name, store.ErrNotFound)
-}
-
-// apply passes the store's changes to the tenants that they are about.
-func (s *Server) apply(ctx context.Context, changes []store.Change) error {
-	tenants := s.routing.Load().tenants
-	for _, change := range changes {
-		if t := tenants[change.Tenant]; t != nil {
-			if err := t.apply(ctx, change); err != nil {
-				return err
-			}
-		} else if change.Kind == store.Everything {
-			for _, t := range tenants {
-				if err := t.apply(ctx, change); err != nil {
-					return err
-				}
-			}
+// Tenants returns the tenants that are served, sorted by name.
+func (s *Server) Tenants() (tenants []*Tenant) {
+	r := s.routing.Load()
+	for _, name := range r.names() {
+		if t := r.tenants[name]; t != nil && !r.suspended(name) {
+			tenants = append(tenants, t)
 		}
 	}
-	return nil
+	return tenants
+}
+
+// Tenant returns the named tenant, unless it is suspended. The name may be empty if there is only one.
+func (s *Server) Tenant(name string) (*Tenant, error) {
+	r := s.routing.Load()
+	if name == "" {
+		names := r.names()
+		if len(names) != 1 {
+			return nil, invalidf("there are %d tenants; choose one with --tenant or STRAIT_TENANT", len(names))
+		}
+		name = names[0]
+	}
+	switch {
+	case !r.has(name):
+		return nil, r.unknown(name)
+	case r.suspended(name):
+		return nil, invalidf("the tenant %q is %w; serve it again with: master tenant resume %[1]s", name, ErrSuspended)
+	case r.tenants[name] == nil:
+		return nil, invalidf("the tenant %q is not served: %s", name, r.faults[name])
+	}
+	return r.tenants[name], nil
 }
 
 // ErrInvalid is wrapped by errors that blame what an operator asked for, and not the master.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,6 +62,11 @@ type TenantConfig struct {
 	GatherTimeout config.Duration  `toml:"gather_job_timeout"`
 	KeepJobs      *config.Duration `toml:"keep_jobs_seconds"`
 
+	// What minions may ask of each other, and git hosts of the master.
+	Peer          MinionRights `toml:"peer"`
+	MineGet       MinionRights `toml:"mine_get"`
+	WebhookSecret string       `toml:"webhook_secret"`
+
 	// Trees and policy.
 	PillarRoots       map[string][]string `toml:"pillar_roots"`
 	TrustedCommandTTL *config.Duration    `toml:"trusted_command_ttl"`
@@ -74,6 +80,8 @@ type TenantConfig struct {
 
 	name               string
 	file               *config.File
+	table              []string // where in the file its keys are
+	settings           string   // the text of the table, if the tenant was added by command
 	uncheckedSignature bool
 }
 
@@ -218,12 +226,14 @@ func (c *TenantConfig) checkRootsHoldNoKeys(dataDir string) error {
 
 // errorf returns an error that names the line of a key in the table or, if key is empty, of the table.
 func (c *TenantConfig) errorf(key, format string, a ...any) error {
-	path := []string{"tenant", c.name}
-	if key != "" {
-		path = append(path, key)
+	if key == "" {
+		return c.file.Errorf(c.table, format, a...)
 	}
-	return c.file.Errorf(path, format, a...)
+	return c.file.Errorf(c.key(key), format, a...)
 }
+
+// key returns the path in the file of one of the table's keys.
+func (c *TenantConfig) key(name string) []string { return append(slices.Clip(c.table), name) }
 
 // blame gives its line to an error from a package that knows keys but not files. Such an error starts with the key.
 func (c *TenantConfig) blame(err error) error {

@@ -79,6 +79,31 @@ func (c *Compiler) Close() {
 	}
 }
 
+// Size estimates the bytes that Release would free.
+func (c *Compiler) Size() (bytes int) {
+	for _, source := range c.folders() {
+		bytes += source.Size()
+	}
+	return bytes
+}
+
+// Release forgets the folders that have been read, Options.Source among them, until they are next needed.
+func (c *Compiler) Release() {
+	for _, source := range c.folders() {
+		source.Release()
+	}
+}
+
+func (c *Compiler) folders() []*tree.Source {
+	sources := []*tree.Source{c.opts.Source}
+	for _, source := range c.externals {
+		if files, ok := source.(*fileTree); ok {
+			sources = append(sources, files.source)
+		}
+	}
+	return sources
+}
+
 // A Request asks for the pillar of a proven minion.
 type Request struct {
 	Minion target.Minion // with the grains that the master believes; its Pillar is ignored
@@ -96,6 +121,7 @@ type Request struct {
 type Result struct {
 	Data     *value.Map   // what may be stored and matched against
 	Answer   *value.Map   // for the minion alone: Data with its Override on top
+	Entries  []*top.Entry // of the top file, matched or not
 	Matches  []*top.Entry // in the order in which they were applied
 	Warnings []error      // mistakes that Salt passes over too
 }

@@ -74,6 +74,7 @@ func (w *walk) run(ctx context.Context, known *value.Map) (written, rendered *va
 	for _, env := range envs {
 		clear(w.rendered)
 		named := map[string]bool{}
+		w.result.Entries = append(w.result.Entries, w.top.Entries(env)...)
 		for _, entry := range w.top.Entries(env) {
 			if !w.applies(entry) {
 				continue

@@ -57,6 +57,7 @@ func Check(ctx context.Context, t *master.Tenant) (Report, error) {
 	c.fail("policy", "", t.PolicyFault())
 	var err error
 	if c.policy, _ = t.Policy(); c.policy != nil { // without one, nothing is served
+		c.fail("policy", "", t.CheckPeers())
 		err = c.checkTrees(ctx)
 	}
 	return c.report(), cmp.Or(err, ctx.Err())

@@ -81,3 +81,8 @@ func (tx *Tx) EndSession(hash string) error {
 func (tx *Tx) EndSessions(name string) error {
 	return tx.run(`DELETE FROM sessions WHERE tenant = $1 AND name = $2`, tx.tenant, name)
 }
+
+// CountUsers returns how many users there are.
+func (v View) CountUsers(ctx context.Context) (int, error) {
+	return one(ctx, v.sql, column[int], `SELECT COUNT(*) FROM users WHERE tenant = $1`, v.tenant)
+}

@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"strait/internal/acl"
+	"strait/internal/api"
+	"strait/internal/jobarg"
+	"strait/internal/outputter"
+	"strait/internal/pyre"
+	"strait/internal/value"
+)
+
+// eventParams are those of state.event, which runs here since it prints as it goes.
+var eventParams = []string{"tagmatch", "count", "quiet", "sock_dir", "pretty", "node"}
+
+const eventDoc = "state.event tagmatch=* count=-1 quiet=False pretty=False\n    Print events as they happen."
+
+type runnerCommand struct {
+	display
+	arguments
+	doc, quiet bool
+}
+
+func (a *app) runnerCommand() *cobra.Command {
+	r := &runnerCommand{}
+	cmd := &cobra.Command{
+		Use:   "runner [flags] FUNCTION [ARGUMENT...]",
+		Short: "Run a function on the master, as salt-run does",
+		Example: "  master runner --doc\n  master runner manage.down\n" +
+			"  master runner jobs.lookup_jid 20260316190000123456\n  master runner state.event 'salt/job/*' pretty=True",
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&r.doc, "doc", "d", false, "list the runners, or those whose names start with the argument")
+	flags.BoolVar(&r.quiet, "quiet", false, "print no result")
+	timeout := flags.Float64P("timeout", "t", 0, "wait this many `SECONDS` for minions, in the runners that ping them")
+	r.arguments.addFlags(cmd)
+	r.display.addFlags(cmd)
+	a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+		return r.with(cmd, func() error {
+			args, err := r.complete(cmd, args)
+			if err != nil {
+				return err
+			}
+			if len(args) == 0 {
+				return misuse("give a function, such as manage.up; --doc lists them")
+			}
+			fun, typed := args[0], r.typed(args[1:])
+			if fun == "state.event" {
+				return r.printEvents(cmd.Context(), client, typed)
+			}
+			if _, kwargs := jobarg.Split(typed); *timeout > 0 && !kwargs.Has("timeout") && strings.Contains(api.Runners()[fun], " timeout=") {
+				typed = append(typed, jobarg.Join(nil, value.MapOf("timeout", *timeout))...)
+			}
+			return r.call(cmd.Context(), client, fun, typed)
+		})
+	})
+	connected := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if r.doc {
+			return printRunners(cmd, strings.Join(args, " "))
+		}
+		return connected(cmd, args)
+	}
+	return cmd
+}
+
+func printRunners(cmd *cobra.Command, prefix string) error {
+	docs := api.Runners()
+	docs["state.event"] = eventDoc
+	maps.DeleteFunc(docs, func(name, _ string) bool { return !strings.HasPrefix(name, prefix) })
+	if len(docs) == 0 {
+		return fmt.Errorf("'%s' is not available", prefix)
+	}
+	for _, name := range slices.Sorted(maps.Keys(docs)) {
+		fmt.Fprintln(cmd.OutOrStdout(), docs[name])
+	}
+	return nil
+}
+
+func (r *runnerCommand) call(ctx context.Context, client *api.Client, fun string, args []any) error {
+	report := &value.Map{}
+	if err := client.Call(ctx, "POST", api.Path("runners", fun), value.MapOf("arg", args), report); err != nil || r.quiet {
+		return err
+	}
+	if result := report.Map("return"); result.Len() == 2 && result.Has("outputter") && result.Has("data") {
+		return r.show(result.Get("data"), result.Text("outputter"), false)
+	}
+	return r.show(report.Get("return"), "", false)
+}
+
+func (r *runnerCommand) printEvents(ctx context.Context, client *api.Client, typed []any) error {
+	args, kwargs := jobarg.Split(typed)
+	given := value.MapOf("tagmatch", "*", "count", int64(-1))
+	for i, arg := range args[:min(len(args), len(eventParams))] {
+		given.Set(eventParams[i], arg)
+	}
+	for key, v := range kwargs.All() {
+		if given.Set(key, v); !slices.Contains(eventParams, value.Str(key)) {
+			return misuse("state.event has no parameter %s", value.Repr(key))
+		}
+	}
+	// A tag may match as a glob or as a regular expression, if the text is one.
+	text, left := value.Str(given.Get("tagmatch")), given.Int("count")
+	glob := pyre.NewGlob(text)
+	expression, _ := acl.ParseNames(text)
+	for event, err := range client.Stream(ctx, "GET", "events", nil) {
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		tag := event.Text("tag")
+		if event.Len() == 0 || !glob.Match(tag) && !expression.Contains(tag) {
+			continue
+		}
+		if !value.Truth(given.Get("quiet")) {
+			if _, err := fmt.Fprintf(r.results, "%s\t%s\n", outputter.Safe(tag), formatEvent(event.Get("data"), value.Truth(given.Get("pretty")))); err != nil {
+				return err
+			}
+		}
+		if left--; left == 0 || left == -1 {
+			break
+		}
+	}
+	return nil
+}
+
+func formatEvent(data any, pretty bool) string {
+	if pretty {
+		return outputter.Format("json", withSortedKeys(data), outputter.Options{})
+	}
+	return outputter.Format("json", data, outputter.Options{Indent: new(-1)})
+}
+
+func withSortedKeys(v any) any {
+	switch v := v.(type) {
+	case []any:
+		sorted := make([]any, len(v))
+		for i, item := range v {
+			sorted[i] = withSortedKeys(item)
+		}
+		return sorted
+	case *value.Map:
+		sorted := &value.Map{}
+		for _, key := range slices.SortedFunc(slices.Values(v.Keys()), func(a, b any) int { return strings.Compare(value.Str(a), value.Str(b)) }) {
+			sorted.Set(key, withSortedKeys(v.Get(key)))
+		}
+		return sorted
+	}
+	return v
+}

@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"strait/internal/api"
+	"strait/internal/outputter"
+	"strait/internal/value"
+	"strait/internal/yaml"
+)
+
+// userCommand has the flags of the commands about users.
+type userCommand struct {
+	operator   bool
+	rights     []string
+	rightsFile string
+	password   string
+}
+
+func (a *app) userCommand() *cobra.Command {
+	u := &userCommand{}
+	cmd := &cobra.Command{Use: "user", Short: "Keep the users of the API"}
+	cmd.PersistentFlags().BoolVar(&u.operator, "operator", false, "mean the host's operators, who may do everything in every tenant")
+	one := func(use, short, example string) *cobra.Command {
+		return &cobra.Command{Use: use + " NAME", Short: short, Example: example, Args: cobra.ExactArgs(1)}
+	}
+	add := one("add", "Add a user, with a password from a prompt or from stdin",
+		"master user add alice --rights '[test.*, {web*: [state.apply]}, \"@jobs\"]'\nmaster user add --operator ops < password.txt")
+	passwd := one("passwd", "Give a user a new password, and end its sessions", "master user passwd alice")
+	rights := one("rights", "Replace a user's rights", "master user rights alice --rights-file alice.yaml")
+	for _, sub := range []*cobra.Command{add, rights} {
+		sub.Flags().StringArrayVar(&u.rights, "rights", nil, "one entry, or a `LIST` in YAML, as under Salt's external_auth; may be repeated")
+		sub.Flags().StringVar(&u.rightsFile, "rights-file", "", "a YAML `FILE` with such a list")
+	}
+	for _, sub := range []*cobra.Command{add, passwd} {
+		sub.Flags().StringVar(&u.password, "password", "", "the new `PASSWORD`, which others on this machine can then see")
+	}
+	cmd.AddCommand(
+		a.apiCommand(add, u.add),
+		a.apiCommand(passwd, u.passwd),
+		a.apiCommand(rights, u.setRights),
+		a.apiCommand(one("remove", "Remove a user, and end its sessions", "master user remove alice"), u.remove),
+		a.apiCommand(&cobra.Command{Use: "list", Short: "List the users and their rights", Example: "master user list", Args: cobra.NoArgs}, u.list),
+		a.apiCommand(&cobra.Command{
+			Use: "login", Short: "Print a token for --username", Args: cobra.NoArgs, Annotations: map[string]string{keepsToken: "yes"},
+			Example: "export STRAIT_TOKEN=$(master user login --url https://salt.example.com:8000 --username alice)",
+		}, printToken),
+		a.apiCommand(&cobra.Command{Use: "logout", Short: "End a token", Example: "master user logout", Args: cobra.NoArgs},
+			func(cmd *cobra.Command, client *api.Client, _ []string) error { return client.Logout(cmd.Context()) }),
+	)
+	return cmd
+}
+
+func (u *userCommand) path(name ...string) string {
+	if u.operator {
+		return "/v1/" + api.Path(append([]string{"operators"}, name...)...)
+	}
+	return api.Path(append([]string{"users"}, name...)...)
+}
+
+func (u *userCommand) add(cmd *cobra.Command, client *api.Client, args []string) error {
+	user := &value.Map{}
+	if err := u.readRights(user); err != nil {
+		return err
+	}
+	if err := u.readNewPassword(cmd, user); err != nil {
+		return err
+	}
+	err := client.Call(cmd.Context(), "POST", u.path(args[0]), user, nil)
+	if err == nil && !u.operator && !user.Has("rights") {
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s may do nothing yet; see \"master user rights --help\"\n", args[0])
+	}
+	return err
+}
+
+func (u *userCommand) passwd(cmd *cobra.Command, client *api.Client, args []string) error {
+	user := &value.Map{}
+	if err := u.readNewPassword(cmd, user); err != nil {
+		return err
+	}
+	return client.Call(cmd.Context(), "PATCH", u.path(args[0]), user, nil)
+}
+
+func (u *userCommand) setRights(cmd *cobra.Command, client *api.Client, args []string) error {
+	user := &value.Map{}
+	if err := u.readRights(user); err != nil {
+		return err
+	}
+	if !user.Has("rights") {
+		return misuse("give --rights or --rights-file; '[]' takes all rights away")
+	}
+	return client.Call(cmd.Context(), "PATCH", u.path(args[0]), user, nil)
+}
+
+func (u *userCommand) remove(cmd *cobra.Command, client *api.Client, args []string) error {
+	return client.Call(cmd.Context(), "DELETE", u.path(args[0]), nil, nil)
+}
+
+func (u *userCommand) list(cmd *cobra.Command, client *api.Client, _ []string) error {
+	users := &value.Map{}
+	if err := client.Call(cmd.Context(), "GET", u.path(), nil, users); err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	for name := range users.All() {
+		rights := outputter.Format("json", users.Map(name).Get("rights"), outputter.Options{Indent: new(-1)})
+		if u.operator {
+			rights = "operator"
+		}
+		fmt.Fprintf(table, "%s\t%s\n", outputter.Safe(value.Str(name)), rights)
+	}
+	return table.Flush()
+}
+
+func printToken(cmd *cobra.Command, client *api.Client, _ []string) error {
+	if client.Token == "" {
+		return misuse("give --username")
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), client.Token)
+	return err
+}
+
+func (u *userCommand) readRights(user *value.Map) error {
+	entries := []any{}
+	add := func(where, text string) error {
+		loaded, err := yaml.Load([]byte(text))
+		if list, ok := loaded.([]any); ok {
+			entries = append(entries, list...)
+		} else if err != nil {
+			return fmt.Errorf("%s: %w; in YAML, what starts with @ or * needs quotes", where, err)
+		} else if loaded != nil {
+			entries = append(entries, loaded)
+		}
+		return nil
+	}
+	if u.rightsFile != "" {
+		text, err := os.ReadFile(u.rightsFile)
+		if err == nil {
+			err = add(u.rightsFile, string(text))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, text := range u.rights {
+		if !strings.HasPrefix(text, "[") && !strings.HasPrefix(text, "{") && !strings.ContainsAny(text, " \n") { // @jobs is not YAML
+			entries = append(entries, value.List(strings.Split(text, ","))...)
+		} else if err := add("--rights", text); err != nil {
+			return err
+		}
+	}
+	if u.rightsFile != "" || len(u.rights) > 0 {
+		user.Set("rights", entries)
+	}
+	return nil
+}
+
+func (u *userCommand) readNewPassword(cmd *cobra.Command, user *value.Map) error {
+	if u.password != "" {
+		user.Set("password", u.password)
+		return nil
+	}
+	password, err := readPassword(cmd, "New password: ")
+	if user.Set("password", password); err != nil || !isTerminal(cmd.InOrStdin()) {
+		return err
+	}
+	again, err := readPassword(cmd, "The same again: ")
+	if err == nil && again != password {
+		err = errors.New("the passwords differ")
+	}
+	return err
+}
+
+// readPassword asks on a terminal, and otherwise takes the first line of stdin.
+func readPassword(cmd *cobra.Command, prompt string) (string, error) {
+	in := cmd.InOrStdin()
+	if !isTerminal(in) {
+		line, err := interruptible(cmd.Context(), func() (string, error) { return bufio.NewReader(in).ReadString('\n') })
+		if line == "" {
+			return "", fmt.Errorf("reading a password from stdin: %w", err)
+		}
+		return strings.TrimPrefix(strings.TrimRight(line, "\r\n"), "\ufeff"), nil
+	}
+	terminal := int(in.(*os.File).Fd())
+	echoing, err := term.GetState(terminal)
+	if err != nil {
+		return "", err
+	}
+	defer term.Restore(terminal, echoing) //nolint:errcheck // for Ctrl-C; otherwise ReadPassword has done it
+	fmt.Fprint(cmd.ErrOrStderr(), prompt)
+	defer fmt.Fprintln(cmd.ErrOrStderr())
+	return interruptible(cmd.Context(), func() (string, error) {
+		password, err := term.ReadPassword(terminal)
+		return string(password), err
+	})
+}
