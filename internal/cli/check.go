@@ -113,7 +113,11 @@ func rebase(cmd *cobra.Command, cfg *master.Config, tenants []*master.Tenant, ch
 	var misfits []error
 	folders := map[string]bool{}
 	for _, t := range tenants {
-		folder, remarks, err := review.Rebase(cfg.Tenants[t.Name()], checkout)
+		table, err := cfg.Table(t)
+		if err != nil {
+			return nil, err
+		}
+		folder, remarks, err := review.Rebase(table, checkout)
 		if errors.Is(err, review.ErrNoFit) {
 			misfits = append(misfits, fmt.Errorf("%s: %w", t.Name(), err))
 			continue

@@ -12,7 +12,8 @@ var ErrBusy = errors.New("too much of this tenant's work is waiting")
 // A Gate lets only so much work run at once, and admits what waits in turns.
 type Gate struct {
 	mu      sync.Mutex
-	free    int
+	places  int
+	busy    int
 	running map[string]int
 	waiting Queue[*waiter]
 }
@@ -22,6 +23,8 @@ type Share struct {
 	Tenant  string
 	Running int
 	Waiting int
+	// Crowd, unless zero, makes a tenant that has a place wait for another while so many are taken in all.
+	Crowd int
 }
 
 type waiter struct {
@@ -31,7 +34,7 @@ type waiter struct {
 }
 
 // NewGate returns a gate with the given number of places.
-func NewGate(places int) *Gate { return &Gate{free: places, running: map[string]int{}} }
+func NewGate(places int) *Gate { return &Gate{places: places, running: map[string]int{}} }
 
 // Enter waits for a place. Work whose context ends first is never admitted.
 func (g *Gate) Enter(ctx context.Context, share Share) (leave func(), err error) {
@@ -68,21 +71,26 @@ func (g *Gate) Enter(ctx context.Context, share Share) (leave func(), err error)
 }
 
 func (g *Gate) release(tenant string) {
-	g.free++
+	g.busy--
 	if g.running[tenant]--; g.running[tenant] == 0 {
 		delete(g.running, tenant)
 	}
 	g.admit()
 }
 
+func (g *Gate) allows(s Share) bool {
+	has := g.running[s.Tenant]
+	return has < s.Running && (has == 0 || s.Crowd == 0 || g.busy < s.Crowd)
+}
+
 func (g *Gate) admit() {
-	for g.free > 0 {
-		w, ok := g.waiting.Pop(func(w *waiter) bool { return w.gone || g.running[w.Tenant] < w.Running })
+	for g.busy < g.places {
+		w, ok := g.waiting.Pop(func(w *waiter) bool { return w.gone || g.allows(w.Share) })
 		if !ok {
 			return
 		}
 		if !w.gone {
-			g.free--
+			g.busy++
 			g.running[w.Tenant]++
 			close(w.admitted)
 		}

@@ -58,6 +58,32 @@ func (s *Server) openTrees() error {
 	return nil
 }
 
+// Size estimates the bytes that Release would free.
+func (s *Server) Size() (bytes int) {
+	for _, b := range s.trees {
+		if roots, ok := b.source.(*tree.Source); ok {
+			bytes += roots.Size()
+		}
+	}
+	return bytes
+}
+
+// Release forgets the roots and the lists of files, until they are next needed.
+// What git has fetched stays, since it serves while a remote is down.
+func (s *Server) Release() {
+	for _, b := range s.trees {
+		if roots, ok := b.source.(*tree.Source); ok {
+			roots.Release()
+		}
+		b.mu.Lock()
+		b.snapshot, b.policy, b.catalogs = nil, nil, nil
+		b.mu.Unlock()
+	}
+	s.overlay.mu.Lock()
+	defer s.overlay.mu.Unlock()
+	s.overlay.parts, s.overlay.whole = nil, nil
+}
+
 func (b *treeBackend) close() { b.source.Close() }
 
 func (b *treeBackend) envs(context.Context, *request) ([]string, error) {

@@ -57,6 +57,13 @@ func New(ctx context.Context, rows *store.Tenant, started time.Time, log *zap.Lo
 // Wait returns when nothing is being sent.
 func (s *Service) Wait() { s.sender.running.Wait() }
 
+// Busy reports whether anyone is collecting a job's returns.
+func (s *Service) Busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.watchers) > 0
+}
+
 // A Request asks for a job.
 type Request struct {
 	// Load has Salt's fields: fun, arg, tgt, tgt_type, user, and any others that the minions should get.

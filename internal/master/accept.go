@@ -40,12 +40,10 @@ func (s *Server) bind(r *routing) (b *binding, err error) {
 		}
 	}
 	for key, t := range r.byListen {
-		c := r.config.Tenants[t.name]
-		if b.want[key] != nil {
-			return nil, c.errorf("listen", "%q is also a port that all tenants share", key)
-		}
-		if err := b.add(key); err != nil {
-			return nil, c.errorf("listen", "%w", err)
+		if err := b.add(key); err != nil && !r.added(t.name) {
+			return nil, r.tables[t.name].errorf("listen", "%w", err)
+		} else if err != nil { // it was free on the node that added the tenant
+			t.log.Error("the tenant's own port is not served", zap.Error(err))
 		}
 	}
 	if b.admin, err = s.bindAdmin(r.config.Admin); err != nil {
@@ -104,9 +102,9 @@ func (s *Server) Addr(tenant string) net.Addr {
 }
 
 func (s *Server) addr(tenant string) net.Addr {
-	cfg := s.Config()
-	addresses := cfg.Listen
-	if c := cfg.Tenants[tenant]; c != nil && len(c.Listen) > 0 {
+	r := s.routing.Load()
+	addresses := r.config.Listen
+	if c := r.tables[tenant]; c != nil && len(c.Listen) > 0 {
 		addresses = c.Listen
 	} else {
 		tenant = ""

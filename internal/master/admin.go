@@ -32,7 +32,7 @@ func newMetrics(s *Server) *metrics {
 	connections := prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "strait_master_connections", Help: "Open connections."},
 		func() float64 { return float64(s.census.count()) })
-	m.registry.MustRegister(m.refusals, m.requests, connections,
+	m.registry.MustRegister(m.refusals, m.requests, connections, usageCollector{s},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }

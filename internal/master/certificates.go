@@ -36,7 +36,7 @@ func (s *setup) openCertificates(t *Tenant, cfg *Config) (err error) {
 // manageCertificates has ACME keep certificates for the tenants that ask for it.
 func (s *Server) manageCertificates(r *routing) error {
 	var names []string
-	for _, c := range r.config.Tenants {
+	for _, c := range r.tables {
 		if c.ACME {
 			names = append(names, c.Names...)
 		}

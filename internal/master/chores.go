@@ -37,7 +37,8 @@ type chores struct {
 func (s *Server) keepHouse() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	var changes chore
+	var changes, trim chore
+	sweep := chore{last: time.Now().Add(pruneEvery - sweepEvery)}
 	for {
 		select {
 		case <-s.ctx.Done():
@@ -50,11 +51,28 @@ func (s *Server) keepHouse() {
 				_ = s.store.PruneChanges(s.ctx, time.Now()) // the feed reports a database that is away
 			})
 		}
+		if trim.due(time.Second) {
+			s.tasks.Go(func() {
+				defer trim.busy.Store(false)
+				s.trimCaches()
+			})
+		}
+		if sweep.due(sweepEvery) {
+			s.tasks.Go(func() {
+				defer sweep.busy.Store(false)
+				s.sweep(s.ctx)
+			})
+		}
+		inUse := 0
 		for _, t := range s.routing.Load().tenants {
 			if l := t.awake.Load(); l != nil {
 				l.doChores()
+				if t.inUse() {
+					inUse++
+				}
 			}
 		}
+		s.shareCores(inUse)
 	}
 }
 
@@ -87,8 +105,12 @@ func (t *live) doChores() {
 	})
 	if !t.seats.empty() {
 		start(&t.chores.beat, time.Duration(t.server.Config().Heartbeat)/4, t.beat)
-		start(&t.chores.trust, 0, t.reviewTrust)
-		start(&t.chores.measure, time.Second, t.measure)
+		if len(c.TrustedGrains) > 0 || t.seats.anyChanged() {
+			start(&t.chores.trust, 0, t.reviewTrust)
+		}
+		if t.idleFor() < quietAfter {
+			start(&t.chores.measure, time.Second, t.measure)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package master
 
 import (
 	"container/list"
+	"context"
 	"crypto/x509"
 	"errors"
 	"io"
@@ -75,11 +76,14 @@ func (c *conn) serve() {
 
 // converse answers requests, one at a time, until the connection ends or turns out to be a subscription.
 func (c *conn) converse() error {
+	c.tenant.activity.connections.Add(1)
+	defer c.tenant.activity.connections.Add(-1)
 	t, err := c.tenant.wake(c.server.ctx)
 	if err != nil {
 		return refuse(unavailable, "%w", err)
 	}
 	defer func() { t.seats.leave(c) }()
+	defer context.AfterFunc(t.ctx, c.close)()
 	for first := true; ; first = false {
 		message, err := c.receive()
 		switch {
@@ -92,6 +96,8 @@ func (c *conn) converse() error {
 		case message.Envelope == nil:
 			continue
 		}
+		t.touch()
+		t.meter.requests.Add(1)
 		reply, err := t.dispatch(c, message.Envelope)
 		if err != nil {
 			return err

@@ -94,7 +94,11 @@ func (c *conn) readProxyHeader(r *bufio.Reader) error {
 }
 
 func (c *conn) chooseTenant() error {
-	if c.tenant = c.server.routing.Load().choose(c.port, c.name); c.tenant != nil {
+	r := c.server.routing.Load()
+	if c.tenant = r.choose(c.port, c.name); c.tenant != nil {
+		if r.suspended(c.tenant.name) { // any answer to a sign-in that says no would make a stock minion exit
+			return refuse(tenantSuspended, "the tenant is %w", ErrSuspended)
+		}
 		return nil
 	}
 	if c.name == "" {

@@ -52,7 +52,7 @@ func (t *live) servePillar(ctx context.Context, r *request) (any, error) {
 
 // sealPillar costs an RSA signature, so it takes a turn like a sign-in. If it gets none, there is no answer.
 func (t *live) sealPillar(ctx context.Context, r *request, data *value.Map) (any, error) {
-	leave, err := t.enter(ctx, t.server.renders, t.Config().MaxRenders)
+	ctx, leave, err := t.enterToCompute(ctx, t.server.renders, t.Config().MaxRenders)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ const (
 	badProxyHeader     reason = "bad_proxy_header"
 	badHandshake       reason = "bad_handshake"
 	unknownTenant      reason = "unknown_tenant"
+	tenantSuspended    reason = "tenant_suspended"
 	badTransport       reason = "bad_transport"
 	badFrame           reason = "bad_frame"
 	tooLarge           reason = "too_large"

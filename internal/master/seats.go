@@ -185,6 +185,12 @@ func (s *seats) ids() []string {
 	return slices.Collect(maps.Keys(s.byID))
 }
 
+func (s *seats) anyChanged() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.changed) > 0
+}
+
 // takeChanged returns the ids that review has been told of since the last call.
 func (s *seats) takeChanged() []string {
 	s.mu.Lock()

@@ -22,6 +22,7 @@ import (
 type setup struct {
 	*TenantConfig
 	policy      *policy.Source
+	renderer    *sls.Renderer
 	pillarRoots *tree.Source
 	pillar      *pillar.Compiler
 	files       *fileserver.Server
@@ -61,7 +62,7 @@ func (t *Tenant) prepare(cfg *Config, c *TenantConfig) (_ *setup, err error) {
 }
 
 func (t *Tenant) workDir(use string) string {
-	return filepath.Join(t.server.workDir, "tenants", t.name, use)
+	return filepath.Join(t.server.tenantDir(t.name), use)
 }
 
 // openPolicy keeps the old source if it can, since that holds the last good policy. If it cannot, the new policy must
@@ -88,9 +89,10 @@ func (s *setup) openTrees(t *Tenant) error {
 	if err != nil {
 		return err
 	}
+	s.renderer, renderer.Turn = renderer, t.renderTurn
 	s.pillarRoots = tree.Watch(s.PillarRoots, t.log)
 	s.pillar, err = pillar.New(s.pillarConfig, pillar.Options{
-		Source: s.pillarRoots, Envs: s.file.Keys("tenant", t.name, "pillar_roots"), Renderer: renderer, Top: s.Settings,
+		Source: s.pillarRoots, Envs: s.file.Keys(s.key("pillar_roots")...), Renderer: renderer, Top: s.Settings,
 		Base: s.base(), Cache: t.workDir("pillar"), Log: t.log,
 	})
 	if err != nil {
@@ -126,7 +128,10 @@ func (s *setup) close(other *setup) {
 func (t *Tenant) Policy() (*policy.Policy, error) { return t.setup.Load().policy.Current() }
 
 // Files returns the tenant's fileserver.
-func (t *Tenant) Files() *fileserver.Server { return t.setup.Load().files }
+func (t *Tenant) Files() *fileserver.Server {
+	t.touch()
+	return t.setup.Load().files
+}
 
 // UpdateRemotes fetches every git remote now: those of the files, the pillar and the policy.
 func (t *Tenant) UpdateRemotes(ctx context.Context) error {

@@ -66,7 +66,7 @@ func (t *live) answerSignIn(ctx context.Context, c *conn, request *auth.SignIn, 
 	if refused != nil && !answerable {
 		return nil, refused
 	}
-	leave, err := t.enter(ctx, t.server.signIns, t.Config().MaxSignIns)
+	ctx, leave, err := t.enterToCompute(ctx, t.server.signIns, t.Config().MaxSignIns)
 	if err != nil {
 		return nil, err
 	}

@@ -107,6 +107,9 @@ func (t *Tenant) listenerAddress(name string) (string, error) {
 	if !ok {
 		return "", invalidf("the tenant has no port; set public_address")
 	}
+	if t.Config().settings != "" && strings.EqualFold(name, t.name) && !strings.Contains(name, ".") {
+		name = "" // an added tenant's default name is for SNI, and is in no DNS
+	}
 	var err error
 	if name == "" && bound.IP.IsUnspecified() {
 		name, err = os.Hostname()

@@ -50,6 +50,20 @@ const (
 	plaintextPart
 )
 
+// Size estimates the bytes that the renderer remembers.
+func (r *Renderer) Size() int {
+	r.cache.mu.RLock()
+	defer r.cache.mu.RUnlock()
+	return r.cache.size
+}
+
+// Release forgets every result.
+func (r *Renderer) Release() {
+	r.cache.mu.Lock()
+	defer r.cache.mu.Unlock()
+	r.cache.nodes, r.cache.size = nil, 0
+}
+
 var buffers = sync.Pool{New: func() any { return new([512]byte) }}
 
 func (c *cache) recall(file *tree.File, in *Input) *Result {

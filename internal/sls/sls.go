@@ -29,6 +29,10 @@ var ErrLimit = py.ErrLimit
 
 // A Renderer renders the files of one tenant, and must not be shared with another. It is safe for concurrent use.
 type Renderer struct {
+	// Turn, if set before the first use, is waited for by each render that is not remembered. The render runs under the
+	// context that it returns, and then calls done.
+	Turn func(context.Context) (_ context.Context, done func(), _ error)
+
 	cfg      Config
 	log      *zap.Logger
 	pipeline []string // of a file that names none
@@ -155,6 +159,16 @@ func (r *Renderer) Render(ctx context.Context, in *Input) (*Result, error) {
 	}
 	if result := r.cache.recall(file, in); result != nil {
 		return result, nil
+	}
+	if r.Turn != nil {
+		var done func()
+		if ctx, done, err = r.Turn(ctx); err != nil {
+			return nil, &Error{File: in.Path, Err: err}
+		}
+		defer done()
+		if result := r.cache.recall(file, in); result != nil { // from a render that was ahead of it
+			return result, nil
+		}
 	}
 	timeout := cmp.Or(time.Duration(r.cfg.Timeout), defaultTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w: the render takes more than %v", ErrLimit, timeout))

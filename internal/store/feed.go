@@ -42,6 +42,8 @@ const (
 	ReturnAdded
 	// Event is an event with Tag and Data, and changed no row.
 	Event
+	// TenantChanged is about the settings of Tenant, or its suspension.
+	TenantChanged
 )
 
 // A Change tells every node of something that one of them did.

@@ -22,6 +22,15 @@ type node struct {
 
 func (n *node) isDir() bool { return n.file == nil && n.link == "" }
 
+// count returns how many nodes n and those beneath it are.
+func (n *node) count() int {
+	count := 1
+	for _, kid := range n.kids {
+		count += kid.count()
+	}
+	return count
+}
+
 // kid returns the child of that name, or nil. It may be called on nil.
 func (n *node) kid(name string) *node {
 	if n == nil {

@@ -28,6 +28,9 @@ const (
 	// second write in one tick of the kernel's clock would leave the same
 	// stamp, and an editor may have emptied the file only to fill it.
 	settle = 25 * time.Millisecond
+
+	// nodeSize is about what a file costs, with its places in the lists made from it.
+	nodeSize = 640
 )
 
 // A Source follows folders on disk. It has no goroutine: the work is done in
@@ -37,6 +40,7 @@ type Source struct {
 	log   *zap.Logger
 
 	last  atomic.Pointer[outcome]
+	size  atomic.Int64
 	wrong atomic.Bool // a read has found the snapshot to be out of date
 
 	mu       sync.Mutex
@@ -91,6 +95,20 @@ func (s *Source) Close() {
 	defer s.mu.Unlock()
 	s.closed = true
 	s.nextScan = time.Time{}
+	s.watches.close()
+}
+
+// Size estimates the bytes that Release would free.
+func (s *Source) Size() int { return int(s.size.Load()) }
+
+// Release forgets the tree and stops watching it, until Current is next called.
+// A root that has existed still may not vanish.
+func (s *Source) Release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last.Store(nil)
+	s.size.Store(0)
+	s.layout, s.nodes, s.snapshot = layout{}, nil, nil
 	s.watches.close()
 }
 
@@ -154,6 +172,11 @@ func (s *Source) rescan(layout layout, whole bool) error {
 		}
 	}
 	s.layout, s.nodes, s.snapshot = layout, nodes, snapshot
+	count := 0
+	for _, n := range nodes {
+		count += n.count()
+	}
+	s.size.Store(int64(count) * nodeSize)
 	return nil
 }
 

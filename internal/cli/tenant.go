@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"strait/internal/api"
+	"strait/internal/master"
+	"strait/internal/outputter"
+)
+
+func (a *app) tenantCommand() *cobra.Command {
+	tenant := &cobra.Command{Use: "tenant", Short: "Add, list, suspend and remove tenants, with no restart", Args: cobra.NoArgs}
+	tenant.AddCommand(
+		a.tenantAddCommand(), a.tenantUpdateCommand(), a.tenantListCommand(), a.tenantShowCommand(),
+		a.tenantSwitchCommand("suspend", "Close a tenant's connections and refuse its minions and users, keeping its data"),
+		a.tenantSwitchCommand("resume", "Serve a suspended tenant again"),
+		a.tenantRemoveCommand(),
+	)
+	return tenant
+}
+
+func tenantPath(parts ...string) string { return "/v1/tenants/" + api.Path(parts...) }
+
+func tenantState(t master.TenantInfo) string {
+	switch {
+	case t.Suspended:
+		return "suspended"
+	case t.Fault != "":
+		return "not served"
+	}
+	return "active"
+}
+
+func tenantSource(t master.TenantInfo) string {
+	if t.Added {
+		return "command"
+	}
+	return "configuration"
+}
+
+func roughSize(bytes int64) string {
+	size, units := float64(bytes), []string{"KiB", "MiB", "GiB", "TiB"}
+	if size < 1024 {
+		return fmt.Sprint(bytes, " B")
+	}
+	for size /= 1024; size >= 1024 && len(units) > 1; size /= 1024 {
+		units = units[1:]
+	}
+	return fmt.Sprintf("%.1f %s", size, units[0])
+}
+
+func (a *app) tenantListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the tenants with their usage", Example: "  master tenant list", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, _ []string) error {
+		var tenants []master.TenantInfo
+		if err := client.Call(cmd.Context(), http.MethodGet, "/v1/tenants", nil, &tenants); err != nil {
+			return err
+		}
+		return list(cmd, *asJSON, tenants, func(l *listing) {
+			l.row("TENANT", "STATE", "FROM", "MINIONS", "CONNECTED", "JOBS", "STORED", "RENDERING", "NAMES")
+			for _, t := range tenants {
+				u := t.Usage
+				l.row(t.Name, tenantState(t), tenantSource(t), u.Minions, u.Connected, u.Jobs, roughSize(u.StoredBytes),
+					fmt.Sprintf("%.1fs", u.RenderSeconds), some(t.Names, 2))
+			}
+		})
+	})
+}
+
+func (a *app) tenantShowCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "show [NAME]",
+		Short:   "Show a tenant's state, folders and usage",
+		Example: "  master tenant show acme",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	asJSON := jsonFlag(cmd)
+	settings := cmd.Flags().Bool("settings", false, "print only the table of an added tenant, for \"tenant update --file\"")
+	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+		var t master.TenantInfo
+		if err := client.Call(cmd.Context(), http.MethodGet, tenantPath(cmp.Or(append(args, a.tenant, "-")...)), nil, &t); err != nil {
+			return err
+		}
+		if *settings && !t.Added {
+			return fmt.Errorf("the tenant %q was not added by command; its settings are in the configuration", t.Name)
+		}
+		if *settings {
+			_, err := io.WriteString(cmd.OutOrStdout(), outputter.Safe(strings.ReplaceAll(t.Settings, "\r\n", "\n")))
+			return err
+		}
+		return list(cmd, *asJSON, t, func(l *listing) {
+			l.row("Tenant:", t.Name)
+			l.row("State:", strings.TrimSuffix(tenantState(t)+": "+t.Fault, ": "))
+			l.row("From:", tenantSource(t))
+			l.places(t)
+			l.row("Minions:", fmt.Sprintf("%d accepted, %d pending, %d connected", t.Usage.Minions, t.Usage.Pending, t.Usage.Connected))
+			l.row("Jobs:", t.Usage.Jobs)
+			l.row("Stored bytes:", roughSize(t.Usage.StoredBytes))
+			l.row("Requests:", t.Usage.Requests)
+			l.row("Render time:", fmt.Sprintf("%.3fs for %s", t.Usage.RenderSeconds, counted(int(t.Usage.Renders), "file")))
+		})
+	})
+}
+
+// places lists a tenant's names, and where its trees and policy are.
+func (l *listing) places(t master.TenantInfo) {
+	roots := func(title string, byEnv map[string][]string) {
+		for _, env := range slices.Sorted(maps.Keys(byEnv)) {
+			l.row(title, env+": "+strings.Join(byEnv[env], ", "))
+		}
+	}
+	l.row("Names:", orDash(strings.Join(t.Names, ", ")))
+	roots("File roots:", t.FileRoots)
+	roots("Pillar roots:", t.PillarRoots)
+	l.row("Policy:", orDash(t.Policy))
+}
+
+func (a *app) tenantSwitchCommand(act, short string) *cobra.Command {
+	cmd := &cobra.Command{Use: act + " NAME", Short: short, Example: "  master tenant " + act + " acme", Args: cobra.ExactArgs(1)}
+	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+		return client.Call(cmd.Context(), http.MethodPost, tenantPath(args[0], act), nil, nil)
+	})
+}
+
+func (a *app) tenantRemoveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "remove NAME",
+		Short:   "Delete a tenant with all its keys, minions, jobs, users and pushed files",
+		Example: "  master tenant remove acme",
+		Args:    cobra.ExactArgs(1),
+	}
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+		ctx, path := cmd.Context(), tenantPath(args[0])
+		var t master.TenantInfo
+		if err := client.Call(ctx, http.MethodDelete, path+"?dry_run", nil, nil); err != nil {
+			return err
+		}
+		if err := client.Call(ctx, http.MethodGet, path, nil, &t); err != nil {
+			return err
+		}
+		if !*yes {
+			cmd.PrintErrf("This deletes the tenant %s for good, with its keys, users, audit log, %s and %s.\nProceed? [N/y] ",
+				t.Name, counted(int(t.Usage.Minions), "minion"), counted(int(t.Usage.Jobs), "job"))
+			answer, _ := interruptible(ctx, func() (string, error) { return bufio.NewReader(cmd.InOrStdin()).ReadString('\n') })
+			if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
+				return errors.New("nothing was removed; answer y, or give -y to go ahead without being asked")
+			}
+		}
+		if err := client.Call(ctx, http.MethodDelete, path, nil, nil); err != nil {
+			return err
+		}
+		remark(cmd, "Removed the tenant %s. Its trees and policy are left where they are.", t.Name)
+		return nil
+	})
+}

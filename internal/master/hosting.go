@@ -1,0 +1,301 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"strait/internal/config"
+	"strait/internal/store"
+)
+
+// ErrSuspended is wrapped by the error for a tenant that the host's operator has suspended.
+var ErrSuspended = errors.New("suspended")
+
+// nodesFollow is how long other nodes are given to stop a tenant's work, before its rows are deleted.
+const nodesFollow = 2 * time.Second
+
+// parseAdded reads the table of a tenant that is added by command. Its paths start where the configuration's do.
+func (c *Config) parseAdded(name, settings string) (*TenantConfig, error) {
+	t := &TenantConfig{name: name, settings: settings, uncheckedSignature: c.uncheckedSignatures}
+	if !tenantName.MatchString(name) {
+		return nil, fmt.Errorf("a tenant's name is up to 63 letters, digits, dots, dashes and underscores, not %.80q", name)
+	}
+	var err error
+	if t.file, err = config.Parse(c.file.Path("<tenant "+name+">"), []byte(settings), t); err != nil {
+		return nil, err
+	}
+	return t, t.complete()
+}
+
+// Table returns c's table for a tenant, to be changed before c is opened. One that was added by command gets one.
+func (c *Config) Table(t *Tenant) (_ *TenantConfig, err error) {
+	if c.Tenants[t.name] == nil {
+		c.Tenants[t.name], err = c.parseAdded(t.name, t.Config().settings)
+	}
+	return c.Tenants[t.name], err
+}
+
+// withDefaults puts before a table what a new tenant needs and the table lacks. The result is never empty.
+func (c *TenantConfig) withDefaults() string {
+	var text strings.Builder
+	home := path.Join("srv", c.name)
+	if !c.file.Has("names") && !c.Default && len(c.Listen) == 0 {
+		fmt.Fprintf(&text, "names = [%q]\n", strings.ToLower(c.name))
+	}
+	if !c.file.Has("file_roots") && len(c.Remotes) == 0 {
+		fmt.Fprintf(&text, "file_roots = { base = [%q] }\n", path.Join(home, "salt"))
+	}
+	if !c.file.Has("pillar_roots") {
+		fmt.Fprintf(&text, "pillar_roots = { base = [%q] }\n", path.Join(home, "pillar"))
+	}
+	policy := path.Join(home, "policy.yaml")
+	if _, err := os.Stat(c.Path(policy)); err == nil && !c.file.Has("policy") {
+		fmt.Fprintf(&text, "policy = %q\n", policy)
+	}
+	return text.String() + strings.TrimPrefix(c.settings, "\ufeff")
+}
+
+// AddTenant stores a tenant, which every node then serves. Settings are the keys of a [tenant.NAME] table, in TOML.
+// Rows that the store still has under the name, from when the configuration defined it, become the new tenant's.
+func (s *Server) AddTenant(ctx context.Context, actor, name, settings string) error {
+	return s.putTenant(ctx, actor, name, settings, false)
+}
+
+// UpdateTenant replaces the settings of a tenant that was added. Its connections stay open.
+func (s *Server) UpdateTenant(ctx context.Context, actor, name, settings string) error {
+	return s.putTenant(ctx, actor, name, settings, true)
+}
+
+func (s *Server) putTenant(ctx context.Context, actor, name, settings string, exists bool) error {
+	s.hosting.Lock()
+	defer s.hosting.Unlock()
+	action, taken := "tenant.add", invalidf("there is a tenant %q already", name)
+	switch r := s.routing.Load(); {
+	case r.config.Tenants[name] != nil:
+		return invalidf("the tenant %q is defined in %s, and can be changed only there", name, r.config.Tenants[name].file.Name())
+	case exists && !r.added(name):
+		return r.unknown(name)
+	case exists:
+		action = "tenant.update"
+	case r.added(name):
+		return taken
+	}
+	settings, err := s.vet(name, settings)
+	if err != nil {
+		// No file has these lines, so the folder in their name would only mislead.
+		return invalidf("%s", strings.ReplaceAll(err.Error(), s.Config().file.Path("<tenant "), "<tenant "))
+	}
+	return s.changeTenant(ctx, actor, action, name, func(tx *store.Tx) error {
+		row, err := tx.Standing(tx.Context()) // another node may have come first
+		switch added := row.Settings != ""; {
+		case err != nil && !errors.Is(err, store.ErrNotFound):
+			return err
+		case added && !exists:
+			return taken
+		case exists && !added:
+			return s.routing.Load().unknown(name)
+		}
+		return tx.PutSettings(settings)
+	})
+}
+
+// vet checks a table as a start would, and returns it with its defaults.
+func (s *Server) vet(name, settings string) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.routing.Load()
+	c, err := r.config.parseAdded(name, settings) // first as it was written, so that errors have its line numbers
+	if err == nil {
+		err = r.checkRoom(c)
+	}
+	if err == nil {
+		c, err = r.config.parseAdded(name, c.withDefaults())
+	}
+	if err == nil {
+		err = errors.Join(r.checkRoom(c), s.tryPorts(c))
+	}
+	if err != nil {
+		return "", err
+	}
+	t := newTenant(s, name)
+	setup, err := t.prepare(r.config, c)
+	if err != nil {
+		return "", err
+	}
+	defer setup.close(nil)
+	if _, err := setup.policy.Current(); err != nil {
+		return "", c.errorf("policy", "%w", err)
+	}
+	return c.settings, nil
+}
+
+func (s *Server) tryPorts(c *TenantConfig) error {
+	for _, address := range c.Listen {
+		if key := portKey(address, c.name); s.listeners[key] != nil && s.routing.Load().byListen[key] != nil {
+			continue // its own already
+		}
+		l, err := new(net.ListenConfig).Listen(s.ctx, "tcp", address)
+		if err == nil {
+			err = l.Close()
+		}
+		if err != nil {
+			return c.errorf("listen", "%w", err)
+		}
+	}
+	return nil
+}
+
+// changeTenant makes a change, notes it in the host's audit log, and returns once this node has followed it.
+func (s *Server) changeTenant(ctx context.Context, actor, action, name string, change func(*store.Tx) error) error {
+	err := s.store.Tenant(name).Update(ctx, func(tx *store.Tx) error {
+		if err := change(tx); err != nil {
+			return err
+		}
+		return tx.AuditHost(store.Record{Actor: actor, Action: action, Subject: name})
+	})
+	if err != nil {
+		return err
+	}
+	return s.followTenants(ctx)
+}
+
+// SuspendTenant closes a tenant's connections on every node, and refuses its minions and users until it is resumed.
+// Its data, names and ports stay its own.
+func (s *Server) SuspendTenant(ctx context.Context, actor, name string) error {
+	return s.setSuspended(ctx, actor, "tenant.suspend", name, true)
+}
+
+// ResumeTenant undoes SuspendTenant.
+func (s *Server) ResumeTenant(ctx context.Context, actor, name string) error {
+	return s.setSuspended(ctx, actor, "tenant.resume", name, false)
+}
+
+func (s *Server) setSuspended(ctx context.Context, actor, action, name string, suspended bool) error {
+	s.hosting.Lock()
+	defer s.hosting.Unlock()
+	if r := s.routing.Load(); !r.has(name) {
+		return r.unknown(name)
+	}
+	return s.changeTenant(ctx, actor, action, name, func(tx *store.Tx) error { return tx.PutSuspended(suspended) })
+}
+
+// CheckRemoval returns why RemoveTenant would refuse, or nil.
+func (s *Server) CheckRemoval(ctx context.Context, name string) error {
+	r := s.routing.Load()
+	if c := r.config.Tenants[name]; c != nil {
+		return invalidf("the tenant %q is defined in %s:%d; delete its table there, reload the master with SIGHUP, and remove it again",
+			name, c.file.Name(), c.file.Line(c.table...))
+	}
+	if !tenantName.MatchString(name) {
+		return r.unknown(name)
+	}
+	rows := s.store.Tenant(name)
+	_, err := rows.Standing(ctx)
+	if errors.Is(err, store.ErrNotFound) { // "master pki" makes keys for a tenant that has never been used
+		if secrets, err := rows.Secrets(ctx); err != nil || len(secrets) > 0 {
+			return err
+		}
+		return r.unknown(name)
+	}
+	return err
+}
+
+// RemoveTenant deletes all the rows and work files of a tenant that was added, or that the configuration no longer
+// defines. Its trees are the operator's, and stay.
+func (s *Server) RemoveTenant(ctx context.Context, actor, name string) error {
+	s.hosting.Lock()
+	defer s.hosting.Unlock()
+	if err := s.CheckRemoval(ctx, name); err != nil {
+		return err
+	}
+	// Its work must stop first, or that could leave rows behind.
+	if r := s.routing.Load(); r.added(name) && !r.suspended(name) {
+		if err := s.changeTenant(ctx, actor, "tenant.suspend", name, func(tx *store.Tx) error { return tx.PutSuspended(true) }); err != nil {
+			return err
+		}
+		if s.store.Shared() {
+			time.Sleep(nodesFollow)
+		}
+	}
+	if err := s.changeTenant(ctx, actor, "tenant.remove", name, (*store.Tx).Erase); err != nil {
+		return err
+	}
+	return os.RemoveAll(s.tenantDir(name))
+}
+
+func (s *Server) tenantDir(name string) string { return filepath.Join(s.workDir, "tenants", name) }
+
+// TenantInfo describes a tenant to the host's operator.
+type TenantInfo struct {
+	Name      string   `json:"name"`
+	Names     []string `json:"names"`
+	Added     bool     `json:"added"` // by command, and not by the configuration
+	Suspended bool     `json:"suspended"`
+	Fault     string   `json:"fault,omitempty"` // why this node does not serve it
+	Usage     Usage    `json:"usage"`
+
+	// DescribeTenants leaves these out.
+	Settings    string              `json:"settings,omitempty"` // of one that was added
+	FileRoots   map[string][]string `json:"file_roots,omitempty"`
+	PillarRoots map[string][]string `json:"pillar_roots,omitempty"`
+	Policy      string              `json:"policy,omitempty"`
+}
+
+func (r *routing) describe(name string, tally store.Tally) TenantInfo {
+	info := TenantInfo{
+		Name: name, Names: []string{}, Added: r.added(name), Suspended: r.suspended(name), Fault: r.faults[name],
+		Usage: r.tenants[name].usageWith(tally),
+	}
+	if c := r.tables[name]; c != nil {
+		info.Names = append(info.Names, c.Names...)
+	}
+	return info
+}
+
+// DescribeTenants tells of all tenants, by name, and wakes none.
+func (s *Server) DescribeTenants(ctx context.Context) ([]TenantInfo, error) {
+	r := s.routing.Load()
+	tallies, err := s.store.Tallies(ctx)
+	infos := []TenantInfo{}
+	for _, name := range r.names() {
+		infos = append(infos, r.describe(name, tallies[name]))
+	}
+	return infos, err
+}
+
+// DescribeTenant tells of one tenant, which may be one whose rows have outlived its table in the configuration.
+func (s *Server) DescribeTenant(ctx context.Context, name string) (TenantInfo, error) {
+	r := s.routing.Load()
+	tally, err := s.store.Tenant(name).Tally(ctx)
+	if err != nil {
+		return TenantInfo{}, err
+	}
+	info := r.describe(name, tally)
+	if !r.has(name) {
+		info.Fault = "the configuration no longer defines it"
+		return info, s.CheckRemoval(ctx, name)
+	}
+	if info.Added {
+		info.Settings = r.standings[name].Settings
+	}
+	if c := r.tables[name]; c != nil {
+		info.FileRoots, info.PillarRoots, info.Policy = map[string][]string{}, maps.Clone(c.PillarRoots), c.Policy
+		for env, roots := range c.FileRoots {
+			for _, root := range roots {
+				info.FileRoots[env] = append(info.FileRoots[env], c.Path(root))
+			}
+		}
+		if c.PolicyRemote == nil {
+			info.Policy = c.Path(c.Policy)
+		}
+	}
+	return info, nil
+}

@@ -1,0 +1,89 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// A Standing is what the host's operator has decided about a tenant.
+type Standing struct {
+	Name      string
+	Created   time.Time
+	Settings  string // its table in TOML, if it was added by command
+	Suspended bool
+}
+
+const standingColumns = `SELECT name, created, settings, suspended FROM tenants `
+
+func standingFields(s *Standing) []any {
+	return []any{&s.Name, timeIn{&s.Created}, &s.Settings, &s.Suspended}
+}
+
+// Standings returns those of the tenants that were added by command or are suspended, oldest first.
+func (s *Store) Standings(ctx context.Context) ([]Standing, error) {
+	return all(ctx, s.pool, standingFields, standingColumns+`WHERE settings <> '' OR suspended <> 0 ORDER BY created, name`)
+}
+
+// Standing returns the tenant's, or ErrNotFound if it has no row.
+func (v View) Standing(ctx context.Context) (Standing, error) {
+	return one(ctx, v.sql, standingFields, standingColumns+`WHERE name = $1`, v.tenant)
+}
+
+// PutSettings stores the tenant's table.
+func (tx *Tx) PutSettings(settings string) error {
+	tx.note(Change{Kind: TenantChanged})
+	return tx.run(`INSERT INTO tenants (name, created, settings) VALUES ($1, $2, $3)
+		ON CONFLICT (name) DO UPDATE SET settings = excluded.settings`, tx.tenant, micros(time.Now()), settings)
+}
+
+// PutSuspended suspends the tenant, or resumes it.
+func (tx *Tx) PutSuspended(suspended bool) error {
+	tx.note(Change{Kind: TenantChanged})
+	return tx.run(`INSERT INTO tenants (name, created, suspended) VALUES ($1, $2, $3)
+		ON CONFLICT (name) DO UPDATE SET suspended = excluded.suspended`, tx.tenant, micros(time.Now()), flag(suspended))
+}
+
+// A Tally counts a tenant's rows.
+type Tally struct {
+	Tenant            string
+	Accepted, Pending int64
+	Connected         int64 // as the nodes of a shared database report it
+	Jobs              int64
+	StoredBytes       int64
+}
+
+const tallyColumns = `SELECT name, stored_bytes,
+	(SELECT COUNT(*) FROM minions WHERE tenant = t.name AND state = 'accepted'),
+	(SELECT COUNT(*) FROM minions WHERE tenant = t.name AND state = 'pending'),
+	(SELECT COUNT(DISTINCT minion) FROM sightings WHERE tenant = t.name AND subscribed <> 0
+		AND node IN (SELECT id FROM nodes WHERE seen > $1)),
+	(SELECT COUNT(*) FROM jobs WHERE tenant = t.name)
+	FROM tenants t `
+
+func aliveSince() int64 { return micros(time.Now().Add(-nodeTimeout)) }
+
+func tallyFields(t *Tally) []any {
+	return []any{&t.Tenant, &t.StoredBytes, &t.Accepted, &t.Pending, &t.Connected, &t.Jobs}
+}
+
+// Tallies returns those of all the tenants that have rows, by name.
+func (s *Store) Tallies(ctx context.Context) (map[string]Tally, error) {
+	rows, err := all(ctx, s.pool, tallyFields, tallyColumns, aliveSince())
+	tallies := make(map[string]Tally, len(rows))
+	for _, row := range rows {
+		tallies[row.Tenant] = row
+	}
+	return tallies, err
+}
+
+// Tally returns the tenant's, which is zero if it has no rows.
+func (v View) Tally(ctx context.Context) (Tally, error) {
+	return optional(one(ctx, v.sql, tallyFields, tallyColumns+`WHERE name = $2`, aliveSince(), v.tenant))
+}
+
+// AuditHost adds a record to the host's audit log, which outlives the tenant.
+func (tx *Tx) AuditHost(r Record) error {
+	host := &Tx{View: tx.View, ctx: tx.ctx}
+	host.tenant, tx.wrote = Host, true
+	return host.Audit(r)
+}
