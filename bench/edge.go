@@ -15,6 +15,7 @@ import (
 type comparison struct {
 	name    string
 	setup   proxySetup
+	turns   int                             // of each proxy in a round; 1 where memory needs a fresh process
 	work    func(t lab.T, r *rig) []float64 // a figure for each of results
 	results []result
 }
@@ -27,12 +28,12 @@ type result struct {
 }
 
 var comparisons = []comparison{
-	{"idle", proxySetup{}, idleCost, []result{{"KiB per idle stream", 0.5}, {"descriptors per idle stream", 1}}},
-	{"connect", proxySetup{}, connectCost, []result{{"CPU µs per connection", 1.2}}},
-	{"message", proxySetup{}, messageCost, []result{{"CPU µs per small message", 1.15}}},
-	{"bulk", proxySetup{}, bulkCost, []result{{"CPU ms per GiB", 0.6}}},
-	{"nonroot", proxySetup{nonRoot: true}, bulkCost, []result{{"CPU ms per GiB, not root", 0.6}}},
-	{"terminate", proxySetup{terminate: true}, terminateCost, []result{{"KiB per idle terminated stream", 0}, {"CPU µs per TLS handshake", 0}}},
+	{"idle", proxySetup{}, 1, idleCost, []result{{"KiB per idle stream", 0.5}, {"descriptors per idle stream", 1}}},
+	{"connect", proxySetup{}, 8, connectCost, []result{{"CPU µs per connection", 1.2}}},
+	{"message", proxySetup{}, 2, messageCost, []result{{"CPU µs per small message", 1.15}}},
+	{"bulk", proxySetup{}, 2, bulkCost, []result{{"CPU ms per GiB", 0.6}}},
+	{"nonroot", proxySetup{nonRoot: true}, 2, bulkCost, []result{{"CPU ms per GiB, not root", 0.6}}},
+	{"terminate", proxySetup{terminate: true}, 1, terminateCost, []result{{"KiB per idle terminated stream", 0}, {"CPU µs per TLS handshake", 0}}},
 }
 
 // solos measure what the peers have nothing like.
@@ -53,7 +54,7 @@ func edgeBench(flags *flag.FlagSet) func(lab.T) {
 		names = append(names, s.name)
 	}
 	row := flags.String("row", "", "measure only one of: "+strings.Join(names, ", "))
-	rounds := flags.Int("rounds", 5, "how many turns each proxy gets")
+	rounds := flags.Int("rounds", 5, "how many times each proxy is started and measured")
 	return func(t lab.T) {
 		if *row != "" && !slices.Contains(names, *row) || *rounds < 1 {
 			t.Fatalf("-row takes one of %s, and -rounds at least 1", strings.Join(names, ", "))
@@ -79,24 +80,30 @@ func edgeBench(flags *flag.FlagSet) func(lab.T) {
 	}
 }
 
-// measure returns every figure, by proxy and then by result. Each turn has a
-// fresh process, and each round a different proxy first.
+// measure returns every figure, by proxy and then by result. Each round has
+// fresh processes. A shared machine's speed drifts by the second, so the proxies
+// take short turns, each time with another first.
 func (c comparison) measure(t lab.T, rounds int) [][][]float64 {
 	figures := make([][][]float64, len(proxies))
 	for i := range figures {
 		figures[i] = make([][]float64, len(c.results))
 	}
 	for round := range rounds {
-		for turn := range proxies {
-			i := (round + turn) % len(proxies)
-			scoped(t, func(t lab.T) {
-				got := c.work(t, newRig(t, proxies[i].start, c.setup))
-				fmt.Fprintf(os.Stderr, "%s, round %d, %s: %.2f\n", c.name, round+1, proxies[i].name, got)
-				for j, x := range got {
-					figures[i][j] = append(figures[i][j], x)
-				}
-			})
-		}
+		fmt.Fprintf(os.Stderr, "%s: round %d of %d\n", c.name, round+1, rounds)
+		scoped(t, func(t lab.T) {
+			var rigs []*rig
+			for _, p := range proxies {
+				rigs = append(rigs, newRig(t, p.start, c.setup))
+			}
+			for turn := range c.turns * len(rigs) {
+				i := (round + turn + turn/len(rigs)) % len(rigs)
+				scoped(t, func(t lab.T) {
+					for j, x := range c.work(t, rigs[i]) {
+						figures[i][j] = append(figures[i][j], x)
+					}
+				})
+			}
+		})
 	}
 	return figures
 }

@@ -116,7 +116,8 @@ func (r *rig) hold(t lab.T, n int) []link {
 	return links
 }
 
-// scrape reads the metrics, as a monitor would while the work goes on.
+// scrape reads the metrics. It is not timed: a monitor comes far less often than
+// once a turn.
 func (r *rig) scrape(t lab.T) {
 	if r.admin == "" {
 		return

@@ -64,11 +64,12 @@ func manyRoutes(t lab.T, rounds int, out *table) {
 	for _, c := range []struct{ routes, streams int }{{1, 0}, {manyRouteCount, 0}, {manyRouteCount, capacity(t) - 2*together}} {
 		scoped(t, func(t lab.T) {
 			r := newRig(t, straitCommand, proxySetup{routes: c.routes - 1})
-			r.admin = "" // a scrape does grow with the routes, and is not what is measured here
 			r.hold(t, c.streams)
 			var connects, reloads []float64
 			for round := range rounds {
-				connects = append(connects, connectCost(t, r)...)
+				for range 4 {
+					connects = append(connects, connectCost(t, r)...)
+				}
 				used := cost(t, r.Pid(), func() {
 					r.Signal(syscall.SIGHUP)
 					r.WaitForCount("reloaded", round+1)

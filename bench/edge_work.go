@@ -8,11 +8,11 @@ import (
 
 const (
 	idleStreams = 3000
-	connections = 4000
+	connections = 1000
 	together    = 8 // connections opened at once
 	fanStreams  = 1000
-	fanRounds   = 40
-	bulkGiB     = 2
+	fanRounds   = 20
+	bulkGiB     = 1
 	bulkChunk   = 256 << 10
 )
 
@@ -29,7 +29,6 @@ func connectCost(t lab.T, r *rig) []float64 {
 				l.close()
 			}
 		}
-		r.scrape(t)
 	})
 	return []float64{per(used.cpu, time.Microsecond, connections)}
 }
@@ -51,7 +50,6 @@ func messageCost(t lab.T, r *rig) []float64 {
 				receive(t, l.backend, message)
 			}
 		}
-		r.scrape(t)
 	})
 	return []float64{per(used.cpu, time.Microsecond, 2*fanRounds*fanStreams)}
 }
@@ -80,7 +78,6 @@ func bulkCost(t lab.T, r *rig) []float64 {
 	l := r.hold(t, 1)[0]
 	used := cost(t, r.Pid(), func() {
 		transfer(l, bulkGiB<<30/bulkChunk)
-		r.scrape(t)
 	})
 	return []float64{per(used.cpu, time.Millisecond, bulkGiB)}
 }
