@@ -31,6 +31,8 @@ func signedPart(load *value.Map, version int) *value.Map {
 	signed.Delete("nonce")
 	if version >= 3 {
 		signed.Delete("tok")
+	} else {
+		signed.Delete("_stamp") // from the minion's own event bus, which a signed load crosses on its way out
 	}
 	return signed
 }
