@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"strait/internal/minion/dial"
@@ -25,8 +26,8 @@ const (
 // Without a relay, a stock minion finds a master that is away by a refused connection, and keeps trying. It does not
 // expect a connection that is accepted and then closed, which in the middle of its reconnect can leave it deaf for
 // good. So once a master has been reached, the relay holds its clients through an outage, and looks merely slow.
-func (r *Relay) openOrHold(ctx context.Context, client *heldConn, stream dial.Stream) (net.Conn, *term) {
-	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
+func (r *Relay) openOrHold(ctx context.Context, c *client, stream dial.Stream) (net.Conn, *term) {
+	defer context.AfterFunc(ctx, func() { _ = c.TCPConn.Close() })()
 	for wait := retryPause; ; wait = min(2*wait, maxHoldPause) {
 		if remote, t := r.open(ctx, stream); remote != nil {
 			r.reached.Store(true)
@@ -36,20 +37,23 @@ func (r *Relay) openOrHold(ctx context.Context, client *heldConn, stream dial.St
 			pause(ctx)
 			return nil, nil
 		}
-		if !client.hold(wait/2 + rand.N(wait/2)) {
+		if !c.hold(wait/2 + rand.N(wait/2)) {
 			return nil, nil
 		}
 	}
 }
 
-// A heldConn is a client's connection, with what it has sent while it was held.
-type heldConn struct {
+// A client is a local connection.
+type client struct {
 	*net.TCPConn
-	held bytes.Buffer
+	held bytes.Buffer // what it sent while it was held
+	left atomic.Bool  // it has ended the connection itself
+	// beforeHangUp, if set, is called before the relay ends the connection.
+	beforeHangUp func()
 }
 
 // hold waits, and reports whether the client is still there.
-func (c *heldConn) hold(d time.Duration) bool {
+func (c *client) hold(d time.Duration) bool {
 	if c.SetReadDeadline(time.Now().Add(d)) != nil {
 		return false
 	}
@@ -57,9 +61,29 @@ func (c *heldConn) hold(d time.Duration) bool {
 	return errors.Is(err, os.ErrDeadlineExceeded) && c.SetReadDeadline(time.Time{}) == nil
 }
 
-func (c *heldConn) Read(p []byte) (int, error) {
+func (c *client) Read(p []byte) (int, error) {
 	if c.held.Len() > 0 {
 		return c.held.Read(p)
 	}
-	return c.TCPConn.Read(p)
+	n, err := c.TCPConn.Read(p)
+	if err != nil {
+		c.left.Store(true)
+	}
+	return n, err
+}
+
+func (c *client) CloseWrite() error {
+	c.hangUp()
+	return c.TCPConn.CloseWrite()
+}
+
+func (c *client) Close() error {
+	c.hangUp()
+	return c.TCPConn.Close()
+}
+
+func (c *client) hangUp() {
+	if c.beforeHangUp != nil && !c.left.Load() {
+		c.beforeHangUp()
+	}
 }

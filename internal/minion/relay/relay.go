@@ -48,13 +48,13 @@ type Config struct {
 
 // A Relay holds two listeners, and the streams accepted on them.
 type Relay struct {
-	listeners map[dial.Stream]*net.TCPListener
-	masters   []dial.Master
-	dialer    *dial.Dialer
-	log       *zap.Logger
-	throttle  *daemon.Throttle
-	slots     chan struct{}
-	reached   atomic.Bool // a master has answered at least once
+	doors    map[dial.Stream]*door
+	masters  []dial.Master
+	dialer   *dial.Dialer
+	log      *zap.Logger
+	throttle *daemon.Throttle
+	slots    chan struct{}
+	reached  atomic.Bool // a master has answered at least once
 
 	mu   sync.Mutex
 	term *term
@@ -66,19 +66,19 @@ func Listen(cfg Config, log *zap.Logger) (*Relay, error) {
 		return nil, err
 	}
 	r := &Relay{
-		listeners: map[dial.Stream]*net.TCPListener{},
-		masters:   cfg.Masters,
-		log:       log,
-		throttle:  daemon.NewThrottle(log),
-		slots:     make(chan struct{}, maxStreams),
+		doors:    map[dial.Stream]*door{},
+		masters:  cfg.Masters,
+		log:      log,
+		throttle: daemon.NewThrottle(log),
+		slots:    make(chan struct{}, maxStreams),
 	}
 	for stream, addr := range map[dial.Stream]string{dial.Request: cfg.Listen, dial.Publish: cfg.PublishListen} {
-		ln, err := net.Listen("tcp", addr)
+		d, err := openDoor(addr)
 		if err != nil {
-			r.closeListeners()
+			r.closeDoors()
 			return nil, fmt.Errorf("%w; see relay_listen and relay_publish_listen", err)
 		}
-		r.listeners[stream] = ln.(*net.TCPListener)
+		r.doors[stream] = d
 	}
 	cfg.Dial.Veto = func(to netip.AddrPort) error {
 		if reaches(to, r.Addr(dial.Request)) || reaches(to, r.Addr(dial.Publish)) {
@@ -92,7 +92,7 @@ func Listen(cfg Config, log *zap.Logger) (*Relay, error) {
 
 // Addr returns where the relay listens for one kind of stream.
 func (r *Relay) Addr(s dial.Stream) netip.AddrPort {
-	return r.listeners[s].Addr().(*net.TCPAddr).AddrPort()
+	return r.doors[s].addr
 }
 
 // Serve relays until ctx ends, and returns when every stream is closed.
@@ -100,23 +100,23 @@ func (r *Relay) Serve(ctx context.Context) {
 	r.term = newTerm(ctx, 0)
 	r.log.Info("relaying", zap.Stringer("requests", r.Addr(dial.Request)), zap.Stringer("publishes", r.Addr(dial.Publish)))
 	var wg sync.WaitGroup
-	for stream := range r.listeners {
+	for stream := range r.doors {
 		wg.Go(func() { r.accept(ctx, stream, &wg) })
 	}
 	<-ctx.Done()
-	r.closeListeners()
+	r.closeDoors()
 	wg.Wait()
 }
 
-func (r *Relay) closeListeners() {
-	for _, ln := range r.listeners {
-		_ = ln.Close()
+func (r *Relay) closeDoors() {
+	for _, d := range r.doors {
+		d.close()
 	}
 }
 
 func (r *Relay) accept(ctx context.Context, stream dial.Stream, wg *sync.WaitGroup) {
 	for {
-		local, err := r.listeners[stream].AcceptTCP()
+		local, err := r.doors[stream].accept(ctx)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
@@ -140,12 +140,19 @@ func (r *Relay) accept(ctx context.Context, stream dial.Stream, wg *sync.WaitGro
 
 // carry takes one local connection to the master, until either is done.
 func (r *Relay) carry(ctx context.Context, local *net.TCPConn, stream dial.Stream) {
-	client := &heldConn{TCPConn: local}
-	remote, t := r.openOrHold(ctx, client, stream)
+	c := &client{TCPConn: local}
+	remote, t := r.openOrHold(ctx, c, stream)
 	if remote == nil {
 		return
 	}
-	end := splice(t.ctx, client, remote)
+	if opened := time.Now(); stream == dial.Publish {
+		c.beforeHangUp = sync.OnceFunc(func() {
+			if time.Since(opened) > retryPause { // else the minion has yet to listen on it
+				r.doors[stream].shut()
+			}
+		})
+	}
+	end := splice(t.ctx, c, remote)
 	if t.ctx.Err() != nil {
 		return
 	}

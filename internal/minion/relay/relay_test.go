@@ -169,6 +169,39 @@ func TestHoldsAClientThroughAnOutage(t *testing.T) {
 	wantLine(t, conn, "sent while it was away")
 }
 
+func TestARedialIsRefusedWhenTheMasterEndsAPublishStream(t *testing.T) {
+	master, _ := serve(t, func(conn *tls.Conn) {
+		_, _ = io.WriteString(conn, "hello\n")
+		_, _ = conn.Read(make([]byte, 1))
+	})
+	r, _ := start(t, master)
+	listener := func() *net.TCPListener {
+		d := r.doors[dial.Publish]
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return d.listener
+	}
+	first, leaver, stayer := listener(), connect(t, r, dial.Publish), connect(t, r, dial.Publish)
+	wantLine(t, leaver, "hello")
+	wantLine(t, stayer, "hello")
+	time.Sleep(retryPause)
+
+	_ = leaver.CloseWrite() // as salt-call does
+	wantLine(t, leaver, "")
+	if first.SetDeadline(time.Time{}) != nil {
+		t.Error("the door was shut for a client that left by itself")
+	}
+	must(stayer.Write([]byte{0})) // at which the master hangs up
+	wantLine(t, stayer, "")
+	if first.SetDeadline(time.Time{}) == nil {
+		t.Error("the client heard of the end while the door was open")
+	}
+	for listener() == first {
+		time.Sleep(10 * time.Millisecond)
+	}
+	wantLine(t, connect(t, r, dial.Publish), "hello")
+}
+
 func TestUnverifiedMasterGetsNothing(t *testing.T) {
 	master, _ := serve(t, func(*tls.Conn) { t.Error("the handshake finished") })
 	master.SNI = "else.test"
