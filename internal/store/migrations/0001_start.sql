@@ -50,6 +50,7 @@ CREATE TABLE minions (
     changed    BIGINT  NOT NULL,
     PRIMARY KEY (tenant, id)
 );
+CREATE INDEX minions_unaccepted ON minions (tenant, id) WHERE state <> 'accepted';
 
 -- The last key that was offered for an id that has another.
 CREATE TABLE denied_keys (
@@ -68,6 +69,7 @@ CREATE TABLE grains (
     false_claims TEXT  NOT NULL, -- a digest of those last reported
     PRIMARY KEY (tenant, minion)
 );
+CREATE INDEX grains_with_false_claims ON grains (tenant, minion) WHERE false_claims <> '';
 
 -- Trusted grains, by source.
 CREATE TABLE grants (
@@ -120,6 +122,7 @@ CREATE TABLE targets (
     result BYTEA,
     PRIMARY KEY (tenant, serial, minion)
 );
+CREATE INDEX targets_failed ON targets (tenant, serial) WHERE failed = 1;
 
 CREATE TABLE mine (
     tenant TEXT  NOT NULL,

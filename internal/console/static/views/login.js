@@ -1,0 +1,17 @@
+import { client } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { field, form, input } from "../lib/widgets.js";
+
+export default function login(done) {
+  async function submit(credentials) {
+    await client().post("login", credentials);
+    await done();
+  }
+  return h("main.gate",
+    h("h1.brand", h("img", { src: "icon.svg", alt: "" }), "Strait"),
+    form(".card.stack", submit,
+      field("User", input("username", { required: true, autocomplete: "username" })),
+      field("Password", input("password", { required: true, type: "password", autocomplete: "current-password" })),
+      h("button.primary", "Log in")),
+    h("p.muted", "Logins are made on the master, with ", h("code", "master user add"), "."));
+}

@@ -1,0 +1,68 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+// Unaccepted keys, false claims and failures each have a partial index, so that finding them does not read the whole fleet.
+
+// UnacceptedKeys returns the pending, rejected and denied keys, by id.
+func (v View) UnacceptedKeys(ctx context.Context) ([]Minion, error) {
+	return all(ctx, v.sql, func(m *Minion) []any { return []any{&m.ID, &m.State, &m.PublicKey, timeIn{&m.Changed}} }, `
+		SELECT id, state, public_key, changed FROM minions WHERE tenant = $1 AND state <> 'accepted'
+		UNION ALL SELECT minion, 'denied', public_key, changed FROM denied_keys WHERE tenant = $1
+		ORDER BY 1`, v.tenant)
+}
+
+// FalseClaimants returns the minions whose last grains had a false claim.
+func (v View) FalseClaimants(ctx context.Context) ([]string, error) {
+	return all(ctx, v.sql, column[string], `SELECT minion FROM grains WHERE tenant = $1 AND false_claims <> ''`, v.tenant)
+}
+
+// A TargetCount is how many of a job's minions are in one state.
+type TargetCount struct {
+	Target // without a minion
+	Count  int
+}
+
+// CountTargets counts the minions of a job.
+func (v View) CountTargets(ctx context.Context, serial int64) ([]TargetCount, error) {
+	return all(ctx, v.sql, func(t *TargetCount) []any { return []any{&t.State, &t.Failed, &t.Count} },
+		`SELECT state, failed, COUNT(*) FROM targets WHERE tenant = $1 AND serial = $2 GROUP BY state, failed`, v.tenant, serial)
+}
+
+// A Period counts the jobs that started in a span of time.
+type Period struct {
+	Start    time.Time `json:"start"`
+	Jobs     int       `json:"jobs"`
+	Failing  int       `json:"failing"`  // the jobs that failed on any minion
+	Failures int       `json:"failures"` // the returns that failed
+}
+
+// Activity returns n periods of one length. It leaves out the jobs whose load starts with the function except.
+func (v View) Activity(ctx context.Context, start time.Time, length time.Duration, n int, except string) ([]Period, error) {
+	type row struct {
+		Period
+		index int
+	}
+	opening := wire.Marshal(value.MapOf("fun", except))[1:] // after the byte that counts the map's keys
+	rows, err := all(ctx, v.sql, func(r *row) []any { return []any{&r.index, &r.Jobs, &r.Failing, &r.Failures} }, `
+		SELECT slot, COUNT(*), COUNT(NULLIF(failures, 0)), CAST(SUM(failures) AS BIGINT) FROM (
+			SELECT (serial - $2) / $3 AS slot,
+				(SELECT COUNT(*) FROM targets t WHERE t.tenant = j.tenant AND t.serial = j.serial AND t.failed = 1) AS failures
+			FROM jobs j WHERE tenant = $1 AND serial >= $2 AND serial < $4 AND substr(load, 2, $5) <> $6
+		) AS counted GROUP BY slot`,
+		v.tenant, micros(start), length.Microseconds(), micros(start.Add(time.Duration(n)*length)), len(opening), opening)
+	periods := make([]Period, n)
+	for _, r := range rows {
+		periods[r.index] = r.Period
+	}
+	for i := range periods {
+		periods[i].Start = start.Add(time.Duration(i) * length)
+	}
+	return periods, err
+}
