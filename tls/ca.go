@@ -22,6 +22,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -44,27 +45,43 @@ type Source func(*cryptotls.ClientHelloInfo) (*cryptotls.Certificate, error)
 type CA struct{ pair cryptotls.Certificate }
 
 // NewCA makes a CA, and returns its certificate and private key in one PEM text for the caller to keep.
-func NewCA(name string) ([]byte, error) {
+func NewCA(name string) ([]byte, error) { return newCA(name, nil, time.Time{}) }
+
+// Successor is NewCA for a CA that this one vouches for until a time. Until then, its servers' certificates also pass
+// with clients that trust only this one.
+func (ca *CA) Successor(name string, until time.Time) ([]byte, error) { return newCA(name, ca, until) }
+
+func newCA(name string, old *CA, until time.Time) ([]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
 	now := time.Now()
 	template := &x509.Certificate{
-		Subject:   pkix.Name{Organization: []string{"Strait CA"}, CommonName: commonName(name)},
+		// The number tells a CA from its successor, since chains are built by name.
+		Subject:   pkix.Name{Organization: []string{"Strait CA"}, CommonName: commonName(name), SerialNumber: rand.Text()[:8]},
 		NotBefore: now.Add(-backdate), NotAfter: now.Add(caLifetime),
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
-		IsCA:     true, BasicConstraintsValid: true, MaxPathLenZero: true,
+		IsCA:     true, BasicConstraintsValid: true, MaxPathLen: 1, // for a successor
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a CA for %q: %w", name, err)
 	}
+	text := certPEM(der)
+	if old != nil {
+		template.NotAfter = until
+		cross, err := x509.CreateCertificate(rand.Reader, template, old.pair.Leaf, key.Public(), old.pair.PrivateKey)
+		if err != nil {
+			return nil, fmt.Errorf("cannot vouch for the new CA of %q: %w", name, err)
+		}
+		text = slices.Concat(text, certPEM(cross), old.CertPEM())
+	}
 	private, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {
 		return nil, err
 	}
-	return append(certPEM(der), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), nil
+	return append(text, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), nil
 }
 
 // ParseCA reads what [NewCA] returned.
@@ -143,7 +160,20 @@ func (ca *CA) issue(names []string) (*cryptotls.Certificate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a certificate for %q: %w", names, err)
 	}
-	return &cryptotls.Certificate{Certificate: [][]byte{der, ca.pair.Leaf.Raw}, PrivateKey: key, Leaf: leaf}, nil
+	chain := slices.Concat([][]byte{der}, ca.vouchers(now), [][]byte{ca.pair.Leaf.Raw})
+	return &cryptotls.Certificate{Certificate: chain, PrivateKey: key, Leaf: leaf}, nil
+}
+
+// vouchers returns the predecessor's certificate for this CA, and its own, while the first is valid. They go first in a
+// chain, because OpenSSL follows the first issuer that it finds.
+func (ca *CA) vouchers(now time.Time) [][]byte {
+	vouchers := ca.pair.Certificate[1:]
+	if len(vouchers) > 0 {
+		if cross, err := x509.ParseCertificate(vouchers[0]); err == nil && now.Before(cross.NotAfter) {
+			return vouchers
+		}
+	}
+	return nil
 }
 
 func canonical(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }

@@ -16,7 +16,7 @@ import (
 func (a *app) pkiCommand() *cobra.Command {
 	pki := &cobra.Command{
 		Use:     "pki",
-		Short:   "Print a tenant's public keys and certificate, making them if need be",
+		Short:   "Print, list and replace a tenant's keys and certificates",
 		Example: "  master pki ca.crt --tenant acme > ca.crt",
 		Args:    cobra.NoArgs,
 	}
@@ -27,6 +27,8 @@ func (a *app) pkiCommand() *cobra.Command {
 		a.printCommand("master_finger", "Print the master key's fingerprint, for a minion's master_finger", masterFinger),
 		a.printCommand("ca_fingerprint", "Print the CA's fingerprint, for a minion's ca_fingerprint", caFingerprint),
 		signCommand(),
+		a.keyStatusCommand(),
+		a.rotateCommand(),
 	)
 	return pki
 }

@@ -133,6 +133,9 @@ func (d *sender) run() {
 		d.held = slices.DeleteFunc(d.held, func(job *heldJob) bool {
 			return len(job.offline) == 0 || time.Now().After(job.HoldUntil)
 		})
+		if missed && len(d.held) > 0 {
+			d.persist(d.dropReleased)
+		}
 		d.persist(func() error { return d.welcome(fresh) })
 		if missed {
 			d.persist(d.catchUp)
@@ -158,6 +161,18 @@ func (d *sender) persist(step func() error) {
 		case <-d.ctx.Done():
 		}
 	}
+}
+
+// dropReleased forgets the jobs that the store no longer holds. After a restore, it cannot tell who has run them.
+func (d *sender) dropReleased() error {
+	now := time.Now()
+	jobs, err := d.store.HeldJobs(d.ctx, now.Add(-maxHold), now)
+	if err == nil {
+		d.held = slices.DeleteFunc(d.held, func(held *heldJob) bool {
+			return !slices.ContainsFunc(jobs, func(job store.Job) bool { return job.Serial == held.Serial })
+		})
+	}
+	return err
 }
 
 // welcome gives new streams the jobs that are held for them.

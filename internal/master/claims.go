@@ -9,7 +9,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"strait/auth"
 	"strait/internal/master/roster"
@@ -98,10 +97,13 @@ func (t *live) takeSignedGrains(ctx context.Context, r *request, presented any) 
 		return refuse(overQuota, "the minion has more than %d signed grains", maxSignedGrains)
 	}
 	for _, text := range texts {
-		if grains, expires, err := signer.Verify(value.Str(text), time.Now()); err != nil {
-			r.conn.report(refuse(badSignedGrain, "%w", err))
-		} else {
-			grants = append(grants, store.Grant{Grains: grains, Expires: expires})
+		switch grant, refused, err := t.verifyGrain(ctx, signer, value.Str(text)); {
+		case err != nil:
+			return err
+		case refused != nil:
+			r.conn.report(refuse(badSignedGrain, "%w", refused))
+		default:
+			grants = append(grants, grant)
 		}
 	}
 	if slices.EqualFunc(grants, t.grantsFrom(policy.FromSigned, m.ID), func(a store.Grant, b *roster.Grant) bool {

@@ -4,9 +4,14 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/rsa"
+	"errors"
+	"slices"
 	"sync"
+	"time"
 
 	"strait/auth"
+	"strait/internal/master/roster"
+	"strait/internal/store"
 	straittls "strait/tls"
 )
 
@@ -98,4 +103,57 @@ func (t *Tenant) Master(ctx context.Context) (*auth.Master, error) {
 
 func (t *Tenant) ownSigningKey(ctx context.Context) (*rsa.PrivateKey, error) {
 	return loadSecret(ctx, t, SigningKey, auth.ParsePrivateKey)
+}
+
+// previous names what is kept of a secret that has been replaced. It expires with the overlap.
+func previous(name string) string { return name + ".previous" }
+
+// overlapOf returns until when the secret before the named one is honoured, or zero if it is not.
+func overlapOf(secrets map[string]store.Secret, name string) time.Time {
+	if until := secrets[previous(name)].Expires; until.After(time.Now()) {
+		return until
+	}
+	return time.Time{}
+}
+
+// secretDelay is how long after a rotation new epochs still take the old tenant secret, so that every node has heard.
+const secretDelay = time.Minute
+
+// rekey gives the roster the tenant secret as it is now stored. The caller holds the tenant's lock.
+func (t *live) rekey(ctx context.Context) error {
+	secrets, err := t.rows.Secrets(ctx)
+	if err != nil {
+		return err
+	}
+	current, stored := secrets[TenantSecret]
+	if !stored { // the tenant was erased, or restored from before its first use
+		if _, err := t.rows.StoredBytes(ctx); errors.Is(err, store.ErrNotFound) {
+			return nil
+		}
+		if current.Value, err = t.secret(ctx, TenantSecret); err != nil {
+			return err
+		}
+	}
+	t.roster.SetSecrets(roster.Secrets{
+		Current: current.Value, Previous: secrets[previous(TenantSecret)].Value, From: current.Created.Add(secretDelay),
+	})
+	return nil
+}
+
+// verifyGrain checks a signed grain under the grain key or, until the overlap ends, the one before.
+func (t *Tenant) verifyGrain(ctx context.Context, signer auth.GrainSigner, text string) (_ store.Grant, refused, err error) {
+	grains, expires, refused := signer.Verify(text, time.Now())
+	if refused == nil {
+		return store.Grant{Grains: grains, Expires: expires}, nil, nil
+	}
+	old, err := t.rows.Secret(ctx, previous(GrainKey))
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return store.Grant{}, nil, err
+	}
+	if signer.Key = old.Value; old.Expires.After(time.Now()) {
+		if grains, expires, err := signer.Verify(text, time.Now()); err == nil {
+			return store.Grant{Grains: grains, Expires: slices.MinFunc([]time.Time{expires, old.Expires}, time.Time.Compare)}, nil, nil
+		}
+	}
+	return store.Grant{}, refused, nil
 }

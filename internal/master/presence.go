@@ -5,32 +5,98 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"strait/internal/store"
 )
 
-// Present returns the minions that are connected, each with the address that it comes from.
+// A sighting is what one node, or all together, have of a minion.
+type sighting struct {
+	subscribed bool
+	address    netip.Addr // of a connection that has proven the minion
+}
+
+// Present returns the minions that are connected to any node, each with the address that it comes from. What other
+// nodes have is known within a second or two.
 //
 // A tcp subscription proves its minion. A ZeroMQ subscription proves nothing, so such a minion is present only while a
-// connection that has carried one of its requests is open.
+// connection that has carried one of its requests is open, to the same node or another.
 func (t *Tenant) Present(ctx context.Context) (map[string]netip.Addr, error) {
 	l, err := t.wake(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return l.seats.present(), nil
-}
-
-func (s *seats) present() map[string]netip.Addr {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	present := make(map[string]netip.Addr, len(s.byID))
-	for id, seat := range s.byID {
-		if i := slices.IndexFunc(seat.streams, func(st *stream) bool { return st.proven }); i >= 0 {
-			present[id] = seat.streams[i].conn.source.Addr()
-		} else if len(seat.streams) > 0 && len(seat.requests) > 0 {
-			present[id] = seat.requests[0].source.Addr()
+	seen := l.seats.sightings()
+	if t.server.store.Shared() {
+		if err := l.addOthers(ctx, seen); err != nil {
+			return nil, err
 		}
 	}
-	return present
+	present := make(map[string]netip.Addr, len(seen))
+	for id, s := range seen {
+		if s.subscribed && s.address.IsValid() {
+			present[id] = s.address
+		}
+	}
+	return present, nil
+}
+
+func (s *seats) sightings() map[string]sighting {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seen := make(map[string]sighting, len(s.byID))
+	for id, seat := range s.byID {
+		this := sighting{subscribed: len(seat.streams) > 0}
+		if i := slices.IndexFunc(seat.streams, func(st *stream) bool { return st.proven }); i >= 0 {
+			this.address = seat.streams[i].conn.source.Addr()
+		} else if len(seat.requests) > 0 {
+			this.address = seat.requests[0].source.Addr()
+		}
+		seen[id] = this
+	}
+	return seen
+}
+
+// addOthers adds what the other nodes that are alive have reported.
+func (t *live) addOthers(ctx context.Context, seen map[string]sighting) error {
+	others, err := aliveNodes(ctx, t.server.store)
+	delete(others, t.server.node.id)
+	if err != nil || len(others) == 0 {
+		return err
+	}
+	for row, err := range t.rows.Sightings(ctx) {
+		if err != nil {
+			return err
+		}
+		if _, alive := others[row.Node]; !alive || !t.roster.Lookup(row.Minion).Accepted() {
+			continue
+		}
+		s := seen[row.Minion]
+		if s.subscribed = s.subscribed || row.Subscribed; !s.address.IsValid() {
+			s.address, _ = netip.ParseAddr(row.Address) // invalid if it is empty
+		}
+		seen[row.Minion] = s
+	}
+	return nil
+}
+
+// changedSightings returns the rows that turn one report of a node's into the next.
+func changedSightings(node string, old, next map[string]sighting) (rows []store.Sighting) {
+	for id, s := range next {
+		if s == old[id] {
+			continue
+		}
+		row := store.Sighting{Minion: id, Node: node, Subscribed: s.subscribed}
+		if s.address.IsValid() {
+			row.Address = s.address.String()
+		}
+		rows = append(rows, row)
+	}
+	for id := range old {
+		if _, stays := next[id]; !stays {
+			rows = append(rows, store.Sighting{Minion: id, Node: node})
+		}
+	}
+	return rows
 }
 
 // A StreamInfo describes an open publish stream.

@@ -194,7 +194,9 @@ func (s *Server) Tenant(name string) (*Tenant, error) {
 	r := s.routing.Load()
 	if name == "" {
 		names := r.names()
-		if len(names) != 1 {
+		if len(names) == 0 {
+			return nil, invalidf("there is no tenant; give the configuration a [tenant.NAME] table, or run: master tenant add")
+		} else if len(names) > 1 {
 			return nil, invalidf("there are %d tenants; choose one with --tenant or STRAIT_TENANT", len(names))
 		}
 		name = names[0]

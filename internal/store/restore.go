@@ -195,6 +195,8 @@ func (r *restore) finish(ctx context.Context) error {
 		if tenant == "" {
 			continue
 		}
+		r.pending.add(`INSERT INTO tenants (name, created, last_serial) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+			tenant, micros(time.Now()), serial)
 		record := Record{Actor: r.Actor, Action: "backup.restore", Subject: tenant, Detail: "as of " + r.summary.Taken.UTC().Format(time.RFC3339)}
 		if err := r.tx(ctx, tenant).Audit(record); err != nil {
 			return err

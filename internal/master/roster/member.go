@@ -57,6 +57,7 @@ type Keys struct {
 	// Voucher is where the owner keeps the master's signature of the AES key.
 	Voucher atomic.Pointer[Voucher]
 
+	secrets  *Secrets
 	previous atomic.Pointer[Keys]
 }
 
@@ -86,8 +87,8 @@ func (m *Member) epoch(c Clock) (epoch int64, age time.Duration) {
 func (m *Member) Keys(c Clock) *Keys {
 	epoch := m.Epoch(c)
 	keys := m.keys.Load()
-	if keys == nil || keys.Epoch != epoch {
-		keys = m.derive(epoch)
+	if keys == nil || keys.Epoch != epoch || keys.secrets != m.roster.secrets.Load() {
+		keys = m.derive(c, epoch)
 		m.keys.Store(keys)
 	}
 	return keys
@@ -101,12 +102,17 @@ func (m *Member) Previous(c Clock) *Keys {
 	}
 	current := m.Keys(c)
 	if current.previous.Load() == nil {
-		current.previous.Store(m.derive(epoch - 1))
+		current.previous.Store(m.derive(c, epoch-1))
 	}
 	return current.previous.Load()
 }
 
-func (m *Member) derive(epoch int64) *Keys {
+func (m *Member) derive(c Clock, epoch int64) *Keys {
+	secrets := m.roster.secrets.Load()
+	secret := secrets.Current
+	if secrets.Previous != nil && c.Period > 0 && epoch <= m.Epoch(Clock{secrets.From, c.Period}) {
+		secret = secrets.Previous
+	}
 	seed := auth.Seed{ID: m.ID, PublicKey: m.PublicKey, Salt: m.salt}
-	return &Keys{Keys: auth.DeriveKeys(m.roster.secret, seed, epoch), Epoch: epoch}
+	return &Keys{Keys: auth.DeriveKeys(secret, seed, epoch), Epoch: epoch, secrets: secrets}
 }

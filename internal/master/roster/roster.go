@@ -14,6 +14,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"strait/internal/store"
 	straittls "strait/tls"
@@ -21,8 +22,8 @@ import (
 
 // A Roster is safe for concurrent use.
 type Roster struct {
-	rows   *store.Tenant
-	secret []byte
+	rows    *store.Tenant
+	secrets atomic.Pointer[Secrets]
 
 	mu      sync.RWMutex
 	members map[string]*Member
@@ -40,9 +41,21 @@ type Grant struct {
 
 // Load reads a tenant's minions. Their AES keys are derived from secret, when first needed.
 func Load(ctx context.Context, rows *store.Tenant, secret []byte) (*Roster, error) {
-	r := &Roster{rows: rows, secret: secret, members: map[string]*Member{}, counts: map[store.KeyState]int{}}
+	r := &Roster{rows: rows, members: map[string]*Member{}, counts: map[store.KeyState]int{}}
+	r.SetSecrets(Secrets{Current: secret})
 	return r, r.RefreshAll(ctx)
 }
+
+// Secrets are what AES keys are derived from.
+type Secrets struct {
+	Current []byte
+	// Previous, if there is one, serves the epochs that began before From. So a new secret causes no storm either.
+	Previous []byte
+	From     time.Time
+}
+
+// SetSecrets replaces the secrets, and with them every key that has been derived.
+func (r *Roster) SetSecrets(s Secrets) { r.secrets.Store(&s) }
 
 // RefreshAll reads every minion again.
 func (r *Roster) RefreshAll(ctx context.Context) error {
