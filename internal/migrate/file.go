@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/BurntSushi/toml"
+	"go.uber.org/zap"
 
 	"strait/internal/config"
 	"strait/internal/master"
@@ -28,7 +30,7 @@ type configFile struct {
 	loaded  *master.Config // from text
 }
 
-func openConfig(o Options, salt *saltConfig) (*configFile, error) {
+func openConfig(ctx context.Context, o Options, salt *saltConfig) (*configFile, error) {
 	text, err := os.ReadFile(o.Config)
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
@@ -50,6 +52,9 @@ func openConfig(o Options, salt *saltConfig) (*configFile, error) {
 	if o.DataDir != "" && absolute(o.DataDir) != filepath.Clean(f.loaded.DataDir) {
 		return nil, fmt.Errorf("%s keeps its data in %s; --data-dir is only for a new file", f.path, f.loaded.DataDir)
 	}
+	if err := f.findAdded(ctx); err != nil {
+		return nil, err
+	}
 	if names := slices.Collect(maps.Keys(f.loaded.Tenants)); f.tenant == "" && len(names) > 1 {
 		return nil, fmt.Errorf("%s has %d tenants; name one, or a new one, with --tenant", f.path, len(names))
 	} else if f.tenant == "" {
@@ -57,6 +62,34 @@ func openConfig(o Options, salt *saltConfig) (*configFile, error) {
 	}
 	_, err = f.with(nil) // the tenant's name is about to become part of paths
 	return f, err
+}
+
+// openStore opens the master's database without the file's tenants, whose faults are no business of an import.
+func (f *configFile) openStore(ctx context.Context, open opener) (*master.Server, error) {
+	cfg := *f.loaded
+	cfg.Tenants = nil
+	return open(ctx, &cfg, zap.NewNop())
+}
+
+type opener func(context.Context, *master.Config, *zap.Logger) (*master.Server, error)
+
+// findAdded counts the tenants that were added by command among the file's. A table of the same name would hide one.
+func (f *configFile) findAdded(ctx context.Context) error {
+	server, err := f.openStore(ctx, master.Inspect)
+	if err != nil {
+		return err
+	}
+	standings, err := server.Store().Standings(ctx)
+	for _, row := range standings {
+		if row.Settings == "" || f.loaded.Tenants[row.Name] != nil {
+			continue
+		}
+		f.loaded.Tenants[row.Name] = &master.TenantConfig{}
+		if t, err := server.Tenant(row.Name); err == nil { // else it is suspended, and nothing leads to it
+			f.loaded.Tenants[row.Name] = t.Config()
+		}
+	}
+	return errors.Join(err, server.Close())
 }
 
 func (f *configFile) hasTenant() bool { return f.loaded.Tenants[f.tenant] != nil }
@@ -160,7 +193,7 @@ func (im *importer) newSettings() *value.Map {
 		}
 	}
 	if _, editable := im.file.insert(im.file.tenant, news); im.file.hasTenant() && !editable && news.Len() > 0 {
-		im.warnf("%s has no line %s, so it is left as it is; see that the tenant has these settings:\n%s",
+		im.warnf("%s has no line %s, so it is left as it is; wherever the tenant is defined, give it these settings:\n%s",
 			im.file.path, strings.TrimSpace(im.file.header()), strings.TrimSpace(tomlLines(masked(news).(*value.Map))))
 		return &value.Map{}
 	}

@@ -14,8 +14,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"go.uber.org/zap"
-
 	"strait/internal/master"
 	"strait/internal/minion/disk"
 	"strait/internal/store"
@@ -76,7 +74,7 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 	if im.salt, err = readSalt(o.Salt, im.Report); err != nil {
 		return nil, err
 	}
-	if im.file, err = openConfig(o, im.salt); err != nil {
+	if im.file, err = openConfig(ctx, o, im.salt); err != nil {
 		return nil, err
 	}
 	im.Report.Tenant = im.file.tenant
@@ -108,7 +106,14 @@ func (im *importer) commit(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	server, err := im.openStore(ctx)
+	open := master.Inspect
+	if !im.DryRun {
+		if err := os.MkdirAll(filepath.Dir(im.file.path), 0o755); err != nil {
+			return err
+		}
+		open = master.Open
+	}
+	server, err := im.file.openStore(ctx, open)
 	if err != nil {
 		return err
 	}
@@ -133,19 +138,6 @@ func (im *importer) commit(ctx context.Context) (err error) {
 		return err
 	}
 	return im.update(ctx, rows, im.ledger.write)
-}
-
-// openStore opens the master's database without its tenants, whose faults are no business of an import.
-func (im *importer) openStore(ctx context.Context) (*master.Server, error) {
-	cfg := *im.file.loaded
-	cfg.Tenants = nil
-	if im.DryRun {
-		return master.Inspect(ctx, &cfg, zap.NewNop())
-	}
-	if err := os.MkdirAll(filepath.Dir(im.file.path), 0o755); err != nil {
-		return nil, err
-	}
-	return master.Open(ctx, &cfg, zap.NewNop())
 }
 
 // addExtra plans a file beside the configuration, and returns the path to name it by.

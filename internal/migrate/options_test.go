@@ -6,7 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"go.uber.org/zap"
+
 	"strait/internal/lab"
+	"strait/internal/master"
 	straittls "strait/tls"
 )
 
@@ -184,6 +187,25 @@ func TestAFurtherTenant(t *testing.T) {
 	s.open()
 	s.Tenant = "../up"
 	s.wantRefusal("a tenant's name")
+}
+
+func TestATenantThatWasAddedByCommand(t *testing.T) {
+	s := newSite(t, "timeout: 7", fourStates())
+	const text = "data_dir = 'data'\n"
+	s.configure(text)
+	cfg, err := master.LoadConfig(s.Config)
+	s.ok(err)
+	server, err := master.Open(t.Context(), cfg, zap.NewNop())
+	s.ok(err)
+	defer server.Close()
+	s.ok(server.AddTenant(t.Context(), "test", "acme", "default = true"))
+
+	if s.run("not on Salt's port 4505", "timeout = 7"); s.text() != text {
+		t.Errorf("the file is:\n%s", s.text())
+	}
+	s.wantMasterKeys(s.open(), 1)
+	s.Tenant = "globex"
+	s.wantRefusal("has a tenant already")
 }
 
 func TestALaterImportKeepsTheOperatorsEdits(t *testing.T) {
