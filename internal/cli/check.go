@@ -46,7 +46,7 @@ func (a *app) checkCommand() *cobra.Command {
 			case against != "":
 				results, err = a.checkAgainst(cmd, tenants, against)
 			default:
-				results, err = checkEach(cmd, tenants)
+				results, err = a.checkEach(cmd, server, tenants)
 			}
 			if err != nil {
 				return err
@@ -66,7 +66,7 @@ func (a *app) chosenTenants(server *master.Server) ([]*master.Tenant, error) {
 	return []*master.Tenant{t}, err
 }
 
-func checkEach(cmd *cobra.Command, tenants []*master.Tenant) ([]checked, error) {
+func (a *app) checkEach(cmd *cobra.Command, server *master.Server, tenants []*master.Tenant) ([]checked, error) {
 	results := make([]checked, len(tenants))
 	for i, t := range tenants {
 		var err error
@@ -74,7 +74,17 @@ func checkEach(cmd *cobra.Command, tenants []*master.Tenant) ([]checked, error) 
 			return nil, fmt.Errorf("%s: %w", t.Name(), err)
 		}
 	}
-	return results, nil
+	if a.tenant != "" {
+		return results, nil
+	}
+	described, err := server.DescribeTenants(cmd.Context())
+	for _, t := range described {
+		if t.Fault != "" && !t.Suspended { // an added tenant whose table no longer loads
+			fault := review.Finding{Error: true, Area: "configuration", Text: t.Fault}
+			results = append(results, checked{Report: review.Report{Tenant: t.Name, Findings: []review.Finding{fault}}})
+		}
+	}
+	return results, err
 }
 
 // checkAgainst opens the store a second time, under a configuration whose roots lead into the checkout.

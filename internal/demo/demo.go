@@ -44,6 +44,9 @@ func Run(ctx context.Context, o Options) (err error) {
 		fmt.Fprintf(o.Out, "\nTo leave it running and try it yourself: %s demo --keep\n", o.Program)
 		return nil
 	}
+	if err := s.openConsole(ctx); err != nil {
+		return err
+	}
 	fmt.Fprintf(o.Out, "\n%s\n\n  export STRAIT_CONFIG=%s STRAIT_TENANT=acme\n", s.paint(bold, "Running until Ctrl-C. In another terminal, try:"), s.configPath())
 	for _, command := range toTry {
 		fmt.Fprintf(o.Out, "  %s %s\n", o.Program, command)

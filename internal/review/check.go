@@ -1,10 +1,12 @@
 package review
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -54,7 +56,7 @@ func (r Report) Errors() (n int) {
 func Check(ctx context.Context, t *master.Tenant) (Report, error) {
 	c := &check{tenant: t, found: map[[2]string]*Finding{}, samples: map[string]string{}}
 	c.checkRoots()
-	c.fail("policy", "", t.PolicyFault())
+	c.checkPolicyFile()
 	var err error
 	if c.policy, _ = t.Policy(); c.policy != nil { // without one, nothing is served
 		c.fail("policy", "", t.CheckPeers())
@@ -97,6 +99,15 @@ func (c *check) checkTrees(ctx context.Context) error {
 		c.checkUnusedStateTop(ctx)
 	}
 	return err
+}
+
+func (c *check) checkPolicyFile() {
+	c.fail("policy", "", c.tenant.PolicyFault())
+	if cfg := c.tenant.Config(); cfg.Policy != "" && cfg.PolicyRemote == nil {
+		if text, err := os.ReadFile(cfg.Path(cfg.Policy)); err == nil && len(bytes.TrimSpace(text)) == 0 {
+			c.add(false, "policy", "", cfg.Policy+":1: the policy is empty, so it hides nothing; write {} if that is meant")
+		}
+	}
 }
 
 // checkRoots warns of secrets that lie where minions fetch files.

@@ -14,6 +14,7 @@ import (
 	"strait/internal/sls"
 	"strait/internal/top"
 	"strait/internal/tree"
+	"strait/internal/value"
 )
 
 // maxTemplate bounds the files that are searched for grains. Larger ones are packages and archives.
@@ -96,6 +97,9 @@ func (c *check) stateTop(ctx context.Context, id string) (fileserver.Minion, *to
 	if err != nil || !c.topOnMaster() {
 		return asker, &top.Outcome{}, err
 	}
+	if id == standIn { // whose own may fail for lack of grains
+		asker.Pillar = func(context.Context) (*value.Map, error) { return &value.Map{}, nil }
+	}
 	outcome, err := c.tenant.Files().StateTop(ctx, asker, "")
 	if _, ofPillar := errors.AsType[pillar.Failures](err); ofPillar {
 		return asker, &top.Outcome{}, nil // which has a finding of its own
@@ -148,11 +152,12 @@ func (c *check) missing(ctx context.Context, asker fileserver.Minion, ref top.Re
 // checkUnusedStateTop evaluates the top of a tenant that has no minions yet.
 func (c *check) checkUnusedStateTop(ctx context.Context) {
 	if _, err := c.tenant.Asker(ctx, standIn); err != nil {
-		return // trusted_command may refuse an id that it does not know
+		c.add(false, "trust", "", err.Error()) // trusted_command may only be refusing an id that it does not know
+		return
 	}
 	_, _, err := c.stateTop(ctx, standIn)
 	for _, text := range causes(err) {
-		lacksGrain := strings.Contains(text, "has no attribute") || strings.Contains(text, "has no element")
-		c.add(!lacksGrain, "states", "", text)
+		lacksFact := strings.Contains(text, "has no attribute") || strings.Contains(text, "has no element")
+		c.add(!lacksFact, "states", "", text)
 	}
 }
