@@ -16,6 +16,19 @@ const (
 	maxEarly   = 64
 )
 
+// oldReleaseGrace is how long the stream of a minion with envelope version 2 stays silent. After a reconnect, such a
+// minion runs a job that comes on the heels of its hello, but believes itself disconnected and never sends the return.
+const oldReleaseGrace = 500 * time.Millisecond
+
+func (st *stream) spareOldRelease() {
+	if wait := oldReleaseGrace - time.Since(st.since); wait > 0 && st.proven && st.minion.Version() == 2 {
+		select {
+		case <-time.After(wait):
+		case <-st.tenant.ctx.Done():
+		}
+	}
+}
+
 func startTag(id string) string { return "salt/minion/" + id + "/start" }
 
 func (t *live) repeatEarlyJobs(id string) {

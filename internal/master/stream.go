@@ -93,9 +93,6 @@ func (st *stream) Send(job *jobs.Publish) {
 	full := len(st.backlog) >= maxBacklog
 	if !full {
 		st.backlog = append(st.backlog, job)
-		if !st.settled && len(st.early) < maxEarly {
-			st.early = append(st.early, job)
-		}
 		st.wake()
 	}
 	st.mu.Unlock()
@@ -135,9 +132,13 @@ func (st *stream) drop(why error) {
 
 // write sends what is due, and ends when there is no more.
 func (st *stream) write() {
+	st.spareOldRelease()
 	for {
 		st.mu.Lock()
 		backlog, beat := st.backlog, st.beat
+		if !st.settled {
+			st.early = append(st.early, backlog[:min(len(backlog), maxEarly-len(st.early))]...)
+		}
 		st.backlog, st.beat, st.written = nil, false, time.Now()
 		st.writing = len(backlog) > 0 || beat
 		st.mu.Unlock()
