@@ -43,7 +43,10 @@ func (s *Server) openTrees() error {
 			if err != nil {
 				return err
 			}
-			b.source = tree.Watch(roots, s.options.Log)
+			source := tree.Watch(roots, s.options.Log)
+			if b.source = source; s.options.DataDir != "" {
+				source.Remember(filepath.Join(s.options.DataDir, "roots"))
+			}
 		case name == "gitfs" && len(s.cfg.Remotes) > 0:
 			o := tree.GitOptions{Base: s.options.Base, Cache: filepath.Join(s.options.DataDir, "gitfs"), Log: s.options.Log}
 			if s.git, err = s.cfg.Open(o); err != nil {

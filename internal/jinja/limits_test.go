@@ -38,6 +38,7 @@ func TestRunawaysStop(t *testing.T) {
 		"{% set ns = namespace(g=[1]) %}{% for _ in range(2000) %}{% set ns.g = ns.g | select %}{% endfor %}{{ ns.g | list }}",
 		"{% set ns = namespace(v='x') %}" + forever("{% set ns.v = ns.v ~ ns.v %}"),
 		"{% set ns = namespace(v=[1]) %}" + forever("{% set ns.v = ns.v + ns.v %}"),
+		"{% set ns = namespace(v=[1] * 999, all=[]) %}" + forever("{% set ns.v = ns.v + [1] %}{% do ns.all.append(ns.v) %}{% do ns.v.pop() %}"),
 		"{% set ns = namespace(v=3) %}" + forever("{% set ns.v = ns.v * ns.v %}"),
 		"{% set ns = namespace() %}{% set ns.me = ns %}{{ ns }}",
 
@@ -82,10 +83,29 @@ func TestLargeJobsFit(t *testing.T) {
 		hosts + "{{ hosts[:5000] | select('in', hosts[2500:7500]) | list | length }}":                              "2500",
 		hosts + "{% set ns = namespace(a='', b='') %}{% for h in hosts[:10000] %}{% set ns.a = ns.a ~ ',' ~ h %}" +
 			"{% set ns.b = ns.b + h + ' ' %}{% endfor %}{{ ns.a.split(',')[1:] == ns.b.split() == hosts[:10000] }}": "True",
+		hosts + "{% set ns = namespace(l=[]) %}{% for h in hosts %}{% set ns.l = ns.l + [h] %}{% endfor %}{{ ns.l == hosts }}": "True",
+		hosts + "{% set ns = namespace(l=[]) %}{% for h in hosts[:8000] if h not in ns.l %}{% set ns.l = ns.l + [h] %}" +
+			"{% endfor %}{{ ns.l | length }}": "8000",
 		"{% macro f(n) %}{% if n %}{{ f(n - 1) }}{% else %}end{% endif %}{% endmacro %}{{ f(400) }}": "end",
 	} {
 		if out, err := (testCase{source: source}).render(newThread(t)); err != nil || out.Text != want {
 			t.Errorf("%s\n got %v, %v\nwant %s", source, out, err, want)
+		}
+	}
+}
+
+// Long lists that were added to share an array, which must never show.
+func TestSumsOfListsAreSeparate(t *testing.T) {
+	const lists = "{% set a = range(40) | list + [40] %}{% set b = a + [41] %}{% set c = a + [99] %}"
+	for _, change := range []string{"append(7)", "extend([7])", "insert(0, 7)", "remove(0)", "pop(0)", "reverse()", "sort(reverse=true)", "clear()"} {
+		for source, want := range map[string]string{
+			"{% do a." + change + " %}{{ b == range(42) | list }} {{ c[-2:] }}":          "True [40, 99]",
+			"{% do b." + change + " %}{{ a == range(41) | list }} {{ c[-2:] }}":          "True [40, 99]",
+			"{% do c." + change + " %}{{ b == range(42) | list }} {{ (a + [98])[-2:] }}": "True [40, 98]",
+		} {
+			if out, err := (testCase{source: lists + source}).render(newThread(t)); err != nil || out.Text != want {
+				t.Errorf("%s\n got %v, %v\nwant %s", source, out, err, want)
+			}
 		}
 	}
 }

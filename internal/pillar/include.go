@@ -42,13 +42,19 @@ func (w *walk) include(ctx context.Context, from source, own *value.Map, list an
 			continue
 		}
 		defaults = inc.defaults
-		for _, name := range from.candidates(w.roots[from.env], inc.name) {
+		names := from.candidates(w.roots[from.env], inc.name)
+		for n, name := range names {
 			state, seen := w.rendered[name]
 			if !seen {
 				state = w.load(ctx, source{env: from.env, name: name, defaults: defaults}, where)
 			}
-			if state.Len() == 0 {
+			if state.Len() == 0 || w.input.Budget.Err() != nil {
 				continue
+			}
+			if seen && inc.key != "" && slices.Index(names, name) == n { // under a key, it is one more copy
+				if err := w.opts.Renderer.Reuse(w.input.Budget, w.results[name]); err != nil {
+					w.fail(fmt.Errorf("%s: %w", where(), err))
+				}
 			}
 			if state = under(inc.key, state); w.cfg.IncludesOverride {
 				state = w.detach(state) // Salt has merged it by the time that it could change

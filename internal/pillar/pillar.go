@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -37,7 +38,7 @@ type Options struct {
 	Top      top.Settings
 	Opts     *value.Map // more for templates to read in opts; nothing secret
 	Base     string     // relative paths in the Config start here, and programs run here
-	Cache    string     // a folder for copies of git remotes, for this tenant's pillar alone
+	Cache    string     // a folder for copies of git remotes and the names of roots, for this tenant's pillar alone
 	Log      *zap.Logger
 }
 
@@ -66,6 +67,11 @@ func New(cfg Config, opts Options) (*Compiler, error) {
 			return nil, fmt.Errorf("ext_pillar %d (%s): %w", i+1, ext.kind, err)
 		}
 		c.externals = append(c.externals, source)
+	}
+	if opts.Cache != "" {
+		for _, source := range c.folders() {
+			source.Remember(filepath.Join(opts.Cache, "roots"))
+		}
 	}
 	return c, nil
 }
@@ -175,7 +181,7 @@ func (c *Compiler) begin(req Request) (*compilation, error) {
 	opts := c.opts.Opts.Copy()
 	opts.Set("saltenv", orNone(req.SaltEnv))
 	opts.Set("pillarenv", orNone(req.PillarEnv))
-	input := sls.Input{ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: opts, Groups: req.Groups, Mine: req.Mine}
+	input := sls.Input{ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: opts, Groups: req.Groups, Mine: req.Mine, Budget: &sls.Budget{}}
 	return &compilation{Compiler: c, Request: req, snapshot: snapshot, input: input, anchors: anchors{}}, nil
 }
 

@@ -23,6 +23,7 @@ func (c *Compiler) Review(ctx context.Context, req Request, trusts func(grain st
 		return nil, err
 	}
 	job.review = &review{compilation: job, trusts: trusts}
+	job.input.Budget = nil // no minion gets every file
 	job.rootsWalk().run(ctx, nil)
 	for _, source := range c.externals {
 		if git, ok := source.(gitPillar); ok {

@@ -21,8 +21,9 @@ type walk struct {
 	envs  []string // those whose top files count
 
 	top      *top.Top
-	known    *value.Map            // the pillar that targets see
-	rendered map[string]*value.Map // in the environment at hand, each sls so far without its includes
+	known    *value.Map             // the pillar that targets see
+	rendered map[string]*value.Map  // in the environment at hand, each sls so far without its includes
+	results  map[string]*sls.Result // what each of those came from
 }
 
 // roots are the environments of a tree that exist and that the minion may use.
@@ -66,7 +67,7 @@ func inOrder(envs, first []string) []string {
 // which Salt keeps, and the data of the files.
 func (w *walk) run(ctx context.Context, known *value.Map) (written, rendered *value.Map) {
 	var layers []*value.Map
-	w.rendered = map[string]*value.Map{}
+	w.rendered, w.results = map[string]*value.Map{}, map[string]*sls.Result{}
 	w.input.Pillar = nil // as in Salt, the top file is rendered before any pillar is known
 	envs := w.readTop(ctx)
 	known = sls.Merge(w.input.Pillar, known, sls.Overwrite, false)
@@ -157,6 +158,9 @@ type source struct {
 
 // load returns the data of an sls with all that it includes, or nil if it has none or fails. where tells who named it.
 func (w *walk) load(ctx context.Context, s source, where func() top.Place) *value.Map {
+	if w.input.Budget.Err() != nil { // one failure says it all
+		return nil
+	}
 	var found bool
 	if s.path, found = w.roots[s.env].Find(s.name); !found {
 		if !w.top.IgnoresMissing(s.env, s.name) {
@@ -171,6 +175,7 @@ func (w *walk) load(ctx context.Context, s source, where func() top.Place) *valu
 		w.fail(err)
 		return nil
 	}
+	w.results[s.name] = result
 	own, isMap := result.Data.(*value.Map)
 	if !isMap && value.Truth(result.Data) {
 		w.fail(fmt.Errorf("%s: a pillar sls must give a map of keys to values", w.locate(ctx, s)))
@@ -214,7 +219,7 @@ func (w *walk) render(ctx context.Context, s source) (*sls.Result, error) {
 // locate finds the line of a key for an error. It renders the file again, so that the usual render need not keep lines.
 func (w *walk) locate(ctx context.Context, s source, key ...any) top.Place {
 	in, place := w.inputFor(s), top.Place{Env: s.env, Path: s.path}
-	in.Lines = true
+	in.Lines, in.Budget = true, nil
 	if result, err := w.opts.Renderer.Render(ctx, in); err == nil {
 		place.Path, place.Line = result.Line(key...)
 	}

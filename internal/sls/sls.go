@@ -75,6 +75,8 @@ type Input struct {
 	Defaults *value.Map // more variables, from an include
 	Groups   *target.Groups
 	Mine     MineFunc // if nil, mine.get fails
+
+	Budget *Budget // of the request, if it has many files; the render spends from it
 }
 
 // Files are the environments that a render can see.
@@ -103,6 +105,7 @@ type Result struct {
 	Repeatable bool
 
 	path    string
+	size    int // of Data
 	lines   *yaml.Lines
 	origins []origin // by line of the text that was parsed; nil if that was the file itself
 	changed *Input   // the grains, pillar and opts that the template changed
@@ -153,6 +156,17 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Render renders a file, or returns what an earlier render gave that read the same inputs. Any error is an [*Error].
 func (r *Renderer) Render(ctx context.Context, in *Input) (*Result, error) {
+	result, err := r.result(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.Reuse(in.Budget, result); err != nil {
+		return nil, &Error{File: in.Path, Err: err}
+	}
+	return result, nil
+}
+
+func (r *Renderer) result(ctx context.Context, in *Input) (*Result, error) {
 	file, err := in.source()
 	if err != nil {
 		return nil, err
@@ -170,11 +184,12 @@ func (r *Renderer) Render(ctx context.Context, in *Input) (*Result, error) {
 			return result, nil
 		}
 	}
-	timeout := cmp.Or(time.Duration(r.cfg.Timeout), defaultTimeout)
+	start, timeout := time.Now(), r.timeout()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w: the render takes more than %v", ErrLimit, timeout))
 	defer cancel()
 	run := r.newRun(ctx, *in, file)
 	result, err := run.render()
+	r.spend(in.Budget, time.Since(start))
 	if err != nil || !result.Repeatable {
 		return result, err
 	}

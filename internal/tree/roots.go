@@ -21,8 +21,8 @@ func (l layout) equal(m layout) bool {
 	return maps.EqualFunc(l.dirs, m.dirs, slices.Equal) && slices.Equal(l.missing, m.missing)
 }
 
-// locate resolves the roots. Seen holds those that have existed, and grows.
-func locate(roots map[string][]string, seen map[string]bool) (layout, error) {
+// locate resolves the roots. It adds those that exist to seen.
+func locate(roots map[string][]string, seen *history) (layout, error) {
 	l := layout{dirs: map[string][]string{}}
 	found := map[string]bool{}
 	for _, env := range slices.Sorted(maps.Keys(roots)) {
@@ -34,7 +34,7 @@ func locate(roots map[string][]string, seen map[string]bool) (layout, error) {
 			}
 			dir, err := realDir(fixed)
 			switch {
-			case errors.Is(err, fs.ErrNotExist) && !seen[fixed]:
+			case errors.Is(err, fs.ErrNotExist) && !seen.has(fixed):
 				l.missing = append(l.missing, fixed)
 				continue
 			case errors.Is(err, fs.ErrNotExist):
@@ -42,7 +42,7 @@ func locate(roots map[string][]string, seen map[string]bool) (layout, error) {
 			case err != nil:
 				return l, fmt.Errorf("root %s: %w", fixed, err)
 			}
-			seen[fixed] = true
+			seen.add(fixed)
 			if fixed == root {
 				l.dirs[env] = append(l.dirs[env], dir)
 			} else if err := findEnvs(root, fixed, found); err != nil {

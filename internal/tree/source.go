@@ -44,7 +44,7 @@ type Source struct {
 	wrong atomic.Bool // a read has found the snapshot to be out of date
 
 	mu       sync.Mutex
-	seen     map[string]bool
+	history  history
 	layout   layout
 	nodes    map[string]*node // by folder
 	snapshot *Snapshot        // the last good one
@@ -64,7 +64,7 @@ type outcome struct {
 // Watch returns a source for roots, which gives each environment's folders, the
 // first on top. Nothing is read or watched until Current is called.
 func Watch(roots map[string][]string, log *zap.Logger) *Source {
-	return &Source{roots: roots, log: log, seen: map[string]bool{}}
+	return &Source{roots: roots, log: log, history: history{seen: map[string]bool{}, log: log}}
 }
 
 // Current returns the tree as it is now, or was within the last second: the same
@@ -115,7 +115,7 @@ func (s *Source) Release() {
 func (s *Source) refresh(old *outcome) *outcome {
 	s.last.Store(nil) // others now wait for the answer
 	start := time.Now()
-	layout, err := locate(s.roots, s.seen)
+	layout, err := locate(s.roots, &s.history)
 	// Events say which folders to read. Any other reason calls for them all.
 	whole := s.wrong.Swap(false) || err != nil || old == nil || old.err != nil || !layout.equal(s.layout)
 	due := start.After(s.nextScan)

@@ -67,6 +67,9 @@ func (t *Thread) add(a, b any) any {
 		}
 	}
 	if xs, ys, ok := sameSequences(a, b); ok {
+		if l, ok := a.(*List); ok && len(xs) >= minShared {
+			return l.plus(t, ys)
+		}
 		t.AllocItems(len(xs) + len(ys))
 		return like(a, slices.Concat(xs, ys))
 	}
@@ -101,7 +104,7 @@ func sameSequences(a, b any) (xs, ys []any, ok bool) {
 // like returns items as a list or a tuple, whichever model is.
 func like(model any, items []any) any {
 	if _, ok := model.(*List); ok {
-		return &List{items}
+		return &List{Items: items}
 	}
 	return Tuple(items)
 }

@@ -47,6 +47,7 @@ func addSequenceMethods(m methods) {
 func addListMethods() {
 	add := func(signature string, change func(t *Thread, l *List, a Args)) {
 		addOn(listMethods, signature, func(t *Thread, l *List, a Args) any {
+			l.own(t)
 			change(t, l, a)
 			return nil
 		})
@@ -88,10 +89,36 @@ func addListMethods() {
 		l.Items = items
 	})
 	addOn(listMethods, "pop(self, index=-1, /)", func(t *Thread, l *List, a Args) any { return l.pop(t, a.Int(1)) })
-	addOn(listMethods, "copy(self)", func(t *Thread, l *List, _ Args) any { return &List{t.Items(l)} })
+	addOn(listMethods, "copy(self)", func(t *Thread, l *List, _ Args) any { return &List{Items: t.Items(l)} })
+}
+
+// minShared is the length from which a list is not copied to add to it.
+const minShared = 32
+
+// plus returns a new list, of l's items and more. It takes over the room at the end of l's array, so that a list that
+// grows piece by piece, as in "ns.hosts = ns.hosts + [host]", costs its length and not the square of it.
+func (l *List) plus(t *Thread, more []any) *List {
+	n := len(l.Items) + len(more)
+	if n > cap(l.Items) {
+		t.AllocItems(n + n/4)
+		return &List{Items: append(append(make([]any, 0, n+n/4), l.Items...), more...)}
+	}
+	t.Alloc(headerSize)
+	t.Scan(len(more) * itemSize)
+	sum := &List{Items: append(l.Items, more...), shared: true}
+	l.Items, l.shared = slices.Clip(l.Items), true
+	return sum
+}
+
+// own must be called before a list's items are changed.
+func (l *List) own(t *Thread) {
+	if l.shared {
+		l.Items, l.shared = t.Items(l), false
+	}
 }
 
 func (l *List) pop(t *Thread, i int) any {
+	l.own(t)
 	if i < 0 {
 		i += len(l.Items)
 	}

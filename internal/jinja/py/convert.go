@@ -26,7 +26,7 @@ func (t *Thread) FromValue(v any) any {
 		for i, item := range v {
 			items[i] = t.FromValue(item)
 		}
-		return &List{items}
+		return &List{Items: items}
 	case *value.Map:
 		t.Enter()
 		defer t.Leave()

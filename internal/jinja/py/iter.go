@@ -45,7 +45,7 @@ func (t *Thread) Iterate(v any) *Iterator {
 			return v.Items[i-1], true
 		})
 	case Tuple:
-		return t.Iterate(&List{v})
+		return t.Iterate(&List{Items: v})
 	case string:
 		return NewIterator(func() (any, bool) {
 			_, size := utf8.DecodeRuneInString(v[i:])

@@ -50,7 +50,7 @@ func (p prettyPrinter) format(v any, indent, reserve int, top bool) {
 	case *Dict:
 		if x.Ordered {
 			p.Add("OrderedDict(")
-			p.format(&List{t.Items(x.Pairs())}, indent+len("OrderedDict("), reserve+1, false)
+			p.format(&List{Items: t.Items(x.Pairs())}, indent+len("OrderedDict("), reserve+1, false)
 			p.Add(")")
 			return
 		}

@@ -192,10 +192,10 @@ func (t *Thread) splitBlanks(s string, limit int, trim func(string, func(rune) b
 func addSplitMethods() {
 	addStringMethod("split(self, /, sep=None, maxsplit=-1)", func(t *Thread, s string, a Args) any {
 		if a.At(1) == nil {
-			return &List{t.splitBlanks(s, a.Int(2), strings.TrimLeftFunc, false)}
+			return &List{Items: t.splitBlanks(s, a.Int(2), strings.TrimLeftFunc, false)}
 		}
 		sep := separator(a)
-		return &List{t.split(s, a.Int(2), func(s string) (string, string, bool) { return strings.Cut(s, sep) })}
+		return &List{Items: t.split(s, a.Int(2), func(s string) (string, string, bool) { return strings.Cut(s, sep) })}
 	})
 	addStringMethod("rsplit(self, /, sep=None, maxsplit=-1)", func(t *Thread, s string, a Args) any {
 		var pieces []any
@@ -206,7 +206,7 @@ func addSplitMethods() {
 			pieces = t.split(s, a.Int(2), func(s string) (string, string, bool) { return cutLast(s, sep) })
 		}
 		slices.Reverse(pieces)
-		return &List{pieces}
+		return &List{Items: pieces}
 	})
 	addStringMethod("splitlines(self, /, keepends=False)", func(t *Thread, s string, a Args) any {
 		lines := &List{}

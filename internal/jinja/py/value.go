@@ -20,10 +20,13 @@ type Markup string
 type Bytes string
 
 // A List is Python's list, shared by reference.
-type List struct{ Items []any }
+type List struct {
+	Items  []any
+	shared bool // another list may have the same array; see plus
+}
 
 // NewList returns a list that owns items.
-func NewList(items ...any) *List { return &List{items} }
+func NewList(items ...any) *List { return &List{Items: items} }
 
 // A Tuple is Python's tuple.
 type Tuple []any
