@@ -136,7 +136,8 @@ func (r *request) detachBatch(o *order, minions []string, watch observer) error 
 	started := make(chan first, 1)
 	var once sync.Once
 	own := *r
-	own.ctx = r.server.ctx
+	own.ctx, own.who = r.server.ctx, new(*r.who)
+	own.who.session = "" // it outlives a logout, but not its user's password or rights
 	r.server.tasks.Go(func() {
 		err := own.runBatch(o, minions, observer{
 			published: func(jid string, minions []string) error {

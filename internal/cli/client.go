@@ -41,13 +41,14 @@ func (a *app) apiCommand(cmd *cobra.Command, run func(cmd *cobra.Command, client
 			return err
 		}
 		defer client.Close()
-		if client.Token != "" || c.name() == "" && !cmd.Flags().Changed("eauth") {
+		keep := cmd.Annotations[keepsToken] != ""
+		if !keep && c.username == "" && (client.Token != "" || c.name() == "" && !cmd.Flags().Changed("eauth")) {
 			return run(cmd, client, args)
 		}
 		if err := c.logIn(cmd, client); err != nil {
 			return err
 		}
-		if cmd.Annotations[keepsToken] == "" {
+		if !keep {
 			defer client.Logout(context.WithoutCancel(cmd.Context())) //nolint:errcheck // the token expires, and was never shown
 		}
 		return run(cmd, client, args)
@@ -83,7 +84,7 @@ func (c connection) name() string { return cmp.Or(c.username, os.Getenv("STRAIT_
 
 func (c connection) logIn(cmd *cobra.Command, client *api.Client) (err error) {
 	if c.name() == "" {
-		return misuse("give --username or --token to log in")
+		return misuse("give --username to log in")
 	}
 	password := cmp.Or(c.password, os.Getenv("STRAIT_PASSWORD"))
 	if password == "" {

@@ -42,6 +42,7 @@ func (a *app) userCommand() *cobra.Command {
 	}
 	for _, sub := range []*cobra.Command{add, passwd} {
 		sub.Flags().StringVar(&u.password, "password", "", "the new `PASSWORD`, which others on this machine can then see")
+		sub.Flags().Bool("password-stdin", false, "read the password from stdin, as happens anyway unless that is a terminal")
 	}
 	cmd.AddCommand(
 		a.apiCommand(add, u.add),
@@ -121,9 +122,6 @@ func (u *userCommand) list(cmd *cobra.Command, client *api.Client, _ []string) e
 }
 
 func printToken(cmd *cobra.Command, client *api.Client, _ []string) error {
-	if client.Token == "" {
-		return misuse("give --username")
-	}
 	_, err := fmt.Fprintln(cmd.OutOrStdout(), client.Token)
 	return err
 }
