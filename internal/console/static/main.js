@@ -2,7 +2,7 @@
 
 import { client } from "./lib/api.js";
 import { fill, h, icon } from "./lib/dom.js";
-import { sentence } from "./lib/format.js";
+import { refreshTimes, sentence } from "./lib/format.js";
 import { address, Page } from "./lib/page.js";
 import { action, card, empty, heading, select } from "./lib/widgets.js";
 import audit from "./views/audit.js";
@@ -82,7 +82,7 @@ async function show() {
   const arrived = previous?.view !== page.view || previous.id !== page.id;
   if (arrived || previous.query.offset !== page.query.offset) scrollTo(0, 0);
   if (arrived || document.activeElement === document.body) {
-    (main.querySelector("[autofocus]") ?? main.querySelector("h1")).focus({ preventScroll: true });
+    (main.querySelector("[data-focus]") ?? main.querySelector("h1")).focus({ preventScroll: true });
   }
 }
 
@@ -128,5 +128,6 @@ function focusSearch(event) {
 addEventListener("hashchange", show);
 addEventListener("loggedout", () => session && start());
 addEventListener("keydown", focusSearch);
+setInterval(refreshTimes, 30000);
 applyTheme();
 start();

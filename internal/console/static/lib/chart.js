@@ -4,7 +4,7 @@ import { clock, number, sum } from "./format.js";
 /** roundUp returns an even, round number that is at least n, so that the middle of the axis is a whole one too. */
 function roundUp(n) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(n, 1)));
-  return unit * [1, 2, 4, 6, 8, 10].find((step) => step * unit >= Math.max(n, 2));
+  return [1, 2, 3, 4, 6, 8, 10].map((step) => step * unit).find((top) => top >= n && top % 2 === 0);
 }
 
 /** columns draws periods as stacked columns. Each series is [tone, label, a function from a period to its count]. */

@@ -22,9 +22,16 @@ export const stamp = (time) => new Date(time).toLocaleString([], { dateStyle: "m
 const relative = new Intl.RelativeTimeFormat("en");
 const units = [["day", 86400], ["hour", 3600], ["minute", 60]];
 
-/** when says how far off a time is, and gives the time itself on hover. */
-export function when(time) {
+function distance(time) {
   const seconds = (new Date(time) - Date.now()) / 1000;
   const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= size) ?? [];
-  return h("time", { datetime: time, title: stamp(time) }, unit ? relative.format(Math.round(seconds / size), unit) : "just now");
+  if (unit) return relative.format(Math.round(seconds / size), unit);
+  return seconds > 5 ? "within a minute" : "just now";
+}
+
+/** when says how far off a time is, and gives the time itself on hover. */
+export const when = (time) => h("time.relative", { datetime: time, title: stamp(time) }, distance(time));
+
+export function refreshTimes() {
+  for (const element of document.querySelectorAll("time.relative")) element.textContent = distance(element.dateTime);
 }

@@ -69,9 +69,11 @@ export class Page {
     const again = async () => {
       if (this.signal.aborted) return;
       if (document.hidden) return document.addEventListener("visibilitychange", again, { once: true, signal: this.signal });
-      const stale = await step().then(() => false, () => !this.signal.aborted);
-      document.body.classList.toggle("stale", stale);
-      if (stale) setTimeout(again, 3000);
+      const error = await step().catch((error) => error);
+      if (this.signal.aborted) return;
+      if (error?.status >= 400 && error.status < 500) return this.redraw(); // asking again would not help
+      document.body.classList.toggle("stale", Boolean(error));
+      if (error) setTimeout(again, 3000);
     };
     await step();
   }

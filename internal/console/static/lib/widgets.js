@@ -12,6 +12,9 @@ export const status = (tone, text) => h(`span.status.${tone}`, text);
 
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
+/** fingerprint wraps only after each eight bytes, so that it is easy to compare. */
+export const fingerprint = (text) => h("span.fingerprint", text.match(/.{1,24}/g).map((part) => h("span", part)));
+
 export const empty = (title, ...hint) => h(".empty", h("strong", title), h("p", hint));
 
 export const problem = (error) => h("p.callout.bad", { role: "alert" }, sentence(error.message));

@@ -11,7 +11,7 @@ export default async function audit(page) {
     ["Time", (record) => h("time", { datetime: record.time }, stamp(record.time)), ".muted"],
     ["Action", (record) => [h("span.mono", record.action), record.refusal && badge("bad", "refused")], ".lead.whole"],
     ["Actor", (record) => record.actor],
-    ["Subject", (record) => record.subject, ".mono"],
+    ["Subject", (record) => record.subject, ".mono.subject"],
     ["Detail", (record) => record.detail, ".muted.wide"],
   ];
   return [

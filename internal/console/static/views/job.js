@@ -31,9 +31,10 @@ export default async function job(page) {
 }
 
 function drawHeading(page, { jid, fun, args, tgt, tgt_type, user, started }) {
+  const whole = !tgt.endsWith("…");
   return heading([h("span.mono", fun), " ", h("span.mono.muted", args)],
     ["On ", h("code", tgt), user && ` by ${user}`, ", ", when(started), ` · job ${jid}`],
-    page.may.run && h("a.button", { href: page.link("run", { tgt, tgt_type, fun }) }, "Run another"));
+    page.may.run && h("a.button", { href: page.link("run", { tgt: whole && tgt, tgt_type, fun }) }, "Run another"));
 }
 
 function describe(tally) {

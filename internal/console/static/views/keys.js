@@ -1,6 +1,6 @@
 import { fill, h } from "../lib/dom.js";
 import { count, when } from "../lib/format.js";
-import { action, ask, card, empty, facts, heading, notify, onePage, pager, table, tabs } from "../lib/widgets.js";
+import { action, ask, card, empty, facts, fingerprint, heading, notify, onePage, pager, table, tabs } from "../lib/widgets.js";
 
 const states = {
   pending: ["Pending", "A new minion's key waits here until somebody accepts it."],
@@ -29,7 +29,7 @@ function drawList(page, all, state) {
     () => change(page, act, [key]), { id: `${act}-${key.id}`, "aria-label": `${acts[act][0]} ${key.id}` })));
   const columns = [
     ["Minion", (key) => key.id, ".lead"],
-    ["Fingerprint", (key) => h("span.fingerprint", key.fingerprint)],
+    ["Fingerprint", (key) => fingerprint(key.fingerprint)],
     ["Since", (key) => when(key.since), ".muted"],
     offered.length > 0 && ["", buttons, ".tight"],
   ];
@@ -44,7 +44,7 @@ function drawList(page, all, state) {
 /** change sends each key's fingerprint along, so that a key that was swapped since it was shown is left alone. */
 async function change(page, act, keys) {
   const [verb, done, advice] = acts[act];
-  const list = facts(keys.map((key) => [key.id, h("span.fingerprint", key.fingerprint)]));
+  const list = facts(keys.map((key) => [key.id, fingerprint(key.fingerprint)]));
   if (!(await ask(`${verb} ${keys.length === 1 ? "this key" : count(keys.length, "key")}?`, verb, h("p", advice), list))) return;
   const changed = await page.api.post(["keys", act], keys.map(({ id, state, fingerprint }) => ({ id, state, fingerprint })));
   if (changed.length) notify(`${count(changed.length, "key")} ${done}.`);

@@ -1,11 +1,11 @@
 import { fill, h } from "../lib/dom.js";
 import { count, when } from "../lib/format.js";
-import { action, badge, card, empty, facts, form, heading, input, later, status, table } from "../lib/widgets.js";
+import { action, badge, card, empty, facts, fingerprint, form, heading, input, later, status, table } from "../lib/widgets.js";
 import { presence } from "./minions.js";
 
 export default async function minion(page) {
   const m = await page.api.get(["minions", page.id]);
-  const runHere = page.link("run", { tgt: m.id, tgt_type: "list" });
+  const runHere = page.link("run", { tgt: m.id.replace(/[*?[]/g, "[$&]"), tgt_type: "glob" });
   return [
     heading(m.id, presence(m), m.may_run && h("a.button.primary", { href: runHere }, "Run a job")),
     m.false?.length > 0 && drawFalseClaims(m),
@@ -24,7 +24,7 @@ const drawIdentity = (m) => card("Identity", null, facts([
   m.system && ["System", m.system],
   m.version && ["Version", m.version],
   ["Accepted", when(m.accepted)],
-  ["Fingerprint", h("span.mono", m.fingerprint)],
+  ["Fingerprint", fingerprint(m.fingerprint)],
 ]));
 
 const drawFalseClaims = (m) => card(status("warn", "False claims"), "The master ignores these, for targets, pillar and files alike.", table([
@@ -33,7 +33,7 @@ const drawFalseClaims = (m) => card(status("warn", "False claims"), "The master 
   ["The master trusts", ({ key }) => text(m.trusted.find((grain) => grain.key === key) ?? { text: "(no value)" })],
 ], m.false));
 
-const drawTrusted = (grains) => card("Trusted grains", "Vouched for", grains.length
+const drawTrusted = (grains) => card("Trusted grains", null, grains.length
   ? table([["Grain", (grain) => grain.key, ".lead"], ["Value", text], ["Source", (grain) => grain.source, ".muted"]], grains)
   : empty("None", "They come from the policy, a join token, a certificate or ", h("code", "master trust set"), "."));
 

@@ -34,7 +34,7 @@ function drawTiles(page, { accepted, connected, pending, false_claims }) {
     tile("Connected", connected, "good", `of ${count(accepted, "minion")}`, page.link("minions", { show: "connected" })),
     tile("Lost", lost, "bad", "accepted, but not connected", page.link("minions", { show: "lost" })),
     page.may.keys && tile("Pending keys", pending, "info", "waiting to be accepted", page.link("keys")),
-    page.may.claims && tile("False claims", false_claims, "warn", "minions that claim untrue grains", page.link("minions", { show: "false" })),
+    page.may.claims && tile("False claims", false_claims, "warn", "minions with untrue grains", page.link("minions", { show: "false" })),
   ];
 }
 

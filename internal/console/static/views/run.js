@@ -32,12 +32,12 @@ export default function run(page) {
     page.go(page.link(["jobs", jid]));
   }
 
-  const target = targetInput(page.query, { required: true, autofocus: !page.query.tgt });
+  const target = targetInput(page.query, { required: true, "data-focus": !page.query.tgt });
   target.addEventListener("input", () => refresh(typingPause));
   const job = form(".stack.padded", submit,
     field("Target", target),
     field("Function", input("fun", {
-      class: "mono", required: true, list: "functions", placeholder: "test.ping", value: page.query.fun, autofocus: Boolean(page.query.tgt),
+      class: "mono", required: true, list: "functions", placeholder: "test.ping", value: page.query.fun, "data-focus": Boolean(page.query.tgt),
     })),
     h("datalist", { id: "functions" }, suggestions.map((value) => h("option", { value }))),
     field("Arguments", input("args", { class: "mono", placeholder: "nginx test=True" }), "As after the salt command: quotes, key=value and YAML."),
