@@ -21,7 +21,7 @@ const (
 const oldReleaseGrace = 500 * time.Millisecond
 
 func (st *stream) spareOldRelease() {
-	if wait := oldReleaseGrace - time.Since(st.since); wait > 0 && st.proven && st.minion.Version() == 2 {
+	if wait := oldReleaseGrace - time.Since(st.since); wait > 0 && st.old {
 		select {
 		case <-time.After(wait):
 		case <-st.tenant.ctx.Done():

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"strait/internal/jobs"
@@ -26,7 +27,11 @@ type stream struct {
 	conn   *conn
 	minion *roster.Member
 	proven bool
+	old    bool // its hello had envelope version 2
 	since  time.Time
+
+	witness atomic.Int64 // the serial of the last job that went to its minion by no other stream
+	vouched atomic.Bool  // the minion has answered such a job
 
 	mu      sync.Mutex
 	backlog []*jobs.Publish
@@ -44,6 +49,7 @@ type stream struct {
 func (t *live) subscribe(c *conn, hello wire.Message) error {
 	now := time.Now()
 	st := &stream{tenant: t, conn: c, proven: hello.Envelope != nil, since: now, written: now}
+	st.old = st.proven && hello.Envelope.Int("version") < 3
 	if err := st.identify(hello); err != nil {
 		return err
 	}
@@ -76,8 +82,13 @@ func (st *stream) identify(hello wire.Message) error {
 		}
 		return nil
 	}
-	if st.minion, _, _ = t.roster.Identify(c.source.Addr(), hello.Envelope.Bytes("load"), t.clock(), nil); st.minion == nil {
+	var packed []byte
+	if st.minion, packed, _ = t.roster.Identify(c.source.Addr(), hello.Envelope.Bytes("load"), t.clock(), nil); st.minion == nil {
 		return refuse(unknownKey, "the hello is under no key of this tenant's")
+	}
+	// Jobs are under the same key, and anyone who claims the name on ZeroMQ is sent some. Those have no id.
+	if load, _ := wire.UnmarshalLoad(packed); !load.Has("id") {
+		return refuse(badFrame, "a box of %s's came as a hello, and holds none", st.minion.ID)
 	}
 	ctx, cancel := context.WithTimeout(t.ctx, requestPatience)
 	defer cancel()
@@ -167,6 +178,7 @@ func (st *stream) write() {
 func (st *stream) publish(load *value.Map) error {
 	t, keys := st.tenant, st.minion.Keys(st.tenant.clock())
 	st.epoch = keys.Epoch
+	st.noteWitness(load)
 	payload := value.MapOf("enc", "aes", "load", keys.AES.Seal("", load))
 	if err := t.signPublish(payload, st.minion); err != nil {
 		return refuse(unavailable, "cannot sign a job: %w", err)
