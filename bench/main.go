@@ -24,6 +24,8 @@ var benches = []struct {
 }{
 	{"edge", "the edge beside HAProxy and nginx", edgeBench},
 	{"pillar", "compiling pillar beside Salt", pillarBench},
+	{"tenants", "a thousand tenants, and a quiet one beside a noisy one", tenantsBench},
+	{"cluster", "two nodes beside one, and the work of their database", clusterBench},
 }
 
 func main() {

@@ -72,3 +72,19 @@ func TestGateKeepsATenantToItsShare(t *testing.T) {
 		}
 	})
 }
+
+func TestACrowdStopsASecondPlaceButNeverAFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := NewGate(10)
+		for _, step := range []struct {
+			tenant   string
+			admitted bool
+		}{{"a", true}, {"a", true}, {"a", false}, {"b", true}, {"b", false}, {"c", true}} {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			_, err := g.Enter(ctx, Share{Tenant: step.tenant, Running: 5, Waiting: 5, Crowd: 2})
+			if cancel(); (err == nil) != step.admitted {
+				t.Errorf("%+v: %v", step, err)
+			}
+		}
+	})
+}

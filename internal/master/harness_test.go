@@ -25,7 +25,10 @@ import (
 	"strait/internal/wire"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// The clock of regexp2's timeouts is the library's, and stops by itself.
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock"))
+}
 
 // Making RSA keys is slow, so all tests share these. The first is the masters', and the second most minions'.
 var rsaKeys = sync.OnceValue(func() (keys [4]*rsa.PrivateKey) {

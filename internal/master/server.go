@@ -219,4 +219,6 @@ type invalidError struct{ error }
 
 func (invalidError) Is(target error) bool { return target == ErrInvalid }
 
+func (e invalidError) Unwrap() error { return e.error }
+
 func invalidf(format string, a ...any) error { return invalidError{fmt.Errorf(format, a...)} }
