@@ -26,6 +26,7 @@ func (a *app) pkiCommand() *cobra.Command {
 		a.printCommand("master_sign.pub", "Print the key that signs the master key", signingKey),
 		a.printCommand("master_finger", "Print the master key's fingerprint, for a minion's master_finger", masterFinger),
 		a.printCommand("ca_fingerprint", "Print the CA's fingerprint, for a minion's ca_fingerprint", caFingerprint),
+		a.hostCACommand(),
 		signCommand(),
 		a.keyStatusCommand(),
 		a.rotateCommand(),
@@ -50,6 +51,24 @@ func (a *app) printCommand(name, short string, text func(context.Context, *maste
 					text += "\n"
 				}
 				_, err = io.WriteString(cmd.OutOrStdout(), text)
+				return err
+			})
+		},
+	}
+}
+
+func (a *app) hostCACommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "host-ca.crt",
+		Short:   "Print the CA of the API's certificate, for clients that dial no tenant",
+		Example: "  master pki host-ca.crt > host-ca.crt",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withServer(cmd, master.OpenKeys, func(server *master.Server) error {
+				ca, err := server.HostCA(cmd.Context())
+				if err == nil {
+					_, err = cmd.OutOrStdout().Write(ca.CertPEM())
+				}
 				return err
 			})
 		},
