@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -21,8 +22,14 @@ import (
 	"strait/internal/value"
 )
 
-// maxValues bounds the values in one message, since each byte of msgpack can become 32 of memory.
-const maxValues = 4 << 20
+const (
+	// maxValues bounds the values in one message, since each byte of msgpack can become 32 of memory.
+	maxValues = 4 << 20
+	// maxLoadValues bounds those in a minion's load. It leaves room for the fields that a master adds to what it stores.
+	maxLoadValues = 4_000_000
+	// maxTuple bounds the bytes of a key that is a tuple.
+	maxTuple = 4 << 10
+)
 
 // Salt's msgpack extensions.
 const (
@@ -92,8 +99,10 @@ func appendList[T any](b []byte, list []T) []byte {
 
 // Unmarshal unpacks one value. Minions pack bytes as str, so a str that is not UTF-8 becomes []byte. The result may
 // share memory with b.
-func Unmarshal(b []byte) (any, error) {
-	d := decoder{rest: b}
+func Unmarshal(b []byte) (any, error) { return unmarshal(b, maxValues) }
+
+func unmarshal(b []byte, limit int) (any, error) {
+	d := decoder{rest: b, limit: limit}
 	v, err := d.value(0)
 	if err == nil && len(d.rest) > 0 {
 		err = errors.New("more bytes follow the value")
@@ -105,8 +114,13 @@ func Unmarshal(b []byte) (any, error) {
 }
 
 // UnmarshalMap unpacks a value that must be a map.
-func UnmarshalMap(b []byte) (*value.Map, error) {
-	v, err := Unmarshal(b)
+func UnmarshalMap(b []byte) (*value.Map, error) { return unmarshalMap(b, maxValues) }
+
+// UnmarshalLoad is UnmarshalMap for what a minion has sent. What it takes can be read again with some fields added.
+func UnmarshalLoad(b []byte) (*value.Map, error) { return unmarshalMap(b, maxLoadValues) }
+
+func unmarshalMap(b []byte, limit int) (*value.Map, error) {
+	v, err := unmarshal(b, limit)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +133,7 @@ func UnmarshalMap(b []byte) (*value.Map, error) {
 
 // UnmarshalKeys unpacks only those keys of a map that keep accepts, and skips the others without building them.
 func UnmarshalKeys(b []byte, keep func(key string) bool) (*value.Map, error) {
-	d, m := decoder{rest: b}, &value.Map{}
+	d, m := decoder{rest: b, limit: maxValues}, &value.Map{}
 	n, err := read(&d, msgp.ReadMapHeaderBytes)
 	for ; err == nil && n > 0; n-- {
 		var key, item any
@@ -138,6 +152,7 @@ func UnmarshalKeys(b []byte, keep func(key string) bool) (*value.Map, error) {
 type decoder struct {
 	rest   []byte
 	values int // announced so far
+	limit  int // of those
 }
 
 func (d *decoder) value(depth int) (any, error) {
@@ -190,8 +205,8 @@ func (d *decoder) announce(values uint64, depth int) error {
 	if values > uint64(len(d.rest)) {
 		return msgp.ErrShortBytes
 	}
-	if d.values += int(values); d.values > maxValues {
-		return fmt.Errorf("more than %d values", maxValues)
+	if d.values += int(values); d.values > d.limit {
+		return fmt.Errorf("more than %d values", d.limit)
 	}
 	if depth > value.MaxDepth {
 		return errTooDeep
@@ -228,7 +243,7 @@ func (d *decoder) dict(depth int) (any, error) {
 	}
 	m := &value.Map{}
 	for range n {
-		key, err := d.value(depth)
+		key, err := d.key(depth)
 		if err != nil {
 			return nil, err
 		}
@@ -236,14 +251,32 @@ func (d *decoder) dict(depth int) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		if raw, ok := key.([]byte); ok {
-			key = string(raw)
-		} else if !value.IsKey(key) {
-			key = value.Repr(key) // a tuple, in Python
-		}
 		m.Set(key, item)
 	}
 	return m, nil
+}
+
+// key turns a tuple into its text. As in Python, no map can be part of a key: its own keys would be quoted again, and
+// so double in size at each level.
+func (d *decoder) key(depth int) (any, error) {
+	before := len(d.rest)
+	key, err := d.value(depth)
+	if err != nil || value.IsKey(key) {
+		return key, err
+	}
+	if raw, ok := key.([]byte); ok {
+		return string(raw), nil
+	}
+	if before-len(d.rest) > maxTuple || holdsMap(key) {
+		return nil, fmt.Errorf("a key holds a map, or is a list of more than %d bytes", maxTuple)
+	}
+	return value.Repr(key), nil
+}
+
+func holdsMap(v any) bool {
+	_, isMap := v.(*value.Map)
+	list, _ := v.([]any)
+	return isMap || slices.ContainsFunc(list, holdsMap)
 }
 
 func isExtension(lead byte) bool { return 0xc7 <= lead && lead <= 0xc9 || 0xd4 <= lead && lead <= 0xd8 }

@@ -52,7 +52,7 @@ func scan(r *bufio.Reader, l Limits) ([]byte, error) {
 		due += children
 
 		cost := uint64(len(header)) + length
-		if length > uint64(l.Clear)/2 && !boxed && !bytes.Contains(frame, clearMark) {
+		if length > uint64(l.Clear)/2 && !boxed && !isExtension(header[0]) && !bytes.Contains(frame, clearMark) {
 			if length > uint64(l.Boxed) {
 				return nil, fmt.Errorf("%w: a box of %d bytes, and the limit is %d", ErrTooLarge, length, l.Boxed)
 			}

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"io"
@@ -317,4 +318,26 @@ func FuzzReceive(f *testing.F) {
 			}
 		}
 	})
+}
+
+// A key that is no scalar becomes its text. Were maps allowed there, each level would double the quotes of the last.
+func TestAKeyCannotGrow(t *testing.T) {
+	for name, packed := range map[string]string{
+		"maps as keys":     strings.Repeat("\x81", 20) + "\xa1'" + strings.Repeat("\xc0", 20),
+		"maps in tuples":   strings.Repeat("\x81\x91", 20) + "\xa1'" + strings.Repeat("\xc0", 20),
+		"a very long list": string(append(append([]byte{0x81}, Marshal([]any{make([]byte, 1<<20)})...), 0xc0)),
+	} {
+		if m, err := UnmarshalMap([]byte(packed)); err == nil {
+			t.Errorf("%s: %d bytes gave a key of %d", name, len(packed), len(value.Str(m.Keys()[0])))
+		}
+	}
+}
+
+// An extension is unpacked before anyone is proven, into far more memory than the budgets have counted.
+func TestOnlyAStringCanBeABox(t *testing.T) {
+	constant := Marshal([]any{"name", make([]any, 100_000)})
+	extension := append(binary.BigEndian.AppendUint32([]byte{0xc9}, uint32(len(constant))), extConstant)
+	if _, _, err := NewFrames(reading(frameOf("aes", Packed(append(extension, constant...)))), Limits{}).Read(); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("got %v", err)
+	}
 }
