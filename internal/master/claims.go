@@ -37,11 +37,11 @@ func (t *live) takeGrains(ctx context.Context, r *request) (*policy.Belief, erro
 		return nil, refuse(overQuota, "the grains take %d bytes, and max_grains_size is %v", len(packed), limit)
 	}
 	t.commands.forget(m.ID)
+	t.noteTrust(m.ID) // first, so that a change from here on brings another request
 	belief, err := t.believe(ctx, m.ID, claimed)
 	if err != nil {
 		return nil, err
 	}
-	t.noteTrust(m.ID)
 
 	falsehoods := &value.Map{}
 	for _, claim := range belief.False {

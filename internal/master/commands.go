@@ -80,9 +80,8 @@ func (t *live) takeReturn(ctx context.Context, r *request) (any, error) {
 	if err := t.checkQuota(2); err != nil {
 		return nil, errors.New(err.Error()) // not a refusal, which would be an answer
 	}
-	if grains := r.load.Map("return"); grains != nil { // as grains.items gives them
-		dropCredentials(grains)
-	}
+	dropCredentials(r.load)
+	t.seats.vouch(r)
 	err := t.jobs.Return(ctx, r.minion.ID, r.load, func() error { return t.checkQuota(1) })
 	if errors.Is(err, jobs.ErrNotTarget) {
 		err = refuse(notAllowed, "a return for job %.20s: %w", r.load.Text("jid"), err)
@@ -90,10 +89,21 @@ func (t *live) takeReturn(ctx context.Context, r *request) (any, error) {
 	return true, err
 }
 
-// dropCredentials takes out of grains those that are never stored or shown.
-func dropCredentials(grains *value.Map) {
-	grains.Delete(auth.JoinGrain)
-	grains.Delete(auth.SignedGrain)
+// dropCredentials takes out the grains that are never stored or shown. It looks at every depth, since a stock minion
+// puts its grains in returns, events and the mine.
+func dropCredentials(v any) {
+	switch v := v.(type) {
+	case []any:
+		for _, item := range v {
+			dropCredentials(item)
+		}
+	case *value.Map:
+		v.Delete(auth.JoinGrain)
+		v.Delete(auth.SignedGrain)
+		for _, item := range v.All() {
+			dropCredentials(item)
+		}
+	}
 }
 
 func (t *live) revokeOwnKey(ctx context.Context, r *request) (any, error) {

@@ -40,6 +40,9 @@ func (t *live) dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 		if name := envelope.Map("load").Text("cmd"); name != "_auth" {
 			return nil, refuse(clearCommand, "only _auth may be sent without a box, not %.64q", name)
 		}
+		if c.unverified > 0 { // it passed for a box, by saying only afterwards that it has none
+			return nil, refuse(tooLarge, "a sign-in is larger than max_clear_frame, %v", c.limits.MaxClearFrame)
+		}
 		return t.signIn(c, envelope)
 	}
 	r, err := t.prove(c, envelope)
@@ -60,11 +63,14 @@ func (t *live) dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 	defer cancel()
 
 	answer, err := t.run(ctx, cmd, r)
-	if _, refused := errors.AsType[*refusal](err); refused {
+	if why, named := errors.AsType[*refusal](err); named && why.reason != busy {
 		c.report(err)
 		answer = cmd.refused
 	} else if err != nil {
-		c.report(refuse(unavailable, "%s: %w", name, err))
+		if !named {
+			err = refuse(unavailable, "%s: %w", name, err)
+		}
+		c.report(err)
 		if answer = cmd.failed; answer == nil {
 			return nil, nil // any answer could be taken for absence, or for an acknowledgement
 		}
@@ -98,10 +104,14 @@ func (t *live) prove(c *conn, envelope *value.Map) (*request, error) {
 		return nil, err
 	}
 	var errLoad, errSuite error
-	r.load, errLoad = wire.UnmarshalMap(packed)
+	r.load, errLoad = wire.UnmarshalLoad(packed)
 	r.suite, errSuite = auth.ParseSuite(envelope.Text("enc_algo"), envelope.Text("sig_algo"))
 	if err := errors.Join(errLoad, errSuite); err != nil {
 		return nil, refuse(badFrame, "from %s: %w", r.minion.ID, err)
+	}
+	// Jobs are under the same key as requests in version 2, and anyone who claims the name on ZeroMQ is sent some.
+	if !r.load.Has("cmd") {
+		return nil, refuse(badFrame, "a box of %s's came as a request, and holds none", r.minion.ID)
 	}
 	r.size = len(packed)
 	t.seats.requested(c, r.minion, t.Config().MaxStreamsPerMinion)

@@ -21,10 +21,10 @@ const (
 
 // takeEvents raises a minion's events, each with the id that it has proven.
 func (t *live) takeEvents(ctx context.Context, r *request) (any, error) {
-	id, events := r.minion.ID, eventsIn(r.load)
-	if err := t.paceEvents(ctx, r.size, len(events)); err != nil {
+	if err := t.paceEvents(ctx, r.size, max(1, len(r.load.List("events")))); err != nil {
 		return nil, err
 	}
+	id, events := r.minion.ID, eventsIn(r.load)
 	allowed := events[:0]
 	for _, event := range events {
 		if !mayRaise(id, event.Tag) {
@@ -32,9 +32,7 @@ func (t *live) takeEvents(ctx context.Context, r *request) (any, error) {
 			continue
 		}
 		event.Data.Set("id", id)
-		if grains := event.Data.Map("grains"); grains != nil { // as start_event_grains sends them
-			dropCredentials(grains)
-		}
+		dropCredentials(event.Data)
 		stamped(event.Data)
 		allowed = append(allowed, event)
 	}

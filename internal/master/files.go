@@ -29,6 +29,10 @@ func (t *live) asker(ctx context.Context, id string) (fileserver.Minion, error) 
 			return belief.Grains, nil
 		},
 		Pillar: func(ctx context.Context) (*value.Map, error) { return t.pillarData(ctx, id) },
+		Mine: func(ctx context.Context, tgt, fun any, kind string) (*value.Map, error) {
+			// The render has a core, so it must not wait at the gate behind others that wait for one.
+			return t.mine(context.WithValue(ctx, rendering{}, 1), id, tgt, fun, kind)
+		},
 	}, nil
 }
 
@@ -126,6 +130,7 @@ func (t *live) symlinkList(ctx context.Context, r *request) (any, error) {
 	for _, path := range slices.Sorted(maps.Keys(links)) {
 		answer.Set(path, links[path])
 	}
+	answer.Delete("serial") // a minion would take a key of that name for a job's; it copies that link as a file
 	return orAbsent(answer, err, nothing)
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"strait/internal/store"
+	"strait/internal/target"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -18,7 +19,11 @@ const (
 	maxMineName      = 512
 	// maxMineAnswer is what a minion can take in one frame.
 	maxMineAnswer = wire.DefaultBoxed
+	// maxMinionTarget bounds a target that a minion gives, which compiles to many times its size.
+	maxMinionTarget = 1 << 20
 )
+
+var errMineTooLarge = invalidf("the answer would be larger than %d MiB", maxMineAnswer>>20)
 
 // An entry that has mineACL is a map of the data and of who may read it.
 const (
@@ -30,6 +35,7 @@ func (t *live) putMine(ctx context.Context, r *request) (any, error) {
 	if err := t.checkQuota(1); err != nil {
 		return nil, err
 	}
+	dropCredentials(r.load)
 	entries := map[string][]byte{}
 	for name, entry := range r.load.Map("data").All() {
 		fun := value.Str(name)
@@ -61,7 +67,7 @@ func (t *live) flushMine(ctx context.Context, r *request) (any, error) {
 func (t *live) getMine(ctx context.Context, r *request) (any, error) {
 	kind := cmp.Or(r.load.Text("tgt_type"), r.load.Text("expr_form"))
 	found, err := t.mine(ctx, r.minion.ID, r.load.Get("tgt"), r.load.Get("fun"), kind)
-	if errors.Is(err, ErrInvalid) {
+	if errors.Is(err, ErrInvalid) && !errors.Is(err, errMineTooLarge) { // that must not pass for an empty mine
 		return nil, refuse(notAllowed, "mine.get: %w", err)
 	}
 	if err != nil {
@@ -95,13 +101,24 @@ func ExactPillar(kind string) string {
 
 // mine is Mine for a minion, and for its pillar's templates.
 func (t *live) mine(ctx context.Context, reader string, tgt, fun any, kind string) (*value.Map, error) {
+	if _, err := t.Policy(); err != nil { // without its groups, good targets would pass for mistakes
+		return nil, err
+	}
 	return t.readMine(ctx, reader, Selector{Target: tgt, Kind: ExactPillar(kind)}, fun)
+}
+
+// compileForMinion is Compile for a target that a minion has given.
+func (t *Tenant) compileForMinion(s Selector) (*target.Target, error) {
+	if len(wire.Marshal(s.Target)) > maxMinionTarget {
+		return nil, invalidf("the target is larger than %d MiB", maxMinionTarget>>20)
+	}
+	return t.Compile(s)
 }
 
 func (t *live) readMine(ctx context.Context, reader string, s Selector, fun any) (*value.Map, error) {
 	funs, several := fun.([]any)
 	if !several {
-		funs = value.List(slices.Compact(strings.Split(value.Str(fun), ",")))
+		funs = value.List(slices.Compact(strings.SplitN(value.Str(fun), ",", maxMineFunctions+1)))
 		several = len(funs) > 1
 	}
 	if len(funs) > maxMineFunctions {
@@ -156,7 +173,11 @@ func (q *mineQuery) read(ctx context.Context, fun string) (*value.Map, error) {
 // matcher compiles a selector. In a pillar that is compiled only to be matched for the mine, a target that needs yet
 // more pillars matches nobody, or there would be no end.
 func (q *mineQuery) matcher(ctx context.Context, s Selector) (func(id string) (bool, error), error) {
-	compiled, err := q.tenant.Compile(s)
+	compile := q.tenant.compileForMinion
+	if q.reader == "" {
+		compile = q.tenant.Compile
+	}
+	compiled, err := compile(s)
 	depth, _ := ctx.Value(rendering{}).(int)
 	return func(id string) (bool, error) {
 		if depth > 1 && compiled.Facts().Pillar {
@@ -178,7 +199,7 @@ func (q *mineQuery) add(ctx context.Context, found *value.Map, row store.MineEnt
 		entry = guarded.Get(mineData)
 	}
 	if q.size += len(row.Packed); q.size > maxMineAnswer {
-		return invalidf("the answer would be larger than %d MiB", maxMineAnswer>>20)
+		return errMineTooLarge
 	}
 	found.Set(row.Minion, entry)
 	return nil
@@ -197,6 +218,8 @@ func (q *mineQuery) mayRead(ctx context.Context, entry *value.Map) (bool, error)
 	if err != nil {
 		return false, nil // one minion's mistake allows nobody, and must not fail what others have put there
 	}
-	q.allowed[key], err = match(q.reader)
+	if q.allowed[key], err = match(q.reader); errors.Is(err, errUndecided) {
+		return false, nil // the same
+	}
 	return q.allowed[key], err
 }

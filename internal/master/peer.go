@@ -96,6 +96,9 @@ func (t *Tenant) CheckPeers() error {
 // publishForPeer starts a job for publish.publish, if peer allows each of its functions on each of its minions.
 func (t *live) publishForPeer(ctx context.Context, r *request) (any, error) {
 	id := r.minion.ID
+	if !slices.ContainsFunc(t.Config().Peer, func(right minionRight) bool { return right.ids.Contains(id) }) {
+		return nil, refuse(notAllowed, "peer does not let it publish") // before its arguments are read as YAML
+	}
 	call, calls, err := peerCall(r.load)
 	if err != nil {
 		return nil, refuse(notAllowed, "publishing: %w", err)
@@ -106,7 +109,7 @@ func (t *live) publishForPeer(ctx context.Context, r *request) (any, error) {
 			return nil, refuse(notAllowed, "peer does not let it publish this call of %.100q", each.Fun)
 		}
 	}
-	compiled, err := t.Compile(call.Selector)
+	compiled, err := t.compileForMinion(call.Selector)
 	if err != nil {
 		return nil, refuse(notAllowed, "publishing: %w", err)
 	}

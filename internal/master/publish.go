@@ -10,6 +10,7 @@ import (
 	"strait/internal/jobs"
 	"strait/internal/store"
 	"strait/internal/value"
+	"strait/internal/wire"
 )
 
 // passedOn lists the fields of a job that reach the minion as the caller gave them.
@@ -48,6 +49,10 @@ func (t *Tenant) Publish(ctx context.Context, call Call, minions []string) (jobs
 		if v := call.Extra.Get(field); value.Truth(v) {
 			load.Set(field, v)
 		}
+	}
+	// Jobs go out in order, so one that cannot be read back would hold up all that follow.
+	if _, err := wire.Unmarshal(wire.Marshal(load)); err != nil {
+		return jobs.Job{}, invalidf("the job cannot be sent: %w", err)
 	}
 	c := t.Config()
 	return l.jobs.Start(ctx, jobs.Request{

@@ -3,6 +3,7 @@ package master
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -78,7 +79,7 @@ func refuse(why reason, format string, a ...any) error {
 
 func (r *refusal) Error() string {
 	text := r.cause.Error()
-	return text[:min(len(text), maxCause)]
+	return strings.Clone(text[:min(len(text), maxCause)]) // it is remembered, and must not hold on to the rest
 }
 
 func (r *refusal) Unwrap() error { return r.cause }
@@ -121,7 +122,7 @@ func (s *Server) report(t *Tenant, a Attempt, err error) {
 	}
 }
 
-// logPanic is for a bug that a peer has reached. It costs that peer its connection, and nobody else anything.
+// logPanic is for a bug that a peer has reached. It costs one connection or one request, and nobody else anything.
 func (s *Server) logPanic(cause any) {
-	s.throttle.Warn("panic", "a connection ended in a panic", zap.Any("cause", cause), zap.Stack("stack"))
+	s.throttle.Warn("panic", "a request ended in a panic", zap.Any("cause", cause), zap.Stack("stack"))
 }

@@ -3,12 +3,14 @@ package master
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"strait/internal/pillar"
+	"strait/internal/pyre"
 	"strait/internal/target"
 	"strait/internal/value"
 	"strait/internal/wire"
@@ -69,6 +71,12 @@ func (t *live) filter(ctx context.Context, compiled *target.Target, ids []string
 	group, ctx := errgroup.WithContext(ctx)
 	for w := range min(workers, len(ids)) {
 		group.Go(func() (err error) {
+			defer func() { // this handles what minions claim, away from the connection that would contain a panic
+				if cause := recover(); cause != nil {
+					t.server.logPanic(cause)
+					err = errors.New("matching the target ended in a panic; the master's log has it")
+				}
+			}()
 			for i := w; i < len(ids) && err == nil; i += workers {
 				matched[i], err = t.matches(ctx, compiled, ids[i])
 			}
@@ -93,9 +101,12 @@ func restsOnID(facts target.Facts) bool {
 
 // matches fetches only as much about a minion as the target rests on.
 func (t *live) matches(ctx context.Context, compiled *target.Target, id string) (bool, error) {
+	if ctx.Err() != nil {
+		return false, context.Cause(ctx)
+	}
 	facts := compiled.Facts()
 	if restsOnID(facts) {
-		return compiled.Decide(target.Minion{ID: id, Grains: value.MapOf("id", id)})
+		return decide(compiled, target.Minion{ID: id, Grains: value.MapOf("id", id)})
 	}
 	claimed, err := t.claimsFor(ctx, facts, id)
 	if err != nil {
@@ -108,14 +119,32 @@ func (t *live) matches(ctx context.Context, compiled *target.Target, id string) 
 	minion := belief.Minion()
 	if facts.Pillar {
 		result, err := t.compile(ctx, belief, PillarOptions{})
-		if _, broken := errors.AsType[pillar.Failures](err); broken {
+		_, noTurn := errors.AsType[*refusal](err)
+		if _, broken := errors.AsType[pillar.Failures](err); broken && !noTurn && ctx.Err() == nil {
+			t.warn("target", "a pillar target leaves out a minion whose pillar fails", fmt.Errorf("%s: %.2048w", id, err))
 			return false, nil // a minion without a pillar is not matched by one, nor by the lack of one
 		} else if err != nil {
 			return false, err
 		}
 		minion.Pillar = result.Data
 	}
-	return compiled.Decide(minion)
+	matched, err := decide(compiled, minion)
+	if err != nil && claimed.Len() > 0 && !errors.Is(err, pyre.ErrTooCostly) {
+		// It could as well have lied its way out of the target, and must not spoil that for the others.
+		t.warn("target", "a target leaves out a minion whose grains cannot be searched", err)
+		return false, nil
+	}
+	return matched, err
+}
+
+var errUndecided = errors.New("cannot tell whether the target matches")
+
+func decide(compiled *target.Target, minion target.Minion) (bool, error) {
+	matched, err := compiled.Decide(minion)
+	if err != nil {
+		return false, fmt.Errorf("%w %s: %w", errUndecided, minion.ID, err)
+	}
+	return matched, nil
 }
 
 func (t *live) claimsFor(ctx context.Context, facts target.Facts, id string) (*value.Map, error) {
