@@ -38,6 +38,7 @@ func TestPush(t *testing.T) {
 	refused(t, x.Receive("web01", path[:2], 0, nil), "other than a file")
 }
 
+// CVE-2024-38824.
 func TestCVE202438824PushStaysInItsFolder(t *testing.T) {
 	x := start(t, "file_recv = true", map[string]string{"data/minions/web01/files/link": "-> ../../web02", "data/minions/web02/": ""})
 	for _, path := range [][]string{{}, {""}, {"."}, {"..", "f"}, {"a", "..", "..", "f"}, {"../f"}, {"a/b"}, {x.dir + "/f"}, {"", "f"}, {"f\x00"}, {"link", "f"}, {"link"}} {

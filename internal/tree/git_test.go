@@ -230,6 +230,7 @@ func TestCloseEndsAFetchFromASilentServer(t *testing.T) {
 	g.Close()
 }
 
+// CVE-2023-20898.
 func TestCVE202320898RemotesAndRefsNeverShareACopy(t *testing.T) {
 	a, b := newRepo(t, map[string]string{"f": "a"}), newRepo(t, map[string]string{"f": "b"})
 	a.branch("x/y", a.commit(map[string]string{"f": "slash"}))

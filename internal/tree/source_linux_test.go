@@ -7,6 +7,7 @@ import (
 	"testing"
 )
 
+// CVE-2025-22242.
 func TestCVE202522242FIFOsNeverHang(t *testing.T) {
 	dir := write(t, t.TempDir(), map[string]string{"f": "plain", "link": "-> pipe"})
 	must(t, syscall.Mkfifo(dir+"/pipe", 0o644))

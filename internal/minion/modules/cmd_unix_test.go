@@ -31,6 +31,25 @@ func TestCommands(t *testing.T) {
 	})
 }
 
+// CVE-2026-47796, CVE-2026-47797: a shell reads the command line that asks for one, and no other argument.
+func TestNoOtherArgumentReachesAShell(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("HOME", dir) // where commands start
+	const attack = "x; touch owned `touch owned` $(touch owned)"
+	for _, name := range []string{"cwd", "runas", "group", "shell", "umask", "prepend_path", "stdin"} {
+		host{}.call(t, "cmd.run", "true", name+"="+attack)
+	}
+	host{}.check(t, map[string]string{
+		"cmd.run | echo " + attack + " | python_shell=False | umask=022": "'" + attack + "' 0",
+		"cmd.run | ['echo', '" + attack + "'] | umask=022":               "'" + attack + "' 0",
+		"cmd.run | printenv A | env={A: '" + attack + "'}":               "'" + attack + "' 0",
+		"cmd.run | touch asked; ls":                                      "'asked' 0",
+	})
+	if _, err := os.Stat(filepath.Join(dir, "owned")); err == nil {
+		t.Error("an argument was run")
+	}
+}
+
 func TestLongOutputIsCutAndSaysSo(t *testing.T) {
 	got := Run(t.Context(), host{}, "cmd.run", []any{"head -c 30000000 /dev/zero"}, nil).Return.(string)
 	if len(got) > maxText+100 || !strings.HasSuffix(got, "that can be returned]") {

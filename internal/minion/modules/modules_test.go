@@ -76,6 +76,7 @@ func TestFunctions(t *testing.T) {
 	})
 }
 
+// CVE-2026-47799: no path from the master decides where a file is written.
 func TestFiles(t *testing.T) {
 	dir := t.TempDir()
 	h := host{files: map[string]string{"base:a/motd": "hello, world", "prod:a/motd": "prod", "base:empty": "", "base:a/..": "x"}}
