@@ -45,13 +45,13 @@ type Source func(*cryptotls.ClientHelloInfo) (*cryptotls.Certificate, error)
 type CA struct{ pair cryptotls.Certificate }
 
 // NewCA makes a CA, and returns its certificate and private key in one PEM text for the caller to keep.
-func NewCA(name string) ([]byte, error) { return newCA(name, nil, time.Time{}) }
+func NewCA(name string) ([]byte, error) { return makeCA(name, nil, time.Time{}) }
 
 // Successor is NewCA for a CA that this one vouches for until a time. Until then, its servers' certificates also pass
 // with clients that trust only this one.
-func (ca *CA) Successor(name string, until time.Time) ([]byte, error) { return newCA(name, ca, until) }
+func (ca *CA) Successor(name string, until time.Time) ([]byte, error) { return makeCA(name, ca, until) }
 
-func newCA(name string, old *CA, until time.Time) ([]byte, error) {
+func makeCA(name string, old *CA, until time.Time) ([]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err

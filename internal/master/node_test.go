@@ -115,7 +115,7 @@ func TestTwoNodes(t *testing.T) {
 	pg.Start()
 	lab.Eventually(t, "the nodes to recover", func() bool { return a.store.Fresh() == nil && b.store.Fresh() == nil })
 	web.ask("_return", "jid", jid, "return", "stored")
-	wantJSON(t, "the job", a.states(job), `{"web": "returned"}`)
+	wantJSON(t, "the job", a.states(job), `{"web":"returned"}`)
 	send() // on the same stream
 
 	a.changeKey(Delete, "web", store.Accepted)

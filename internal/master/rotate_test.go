@@ -41,7 +41,7 @@ func TestRotatingTheCA(t *testing.T) {
 	wantJSON(t, "who needs a hand", r.rotate("ca", time.Hour).Minions, `["web"]`)
 	second := current()
 	wantJSON(t, "the old and the new CA, during the overlap and after it",
-		[]any{passes(first, 0), passes(second, 0), passes(first, 2*time.Hour), passes(second, 2*time.Hour)}, `[true, true, false, true]`)
+		[]any{passes(first, 0), passes(second, 0), passes(first, 2*time.Hour), passes(second, 2*time.Hour)}, `[true,true,false,true]`)
 
 	status := must(r.acme().KeyStatus(t.Context()))[0]
 	if status.Name != "ca" || status.Overlap.IsZero() || status.Expires.Before(time.Now().AddDate(20, 0, 0)) {
@@ -51,7 +51,7 @@ func TestRotatingTheCA(t *testing.T) {
 		t.Errorf("a second overlap: %v", err)
 	}
 	r.rotate("ca", 0)
-	wantJSON(t, "the three CAs after --now", []any{passes(first, 0), passes(second, 0), passes(current(), 0)}, `[false, false, true]`)
+	wantJSON(t, "the three CAs after --now", []any{passes(first, 0), passes(second, 0), passes(current(), 0)}, `[false,false,true]`)
 }
 
 func TestRotatingTheMasterAndSigningKeys(t *testing.T) {
@@ -87,7 +87,7 @@ func TestRotatingTheMasterAndSigningKeys(t *testing.T) {
 }
 
 func TestRotatingTheTenantSecret(t *testing.T) {
-	r := newRig(t, openTenant+"key_period = '87600h'\n", nil)
+	r := newRig(t, openTenant+"publish_session = '87600h'\n", nil)
 	m := r.signedIn("web", 3)
 	member, clock := must(r.acme().wake(t.Context())).roster.Lookup("web"), r.acme().clock()
 	clock.Now = clock.Now.Add(clock.Period + 2*secretDelay)
@@ -135,7 +135,7 @@ func TestRotatingTheGrainKey(t *testing.T) {
 	second := sign()
 	r.rotate("grain-key", 0)
 	wantJSON(t, "targets at once after --now", len(r.resolve("grain", "roles:db")), `0`)
-	wantJSON(t, "each key's grain", []any{trusted(first), trusted(second), trusted(sign())}, `[null, null, "db"]`)
+	wantJSON(t, "each key's grain", []any{trusted(first), trusted(second), trusted(sign())}, `[null,null,"db"]`)
 }
 
 func TestRotatingTheStoreKey(t *testing.T) {
@@ -176,7 +176,7 @@ func TestKeysAreMetrics(t *testing.T) {
 			}
 		}
 	}
-	wantJSON(t, "created", found["strait_master_key_created_timestamp_seconds"], `["ca", "master-key"]`)
+	wantJSON(t, "created", found["strait_master_key_created_timestamp_seconds"], `["ca","master-key"]`)
 	wantJSON(t, "expiring", found["strait_master_key_expiry_timestamp_seconds"], `["ca"]`)
 }
 

@@ -252,3 +252,27 @@ func TestSecretsAreSealed(t *testing.T) {
 		wantError(t, second(s.Tenant("globex").Secret(ctx, "master.pem")), "was altered")
 	})
 }
+
+// The queries that count and search are the ones most likely to be taken by one database and not the other.
+func TestSummariesAgree(t *testing.T) {
+	onEach(t, func(t *testing.T, address string) {
+		s, ctx := open(t, address), t.Context()
+		serial, acme := fill(t, s, "acme"), s.Tenant("acme")
+		must(acme.PutResult(ctx, serial, "db", packed(false), true))
+		change(t, acme, func(tx *Tx) error {
+			return errors.Join(tx.PutSettings("a = 1"), tx.PutSuspended(true), tx.PutUser("ops", "hash", []byte{1}),
+				tx.AddSession("ops", "token", time.Now().Add(time.Hour)))
+		})
+		tally, periods := must(acme.Tally(ctx)), must(acme.Activity(ctx, time.UnixMicro(serial), time.Hour, 2, "saltutil.find_job"))
+		want(t, "the tally", []int64{tally.Accepted, tally.Pending, tally.Jobs}, []int64{1, 0, 1})
+		want(t, "all tallies", must(s.Tallies(ctx))["acme"], tally)
+		want(t, "the activity", []int{periods[0].Jobs, periods[0].Failures, periods[1].Jobs}, []int{1, 1, 0})
+		want(t, "without pings", must(acme.Activity(ctx, time.UnixMicro(serial), time.Hour, 1, "test.ping"))[0].Jobs, 0)
+		want(t, "kinds of target", len(must(acme.CountTargets(ctx, serial))), 2)
+		want(t, "unaccepted keys", must(acme.UnacceptedKeys(ctx))[0].State, Denied)
+		want(t, "false claimants", len(must(acme.FalseClaimants(ctx))), 0)
+		want(t, "suspended", must(s.Standings(ctx))[0].Suspended, true)
+		want(t, "the session's user", must(s.SessionUser(ctx, "token", time.Now())).Name, "ops")
+		want(t, "namesakes", len(must(s.Namesakes(ctx, "ops", 9))), 1)
+	})
+}

@@ -53,6 +53,9 @@ func (s *statements) tables(ctx context.Context) (tables []table, err error) {
 	return tables, nil
 }
 
+// erasePatience is how many times longer than other statements the deletion of a whole tenant may take.
+const erasePatience = 40
+
 // Erase deletes the tenant's rows in every table.
 func (tx *Tx) Erase() error {
 	tables, err := tx.sql.tables(tx.ctx)
@@ -60,6 +63,9 @@ func (tx *Tx) Erase() error {
 		return err
 	}
 	tx.note(Change{Kind: Everything})
+	usual := tx.sql.patience
+	tx.sql.patience *= erasePatience
+	defer func() { tx.sql.patience = usual }()
 	_, err = tx.erase(tables)
 	return err
 }
