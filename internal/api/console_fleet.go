@@ -50,9 +50,17 @@ func (r *request) trustScope() acl.Scope {
 	return r.who.rights.Holds(acl.Trust).Or(r.who.rights.Holds(acl.Explain))
 }
 
-func (r *request) fleet(s master.Selector) (f *fleet, err error) {
+func (r *request) fleet(s master.Selector) (*fleet, error) {
+	matched, err := r.resolve(s)
+	if err != nil {
+		return nil, err
+	}
+	return r.fleetOf(matched)
+}
+
+func (r *request) fleetOf(matched []string) (f *fleet, err error) {
 	f = &fleet{lying: map[string]bool{}}
-	if f.ids, err = r.resolveInReach(s); err != nil {
+	if f.ids, err = r.tenant.Within(r.ctx, r.who.rights.Reach(), matched); err != nil {
 		return nil, err
 	}
 	if f.present, err = r.tenant.Present(r.ctx); err != nil {

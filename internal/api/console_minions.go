@@ -10,7 +10,6 @@ import (
 
 	"strait/auth"
 	"strait/internal/acl"
-	"strait/internal/master"
 	"strait/internal/review"
 	"strait/internal/store"
 	"strait/internal/value"
@@ -31,17 +30,14 @@ func (r *request) minionRow(f *fleet, id string) (minionRow, error) {
 	return minionRow{id, f.connected(id), f.present[id], system.Value, version.Value, f.claimsFalsely(id)}, err
 }
 
-// pageMinions takes tgt, tgt_type, offset, limit, and show, which is connected, lost or false.
+// pageMinions takes tgt, tgt_type, offset, limit, again=true, and show, which is connected, lost or false.
 func pageMinions(r *request) (any, error) {
-	query, selector := r.http.URL.Query(), wholeFleet
-	if target := strings.TrimSpace(query.Get("tgt")); target != "" {
-		selector = master.Selector{Target: target, Kind: cmp.Or(query.Get("tgt_type"), "glob")}
-	}
+	query := r.http.URL.Query()
 	w, err := r.window()
 	if err != nil {
 		return nil, err
 	}
-	f, err := r.fleet(selector)
+	f, err := r.search(strings.TrimSpace(query.Get("tgt")), cmp.Or(query.Get("tgt_type"), "glob"), query.Get("again") == "true")
 	if err != nil {
 		return nil, err
 	}

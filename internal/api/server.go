@@ -23,6 +23,7 @@ import (
 
 	"github.com/gofrs/flock"
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"strait/internal/daemon"
 	"strait/internal/master"
@@ -32,6 +33,7 @@ import (
 const (
 	maxHeader     = 32 << 10
 	maxBody       = 32 << 20 // accepting 100,000 keys at once takes several requests
+	maxUnproven   = 16       // bodies larger than a login's, from callers who have shown no token
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 2 * time.Minute
 	closeTimeout  = 2 * time.Second
@@ -44,6 +46,7 @@ type Server struct {
 	throttle *daemon.Throttle
 	lock     *flock.Flock
 	mux      *http.ServeMux
+	searches searches
 
 	ctx   context.Context // of every request; ends with Close
 	stop  context.CancelFunc
@@ -51,6 +54,7 @@ type Server struct {
 
 	socket    *http.Server
 	passwords *passwords
+	unproven  *semaphore.Weighted
 	pace      *pacer
 
 	mu     sync.Mutex // held by Listen and Close
@@ -70,6 +74,7 @@ func Open(m *master.Server, log *zap.Logger) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the operator's socket: %w", err), s.lock.Unlock())
 	}
+	s.unproven = semaphore.NewWeighted(maxUnproven)
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.mux, s.passwords, s.pace = s.newMux(), newPasswords(), newPacer()
 	s.socket = s.newHTTP(context.WithValue(s.ctx, overSocket{}, true), s.mux)

@@ -29,10 +29,18 @@ type TargetCount struct {
 	Count  int
 }
 
-// CountTargets counts the minions of a job.
+// CountTargets counts the minions of a job. It does so in one pass, since SQLite would sort them all for a GROUP BY.
 func (v View) CountTargets(ctx context.Context, serial int64) ([]TargetCount, error) {
-	return all(ctx, v.sql, func(t *TargetCount) []any { return []any{&t.State, &t.Failed, &t.Count} },
-		`SELECT state, failed, COUNT(*) FROM targets WHERE tenant = $1 AND serial = $2 GROUP BY state, failed`, v.tenant, serial)
+	counts := []TargetCount{
+		{Target: Target{State: Offline}}, {Target: Target{State: Sent}}, {Target: Target{State: Lost}},
+		{Target: Target{State: Returned}}, {Target: Target{State: Returned, Failed: true}},
+	}
+	_, err := one(ctx, v.sql, func(*struct{}) []any {
+		return []any{&counts[0].Count, &counts[1].Count, &counts[2].Count, &counts[3].Count, &counts[4].Count}
+	}, `SELECT COUNT(*) FILTER (WHERE state = 'offline'), COUNT(*) FILTER (WHERE state = 'sent'), COUNT(*) FILTER (WHERE state = 'lost'),
+			COUNT(*) FILTER (WHERE state = 'returned' AND failed = 0), COUNT(*) FILTER (WHERE failed = 1)
+		FROM targets WHERE tenant = $1 AND serial = $2`, v.tenant, serial)
+	return counts, err
 }
 
 // A Period counts the jobs that started in a span of time.

@@ -2,7 +2,6 @@ package store
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -47,8 +46,7 @@ func TestJobsAreCounted(t *testing.T) {
 		must(acme.PutResult(ctx, serial, "a", packed(false), true))
 		must(acme.PutResult(ctx, serial, "b", packed(false), true))
 
-		counts := must(acme.CountTargets(ctx, serial))
-		slices.SortFunc(counts, func(a, b TargetCount) int { return strings.Compare(string(a.State), string(b.State)) })
+		counts := slices.DeleteFunc(must(acme.CountTargets(ctx, serial)), func(c TargetCount) bool { return c.Count == 0 })
 		want(t, "counts", counts, []TargetCount{{Target{State: Offline}, 1}, {Target{State: Returned, Failed: true}, 2}})
 
 		start := time.Now().Add(-90 * time.Minute)

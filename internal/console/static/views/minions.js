@@ -4,7 +4,8 @@ import { badge, card, empty, form, heading, offsetOf, pager, pageSize, problem, 
 
 export default async function minions(page) {
   const { tgt, tgt_type = "compound", show } = page.query;
-  const found = await page.api.get("minions", { tgt, tgt_type, show, offset: offsetOf(page), limit: pageSize })
+  const offset = offsetOf(page);
+  const found = await page.api.get("minions", { tgt, tgt_type, show, offset, limit: pageSize, again: Boolean(offset || show) })
     .then((answer) => drawList(page, answer), (error) => (error.status === 400 ? problem(error) : Promise.reject(error)));
   return [
     heading("Minions", null, page.may.run && tgt && h("a.button", { href: page.link("run", { tgt, tgt_type }) }, "Run on this target")),

@@ -13,14 +13,14 @@ export default async function overview(page) {
     page.watch(5000, () => page.api.get("fleet"), (fleet) => fill(tiles, drawTiles(page, fleet))),
     page.may.activity && page.watch(15000, () => page.api.get(["fleet", "activity"], { hours: page.query.hours }),
       (periods) => fill(charts, drawCharts(periods))),
-    page.may.jobs && page.watch(5000, () => page.api.get("reports", { limit: recentJobs }),
-      ({ jobs }) => fill(recent, drawRecent(page, jobs))),
   ]);
+  const watchJobs = () =>
+    page.watch(5000, () => page.api.get("reports", { limit: recentJobs }), ({ jobs }) => fill(recent, drawRecent(page, jobs)));
   const census = page.api.get(["fleet", "census"]);
   return [
     heading("Overview", null, page.may.activity && tabs(page, "hours", [["24", "24 hours"], ["6", "6 hours"], ["1", "1 hour"]])),
     tiles, charts,
-    h(".split", recent, h(".stack",
+    h(".split", page.may.jobs && later(watchJobs(), () => recent), h(".stack",
       card("Versions", null, later(census, ({ versions, total }) => drawCensus(page, versions, total))),
       card("Systems", null, later(census, ({ systems, total }) => drawCensus(page, systems, total))))),
   ];

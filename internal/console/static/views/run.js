@@ -1,3 +1,4 @@
+import { client } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count, number, sentence } from "../lib/format.js";
 import { targetInput } from "../lib/target.js";
@@ -10,22 +11,25 @@ const typingPause = 250;
 
 export default function run(page) {
   const preview = h("", { "aria-live": "polite" });
-  const match = (limit) => page.api.get("minions", { tgt: job.elements.tgt.value, tgt_type: job.elements.tgt_type.value, limit });
+  let lookup = new AbortController();
 
-  let turn = 0;
+  // Each keystroke ends the lookup before it, which in a large fleet may take the master seconds.
   async function refresh(pause) {
-    const mine = ++turn;
+    lookup.abort();
+    lookup = new AbortController();
+    const signal = AbortSignal.any([lookup.signal, page.signal]);
     await new Promise((resolve) => setTimeout(resolve, pause));
-    if (mine !== turn) return;
-    const drawn = job.elements.tgt.value.trim()
-      ? await match(previewed).then(drawMatches, (error) => empty("Not a target yet", sentence(error.message)))
+    const { tgt, tgt_type } = Object.fromEntries(new FormData(job));
+    const drawn = tgt.trim()
+      ? await client(["tenants", page.tenant], signal).get("minions", { tgt, tgt_type, limit: previewed })
+        .then(drawMatches, (error) => empty("Not a target yet", sentence(error.message)))
       : empty("No target yet", "The minions that match appear here as you type.");
-    if (mine === turn) fill(preview, drawn);
+    if (!signal.aborted) fill(preview, drawn);
   }
 
   async function submit({ tgt, tgt_type, fun, args }) {
     const words = splitWords(args);
-    const { matched } = await match(1);
+    const { matched } = await page.api.get("minions", { tgt, tgt_type, limit: 1, again: true });
     const command = h("pre", `${fun} ${args}`);
     if (matched > manyMinions && !(await ask(`Run this on ${count(matched, "minion")}?`, "Run", command))) return;
     const { jid } = await page.api.post("reports", { tgt, tgt_type, fun: fun.trim(), words });
