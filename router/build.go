@@ -81,7 +81,30 @@ func (t *table) checkWhole(top place) error {
 	if len(c.Listen) == 0 && c.Tunnel != nil && len(c.Tunnel.Names) > 0 {
 		return top.at("tunnel").errorf(`no port leads to the tunnel's names; add listen = [":443"] above the first table`)
 	}
+	for _, r := range t.routes {
+		if err := cmp.Or(t.checkLoop(r, "backends", r.requests), t.checkLoop(r, "publish_backends", r.publishes)); err != nil {
+			return err
+		}
+	}
 	return t.checkACME(top)
+}
+
+// checkLoop refuses a backend from which a stream would come back to its route,
+// and so take every descriptor. It knows only the addresses that are written.
+func (t *table) checkLoop(r *route, key string, backends []*backend) error {
+	for _, p := range t.ports {
+		if r.Terminate || p.route != r && (!p.shared() || len(r.Names) == 0 && !r.Default) {
+			continue
+		}
+		for _, b := range backends {
+			ip, _ := netip.ParseAddr(b.host)
+			local := ip.IsLoopback() || ip.IsUnspecified() || b.host == "localhost"
+			if b.port == p.number && (b.host == p.host || local && overlap(b.host, p.host)) {
+				return r.where.at(key).errorf("the backend %q is the edge itself, which listens there at %s", b.name, p.where)
+			}
+		}
+	}
+	return nil
 }
 
 func (t *table) checkACME(top place) error {

@@ -39,6 +39,8 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		listen + good + "publish_backends = ['a:65536']":                                             `:5: the port`,
 		listen + good + "publish_backends = [':1']":                                                  `:5: .*needs a host`,
 		listen + good + "publish_backends = ['a:1', 'A:1']":                                          `:5: .*listed twice`,
+		listen + good + "publish_backends = ['localhost:443']":                                       `:5: .*the edge itself, which listens there at line 1`,
+		"[[route]]\nlisten = ['10.0.0.1:1']\nbackends = ['10.0.0.1:1']":                              `:3: .*the edge itself`,
 		listen + good + "cert = 'cert.pem'":                                                          `:5: .*only with terminate`,
 		listen + good + "terminate = true":                                                           `:2: .*cert and key, or an \[acme\]`,
 		listen + good + "terminate = true\nkey = 'k'":                                                `:2: cert and key go together`,
@@ -70,6 +72,14 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		if err == nil || !regexp.MustCompile(`edge\.toml(:1)?`+want).MatchString(err.Error()) {
 			t.Errorf("%s\ngives %v\nwant %s", text, err, want)
 		}
+	}
+}
+
+func TestABackendMayBeAnotherRoute(t *testing.T) {
+	const text = "listen = [':443']\n[[route]]\nnames = ['a.test']\nbackends = ['10.0.0.1:443']\n" +
+		"[[route]]\nlisten = [':8443']\nbackends = ['127.0.0.1:443']\n"
+	if _, err := (lab{T: t}).load(text); err != nil {
+		t.Error(err)
 	}
 }
 

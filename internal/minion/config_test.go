@@ -173,6 +173,8 @@ func TestFaultsNameTheLine(t *testing.T) {
 		"just words":                       "1: expected YAML settings",
 		"master:\n- a\n- http://b":         "3: master",
 		"master:\n- a\n- tcp://b/?publish": `3: master: unknown parameter "publish"`,
+		"master: [2001:db8::1]:443":        "put an IPv6 address and its port in quotes",
+		"master:\n- [::1]:443":             "put an IPv6 address and its port in quotes",
 		"master: a:0":                      "not a port",
 	} {
 		if _, err := load(t, text); !strings.Contains(fmt.Sprint(err), want) {

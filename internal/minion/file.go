@@ -30,16 +30,22 @@ type file struct {
 	faults []error
 }
 
+var bareIPv6 = regexp.MustCompile(`^[^#"']*\s\[[[:xdigit:]:.]+\]:\d`)
+
 func parseFile(path string, text []byte) (*file, error) {
 	doc, lines, err := yaml.LoadLines(text)
+	source := strings.Split(string(text), "\n")
 	if bad, ok := errors.AsType[*yaml.Error](err); ok {
+		if slices.ContainsFunc(source, bareIPv6.MatchString) {
+			bad.Message += `; put an IPv6 address and its port in quotes, as in "[2001:db8::1]:443"`
+		}
 		return nil, fmt.Errorf("%s:%d: %s", path, bad.Line, bad.Message)
 	}
 	root, ok := doc.(*value.Map)
 	if !ok && doc != nil {
 		return nil, fmt.Errorf("%s:%d: expected YAML settings, such as \"master: salt.example.com\"", path, max(lines.At(), 1))
 	}
-	return &file{path: path, source: strings.Split(string(text), "\n"), root: root, lines: lines}, nil
+	return &file{path: path, source: source, root: root, lines: lines}, nil
 }
 
 func (f *file) get(name string) any {

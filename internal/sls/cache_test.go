@@ -16,6 +16,7 @@ import (
 // readings are all the ways in which a template can learn of its input.
 var readings = []string{
 	"grains.get('a')", "grains.get('b')", "'a' in grains", "grains", "grains | length", "grains.get(1)", "salt['grains.get']('b:x')",
+	"salt.grains.fetch('a')", "salt.pillar.fetch('a')",
 	"grains.get(pillar.get('a') | string)", "pillar.get(opts.id)", "salt['pillar.get']('a', 0)", "pillar | list", "salt.config.get('a')",
 	"opts.id", "opts.get('a')", "opts.grains", "opts | length", "salt.grains.filter_by({'a': 1, '1': 2}, 'a')", "salt.grains.items()",
 	"salt.match.glob('a*')", "salt.match.compound('N@g')", "salt.match.grain('a:1')", "salt.match.pillar('a:a')", "salt.match.glob('b', 'b')",

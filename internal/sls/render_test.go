@@ -29,6 +29,8 @@ func TestFailsByFileLineAndName(t *testing.T) {
 		"a: 1\nb: {{ salt['cmd.run']('true') }}":          `a.sls:2: salt["cmd.run"] is not supported`,
 		"{% if 'vault.read' in salt %}{% endif %}":        `a.sls:1: salt["vault.read"] is not supported`,
 		"{{ salt.saltutil.runner('manage.up') }}":         `a.sls:1: saltutil.runner("manage.up") is not supported`,
+		"\n{{ opts.get('pillar_roots', {}) }}":            `a.sls:2: the option "pillar_roots" is not supported`,
+		"{{ salt.config.get('file_roots:base', []) }}":    `a.sls:1: the option "file_roots" is not supported`,
 		"{{ salt.mine.get('*', 'x') }}":                   "a.sls:1: mine.get is not available",
 		"{{ 'x' | file_hashsum }}":                        "a.sls:1: the filter file_hashsum is not supported",
 		"{{ salt.pillar.get('a', saltenv='dev') }}":       "a.sls:1: pillar.get with pillarenv or saltenv is not supported",

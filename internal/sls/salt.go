@@ -18,6 +18,7 @@ func newFunctions() map[string]*py.Func {
 			all[f.Name] = f
 		}
 	}
+	all["grains.fetch"], all["pillar.fetch"] = all["grains.get"], all["pillar.get"]
 	return all
 }
 

@@ -59,7 +59,7 @@ func grainKeys(l jinja.Lookup, groups *target.Groups) []string {
 	name := strings.Join(append([]string{l.Root}, l.Path...), ".")
 	var args []any
 	switch name {
-	case "grains.get", "salt.grains.get", "salt.grains.has_value", "salt.grains.equals", "salt.config.get", "salt.config.option":
+	case "grains.get", "salt.grains.get", "salt.grains.fetch", "salt.grains.has_value", "salt.grains.equals", "salt.config.get", "salt.config.option":
 		args = []any{argument(l, 0, "key", nil)}
 	case "salt.grains.item":
 		args = l.Args

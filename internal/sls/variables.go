@@ -3,6 +3,7 @@ package sls
 import (
 	"cmp"
 	"path"
+	"slices"
 	"strings"
 
 	"strait/internal/jinja/py"
@@ -65,9 +66,24 @@ func (r *run) dict(kind Kind) *py.Dict {
 		l, source = &r.opts, r.in.opts()
 	}
 	if l.Watch == nil {
-		l.Watch = py.NewWatch(source)
+		if l.Watch = py.NewWatch(source); kind == Opt {
+			l.Missing = refuseHostOption
+		}
 	}
 	return l.Dict
+}
+
+// hostOptions describe the machine that renders, and always have a value in Salt.
+var hostOptions = []string{
+	"cachedir", "conf_file", "extension_modules", "file_roots", "fileserver_backend", "hash_type", "log_file",
+	"pidfile", "pillar_roots", "pki_dir", "publish_port", "ret_port", "root_dir", "sock_dir", "state_top",
+}
+
+// refuseHostOption keeps a template from taking its default where Salt would give it a value.
+func refuseHostOption(key string) {
+	if slices.Contains(hostOptions, key) {
+		py.Raise("the option %q is not supported: a template cannot see the master's configuration", key)
+	}
 }
 
 // probe notes that the result depends on the answer to p, after all that has been read until now.

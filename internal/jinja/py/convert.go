@@ -94,6 +94,8 @@ type Watch struct {
 	Keys []any
 	// Whole is set once more was used than single keys: the dict was counted, looped over, printed or changed.
 	Whole bool
+	// Missing, if set, is told of a key that is asked for and not there. It may raise.
+	Missing func(key string)
 
 	source *value.Map
 	missed map[any]bool
@@ -139,7 +141,8 @@ func (t *Thread) unchanged(v, was any) bool {
 }
 
 func (w *Watch) fetch(t *Thread, key, hash any) (any, bool) {
-	if _, ok := hash.(string); !ok {
+	name, ok := hash.(string)
+	if !ok {
 		// Python's equality of other keys is wider than that of a value.Map.
 		w.Dict.fill(t)
 		return w.Dict.Get(t, key)
@@ -150,6 +153,9 @@ func (w *Watch) fetch(t *Thread, key, hash any) (any, bool) {
 	w.Keys = append(w.Keys, hash)
 	v, ok := w.source.Lookup(hash)
 	if !ok {
+		if w.Missing != nil {
+			w.Missing(name)
+		}
 		t.Alloc(entrySize)
 		if w.missed == nil {
 			w.missed = map[any]bool{}
