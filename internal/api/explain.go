@@ -23,6 +23,7 @@ func explainRoutes() []route {
 		{"GET /v1/tenants/{tenant}/diagnose/{minion}", acl.Explain, diagnose},
 		{"GET /v1/diagnose/{minion}", anyUser, diagnoseAnywhere},
 		{"GET /v1/tenants/{tenant}/audit", acl.Audit, listAudit},
+		{"GET /v1/audit", operator, listAudit},
 	}
 }
 
@@ -125,6 +126,6 @@ func listAudit(r *request) (any, error) {
 			return nil, invalid("%s is a time such as 2030-01-31T12:00:00Z, not %.40q", name, text)
 		}
 	}
-	records, err := r.tenant.Rows().Audit(r.ctx, filter)
+	records, err := r.rows().Audit(r.ctx, filter)
 	return append([]store.Record{}, records...), err
 }

@@ -69,7 +69,11 @@ func postHook(r *request) (any, error) {
 // admitHook takes a user's token, a git host's signature, or anyone if the configuration says so. It returns the body.
 func (r *request) admitHook() ([]byte, error) {
 	if r.token() != "" || r.ctx.Value(overSocket{}) != nil {
-		if err := r.admit(anyUser); err != nil {
+		err := r.admit(anyUser)
+		if err == nil {
+			err = r.enter(r.tenantHint(nil))
+		}
+		if err != nil {
 			return nil, err
 		}
 		return r.body(maxHook)

@@ -122,6 +122,15 @@ func TestNamesakesAndOperators(t *testing.T) {
 	if ops := credentials("ops", password); !seesAcme(ops) || seesAcme(ops, tenantHeader, "globex") || seesAcme(ops, "Host", "globex.test:8000") {
 		t.Error("an operator did not reach the tenant that was named")
 	}
+
+	cfg := f.configure("", "")
+	cfg.Tenants["acme"].Default = false
+	f.check(f.master.Reload(cfg))
+	token := f.want(http.StatusOK, "", "POST /login", credentials("ops", password)).header.Get(tokenHeader)
+	f.want(http.StatusBadRequest, token, "POST /", `{client: runner, fun: manage.up}`)
+	f.want(http.StatusOK, token, "POST /", `{client: runner, fun: manage.up, tenant: globex}`)
+	f.want(http.StatusOK, token, "POST /hook?tenant=globex", "")
+	f.want(http.StatusOK, token, "POST /logout", "")
 }
 
 func TestOtherSitesCannotUseTheCookie(t *testing.T) {

@@ -35,6 +35,12 @@ func (r *request) body(limit int64) ([]byte, error) {
 	if r.http.ContentLength > limit {
 		return nil, tooLarge
 	}
+	if size := r.http.ContentLength; r.who == nil && limit > maxLoginBody && (size < 0 || size > maxLoginBody) {
+		if !r.server.unproven.TryAcquire(1) {
+			return nil, failure(http.StatusServiceUnavailable, "too many large requests without a token; try again")
+		}
+		context.AfterFunc(r.ctx, func() { r.server.unproven.Release(1) })
+	}
 	body, err := io.ReadAll(http.MaxBytesReader(r.w, r.http.Body, limit))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge

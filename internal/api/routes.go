@@ -93,7 +93,7 @@ func (r *request) admit(needs acl.Right) (err error) {
 	}
 	if name := r.http.PathValue("tenant"); name != "" {
 		err = r.enter(name)
-	} else if r.isSalt() && !strings.HasPrefix(r.http.URL.Path, "/logout") {
+	} else if r.isSalt() && (r.http.Method != http.MethodPost || !r.who.isOperator()) { // an operator's body may name it
 		err = r.enter(r.tenantHint(nil))
 	}
 	if err != nil {

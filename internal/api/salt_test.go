@@ -51,6 +51,18 @@ func TestBodiesAndContentTypes(t *testing.T) {
 	}
 }
 
+func TestStrangersShareAFewLargeBodies(t *testing.T) {
+	f := newFixture(t, "", "")
+	token := f.user("alice", `['@runner']`).Token
+	small := `{client: runner, fun: fileserver.envs, token: '` + token + `'}`
+	large := small + strings.Repeat(" ", maxLoginBody)
+	f.want(http.StatusOK, "", "POST /run", large)
+	f.check(f.server.unproven.Acquire(t.Context(), maxUnproven)) // which shows that the request gave its place back
+	f.want(http.StatusServiceUnavailable, "", "POST /run", large)
+	f.want(http.StatusOK, "", "POST /run", small)
+	f.want(http.StatusOK, token, "POST /", large)
+}
+
 func TestPostKeysGivesAnAcceptedPair(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.addUser("acme", "alice", `['@wheel']`)

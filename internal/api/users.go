@@ -36,7 +36,8 @@ func userRoutes() []route {
 	}
 }
 
-func (r *request) userRows() *store.Tenant {
+// rows returns the tenant's part of the store or, on a route without one, the host's.
+func (r *request) rows() *store.Tenant {
 	if r.tenant == nil {
 		return r.server.master.Store().Tenant(store.Host)
 	}
@@ -44,7 +45,7 @@ func (r *request) userRows() *store.Tenant {
 }
 
 func listUsers(r *request) (any, error) {
-	rows, err := r.userRows().Users(r.ctx)
+	rows, err := r.rows().Users(r.ctx)
 	users := &value.Map{}
 	for _, row := range rows {
 		rights, err := wire.Unmarshal(row.Rights)
@@ -116,7 +117,7 @@ func addUser(r *request) (any, error) {
 	if change.rights == nil {
 		change.rights = wire.Marshal([]any{})
 	}
-	return nil, r.userRows().Update(r.ctx, func(tx *store.Tx) error {
+	return nil, r.rows().Update(r.ctx, func(tx *store.Tx) error {
 		if _, err := tx.User(tx.Context(), name); err == nil {
 			return failure(http.StatusConflict, "the user %q exists already", name)
 		} else if !errors.Is(err, store.ErrNotFound) {
@@ -164,7 +165,7 @@ func removeUser(r *request) (any, error) {
 
 func (r *request) updateUser(action, detail string, change func(*store.Tx, store.User) error) error {
 	name := r.http.PathValue("name")
-	return r.userRows().Update(r.ctx, func(tx *store.Tx) error {
+	return r.rows().Update(r.ctx, func(tx *store.Tx) error {
 		user, err := tx.User(tx.Context(), name)
 		if errors.Is(err, store.ErrNotFound) {
 			return failure(http.StatusNotFound, "there is no user %.200q", name)

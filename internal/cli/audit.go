@@ -31,6 +31,7 @@ func (a *app) auditCommand() *cobra.Command {
 	flags.StringVar(&since, "since", "", "from this `TIME`, such as 2030-01-31 or 2030-01-31T12:00:00Z, or this long ago, such as 2h")
 	flags.StringVar(&until, "until", "", "before this `TIME`")
 	flags.IntVarP(&f.Limit, "limit", "n", 1000, "only the newest `N`")
+	host := flags.Bool("host", false, "the log of the host's operators: their logins and accounts")
 	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, _ []string) error {
 		query := url.Values{
 			"actor": {f.Actor}, "action": {f.Action}, "subject": {f.Subject}, "refusals": {fmt.Sprint(f.Refusals)}, "limit": {fmt.Sprint(f.Limit)},
@@ -42,8 +43,12 @@ func (a *app) auditCommand() *cobra.Command {
 				return misuse("--%s is a time such as 2030-01-31 or 2030-01-31T12:00:00Z, or an age such as 2h, not %q", name, text)
 			}
 		}
+		path := "audit?"
+		if *host {
+			path = "/v1/audit?"
+		}
 		var records []store.Record
-		if err := client.Call(cmd.Context(), http.MethodGet, "audit?"+query.Encode(), nil, &records); err != nil {
+		if err := client.Call(cmd.Context(), http.MethodGet, path+query.Encode(), nil, &records); err != nil {
 			return err
 		}
 		if len(records) == f.Limit && !flags.Changed("limit") {

@@ -33,12 +33,12 @@ func (a *app) serve(cmd *cobra.Command, server *master.Server) error {
 		if err == nil {
 			err = server.Reload(cfg)
 		}
-		if err == nil {
-			err = operators.Listen()
-		}
 		if err != nil {
 			log.Error("the configuration was not reloaded, and the old one keeps serving", zap.Error(err))
 			return
+		}
+		if err := operators.Listen(); err != nil {
+			log.Error("the API stays on its old address", zap.Error(err))
 		}
 		log.Info("reloaded", zap.Int("tenants", len(server.Tenants())))
 	})

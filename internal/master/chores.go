@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"strait/internal/policy"
+	"strait/internal/store"
 )
 
 const (
@@ -16,6 +17,8 @@ const (
 	pruneEvery  = time.Minute
 	// keepTokens is how long an expired token stays in the list, to explain why a minion was turned away.
 	keepTokens = 7 * 24 * time.Hour
+	// maxHostAudit is max_audit_records for the host's operators.
+	maxHostAudit = 100_000
 )
 
 // A chore is work that recurs, and never overlaps itself.
@@ -49,6 +52,7 @@ func (s *Server) keepHouse() {
 			s.tasks.Go(func() {
 				defer changes.busy.Store(false)
 				_ = s.store.PruneChanges(s.ctx, time.Now()) // the feed reports a database that is away
+				_ = s.store.Tenant(store.Host).PruneAudit(s.ctx, maxHostAudit)
 			})
 		}
 		if trim.due(time.Second) {
