@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"strait/internal/jobs"
 	"strait/internal/store"
+	"strait/internal/value"
 )
 
 // A sighting is what one node, or all together, have of a minion.
@@ -19,7 +21,8 @@ type sighting struct {
 // nodes have is known within a second or two.
 //
 // A tcp subscription proves its minion. A ZeroMQ subscription proves nothing, so such a minion is present only while a
-// connection that has carried one of its requests is open, to the same node or another.
+// connection that has carried one of its requests is open, to the same node or another, or once it has answered a job
+// that only this subscription carried.
 func (t *Tenant) Present(ctx context.Context) (map[string]netip.Addr, error) {
 	l, err := t.wake(ctx)
 	if err != nil {
@@ -46,7 +49,7 @@ func (s *seats) sightings() map[string]sighting {
 	seen := make(map[string]sighting, len(s.byID))
 	for id, seat := range s.byID {
 		this := sighting{subscribed: len(seat.streams) > 0}
-		if i := slices.IndexFunc(seat.streams, func(st *stream) bool { return st.proven }); i >= 0 {
+		if i := slices.IndexFunc(seat.streams, func(st *stream) bool { return st.proven || st.vouched.Load() }); i >= 0 {
 			this.address = seat.streams[i].conn.source.Addr()
 		} else if len(seat.requests) > 0 {
 			this.address = seat.requests[0].source.Addr()
@@ -54,6 +57,22 @@ func (s *seats) sightings() map[string]sighting {
 		seen[id] = this
 	}
 	return seen
+}
+
+func (st *stream) noteWitness(job *value.Map) {
+	if !st.proven && !st.vouched.Load() && job.Has("serial") && len(st.tenant.seats.streamsOf(st.minion.ID)) == 1 {
+		st.witness.Store(job.Int("serial"))
+	}
+}
+
+// vouch takes a return as proof of the ZeroMQ subscription that alone carried its job, from the same address. Without
+// that a minion would come and go, since some releases close each request connection after its use.
+func (s *seats) vouch(r *request) {
+	for _, st := range s.streamsOf(r.minion.ID) {
+		if serial := st.witness.Load(); serial != 0 && jobs.JID(serial) == r.load.Text("jid") && st.conn.source.Addr() == r.conn.source.Addr() {
+			st.vouched.Store(true)
+		}
+	}
 }
 
 // addOthers adds what the other nodes that are alive have reported.

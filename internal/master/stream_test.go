@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -258,6 +259,33 @@ func TestAClaimedNameGetsOnlyBoxesAndNoPresence(t *testing.T) {
 	}
 	check(t, m.conn.Close())
 	lab.Eventually(t, "the minion to be absent", func() bool { return present() == 0 })
+}
+
+func TestAnAnsweredJobProvesItsOnlySubscription(t *testing.T) {
+	for sources, want := range map[string]bool{"127.0.0.1": true, "127.0.0.9": false, "127.0.0.1 127.0.0.1": false} {
+		r := newRig(t, openTenant, nil)
+		m := r.signedIn("web01", 2)
+		var claims []net.Conn
+		for source := range strings.FieldsSeq(sources) {
+			claims = append(claims, r.claim("web01", source))
+			r.awaitStream("web01", claims[len(claims)-1])
+		}
+		job := r.publish(time.Minute, "web01")
+		for _, conn := range claims {
+			must(io.ReadFull(conn, make([]byte, 16))) // the greeting, and the start of the job
+		}
+		m.ask("_return", "jid", jidOf(job), "return", true)
+		check(t, m.conn.Close())
+		seats := &r.acme().awake.Load().seats
+		lab.Eventually(t, "the request connection to be gone", func() bool {
+			seats.mu.Lock()
+			defer seats.mu.Unlock()
+			return len(seats.byID["web01"].requests) == 0
+		})
+		if present := len(must(r.acme().Present(t.Context()))) == 1; present != want {
+			t.Errorf("with subscriptions from %s, present = %v", sources, present)
+		}
+	}
 }
 
 func TestStrangersCannotTakeAMinionsPlaces(t *testing.T) {
