@@ -67,12 +67,13 @@ func (a *app) chosenTenants(server *master.Server) ([]*master.Tenant, error) {
 }
 
 func (a *app) checkEach(cmd *cobra.Command, server *master.Server, tenants []*master.Tenant) ([]checked, error) {
-	results := make([]checked, len(tenants))
-	for i, t := range tenants {
-		var err error
-		if results[i].Report, err = review.Check(cmd.Context(), t); err != nil {
+	results := []checked{}
+	for _, t := range tenants {
+		report, err := review.Check(cmd.Context(), t)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", t.Name(), err)
 		}
+		results = append(results, checked{Report: report})
 	}
 	if a.tenant != "" {
 		return results, nil

@@ -82,7 +82,7 @@ func holdingsOf(ctx context.Context, t *master.Tenant, id string) (h holdings, e
 			}
 		}
 	}
-	pillars, _, err := reachable(ctx, t, id)
+	pillars, err := reachable(ctx, t, id)
 	for _, p := range pillars {
 		h.pillar = appendKeys(h.pillar, "", p.Data)
 	}

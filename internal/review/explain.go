@@ -200,7 +200,7 @@ func WhoReads(ctx context.Context, t *master.Tenant, url string) ([]Holder, erro
 		case len(why.Steps) == 0 || !why.Steps[0].Allowed:
 			return why.Summary, nil
 		}
-		return why.Steps[0].Decision.String(), nil
+		return why.Steps[0].String(), nil
 	})
 }
 
@@ -208,7 +208,7 @@ func WhoReads(ctx context.Context, t *master.Tenant, url string) ([]Holder, erro
 // pillar_roots that they may ask for. It goes by the grains that each last claimed.
 func WhoHasPillar(ctx context.Context, t *master.Tenant, key string) ([]Holder, error) {
 	return who(ctx, t, func(ctx context.Context, id string) (string, error) {
-		pillars, _, err := reachable(ctx, t, id)
+		pillars, err := reachable(ctx, t, id)
 		for _, p := range pillars {
 			if _, has := target.Lookup(p.Data, key, ":"); has && p.env == "" {
 				return "in its pillar", nil

@@ -63,24 +63,21 @@ type reach struct {
 }
 
 // reachable compiles each pillar that a minion can ask for, its usual one first. It leaves out those that fail, as the
-// minion gets nothing from them, and returns the failure of the usual one.
-func reachable(ctx context.Context, t *master.Tenant, id string) (pillars []reach, broken pillar.Failures, err error) {
+// minion gets nothing from them.
+func reachable(ctx context.Context, t *master.Tenant, id string) (pillars []reach, err error) {
 	envs := pillarEnvs(t)
 	if len(envs) == 1 && t.Config().PillarEnv == "" {
 		envs = nil
 	}
 	for _, env := range append([]string{""}, envs...) {
 		result, err := t.Pillar(ctx, id, nil, master.PillarOptions{SaltEnv: env, PillarEnv: env})
-		switch failures, failed := errors.AsType[pillar.Failures](err); {
-		case err == nil:
+		if _, inTree := errors.AsType[pillar.Failures](err); err == nil {
 			pillars = append(pillars, reach{env, result})
-		case !failed:
-			return nil, nil, err
-		case env == "":
-			broken = failures
+		} else if !inTree {
+			return nil, err
 		}
 	}
-	return pillars, broken, nil
+	return pillars, nil
 }
 
 // causes returns the text of each error that err joins.

@@ -142,7 +142,7 @@ func (c *check) missing(ctx context.Context, asker fileserver.Minion, ref top.Re
 		}
 		for _, step := range why.Steps {
 			if why.Origin != "" && !step.Allowed {
-				problem = "is assigned to minions that it is hidden from (" + step.Decision.String() + ")"
+				problem = "is assigned to minions that it is hidden from (" + step.String() + ")"
 			}
 		}
 	}
