@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"strait/internal/sls"
 	"strait/internal/value"
 	"strait/internal/yaml"
 )
@@ -118,7 +119,7 @@ func (c *command) data(ctx context.Context, job *compilation) (*value.Map, error
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.words[0], err)
 	}
-	job.anchors.note(data, mapSet{})
+	job.anchors.note(sls.Anchors(data))
 	return data, nil
 }
 

@@ -49,22 +49,9 @@ type mapSet map[*value.Map]bool
 // anchors are the maps that occur more than once within one file, and the copies made of them.
 type anchors mapSet
 
-// note adds the anchored maps of a file's data.
-func (a anchors) note(v any, seen mapSet) {
-	switch v := v.(type) {
-	case []any:
-		for _, item := range v {
-			a.note(item, seen)
-		}
-	case *value.Map:
-		if seen[v] {
-			a[v] = true
-			return
-		}
-		seen[v] = true
-		for _, inner := range v.All() {
-			a.note(inner, seen)
-		}
+func (a anchors) note(maps []*value.Map) {
+	for _, m := range maps {
+		a[m] = true
 	}
 }
 

@@ -180,7 +180,7 @@ func (w *walk) load(ctx context.Context, s source, where func() top.Place) *valu
 	if !isMap && value.Truth(result.Data) {
 		w.fail(fmt.Errorf("%s: a pillar sls must give a map of keys to values", w.locate(ctx, s)))
 	}
-	w.anchors.note(own, mapSet{})
+	w.anchors.note(result.Anchors)
 	own = w.detach(own)
 	includes, hasIncludes := own.Lookup("include")
 	if hasIncludes {

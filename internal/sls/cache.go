@@ -98,7 +98,8 @@ func (n *node) leaf() *Result {
 // layout holds whatever tells result from another with the same data and reads.
 func (c *cache) remember(file *tree.File, in *Input, probes []probe, result *Result, layout []byte) *Result {
 	key := appendValue(appendText(appendText(nil, layout), result.path), result.Data)
-	size := nodeSize + result.size + len(layout)*8
+	key = appendValue(key, int64(len(result.Anchors)))
+	size := nodeSize + sizeOf(result.Data) + len(layout)*8
 	for _, r := range result.Reads {
 		key = appendValue(appendText(appendText(key, string(r.Kind)), r.Key), r.Whole)
 		size += 48 + len(r.Key)

@@ -60,7 +60,7 @@ func (r *run) render() (*Result, error) {
 	for _, p := range r.probes {
 		result.Reads = append(result.Reads, p.detached().Read)
 	}
-	result.size = sizeOf(result.Data)
+	result.Anchors, result.size = survey(result.Data)
 	result.Repeatable = !r.t.Unrepeatable && result.changed == nil
 	return result, nil
 }

@@ -99,13 +99,15 @@ type MineFunc func(ctx context.Context, tgt, fun any, tgtType string) (*value.Ma
 type Result struct {
 	// Data is usually a *value.Map, as it is for an empty file. It is a string if no renderer parsed the text.
 	Data any
+	// Anchors are the maps that occur more than once in Data.
+	Anchors []*value.Map
 	// Reads are the inputs that Data depends on, beside the file, its names and the defaults.
 	Reads []Read
 	// Repeatable is false if the same inputs may give other Data, which must then not be remembered.
 	Repeatable bool
 
 	path    string
-	size    int // of Data
+	size    int // of Data, about, when written out
 	lines   *yaml.Lines
 	origins []origin // by line of the text that was parsed; nil if that was the file itself
 	changed *Input   // the grains, pillar and opts that the template changed
