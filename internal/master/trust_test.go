@@ -58,7 +58,8 @@ func TestAFalseClaimChangesNothingAndRaisesOneEvent(t *testing.T) {
 	}
 	m.ask("_minion_event", "tag", "end")
 	var tags []string
-	for event := range events {
+	for event, err := range events {
+		check(t, err)
 		if tags = append(tags, event.Tag); event.Tag == "end" {
 			break
 		}
