@@ -3,11 +3,11 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -59,10 +59,9 @@ func (c *consoleLab) startAgent(id string, grains *value.Map) string {
 	if err != nil {
 		c.t.Fatal(err)
 	}
-	ctx, stop := context.WithCancel(c.t.Context())
-	done := make(chan error)
-	go func() { done <- a.Serve(ctx) }()
-	c.t.Cleanup(func() { stop(); <-done })
+	var running sync.WaitGroup
+	c.t.Cleanup(running.Wait)
+	running.Go(func() { _ = a.Serve(c.t.Context()) }) // if it ends early, the next step says so
 	return auth.Fingerprint(auth.PublicText(&key.PublicKey))
 }
 

@@ -16,7 +16,7 @@ func wantLogin(t *testing.T, printed string) {
 		t.Fatalf("no login in:\n%s", printed)
 	}
 	body := strings.NewReader(fmt.Sprintf(`{"username": %q, "password": %q}`, found[2], found[3]))
-	request, _ := http.NewRequestWithContext(t.Context(), "POST", found[1]+"/v1/login", body)
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, found[1]+"/v1/login", body)
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
