@@ -52,9 +52,7 @@ func (w *walk) include(ctx context.Context, from source, own *value.Map, list an
 				continue
 			}
 			if seen && inc.key != "" && slices.Index(names, name) == n { // under a key, it is one more copy
-				if err := w.opts.Renderer.Reuse(w.input.Budget, w.results[name]); err != nil {
-					w.fail(fmt.Errorf("%s: %w", where(), err))
-				}
+				w.reuse(name, where)
 			}
 			if state = under(inc.key, state); w.cfg.IncludesOverride {
 				state = w.detach(state) // Salt has merged it by the time that it could change
@@ -73,6 +71,13 @@ func (w *walk) include(ctx context.Context, from source, own *value.Map, list an
 		return own
 	}
 	return w.detach(w.merge(layers...))
+}
+
+// reuse pays for one more copy of an sls that has been rendered.
+func (w *walk) reuse(name string, where func() top.Place) {
+	if err := w.opts.Renderer.Reuse(w.input.Budget, w.results[name]); err != nil {
+		w.fail(fmt.Errorf("%s: %w", where(), err))
+	}
 }
 
 // overwriteFirst does what Salt's overwrite strategy does to the first of the maps that it merges: where the second has
