@@ -38,10 +38,11 @@ const (
 func tenantsBench(flags *flag.FlagSet) func(lab.T) {
 	row := flags.String("row", "", "run only `configured`, added or fair")
 	rounds := flags.Int("rounds", 4, "how often the fair row changes between an idle and a flooded master")
+	renderers := flags.Int("renderers", 8, "how many of the noisy tenant's minions run templates; with none, all its time goes to sign-ins")
 	flood := flags.String("flood", "", "be the fair row's noisy tenant, at this `address`")
 	return func(t lab.T) {
 		if *flood != "" {
-			floodTenant(t, *flood)
+			floodTenant(t, *flood, *renderers)
 			return
 		}
 		var missed []string
@@ -52,7 +53,7 @@ func tenantsBench(flags *flag.FlagSet) func(lab.T) {
 		}{
 			{"configured", func(t lab.T) []string { return hostMany(t, false) }},
 			{"added", func(t lab.T) []string { return hostMany(t, true) }},
-			{"fair", func(t lab.T) []string { return hostNoisy(t, *rounds) }},
+			{"fair", func(t lab.T) []string { return hostNoisy(t, *rounds, *renderers) }},
 		} {
 			if *row == "" || *row == r.name {
 				ran = true

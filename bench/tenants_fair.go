@@ -26,14 +26,14 @@ const (
 	fairSamples = 250
 	fairPause   = 5 * time.Millisecond
 
-	floodSignIns, floodRenders = 64, 8 // connections
+	floodSignIns = 64 // connections
 
-	// runawayTemplate keeps allocating until it has used all its steps. A render that fails is not remembered.
+	// runawayTemplate keeps allocating until it meets the limit of a render. A render that fails is not remembered.
 	runawayTemplate = "{% for i in range(10000) %}{% for j in range(10000) %}{% set x = [i, j] %}{% endfor %}{% endfor %}"
 )
 
 // hostNoisy times a quiet tenant's ping and pillar, on an idle master and on one that another tenant floods, in turns.
-func hostNoisy(t lab.T, rounds int) (missed []string) {
+func hostNoisy(t lab.T, rounds, renderers int) (missed []string) {
 	ctx, h, noisyAddr := context.Background(), newHost(t), lab.FreeAddr(t)
 	tables := fmt.Sprintf("[tenant.quiet]\n%s[tenant.noisy]\nlisten = [%q]\nauto_accept = true\n%s", h.plant("quiet"), noisyAddr, h.plant("noisy"))
 	lab.WriteTree(t, h.dir, map[string]string{"noisy/pillar/common.sls": runawayTemplate})
@@ -88,8 +88,11 @@ func hostNoisy(t lab.T, rounds int) (missed []string) {
 		sample(idle, fairSamples)
 		before := noisy()
 		// The flood would come from other machines, so it must not take the master's cores.
-		flood := lab.Start(t, exec.Command("nice", "-n", "19", self, "tenants", "-flood", noisyAddr))
-		flood.Until("flood", func() bool { return noisy().Renders > before.Renders })
+		flood := lab.Start(t, exec.Command("nice", "-n", "19", self, "tenants", "-flood", noisyAddr, "-renderers", fmt.Sprint(renderers)))
+		flood.Until("flood", func() bool {
+			now := noisy()
+			return now.Minions > before.Minions+floodSignIns && (renderers == 0 || now.Renders > before.Renders)
+		})
 		start := time.Now()
 		cpu += cost(t, h.Pid(), func() { sample(flooded, fairSamples) }).cpu
 		busy += time.Since(start)
@@ -114,7 +117,7 @@ func hostNoisy(t lab.T, rounds int) (missed []string) {
 	}
 	results.print(os.Stdout)
 	u := noisy()
-	fmt.Printf("The noisy tenant made %d requests, enrolled %d minions and ran %d templates to their limit, in %.1f s of rendering.\n"+
+	fmt.Printf("The noisy tenant made %d requests, enrolled %d minions and rendered %d files in %.1f s.\n"+
 		"Flooded, the master used %s cores.\n\n", u.Requests, u.Minions, u.Renders, u.RenderSeconds, figure(per(cpu, busy, 1)))
 	return missed
 }
@@ -140,11 +143,11 @@ func answerPings(t lab.T, minion *channel.Client) {
 }
 
 // floodTenant signs in under new ids and asks for pillars, as fast as the master takes them, until it is killed.
-func floodTenant(t lab.T, addr string) {
+func floodTenant(t lab.T, addr string, renderers int) {
 	ctx, key, failed := context.Background(), tenantKey(t), make(chan error)
-	for i := range floodRenders {
+	for i := range renderers {
 		minion := channel.New(channel.Config{
-			Minion: auth.Minion{ID: fmt.Sprint("render", i), Key: key},
+			Minion: auth.Minion{ID: fmt.Sprint("render", os.Getpid(), "-", i), Key: key},
 			Dial:   channel.To(dial.New(dial.Config{Plain: true}), dial.Master{Addr: addr}),
 		})
 		_, err := minion.SignIn(ctx)

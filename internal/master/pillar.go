@@ -75,7 +75,8 @@ func (t *live) compile(ctx context.Context, belief *policy.Belief, o PillarOptio
 		return nil, err
 	}
 	depth, _ := ctx.Value(rendering{}).(int)
-	if depth == 0 {
+	// A state top's mine.get comes here with a core, which those who have places at this gate may be waiting for.
+	if depth == 0 && ctx.Value(computing{}) == nil {
 		leave, err := t.enter(ctx, t.server.renders, s.MaxRenders)
 		if err != nil {
 			return nil, err

@@ -63,7 +63,9 @@ func (t *Tenant) dropCaches() {
 
 // rest drops the tenant's caches and, unless it is in use, its minions and keys too. The next use loads them again.
 func (t *Tenant) rest() {
-	t.dropCaches()
+	if t.dropCaches(); t.inUse() {
+		return
+	}
 	t.mu.Lock()
 	// This comes before the question, and wake's touch before its look, so one of the two sees the other.
 	l := t.awake.Swap(nil)
