@@ -50,7 +50,7 @@ func (r *request) execute(chunk *value.Map) ([]any, error) {
 	case "wheel":
 		report, err := r.invokeChunk(wheel(), chunk)
 		tag := "salt/wheel/" + report.Text("jid")
-		data := copyFields(value.MapOf("tag", tag), report, "fun", "jid", "user", "_stamp", "return", "success")
+		data := copyFields(value.MapOf("tag", tag), report, "fun", "jid", "user", "return", "success")
 		return []any{value.MapOf("tag", tag, "data", data)}, err
 	case "local", "local_async", "local_batch", "local_subset":
 		return r.executeLocal(name, chunk)

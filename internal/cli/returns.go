@@ -194,7 +194,7 @@ func (r *runCommand) runBatch() error {
 		return err
 	case jid == "":
 		if !matched {
-			r.say(noMatch)
+			r.say("%s\nNo minions matched the target.", noMatch)
 		}
 		return r.exit(2, "ERROR: No return received")
 	case worst > 0:

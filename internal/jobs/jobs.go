@@ -174,7 +174,7 @@ func (s *Service) putResult(ctx context.Context, serial int64, minion string, re
 }
 
 // Stamp returns a time as Salt's events carry it.
-func Stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000000") }
+func Stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000000-07:00") }
 
 // Notice tells the service of a change in the store. It never waits.
 func (s *Service) Notice(c store.Change) {
