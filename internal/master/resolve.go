@@ -16,6 +16,9 @@ import (
 	"strait/internal/wire"
 )
 
+// claimsAtOnce is how many minions' grains are read in one query.
+const claimsAtOnce = 64
+
 // A Selector is a target as an operator or a minion gives it.
 type Selector struct {
 	Target    any    // a string or a list
@@ -67,7 +70,7 @@ func (t *live) filter(ctx context.Context, compiled *target.Target, ids []string
 	if restsOnID(facts) {
 		workers = 1
 	}
-	matched := make([]bool, len(ids))
+	matched, step := make([]bool, len(ids)), min(1+len(ids)/workers, claimsAtOnce)
 	group, ctx := errgroup.WithContext(ctx)
 	for w := range min(workers, len(ids)) {
 		group.Go(func() (err error) {
@@ -77,8 +80,8 @@ func (t *live) filter(ctx context.Context, compiled *target.Target, ids []string
 					err = errors.New("matching the target ended in a panic; the master's log has it")
 				}
 			}()
-			for i := w; i < len(ids) && err == nil; i += workers {
-				matched[i], err = t.matches(ctx, compiled, ids[i])
+			for i := w * step; i < len(ids) && err == nil; i += workers * step {
+				err = t.matchEach(ctx, compiled, ids[i:min(i+step, len(ids))], matched[i:])
 			}
 			return err
 		})
@@ -99,8 +102,30 @@ func restsOnID(facts target.Facts) bool {
 	return len(facts.Grains) == 0 && !facts.Address && !facts.Pillar
 }
 
-// matches fetches only as much about a minion as the target rests on.
 func (t *live) matches(ctx context.Context, compiled *target.Target, id string) (bool, error) {
+	var matched [1]bool
+	err := t.matchEach(ctx, compiled, []string{id}, matched[:])
+	return matched[0], err
+}
+
+// matchEach fetches only as much about the minions as the target rests on.
+func (t *live) matchEach(ctx context.Context, compiled *target.Target, ids []string, matched []bool) (err error) {
+	var claims map[string][]byte
+	if t.restsOnClaims(compiled.Facts()) {
+		claims, err = t.rows.ClaimsOf(ctx, ids)
+	}
+	for i := 0; i < len(ids) && err == nil; i++ {
+		matched[i], err = t.matchOne(ctx, compiled, ids[i], claims[ids[i]])
+	}
+	return err
+}
+
+func (t *live) restsOnClaims(facts target.Facts) bool {
+	untrusted := func(key string) bool { return !slices.Contains(t.Config().TrustedGrains, key) }
+	return facts.Pillar || facts.Address || slices.ContainsFunc(facts.Grains, untrusted)
+}
+
+func (t *live) matchOne(ctx context.Context, compiled *target.Target, id string, claims []byte) (bool, error) {
 	if ctx.Err() != nil {
 		return false, context.Cause(ctx)
 	}
@@ -108,7 +133,7 @@ func (t *live) matches(ctx context.Context, compiled *target.Target, id string) 
 	if restsOnID(facts) {
 		return decide(compiled, target.Minion{ID: id, Grains: value.MapOf("id", id)})
 	}
-	claimed, err := t.claimsFor(ctx, facts, id)
+	claimed, err := unpackClaims(claims, facts)
 	if err != nil {
 		return false, err
 	}
@@ -147,20 +172,15 @@ func decide(compiled *target.Target, minion target.Minion) (bool, error) {
 	return matched, nil
 }
 
-func (t *live) claimsFor(ctx context.Context, facts target.Facts, id string) (*value.Map, error) {
-	trusted := t.Config().TrustedGrains
-	untrusted := func(key string) bool { return !slices.Contains(trusted, key) }
-	if facts.Pillar || slices.Contains(facts.Grains, "*") {
-		return t.Claimed(ctx, id)
-	}
-	if !facts.Address && !slices.ContainsFunc(facts.Grains, untrusted) {
+// unpackClaims skips the grains that a target cannot see.
+func unpackClaims(packed []byte, facts target.Facts) (*value.Map, error) {
+	if len(packed) == 0 {
 		return nothing, nil
 	}
-	row, err := t.rows.Grains(ctx, id)
-	if err != nil || len(row.Claimed) == 0 {
-		return nothing, err
+	if facts.Pillar || slices.Contains(facts.Grains, "*") {
+		return wire.UnmarshalMap(packed)
 	}
-	return wire.UnmarshalKeys(row.Claimed, func(key string) bool {
+	return wire.UnmarshalKeys(packed, func(key string) bool {
 		// A key may hold the delimiter, so the target's first word may be only its start.
 		return facts.Address && (key == "ipv4" || key == "ipv6") ||
 			slices.ContainsFunc(facts.Grains, func(word string) bool { return strings.HasPrefix(key, word) })

@@ -2,6 +2,7 @@ package master
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net"
@@ -58,6 +59,25 @@ func TestTargetsAreResolvedOnTheMaster(t *testing.T) {
 	}
 	if _, err := r.acme().Compile(Selector{Target: "(", Kind: "pcre"}); !errors.Is(err, ErrInvalid) {
 		t.Errorf("a bad target: %v", err)
+	}
+}
+
+func TestAGrainTargetFindsItsMinionsInALargeFleet(t *testing.T) {
+	r := newRig(t, openTenant, nil)
+	var want []string
+	check(t, r.acme().rows.Update(t.Context(), func(tx *store.Tx) (err error) {
+		for i := range 2*maxCommands*claimsAtOnce + 9 {
+			id := fmt.Sprintf("m%04d", i)
+			if i%7 == 0 {
+				want = append(want, id)
+			}
+			err = errors.Join(err, tx.PutMinion(id, store.Accepted, "key"),
+				tx.PutGrains(store.Grains{Minion: id, Claimed: wire.Marshal(value.MapOf("rack", i%7))}))
+		}
+		return err
+	}))
+	if got := r.resolve("grain", "rack:0"); !slices.Equal(got, want) {
+		t.Errorf("got %d minions, want %d", len(got), len(want))
 	}
 }
 
@@ -232,7 +252,7 @@ func TestAMinionThatDoesNotReadIsDropped(t *testing.T) {
 
 func (r *rig) claim(id, source string) net.Conn {
 	conn := r.dialFrom(source, "")
-	must(io.WriteString(conn, "\xff\x00\x00\x00\x00\x00\x00\x00\x01\x7f\x03\x02\x00"+string(byte(len(id)))+id+"\x00\x01\x01"))
+	must(io.WriteString(conn, "\xff\x00\x00\x00\x00\x00\x00\x00"+string(byte(len(id)+1))+"\x7f\x03\x02\x00"+string(byte(len(id)))+id+"\x00\x01\x01"))
 	return conn
 }
 

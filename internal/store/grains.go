@@ -23,6 +23,21 @@ func (v View) Grains(ctx context.Context, minion string) (Grains, error) {
 	return optional(one(ctx, v.sql, grainsFields, grainsColumns+`WHERE tenant = $1 AND minion = $2`, v.tenant, minion))
 }
 
+// ClaimsOf returns the packed grains of those of the minions that have claimed any.
+func (v View) ClaimsOf(ctx context.Context, minions []string) (map[string][]byte, error) {
+	claims := make(map[string][]byte, len(minions))
+	for list, args := range chunks(`$%d`, minions, v.tenant) {
+		rows, err := all(ctx, v.sql, grainsFields, grainsColumns+`WHERE tenant = $1 AND minion IN (`+list+`)`, args...)
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			claims[row.Minion] = row.Claimed
+		}
+	}
+	return claims, nil
+}
+
 // AllGrains yields the grains of every minion that has claimed any.
 func (v View) AllGrains(ctx context.Context) iter.Seq2[Grains, error] {
 	return paged(func(after Grains) ([]Grains, error) {

@@ -32,7 +32,8 @@ func TestTenantsAreKeptApart(t *testing.T) {
 		for name, found := range map[string]int{
 			"Minions": len(collect(other.Minions(ctx))), "DeniedKeys": len(collect(other.DeniedKeys(ctx))),
 			"Grains": len(must(other.Grains(ctx, "web")).Claimed), "AllGrains": len(collect(other.AllGrains(ctx))),
-			"Grants": len(must(other.Grants(ctx, "web"))), "AllGrants": len(must(other.AllGrants(ctx))),
+			"ClaimsOf": len(must(other.ClaimsOf(ctx, []string{"web"}))),
+			"Grants":   len(must(other.Grants(ctx, "web"))), "AllGrants": len(must(other.AllGrants(ctx))),
 			"Generation": int(must(other.Generation(ctx, "web"))), "Tokens": len(must(other.Tokens(ctx))),
 			"Jobs": len(collect(other.Jobs(ctx))), "Targets": len(collect(other.Targets(ctx, serial))),
 			"HeldJobs": len(must(other.HeldJobs(ctx, time.Time{}, time.Now()))), "JobsToCheck": len(must(other.JobsToCheck(ctx, later))),

@@ -16,10 +16,12 @@ type Facts struct {
 	Regrouped []string
 }
 
-// Facts returns what the target rests on.
-func (t *Target) Facts() Facts {
+// Facts returns what the target rests on. Its lists are shared, and must not be changed.
+func (t *Target) Facts() Facts { return t.facts() }
+
+func factsOf(root *node) Facts {
 	var f Facts
-	walk(t.root, false, map[visit]bool{}, func(n *node, negated bool) {
+	walk(root, false, map[visit]bool{}, func(n *node, negated bool) {
 		switch {
 		case n.op <= opRegexp || n.op == opGrain && n.query.key() == "id":
 			f.ID = true
@@ -41,7 +43,7 @@ func (t *Target) Facts() Facts {
 	})
 	for _, list := range []*[]string{&f.Grains, &f.Negated, &f.Groups, &f.Regrouped} {
 		slices.Sort(*list)
-		*list = slices.Compact(*list)
+		*list = slices.Clip(slices.Compact(*list))
 	}
 	return f
 }

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"strait/internal/value"
 )
@@ -38,6 +39,7 @@ type Target struct {
 	root        *node
 	exactPillar bool
 	faults      []error
+	facts       func() Facts
 }
 
 // A mistake is a fault that Salt logs before it carries on.
@@ -58,7 +60,8 @@ func Compile(kind string, expr any, o Options) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Target{root: root, exactPillar: exactPillar, faults: p.faults}, nil
+	facts := sync.OnceValue(func() Facts { return factsOf(root) })
+	return &Target{root: root, exactPillar: exactPillar, faults: p.faults, facts: facts}, nil
 }
 
 func (p *parser) target(kind string, expr any, delimiter string) (*node, error) {
