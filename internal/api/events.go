@@ -115,7 +115,8 @@ func (r *request) offer(event master.Event, deliver func(master.Event) error) (e
 
 // narrow returns as much of an event's data as the caller may see, or nil.
 func (r *request) narrow(event master.Event) (_ *value.Map, err error) {
-	rights, allowed := r.who.rights, false
+	var allowed bool
+	rights := r.who.rights
 	switch parts := append(strings.Split(event.Tag, "/"), "", ""); parts[0] + "/" + parts[1] {
 	case "salt/job":
 		return r.narrowJob(event, parts[2])

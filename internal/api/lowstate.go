@@ -95,11 +95,12 @@ func (r *request) executeLocal(client string, chunk *value.Map) ([]any, error) {
 			return nil
 		},
 		finished: func(jid string, outcome jobs.Outcome) error {
-			if o.batch == "" {
+			switch {
+			case o.batch == "":
 				all.Set(outcome.Minion, localResult(jid, outcome, isTrue(chunk.Get("full_return"))))
-			} else if outcome.Result != nil {
+			case outcome.Result != nil:
 				inTurn = append(inTurn, value.MapOf(outcome.Minion, outcome.Result.Get("return")))
-			} else if jid != "" {
+			case jid != "":
 				inTurn = append(inTurn, value.MapOf(outcome.Minion, &value.Map{}))
 			}
 			return nil

@@ -121,7 +121,7 @@ func TestRightsNarrowEvents(t *testing.T) {
 	web, db := f.minion("web01"), f.minion("db01")
 	admin := f.user("admin", `['@admin']`)
 	listen := func(c *Client) func() string {
-		response := f.open(t.Context(), c.Token, "GET /events", "") //nolint:bodyclose // at the end of the test
+		response := f.open(t.Context(), c.Token, "GET /events", "")
 		t.Cleanup(func() { response.Body.Close() })
 		return func() (seen string) {
 			for lines := bufio.NewScanner(response.Body); lines.Scan() && lines.Text() != "tag: the/end"; {
