@@ -114,6 +114,9 @@ func (t *live) prove(c *conn, envelope *value.Map) (*request, error) {
 		return nil, refuse(badFrame, "a box of %s's came as a request, and holds none", r.minion.ID)
 	}
 	r.size = len(packed)
+	if c.member != r.minion {
+		t.guesses.saw(c, r.minion.ID, false)
+	}
 	t.seats.requested(c, r.minion, t.Config().MaxStreamsPerMinion)
 	return r, nil
 }

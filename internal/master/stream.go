@@ -60,6 +60,10 @@ func (t *live) subscribe(c *conn, hello wire.Message) error {
 		return err
 	}
 	defer t.seats.remove(st)
+	if !st.proven {
+		t.guesses.saw(c, st.minion.ID, true)
+		defer t.guesses.ended(st)
+	}
 	if !t.seats.knowsTrust(st.minion.ID) {
 		t.noteTrust(st.minion.ID)
 	}

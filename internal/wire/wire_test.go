@@ -236,7 +236,7 @@ func TestZeroMQRequest(t *testing.T) {
 	if !errors.Is(err, io.EOF) || len(messages) != 1 || messages[0].Envelope.Text("enc") != "aes" {
 		t.Fatalf("got %v, %v", messages, err)
 	}
-	if err := peer.Reply(messages[0], true); err != nil || conn.String() != zmtpGreeting+"\x04\x00\x00\x01\x00\x00\x01\xc3" {
+	if err := peer.Reply(messages[0], true); err != nil || conn.String() != zmtpSignature+"\x03\x04\x00\x00\x01\x00\x00\x01\xc3" {
 		t.Errorf("wrote %q, %v", conn.String(), err)
 	}
 }
@@ -249,7 +249,7 @@ func TestZeroMQSubscription(t *testing.T) {
 			t.Fatalf("got %v", messages)
 		}
 		long := strings.Repeat("j", 256)
-		want := zmtpGreeting + "\x01\x00\x00" + lead + "\x02\x00\x00\x00\x00\x00\x00\x01\x00" + long
+		want := zmtpSignature + "\x01\x01\x00\x00" + lead + "\x02\x00\x00\x00\x00\x00\x00\x01\x00" + long
 		if err := peer.Publish([]byte(long)); err != nil || conn.String() != want {
 			t.Errorf("wrote %q, %v", conn.String(), err)
 		}
@@ -300,6 +300,7 @@ func FuzzReceive(f *testing.F) {
 	f.Add(append(frameOf("aes", make([]byte, 300)), frameOf("clear", value.MapOf("cmd", "_auth"))...))
 	f.Add([]byte(zmtpREQ + "\x01\x00\x00\x09\x81\xa3enc\xa3aes"))
 	f.Add([]byte(zmtpSUB + "\x00\x01\x01"))
+	f.Add([]byte(zmtp3(readySUB) + "\x00\x01\x01"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		limits := Limits{Clear: 256, Boxed: 1024, Grow: func(n int) error {
 			if n > 1024 {
@@ -339,5 +340,37 @@ func TestOnlyAStringCanBeABox(t *testing.T) {
 	extension := append(binary.BigEndian.AppendUint32([]byte{0xc9}, uint32(len(constant))), extConstant)
 	if _, _, err := NewFrames(reading(frameOf("aes", Packed(append(extension, constant...)))), Limits{}).Read(); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("got %v", err)
+	}
+}
+
+const readySUB = "\x05READY\x0bSocket-Type\x00\x00\x00\x03SUB\x08Identity\x00\x00\x00\x05web01"
+
+// zmtp3 is libzmq's greeting of version 3.1, and then a command.
+func zmtp3(command string) string {
+	return zmtpSignature + "\x03\x01" + zmtpNull[1:] + "\x04" + string(byte(len(command))) + command
+}
+
+func TestZMTP3(t *testing.T) {
+	conn := reading([]byte(zmtp3(readySUB) + "\x00\x01\x01"))
+	peer, err := Accept(conn, Limits{Clear: DefaultClear, Boxed: DefaultBoxed})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if hello, err := peer.Receive(); err != nil || !hello.Subscribes || hello.Claim != "" {
+		t.Errorf("got %+v, %v", hello, err)
+	}
+	if got := conn.String(); got[64:] != "\x04\x19\x05READY\x0bSocket-Type\x00\x00\x00\x03PUB" || got[10:16] != "\x03\x00NULL" {
+		t.Errorf("we sent %q", got)
+	}
+	for sent, want := range map[string]string{
+		zmtp3(readySUB[:len(readySUB)-1]):                       "cut short",
+		zmtp3(readySUB[:20]):                                    "well-formed",
+		zmtp3(strings.Replace(readySUB, "SUB", "PUB", 1)):       "neither REQ nor SUB",
+		strings.Replace(zmtp3(readySUB), "NULL", "CURV", 1):     "mechanism",
+		zmtp3("")[:64] + "\x06\x00\x00\x00\x00\x01\x00\x00\x00": "too large",
+	} {
+		if _, _, err := receiveAll(reading([]byte(sent)), Limits{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }

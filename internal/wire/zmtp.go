@@ -10,16 +10,11 @@ import (
 	"math"
 )
 
-// We greet as ZMTP 2.0 (https://rfc.zeromq.org/spec/15/), where the client names its socket type before we must name
-// ours. That is what lets one port be REP for a REQ and PUB for a SUB.
 const (
-	zmtpGreeting = "\xff\x00\x00\x00\x00\x00\x00\x00\x01\x7f\x01" // the signature, then the revision
-	zmtpBeat     = "\x04\x05\x04BEAT"                             // a command that libzmq drops
-
-	socketPUB, socketSUB, socketREQ, socketREP = 1, 2, 3, 4
+	zmtpBeat = "\x04\x05\x04BEAT" // a command that libzmq drops
 
 	// A frame is flags, a length of one byte (eight if long), and data.
-	flagMore, flagLong = 1, 2
+	flagMore, flagLong, flagCommand = 1, 2, 4
 
 	maxName = 255 // of a socket's identity or topic
 )
@@ -68,26 +63,8 @@ func (p *zmtpPeer) Receive() (Message, error) {
 // greet ends in a subscription for a SUB socket, and in an empty Message for a REQ socket.
 func (p *zmtpPeer) greet() (Message, error) {
 	p.greeted = true
-	if _, err := io.WriteString(p.w, zmtpGreeting); err != nil {
-		return Message{}, err
-	}
-	var greeting [12]byte // the signature, the revision and the socket type
-	if _, err := io.ReadFull(p.r, greeting[:]); err != nil {
-		return Message{}, err
-	}
-	if greeting[9]&1 == 0 {
-		return Message{}, errors.New("ZMTP 1.0 is not supported")
-	}
-	theirs := greeting[11]
-	ours, known := map[byte]byte{socketREQ: socketREP, socketSUB: socketPUB}[theirs]
-	if !known {
-		return Message{}, fmt.Errorf("a ZeroMQ socket of type %d is neither REQ nor SUB", theirs)
-	}
-	if _, err := p.w.Write([]byte{ours, 0, 0}); err != nil { // and an empty identity
-		return Message{}, err
-	}
-	identity, err := p.readName(0)
-	if err != nil || theirs == socketREQ {
+	subscribes, identity, err := p.handshake()
+	if err != nil || !subscribes {
 		return Message{}, err
 	}
 	subscription, err := p.readName(0)

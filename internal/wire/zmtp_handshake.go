@@ -1,0 +1,134 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+)
+
+// One port is REP for a REQ and PUB for a SUB, so the client must name its socket type before we name ours. It does in
+// ZMTP 2.0 (https://rfc.zeromq.org/spec/15/), and under the NULL mechanism of 3.0 (https://rfc.zeromq.org/spec/23/),
+// where libzmq sends READY without waiting for ours.
+//
+// Each has a flaw. Only in 2.0 does a SUB socket send its identity; but there libzmq 4.3.4 never stops its handshake
+// timer, and hangs up after [HandshakeTimer]. So we offer 2.0 only to a client that has an identity which we must learn.
+// Its signature, which comes first, holds the length of that.
+const (
+	zmtpSignature = "\xff\x00\x00\x00\x00\x00\x00\x00\x01\x7f"
+	zmtpReady     = "\x05READY"
+
+	socketPUB, socketSUB, socketREQ, socketREP = 1, 2, 3, 4
+
+	maxReady = 4096
+)
+
+// HandshakeTimer is when libzmq 4.3.4 ends a subscription that has told us its name.
+const HandshakeTimer = 30 * time.Second
+
+// A Guesser is a connection that may know which subscriber is about to speak on it, from the length of its name.
+type Guesser interface {
+	// Guess returns that name, or "" to have the subscriber asked.
+	Guess(length int) string
+}
+
+// zmtpNull ends a greeting of version 3: the minor version, the mechanism, as-server and filler.
+var zmtpNull = "\x00NULL" + strings.Repeat("\x00", 16+1+31)
+
+// handshake reports whether the client is a SUB socket rather than a REQ, and its identity.
+func (p *zmtpPeer) handshake() (subscribes bool, identity []byte, err error) {
+	var greeting [12]byte // the signature, the major version, and the minor one or, in 2.0, the socket type
+	if _, err := io.ReadFull(p.r, greeting[:10]); err != nil {
+		return false, nil, err
+	}
+	if greeting[9]&1 == 0 {
+		return false, nil, errors.New("ZMTP 1.0 is not supported")
+	}
+	length, guess, version := bigEndian(greeting[1:9]), "", "\x03"
+	if guesser, ok := p.w.(Guesser); ok && length > 1 && length <= maxName+1 {
+		guess = guesser.Guess(int(length) - 1)
+	}
+	if length > 1 && guess == "" {
+		version = "\x01" // which is how 2.0 is written
+	}
+	if _, err := io.WriteString(p.w, zmtpSignature+version); err != nil {
+		return false, nil, err
+	}
+	if _, err := io.ReadFull(p.r, greeting[10:]); err != nil {
+		return false, nil, err
+	}
+	ours, known := map[byte]byte{socketREQ: socketREP, socketSUB: socketPUB}[greeting[11]]
+	if !known && greeting[10] >= 3 && version == "\x03" {
+		subscribes, err := p.handshake3()
+		return subscribes, []byte(guess), err
+	}
+	if !known {
+		return false, nil, fmt.Errorf("a ZeroMQ socket of type %d is neither REQ nor SUB", greeting[11])
+	}
+	if _, err := p.w.Write([]byte{ours, 0, 0}); err != nil { // and an empty identity
+		return false, nil, err
+	}
+	identity, err = p.readName(0)
+	return ours == socketPUB, identity, err
+}
+
+func (p *zmtpPeer) handshake3() (subscribes bool, err error) {
+	if _, err := io.WriteString(p.w, zmtpNull); err != nil {
+		return false, err
+	}
+	rest := make([]byte, len(zmtpNull)-1)
+	if _, err := io.ReadFull(p.r, rest); err != nil {
+		return false, cutShort(err, true)
+	}
+	if mechanism := string(bytes.TrimRight(rest[:20], "\x00")); mechanism != "NULL" {
+		return false, fmt.Errorf("the ZeroMQ mechanism %q is not supported", mechanism)
+	}
+	properties, err := p.readReady()
+	if err != nil {
+		return false, err
+	}
+	theirs := string(properties["socket-type"])
+	ours, known := map[string]string{"REQ": "REP", "SUB": "PUB"}[theirs]
+	if !known {
+		return false, fmt.Errorf("a ZeroMQ socket of type %.16q is neither REQ nor SUB", theirs)
+	}
+	ready := zmtpReady + "\x0bSocket-Type\x00\x00\x00\x03" + ours
+	_, err = p.w.Write(append([]byte{flagCommand, byte(len(ready))}, ready...))
+	return ours == "PUB", err
+}
+
+// readReady returns the properties of a READY command, by their names in lower case. Each is a name with a length of
+// one byte, and a value with a length of four.
+func (p *zmtpPeer) readReady() (map[string][]byte, error) {
+	length, err := p.readHeader(flagCommand)
+	if err != nil {
+		return nil, err
+	}
+	if length > maxReady {
+		return nil, fmt.Errorf("%w: a ZeroMQ handshake of %d bytes", ErrTooLarge, length)
+	}
+	command, err := readOn(p.r, nil, int(length), p.limits)
+	if err != nil {
+		return nil, err
+	}
+	rest, ok := bytes.CutPrefix(command, []byte(zmtpReady))
+	properties := map[string][]byte{}
+	for ok && len(rest) > 0 {
+		end := 1 + int(rest[0])
+		if ok = len(rest) >= end+4; !ok {
+			break
+		}
+		name, size := strings.ToLower(string(rest[1:end])), binary.BigEndian.Uint32(rest[end:])
+		if rest = rest[end+4:]; uint64(size) > uint64(len(rest)) {
+			return nil, fmt.Errorf("the ZeroMQ property %q is cut short", name)
+		}
+		properties[name], rest = rest[:size], rest[size:]
+	}
+	if !ok {
+		return nil, errors.New("a ZeroMQ handshake is no well-formed READY")
+	}
+	return properties, nil
+}
