@@ -33,15 +33,20 @@ def options(conf_file: str, scratch: Path, gpg_keydir: str) -> Any:
 def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a template prints must not end up among the answers
-    payload, pillar = importlib.import_module("salt.payload"), importlib.import_module("salt.pillar")
+    payload, pillar = (
+        importlib.import_module("salt.payload"),
+        importlib.import_module("salt.pillar"),
+    )
     logging.disable(logging.CRITICAL)  # Salt's messages quote pillar files
     opts = options(sys.argv[1], Path(sys.argv[2]), sys.argv[3])
     while head := sys.stdin.buffer.read(4):
         minion = payload.loads(sys.stdin.buffer.read(struct.unpack(">I", head)[0]))
         try:
-            data = pillar.Pillar(opts, minion["grains"], minion["id"], None).compile_pillar()
+            data = pillar.Pillar(
+                opts, minion["grains"], minion["id"], None
+            ).compile_pillar()
             answer = payload.dumps({"pillar": data}, use_bin_type=True)
-        except Exception as error:  # one minion's failure is a finding, and the rest go on
+        except Exception as error:  # noqa: BLE001 - a finding; the rest go on
             answer = payload.dumps({"failed": type(error).__name__})
         answers.write(struct.pack(">I", len(answer)) + answer)
         answers.flush()
