@@ -99,7 +99,7 @@ func writePrivate(cmd *cobra.Command, path string, force bool, write func(io.Wri
 	if err != nil {
 		return err
 	}
-	defer os.Remove(file.Name()) //nolint:errcheck // it is gone after a rename
+	defer os.Remove(file.Name()) // it is gone after a rename
 	if err := errors.Join(buffered(file), file.Sync(), file.Close()); err != nil {
 		return err
 	}

@@ -33,9 +33,9 @@ func (a *app) userCommand() *cobra.Command {
 		return &cobra.Command{Use: use + " NAME", Short: short, Example: example, Args: cobra.ExactArgs(1)}
 	}
 	add := one("add", "Add a user, with a password from a prompt or from stdin",
-		"master user add alice --rights '[test.*, {web*: [state.apply]}, \"@jobs\"]'\nmaster user add --operator ops < password.txt")
-	passwd := one("passwd", "Give a user a new password, and end its sessions", "master user passwd alice")
-	rights := one("rights", "Replace a user's rights", "master user rights alice --rights-file alice.yaml")
+		"master user add deploy --rights '[test.*, {web*: [state.apply]}, \"@jobs\"]'\nmaster user add --operator ops < password.txt")
+	passwd := one("passwd", "Give a user a new password, and end its sessions", "master user passwd deploy")
+	rights := one("rights", "Replace a user's rights", "master user rights deploy --rights-file deploy.yaml")
 	for _, sub := range []*cobra.Command{add, rights} {
 		sub.Flags().StringArrayVar(&u.rights, "rights", nil, "one entry, or a `LIST` in YAML, as under Salt's external_auth; may be repeated")
 		sub.Flags().StringVar(&u.rightsFile, "rights-file", "", "a YAML `FILE` with such a list")
@@ -48,11 +48,11 @@ func (a *app) userCommand() *cobra.Command {
 		a.apiCommand(add, u.add),
 		a.apiCommand(passwd, u.passwd),
 		a.apiCommand(rights, u.setRights),
-		a.apiCommand(one("remove", "Remove a user, and end its sessions", "master user remove alice"), u.remove),
+		a.apiCommand(one("remove", "Remove a user, and end its sessions", "master user remove deploy"), u.remove),
 		a.apiCommand(&cobra.Command{Use: "list", Short: "List the users and their rights", Example: "master user list", Args: cobra.NoArgs}, u.list),
 		a.apiCommand(&cobra.Command{
 			Use: "login", Short: "Print a token for --username", Args: cobra.NoArgs, Annotations: map[string]string{keepsToken: "yes"},
-			Example: "export STRAIT_TOKEN=$(master user login --url https://salt.example.com:8000 --username alice)",
+			Example: "export STRAIT_TOKEN=$(master user login --url https://salt.example.com:8000 --username deploy)",
 		}, printToken),
 		a.apiCommand(&cobra.Command{Use: "logout", Short: "End a token", Example: "master user logout", Args: cobra.NoArgs},
 			func(cmd *cobra.Command, client *api.Client, _ []string) error { return client.Logout(cmd.Context()) }),

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -51,7 +52,7 @@ func StartPostgres(t T, settings ...string) *Postgres {
 }
 
 func (p *Postgres) command(program string, args ...string) *exec.Cmd {
-	line := append(append(p.as[:len(p.as):len(p.as)], filepath.Join(p.bin, program)), args...)
+	line := append(append(slices.Clip(p.as), filepath.Join(p.bin, program)), args...)
 	cmd := exec.Command(line[0], line[1:]...)
 	cmd.Dir = p.dir
 	return cmd

@@ -99,7 +99,7 @@ func writeKeys(path string, keys []store.Key) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(file.Name()) //nolint:errcheck // it is gone after the rename
+	defer os.Remove(file.Name()) // it is gone after the rename
 	_, err = file.WriteString(text.String())
 	// Root may be rotating a key that the server reads as another user.
 	if err := errors.Join(err, file.Chmod(old.Mode().Perm()), ownLike(file, old), file.Sync(), file.Close()); err != nil {

@@ -210,7 +210,7 @@ func chunks(format string, ids []string, fixed ...any) iter.Seq2[string, []any] 
 				places[i] = fmt.Sprintf(format, len(fixed)+i+1)
 			}
 			for list := strings.Join(places, ", "); len(ids) >= size; ids = ids[size:] {
-				if !yield(list, append(fixed[:len(fixed):len(fixed)], value.List(ids[:size])...)) {
+				if !yield(list, append(slices.Clip(fixed), value.List(ids[:size])...)) {
 					return
 				}
 			}
