@@ -110,7 +110,7 @@ func TestOldProcessCarriesOnIfTheNewOneFails(tt *testing.T) {
 	for want, next := range map[string]*exec.Cmd{
 		"no such file":           exec.Command(filepath.Join(t.TempDir(), "missing")),
 		"exit status 1":          t.successor("not toml"),
-		"address already in use": t.successor(fmt.Sprintf("listen = [%[1]q]\nroute = [{default = true, backends = [%[1]q]}]", b.addrs[0])),
+		"address already in use": t.successor(fmt.Sprintf("listen = [%q]\nroute = [{default = true, backends = [\"127.0.0.1:1\"]}]", b.addrs[0])),
 	} {
 		if err := e.Upgrade(t.Context(), next); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,7 +25,7 @@ import (
 )
 
 const (
-	// settleTime is how long after a start minions may still be on their way back. ZeroMQ redials within 11 s.
+	// settleTime is how long after losing their streams minions may still be on their way back. ZeroMQ redials within 11 s.
 	settleTime = 15 * time.Second
 	// maxHold bounds how long a job waits for a minion that is offline, whatever its timeout.
 	maxHold = time.Hour
@@ -38,7 +39,7 @@ var ErrNotTarget = errors.New("the job was not sent to this minion")
 // A Service runs one tenant's jobs on one node. It is safe for concurrent use.
 type Service struct {
 	store   *store.Tenant
-	settled time.Time
+	settled atomic.Pointer[time.Time] // until when offline minions may be on their way back
 	sender  sender
 
 	mu       sync.Mutex
@@ -48,11 +49,16 @@ type Service struct {
 // New returns the service of a node that has been listening since started. It has a goroutine only while it has jobs
 // to send, and none once ctx has ended and Wait has returned.
 func New(ctx context.Context, rows *store.Tenant, started time.Time, log *zap.Logger) *Service {
-	return &Service{
-		store: rows, settled: started.Add(settleTime), watchers: map[int64][]*watcher{},
+	s := &Service{
+		store: rows, watchers: map[int64][]*watcher{},
 		sender: sender{ctx: ctx, store: rows, log: log, streams: map[string][]*subscriber{}, missed: true},
 	}
+	s.ExpectRedials(started)
+	return s
 }
+
+// ExpectRedials makes jobs wait longer for offline minions, since some that were cut off at a time will soon redial.
+func (s *Service) ExpectRedials(cut time.Time) { s.settled.Store(new(cut.Add(settleTime))) }
 
 // Wait returns when nothing is being sent.
 func (s *Service) Wait() { s.sender.running.Wait() }
@@ -108,7 +114,7 @@ func (s *Service) Start(ctx context.Context, r Request) (Job, error) {
 }
 
 func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job, error) {
-	hold := max(r.Timeout, min(time.Until(s.settled), r.Timeout+r.Gather))
+	hold := max(r.Timeout, min(time.Until(*s.settled.Load()), r.Timeout+r.Gather))
 	job := Job{store.Job{Load: r.Load, Peer: r.Peer, HoldUntil: time.Now().Add(min(hold, maxHold))}, r.Timeout, r.Gather}
 	err := s.store.Update(ctx, func(tx *store.Tx) (err error) {
 		if job.Serial, err = tx.AddJob(job.Job, r.Minions, checkAt); err != nil || r.Audit == nil {

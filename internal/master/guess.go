@@ -66,6 +66,7 @@ func (g *guesses) ended(st *stream) {
 		known.taken = nil
 	} else if (time.Since(st.since) - wire.HandshakeTimer).Abs() < wire.HandshakeTimer/6 {
 		known.until = time.Now().Add(guessWindow)
+		st.tenant.jobs.ExpectRedials(time.Now())
 	}
 }
 

@@ -18,7 +18,7 @@ func TestASubscriberThatTimedOutIsNotAskedAgain(t *testing.T) {
 	l := r.acme().awake.Load()
 	old := l.seats.streamsOf("web01")[0]
 	timeOut := func() {
-		l.guesses.ended(&stream{conn: old.conn, minion: old.minion, since: time.Now().Add(-wire.HandshakeTimer)})
+		l.guesses.ended(&stream{tenant: l, conn: old.conn, minion: old.minion, since: time.Now().Add(-wire.HandshakeTimer)})
 	}
 	// offered sends the signature of a socket whose name has five bytes, and returns the version that it is offered.
 	offered := func(source string, want byte) net.Conn {

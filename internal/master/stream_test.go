@@ -170,6 +170,20 @@ func TestAJobThatCameTooEarlyIsRepeatedOnTheSameStream(t *testing.T) {
 	}
 }
 
+func TestAJobWaitsLongerForMinionsThatAreRedialling(t *testing.T) {
+	r := newRig(t, openTenant, nil)
+	r.signedIn("web01", 3)
+	service, call := must(r.acme().Jobs(t.Context())), Call{Fun: "test.ping", Timeout: time.Second, Gather: time.Minute}
+	for ago, hold := range map[time.Duration]time.Duration{time.Hour: time.Second, 0: 15 * time.Second} {
+		cut := time.Now()
+		service.ExpectRedials(cut.Add(-ago))
+		job := must(r.acme().Publish(t.Context(), call, []string{"web01"}))
+		if got := job.HoldUntil.Sub(cut); got < hold || got > hold+time.Since(cut) {
+			t.Errorf("%v after a cut, the job is held for %v", ago, got)
+		}
+	}
+}
+
 func TestReturns(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	m, outsider := r.signedIn("web01", 3), r.signedIn("web02", 3)

@@ -269,7 +269,11 @@ func TestSummariesAgree(t *testing.T) {
 		want(t, "all tallies", must(s.Tallies(ctx))["acme"], tally)
 		want(t, "the activity", []int{periods[0].Jobs, periods[0].Failures, periods[1].Jobs}, []int{1, 1, 0})
 		want(t, "without pings", must(acme.Activity(ctx, time.UnixMicro(serial), time.Hour, 1, "test.ping"))[0].Jobs, 0)
-		want(t, "kinds of target", len(must(acme.CountTargets(ctx, serial))), 2)
+		var counts []int
+		for _, kind := range must(acme.CountTargets(ctx, serial)) {
+			counts = append(counts, kind.Count)
+		}
+		want(t, "offline, sent, lost, returned and failed", counts, []int{0, 0, 0, 1, 1})
 		want(t, "unaccepted keys", must(acme.UnacceptedKeys(ctx))[0].State, Denied)
 		want(t, "false claimants", len(must(acme.FalseClaimants(ctx))), 0)
 		want(t, "suspended", must(s.Standings(ctx))[0].Suspended, true)
