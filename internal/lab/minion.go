@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"os"
 	"os/exec"
 	"os/user"
 	"path/filepath"
@@ -83,6 +84,8 @@ func StartMinion(t T, o MinionOptions) *Minion {
 // Start starts the daemon, or starts it again after Stop or Kill, and does not wait for it.
 func (m *Minion) Start() {
 	m.t.Helper()
+	// A daemon that was killed may not have been reaped yet, and Salt would take it for a running one.
+	check(m.t, os.RemoveAll(filepath.Join(m.Dir, "var/run/salt-minion.pid")))
 	m.Process = Start(m.t, m.Command("salt-minion", m.logLevel()))
 }
 
