@@ -2,10 +2,13 @@ package master
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"strait/internal/jobs"
 	"strait/internal/store"
+	"strait/internal/value"
 )
 
 // A stock minion subscribes seconds before it listens, when it starts and when it reconnects, and some releases drop
@@ -46,6 +49,9 @@ func (t *live) repeatEarlyJobs(id string) {
 // repeat leaves out the jobs that have returned, and those that whoever asked has been told are lost.
 func (st *stream) repeat(early []*jobs.Publish) {
 	t, id := st.tenant, st.minion.ID
+	if claimed, _ := t.Claimed(t.ctx, id); leavesJobsUnread(claimed) {
+		return
+	}
 	early = slices.DeleteFunc(early, func(job *jobs.Publish) bool {
 		state, err := t.rows.JobState(t.ctx, job.Load(id).Int("serial"), id)
 		return err != nil || state != store.Sent
@@ -54,4 +60,12 @@ func (st *stream) repeat(early []*jobs.Publish) {
 	defer st.mu.Unlock()
 	st.backlog = append(early, st.backlog...)
 	st.wake()
+}
+
+// leavesJobsUnread reports whether a minion says that it is of a release that reads its stream only once it listens.
+// It misses nothing, and would log each repeat as critical.
+func leavesJobsUnread(grains *value.Map) bool {
+	release, _, _ := strings.Cut(grains.Text("saltversion"), ".")
+	major, _ := strconv.Atoi(release)
+	return major >= 3007
 }

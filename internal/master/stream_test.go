@@ -170,6 +170,14 @@ func TestAJobThatCameTooEarlyIsRepeatedOnTheSameStream(t *testing.T) {
 	}
 }
 
+func TestOnlyReleasesThatDropEarlyJobsGetThemTwice(t *testing.T) {
+	for version, unread := range map[string]bool{"3005.1": false, "3006.30": false, "": false, "3007.0": true, "3008.6": true} {
+		if leavesJobsUnread(value.MapOf("saltversion", version)) != unread {
+			t.Errorf("%q: got %v", version, !unread)
+		}
+	}
+}
+
 func TestAJobWaitsLongerForMinionsThatAreRedialling(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	r.signedIn("web01", 3)
