@@ -5,10 +5,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
+
+	"go.uber.org/zap"
 
 	"strait/internal/lab"
 )
@@ -68,6 +72,22 @@ func TestAReloadKeepsStreamsAndTheLastGoodPolicy(t *testing.T) {
 	wantJSON(t, "the new tenant's pillar", newcomer.pillar(), `{"from":"beside its own file"}`)
 	check(t, r.Reload(must(r.load(trustTenant))))
 	wantClosed(t, newcomer.conn)
+}
+
+func TestAnInspectionKnowsThatARootHasVanished(t *testing.T) {
+	r := newRig(t, treesTenant, trees)
+	r.signedIn("web01", 3).ask("_file_envs")
+	inspect := func() error {
+		s := must(Inspect(t.Context(), r.Config(), zap.NewNop()))
+		defer s.Close()
+		_, err := must(s.Tenant("acme")).Files().Check()
+		return err
+	}
+	check(t, inspect())
+	check(t, os.RemoveAll(filepath.Join(r.dir, "salt")))
+	if inspect() == nil {
+		t.Error("the root passes for one that is yet to be made")
+	}
 }
 
 func TestMetricsCountRefusals(t *testing.T) {
