@@ -149,8 +149,8 @@ func (l *link) exchange(envelope *value.Map) (any, error) {
 
 // read runs until the connection ends.
 func (l *link) read() {
+	defer l.conn.Close() // after ended, so that a write which this fails finds the reason
 	defer close(l.ended)
-	defer l.conn.Close()
 	for {
 		head, body, err := l.frames.Read()
 		if err != nil {
