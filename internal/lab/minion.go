@@ -85,7 +85,9 @@ func StartMinion(t T, o MinionOptions) *Minion {
 func (m *Minion) Start() {
 	m.t.Helper()
 	// A daemon that was killed may not have been reaped yet, and Salt would take it for a running one.
-	check(m.t, os.RemoveAll(filepath.Join(m.Dir, "var/run/salt-minion.pid")))
+	for _, name := range []string{"salt-minion.pid", "process_responsibility_salt-minion.pid"} {
+		check(m.t, os.RemoveAll(filepath.Join(m.Dir, "var/run", name)))
+	}
 	m.Process = Start(m.t, m.Command("salt-minion", m.logLevel()))
 }
 
