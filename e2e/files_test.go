@@ -75,6 +75,8 @@ file_roots = {base = ["base"], prod = ["prod"]}
 				return parseMap(t, result.Stdout, result.Stderr).Get("local")
 			}
 
+			// 3005.1 also manages a link as a file, in no fixed order, and fails if the link's far end is not there yet.
+			lab.WriteTree(t, minion.Dir, map[string]string{"site/bin/run": "stale, and not executable"})
 			wantApplied(t, call("state.apply"))
 			if got := lab.ReadFile(t, minion.Dir, "motd"); got != "mine" {
 				t.Errorf("motd is %q", got)
