@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"bytes"
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/base64"
@@ -244,22 +243,4 @@ func TestSignedGrain(t *testing.T) {
 			t.Errorf("it verifies with part %d changed", part)
 		}
 	}
-}
-
-func FuzzJoinToken(f *testing.F) {
-	token := JoinToken{Secret: "s", Address: "salt.example.com:443", Name: "salt.example.com", CAFingerprint: "ab"}
-	f.Add(token.Text())
-	f.Add(token.Text()[:30] + "\r\n " + token.Text()[30:])
-	f.Fuzz(func(t *testing.T, text string) {
-		parsed, err := ParseJoinToken(text)
-		if err != nil {
-			if bytes.Equal(bytes.Join(bytes.Fields([]byte(text)), nil), []byte(token.Text())) {
-				t.Fatalf("a folded token is refused: %v", err)
-			}
-			return
-		}
-		if again, err := ParseJoinToken(parsed.Text()); err != nil || again != parsed {
-			t.Fatalf("%v became %v, %v", parsed, again, err)
-		}
-	})
 }

@@ -13,7 +13,7 @@ import (
 	"strait/internal/value"
 )
 
-func backUp(t *testing.T, s *Store, tenant string) []byte {
+func backUp(t testing.TB, s *Store, tenant string) []byte {
 	t.Helper()
 	var file bytes.Buffer
 	check(t, second(s.Backup(t.Context(), &file, tenant)))

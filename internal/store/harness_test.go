@@ -37,7 +37,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -58,7 +58,7 @@ func wantError(t *testing.T, err error, text string) {
 	}
 }
 
-func open(t *testing.T, address string) *Store {
+func open(t testing.TB, address string) *Store {
 	t.Helper()
 	s, err := Open(t.Context(), address, zap.NewNop())
 	check(t, err)
@@ -66,13 +66,13 @@ func open(t *testing.T, address string) *Store {
 	return s
 }
 
-func ensured(t *testing.T, s *Store, name string) *Tenant {
+func ensured(t testing.TB, s *Store, name string) *Tenant {
 	t.Helper()
 	check(t, s.Tenant(name).Ensure(t.Context()))
 	return s.Tenant(name)
 }
 
-func change(t *testing.T, tenant *Tenant, do func(*Tx) error) {
+func change(t testing.TB, tenant *Tenant, do func(*Tx) error) {
 	t.Helper()
 	check(t, tenant.Update(t.Context(), do))
 }
@@ -102,7 +102,7 @@ func numbered(n int) (ids []string) {
 	return ids
 }
 
-func addJob(t *testing.T, tenant *Tenant, minions ...string) (serial int64) {
+func addJob(t testing.TB, tenant *Tenant, minions ...string) (serial int64) {
 	t.Helper()
 	job := Job{Load: value.MapOf("fun", "test.ping"), HoldUntil: time.Now().Add(time.Hour)}
 	change(t, tenant, func(tx *Tx) (err error) {
@@ -173,7 +173,7 @@ func keyFileOf(t *testing.T, keys ...string) string {
 var keyA, keyB = strings.Repeat("a", 64), strings.Repeat("b", 64)
 
 // fill gives a tenant rows in every table, the same ids whichever tenant it is.
-func fill(t *testing.T, s *Store, name string) (serial int64) {
+func fill(t testing.TB, s *Store, name string) (serial int64) {
 	t.Helper()
 	tenant, grains := ensured(t, s, name), value.MapOf("of", name)
 	serial = addJob(t, tenant, "web", "db")
@@ -215,7 +215,7 @@ func fill(t *testing.T, s *Store, name string) (serial int64) {
 	return serial
 }
 
-func columnTypes(t *testing.T, s *Store, table table) (kinds []string) {
+func columnTypes(t testing.TB, s *Store, table table) (kinds []string) {
 	rows := must(s.db.QueryContext(t.Context(), "SELECT * FROM "+table.name))
 	defer rows.Close()
 	for _, column := range must(rows.ColumnTypes()) {
@@ -226,7 +226,7 @@ func columnTypes(t *testing.T, s *Store, table table) (kinds []string) {
 }
 
 // rowsOf returns a tenant's rows in a table as text, sorted, without the given columns.
-func rowsOf(t *testing.T, s *Store, table table, tenant string, but ...string) (texts []string) {
+func rowsOf(t testing.TB, s *Store, table table, tenant string, but ...string) (texts []string) {
 	columns := slices.DeleteFunc(slices.Clone(table.columns), func(c string) bool { return slices.Contains(but, c) })
 	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s = $1", quoted(columns), table.name, table.owner)
 	for _, values := range must(all(t.Context(), s.pool, func(values *[]any) (fields []any) {
@@ -242,7 +242,7 @@ func rowsOf(t *testing.T, s *Store, table table, tenant string, but ...string) (
 	return texts
 }
 
-func dump(t *testing.T, s *Store, tenant string, but ...string) map[string][]string {
+func dump(t testing.TB, s *Store, tenant string, but ...string) map[string][]string {
 	rows := map[string][]string{}
 	for _, table := range must(s.pool.tables(t.Context())) {
 		if texts := rowsOf(t, s, table, tenant, but...); len(texts) > 0 {

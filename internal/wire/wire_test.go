@@ -2,6 +2,8 @@ package wire
 
 import (
 	"bytes"
+	"crypto/aes"
+	"crypto/cipher"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -279,7 +281,9 @@ func TestOtherTransportsAreNamed(t *testing.T) {
 func FuzzUnmarshal(f *testing.F) {
 	f.Add(frameOf("aes", []byte{1, 2}))
 	f.Add([]byte("\x93\xc7\x18\x4e20260102T03:04:05.000006\xd6\x4f\x92\xa1n\x07\xcb\x3f\xf8\x00\x00\x00\x00\x00\x00"))
+	f.Add([]byte("\xa3abc\x04\x04\x04\x04")) // fills a box's first block
 	f.Fuzz(func(t *testing.T, packed []byte) {
+		checkOpen(t, packed)
 		v, err := Unmarshal(packed)
 		if err != nil {
 			return
@@ -293,6 +297,23 @@ func FuzzUnmarshal(f *testing.F) {
 			t.Fatalf("scan of %x gave %x, %v", packed, scanned, err)
 		}
 	})
+}
+
+// checkOpen opens a box as one who has the key can make it, with any text and any padding.
+func checkOpen(t *testing.T, text []byte) {
+	key, padded := NewKey([KeySize]byte{}), append([]byte(boxPrefix), text...)
+	padded = padded[:len(padded)-len(padded)%aes.BlockSize]
+	box := append(make([]byte, aes.BlockSize), padded...)
+	cipher.NewCBCEncrypter(key.block, box[:aes.BlockSize]).CryptBlocks(box[aes.BlockSize:], padded)
+	if opened, err := key.Open("", key.appendMAC(box, box)); err == nil && !bytes.HasPrefix(text, opened) {
+		t.Fatalf("a box of %x opened to %x", text, opened)
+	}
+	if _, err := key.Open("", text); !errors.Is(err, ErrWrongKey) {
+		t.Fatalf("%x was taken for a box: %v", text, err)
+	}
+	if opened, err := key.Open("n", key.Seal("n", Packed(text))); err != nil || !bytes.Equal(opened, text) {
+		t.Fatalf("%x came out of its box as %x, %v", text, opened, err)
+	}
 }
 
 // Both transports must read the same messages however the bytes are split, and hold no more than their limits.
