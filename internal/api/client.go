@@ -20,6 +20,7 @@ import (
 	"os/user"
 	"strings"
 
+	"strait/internal/daemon"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -212,7 +213,7 @@ func (c *Client) unreachable(err error) error {
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("only the master's own user may open %s; use sudo, or --url and a login", c.socket)
 	case errors.Is(err, os.ErrNotExist), op != nil && op.Op == "dial":
-		return fmt.Errorf("%w at %s; start it with \"master serve\"", ErrNotRunning, c.socket)
+		return fmt.Errorf("%w at %s; start it with %q", ErrNotRunning, c.socket, daemon.Command("master serve"))
 	}
 	return fmt.Errorf("the connection to the master was lost: %w", cause)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"strait/internal/api"
+	"strait/internal/daemon"
 	"strait/internal/master"
 )
 
@@ -40,7 +41,7 @@ func (a *app) diagnoseCommand() *cobra.Command {
 			return err
 		}
 		if len(d.Attempts) == 0 && !*asJSON {
-			defer remark(cmd, "No recent attempt by %s reached this node. Try its address, or \"minion doctor\" on the host.", who)
+			defer remark(cmd, "No recent attempt by %s reached this node. Try its address, or %q on the host.", who, daemon.Command("minion doctor"))
 		}
 		return list(cmd, *asJSON, d, func(l *listing) { l.diagnosis(who, d) })
 	})

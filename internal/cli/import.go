@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"strait/internal/daemon"
 	"strait/internal/master"
 	"strait/internal/migrate"
 	"strait/internal/outputter"
@@ -69,7 +70,7 @@ func printImport(cmd *cobra.Command, o migrate.Options, report *migrate.Report) 
 		fmt.Fprint(out, "\n", report.Route)
 	}
 	if !o.DryRun && report.Settings != "" {
-		cmd.PrintErrf("Wrote %s. Send a running master SIGHUP, or stop salt-master and run:\n\n  master serve --config %[1]s\n", o.Config)
+		cmd.PrintErrf("Wrote %s. Send a running master SIGHUP, or stop salt-master and run:\n\n  %s --config %[1]s\n", o.Config, daemon.Command("master serve"))
 	}
 }
 

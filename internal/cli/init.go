@@ -11,6 +11,7 @@ import (
 	"github.com/BurntSushi/toml"
 	"github.com/spf13/cobra"
 
+	"strait/internal/daemon"
 	"strait/internal/master"
 )
 
@@ -43,7 +44,7 @@ func (a *app) initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "init",
 		Short:   "Write a first configuration, with one tenant and a small tree beside it",
-		Example: "  master init --config /etc/strait/master.toml --tenant acme --name acme.salt.example.com",
+		Example: "  master init --data-dir /var/lib/strait --tenant acme --name acme.salt.example.com",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			path := *a.configPath
@@ -61,7 +62,7 @@ func (a *app) initCommand() *cobra.Command {
 					return err
 				}
 			}
-			cmd.PrintErrf("Wrote %s. Start the master with:\n\n  master serve --config %[1]s\n", path)
+			cmd.PrintErrf("Wrote %s. Start the master with:\n\n  %s --config %[1]s\n", path, daemon.Command("master serve"))
 			return nil
 		},
 	}

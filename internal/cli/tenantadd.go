@@ -19,6 +19,7 @@ import (
 	"strait/auth"
 	"strait/internal/api"
 	"strait/internal/config"
+	"strait/internal/daemon"
 	"strait/internal/master"
 )
 
@@ -168,7 +169,7 @@ func (a *app) tenantAddCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		w.Address, w.CAFingerprint, w.Token, w.Command = token.Address, token.CAFingerprint, credential.Text, "minion join "+credential.Text
+		w.Address, w.CAFingerprint, w.Token, w.Command = token.Address, token.CAFingerprint, credential.Text, daemon.Command("minion join "+credential.Text)
 		if w.Usage.Minions > 0 {
 			remark(cmd, "The store still had %s under this name, which the tenant keeps.", counted(int(w.Usage.Minions), "minion"))
 		}

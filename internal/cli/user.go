@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"strait/internal/api"
+	"strait/internal/daemon"
 	"strait/internal/outputter"
 	"strait/internal/value"
 	"strait/internal/yaml"
@@ -77,7 +78,7 @@ func (u *userCommand) add(cmd *cobra.Command, client *api.Client, args []string)
 	}
 	err := client.Call(cmd.Context(), "POST", u.path(args[0]), user, nil)
 	if err == nil && !u.operator && !user.Has("rights") {
-		fmt.Fprintf(cmd.ErrOrStderr(), "%s may do nothing yet; see \"master user rights --help\"\n", args[0])
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s may do nothing yet; see %q\n", args[0], daemon.Command("master user rights --help"))
 	}
 	return err
 }

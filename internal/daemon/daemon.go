@@ -42,7 +42,7 @@ func Version() string {
 func Root(name, short, example string) (root *cobra.Command, configPath *string) {
 	version := fmt.Sprintf("%s (%s, %s/%s)", Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	root = &cobra.Command{
-		Use: name, Short: short, Example: example, Version: version,
+		Use: Command(name), Short: short, Example: example, Version: version,
 		SilenceErrors: true, SilenceUsage: true,
 	}
 	root.SetVersionTemplate("{{.Root.Name}} {{.Version}}\n")
@@ -50,8 +50,8 @@ func Root(name, short, example string) (root *cobra.Command, configPath *string)
 	root.SetFlagErrorFunc(misuse)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Example: name + " version", Args: cobra.NoArgs,
-		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), name, version) },
-	})
+		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), root.Name(), version) },
+	}, manCommand())
 
 	flags := root.PersistentFlags()
 	configPath = flags.StringP("config", "c", "", "the configuration `FILE`; also $STRAIT_CONFIG")
@@ -82,6 +82,7 @@ func Main(root *cobra.Command) {
 
 // Run runs root, prints its error and returns the exit status: 0, an [ExitCode], 2 for a mistyped command or flag, or 1.
 func Run(ctx context.Context, root *cobra.Command) int {
+	renameInHelp(root)
 	addCompletion(root)
 	refuseUnknownCommands(root)
 	err := root.ExecuteContext(ctx)

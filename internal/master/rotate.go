@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"strait/internal/daemon"
 	"strait/internal/policy"
 	"strait/internal/store"
 	straittls "strait/tls"
@@ -183,7 +184,7 @@ func (t *live) planSigningKey(ctx context.Context, r *Rotation) (err error) {
 }
 
 func (t *live) planGrainKey(_ context.Context, r *Rotation) error {
-	r.keep, r.Hand = r.old.Value, "sign its grains again, with master trust sign"
+	r.keep, r.Hand = r.old.Value, "sign its grains again, with "+daemon.Command("master trust sign")
 	r.Minions = slices.DeleteFunc(t.roster.Accepted(), func(id string) bool { return len(t.grantsFrom(policy.FromSigned, id)) == 0 })
 	end := r.until
 	if end.IsZero() {

@@ -208,7 +208,7 @@ func (s *Server) Tenant(name string) (*Tenant, error) {
 	if name == "" {
 		names := r.names()
 		if len(names) == 0 {
-			return nil, invalidf("there is no tenant; give the configuration a [tenant.NAME] table, or run: master tenant add")
+			return nil, invalidf("there is no tenant; give the configuration a [tenant.NAME] table, or run: %s", daemon.Command("master tenant add"))
 		} else if len(names) > 1 {
 			return nil, invalidf("there are %d tenants; choose one with --tenant or STRAIT_TENANT", len(names))
 		}
@@ -218,7 +218,7 @@ func (s *Server) Tenant(name string) (*Tenant, error) {
 	case !r.has(name):
 		return nil, r.unknown(name)
 	case r.suspended(name):
-		return nil, invalidf("the tenant %q is %w; serve it again with: master tenant resume %[1]s", name, ErrSuspended)
+		return nil, invalidf("the tenant %q is %w; serve it again with: %s", name, ErrSuspended, daemon.Command("master tenant resume "+name))
 	case r.tenants[name] == nil:
 		return nil, invalidf("the tenant %q is not served: %s", name, r.faults[name])
 	}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"strait/auth"
+	"strait/internal/daemon"
 )
 
 // signing is how a tenant's master key gets the signature that minions with verify_master_pubkey_sign demand: from the
@@ -56,8 +57,8 @@ func (s *setup) openSigning(t *Tenant) error {
 		_, err = s.endorsement(t.server.ctx, t)
 	}
 	if err != nil {
-		return s.errorf("master_pubkey_signature", "%w (make one with: master pki sign; and name the signing key's "+
-			"public half in master_sign_key)", err)
+		return s.errorf("master_pubkey_signature", "%w (make one with: %s; and name the signing key's "+
+			"public half in master_sign_key)", err, daemon.Command("master pki sign"))
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ import (
 	"go.uber.org/zap"
 
 	"strait/auth"
+	"strait/internal/daemon"
 	"strait/internal/minion/agent"
 	"strait/internal/minion/dial"
 	"strait/internal/minion/grains"
@@ -60,7 +61,7 @@ func DefaultPath() string {
 func Load(path string) (*Config, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w; write one with \"minion join TOKEN\", or name it with --config", err)
+		return nil, fmt.Errorf("%w; write one with %q, or name it with --config", err, daemon.Command("minion join TOKEN"))
 	} else if err != nil {
 		return nil, err
 	}
@@ -244,7 +245,8 @@ func (f *file) trust(a *agent.Config) {
 	if verify || always {
 		if a.SigningKey, err = agent.ReadPublicKey(filepath.Join(a.PKIDir, name+".pub")); err != nil {
 			line := max(f.line("verify_master_pubkey_sign"), f.line("always_verify_signature"))
-			f.failAt(line, "verify_master_pubkey_sign", "%w; it must hold the master's signing key, from \"master pki master_sign.pub\"", err)
+			f.failAt(line, "verify_master_pubkey_sign", "%w; it must hold the master's signing key, from %q",
+				err, daemon.Command("master pki master_sign.pub"))
 		}
 	}
 	a.Suite, err = auth.ParseSuite(f.text("encryption_algorithm", ""), f.text("signing_algorithm", ""))

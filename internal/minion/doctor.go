@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"strait/auth"
+	"strait/internal/daemon"
 	"strait/internal/minion/agent"
 	"strait/internal/minion/channel"
 	"strait/internal/minion/dial"
@@ -84,7 +85,7 @@ func (e examination) speak(ctx context.Context) bool {
 	var err error
 	if cfg.Key, err = agent.ReadKey(cfg.PKIDir); errors.Is(err, fs.ErrNotExist) {
 		return e.fail("sign-in", "not tried: there is no key in "+cfg.PKIDir,
-			"run \"minion join TOKEN\" or start the minion; for a relay, set salt_config_dir to the stock minion's folder")
+			"run \""+daemon.Command("minion join TOKEN")+"\" or start the minion; for a relay, set salt_config_dir to the stock minion's folder")
 	} else if err != nil {
 		return e.fail("sign-in", err.Error(), "run the doctor as the minion's user")
 	}
@@ -154,11 +155,11 @@ func listen(ctx context.Context, client *channel.Client) error {
 func signInAdvice(err error, id string) string {
 	switch {
 	case errors.Is(err, auth.Pending):
-		return fmt.Sprintf("on the master, compare the fingerprint and run: master key -a %q", id)
+		return fmt.Sprintf("on the master, compare the fingerprint and run: %s %q", daemon.Command("master key -a"), id)
 	case errors.Is(err, auth.Rejected):
-		return fmt.Sprintf("if this machine should have that id, run on the master: master key -d %q", id)
+		return fmt.Sprintf("if this machine should have that id, run on the master: %s %q", daemon.Command("master key -d"), id)
 	case errors.Is(err, auth.Full):
 		return "raise the master's limit, or delete keys that are not in use"
 	}
-	return "ask the master why (master diagnose ID); a stock master must have transport: tcp for this step"
+	return "ask the master why (" + daemon.Command("master diagnose ID") + "); a stock master must have transport: tcp for this step"
 }

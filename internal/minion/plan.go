@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	"strait/auth"
+	"strait/internal/daemon"
 	"strait/internal/minion/dial"
 	"strait/internal/minion/relay"
 	"strait/internal/value"
@@ -137,7 +138,7 @@ func (p *plan) forAgent() {
 	}
 	p.settings.Set("id", p.id)
 	p.verifySignature(p.settings, "master_sign")
-	p.notes = append(p.notes, "next, run as a service: minion serve --config "+p.Path)
+	p.notes = append(p.notes, "next, run as a service: "+daemon.Command("minion serve --config "+p.Path))
 }
 
 // verifySignature makes a minion demand the signature that the token promises, if it does.
@@ -191,7 +192,7 @@ func (p *plan) forRelay() error {
 	if stock.settings.Text("master_finger") != "" {
 		p.notes = append(p.notes, "warning: check that the stock minion's master_finger is this master's")
 	}
-	p.notes = append(p.notes, "next, run as a service: minion relay --config "+p.Path, "then restart salt-minion")
+	p.notes = append(p.notes, "next, run as a service: "+daemon.Command("minion relay --config "+p.Path), "then restart salt-minion")
 	return nil
 }
 
