@@ -6,7 +6,7 @@
 //	out, err := tmpl.Render(py.NewThread(ctx, py.Limits{}), jinja.Input{Vars: lookup})
 //
 // A template reaches nothing but what its Env and Input give it, and its thread bounds its time and memory. What is
-// not implemented (translation, async) fails by name; docs/jinja.md has the list.
+// not implemented (translation, async) fails by name; docs/templates.md has the list.
 package jinja
 
 import (

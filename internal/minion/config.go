@@ -108,8 +108,11 @@ func parse(path string, text []byte) (*Config, error) {
 	return cfg, errors.Join(f.faults...)
 }
 
+// Keys returns the settings that the relay or the agent looked for.
+func (c *Config) Keys() []string { return slices.Concat(c.relayKeys, c.agentKeys) }
+
 // Unused describes in one line the settings that neither the relay nor the agent reads. It is empty if there are none.
-func (c *Config) Unused() string { return c.unusedBut(slices.Concat(c.relayKeys, c.agentKeys)) }
+func (c *Config) Unused() string { return c.unusedBut(c.Keys()) }
 
 func (c *Config) unusedBut(known []string) string {
 	if notes := c.file.unused(known); notes != nil {
