@@ -56,36 +56,36 @@ func TestMinionsArePagedWithinReach(t *testing.T) {
 	f.minion("db01")
 	f.key("web02", store.Accepted)
 	f.key("web03", store.Pending)
-	admin, bob := f.user("admin", `['@admin']`), f.user("bob", `[{'web*': [test.ping]}]`)
+	admin, oncall := f.user("admin", `['@admin']`), f.user("oncall", `[{'web*': [test.ping]}]`)
 
 	f.wantValue("the fleet", f.read(admin, "fleet"), `{accepted: 3, connected: 2, false_claims: 2, pending: 1}`)
-	f.wantValue("bob's fleet", f.read(bob, "fleet"), `{accepted: 2, connected: 1, false_claims: 0, pending: 0}`)
-	f.wantValue("bob's census", pluck(f.read(bob, "fleet/census").List("versions"), "count"), `[1]`)
+	f.wantValue("oncall's fleet", f.read(oncall, "fleet"), `{accepted: 2, connected: 1, false_claims: 0, pending: 0}`)
+	f.wantValue("oncall's census", pluck(f.read(oncall, "fleet/census").List("versions"), "count"), `[1]`)
 	for query, want := range map[string]string{
 		"": `[web01, web02]`, "tgt=*01": `[web01]`, "tgt=db01": `[]`, "show=lost": `[web02]`, "show=false": `[]`,
 		"limit=1": `[web01]`, "offset=1": `[web02]`, "offset=9": `[]`,
 	} {
-		f.wantValue("bob's "+query, pluck(f.read(bob, "minions?"+query).List("minions"), "id"), want)
+		f.wantValue("oncall's "+query, pluck(f.read(oncall, "minions?"+query).List("minions"), "id"), want)
 	}
 	for path, status := range map[string]int{
 		"minions?limit=0": 400, "minions?offset=-1": 400, "minions?show=odd": 400, "minions?tgt=(&tgt_type=pcre": 400,
 		"minions/db01": 404, "minions/web03": 404, "minions/web01/pillar": 403, "fleet/keys": 403, "fleet/activity": 403,
 	} {
-		f.want(status, bob.Token, "GET /v1/tenants/-/"+path, "")
+		f.want(status, oncall.Token, "GET /v1/tenants/-/"+path, "")
 	}
 	f.wantValue("false claims", f.read(admin, "minions/web01").Get("false"), `[{key: stage, text: prod}]`)
-	f.wantValue("bob's view of grains", copyFields(&value.Map{}, f.read(bob, "minions/web01"), "claimed", "trusted", "false"),
+	f.wantValue("oncall's view of grains", copyFields(&value.Map{}, f.read(oncall, "minions/web01"), "claimed", "trusted", "false"),
 		`{claimed: null, trusted: null, 'false': null}`)
 }
 
 func TestASearchIsReusedOnlyWhenAskedAndByItsOwner(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.key("web01", store.Accepted)
-	ann, bob := f.user("ann", `[test.ping]`), f.user("bob", `[test.ping]`)
+	ann, oncall := f.user("ann", `[test.ping]`), f.user("oncall", `[test.ping]`)
 	f.wantValue("a search", f.read(ann, "minions?tgt=web*").Get("matched"), "1")
 	f.key("web02", store.Accepted)
 	f.wantValue("its next page", f.read(ann, "minions?tgt=web*&again=true").Get("matched"), "1")
-	f.wantValue("another's", f.read(bob, "minions?tgt=web*&again=true").Get("matched"), "2")
+	f.wantValue("another's", f.read(oncall, "minions?tgt=web*&again=true").Get("matched"), "2")
 	f.wantValue("a new one", f.read(ann, "minions?tgt=web*").Get("matched"), "2")
 }
 
@@ -93,7 +93,7 @@ func TestReportsFollowRights(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.minion("web01")
 	f.minion("db01")
-	admin, bob := f.user("admin", `['@admin']`), f.user("bob", `[test.*, pillar.get]`)
+	admin, oncall := f.user("admin", `['@admin']`), f.user("oncall", `[test.*, pillar.get]`)
 	watcher := f.user("watcher", `[{'web*': [test.*]}, '@jobs']`)
 
 	theirs := f.finishReport(admin, `{"tgt": "*", "fun": "test.arg", "words": ["1", "pillar={key: swordfish}"]}`)
@@ -104,17 +104,17 @@ func TestReportsFollowRights(t *testing.T) {
 	f.wantValue("their tally", pluck(f.read(watcher, "reports").List("jobs"), "tally"), `[{failed: 0, silent: 0, succeeded: 1, waiting: 0}]`)
 	f.wantValue("the arguments", f.read(watcher, theirs).Map("job").Get("args"), `1 pillar=…`)
 	f.want(http.StatusNotFound, watcher.Token, "GET /v1/tenants/-/"+theirs+"/db01", "")
-	f.want(http.StatusNotFound, bob.Token, "GET /v1/tenants/-/"+theirs, "")
+	f.want(http.StatusNotFound, oncall.Token, "GET /v1/tenants/-/"+theirs, "")
 
-	own := f.finishReport(bob, `{"tgt": "db01", "fun": "pillar.get", "words": ["secret"]}`)
-	f.wantValue("without @pillar", f.read(bob, own+"/db01"), `{id: db01, ending: succeeded, withheld: true}`)
+	own := f.finishReport(oncall, `{"tgt": "db01", "fun": "pillar.get", "words": ["secret"]}`)
+	f.wantValue("without @pillar", f.read(oncall, own+"/db01"), `{id: db01, ending: succeeded, withheld: true}`)
 	f.wantValue("with it", f.read(admin, own+"/db01"), `{id: db01, ending: succeeded, text: swordfish}`)
-	f.wantValue("bob's jobs", pluck(f.read(bob, "reports").List("jobs"), "fun"), `[pillar.get]`)
+	f.wantValue("oncall's jobs", pluck(f.read(oncall, "reports").List("jobs"), "fun"), `[pillar.get]`)
 
 	newest := f.read(admin, "reports?limit=1")
 	f.wantValue("the older job", pluck(f.read(admin, "reports?before="+newest.Text("next")).List("jobs"), "fun"), `[test.arg]`)
-	f.want(http.StatusForbidden, bob.Token, "POST /v1/tenants/-/reports", `{"tgt": "*", "fun": "cmd.run", "words": ["id"]}`)
-	f.want(http.StatusBadRequest, bob.Token, "POST /v1/tenants/-/reports", `{"tgt": "nobody", "fun": "test.ping"}`)
+	f.want(http.StatusForbidden, oncall.Token, "POST /v1/tenants/-/reports", `{"tgt": "*", "fun": "cmd.run", "words": ["id"]}`)
+	f.want(http.StatusBadRequest, oncall.Token, "POST /v1/tenants/-/reports", `{"tgt": "nobody", "fun": "test.ping"}`)
 }
 
 func TestFailedMinionsComeFirst(t *testing.T) {

@@ -28,10 +28,10 @@ func TestTheLifeOfAUser(t *testing.T) {
 	f := newFixture(t, "", "")
 	change := func(method string, fields ...any) {
 		t.Helper()
-		f.check(f.operator("acme").Call(t.Context(), method, "users/alice", value.MapOf(fields...), nil))
+		f.check(f.operator("acme").Call(t.Context(), method, "users/release", value.MapOf(fields...), nil))
 	}
 	logIn := func(password string) string {
-		return f.want(http.StatusOK, "", "POST /login", credentials("alice", password)).header.Get(tokenHeader)
+		return f.want(http.StatusOK, "", "POST /login", credentials("release", password)).header.Get(tokenHeader)
 	}
 	change("POST", "password", password, "rights", []any{"@wheel"})
 	first, second := logIn(password), logIn(password)
@@ -54,37 +54,37 @@ func TestTheLifeOfAUser(t *testing.T) {
 	f.want(http.StatusOK, second, "GET /keys", "")
 	change("PATCH", "password", "another")
 	f.want(http.StatusUnauthorized, second, "GET /keys", "")
-	f.want(http.StatusUnauthorized, "", "POST /login", credentials("alice", password))
+	f.want(http.StatusUnauthorized, "", "POST /login", credentials("release", password))
 	third := logIn("another")
 	f.want(http.StatusOK, third, "GET /keys", "")
 	change("PATCH", "rights", []any{})
 	f.want(http.StatusUnauthorized, third, "GET /keys", "")
 	change("DELETE")
-	f.addUser("acme", "alice", `['@admin']`)
+	f.addUser("acme", "release", `['@admin']`)
 	f.want(http.StatusUnauthorized, third, "GET /keys", "")
 }
 
 func TestTokensExpire(t *testing.T) {
 	f := newFixture(t, `token_expire = "1ms"`, "")
-	c := f.user("alice", `['@admin']`)
+	c := f.user("release", `['@admin']`)
 	time.Sleep(2 * time.Millisecond)
 	f.want(http.StatusUnauthorized, c.Token, "GET /keys", "")
 }
 
 func TestFailedLoginsAreThrottled(t *testing.T) {
 	f := newFixture(t, "", "")
-	f.addUser("acme", "alice", `[]`)
-	f.addUser("acme", "bob", `[]`)
+	f.addUser("acme", "release", `[]`)
+	f.addUser("acme", "oncall", `[]`)
 	for range 10 {
-		f.want(http.StatusOK, "", "POST /login", credentials("alice", password))
+		f.want(http.StatusOK, "", "POST /login", credentials("release", password))
 	}
 	for _, line := range []string{"POST /login", "POST /run", "POST /token", "POST /keys", "POST /login"} {
-		f.want(http.StatusUnauthorized, "", line, credentials("alice", "wrong"))
+		f.want(http.StatusUnauthorized, "", line, credentials("release", "wrong"))
 	}
-	if f.want(http.StatusTooManyRequests, "", "POST /login", credentials("alice", password)).header.Get("Retry-After") == "" {
+	if f.want(http.StatusTooManyRequests, "", "POST /login", credentials("release", password)).header.Get("Retry-After") == "" {
 		t.Error("there is no Retry-After")
 	}
-	f.want(http.StatusOK, "", "POST /login", credentials("bob", password))
+	f.want(http.StatusOK, "", "POST /login", credentials("oncall", password))
 }
 
 func TestThePacerForgets(t *testing.T) {
@@ -106,17 +106,17 @@ func TestThePacerForgets(t *testing.T) {
 
 func TestNamesakesAndOperators(t *testing.T) {
 	f := newFixture(t, "", "")
-	f.addUser("acme", "alice", `['@wheel']`)
-	f.addUser("globex", "alice", `['@wheel']`)
+	f.addUser("acme", "release", `['@wheel']`)
+	f.addUser("globex", "release", `['@wheel']`)
 	f.addUser(store.Host, "ops", `[]`)
 	f.key("web01", store.Accepted)
 	seesAcme := func(login string, headers ...string) bool {
 		token := f.want(http.StatusOK, "", "POST /login", login, headers...).header.Get(tokenHeader)
 		return strings.Contains(f.want(http.StatusOK, token, "GET /keys", "", headers...).body, "web01")
 	}
-	f.want(http.StatusUnauthorized, "", "POST /login", credentials("alice", password))
-	if !seesAcme(credentials("acme/alice", password)) || seesAcme(credentials("globex/alice", password)) ||
-		seesAcme(credentials("alice", password), tenantHeader, "globex") {
+	f.want(http.StatusUnauthorized, "", "POST /login", credentials("release", password))
+	if !seesAcme(credentials("acme/release", password)) || seesAcme(credentials("globex/release", password)) ||
+		seesAcme(credentials("release", password), tenantHeader, "globex") {
 		t.Error("a login reached its namesake's tenant")
 	}
 	if ops := credentials("ops", password); !seesAcme(ops) || seesAcme(ops, tenantHeader, "globex") || seesAcme(ops, "Host", "globex.test:8000") {
@@ -135,7 +135,7 @@ func TestNamesakesAndOperators(t *testing.T) {
 
 func TestOtherSitesCannotUseTheCookie(t *testing.T) {
 	f := newFixture(t, `cors_origin = ["https://ui.test"]`, "")
-	cookie := sessionCookie + "=" + f.user("alice", `['@wheel']`).Token
+	cookie := sessionCookie + "=" + f.user("release", `['@wheel']`).Token
 	const command = `{client: wheel, fun: key.list_all}`
 	f.want(http.StatusForbidden, "", "POST /", command, "Cookie", cookie, "Origin", "https://other.test")
 	if got := f.want(http.StatusOK, "", "POST /", command, "Cookie", cookie, "Origin", "https://ui.test").header; got.Get("Access-Control-Allow-Origin") != "https://ui.test" {
@@ -179,7 +179,7 @@ func TestALongPathAndAStaleSocket(t *testing.T) {
 
 func TestTLS(t *testing.T) {
 	f := newFixture(t, "tls = true", "")
-	f.addUser("acme", "alice", `[]`)
+	f.addUser("acme", "release", `[]`)
 	logIn := func(ca interface{ CertPEM() []byte }, err error) error {
 		f.check(err)
 		roots := x509.NewCertPool()
@@ -187,7 +187,7 @@ func TestTLS(t *testing.T) {
 		c, err := Remote("https://"+f.server.Addr().String(), roots, "")
 		f.check(err)
 		defer c.Close()
-		return c.Login(t.Context(), "alice", password)
+		return c.Login(t.Context(), "release", password)
 	}
 	f.check(logIn(f.acme.CA(t.Context())))
 	if logIn(f.master.HostCA(t.Context())) == nil {

@@ -19,12 +19,12 @@ func TestJobsNeedEveryFunctionOnEveryMinion(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.minion("web01")
 	f.minion("db01")
-	bob := f.user("bob", `[{'web*': [test.ping, {test.echo: {args: [hi]}}]}, {'db*': [test.ping]}]`)
+	oncall := f.user("oncall", `[{'web*': [test.ping, {test.echo: {args: [hi]}}]}, {'db*': [test.ping]}]`)
 
-	f.wantLow(bob, `{client: local, tgt: '*', fun: test.ping}`, `{web01: true, db01: true}`)
-	f.wantLow(bob, `{client: local, tgt: 'w.*', tgt_type: pcre, fun: [test.ping, test.echo], arg: [[], [hi]]}`, `{web01: {test.ping: true, test.echo: hi}}`)
-	f.wantLow(bob, `{client: local, tgt: 'none*', fun: test.ping}`, `{}`)
-	f.refused(bob,
+	f.wantLow(oncall, `{client: local, tgt: '*', fun: test.ping}`, `{web01: true, db01: true}`)
+	f.wantLow(oncall, `{client: local, tgt: 'w.*', tgt_type: pcre, fun: [test.ping, test.echo], arg: [[], [hi]]}`, `{web01: {test.ping: true, test.echo: hi}}`)
+	f.wantLow(oncall, `{client: local, tgt: 'none*', fun: test.ping}`, `{}`)
+	f.refused(oncall,
 		`{client: local, tgt: '*', fun: test.echo, arg: [hi]}`,
 		`{client: local, tgt: 'web* or db01', tgt_type: compound, fun: test.echo, arg: [hi]}`,
 		`{client: local_async, tgt: [web01, db01], tgt_type: list, fun: test.echo, arg: [hi]}`,
@@ -41,7 +41,7 @@ func TestJobsNeedEveryFunctionOnEveryMinion(t *testing.T) {
 	if echoes, programs := f.jobCount("test.echo"), f.jobCount("cmd.run"); echoes != 1 || programs != 0 {
 		t.Errorf("%d echoes and %d programs were published", echoes, programs)
 	}
-	if records, err := f.acme.Rows().Audit(t.Context(), store.AuditFilter{Actor: "bob", Refusals: true, Limit: 99}); len(records) != 12 {
+	if records, err := f.acme.Rows().Audit(t.Context(), store.AuditFilter{Actor: "oncall", Refusals: true, Limit: 99}); len(records) != 12 {
 		t.Errorf("the audit log has %d refusals (%v)", len(records), err)
 	}
 }
@@ -51,12 +51,12 @@ func TestScopesRestOnTrustedFacts(t *testing.T) {
 	f.minion("web01")
 	f.minion("liar")
 	f.check(f.acme.SetTrust(t.Context(), "test", "web01", value.MapOf("stage", "prod")))
-	bob := f.user("bob", `[{'G@stage:prod': [test.ping]}]`)
-	f.wantLow(bob, `{client: local, tgt: web01, fun: test.ping}`, `{web01: true}`)
-	f.refused(bob, `{client: local, tgt: liar, fun: test.ping}`)
+	oncall := f.user("oncall", `[{'G@stage:prod': [test.ping]}]`)
+	f.wantLow(oncall, `{client: local, tgt: web01, fun: test.ping}`, `{web01: true}`)
+	f.refused(oncall, `{client: local, tgt: liar, fun: test.ping}`)
 
 	for _, target := range []string{"G@os:Debian", "S@10.0.0.0/8", "web* and I@a:b", "N@unknown"} {
-		err := f.operator("acme").Call(t.Context(), "PATCH", "users/bob", value.MapOf("rights", []any{value.MapOf(target, ".*")}), nil)
+		err := f.operator("acme").Call(t.Context(), "PATCH", "users/oncall", value.MapOf("rights", []any{value.MapOf(target, ".*")}), nil)
 		if err == nil || !strings.Contains(err.Error(), "cannot give rights") {
 			t.Errorf("a right over %s: %v", target, err)
 		}
@@ -65,7 +65,7 @@ func TestScopesRestOnTrustedFacts(t *testing.T) {
 	cfg := f.configure("", "")
 	cfg.Tenants["acme"].TrustedGrains = nil
 	f.check(f.master.Reload(cfg))
-	f.refused(bob, `{client: local, tgt: liar, fun: test.ping}`)
+	f.refused(oncall, `{client: local, tgt: liar, fun: test.ping}`)
 }
 
 func TestPillarNeedsItsOwnRight(t *testing.T) {
@@ -89,7 +89,7 @@ func TestRightsNarrowJobs(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.minion("web01")
 	f.minion("db01")
-	admin, bob, watcher := f.user("admin", `['@admin']`), f.user("bob", `[{'web*': ['test.*']}, '@runner']`), f.user("watcher", `['@jobs']`)
+	admin, oncall, watcher := f.user("admin", `['@admin']`), f.user("oncall", `[{'web*': ['test.*']}, '@runner']`), f.user("watcher", `['@jobs']`)
 	run := func(fun string) string {
 		returns := f.low(admin, `{client: local, tgt: 'web01,db01', tgt_type: list, full_return: true, fun: `+fun+`}`)
 		return returns.(*value.Map).Map("db01").Text("jid")
@@ -100,17 +100,17 @@ func TestRightsNarrowJobs(t *testing.T) {
 	f.wantLow(admin, lookUp(items), `{web01: {}, db01: {secret: swordfish}}`)
 	f.wantLow(watcher, lookUp(ping), `{web01: true, db01: true}`)
 	f.wantLow(watcher, lookUp(items), `{}`)
-	f.wantLow(bob, lookUp(ping), `{web01: true}`)
-	f.wantLow(bob, lookUp(items), `{}`)
-	f.wantLow(bob, `{client: runner, fun: jobs.status, jid: '`+ping+`'}`, `{web01: returned}`)
-	f.wantLow(bob, `{client: runner, fun: manage.up}`, `[web01]`)
-	f.want(http.StatusNotFound, bob.Token, "GET /v1/tenants/acme/jobs/"+items, "")
+	f.wantLow(oncall, lookUp(ping), `{web01: true}`)
+	f.wantLow(oncall, lookUp(items), `{}`)
+	f.wantLow(oncall, `{client: runner, fun: jobs.status, jid: '`+ping+`'}`, `{web01: returned}`)
+	f.wantLow(oncall, `{client: runner, fun: manage.up}`, `[web01]`)
+	f.want(http.StatusNotFound, oncall.Token, "GET /v1/tenants/acme/jobs/"+items, "")
 	for _, path := range []string{"/jobs", "/jobs/" + ping, "/v1/tenants/-/jobs", "/v1/tenants/-/jobs/" + ping} {
-		if body := f.want(http.StatusOK, bob.Token, "GET "+path, "").body; !strings.Contains(body, ping) || strings.Contains(body, "db01") || strings.Contains(body, items) {
+		if body := f.want(http.StatusOK, oncall.Token, "GET "+path, "").body; !strings.Contains(body, ping) || strings.Contains(body, "db01") || strings.Contains(body, items) {
 			t.Errorf("%s shows %s", path, body)
 		}
 	}
-	if grains := f.low(bob, `{client: runner, fun: cache.grains, tgt: '*'}`).(*value.Map); grains.Len() != 1 || !grains.Has("web01") {
+	if grains := f.low(oncall, `{client: runner, fun: cache.grains, tgt: '*'}`).(*value.Map); grains.Len() != 1 || !grains.Has("web01") {
 		t.Errorf("cache.grains shows %v", grains.Keys())
 	}
 }
@@ -130,7 +130,7 @@ func TestRightsNarrowEvents(t *testing.T) {
 			return seen
 		}
 	}
-	all, bob := listen(admin), listen(f.user("bob", `[{'web*': [test.ping]}, '@events']`))
+	all, oncall := listen(admin), listen(f.user("oncall", `[{'web*': [test.ping]}, '@events']`))
 	leaver := f.user("leaver", `['@admin']`)
 	left := listen(leaver)
 	f.check(leaver.Logout(t.Context()))
@@ -149,13 +149,13 @@ func TestRightsNarrowEvents(t *testing.T) {
 		f.check(err)
 	}
 
-	everything, narrowed := all(), bob()
+	everything, narrowed := all(), oncall()
 	for text, bobToo := range map[string]bool{
 		"/new\n": true, "/ret/web01\n": true, "from/web": true, `"fun":"test.ping"`: true,
 		"db01": false, "private": false, "salt/run/": false, "salt/key": false, "salt/wheel/": false, "hook/deploy": false,
 	} {
 		if !strings.Contains(everything, text) || strings.Contains(narrowed, text) != bobToo {
-			t.Errorf("%q: the admin saw\n%s\nand bob saw\n%s", text, everything, narrowed)
+			t.Errorf("%q: the admin saw\n%s\nand oncall saw\n%s", text, everything, narrowed)
 		}
 	}
 	if strings.Contains(everything, "swordfish") || strings.Contains(everything, admin.Token) {
@@ -171,18 +171,18 @@ func TestRulesAboutKeysHoldForEachID(t *testing.T) {
 	for _, id := range []string{"web01", "web02", "web03", "db01"} {
 		f.key(id, store.Pending)
 	}
-	bob := f.user("bob", `[{'@wheel': [{key.accept: {args: ['web.*']}}]}]`)
-	f.refused(bob,
+	oncall := f.user("oncall", `[{'@wheel': [{key.accept: {args: ['web.*']}}]}]`)
+	f.refused(oncall,
 		`{client: wheel, fun: key.accept, match: 'web01,db01'}`,
 		`{client: wheel, fun: key.accept, match: '*'}`,
 		`{client: wheel, fun: key.accept, match: web01, include_denied: true}`,
 		`{client: wheel, fun: key.accept_dict, match: {minions_pre: [db01]}}`,
 		`{client: wheel, fun: key.delete, match: web01}`,
 	)
-	f.want(http.StatusForbidden, bob.Token, "POST /v1/tenants/-/keys/accept", `[{"id": "db01", "state": "pending"}]`)
-	f.want(http.StatusOK, bob.Token, "POST /v1/tenants/-/keys/accept", `[{"id": "web02", "state": "pending"}]`)
-	f.want(http.StatusOK, bob.Token, "POST /v1/tenants/-/keys/accept", `[{"id": "web03", "state": "pending", "fingerprint": "00"}]`)
-	f.low(bob, `{client: wheel, fun: key.accept, match: web01}`)
+	f.want(http.StatusForbidden, oncall.Token, "POST /v1/tenants/-/keys/accept", `[{"id": "db01", "state": "pending"}]`)
+	f.want(http.StatusOK, oncall.Token, "POST /v1/tenants/-/keys/accept", `[{"id": "web02", "state": "pending"}]`)
+	f.want(http.StatusOK, oncall.Token, "POST /v1/tenants/-/keys/accept", `[{"id": "web03", "state": "pending", "fingerprint": "00"}]`)
+	f.low(oncall, `{client: wheel, fun: key.accept, match: web01}`)
 	keys := f.low(f.user("admin", `['@key']`), `{client: wheel, fun: key.glob_match, match: '*'}`).(*value.Map)
 	f.wantValue("the keys", keys.Map("data").Get("return"), `{minions_pre: [db01, web03], minions: [web01, web02]}`)
 }
@@ -192,13 +192,13 @@ func TestABatchEndsWithItsRights(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.minion("web01")
 	f.minion("web02")
-	bob := f.user("bob", `[cmd.run]`)
+	oncall := f.user("oncall", `[cmd.run]`)
 	gate := f.dir + "/gate"
 	job := value.MapOf("tgt", "*", "fun", "cmd.run", "arg", []any{"until [ -e " + gate + " ]; do sleep 0.02; done"}, "batch", 1)
 	var last error
-	for message, err := range bob.Stream(t.Context(), "POST", "jobs", job) {
+	for message, err := range oncall.Stream(t.Context(), "POST", "jobs", job) {
 		if last = err; message.Has("minions") {
-			f.addUser("acme", "bob", `[test.ping]`)
+			f.addUser("acme", "oncall", `[test.ping]`)
 			f.write("gate")
 		}
 	}

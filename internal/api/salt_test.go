@@ -23,7 +23,7 @@ import (
 func TestBodiesAndContentTypes(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.minion("web01")
-	token := f.user("alice", `['test.*']`).Token
+	token := f.user("release", `['test.*']`).Token
 	for kind, body := range map[string]string{
 		jsonType + "; charset=UTF-8": `[{"client": "local", "tgt": "*", "fun": "test.echo", "arg": "a;b"}]`,
 		"text/plain":                 `{"client": "local", "tgt": "*", "fun": "test.echo", "kwarg": {"text": "a;b"}}`,
@@ -53,7 +53,7 @@ func TestBodiesAndContentTypes(t *testing.T) {
 
 func TestStrangersShareAFewLargeBodies(t *testing.T) {
 	f := newFixture(t, "", "")
-	token := f.user("alice", `['@runner']`).Token
+	token := f.user("release", `['@runner']`).Token
 	small := `{client: runner, fun: fileserver.envs, token: '` + token + `'}`
 	large := small + strings.Repeat(" ", maxLoginBody)
 	f.want(http.StatusOK, "", "POST /run", large)
@@ -65,14 +65,14 @@ func TestStrangersShareAFewLargeBodies(t *testing.T) {
 
 func TestPostKeysGivesAnAcceptedPair(t *testing.T) {
 	f := newFixture(t, "", "")
-	f.addUser("acme", "alice", `['@wheel']`)
-	f.addUser("acme", "bob", `['.*']`)
+	f.addUser("acme", "release", `['@wheel']`)
+	f.addUser("acme", "oncall", `['.*']`)
 	request := func(name string) string {
 		return fmt.Sprintf(`{mid: web01, username: %s, password: %s}`, name, password)
 	}
-	f.want(http.StatusUnauthorized, "", "POST /keys", request("bob"))
-	archive := tar.NewReader(strings.NewReader(f.want(http.StatusOK, "", "POST /keys", request("alice")).body))
-	f.want(http.StatusConflict, "", "POST /keys", request("alice"))
+	f.want(http.StatusUnauthorized, "", "POST /keys", request("oncall"))
+	archive := tar.NewReader(strings.NewReader(f.want(http.StatusOK, "", "POST /keys", request("release")).body))
+	f.want(http.StatusConflict, "", "POST /keys", request("release"))
 
 	files := map[string][]byte{}
 	for header, err := archive.Next(); err == nil; header, err = archive.Next() {
@@ -194,5 +194,5 @@ func TestMineGetRights(t *testing.T) {
 	f.wantValue("what is listed", get(web, "network.ip_addrs"), `{db01: [192.0.2.1]}`)
 	f.wantValue("a longer name", get(web, "network.ip_addrs6"), `{}`)
 	f.wantValue("another minion", get(db, "network.ip_addrs"), `{}`)
-	f.wantLow(f.user("alice", `['@mine']`), `{client: runner, fun: mine.get, arg: ['*', network.ip_addrs6]}`, `{db01: ['::1']}`)
+	f.wantLow(f.user("release", `['@mine']`), `{client: runner, fun: mine.get, arg: ['*', network.ip_addrs6]}`, `{db01: ['::1']}`)
 }
