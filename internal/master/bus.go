@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -10,13 +11,11 @@ import (
 	"strait/internal/jobs"
 	"strait/internal/store"
 	"strait/internal/value"
+	"strait/internal/wire"
 )
 
-// A listener may fall this far behind. An event that carries its data weighs more than a note that a row was added.
-const (
-	maxBehind   = 1 << 20
-	eventWeight = 256
-)
+// noticeOverhead is what an event counts for against max_event_backlog, beyond its data and its names.
+const noticeOverhead = 128
 
 var errBehind = errors.New("events came faster than they were read, and some are lost")
 
@@ -35,38 +34,93 @@ func stamped(data *value.Map) *value.Map {
 }
 
 // The bus passes a tenant's events to whoever listens on this node. Nothing on it ever starts a job.
+//
+// Its listeners share one list, of which each keeps alive what it has yet to read. So all of them together hold no more
+// than the slowest.
 type bus struct {
-	mu     sync.Mutex
-	queues map[*eventQueue]bool
+	mu        sync.Mutex
+	listeners map[*eventListener]bool
+	last      *notice // nil while nobody listens
 }
 
-type eventQueue struct {
-	changes []store.Change
-	weight  int
-	wake    chan struct{}
+type notice struct {
+	change store.Change // without its Data
+	packed []byte       // the Data, which would take many times as much unpacked
+	end    int64        // the size of all notices up to this one
+	next   *notice
+}
+
+type eventListener struct {
+	tenant *Tenant
+	read   *notice // the last; nil once it has fallen too far behind
+	wake   chan struct{}
 }
 
 func (b *bus) listening() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.queues) > 0
+	return len(b.listeners) > 0
 }
 
 func (b *bus) publish(change store.Change) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for q := range b.queues {
-		if q.weight++; change.Data != nil {
-			q.weight += eventWeight
-		}
-		if q.weight <= maxBehind {
-			q.changes = append(q.changes, change)
+	if b.last == nil {
+		return
+	}
+	n := &notice{change: change}
+	if change.Data != nil {
+		n.packed, n.change.Data = wire.Marshal(change.Data), nil
+	}
+	n.end = b.last.end + int64(noticeOverhead+len(change.Tag)+len(change.Minion)+cap(n.packed))
+	b.last.next, b.last = n, n
+	for l := range b.listeners {
+		if limit := l.tenant.Config().MaxEventBacklog; l.read != nil && n.end-l.read.end > int64(limit) {
+			l.read = nil
+			l.tenant.server.report(l.tenant, Attempt{}, refuse(notReading, "a listener to events is max_event_backlog behind, %v", limit))
 		}
 		select {
-		case q.wake <- struct{}{}:
+		case l.wake <- struct{}{}:
 		default:
 		}
 	}
+}
+
+func (b *bus) join(l *eventListener) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.last == nil {
+		b.listeners, b.last = map[*eventListener]bool{}, &notice{}
+	}
+	b.listeners[l], l.read = true, b.last
+}
+
+func (b *bus) leave(l *eventListener) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.listeners, l)
+	if l.read = nil; len(b.listeners) == 0 {
+		b.last = nil
+	}
+}
+
+// next returns the listener's next change, if there is one yet.
+func (b *bus) next(l *eventListener) (change store.Change, ok bool, err error) {
+	b.mu.Lock()
+	if l.read == nil {
+		b.mu.Unlock()
+		return change, false, errBehind
+	}
+	n := l.read.next
+	l.read = cmp.Or(n, l.read)
+	b.mu.Unlock()
+	if n == nil {
+		return change, false, nil
+	}
+	if change = n.change; n.packed != nil {
+		change.Data, err = wire.UnmarshalMap(n.packed)
+	}
+	return change, true, err
 }
 
 // Events starts to listen, and returns the events from this moment until ctx ends. The caller must range over them, or
@@ -76,51 +130,40 @@ func (t *Tenant) Events(ctx context.Context) (iter.Seq2[Event, error], error) {
 	if err != nil {
 		return nil, err
 	}
-	b, q := &t.events, &eventQueue{wake: make(chan struct{}, 1)}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.queues == nil {
-		b.queues = map[*eventQueue]bool{}
-	}
-	b.queues[q] = true
+	listener := &eventListener{tenant: t, wake: make(chan struct{}, 1)}
+	t.events.join(listener)
 	ctx, cancel := context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		delete(b.queues, q)
-	})
+	context.AfterFunc(ctx, func() { t.events.leave(listener) })
 	return func(yield func(Event, error) bool) {
 		defer cancel()
-		if err := l.relayEvents(ctx, q, yield); err != nil && ctx.Err() == nil {
+		if err := l.relayEvents(ctx, listener, yield); err != nil && ctx.Err() == nil {
 			yield(Event{}, err)
 		}
 	}, nil
 }
 
-func (t *live) relayEvents(ctx context.Context, q *eventQueue, yield func(Event, error) bool) error {
+func (t *live) relayEvents(ctx context.Context, listener *eventListener, yield func(Event, error) bool) error {
 	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-t.ctx.Done():
-			return errTenantClosed
-		case <-q.wake:
+		change, ok, err := t.events.next(listener)
+		if err != nil {
+			return err
 		}
-		t.events.mu.Lock()
-		changes, weight := q.changes, q.weight
-		q.changes, q.weight = nil, 0
-		t.events.mu.Unlock()
-		for _, change := range changes {
-			event, err := t.eventFor(ctx, change)
-			if err != nil && !errors.Is(err, store.ErrNotFound) {
-				return err
-			}
-			if event.Data != nil && !yield(event, nil) {
+		if !ok {
+			select {
+			case <-ctx.Done():
 				return nil
+			case <-t.ctx.Done():
+				return errTenantClosed
+			case <-listener.wake:
+				continue
 			}
 		}
-		if weight > maxBehind {
-			return errBehind
+		event, err := t.eventFor(ctx, change)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		if event.Data != nil && !yield(event, nil) {
+			return nil
 		}
 	}
 }

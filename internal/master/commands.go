@@ -75,14 +75,16 @@ func forbid(why string) func(*live, context.Context, *request) (any, error) {
 	return func(*live, context.Context, *request) (any, error) { return nil, refuse(notAllowed, "%s", why) }
 }
 
-// takeReturn acknowledges a return once it is on disk. A tenant that is over its quota may still finish its jobs.
+// takeReturn acknowledges a return once it is on disk. A tenant or a minion that is over its quota may still finish its jobs.
 func (t *live) takeReturn(ctx context.Context, r *request) (any, error) {
-	if err := t.checkQuota(2); err != nil {
+	if err := t.mayStore(ctx, r, 2); err != nil {
+		r.conn.report(err)
 		return nil, errors.New(err.Error()) // not a refusal, which would be an answer
 	}
+	defer r.stores(0)
 	dropCredentials(r.load)
 	t.seats.vouch(r)
-	err := t.jobs.Return(ctx, r.minion.ID, r.load, func() error { return t.checkQuota(1) })
+	err := t.jobs.Return(ctx, r.minion.ID, r.load, func() error { return t.mayStore(ctx, r, 1) })
 	if errors.Is(err, jobs.ErrNotTarget) {
 		err = refuse(notAllowed, "a return for job %.20s: %w", r.load.Text("jid"), err)
 	}

@@ -45,12 +45,13 @@ type Limits struct {
 	MaxBoxedFrame           config.Size     `toml:"max_boxed_frame"`
 	MaxUnverified           config.Size     `toml:"max_unverified"` // bytes of large frames that are not yet proven
 	MaxUnverifiedPerSource  config.Size     `toml:"max_unverified_per_source"`
-	HelloTimeout            config.Duration `toml:"hello_timeout"`   // for a PROXY header, and for a TLS handshake
-	FrameTimeout            config.Duration `toml:"frame_timeout"`   // for a frame to arrive, or a write to be taken
-	IdleTimeout             config.Duration `toml:"idle_timeout"`    // of request connections
-	Heartbeat               config.Duration `toml:"heartbeat"`       // on idle publish streams
-	MemoryBudget            config.Size     `toml:"memory_budget"`   // for all tenants' caches
-	CacheIdleTime           config.Duration `toml:"cache_idle_time"` // after which a tenant's are dropped
+	MaxRequestMemory        config.Size     `toml:"max_request_memory"` // for proven requests that are heavy
+	HelloTimeout            config.Duration `toml:"hello_timeout"`      // for a PROXY header, and for a TLS handshake
+	FrameTimeout            config.Duration `toml:"frame_timeout"`      // for a frame to arrive, or a write to be taken
+	IdleTimeout             config.Duration `toml:"idle_timeout"`       // of request connections
+	Heartbeat               config.Duration `toml:"heartbeat"`          // on idle publish streams
+	MemoryBudget            config.Size     `toml:"memory_budget"`      // for all tenants' caches
+	CacheIdleTime           config.Duration `toml:"cache_idle_time"`    // after which a tenant's are dropped
 }
 
 // maxHeartbeat is the silence that our minions are promised never to exceed, with room for two beats to be late.
@@ -62,6 +63,7 @@ func (l *Limits) setDefaults() {
 	l.MaxBoxedFrame = cmp.Or(l.MaxBoxedFrame, wire.DefaultBoxed)
 	l.MaxUnverifiedPerSource = cmp.Or(l.MaxUnverifiedPerSource, 4*l.MaxBoxedFrame)
 	l.MaxUnverified = cmp.Or(l.MaxUnverified, 4*l.MaxUnverifiedPerSource)
+	l.MaxRequestMemory = cmp.Or(l.MaxRequestMemory, 32*max(l.MaxBoxedFrame, wire.DefaultBoxed))
 	l.HelloTimeout = cmp.Or(l.HelloTimeout, config.Duration(10*time.Second))
 	l.FrameTimeout = cmp.Or(l.FrameTimeout, config.Duration(30*time.Second))
 	l.IdleTimeout = cmp.Or(l.IdleTimeout, config.Duration(time.Hour))

@@ -36,6 +36,7 @@ type conn struct {
 	// These belong to serve.
 	certificates []*x509.Certificate // the client's, until they have been looked at
 	member       *roster.Member      // the last minion proven here
+	hold         *hold               // of the request under way
 
 	// These are the census's.
 	place      *list.Element
@@ -83,6 +84,7 @@ func (c *conn) converse() error {
 		return refuse(unavailable, "%w", err)
 	}
 	defer func() { t.seats.leave(c) }()
+	defer c.vacate()
 	defer context.AfterFunc(t.ctx, c.close)()
 	for first := true; ; first = false {
 		message, err := c.receive()
@@ -103,6 +105,7 @@ func (c *conn) converse() error {
 			return err
 		}
 		if reply != nil {
+			c.hold.keepFor(reply)
 			if err := c.peer.Reply(message, reply); err != nil {
 				return err
 			}
@@ -114,6 +117,7 @@ func (c *conn) converse() error {
 // briefly for the rest.
 func (c *conn) receive() (wire.Message, error) {
 	c.server.census.settle(c)
+	c.vacate()
 	c.readWithin(time.Duration(c.limits.IdleTimeout))
 	if err := c.peer.Await(); err != nil {
 		return wire.Message{}, errQuiet

@@ -27,6 +27,7 @@ type request struct {
 	conn    *conn
 	key     *wire.Key // that the request came under, and its reply goes under
 	size    int
+	weight  int64 // in memory, with the answer so far
 	version int
 	suite   auth.Suite
 }
@@ -46,7 +47,9 @@ func (t *live) dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 		return t.signIn(c, envelope)
 	}
 	r, err := t.prove(c, envelope)
-	if err != nil {
+	if refusedFor(err, noRoom) {
+		return nil, err
+	} else if err != nil {
 		c.report(err)
 		return signInAgain, nil
 	}
@@ -63,7 +66,9 @@ func (t *live) dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 	defer cancel()
 
 	answer, err := t.run(ctx, cmd, r)
-	if why, named := errors.AsType[*refusal](err); named && why.reason != busy {
+	if why, named := errors.AsType[*refusal](err); named && why.reason == noRoom {
+		return nil, err
+	} else if named && why.reason != busy {
 		c.report(err)
 		answer = cmd.refused
 	} else if err != nil {
@@ -101,6 +106,9 @@ func (t *live) prove(c *conn, envelope *value.Map) (*request, error) {
 		return nil, refuse(unknownKey, "the box is under no key of this tenant's; the minion is told to sign in")
 	}
 	if err := t.checkVersion(r.minion, r.version); err != nil {
+		return nil, err
+	}
+	if err := t.weigh(r, packed); err != nil {
 		return nil, err
 	}
 	var errLoad, errSuite error

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"strait/auth"
+	"strait/internal/jobs"
 	"strait/internal/store"
 	"strait/internal/value"
 )
@@ -64,19 +65,27 @@ func (t *Tenant) ChangeKeys(ctx context.Context, actor string, act Act, keys []K
 					return err
 				}
 			}
-			return nil
+			return jobs.Release(tx, dispossessed(act, done))
 		})
 		if err != nil {
 			return changed, err
 		}
 		changed = append(changed, done...)
 	}
-	for _, key := range changed {
-		if act == Delete && key.State != store.Denied || act != Delete && key.State == store.Denied {
-			err = errors.Join(err, t.Files().Forget(key.ID))
-		}
+	for _, id := range dispossessed(act, changed) {
+		err = errors.Join(err, t.Files().Forget(id))
 	}
 	return changed, err
+}
+
+// dispossessed returns the ids that an act on these keys takes from their owners.
+func dispossessed(act Act, keys []Key) (ids []string) {
+	for _, key := range keys {
+		if (act == Delete) != (key.State == store.Denied) {
+			ids = append(ids, key.ID)
+		}
+	}
+	return ids
 }
 
 // changeKey returns ErrNotFound, having changed nothing, if the key is not as described or has nowhere to go.

@@ -23,7 +23,7 @@ const (
 	maxMinionTarget = 1 << 20
 )
 
-var errMineTooLarge = invalidf("the answer would be larger than %d MiB", maxMineAnswer>>20)
+var errMineTooLarge = invalidf("the answer would be larger than %d MiB, or need more than half of max_request_memory", maxMineAnswer>>20)
 
 // An entry that has mineACL is a map of the data and of who may read it.
 const (
@@ -32,7 +32,7 @@ const (
 )
 
 func (t *live) putMine(ctx context.Context, r *request) (any, error) {
-	if err := t.checkQuota(1); err != nil {
+	if err := t.mayStore(ctx, r, 1); err != nil {
 		return nil, err
 	}
 	dropCredentials(r.load)
@@ -43,6 +43,7 @@ func (t *live) putMine(ctx context.Context, r *request) (any, error) {
 			return nil, refuse(overQuota, "the mine takes %d functions at once, with names of %d bytes", maxMineFunctions, maxMineName)
 		}
 	}
+	r.stores(len(entries) * store.MineOverhead)
 	return true, t.updateFor(ctx, r.minion, func(tx *store.Tx) (err error) {
 		if value.Truth(r.load.Get("clear")) {
 			err = tx.FlushMine(r.minion.ID)
@@ -66,7 +67,8 @@ func (t *live) flushMine(ctx context.Context, r *request) (any, error) {
 
 func (t *live) getMine(ctx context.Context, r *request) (any, error) {
 	kind := cmp.Or(r.load.Text("tgt_type"), r.load.Text("expr_form"))
-	found, err := t.mine(ctx, r.minion.ID, r.load.Get("tgt"), r.load.Get("fun"), kind)
+	q := mineQuery{reader: r.minion.ID, selector: Selector{Target: r.load.Get("tgt"), Kind: ExactPillar(kind)}, request: r}
+	found, err := t.readMine(ctx, q, r.load.Get("fun"))
 	if errors.Is(err, ErrInvalid) && !errors.Is(err, errMineTooLarge) { // that must not pass for an empty mine
 		return nil, refuse(notAllowed, "mine.get: %w", err)
 	}
@@ -84,7 +86,7 @@ func (t *Tenant) Mine(ctx context.Context, s Selector, fun any) (*value.Map, err
 	if err != nil {
 		return nil, err
 	}
-	return l.readMine(ctx, "", s, fun)
+	return l.readMine(ctx, mineQuery{selector: s}, fun)
 }
 
 // ExactPillar returns the kind of target to use when a minion gives it: one that matches pillar values only whole, so
@@ -99,12 +101,9 @@ func ExactPillar(kind string) string {
 	return kind
 }
 
-// mine is Mine for a minion, and for its pillar's templates.
+// mine is Mine for a minion's templates.
 func (t *live) mine(ctx context.Context, reader string, tgt, fun any, kind string) (*value.Map, error) {
-	if _, err := t.Policy(); err != nil { // without its groups, good targets would pass for mistakes
-		return nil, err
-	}
-	return t.readMine(ctx, reader, Selector{Target: tgt, Kind: ExactPillar(kind)}, fun)
+	return t.readMine(ctx, mineQuery{reader: reader, selector: Selector{Target: tgt, Kind: ExactPillar(kind)}}, fun)
 }
 
 // compileForMinion is Compile for a target that a minion has given.
@@ -115,7 +114,10 @@ func (t *Tenant) compileForMinion(s Selector) (*target.Target, error) {
 	return t.Compile(s)
 }
 
-func (t *live) readMine(ctx context.Context, reader string, s Selector, fun any) (*value.Map, error) {
+func (t *live) readMine(ctx context.Context, q mineQuery, fun any) (*value.Map, error) {
+	if _, err := t.Policy(); err != nil && q.reader != "" { // without its groups, good targets would pass for mistakes
+		return nil, err
+	}
 	funs, several := fun.([]any)
 	if !several {
 		funs = value.List(slices.Compact(strings.SplitN(value.Str(fun), ",", maxMineFunctions+1)))
@@ -124,7 +126,7 @@ func (t *live) readMine(ctx context.Context, reader string, s Selector, fun any)
 	if len(funs) > maxMineFunctions {
 		return nil, invalidf("more than %d functions", maxMineFunctions)
 	}
-	q := &mineQuery{tenant: t, reader: reader, selector: s, allowed: map[string]bool{}}
+	q.tenant, q.allowed = t, map[string]bool{}
 	byFunction := &value.Map{}
 	for _, name := range funs {
 		found, err := q.read(ctx, value.Str(name))
@@ -140,10 +142,12 @@ func (t *live) readMine(ctx context.Context, reader string, s Selector, fun any)
 
 type mineQuery struct {
 	tenant   *live
-	reader   string // empty for an operator
+	reader   string   // empty for an operator
+	request  *request // whose answer this is; nil for an operator or a template
 	selector Selector
 	allowed  map[string]bool // what each allow_tgt has said of the reader
 	size     int
+	weight   int64
 }
 
 func (q *mineQuery) read(ctx context.Context, fun string) (*value.Map, error) {
@@ -188,6 +192,15 @@ func (q *mineQuery) matcher(ctx context.Context, s Selector) (func(id string) (b
 }
 
 func (q *mineQuery) add(ctx context.Context, found *value.Map, row store.MineEntry) error {
+	weight := wire.Weigh(row.Packed)
+	if q.weight += weight; q.weight > int64(q.tenant.server.Config().MaxRequestMemory/2) {
+		return errMineTooLarge
+	}
+	if q.request != nil {
+		if err := q.tenant.burden(q.request, weight); err != nil {
+			return err
+		}
+	}
 	entry, err := wire.Unmarshal(row.Packed)
 	if err != nil {
 		return err

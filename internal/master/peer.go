@@ -99,6 +99,14 @@ func (t *live) publishForPeer(ctx context.Context, r *request) (any, error) {
 	if !slices.ContainsFunc(t.Config().Peer, func(right minionRight) bool { return right.ids.Contains(id) }) {
 		return nil, refuse(notAllowed, "peer does not let it publish") // before its arguments are read as YAML
 	}
+	if err := t.checkAllowance(ctx, r, 1); err != nil {
+		return nil, err
+	}
+	r.stores(0)
+	// Its arguments are read as YAML, in which any byte may be a value.
+	if err := t.burden(r, int64(r.size)*wire.MostWeight); err != nil {
+		return nil, err
+	}
 	call, calls, err := peerCall(r.load)
 	if err != nil {
 		return nil, refuse(notAllowed, "publishing: %w", err)
@@ -153,15 +161,20 @@ func peerCall(load *value.Map) (Call, []acl.Call, error) {
 	return call, calls, err
 }
 
-// returnsForPeer gives the returns so far to the minion that published the job. To any other, there is no such job.
+// returnsForPeer gives the returns so far to the minion that published the job. To any other, and to a later
+// owner of its id, there is no such job.
 func (t *live) returnsForPeer(ctx context.Context, r *request) (any, error) {
 	jid := value.Str(r.load.Get("jid"))
+	key, err := t.rows.Minion(ctx, r.minion.ID)
+	if err != nil {
+		return nil, err
+	}
 	var job store.Job
 	serial, err := jobs.Serial(jid)
 	if err == nil {
 		job, err = t.rows.Job(ctx, serial)
 	}
-	if errors.Is(err, store.ErrNotFound) || err == nil && job.Peer != r.minion.ID {
+	if errors.Is(err, store.ErrNotFound) || err == nil && (job.Peer != r.minion.ID || serial < key.Changed.UnixMicro()) {
 		return nil, refuse(notAllowed, "it asked for the returns of %.40q, which it did not publish", jid)
 	} else if err != nil {
 		return nil, err
@@ -178,7 +191,11 @@ func (t *live) returnsForPeer(ctx context.Context, r *request) (any, error) {
 		if out, ok := outcome.Result.Lookup("out"); ok {
 			one.Set("out", out)
 		}
-		if size += len(wire.Marshal(one)); size > wire.DefaultBoxed {
+		packed := wire.Marshal(one)
+		if err := t.burden(r, wire.Weigh(packed)); err != nil {
+			return nil, err
+		}
+		if size += len(packed); size > wire.DefaultBoxed {
 			return nil, refuse(overQuota, "the returns of job %s are larger than %d MiB", jid, wire.DefaultBoxed>>20)
 		}
 		returns.Set(outcome.Minion, one)

@@ -26,6 +26,7 @@ const (
 	tooLarge           reason = "too_large"
 	tooSlow            reason = "too_slow"
 	overBudget         reason = "over_budget"
+	noRoom             reason = "no_room"
 	notReading         reason = "not_reading"
 	clearCommand       reason = "clear_command"
 	badSignIn          reason = "bad_sign_in"
@@ -75,6 +76,11 @@ type refusal struct {
 
 func refuse(why reason, format string, a ...any) error {
 	return &refusal{reason: why, cause: fmt.Errorf(format, a...)}
+}
+
+func refusedFor(err error, why reason) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.reason == why
 }
 
 func (r *refusal) Error() string {

@@ -45,6 +45,7 @@ type Server struct {
 	coresToShare            atomic.Int64
 	cached                  atomic.Int64 // bytes, a moment ago
 	census                  census
+	room                    room
 	routing                 atomic.Pointer[routing]
 	acme                    atomic.Pointer[straittls.ACME]
 

@@ -90,6 +90,9 @@ func (st *stream) identify(hello wire.Message) error {
 	if st.minion, packed, _ = t.roster.Identify(c.source.Addr(), hello.Envelope.Bytes("load"), t.clock(), nil); st.minion == nil {
 		return refuse(unknownKey, "the hello is under no key of this tenant's")
 	}
+	if int64(len(packed)) > int64(c.limits.MaxClearFrame) {
+		return refuse(tooLarge, "a hello is larger than max_clear_frame, %v", c.limits.MaxClearFrame)
+	}
 	// Jobs are under the same key, and anyone who claims the name on ZeroMQ is sent some. Those have no id.
 	if load, _ := wire.UnmarshalLoad(packed); !load.Has("id") {
 		return refuse(badFrame, "a box of %s's came as a hello, and holds none", st.minion.ID)

@@ -103,9 +103,11 @@ type TenantLimits struct {
 	MaxRenders          int         `toml:"max_renders"`  // in flight
 	MaxWaiting          int         `toml:"max_waiting"`  // sign-ins, and renders
 	MaxStoredBytes      config.Size `toml:"max_stored_bytes"`
+	MaxStoredPerMinion  config.Size `toml:"max_stored_bytes_per_minion"`
 	MaxGrainsSize       config.Size `toml:"max_grains_size"`
 	MaxEventSize        config.Size `toml:"max_event_size"`
 	MaxEventRate        config.Size `toml:"max_event_rate"` // a second
+	MaxEventBacklog     config.Size `toml:"max_event_backlog"`
 	MaxAuditRecords     int         `toml:"max_audit_records"`
 }
 
@@ -118,9 +120,11 @@ func (l *TenantLimits) setDefaults() {
 	l.MaxRenders = cmp.Or(l.MaxRenders, runtime.GOMAXPROCS(0))
 	l.MaxWaiting = cmp.Or(l.MaxWaiting, 200_000)
 	l.MaxStoredBytes = cmp.Or(l.MaxStoredBytes, 64<<30)
+	l.MaxStoredPerMinion = cmp.Or(l.MaxStoredPerMinion, max(l.MaxStoredBytes/8, 256<<20))
 	l.MaxGrainsSize = cmp.Or(l.MaxGrainsSize, 4<<20)
 	l.MaxEventSize = cmp.Or(l.MaxEventSize, 1<<20)
 	l.MaxEventRate = cmp.Or(l.MaxEventRate, 4<<20)
+	l.MaxEventBacklog = cmp.Or(l.MaxEventBacklog, 64<<20)
 	l.MaxAuditRecords = cmp.Or(l.MaxAuditRecords, 100_000)
 }
 

@@ -11,12 +11,18 @@ type MineEntry struct {
 	Packed []byte
 }
 
+// minePage is how many bytes of entries are read at once, and then one entry more.
+const minePage = 1 << 20
+
 // Mine yields every minion's entry for a function.
 func (v View) Mine(ctx context.Context, fun string) iter.Seq2[MineEntry, error] {
 	return paged(func(after MineEntry) ([]MineEntry, error) {
 		return all(ctx, v.sql, func(e *MineEntry) []any { return []any{&e.Minion, &e.Packed} },
-			`SELECT minion, entry FROM mine WHERE tenant = $1 AND fun = $2 AND minion > $3 ORDER BY minion LIMIT $4`,
-			v.tenant, fun, after.Minion, pageSize)
+			`SELECT minion, entry FROM mine WHERE tenant = $1 AND fun = $2 AND minion > $3 AND minion <= (
+				SELECT MAX(minion) FROM (SELECT minion, SUM(size) OVER (ORDER BY minion) - size AS earlier FROM (
+					SELECT minion, length(entry) AS size FROM mine WHERE tenant = $1 AND fun = $2 AND minion > $3 ORDER BY minion LIMIT $4
+				) AS sizes) AS sums WHERE earlier < $5
+			) ORDER BY minion`, v.tenant, fun, after.Minion, pageSize, minePage)
 	})
 }
 
@@ -29,13 +35,12 @@ func (tx *Tx) PutMine(minion, fun string, packed []byte) error {
 	return tx.run(`INSERT INTO mine VALUES ($1, $2, $3, $4)`, tx.tenant, fun, minion, packed)
 }
 
-// An entry counts for more than its bytes, so that many small ones cannot slip under the limit.
-const (
-	mineOverhead = 512
-	mineDeleted  = ` RETURNING length(entry) + 512`
-)
+// MineOverhead is what an entry counts for beyond its bytes, so that many small ones cannot slip under the limit.
+const MineOverhead = 512
 
-func mineSize(packed []byte) int64 { return int64(len(packed)) + mineOverhead }
+const mineDeleted = ` RETURNING length(entry) + 512`
+
+func mineSize(packed []byte) int64 { return int64(len(packed)) + MineOverhead }
 
 // DeleteMine deletes a minion's entry for a function.
 func (tx *Tx) DeleteMine(minion, fun string) error {

@@ -189,7 +189,7 @@ func TestStoredBytesFollowTheRows(t *testing.T) {
 				return errors.Join(tx.PutGrains(Grains{Minion: "web", Claimed: make([]byte, size)}), tx.PutMine("web", "f", make([]byte, size)))
 			})
 		}
-		want(t, "grains and mine", must(acme.StoredBytes(ctx)), 200+mineOverhead)
+		want(t, "grains and mine", must(acme.StoredBytes(ctx)), 200+MineOverhead)
 		serial, result := addJob(t, acme, "web"), packed(make([]byte, 1000))
 		before := must(acme.StoredBytes(ctx))
 		for range 2 {

@@ -15,6 +15,10 @@ const (
 	DefaultBoxed = 64 << 20
 )
 
+// A frame may hold one value for each valueShare bytes of Limits.Clear, or else leastValues. It is unpacked before
+// anyone is proven, and a value of one byte can take a hundred of memory.
+const valueShare, leastValues = 32, 1024
+
 // ErrTooLarge is wrapped by the error for a frame over its limit.
 var ErrTooLarge = errors.New("frame too large")
 
@@ -42,6 +46,7 @@ var clearMark = []byte("\xa3enc\xa5clear")
 func scan(r *bufio.Reader, l Limits) ([]byte, error) {
 	frame := make([]byte, 0, min(r.Buffered(), l.Clear))
 	room, boxed := uint64(l.Clear), false
+	values, mostValues := uint64(1), max(leastValues, room/valueShare)
 	for due := uint64(1); due > 0; due-- {
 		header, err := readHeader(r)
 		if err != nil {
@@ -60,6 +65,9 @@ func scan(r *bufio.Reader, l Limits) ([]byte, error) {
 		}
 		if cost+due-1 > room { // each value that is still due takes a byte at least
 			return nil, fmt.Errorf("%w: more than %d bytes in the clear", ErrTooLarge, l.Clear)
+		}
+		if values += children + hiddenValues(header, length); values > mostValues {
+			return nil, fmt.Errorf("%w: more than %d values in the clear", ErrTooLarge, mostValues)
 		}
 		room -= cost
 		if frame, err = readOn(r, frame, int(length), l); err != nil {

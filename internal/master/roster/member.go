@@ -22,6 +22,9 @@ type Member struct {
 	PublicKey string
 	// Rendering is the owner's, to keep one minion from having more than one pillar compiled at a time.
 	Rendering sync.Mutex
+	// Stored is the owner's, for use within Once: the bytes of the minion's rows when they were last counted, that time
+	// in microseconds, and the bytes that it has sent since.
+	Stored struct{ Bytes, Counted, Since int64 }
 
 	roster         *Roster
 	salt           []byte

@@ -1,0 +1,137 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"strait/internal/lab"
+	"strait/internal/store"
+	"strait/internal/value"
+)
+
+func TestTheRoomIsSharedByTenantAndByMinion(t *testing.T) {
+	var r room
+	enter := func(tenant, minion string, bytes int64) *hold {
+		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		defer cancel()
+		h, _ := r.enter(ctx, 100, tenant, minion, bytes)
+		return h
+	}
+	first := &conn{hold: enter("acme", "a", 30)}
+	wantJSON(t, "a minion's second", enter("acme", "a", 1) != nil, "false")
+	wantJSON(t, "beyond the tenant's half", enter("acme", "b", 21) != nil, "false")
+	wantJSON(t, "up to it", enter("acme", "b", 20) != nil, "true")
+	wantJSON(t, "growing beyond it", first.hold.grow(1), "false")
+	wantJSON(t, "another tenant's half", enter("globex", "a", 50) != nil, "true")
+	wantJSON(t, "beyond the whole", enter("initech", "a", 1) != nil, "false")
+	first.hold.keepFor(make([]byte, 5))
+	wantJSON(t, "what a reply does not need", enter("initech", "a", 20) != nil, "true")
+	first.vacate()
+	wantJSON(t, "the minion's next", enter("acme", "a", 10) != nil, "true")
+}
+
+func TestARequestIsWeighedBeforeItIsUnpacked(t *testing.T) {
+	r := newRig(t, "max_request_memory = \"16MiB\"\n"+openTenant, nil)
+	m := r.signedIn("web01", 3)
+	for range 3 { // each gives back what it held
+		wantJSON(t, "under it", m.ask("_return", "jid", "req", "return", make([]any, 60_000)), "true")
+	}
+	check(t, m.send(m.envelope(value.MapOf("cmd", "_return", "return", make([]any, 66_000)))))
+	wantClosed(t, m.conn)
+	r.refused(noRoom)
+}
+
+func TestAnAnswerFromTheMineIsWeighedToo(t *testing.T) {
+	r := newRig(t, "max_request_memory = \"16MiB\"\n"+openTenant, nil)
+	for _, id := range []string{"web01", "web02", "web03"} { // each fills a page of the store's
+		r.signedIn(id, 3).ask("_mine", "data", value.MapOf("f", make([]byte, 600<<10)))
+	}
+	m := r.signedIn("db01", 3)
+	wantJSON(t, "under it", m.ask("_mine_get", "tgt", "web0[13]", "fun", "f").(*value.Map).Keys(), `["web01","web03"]`)
+	m.wantNoAnswer("_mine_get", "tgt", "*", "fun", "f")
+}
+
+func TestOneMinionCannotUseUpItsTenantsQuota(t *testing.T) {
+	const settings = "max_stored_bytes_per_minion = \"100KiB\"\npeer = { \".*\" = [\"test.*\"] }\n"
+	bulk := make([]byte, 30<<10)
+	for name, add := range map[string]func(m *minion, i int) any{
+		"returns":   func(m *minion, _ int) any { return m.ask("_return", "jid", "req", "return", bulk) },
+		"arguments": func(m *minion, _ int) any { return m.ask("_return", "jid", "req", "fun_args", []any{bulk[:15<<10]}) },
+		"the mine":  func(m *minion, i int) any { return m.ask("_mine", "data", value.MapOf(i, bulk)) },
+		"jobs": func(m *minion, _ int) any {
+			return m.ask("minion_pub", "tgt", "good", "fun", "test.echo", "arg", []any{bulk})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, openTenant+settings, nil)
+			bad, good := r.signedIn("bad", 3), r.signedIn("good", 3)
+			job, taken := r.publish(time.Minute, "bad"), 0
+			for i := range 8 {
+				if value.Truth(add(bad, i)) {
+					taken++
+				}
+			}
+			wantJSON(t, "requests of 30 KiB taken", taken, "4")
+			r.refused(overQuota)
+			wantJSON(t, "a return that was asked for", bad.ask("_return", "jid", jidOf(job)), "true")
+			wantJSON(t, "another minion's", good.ask("_return", "jid", "req", "return", bulk), "true")
+
+			r.restart()
+			bad = r.signedIn("bad", 3)
+			bad.ask("_return", "jid", "req", "return", bulk[:100])
+			wantJSON(t, "after a restart", bad.ask("_return", "jid", "req"), "false")
+			r.changeKey(Delete, "bad", store.Accepted)
+			heir := r.signedIn("bad", 3)
+			for range 2 {
+				wantJSON(t, "the id's next owner", heir.ask("_return", "jid", "req", "return", bulk), "true")
+			}
+		})
+	}
+}
+
+func TestAListenerThatStallsIsDroppedByBytes(t *testing.T) {
+	r := newRig(t, openTenant+"max_event_backlog = \"1MiB\"\n", nil)
+	m := r.signedIn("web01", 3)
+	stalled, keeping := must(r.acme().Events(t.Context())), must(r.acme().Events(t.Context()))
+	raise := func() { m.ask("_minion_event", "tag", "app/log", "data", make([]byte, 200<<10)) }
+	for range 4 { // just under the limit
+		raise()
+	}
+	heard := 0
+	for event, err := range keeping {
+		check(t, err)
+		if heard++; len(event.Data.Bytes("data")) != 200<<10 || heard == 12 {
+			break
+		}
+		raise()
+	}
+	wantJSON(t, "events heard by one that keeps up", heard, "12")
+	r.refused(notReading)
+	for _, err := range stalled {
+		if !errors.Is(err, errBehind) {
+			t.Fatalf("one that stalled gets %v", err)
+		}
+	}
+	lab.Eventually(t, "both to leave", func() bool { return !r.acme().events.listening() })
+}
+
+func TestAnIDsNextOwnerInheritsNoJobs(t *testing.T) {
+	r := newRig(t, openTenant+"peer = { web01 = [\"test.ping\"] }\n", nil)
+	old, db := r.signedIn("web01", 3), r.signedIn("db01", 3)
+	held := r.publish(time.Minute, "web01", "db01")
+	jid := old.ask("minion_pub", "tgt", "db01", "fun", "test.ping").(*value.Map).Get("jid")
+	db.ask("_return", "jid", jid, "return", "secret")
+	wantJSON(t, "the publisher's returns", old.ask("pub_ret", "jid", jid), `{"db01":{"ret":"secret"}}`)
+
+	r.changeKey(Delete, "web01", store.Accepted)
+	heir := r.minion("web01", 3)
+	heir.Key = rsaKeys()[2]
+	check(t, heir.signIn())
+	wantJSON(t, "its heir's", heir.ask("pub_ret", "jid", jid), `{}`)
+	stream := heir.subscribe()
+	own := r.publish(time.Minute, "web01")
+	wantJSON(t, "its heir's first job is its own", stream.next().Text("jid") == jidOf(own), "true")
+	wantJSON(t, "the held job", r.states(held), `{"db01":"offline","web01":"lost"}`)
+}
