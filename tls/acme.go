@@ -21,6 +21,9 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
+// checkEvery is how often each name's certificate is looked at. It is a variable for tests.
+var checkEvery = certmagic.DefaultRenewCheckInterval
+
 // ACMEConfig is the [acme] table. Using it accepts the CA's terms of service. The caller makes its paths absolute.
 type ACMEConfig struct {
 	Email      string `toml:"email"`
@@ -76,7 +79,9 @@ func CheckACMEName(name string) error {
 type ACME struct {
 	magic *certmagic.Config
 	cache *certmagic.Cache
+	log   *zap.Logger
 	stop  func()
+	work  sync.WaitGroup
 
 	mu    sync.RWMutex
 	names map[string]context.CancelFunc // ends the attempts for that name
@@ -106,10 +111,11 @@ func NewACME(cfg ACMEConfig, dataDir, listenAddr string, log *zap.Logger) (*ACME
 		return zapcore.NewSamplerWithOptions(core, time.Minute, 20, 0)
 	}))
 
-	a := &ACME{}
+	a := &ACME{log: issuer.Logger}
 	a.cache = certmagic.NewCache(certmagic.CacheOptions{
-		Logger:           issuer.Logger,
-		GetConfigForCert: func(certmagic.Certificate) (*certmagic.Config, error) { return a.magic, nil },
+		Logger:             issuer.Logger,
+		RenewCheckInterval: checkEvery,
+		GetConfigForCert:   func(certmagic.Certificate) (*certmagic.Config, error) { return a.magic, nil },
 	})
 	a.stop = sync.OnceFunc(a.cache.Stop)
 	a.magic = certmagic.New(a.cache, certmagic.Config{
@@ -151,8 +157,29 @@ func (a *ACME) Manage(ctx context.Context, names []string) error {
 
 func (a *ACME) begin(ctx context.Context, name string) context.CancelFunc {
 	ctx, cancel := context.WithCancel(ctx)
-	_ = a.magic.ManageAsync(ctx, []string{name}) // it logs its failures, and returns none
+	a.work.Go(func() { a.keep(ctx, name) })
 	return cancel
+}
+
+// keep sees to it that name has a certificate, both stored and loaded, which certmagic then renews. Left to itself,
+// certmagic tries again only after a failure at the CA, and never after one of the disk.
+func (a *ACME) keep(ctx context.Context, name string) {
+	for {
+		err := a.magic.ObtainCertAsync(ctx, name) // both calls do nothing if all is well
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			a.log.Error("cannot get a certificate, and will try again", zap.String("name", name), zap.Error(err))
+		default:
+			_ = a.magic.ManageAsync(ctx, []string{name}) // it logs its failures, and returns none
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(checkEvery):
+		}
+	}
 }
 
 // Manages reports whether name is in the set. A nil *ACME manages none.
@@ -215,5 +242,6 @@ func (a *ACME) Expiries() map[string]time.Time {
 func (a *ACME) Close() error {
 	err := a.Manage(context.Background(), nil)
 	a.stop()
+	a.work.Wait()
 	return err
 }

@@ -2,36 +2,114 @@ package tls
 
 import (
 	cryptotls "crypto/tls"
+	"crypto/x509"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"strait/internal/lab"
 	"strait/internal/lab/pebble"
 )
 
-func TestACME(t *testing.T) {
-	var current atomic.Pointer[ACME]
-	addr := serve(t, &cryptotls.Config{GetConfigForClient: func(hello *cryptotls.ClientHelloInfo) (*cryptotls.Config, error) {
-		a := current.Load()
+// An acmeSite is a listener that answers challenges, a CA that sends them there, and a data folder.
+type acmeSite struct {
+	*pebble.CA
+	t         *testing.T
+	addr, dir string
+	current   atomic.Pointer[ACME]
+	logs      *observer.ObservedLogs
+}
+
+func newACMESite(t *testing.T, life time.Duration) *acmeSite {
+	s := &acmeSite{t: t, dir: lab.Dir(t)}
+	s.addr = serve(t, &cryptotls.Config{GetConfigForClient: func(hello *cryptotls.ClientHelloInfo) (*cryptotls.Config, error) {
+		a := s.current.Load()
 		if challenge := a.Challenge(hello.ServerName, hello.SupportedProtos); challenge != nil {
 			return challenge, nil
 		}
 		return &cryptotls.Config{GetCertificate: a.Source()}, nil
 	}})
-	ca, dir := pebble.Start(t, addr), lab.Dir(t)
-	start := func(names ...string) *ACME {
-		a := must(NewACME(ACMEConfig{Email: "ops@example.com", Directory: ca.Directory, CACerts: ca.CACerts}, dir, addr, zap.NewNop()))
-		t.Cleanup(func() { a.Close() })
-		current.Store(a)
-		if err := a.Manage(t.Context(), names); err != nil {
-			t.Fatal(err)
+	s.CA = pebble.StartBrief(t, s.addr, life)
+	return s
+}
+
+func (s *acmeSite) manage(names ...string) *ACME {
+	core, logs := observer.New(zap.ErrorLevel)
+	a := must(NewACME(ACMEConfig{Email: "ops@example.com", Directory: s.Directory, CACerts: s.CACerts}, s.dir, s.addr, zap.New(core)))
+	s.t.Cleanup(func() { a.Close() })
+	s.current.Store(a)
+	s.logs = logs
+	if err := a.Manage(s.t.Context(), names); err != nil {
+		s.t.Fatal(err)
+	}
+	return a
+}
+
+// awaitAnother waits until a client is served a valid certificate for name that is not old.
+func (s *acmeSite) awaitAnother(name string, old *x509.Certificate) (served *x509.Certificate) {
+	s.t.Helper()
+	lab.Eventually(s.t, "a new certificate for "+name, func() bool {
+		chain, err := dial(s.addr, name, s.Roots)
+		if err == nil {
+			served = chain[0]
 		}
+		return err == nil && !served.Equal(old)
+	})
+	return served
+}
+
+func checkOften(t *testing.T) {
+	usual := checkEvery
+	t.Cleanup(func() { checkEvery = usual })
+	checkEvery = 100 * time.Millisecond
+}
+
+func TestACMERenews(t *testing.T) {
+	checkOften(t)
+	s := newACMESite(t, 5*time.Second)
+	a := s.manage("a.example.com")
+	first := s.awaitAnother("a.example.com", nil)
+	s.awaitAnother("a.example.com", first)
+	if !a.Expiries()["a.example.com"].After(first.NotAfter) {
+		t.Error("the expiry is still the first certificate's")
+	}
+}
+
+func TestACMEGetsOverFailuresOfTheDisk(t *testing.T) {
+	checkOften(t)
+	s := newACMESite(t, 90*24*time.Hour)
+	lab.WriteTree(t, s.dir, map[string]string{"acme": "a file in the folder's place"})
+	a := s.manage("a.example.com")
+	lab.Eventually(t, "the failure to be logged", func() bool { return s.logs.Len() > 0 })
+	if expiry, listed := a.Expiries()["a.example.com"]; !listed || !expiry.IsZero() {
+		t.Errorf("the expiries are %v", a.Expiries())
+	}
+	if err := os.Remove(s.dir + "/acme"); err != nil {
+		t.Fatal(err)
+	}
+	s.awaitAnother("a.example.com", nil)
+
+	// certmagic deletes the key if the disk fills while it stores a renewal, and renews nothing without one.
+	key := must(filepath.Glob(s.dir + "/acme/certificates/*/*/*.key"))[0]
+	if err := os.Remove(key); err != nil {
+		t.Fatal(err)
+	}
+	lab.Eventually(t, "a new key", func() bool { _, err := os.Stat(key); return err == nil })
+}
+
+func TestACME(t *testing.T) {
+	ca := newACMESite(t, 90*24*time.Hour)
+	addr := ca.addr
+	start := func(names ...string) *ACME {
+		a := ca.manage(names...)
 		for _, name := range names {
-			lab.Eventually(t, "a certificate for "+name, func() bool { return a.Expiries()[canonical(name)].After(time.Now()) })
+			ca.awaitAnother(name, nil)
 		}
 		return a
 	}

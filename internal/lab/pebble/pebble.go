@@ -16,6 +16,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/letsencrypt/pebble/v2/ca"
 	"github.com/letsencrypt/pebble/v2/db"
@@ -38,6 +39,12 @@ type CA struct {
 // stop one of its goroutines, va.(*VAImpl).processTasks.
 func Start(t lab.T, addr string) *CA {
 	t.Helper()
+	return StartBrief(t, addr, 90*24*time.Hour)
+}
+
+// StartBrief is Start for a CA whose certificates last for the given time.
+func StartBrief(t lab.T, addr string, life time.Duration) *CA {
+	t.Helper()
 	target, err := netip.ParseAddrPort(addr)
 	if err != nil || !target.Addr().IsLoopback() || !target.Addr().Is4() {
 		t.Fatalf("%q is not a port on IPv4 loopback", addr)
@@ -49,7 +56,7 @@ func Start(t lab.T, addr string) *CA {
 		}
 	}
 	quiet, store := log.New(io.Discard, "", 0), db.NewMemoryStore()
-	authority := ca.New(quiet, store, "", "ecdsa", 0, 1, map[string]ca.Profile{"default": {ValidityPeriod: 90 * 24 * 3600}})
+	authority := ca.New(quiet, store, "", "ecdsa", 0, 1, map[string]ca.Profile{"default": {ValidityPeriod: uint64(life.Seconds())}})
 	validator := va.New(quiet, int(target.Port()), int(target.Port()), false, serveDNS(t, target.Addr()), store)
 	front := wfe.New(quiet, store, validator, authority, []string{"pebble.test"}, false, false, 0, 0)
 	server := httptest.NewTLSServer(front.Handler())
