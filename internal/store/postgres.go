@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
@@ -49,7 +50,12 @@ func parsePostgres(address string) (*pgx.ConnConfig, error) {
 			"postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, with any of @ : / ? # % in the password percent-encoded")
 	}
 	cfg.ConnectTimeout = cmp.Or(cfg.ConnectTimeout, connectPatience)
+	if cfg.ValidateConnect == nil { // or pgx takes the first host that answers, though it be a standby with old rows
+		cfg.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
 	cfg.RuntimeParams["application_name"] = cmp.Or(cfg.RuntimeParams["application_name"], "strait")
+	// Unlike stdlib's hook of the same name, this one closes the connection if it fails.
+	cfg.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error { return conn.Exec(ctx, prepareSession).Close() }
 	return cfg, nil
 }
 
@@ -58,10 +64,7 @@ func postgresName(cfg *pgx.ConnConfig) string {
 }
 
 func openPostgres(cfg *pgx.ConnConfig) *sql.DB {
-	db := stdlib.OpenDB(*cfg, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, prepareSession)
-		return err
-	}))
+	db := stdlib.OpenDB(*cfg)
 	db.SetMaxOpenConns(maxConnections)
 	db.SetMaxIdleConns(maxConnections)
 	return db

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log"
 	"net"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+	"go.uber.org/zap"
 
 	"strait/internal/lab"
 )
@@ -145,4 +147,18 @@ func TestWhatWasStoredOutlivesACrash(t *testing.T) {
 	change(t, acme, accept("after"))
 	lab.Eventually(t, "reads to work", func() bool { return second(acme.LastSerial(t.Context())) == nil })
 	want(t, "the minions", idsOf(t, acme), []string{"after", "before"})
+}
+
+// A node that read from a standby would take old keys and trust for fresh.
+func TestOfSeveralHostsTheOneThatTakesWritesIsUsed(t *testing.T) {
+	standby := lab.StartPostgres(t)
+	spare, address := must(url.Parse(standby.NewDatabase(t))), must(url.Parse(server.NewDatabase(t)))
+	standby.Query(t, spare.String(), "CREATE DATABASE twin")
+	standby.Query(t, spare.String(), "ALTER DATABASE twin SET default_transaction_read_only = on")
+	server.Query(t, address.String(), "CREATE DATABASE twin")
+
+	address.Host, address.Path = standby.Addr+","+server.Addr, "twin"
+	change(t, open(t, address.String()).Tenant("acme"), accept("web"))
+	address.Host = standby.Addr
+	wantError(t, second(Open(t.Context(), address.String(), zap.NewNop())), "read only")
 }

@@ -18,6 +18,8 @@ import (
 // pageSize is how many rows are read at once where there may be any number. No connection is held between pages.
 const pageSize = 256
 
+var errSpoilt = errors.New("an earlier statement has failed")
+
 type preparer interface {
 	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
 }
@@ -29,8 +31,8 @@ type statements struct {
 	patience time.Duration // for each statement; zero is no limit
 	prepared sync.Map      // of query to *sql.Stmt
 
-	// fault is the first error on a writer's connection. On PostgreSQL it has ended the transaction, whatever the
-	// caller made of it.
+	// fault is the first error on a writer's connection. It may have ended the transaction, whatever the caller made
+	// of it, and SQLite would then commit each further statement by itself. So none runs until the rollback.
 	fault error
 }
 
@@ -42,6 +44,9 @@ func (s *Store) newStatements(on preparer) *statements {
 }
 
 func (s *statements) get(ctx context.Context, query string) (*sql.Stmt, error) {
+	if s.fault != nil {
+		return nil, errSpoilt
+	}
 	if stmt, ok := s.prepared.Load(query); ok {
 		return stmt.(*sql.Stmt), nil
 	}

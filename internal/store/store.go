@@ -27,6 +27,9 @@ import (
 // maxReaders bounds SQLite's connections that read. Each has a page cache of its own.
 const maxReaders = 4
 
+// busyTimeout is how long SQLite waits for another process that is writing, such as a restore.
+const busyTimeout = "busy_timeout(30000)"
+
 // ErrNotFound means that there is no such row.
 var ErrNotFound = errors.New("not found")
 
@@ -83,7 +86,7 @@ func openSQLite(path string) (*sql.DB, error) {
 		return nil, err
 	}
 	options := url.Values{
-		"_pragma": {"busy_timeout(30000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)"},
+		"_pragma": {busyTimeout, "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)"},
 		"_txlock": {"immediate"},
 	}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())

@@ -152,6 +152,7 @@ func (w *writer) run(ctx context.Context) {
 			for group := []*update{first}; len(group) > 0; {
 				group = w.commit(context.WithoutCancel(ctx), group)
 			}
+			w.session.restartLog(ctx)
 			continue
 		}
 		select {
@@ -215,6 +216,8 @@ type session struct {
 	conn  *sql.Conn
 	sql   *statements
 
+	measureLogAt time.Time
+
 	seq     int64
 	changes []Change
 	grown   map[string]int64 // by tenant
@@ -235,7 +238,7 @@ func (s *session) begin(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	s.sql.fault, s.changes, s.grown = nil, nil, map[string]int64{}
+	s.changes, s.grown = nil, map[string]int64{}
 	s.seq, err = one(ctx, s.sql, column[int64], `UPDATE clock SET seq = seq + 1 RETURNING seq`)
 	return err
 }
@@ -313,6 +316,7 @@ func (s *session) rollback(ctx context.Context) {
 	if s.conn == nil {
 		return
 	}
+	s.sql.fault = nil
 	if _, err := s.sql.exec(ctx, `ROLLBACK`); err != nil {
 		s.disconnect()
 	}
