@@ -17,6 +17,7 @@ import (
 	"github.com/go-git/go-git/v5"
 	gitconfig "github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing/transport"
+	"github.com/go-git/go-git/v5/plumbing/transport/client"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
 	"github.com/go-git/go-git/v5/storage"
@@ -174,7 +175,14 @@ var fetches sync.Map // id -> context.Context
 
 type boundDialer struct{ id string }
 
+// maxTransports is how many sets of CAs and proxies keep their connections between
+// fetches. With none, each such fetch would leave one open for 90 s.
+const maxTransports = 64
+
 func init() {
+	web := githttp.NewClientWithOptions(nil, &githttp.ClientOptions{CacheMaxEntries: maxTransports})
+	client.InstallProtocol("http", web)
+	client.InstallProtocol("https", web)
 	proxy.RegisterDialerType(boundScheme, func(u *url.URL, _ proxy.Dialer) (proxy.Dialer, error) {
 		return boundDialer{u.Host}, nil
 	})

@@ -18,6 +18,7 @@ const (
 	defaultBranch   = "master"
 	defaultInterval = time.Minute
 	fetchTimeout    = 10 * time.Minute
+	lockRetry       = 50 * time.Millisecond
 
 	// Requests wait for the first fetch after a start: briefly if the commits
 	// from before the start can serve instead.

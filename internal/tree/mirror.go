@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/gofrs/flock"
 	"go.uber.org/zap"
 
 	"strait/internal/target"
@@ -96,6 +97,14 @@ func (m *mirror) fetch(ctx context.Context) error {
 	if err := os.MkdirAll(m.dir, 0o700); err != nil {
 		return err
 	}
+	// A reload or a check may be fetching into the same copy.
+	lock := flock.New(filepath.Join(m.dir, "lock"))
+	if _, err := lock.TryLockContext(ctx, lockRetry); err != nil {
+		return err
+	}
+	defer lock.Close()
+	dropUnfinishedPacks(m.dir) // of a crash
+	defer dropUnfinishedPacks(m.dir)
 	known, err := readRefs(m.dir)
 	if err != nil {
 		return err
