@@ -69,10 +69,10 @@ func (d *folder) readUnchanged(f *File, use func(io.ReaderAt) error) error {
 
 // A scan reads folders into nodes.
 type scan struct {
-	quiet func(dir string, inode uint64) bool // whether a folder need not be read again
+	quiet func(dir string, id folderID) bool // whether a folder need not be read again
 
-	dirs   map[string]uint64 // each folder read, and its inode
-	newest int64             // the latest change to any file
+	dirs   map[string]folderID // each folder read
+	newest int64               // the latest change to any file
 }
 
 // root reads everything beneath d. It keeps the nodes of old that are still
@@ -96,8 +96,9 @@ func (s *scan) dir(d *folder, root *os.Root, path, name string, old *node) (*nod
 	if err != nil {
 		return nil, err
 	}
-	where, inode := filepath.Join(d.dir, path), stampOf(self).inode
-	s.dirs[where] = inode
+	where := filepath.Join(d.dir, path)
+	id := identify(where, self)
+	s.dirs[where] = id
 
 	var kids []*node
 	keep := func(kid *node, err error) error {
@@ -109,7 +110,7 @@ func (s *scan) dir(d *folder, root *os.Root, path, name string, old *node) (*nod
 		}
 		return err
 	}
-	if old != nil && old.isDir() && s.quiet(where, inode) {
+	if old != nil && old.isDir() && s.quiet(where, id) {
 		for _, kid := range old.kids {
 			if !kid.isDir() {
 				kids = append(kids, kid)

@@ -6,10 +6,14 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 	"go.uber.org/zap"
 )
+
+// watchAgain is how long a tree that could not be watched is polled before the next try.
+const watchAgain = time.Minute
 
 // notifier is the process's one fsnotify watcher: Linux allows a user 128 by
 // default, and a master may have thousands of trees. It runs while any
@@ -21,26 +25,47 @@ var notifier struct {
 	watcher *fsnotify.Watcher
 	done    chan struct{}
 	users   int
+	byID    map[folderID]*watch
 
-	watches sync.Map // folder -> *watch
+	watches sync.Map // by dir
 }
 
-// A watch is one watched folder.
+// A folderID tells folders apart as the kernel does: one that is moved, or
+// mounted twice, stays the same folder.
+type folderID struct {
+	device, inode uint64
+	path          string // on systems where we know no inode
+}
+
+func identify(path string, info fs.FileInfo) folderID {
+	if s := stampOf(info); s.inode != 0 {
+		return folderID{device: s.device, inode: s.inode}
+	}
+	return folderID{path: path}
+}
+
+// A watch is one watched folder. It can have no second, under another name.
 type watch struct {
-	dir   string
-	inode uint64
-	lost  atomic.Bool // the folder was moved or removed, and the kernel's watch with it
-	sets  sync.Map    // *watchSet -> nothing
+	dir   string // the name that its events carry
+	id    folderID
+	lost  atomic.Bool // the folder may have been moved or removed, and the kernel's watch with it
+	users sync.Map    // user -> nothing
+}
+
+// A user is a set that wants a watch, and its own name for the folder.
+type user struct {
+	set *watchSet
+	dir string
 }
 
 func (w *watch) raise() {
-	for set := range w.sets.Range {
-		set.(*watchSet).raise(w.dir)
+	for u := range w.users.Range {
+		u.(user).set.raise(u.(user).dir)
 	}
 }
 
 func (w *watch) unused() bool {
-	for range w.sets.Range {
+	for range w.users.Range {
 		return false
 	}
 	return true
@@ -59,8 +84,9 @@ type watchSet struct {
 	dirty map[string]bool // where something has happened
 
 	// The source's lock guards the rest.
-	dirs    map[string]uint64
-	covered bool // all of dirs are watched
+	dirs    map[string]folderID
+	covered bool      // all of dirs are watched
+	retry   time.Time // when to try again, if they are not
 	joined  bool
 	warned  bool
 }
@@ -77,39 +103,42 @@ func (s *watchSet) raise(dir string) {
 
 // take forgets the events so far. It returns a test for a folder in which, by
 // their account, nothing has happened.
-func (s *watchSet) take() (quiet func(dir string, inode uint64) bool) {
+func (s *watchSet) take() (quiet func(dir string, id folderID) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	dirty := s.dirty
 	s.dirty = nil
 	s.event.Store(false)
-	return func(dir string, inode uint64) bool {
-		was, watched := s.dirs[dir]
-		return s.covered && watched && was == inode && !dirty[dir]
-	}
+	return func(dir string, id folderID) bool { return s.covered && s.dirs[dir] == id && !dirty[dir] }
 }
 
-// cover watches exactly dirs, given with their inodes, if it can. A new watch
-// counts as an event, for what happened just before it.
-func (s *watchSet) cover(dirs map[string]uint64, log *zap.Logger) {
+// cover watches exactly dirs if it can, and otherwise none. A new watch counts
+// as an event, for what happened just before it.
+func (s *watchSet) cover(dirs map[string]folderID, log *zap.Logger) {
+	if time.Now().Before(s.retry) {
+		return
+	}
 	notifier.mu.Lock()
 	defer notifier.mu.Unlock()
 	err := s.join()
 	if err == nil {
-		// Old watches go first: a folder that has moved keeps its watch, under
-		// its old name, and cannot be given a second.
-		s.keep(dirs)
-		for dir, inode := range dirs {
-			if err = s.add(dir, inode); err != nil {
+		s.keep(dirs) // first, since that may free watches
+		for dir, id := range dirs {
+			if err = s.add(dir, id); err != nil {
 				break
 			}
 		}
 	}
-	if err != nil && !s.warned {
+	if s.covered = err == nil; s.covered {
+		return
+	}
+	// The limit is for all of the user's trees and programs, and some watches are of no use to one that is polled.
+	s.keep(nil)
+	s.retry = time.Now().Add(watchAgain)
+	if !s.warned {
 		s.warned = true
 		log.Warn("polling a tree that cannot be watched; raise fs.inotify.max_user_watches or max_user_instances", zap.Error(err))
 	}
-	s.covered = err == nil
 }
 
 func (s *watchSet) join() error {
@@ -121,7 +150,7 @@ func (s *watchSet) join() error {
 		if err != nil {
 			return err
 		}
-		notifier.watcher, notifier.done = watcher, make(chan struct{})
+		notifier.watcher, notifier.done, notifier.byID = watcher, make(chan struct{}), map[folderID]*watch{}
 		go dispatch(watcher, notifier.done)
 	}
 	notifier.users++
@@ -129,50 +158,49 @@ func (s *watchSet) join() error {
 	return nil
 }
 
-// keep lets go of every folder but dirs, and of watches on what they replaced.
-func (s *watchSet) keep(dirs map[string]uint64) {
-	for dir := range s.dirs {
-		w := watchOf(dir)
-		if w == nil {
-			continue
-		}
-		inode, wanted := dirs[dir]
-		if !wanted {
-			w.sets.Delete(s)
-		}
-		if w.unused() || wanted && inode != w.inode {
-			unwatch(dir, w)
+// keep lets go of every folder but dirs.
+func (s *watchSet) keep(dirs map[string]folderID) {
+	for dir, id := range s.dirs {
+		if w := notifier.byID[id]; w != nil && dirs[dir] != id {
+			if w.users.Delete(user{s, dir}); w.unused() {
+				w.end()
+			}
 		}
 	}
 	s.dirs = dirs
 }
 
-func (s *watchSet) add(dir string, inode uint64) error {
-	w := watchOf(dir)
-	if w != nil && (w.inode != inode || w.lost.Load()) {
-		unwatch(dir, w)
+func (s *watchSet) add(dir string, id folderID) error {
+	w := notifier.byID[id]
+	if w != nil && w.lost.Load() {
+		w.end()
 		w = nil
 	}
 	if w == nil {
+		if replaced := watchOf(dir); replaced != nil {
+			replaced.end()
+		}
 		if err := notifier.watcher.Add(dir); errors.Is(err, fs.ErrNotExist) {
 			s.raise(dir)
 			return nil
 		} else if err != nil {
 			return err
 		}
-		w = &watch{dir: dir, inode: inode}
+		w = &watch{dir: dir, id: id}
 		notifier.watches.Store(dir, w)
+		notifier.byID[id] = w
 	}
-	if _, had := w.sets.LoadOrStore(s, nil); !had {
+	if _, had := w.users.LoadOrStore(user{s, dir}, nil); !had {
 		s.raise(dir)
 	}
 	return nil
 }
 
-// unwatch ends a watch. Any source that still wants it scans, and asks again.
-func unwatch(dir string, w *watch) {
-	_ = notifier.watcher.Remove(dir) // fails if the kernel has dropped it already
-	notifier.watches.Delete(dir)
+// end drops a watch. Any source that still wants it scans, and asks again.
+func (w *watch) end() {
+	_ = notifier.watcher.Remove(w.dir) // fails if the kernel has dropped it already
+	notifier.watches.Delete(w.dir)
+	delete(notifier.byID, w.id)
 	w.raise()
 }
 
@@ -214,6 +242,7 @@ func dispatch(watcher *fsnotify.Watcher, done chan<- struct{}) {
 			}
 			for _, w := range notifier.watches.Range {
 				if w, ok := w.(*watch); ok {
+					w.lost.Store(true)
 					w.raise()
 				}
 			}

@@ -184,7 +184,7 @@ func (s *Source) rescan(layout layout, whole bool) error {
 func (s *Source) scan(layout layout, old map[string]*node, whole bool) (map[string]*node, *scan, error) {
 	start := time.Now()
 	quiet := s.watches.take()
-	pass := &scan{dirs: map[string]uint64{}, quiet: func(dir string, inode uint64) bool { return !whole && quiet(dir, inode) }}
+	pass := &scan{dirs: map[string]folderID{}, quiet: func(dir string, id folderID) bool { return !whole && quiet(dir, id) }}
 	nodes := map[string]*node{}
 	for _, dirs := range layout.dirs {
 		for _, dir := range dirs {
