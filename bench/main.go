@@ -23,6 +23,7 @@ var benches = []struct {
 	bench       bench
 }{
 	{"edge", "the edge beside HAProxy and nginx", edgeBench},
+	{"master", "the master beside salt-master", masterBench},
 	{"pillar", "compiling pillar beside Salt", pillarBench},
 	{"tenants", "a thousand tenants, and a quiet one beside a noisy one", tenantsBench},
 	{"cluster", "two nodes beside one, and the work of their database", clusterBench},

@@ -14,11 +14,16 @@ import (
 type usage struct {
 	cpu         time.Duration // user and system, of the threads that are alive
 	memory      int64         // resident bytes, with a shared page counted in each process
+	share       int64         // the same, with a shared page divided among those that have it
 	descriptors int
 }
 
+func (u usage) plus(more usage) usage {
+	return usage{u.cpu + more.cpu, u.memory + more.memory, u.share + more.share, u.descriptors + more.descriptors}
+}
+
 func (u usage) minus(before usage) usage {
-	return usage{u.cpu - before.cpu, u.memory - before.memory, u.descriptors - before.descriptors}
+	return usage{u.cpu - before.cpu, u.memory - before.memory, u.share - before.share, u.descriptors - before.descriptors}
 }
 
 // usageOf reads /proc. CPU comes from the scheduler's own count, which is exact
@@ -28,10 +33,10 @@ func usageOf(t lab.T, pid int) usage {
 	fds, err := os.ReadDir(dir + "/fd")
 	must(t, err)
 	u := usage{descriptors: len(fds)}
-	_, rss, _ := strings.Cut(lab.ReadFile(t, dir, "smaps_rollup"), "\nRss:")
-	_, err = fmt.Sscan(rss, &u.memory)
+	_, sizes, _ := strings.Cut(lab.ReadFile(t, dir, "smaps_rollup"), "\n")
+	_, err = fmt.Sscanf(sizes, "Rss: %d kB\nPss: %d kB", &u.memory, &u.share)
 	must(t, err)
-	u.memory <<= 10
+	u.memory, u.share = u.memory<<10, u.share<<10
 
 	threads, err := filepath.Glob(dir + "/task/*")
 	must(t, err)
@@ -45,8 +50,7 @@ func usageOf(t lab.T, pid int) usage {
 			var child int
 			_, err := fmt.Sscan(field, &child)
 			must(t, err)
-			c := usageOf(t, child)
-			u = usage{u.cpu + c.cpu, u.memory + c.memory, u.descriptors + c.descriptors}
+			u = u.plus(usageOf(t, child))
 		}
 	}
 	return u

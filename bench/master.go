@@ -1,0 +1,124 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"strait/internal/lab"
+)
+
+// masterTurns is how often each master has its turn at a row. Short turns share out whatever else the machine does.
+const masterTurns = 5
+
+// settleTime lets a master finish what it does after it has answered, so that this is counted too.
+const settleTime = 200 * time.Millisecond
+
+// A masterRow is one kind of work, whose CPU is measured.
+type masterRow struct {
+	name, work string
+	target     float64 // times cheaper
+	// turn does a part of the work, and returns how many units that was.
+	turn func(f *fleet, turn int) int
+}
+
+var masterRows = []masterRow{
+	{"pillar", "pillar", 50, (*fleet).fetchPillars},
+	{"ping", "`test.ping`, per minion", 50, (*fleet).ping},
+	{"hash", "file hash", 30, (*fleet).hashFiles},
+	{"file", "large file, per MiB", 4, (*fleet).fetchLargeFile},
+	{"signin", "sign-in", 1.5, (*fleet).signInAgain},
+}
+
+func masterBench(flags *flag.FlagSet) func(lab.T) {
+	minions := flags.Int("minions", 500, "how many minions connect")
+	only := flags.String("row", "", "run only `pillar`, ping, hash, file or signin, beside the memory")
+	alone := flags.Bool("alone", false, "leave salt-master out, and so the ratios: for tuning")
+	return func(t lab.T) {
+		rows := slices.DeleteFunc(slices.Clone(masterRows), func(r masterRow) bool { return *only != "" && r.name != *only })
+		if len(rows) == 0 || *minions < masterTurns {
+			t.Fatalf("-row must be pillar, ping, hash, file or signin, and -minions at least %d", masterTurns)
+		}
+		site := newSite(t)
+		fleets, results := []*fleet{{t: t, site: site, master: site.startStrait(t)}}, scoreboard{table: table{{"Work", "Strait"}}}
+		if !*alone {
+			fleets = append(fleets, &fleet{t: t, site: site, master: site.startSalt(t)})
+			results.table[0] = append(results.table[0], "salt-master", "Times cheaper", "Target")
+		}
+
+		idle, each := make([]float64, len(fleets)), make([]float64, len(fleets))
+		for i, f := range fleets {
+			idle[i], each[i] = f.weigh(*minions)
+		}
+		for _, row := range rows {
+			t.Logf("%s", row.work)
+			results.add(row.work, "ms", row.measure(fleets), row.target)
+		}
+		results.add("idle memory", "MiB", idle, 10)
+		results.add("memory per connected minion", "KiB", each, 4)
+		results.print(os.Stdout)
+		if results.missed != nil {
+			t.Fatalf("missed: %s", strings.Join(results.missed, "; "))
+		}
+	}
+}
+
+// measure returns each master's milliseconds of CPU for a unit of work.
+func (r masterRow) measure(fleets []*fleet) (ms []float64) {
+	cpu, units := make([]time.Duration, len(fleets)), make([]int, len(fleets))
+	for turn := range masterTurns {
+		for i, f := range fleets {
+			cpu[i] += cost(f.t, f.master.Pid(), func() {
+				units[i] += r.turn(f, turn)
+				time.Sleep(settleTime)
+			}).cpu
+		}
+	}
+	for i := range fleets {
+		ms = append(ms, per(cpu[i], time.Millisecond, units[i]))
+	}
+	return ms
+}
+
+// weigh connects the minions. It returns the master's MiB with only the first, and the KiB that each other adds. Each
+// has answered a job by then, so it holds both of its connections, and the master has run all the code that it needs.
+func (f *fleet) weigh(minions int) (idle, each float64) {
+	memoryWith := func(n int) float64 {
+		f.t.Logf("%s: connecting %d of %d minions", f.master.name, n, minions)
+		f.grow(n)
+		f.awaitAll()
+		time.Sleep(time.Second)
+		return float64(usageOf(f.t, f.master.Pid()).share)
+	}
+	one := memoryWith(1)
+	return one / (1 << 20), (memoryWith(minions) - one) / (1 << 10) / float64(minions-1)
+}
+
+// A scoreboard sets salt-master's figures beside ours.
+type scoreboard struct {
+	table
+	missed []string
+}
+
+// add takes our cost and, unless we are alone, salt-master's.
+func (s *scoreboard) add(work, unit string, costs []float64, target float64) {
+	cells := []string{work}
+	for _, x := range costs {
+		if unit == "ms" && x < 1 {
+			cells = append(cells, figure(x*1000)+" µs")
+		} else {
+			cells = append(cells, figure(x)+" "+unit)
+		}
+	}
+	if len(costs) > 1 {
+		times, verdict := costs[1]/costs[0], "met"
+		if times < target {
+			verdict, s.missed = "missed", append(s.missed, work)
+		}
+		cells = append(cells, figure(times), fmt.Sprintf("%g: %s", target, verdict))
+	}
+	s.table.add(cells...)
+}
