@@ -62,10 +62,10 @@ func (st *stream) repeat(early []*jobs.Publish) {
 	st.wake()
 }
 
-// leavesJobsUnread reports whether a minion says that it is of a release that reads its stream only once it listens.
-// It misses nothing, and would log each repeat as critical.
+// leavesJobsUnread reports whether a minion says that it is our agent, or of a release that reads its stream only
+// once it listens. It misses nothing, and would log each repeat as an attack.
 func leavesJobsUnread(grains *value.Map) bool {
 	release, _, _ := strings.Cut(grains.Text("saltversion"), ".")
 	major, _ := strconv.Atoi(release)
-	return major >= 3007
+	return major >= 3007 || strings.HasPrefix(release, "strait-")
 }
