@@ -1,0 +1,176 @@
+//go:build e2e
+
+package soak
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"strait/internal/lab"
+)
+
+func (r *run) faults() []fault {
+	return []fault{
+		r.kill(r.edge), r.kill(r.master), r.fullDisk(),
+		r.cut("front", r.front), r.stall("front", r.front), r.delay("front", r.front),
+		r.cut("back", r.back), r.stall("back", r.back), r.delay("back", r.back),
+		r.edgeReload(), r.badEdgeReload(), r.masterReload(), r.badMasterReload(), r.badPolicy(),
+		r.deafMinions(),
+	}
+}
+
+func (r *run) counter(e event) func() int { return func() int { return r.ledger.count(e) } }
+
+// outage takes something away for a moment. Amid another fault, the minions may have no way to notice.
+func (r *run) outage(down, up func()) int {
+	before := r.ledger.count(broken)
+	down()
+	r.await("a stream to break", func() bool { return r.amid || r.ledger.count(broken) > before })
+	r.linger()
+	up()
+	return r.ledger.count(broken) - before
+}
+
+func (r *run) kill(s *server) fault {
+	return fault{name: "kill the " + s.name, sign: string(broken), kills: true, strike: func() int { return r.outage(s.kill, s.start) }}
+}
+
+func (r *run) cut(which string, l *link) fault {
+	return fault{name: "cut the " + which + " link", sign: string(broken), strike: func() int {
+		return r.outage(l.Stop, func() { r.check(l.Start()) })
+	}}
+}
+
+// stall stops a link in one direction or both. When only answers stop, the master stores returns that come again.
+func (r *run) stall(which string, l *link) fault {
+	return fault{
+		name: "stall the " + which + " link", sign: string(failed),
+		strike: func() int {
+			ways := 1 + r.dice.IntN(3)
+			return r.bite(r.counter(failed), func() {
+				l.up.shut.Store(ways&1 != 0)
+				l.down.shut.Store(ways&2 != 0)
+			})
+		},
+		heal: func() {
+			l.up.shut.Store(false)
+			l.down.shut.Store(false)
+		},
+	}
+}
+
+func (r *run) delay(which string, l *link) fault {
+	set := func(d time.Duration) {
+		l.up.delay.Store(int64(d))
+		l.down.delay.Store(int64(d))
+	}
+	return fault{
+		name: "delay the " + which + " link", sign: "pieces delayed",
+		strike: func() int {
+			return r.bite(func() int { return int(min(l.up.delayed.Load(), l.down.delayed.Load())) }, func() {
+				set(time.Duration(50+r.dice.IntN(400)) * time.Millisecond)
+				r.linger()
+			})
+		},
+		heal: func() { set(0) },
+	}
+}
+
+// fullDisk shrinks the disk to what it holds. The master goes on for as long as its log has room that it can reuse.
+func (r *run) fullDisk() fault {
+	resize := func(size int64) error {
+		return syscall.Mount("", r.disk, "", syscall.MS_REMOUNT, fmt.Sprint("size=", size))
+	}
+	return fault{
+		name: "fill the disk", sign: string(unpublished),
+		strike: func() int {
+			return r.bite(r.counter(unpublished), func() {
+				r.await("the disk to shrink", func() bool {
+					var disk syscall.Statfs_t
+					r.check(syscall.Statfs(r.disk, &disk))
+					err := resize(int64(disk.Blocks-disk.Bfree) * disk.Bsize)
+					if !errors.Is(err, syscall.EINVAL) { // which says that more has been written since
+						r.check(err)
+					}
+					return err == nil
+				})
+			})
+		},
+		heal: func() { r.check(resize(diskSize)) },
+	}
+}
+
+func (r *run) edgeReload() fault {
+	return fault{name: "reload the edge", sign: "new routes seen", strike: func() int {
+		edition := r.dice.Int64()
+		r.edge.reload(r.edgeConfig(edition), "reloaded")
+		r.checkRoute(editionRoute(edition), true)
+		return 1
+	}}
+}
+
+func (r *run) checkRoute(route string, want bool) {
+	if got := strings.Contains(string(r.edge.scrape()), route); got != want {
+		r.t.Fatalf("the edge has the route %s: %v, want %v", route, got, want)
+	}
+}
+
+// masterReload leaves it to the minions to see that every later pillar is of the new edition.
+func (r *run) masterReload() fault {
+	return fault{name: "reload the master", sign: "new pillar roots served", strike: func() int {
+		r.master.reload(r.masterConfig(r.edition.Load()+1), "INFO reloaded")
+		r.edition.Add(1)
+		return 1
+	}}
+}
+
+// badEdition is in no good configuration, so whoever meets it has been served by a bad one.
+const badEdition = -1
+
+func (r *run) badEdgeReload() fault {
+	return fault{name: "reload the edge badly", sign: "refusals", strike: func() int {
+		r.reloadBadly(r.edge, r.edgeConfig(badEdition), "reload failed")
+		r.checkRoute(editionRoute(badEdition), false)
+		return 1
+	}}
+}
+
+func (r *run) badMasterReload() fault {
+	return fault{name: "reload the master badly", sign: "refusals", strike: func() int {
+		r.reloadBadly(r.master, r.masterConfig(badEdition), "was not reloaded")
+		return 1
+	}}
+}
+
+// reloadBadly spoils a configuration in three ways. The last fails only when all else has been built, a port included.
+func (r *run) reloadBadly(s *server, config, refusal string) {
+	defer s.configure(lab.ReadFile(r.t, s.config))
+	taken := fmt.Sprintf(`listen = ["127.0.0.1:4506", %q, `, r.front.Listen)
+	for _, bad := range []string{config + "[[", "lisen = 1\n" + config, strings.Replace(config, "listen = [", taken, 1)} {
+		s.reload(bad, refusal)
+	}
+}
+
+// badPolicy would show every file to all, if it were taken. A master that starts meanwhile has no good one to fall back on.
+func (r *run) badPolicy() fault {
+	write := func(text string) {
+		path := filepath.Join(r.dir, tenants[0], "policy.yaml")
+		r.check(os.WriteFile(path+".new", []byte(text), 0o644))
+		r.check(os.Rename(path+".new", path))
+	}
+	return fault{
+		name: "spoil a policy", sign: "refusals",
+		strike: func() int {
+			mark := fmt.Sprint("spoilt", r.dice.Int64())
+			return r.bite(func() int { return strings.Count(r.master.Log(), mark) }, func() {
+				write("files: [{path: '**', allow: '*'}]\n" + mark + ": true")
+			})
+		},
+		heal: func() { write(policy) },
+	}
+}
