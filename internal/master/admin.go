@@ -18,6 +18,7 @@ type metrics struct {
 	registry *prometheus.Registry
 	refusals *prometheus.CounterVec
 	requests *prometheus.CounterVec
+	keyTries *prometheus.CounterVec
 }
 
 func newMetrics(s *Server) *metrics {
@@ -28,11 +29,12 @@ func newMetrics(s *Server) *metrics {
 		registry: prometheus.NewRegistry(),
 		refusals: counter("strait_master_refusals_total", "Connections and requests refused.", "tenant", "reason"),
 		requests: counter("strait_master_requests_total", "Sign-ins, and requests of proven minions.", "tenant", "command"),
+		keyTries: counter("strait_master_key_tries_total", "Keys tried on boxes that do not name their sender.", "tenant"),
 	}
 	connections := prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "strait_master_connections", Help: "Open connections."},
 		func() float64 { return float64(s.census.count()) })
-	m.registry.MustRegister(m.refusals, m.requests, connections, usageCollector{s},
+	m.registry.MustRegister(m.refusals, m.requests, m.keyTries, connections, usageCollector{s},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }

@@ -15,6 +15,7 @@ const (
 	// Certificates and signed grains lapse, and CRLs change, without a word; so all trust is looked at this often.
 	reviewEvery = 15 * time.Second
 	pruneEvery  = time.Minute
+	movesEvery  = 5 * time.Second
 	// keepTokens is how long an expired token stays in the list, to explain why a minion was turned away.
 	keepTokens = 7 * 24 * time.Hour
 	// maxHostAudit is max_audit_records for the host's operators.
@@ -29,7 +30,7 @@ type chore struct {
 
 // chores are a tenant's.
 type chores struct {
-	beat, trust, measure, prune, findLost chore
+	beat, trust, moves, measure, prune, findLost chore
 
 	// These belong to the trust chore.
 	reviewed time.Time
@@ -107,6 +108,7 @@ func (t *live) doChores() {
 	start(&t.chores.findLost, pruneEvery, func(ctx context.Context) error {
 		return t.jobs.FindLost(ctx, time.Duration(c.GatherTimeout))
 	})
+	start(&t.chores.moves, movesEvery, t.storeMoves)
 	if !t.seats.empty() {
 		start(&t.chores.beat, time.Duration(t.server.Config().Heartbeat)/4, t.beat)
 		if len(c.TrustedGrains) > 0 || t.seats.anyChanged() {

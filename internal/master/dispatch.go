@@ -100,7 +100,7 @@ func (t *live) prove(c *conn, envelope *value.Map) (*request, error) {
 		r.minion = t.roster.Lookup(envelope.Text("id"))
 		packed, r.key = openSession(r.minion, box, clock)
 	} else {
-		r.minion, packed, r.key = t.roster.Identify(c.source.Addr(), box, clock, c.member)
+		r.minion, packed, r.key = t.identify(c, box, true)
 	}
 	if r.key == nil {
 		return nil, refuse(unknownKey, "the box is under no key of this tenant's; the minion is told to sign in")

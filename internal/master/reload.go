@@ -143,6 +143,7 @@ func (d *draft) commit() {
 		if d.tenants[name] != t {
 			t.close()
 			s.metrics.requests.DeletePartialMatch(prometheus.Labels{"tenant": name})
+			s.metrics.keyTries.DeleteLabelValues(name)
 			s.metrics.refusals.DeletePartialMatch(prometheus.Labels{"tenant": name})
 		} else if d.suspended(name) && !d.old.suspended(name) {
 			t.suspend()

@@ -87,7 +87,7 @@ func (st *stream) identify(hello wire.Message) error {
 		return nil
 	}
 	var packed []byte
-	if st.minion, packed, _ = t.roster.Identify(c.source.Addr(), hello.Envelope.Bytes("load"), t.clock(), nil); st.minion == nil {
+	if st.minion, packed, _ = t.identify(c, hello.Envelope.Bytes("load"), st.old); st.minion == nil {
 		return refuse(unknownKey, "the hello is under no key of this tenant's")
 	}
 	if int64(len(packed)) > int64(c.limits.MaxClearFrame) {
@@ -186,6 +186,7 @@ func (st *stream) publish(load *value.Map) error {
 	t, keys := st.tenant, st.minion.Keys(st.tenant.clock())
 	st.epoch = keys.Epoch
 	st.noteWitness(load)
+	t.roster.Expect(st.minion)
 	payload := value.MapOf("enc", "aes", "load", keys.AES.Seal("", load))
 	if err := t.signPublish(payload, st.minion); err != nil {
 		return refuse(unavailable, "cannot sign a job: %w", err)

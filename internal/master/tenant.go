@@ -145,6 +145,8 @@ func (t *Tenant) apply(ctx context.Context, change store.Change) error {
 			return err
 		}
 		l.seats.review(change.Minion)
+	case store.MinionMoved:
+		l.roster.Moved(change.Minion, change.Tag)
 	default:
 		t.events.publish(change)
 		if change.Kind == store.Event && change.Tag == startTag(change.Minion) {

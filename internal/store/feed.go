@@ -44,6 +44,8 @@ const (
 	Event
 	// TenantChanged is about the settings of Tenant, or its suspension.
 	TenantChanged
+	// MinionMoved says that the address of Minion is now Tag.
+	MinionMoved
 )
 
 // A Change tells every node of something that one of them did.

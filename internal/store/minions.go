@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"iter"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -28,12 +30,14 @@ type Minion struct {
 	// Version is the highest envelope version in which the key has sent a valid box, and Suite is the last box's.
 	Version, Suite int
 	Changed        time.Time
+	// Address is where a box under the key last came from, or empty.
+	Address string
 }
 
-const minionColumns = `SELECT id, state, public_key, salt, version, suite, changed FROM minions `
+const minionColumns = `SELECT id, state, public_key, salt, version, suite, changed, address FROM minions `
 
 func minionFields(m *Minion) []any {
-	return []any{&m.ID, &m.State, &m.PublicKey, &m.Salt, &m.Version, &m.Suite, timeIn{&m.Changed}}
+	return []any{&m.ID, &m.State, &m.PublicKey, &m.Salt, &m.Version, &m.Suite, timeIn{&m.Changed}, &m.Address}
 }
 
 // Minion returns the pending, accepted or rejected key of an id, or ErrNotFound.
@@ -52,7 +56,7 @@ func (v View) Minions(ctx context.Context) iter.Seq2[Minion, error] {
 // PutMinion gives an id a pending, accepted or rejected key, in place of any that it had.
 func (tx *Tx) PutMinion(id string, state KeyState, publicKey string) error {
 	tx.note(Change{Kind: MinionChanged, Minion: id})
-	return tx.run(`INSERT INTO minions VALUES ($1, $2, $3, $4, $5, 0, 0, $6)
+	return tx.run(`INSERT INTO minions VALUES ($1, $2, $3, $4, $5, 0, 0, $6, '')
 		ON CONFLICT (tenant, id) DO UPDATE SET
 			version = CASE WHEN minions.public_key = excluded.public_key THEN minions.version ELSE 0 END,
 			state = excluded.state, public_key = excluded.public_key, salt = excluded.salt, changed = excluded.changed`,
@@ -84,6 +88,24 @@ func (tx *Tx) RecordVersion(id string, version, suite int) error {
 	tx.note(Change{Kind: MinionChanged, Minion: id})
 	return tx.run(`UPDATE minions SET version = $3, suite = $4 WHERE tenant = $1 AND id = $2 AND version <= $3`,
 		tx.tenant, id, version, suite)
+}
+
+// PutAddresses stores minions' new addresses, by id, a few in each transaction.
+func (t *Tenant) PutAddresses(ctx context.Context, addresses map[string]string) error {
+	for ids := range slices.Chunk(slices.Sorted(maps.Keys(addresses)), maxBatch) {
+		err := t.Update(ctx, func(tx *Tx) error {
+			var b batch
+			for _, id := range ids {
+				tx.note(Change{Kind: MinionMoved, Minion: id, Tag: addresses[id]})
+				b.add(`UPDATE minions SET address = $3 WHERE tenant = $1 AND id = $2`, tx.tenant, id, addresses[id])
+			}
+			return tx.runAll(b)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // DeleteMinion deletes an id's key, with all that the key had earned: grains, mine, grants and signed grains.

@@ -3,6 +3,7 @@ package roster
 import (
 	"crypto/rsa"
 	"encoding/binary"
+	"iter"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 
 	"strait/auth"
 	"strait/internal/store"
+	"strait/internal/wire"
 )
 
 // maxGrace is how long into an epoch the keys of the one before still open a request.
@@ -32,7 +34,9 @@ type Member struct {
 	version, suite atomic.Int32
 	keys           atomic.Pointer[Keys]
 	history        history
-	signedInFrom   netip.Addr // under the roster's lock
+
+	// Where its key was last sent, and where a box of its last came from. These are under the roster's lock.
+	signedInFrom, address netip.Addr
 }
 
 // Accepted reports whether the key is accepted, and still the id's. A nil *Member is not.
@@ -40,6 +44,9 @@ func (m *Member) Accepted() bool { return m != nil && m.State == store.Accepted 
 
 // Version returns the highest envelope version that the key has proven, or 0.
 func (m *Member) Version() int { return int(m.version.Load()) }
+
+// Old reports whether the key may still send envelope version 2.
+func (m *Member) Old() bool { return m.Version() < 3 }
 
 // Suite returns the algorithms that the minion last used.
 func (m *Member) Suite() auth.Suite { return auth.Suite(m.suite.Load()) }
@@ -52,6 +59,8 @@ type Clock struct {
 	Now    time.Time
 	Period time.Duration
 }
+
+func (c Clock) grace() time.Duration { return min(maxGrace, c.Period/2) }
 
 // Keys are a member's AES keys for one epoch.
 type Keys struct {
@@ -100,7 +109,7 @@ func (m *Member) Keys(c Clock) *Keys {
 // Previous returns the keys that were current a moment ago, or nil. A request under them may still be on its way.
 func (m *Member) Previous(c Clock) *Keys {
 	epoch, age := m.epoch(c)
-	if c.Period <= 0 || age >= min(maxGrace, c.Period/2) {
+	if c.Period <= 0 || age >= c.grace() {
 		return nil
 	}
 	current := m.Keys(c)
@@ -108,6 +117,27 @@ func (m *Member) Previous(c Clock) *Keys {
 		current.previous.Store(m.derive(c, epoch-1))
 	}
 	return current.previous.Load()
+}
+
+// inUse yields the AES keys that open the member's boxes: none unless it is accepted.
+func (m *Member) inUse(c Clock) iter.Seq[*wire.Key] {
+	return func(yield func(*wire.Key) bool) {
+		if !m.Accepted() || !yield(m.Keys(c).AES) {
+			return
+		}
+		if previous := m.Previous(c); previous != nil {
+			yield(previous.AES)
+		}
+	}
+}
+
+// steady returns for how long the keys in use have been the same, and will be. The clock must have a period.
+func (m *Member) steady(c Clock) (past, left time.Duration) {
+	_, age := m.epoch(c)
+	if age < c.grace() {
+		return age, c.grace() - age
+	}
+	return age - c.grace(), c.Period - age
 }
 
 func (m *Member) derive(c Clock, epoch int64) *Keys {

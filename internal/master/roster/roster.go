@@ -2,7 +2,7 @@
 // It also finds out whose a box is.
 //
 //	r, err := roster.Load(ctx, rows, secret)
-//	member, packed, key := r.Identify(source, box, clock, nil)
+//	member, packed, key := r.Identify(&roster.Search{Source: source}, box, clock)
 //
 // It never writes to the store. Its owner calls Refresh for each change that the store reports.
 package roster
@@ -11,10 +11,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"strait/internal/store"
 	straittls "strait/tls"
@@ -25,11 +28,12 @@ type Roster struct {
 	rows    *store.Tenant
 	secrets atomic.Pointer[Secrets]
 
-	mu      sync.RWMutex
-	members map[string]*Member
-	counts  map[store.KeyState]int
-	grants  map[string][]*Grant
-	search  search
+	mu        sync.RWMutex
+	members   map[string]*Member
+	counts    map[store.KeyState]int
+	grants    map[string][]*Grant
+	origins   origins
+	allowance [allowances]*rate.Limiter
 }
 
 // A Grant is a stored grant.
@@ -42,6 +46,7 @@ type Grant struct {
 // Load reads a tenant's minions. Their AES keys are derived from secret, when first needed.
 func Load(ctx context.Context, rows *store.Tenant, secret []byte) (*Roster, error) {
 	r := &Roster{rows: rows, members: map[string]*Member{}, counts: map[store.KeyState]int{}}
+	r.origins = origins{lists: map[origin]*recent{}, moved: map[string]netip.Addr{}}
 	r.SetSecrets(Secrets{Current: secret})
 	return r, r.RefreshAll(ctx)
 }
@@ -120,16 +125,19 @@ func (r *Roster) put(id string, row *store.Minion) {
 	if row == nil {
 		return
 	}
-	if m == nil {
+	known := m != nil
+	if !known {
 		m = &Member{ID: id, State: row.State, PublicKey: row.PublicKey, salt: row.Salt, roster: r}
 		r.members[id] = m
 		r.counts[m.State]++
-		if m.State == store.Accepted {
-			r.search.all.add(m, (*Member).Accepted)
-		}
 	}
 	m.version.Store(int32(row.Version))
 	m.suite.Store(int32(row.Suite))
+	if !known {
+		address, _ := netip.ParseAddr(row.Address) // invalid if it is empty
+		r.list(m, netip.Addr{})
+		r.move(m, address)
+	}
 }
 
 func (r *Roster) addGrants(grants []store.Grant) {
