@@ -63,8 +63,12 @@ func TestGateKeepsATenantToItsShare(t *testing.T) {
 		if _, err := g.Enter(t.Context(), share); !errors.Is(err, ErrBusy) {
 			t.Errorf("beyond the waiting room: %v", err)
 		}
+		before := g.Waiting()
 		if err := <-waited; !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("beyond the running share: %v", err)
+		}
+		if before != 1 || g.Waiting() != 0 {
+			t.Errorf("%d waited, and %d after giving up", before, g.Waiting())
 		}
 		leave()
 		if _, err := g.Enter(t.Context(), share); err != nil {

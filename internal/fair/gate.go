@@ -14,6 +14,7 @@ type Gate struct {
 	mu      sync.Mutex
 	places  int
 	busy    int
+	wanted  int // of the waiting, those that have not gone
 	running map[string]int
 	waiting Queue[*waiter]
 }
@@ -45,6 +46,7 @@ func (g *Gate) Enter(ctx context.Context, share Share) (leave func(), err error)
 		return nil, ErrBusy
 	}
 	g.waiting.Push(share.Tenant, w)
+	g.wanted++
 	g.admit()
 	g.mu.Unlock()
 
@@ -66,8 +68,16 @@ func (g *Gate) Enter(ctx context.Context, share Share) (leave func(), err error)
 		g.release(share.Tenant)
 	default:
 		w.gone = true
+		g.wanted--
 	}
 	return nil, context.Cause(ctx)
+}
+
+// Waiting returns how much work waits for a place.
+func (g *Gate) Waiting() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.wanted
 }
 
 func (g *Gate) release(tenant string) {
@@ -90,6 +100,7 @@ func (g *Gate) admit() {
 			return
 		}
 		if !w.gone {
+			g.wanted--
 			g.busy++
 			g.running[w.Tenant]++
 			close(w.admitted)

@@ -11,6 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
+
+	"strait/internal/fair"
 )
 
 // metrics have labels from the configuration and from fixed sets, so no minion can multiply them.
@@ -34,8 +36,21 @@ func newMetrics(s *Server) *metrics {
 	connections := prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "strait_master_connections", Help: "Open connections."},
 		func() float64 { return float64(s.census.count()) })
-	m.registry.MustRegister(m.refusals, m.requests, m.keyTries, connections, usageCollector{s},
+	streams := prometheus.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "strait_master_streams", Help: "Open publish streams."},
+		func() (n float64) {
+			for _, l := range s.node.awake() {
+				n += float64(l.seats.count())
+			}
+			return n
+		})
+	m.registry.MustRegister(m.refusals, m.requests, m.keyTries, connections, streams, usageCollector{s},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	for work, gate := range map[string]*fair.Gate{"handshake": s.handshakes, "sign_in": s.signIns, "render": s.renders} {
+		m.registry.MustRegister(prometheus.NewGaugeFunc(
+			prometheus.GaugeOpts{Name: "strait_master_waiting", Help: "Work that waits for its turn.", ConstLabels: prometheus.Labels{"work": work}},
+			func() float64 { return float64(gate.Waiting()) }))
+	}
 	return m
 }
 

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 )
 
 // The census counts what connections hold, overall and by source: descriptors, and the memory of large frames that
@@ -16,7 +17,10 @@ type census struct {
 	closed            bool
 }
 
-type holdings struct{ connections, unverified int }
+type holdings struct {
+	connections, unverified int
+	proven                  atomic.Bool // one of the connections has been a minion's
+}
 
 // sourceOf treats an IPv6 /64 as one source, since anyone has that many addresses.
 func sourceOf(addr netip.Addr) netip.Prefix {
@@ -68,6 +72,7 @@ func (n *census) prove(c *conn) {
 	n.strangers.Remove(c.place)
 	n.proven.Remove(c.place)
 	c.place = n.proven.PushBack(c)
+	c.holdings.proven.Store(true)
 }
 
 // grow lets a connection's frame take more memory.

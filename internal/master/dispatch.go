@@ -62,7 +62,7 @@ func (t *live) dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 		return r.seal(false), nil
 	}
 	t.server.metrics.requests.WithLabelValues(t.name, name).Inc()
-	ctx, cancel := context.WithTimeout(t.ctx, requestPatience)
+	ctx, cancel := context.WithTimeout(c.asks(t.ctx), requestPatience)
 	defer cancel()
 
 	answer, err := t.run(ctx, cmd, r)

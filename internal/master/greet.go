@@ -110,7 +110,9 @@ func (c *conn) chooseTenant() error {
 func (c *conn) handshake() error {
 	_ = c.raw.SetDeadline(time.Now().Add(time.Duration(c.limits.HelloTimeout))) // the handshake reports a closed connection
 	var refused error
-	secure := tls.Server(c.stream, &tls.Config{
+	paced := &pacedConn{Conn: c.stream}
+	defer paced.endTurn()
+	secure := tls.Server(paced, &tls.Config{
 		MinVersion: tls.VersionTLS12,
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			if challenge := c.server.acme.Load().Challenge(hello.ServerName, hello.SupportedProtos); challenge != nil {
@@ -120,6 +122,9 @@ func (c *conn) handshake() error {
 			c.name = cmp.Or(hello.ServerName, c.name)
 			if refused = c.chooseTenant(); refused != nil {
 				return nil, nil // with no certificate, the client is told that the name is unknown
+			}
+			if refused = paced.awaitTurn(c, hello); refused != nil {
+				return nil, refused
 			}
 			return c.tenant.tlsConfig(c.dialled.Addr(), slices.Contains(hello.SupportedProtos, heartbeatALPN)), nil
 		},

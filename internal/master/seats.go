@@ -238,6 +238,12 @@ func (s *seats) allStreams() []*stream {
 	return streams
 }
 
+func (s *seats) count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.streams
+}
+
 func (s *seats) empty() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

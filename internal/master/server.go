@@ -42,6 +42,7 @@ type Server struct {
 	attempts attempts // of connections that reached no tenant
 
 	signIns, renders, cores *fair.Gate
+	handshakes              *fair.Gate
 	coresToShare            atomic.Int64
 	cached                  atomic.Int64 // bytes, a moment ago
 	census                  census
@@ -125,7 +126,7 @@ func open(ctx context.Context, cfg *Config, database, workDir string, log *zap.L
 	}
 	s := &Server{
 		log: log, throttle: daemon.NewThrottle(log), store: db, workDir: workDir, started: time.Now(),
-		signIns: newGate(), renders: newGate(), cores: newGate(),
+		signIns: newGate(), renders: newGate(), cores: newGate(), handshakes: newGate(),
 	}
 	s.shareCores(0)
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))

@@ -18,7 +18,16 @@ func newGate() *fair.Gate { return fair.NewGate(placesPerCore * runtime.GOMAXPRO
 
 // enter waits for the tenant's turn at a gate.
 func (t *Tenant) enter(ctx context.Context, gate *fair.Gate, running int) (leave func(), err error) {
-	return awaitTurn(ctx, gate, fair.Share{Tenant: t.name, Running: running, Waiting: t.Config().MaxWaiting})
+	return awaitWanted(ctx, gate, fair.Share{Tenant: t.name, Running: running, Waiting: t.Config().MaxWaiting})
+}
+
+// awaitWanted is awaitTurn, but passes the turn on if whoever asked has hung up by then.
+func awaitWanted(ctx context.Context, gate *fair.Gate, share fair.Share) (leave func(), err error) {
+	if leave, err = awaitTurn(ctx, gate, share); err == nil && gaveUp(ctx) {
+		leave()
+		return nil, errGaveUp
+	}
+	return leave, err
 }
 
 func awaitTurn(ctx context.Context, gate *fair.Gate, share fair.Share) (leave func(), err error) {

@@ -19,7 +19,7 @@ const signInPatience = 4 * time.Second
 // signIn answers _auth, the only command that needs no box. Anyone can send one with any public key, so it may enrol a
 // new id, but it changes nothing about one that is enrolled. A nil reply is no answer: the minion will ask again.
 func (t *live) signIn(c *conn, envelope *value.Map) (reply any, err error) {
-	ctx, cancel := context.WithTimeout(t.ctx, signInPatience)
+	ctx, cancel := context.WithTimeout(c.asks(t.ctx), signInPatience)
 	defer cancel()
 	t.server.metrics.requests.WithLabelValues(t.name, "_auth").Inc()
 

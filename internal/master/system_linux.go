@@ -2,6 +2,7 @@ package master
 
 import (
 	"errors"
+	"net"
 	"syscall"
 	"time"
 
@@ -26,4 +27,17 @@ func descriptorsForConnections() int {
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // it fails only for a bad resource or pointer
 	all := int(min(limit.Cur, 1<<30))
 	return all - min(all/4, 512)
+}
+
+// hungUp reports whether either end has closed a connection, even if what the peer sent before is still unread.
+func hungUp(conn net.Conn) bool {
+	raw, err := conn.(syscall.Conn).SyscallConn()
+	polled := []unix.PollFd{{Events: unix.POLLRDHUP}}
+	if err == nil {
+		err = raw.Control(func(fd uintptr) {
+			polled[0].Fd = int32(fd)
+			_, _ = unix.Poll(polled, 0) // a failure reports nothing, and the work is done
+		})
+	}
+	return err != nil || polled[0].Revents != 0
 }
