@@ -27,6 +27,7 @@ var benches = []struct {
 	{"pillar", "compiling pillar beside Salt", pillarBench},
 	{"tenants", "a thousand tenants, and a quiet one beside a noisy one", tenantsBench},
 	{"cluster", "two nodes beside one, and the work of their database", clusterBench},
+	{"scale", "a large fleet through the edge, beside a tenth of it", scaleBench},
 }
 
 func main() {

@@ -1,0 +1,245 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"strait/internal/lab"
+	"strait/internal/master"
+)
+
+const (
+	scaleTenant = "acme"
+	// portsPerEdge is under half of Linux's ports for outgoing connections, beyond which it finds a free one slowly.
+	portsPerEdge = 12_000
+	// answeringAtOnce is how many minions may have a connection open for a return.
+	answeringAtOnce = 256
+	// scalePatience bounds each step.
+	scalePatience = 20 * time.Minute
+	// memoryFloor is what the bench leaves of the machine's memory.
+	memoryFloor = 1 << 30
+)
+
+// A deployment is nodes, edges in front of them, and for each edge a driver: a process of simulated minions.
+type deployment struct {
+	layout
+	t   lab.T
+	ctx context.Context
+
+	fleet []*scaleMinion
+	plans []string // the drivers' files
+
+	hosts                           []*host
+	admins, edgeAddrs               []string
+	database, nodes, edges, drivers []*lab.Process
+
+	retired   time.Duration // the CPU of nodes that have stopped
+	peak      int64         // resident bytes of all processes
+	meanwhile func()        // what to do between looks, while waiting
+}
+
+// deploy starts everything but the drivers.
+func deploy(ctx context.Context, t lab.T, l layout) *deployment {
+	log.Printf("%d minions. %v", l.minions, l)
+	d := &deployment{layout: l, t: t, ctx: ctx, meanwhile: func() { time.Sleep(10 * time.Millisecond) }}
+	var backends []string
+	for range l.nodeCount {
+		h := newHost(t)
+		d.hosts, d.admins, backends = append(d.hosts, h), append(d.admins, lab.FreeAddr(t)), append(backends, strconv.Quote(h.addr))
+	}
+	for range l.edgeCount {
+		d.edgeAddrs = append(d.edgeAddrs, lab.FreeAddr(t))
+	}
+
+	storeLine := ""
+	if l.nodeCount == 1 {
+		data := filepath.Join(d.hosts[0].dir, "data")
+		must(t, os.Mkdir(data, 0o700))
+		d.seed((&master.Config{DataDir: data}).DatabasePath())
+	} else {
+		pg := lab.StartPostgres(t, "max_connections=500", "shared_buffers=512MB", "max_wal_size=4GB")
+		url := pg.NewDatabase(t)
+		d.seed(url)
+		pg.Query(t, url, "VACUUM ANALYZE") // as it would have by itself, long ago
+		d.database, storeLine = []*lab.Process{pg.Process}, fmt.Sprintf("store = %q\n", url)
+	}
+	for i, h := range d.hosts {
+		lab.WriteTree(t, h.dir, map[string]string{"master.toml": fmt.Sprintf(`listen = [%q]
+admin = %q
+data_dir = "data"
+proxy_from = ["127.1.0.0/16"]
+%s[tenant.%s]
+names = [%q]
+publish_session = 0
+`, h.addr, d.admins[i], storeLine, scaleTenant, serverName)})
+	}
+	d.startNodes()
+
+	for i, addr := range d.edgeAddrs {
+		dir := lab.WriteTree(t, lab.Dir(t), map[string]string{"edge.toml": fmt.Sprintf(`listen = [%q]
+[[route]]
+names = [%q]
+backends = [%s]
+proxy_protocol = true
+source_addresses = ["127.1.%d.1"]
+`, addr, serverName, strings.Join(backends, ", "), i)})
+		edge := lab.Start(t, exec.Command(lab.Build(t, "edge"), "serve", "--config", filepath.Join(dir, "edge.toml")))
+		edge.WaitListening(addr)
+		d.edges = append(d.edges, edge)
+	}
+	return d
+}
+
+func (d *deployment) stormSize() int { return min(d.minions/2, maxStorm) }
+
+func (d *deployment) count(is func(*scaleMinion) bool) (n int) {
+	for _, m := range d.fleet {
+		if is(m) {
+			n++
+		}
+	}
+	return n
+}
+
+func (d *deployment) startNodes() {
+	d.nodes = nil
+	for _, h := range d.hosts {
+		d.nodes = append(d.nodes, lab.Start(d.t, exec.Command(lab.Build(d.t, "master"), "serve", "--config", filepath.Join(h.dir, "master.toml"))))
+	}
+	for _, node := range d.nodes {
+		node.WaitFor("serving")
+	}
+}
+
+// restartNodes stops them all, and only then starts any.
+func (d *deployment) restartNodes() {
+	d.retired += usageOfAll(d.t, d.nodes).cpu
+	for _, node := range d.nodes {
+		node.Signal(syscall.SIGTERM)
+	}
+	for _, node := range d.nodes {
+		if status := node.Wait(); status != 0 {
+			d.t.Fatalf("a node stopped with status %d", status)
+		}
+	}
+	d.startNodes()
+}
+
+func (d *deployment) startDrivers() {
+	self, err := os.Executable()
+	must(d.t, err)
+	for _, plan := range d.plans {
+		d.drivers = append(d.drivers, lab.Start(d.t, exec.Command(self, "scale", "-drive", plan)))
+	}
+}
+
+// awaitReturn waits, after an upset, until so many drivers have said that their minions are back, and the nodes agree.
+func (d *deployment) awaitReturn(upset func(), drivers int) {
+	said := func() (n int) {
+		for _, driver := range d.drivers {
+			n += strings.Count(driver.Log(), allSubscribed)
+		}
+		return n
+	}
+	before := said()
+	upset()
+	d.until("the minions to subscribe", func() bool { return said() >= before+drivers })
+	d.until("the nodes to have every stream", func() bool { return int(d.metric("streams", "")) == d.minions })
+}
+
+// command runs master with the first node's configuration. It returns what that printed, its CPU and its most memory.
+func (d *deployment) command(args ...string) (string, usage) {
+	var out strings.Builder
+	var used usage
+	cmd := exec.Command(lab.Build(d.t, "master"), append(args, "--config", filepath.Join(d.hosts[0].dir, "master.toml"))...)
+	cmd.Stdout = &out
+	p := lab.Start(d.t, cmd)
+	d.until("master "+args[0], func() bool {
+		// The kernel's own figure at the exit would include the memory of this process, which it began as a copy of.
+		used.memory = max(used.memory, kibibytesIn(fmt.Sprintf("/proc/%d/status", p.Pid()), "VmHWM")<<10)
+		return p.Exited()
+	})
+	if status := p.Wait(); status != 0 {
+		d.t.Fatalf("%v ended with status %d", p, status)
+	}
+	used.cpu = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	return out.String(), used
+}
+
+// until waits for done. It ends the bench if that takes too long, if a process dies, or before memory runs out.
+func (d *deployment) until(what string, done func() bool) {
+	var checked time.Time
+	for start := time.Now(); !done(); d.meanwhile() {
+		if time.Since(checked) < time.Second/4 {
+			continue
+		}
+		checked = time.Now()
+		var held int64
+		for _, p := range slices.Concat(d.nodes, d.edges, d.drivers) {
+			if p.Exited() {
+				d.t.Fatalf("%v has ended", p)
+			}
+			held += kibibytesIn(fmt.Sprintf("/proc/%d/status", p.Pid()), "VmRSS") << 10
+		}
+		d.peak = max(d.peak, held)
+		switch available := kibibytesIn("/proc/meminfo", "MemAvailable") << 10; {
+		case held > d.budget || available < memoryFloor:
+			d.t.Fatalf("stopped for memory: the processes hold %.0f MiB, and the machine has %.0f MiB left", mebibytes(held), mebibytes(available))
+		case time.Since(start) > scalePatience:
+			d.t.Fatalf("gave up after %v of waiting for %s", scalePatience, what)
+		}
+		must(d.t, context.Cause(d.ctx))
+	}
+}
+
+// kibibytesIn reads a field of a file in /proc. It is 0 for a process that has ended.
+func kibibytesIn(path, field string) (n int64) {
+	text, _ := os.ReadFile(path)
+	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
+	_, _ = fmt.Sscan(rest, &n)
+	return n
+}
+
+func usageOfAll(t lab.T, processes []*lab.Process) (sum usage) {
+	for _, p := range processes {
+		u := usageOf(t, p.Pid())
+		sum.cpu, sum.memory = sum.cpu+u.cpu, sum.memory+u.memory
+	}
+	return sum
+}
+
+// masterCPU is that of all nodes so far, and of their database.
+func (d *deployment) masterCPU() time.Duration {
+	return d.retired + usageOfAll(d.t, slices.Concat(d.nodes, d.database)).cpu
+}
+
+// metric adds up, over all nodes, the series of one name or, if label is not empty, those that have it as a value.
+func (d *deployment) metric(name, label string) (sum float64) {
+	for _, admin := range d.admins {
+		reply, err := http.Get("http://" + admin + "/metrics")
+		must(d.t, err)
+		text, err := io.ReadAll(reply.Body)
+		must(d.t, errors.Join(err, reply.Body.Close()))
+		for line := range strings.Lines(string(text)) {
+			series, amount, _ := strings.Cut(strings.TrimSpace(line), " ")
+			if bare, _, _ := strings.Cut(series, "{"); bare == "strait_master_"+name && (label == "" || strings.Contains(series, strconv.Quote(label))) {
+				n, err := strconv.ParseFloat(amount, 64)
+				must(d.t, err)
+				sum += n
+			}
+		}
+	}
+	return sum
+}
