@@ -1,15 +1,14 @@
 package pillar
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"strings"
 	"time"
 	"unicode"
 
+	"strait/internal/program"
 	"strait/internal/sls"
 	"strait/internal/value"
 	"strait/internal/yaml"
@@ -18,7 +17,6 @@ import (
 const (
 	defaultCommandTimeout = 10 * time.Second
 	defaultCommandOutput  = 64 << 20
-	maxCommandStderr      = 1 << 10 // what an error quotes of it
 )
 
 // A command is the ext_pillar cmd_json or cmd_yaml: a program that prints a minion's data.
@@ -136,7 +134,7 @@ func (c *command) run(ctx context.Context, job *compilation) (*value.Map, error)
 	if c.yaml {
 		parse = yaml.Load
 	}
-	parsed, err := parse(bytes.TrimPrefix(output, []byte("\ufeff")))
+	parsed, err := parse(output)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read what it printed: %w", err)
 	}
@@ -148,43 +146,12 @@ func (c *command) run(ctx context.Context, job *compilation) (*value.Map, error)
 }
 
 // execute runs a program in the configuration's folder, and returns what it printed.
-func (c *Compiler) execute(ctx context.Context, program string, args []string) ([]byte, error) {
-	timeout, limit := time.Duration(c.cfg.CommandTimeout), int(c.cfg.CommandOutput)
+func (c *Compiler) execute(ctx context.Context, name string, args []string) ([]byte, error) {
+	timeout := time.Duration(c.cfg.CommandTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s (ext_pillar_timeout)", timeout))
 	defer cancel()
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-
-	stdout := cappedBuffer{limit: limit, full: func() {
-		abort(fmt.Errorf("it printed more than %s (ext_pillar_max_output)", c.cfg.CommandOutput))
-	}}
-	stderr := cappedBuffer{limit: maxCommandStderr, full: func() {}}
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = c.opts.Base, &stdout, &stderr
-	cmd.WaitDelay = time.Second // for a child that keeps the pipes open
-	cancelWithChildren(cmd)
-	switch err := cmd.Run(); {
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case err != nil && len(stderr.data) > 0:
-		return nil, fmt.Errorf("%w: %q", err, bytes.TrimSpace(stderr.data))
-	default:
-		return stdout.data, err
-	}
-}
-
-// A cappedBuffer drops what comes after its limit, and calls full.
-type cappedBuffer struct {
-	data  []byte
-	limit int
-	full  func()
-}
-
-func (b *cappedBuffer) Write(p []byte) (int, error) {
-	room := b.limit - len(b.data)
-	if len(p) > room {
-		b.full()
-	}
-	b.data = append(b.data, p[:min(len(p), room)]...)
-	return len(p), nil
+	return program.Command{
+		Name: name, Args: args, Dir: c.opts.Base,
+		MaxOutput: int(c.cfg.CommandOutput), TooMuch: fmt.Errorf("it printed more than %s (ext_pillar_max_output)", c.cfg.CommandOutput),
+	}.Output(ctx)
 }

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"strait/internal/program"
 	"strait/internal/value"
 )
 
@@ -19,7 +19,6 @@ const (
 	defaultCommandTimeout = 5 * time.Second
 	maxCommands           = 16 // at once, for one tenant
 	maxCommandOutput      = 1 << 20
-	maxCommandRemark      = 512
 )
 
 // A Command is a program and its arguments: a list, or words in one string.
@@ -78,25 +77,11 @@ func (s *Source) run(ctx context.Context, id string) ([]byte, error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-
-	cmd := exec.CommandContext(ctx, s.program(), slices.Concat(s.cfg.TrustedCommand[1:], []string{id})...)
-	cmd.Dir = s.options.Base
-	cmd.Env = append(cmd.Environ(), "STRAIT_TENANT="+s.options.Tenant)
-	stdout := &capped{limit: maxCommandOutput, full: func() { stop(fmt.Errorf("it printed more than %d bytes", maxCommandOutput)) }}
-	stderr := &capped{limit: maxCommandRemark, full: func() {}}
-	cmd.Stdout, cmd.Stderr = stdout, stderr
-	cmd.WaitDelay = time.Second
-	killWithChildren(cmd)
-	err := cmd.Run()
-	switch {
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case err != nil && len(stderr.data) > 0:
-		return nil, fmt.Errorf("%w: %q", err, bytes.TrimSpace(stderr.data))
-	}
-	return stdout.data, err
+	return program.Command{
+		Name: s.program(), Args: slices.Concat(s.cfg.TrustedCommand[1:], []string{id}),
+		Dir: s.options.Base, Env: []string{"STRAIT_TENANT=" + s.options.Tenant},
+		MaxOutput: maxCommandOutput, TooMuch: fmt.Errorf("it printed more than %d bytes", maxCommandOutput),
+	}.Output(ctx)
 }
 
 // program looks for a bare name beside the configuration, and then in PATH.
@@ -111,7 +96,7 @@ func (s *Source) program() string {
 }
 
 func (s *Source) parseOutput(output []byte) (*value.Map, error) {
-	data, err := value.ParseJSON(bytes.TrimPrefix(output, []byte("\ufeff")))
+	data, err := value.ParseJSON(output)
 	if err != nil {
 		return nil, fmt.Errorf("it must print a JSON object, {} for no grains: %w", err)
 	}
@@ -126,20 +111,4 @@ func (s *Source) parseOutput(output []byte) (*value.Map, error) {
 		}
 	}
 	return grains, nil
-}
-
-// capped keeps the start of what is written to it.
-type capped struct {
-	data  []byte
-	limit int
-	full  func()
-}
-
-func (c *capped) Write(p []byte) (int, error) {
-	room := c.limit - len(c.data)
-	if len(p) > room {
-		c.full()
-	}
-	c.data = append(c.data, p[:min(room, len(p))]...)
-	return len(p), nil
 }

@@ -1,6 +1,6 @@
 //go:build !unix
 
-package pillar
+package program
 
 import "os/exec"
 

@@ -1,14 +1,14 @@
 //go:build unix
 
-package policy
+package program
 
 import (
 	"os/exec"
 	"syscall"
 )
 
-// killWithChildren makes a deadline end a script's hung client too.
-func killWithChildren(cmd *exec.Cmd) {
+// cancelWithChildren makes the end of the command's context also end whatever the program started.
+func cancelWithChildren(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 }
