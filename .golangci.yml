@@ -53,14 +53,14 @@ linters:
           files: ["${base-path}/internal/migrate/**", "!$test"]
           list-mode: lax
           allow: [strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
-            strait/internal/minion/disk, strait/internal/sls, strait/internal/store, strait/internal/tree,
+            strait/internal/disk, strait/internal/sls, strait/internal/store, strait/internal/tree,
             strait/internal/value, strait/internal/wire, strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/fair,
-            strait/internal/fileserver,
+          allow: [strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/disk,
+            strait/internal/fair, strait/internal/fileserver,
             strait/internal/jinja, strait/internal/jobarg, strait/internal/jobs, strait/internal/master,
             strait/internal/outputter, strait/internal/pillar, strait/internal/policy, strait/internal/pyre,
             strait/internal/sls, strait/internal/store, strait/internal/target, strait/internal/top,
@@ -70,7 +70,7 @@ linters:
         minion:
           files: ["${base-path}/internal/minion/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
+          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja,
             strait/internal/jobarg, strait/internal/minion, strait/internal/outputter, strait/internal/pyre,
             strait/internal/target, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/router,
             strait/tls]
@@ -84,7 +84,7 @@ linters:
           files: ["${base-path}/internal/pillar/**", "${base-path}/internal/fileserver/**", "${base-path}/internal/jobs/**", "!$test"]
           list-mode: lax
           allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
-            strait/internal/jobarg, strait/internal/outputter, strait/internal/policy, strait/internal/pyre,
+            strait/internal/jobarg, strait/internal/outputter, strait/internal/policy, strait/internal/program, strait/internal/pyre,
             strait/internal/sls, strait/internal/store, strait/internal/target, strait/internal/top,
             strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
@@ -92,7 +92,7 @@ linters:
           files: ["${base-path}/internal/policy/**", "${base-path}/internal/top/**", "!$test"]
           list-mode: lax
           allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
-            strait/internal/jobarg, strait/internal/outputter, strait/internal/pyre, strait/internal/sls,
+            strait/internal/jobarg, strait/internal/outputter, strait/internal/program, strait/internal/pyre, strait/internal/sls,
             strait/internal/target, strait/internal/top, strait/internal/tree, strait/internal/value,
             strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
@@ -130,7 +130,7 @@ linters:
           allow: [strait/internal/value]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         foundations:
-          files: ["${base-path}/internal/value/**", "${base-path}/internal/fair/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
+          files: ["${base-path}/internal/value/**", "${base-path}/internal/fair/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/lab]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]

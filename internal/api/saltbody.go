@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"maps"
 	"mime"
 	"net/http"
@@ -30,7 +29,7 @@ func (r *request) parseBody(body []byte) (any, error) {
 	}
 	switch kind, _, _ := mime.ParseMediaType(r.http.Header.Get("Content-Type")); kind {
 	case jsonType:
-		data, err := value.ParseJSON(bytes.TrimPrefix(body, []byte("\ufeff")))
+		data, err := value.ParseJSON(body)
 		if err != nil {
 			return nil, invalid("Invalid JSON document: %v", err)
 		}

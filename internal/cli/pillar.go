@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -104,7 +103,7 @@ func readGrains(cmd *cobra.Command, path, id string) (*value.Map, error) {
 	if err != nil {
 		return nil, err
 	}
-	parsed, err := value.ParseJSON(bytes.TrimPrefix(text, []byte("\ufeff")))
+	parsed, err := value.ParseJSON(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not JSON in UTF-8: %w", path, err)
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"strait/auth"
+	"strait/internal/disk"
 	"strait/internal/master"
 )
 
@@ -128,11 +129,11 @@ func signCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("--algorithm %q is neither PKCS1v15-SHA1 nor PKCS1v15-SHA224", algorithm)
 			}
-			signer, err := readKey(args[0], auth.ParsePrivateKey)
+			signer, err := disk.Parse(args[0], auth.ParsePrivateKey)
 			if err != nil {
 				return err
 			}
-			key, err := readKey(args[1], auth.ParsePublicKey)
+			key, err := disk.Parse(args[1], auth.ParsePublicKey)
 			if err != nil {
 				return err
 			}
@@ -145,16 +146,4 @@ func signCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&algorithm, "algorithm", "PKCS1v15-SHA1", "the minions' signing_algorithm")
 	return cmd
-}
-
-func readKey[K any](path string, parse func([]byte) (*K, error)) (*K, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	key, err := parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return key, nil
 }

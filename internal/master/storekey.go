@@ -5,11 +5,10 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"strait/internal/disk"
 	"strait/internal/store"
 )
 
@@ -87,26 +86,5 @@ func writeKeys(path string, keys []store.Key) error {
 	for _, key := range keys {
 		text.WriteString(string(key) + "\n")
 	}
-	path, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return err
-	}
-	old, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name()) // it is gone after the rename
-	_, err = file.WriteString(text.String())
-	// Root may be rotating a key that the server reads as another user.
-	if err := errors.Join(err, file.Chmod(old.Mode().Perm()), ownLike(file, old), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	return syncDir(filepath.Dir(path))
+	return disk.Write(path, []byte(text.String()), 0o600)
 }

@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -36,18 +35,14 @@ func (c *saltConfig) cachedMine(id string) (*value.Map, error) {
 
 // readCached returns the map in a file of Salt's cache or, if key is not empty, the one under that key.
 func readCached(path, key string) (*value.Map, error) {
-	packed, err := readBounded(path, wire.DefaultBoxed)
-	if errors.Is(err, os.ErrNotExist) {
+	data, err := parseBounded(path, wire.DefaultBoxed, func(packed []byte) (*value.Map, error) {
+		return wire.UnmarshalKeys(packed, func(name string) bool { return key == "" || name == key })
+	})
+	switch {
+	case errors.Is(err, os.ErrNotExist):
 		return nil, nil
-	} else if err != nil {
-		return nil, err
+	case key != "":
+		return data.Map(key), err
 	}
-	data, err := wire.UnmarshalKeys(packed, func(name string) bool { return key == "" || name == key })
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if key != "" {
-		return data.Map(key), nil
-	}
-	return data, nil
+	return data, err
 }

@@ -15,8 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"strait/internal/config"
+	"strait/internal/disk"
 	"strait/internal/master"
-	"strait/internal/minion/disk"
 	"strait/internal/value"
 )
 

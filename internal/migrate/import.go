@@ -14,8 +14,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"strait/internal/disk"
 	"strait/internal/master"
-	"strait/internal/minion/disk"
 	"strait/internal/store"
 	"strait/internal/value"
 )

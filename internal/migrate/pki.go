@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"strait/auth"
+	"strait/internal/disk"
 	"strait/internal/master"
 	"strait/internal/store"
 )
@@ -86,27 +87,21 @@ func (im *importer) count(state store.KeyState) (n int) {
 	return n
 }
 
-func readKeyFile[K any](path string, parse func([]byte) (K, error)) (key K, err error) {
-	text, err := readBounded(path, maxKeyFile)
-	if err != nil {
-		return key, err
-	}
-	if key, err = parse(text); err != nil {
-		return key, fmt.Errorf("%s: %w", path, err)
-	}
-	return key, nil
+func readKeyFile[K any](path string, parse func([]byte) (K, error)) (K, error) {
+	return parseBounded(path, maxKeyFile, parse)
 }
 
-func readBounded(path string, limit int64) ([]byte, error) {
+// parseBounded is [disk.Parse] for Salt's folders, which may hold anything.
+func parseBounded[T any](path string, limit int64, parse func([]byte) (T, error)) (none T, _ error) {
 	switch info, err := os.Stat(path); {
 	case err != nil:
-		return nil, err
+		return none, err
 	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%s: not a file", path)
+		return none, fmt.Errorf("%s: not a file", path)
 	case info.Size() > limit:
-		return nil, fmt.Errorf("%s: larger than %d bytes", path, limit)
+		return none, fmt.Errorf("%s: larger than %d bytes", path, limit)
 	}
-	return os.ReadFile(path)
+	return disk.Parse(path, parse)
 }
 
 // masterKeyPath returns the file of the key that minions know the master by, and the option with its passphrase.

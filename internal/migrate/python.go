@@ -31,9 +31,10 @@ func findPython() (string, error) {
 		if err != nil {
 			continue
 		}
-		text, _ := readBounded(program, maxKeyFile) // a larger program is no script
-		line, _, _ := strings.Cut(string(text), "\n")
-		candidates := strings.Fields(strings.TrimPrefix(line, "#!"))
+		candidates, _ := parseBounded(program, maxKeyFile, func(text []byte) ([]string, error) { // a larger program is no script
+			line, _, _ := strings.Cut(string(text), "\n")
+			return strings.Fields(strings.TrimPrefix(line, "#!")), nil
+		})
 		// Salt's packages start with a shell, which runs the Python that they bring.
 		dir := filepath.Dir(program)
 		for _, word := range append(candidates, filepath.Join(dir, "bin", "python3"), filepath.Join(dir, "python3")) {

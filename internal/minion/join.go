@@ -14,9 +14,9 @@ import (
 	"go.uber.org/zap"
 
 	"strait/auth"
+	"strait/internal/disk"
 	"strait/internal/minion/agent"
 	"strait/internal/minion/dial"
-	"strait/internal/minion/disk"
 	"strait/internal/value"
 )
 

@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"strait/internal/daemon"
+	"strait/internal/disk"
 	"strait/internal/minion/agent"
 	"strait/internal/minion/dial"
-	"strait/internal/minion/disk"
 	"strait/internal/minion/relay"
 )
 

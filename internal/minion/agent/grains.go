@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"strait/auth"
-	"strait/internal/minion/disk"
+	"strait/internal/disk"
 	"strait/internal/minion/grains"
 	"strait/internal/value"
 	"strait/internal/yaml"

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 
 	"strait/auth"
-	"strait/internal/minion/disk"
+	"strait/internal/disk"
 	"strait/internal/value"
 )
 
@@ -45,23 +45,11 @@ func (a *Agent) identity() (m auth.Minion, err error) {
 
 // ReadKey returns the minion's key from a PKI folder.
 func ReadKey(dir string) (*rsa.PrivateKey, error) {
-	return readPEM(filepath.Join(dir, KeyFile), auth.ParsePrivateKey)
+	return disk.Parse(filepath.Join(dir, KeyFile), auth.ParsePrivateKey)
 }
 
 // ReadPublicKey returns the key in a file.
-func ReadPublicKey(path string) (*rsa.PublicKey, error) { return readPEM(path, auth.ParsePublicKey) }
-
-func readPEM[K any](path string, parse func([]byte) (*K, error)) (*K, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	key, err := parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return key, nil
-}
+func ReadPublicKey(path string) (*rsa.PublicKey, error) { return disk.Parse(path, auth.ParsePublicKey) }
 
 // EnsureKey is ReadKey, but makes the folder and the key if there is none. Of
 // two programs that do so at once, both get the same. An empty dir gives a key

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"strait/internal/minion/disk"
+	"strait/internal/disk"
 	"strait/internal/value"
 )
 

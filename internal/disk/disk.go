@@ -1,8 +1,9 @@
-// Package disk changes a file all at once: written alongside, synced, renamed.
+// Package disk reads and changes whole files. A change happens all at once: written alongside, synced, renamed.
 //
-//	err := disk.Write("/etc/strait/grains", text, 0o600)
+//	key, err := disk.Parse("minion.pem", auth.ParsePrivateKey)
+//	err = disk.Write("/etc/strait/grains", text, 0o600)
 //
-// It exists because the minion also runs on Windows, which renameio leaves out.
+// Unlike renameio, it keeps a file's owner, since root may change a file that a service reads; and it works on Windows.
 package disk
 
 import (
@@ -14,6 +15,19 @@ import (
 	"os"
 	"path/filepath"
 )
+
+// Parse returns what parse makes of a file. Any error names the file.
+func Parse[T any](path string, parse func([]byte) (T, error)) (parsed T, err error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return parsed, err
+	}
+	v, err := parse(text)
+	if err != nil {
+		return parsed, fmt.Errorf("%s: %w", path, err)
+	}
+	return v, nil
+}
 
 // Write is Replace for bytes at hand.
 func Write(path string, data []byte, perm fs.FileMode) error {
@@ -63,5 +77,8 @@ func alongside(path string, perm fs.FileMode, old fs.FileInfo, fill func(io.Writ
 	if err := cmp.Or(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	return place(temp, path)
+	if err := place(temp, path); err != nil {
+		return err
+	}
+	return syncFolder(filepath.Dir(path))
 }
