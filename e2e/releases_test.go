@@ -109,11 +109,14 @@ func TestEveryReleaseReachesItsTenantThroughOnePort(t *testing.T) {
 // a signature from it.
 func TestEveryReleaseFailsOverBetweenMasterKeys(t *testing.T) {
 	private, public := lab.KeyPair(t)
-	keys := map[string]string{"sign.pem": private, "sign.pub": public}
-	const tenant = "[tenant.acme]\ndefault = true\nauto_accept = true\nmaster_sign_pubkey = true\n"
+	pillar := func(key string) map[string]string {
+		return map[string]string{"pillar/top.sls": "base: {'*': [own]}", "pillar/own.sls": key + ": true"}
+	}
+	keys := with(pillar("shared"), map[string]string{"sign.pem": private, "sign.pub": public})
+	const tenant = "[tenant.acme]\ndefault = true\nauto_accept = true\nmaster_sign_pubkey = true\npillar_roots = { base = [\"pillar\"] }\n"
 	shared := startStrait(t, tenant+`master_sign_key = "sign.pem"`, keys)
 
-	offline := newStrait(t, "", nil)
+	offline := newStrait(t, "", pillar("offline"))
 	offline.Addr = shared.Addr
 	offline.configure(tenant + "master_sign_key = \"sign.pub\"\nmaster_pubkey_signature = \"signature\"\n")
 	offline.write(map[string]string{"sign.pub": public})
@@ -127,23 +130,24 @@ func TestEveryReleaseFailsOverBetweenMasterKeys(t *testing.T) {
 			Config: map[string]any{"verify_master_pubkey_sign": true, "always_verify_signature": true},
 		}))
 	}
-	wantServedBy := func(s *strait) {
+	wantServedBy := func(s *strait, pillarKeys string) {
 		key := s.must("pki", "master.pub")
 		for _, m := range minions {
 			m.WaitReady()
 			s.awaitPing("acme", m.ID)
+			wantValue(t, m.ID+"'s pillar", s.job("acme", m.ID, "pillar.ls").Get(m.ID), pillarKeys)
 			if got := lab.ReadFile(t, m.PKIDir, "minion_master.pub"); got != key {
 				t.Errorf("%s has cached another key than its master's:\n%s", m.ID, got)
 			}
 		}
 	}
-	wantServedBy(shared)
+	wantServedBy(shared, `["shared"]`)
 	shared.Kill()
 	offline.start()
-	wantServedBy(offline)
+	wantServedBy(offline, `["offline"]`)
 	offline.Kill()
 	shared.start()
-	wantServedBy(shared)
+	wantServedBy(shared, `["shared"]`)
 }
 
 func TestOneIDInTwoTenantsSharesNothing(t *testing.T) {

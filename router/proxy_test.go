@@ -3,6 +3,7 @@ package router
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"io"
 	"net"
 	"net/netip"
@@ -112,6 +113,26 @@ func TestProxyIn(t *testing.T) {
 		if w := e.warnings(); len(w) > 0 {
 			t.Errorf("logged %v", w)
 		}
+	})
+}
+
+func TestProxyHeadersAtTheLimitsOfTheLibrary(t *testing.T) {
+	eachRelay(t, func(t lab) {
+		b := t.server()
+		e := t.start(Config{ProxyFrom: loopback, Routes: []Route{{Default: true, Backends: b.addrs, ProxyProtocol: true}}})
+		padded := func(size int) []byte {
+			header := slices.Concat(headerFrom(2, "192.0.2.7:1"), make([]byte, size-12))
+			binary.BigEndian.PutUint16(header[fixedHeaderV2-2:], uint16(size))
+			return header
+		}
+		e.open(padded(4096), msgpack)
+		b.next().expectHeader("192.0.2.7:1", "198.51.100.1:443", "")
+		e.open([]byte("PROXY TCP6 ::ffff:192.0.2.7 2001:db8::1 1 443\r\n"), msgpack)
+		b.next().expectHeader("192.0.2.7:1", "[2001:db8::1]:443", "")
+
+		e.open(padded(4097)).expectEnd()
+		e.open([]byte("PROXY TCP6 192.0.2.7 2001:db8::1 1 443\r\n")).expectEnd()
+		e.refused(proxyBad, 2)
 	})
 }
 
