@@ -85,6 +85,7 @@ func Run(ctx context.Context, root *cobra.Command) int {
 	renameInHelp(root)
 	addCompletion(root)
 	refuseUnknownCommands(root)
+	explainArguments(root)
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0

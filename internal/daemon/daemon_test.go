@@ -45,6 +45,7 @@ func TestErrorsGoToStderrAlone(t *testing.T) {
 		{"key list", errors.Join(errors.New("late"), ExitCode(3)), "prog: late\n", 3},
 		{"kye", nil, `prog: unknown command "kye"; did you mean "key"?` + "\n", 2},
 		{"key frobnicate", nil, `prog: unknown command "frobnicate"; see "prog key --help"` + "\n", 2},
+		{"version 2", nil, `prog: usage: prog version [flags]; see "prog version --help"` + "\n", 2},
 		{"key list --nope", nil, `prog: unknown flag: --nope; see "prog key list --help"` + "\n", 2},
 		{"key list --log-format xml", nil, `prog: invalid argument "xml" for "--log-format" flag: choose from text, json; see "prog key list --help"` + "\n", 2},
 	} {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -74,6 +75,22 @@ func refuseUnknownCommands(cmd *cobra.Command) {
 			return fmt.Errorf("unknown command %q; did you mean %q?%w", args[0], near[0], exitMisuse)
 		}
 		return misuse(cmd, fmt.Errorf("unknown command %q", args[0]))
+	}
+}
+
+// explainArguments makes a wrong number of arguments a misuse that shows the right ones. Cobra would only count them.
+func explainArguments(cmd *cobra.Command) {
+	for _, sub := range cmd.Commands() {
+		explainArguments(sub)
+	}
+	if check := cmd.Args; check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			err := check(cmd, args)
+			if err != nil && !errors.Is(err, exitMisuse) {
+				return misuse(cmd, fmt.Errorf("usage: %s", cmd.UseLine()))
+			}
+			return err
+		}
 	}
 }
 
