@@ -70,10 +70,7 @@ func (f *File) checkPlain(key []string, data any, t reflect.Type) error {
 }
 
 func (f *File) checkTable(key []string, table map[string]any, t reflect.Type) error {
-	var known map[string]reflect.Type
-	if t.Kind() == reflect.Struct {
-		known = fields(t)
-	}
+	known := fields(t)
 	for _, name := range f.Keys(key...) {
 		inner := known[name]
 		if t.Kind() == reflect.Map {
@@ -92,8 +89,13 @@ func (f *File) checkTable(key []string, table map[string]any, t reflect.Type) er
 	return nil
 }
 
-// fields returns the keys that a struct takes, those of embedded structs included.
+// fields returns the keys that a struct takes, those of embedded structs included. Any other type has none.
 func fields(t reflect.Type) map[string]reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return fields(t.Elem())
+	} else if t.Kind() != reflect.Struct {
+		return nil
+	}
 	own, all := map[string]reflect.Type{}, map[string]reflect.Type{}
 	for field := range t.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("toml"), ",")
@@ -120,7 +122,34 @@ func (f *File) unknown(table []string, name string, known []string) error {
 	if near := Nearest(name, known); near != "" {
 		hint = fmt.Sprintf("did you mean %q?", near)
 	}
+	if home := f.home(name); home != "" {
+		hint = "it belongs " + home
+	}
 	return f.Errorf(with(table, name), "unknown key %q%s; %s", name, where, hint)
+}
+
+// home says where a key that is out of place would be known: at the top, or in a table of the top's.
+func (f *File) home(name string) string {
+	if f.top[name] != nil {
+		return "at the top of the file, above the first [table]"
+	}
+	var headers []string
+	for table, t := range f.top {
+		header := "[%s]"
+		switch t.Kind() {
+		case reflect.Map:
+			header, t = "[%s.NAME]", t.Elem()
+		case reflect.Slice:
+			header, t = "[[%s]]", t.Elem()
+		}
+		if fields(t)[name] != nil {
+			headers = append(headers, fmt.Sprintf(header, table))
+		}
+	}
+	if slices.Sort(headers); headers == nil {
+		return ""
+	}
+	return "under " + strings.Join(headers, " or ")
 }
 
 // mismatch does not quote the value, which may be a secret.

@@ -31,6 +31,7 @@ type File struct {
 	name string // as the user gave it, for messages
 	dir  string // absolute
 	root *place
+	top  map[string]reflect.Type // the keys that the file may have outside any table
 }
 
 // Load reads the file at path into the struct that into points to. A key that the struct lacks, or that differs from
@@ -75,7 +76,7 @@ func (f *File) decode(raw []byte, into any) error {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
 
-	f.root = locate(text)
+	f.root, f.top = locate(text), fields(reflect.TypeOf(into))
 	if err := f.check(nil, data, reflect.TypeOf(into)); err != nil {
 		return err
 	}
