@@ -28,6 +28,9 @@ import (
 // maxMessage bounds one message of a stream. The largest hold a minion's return.
 const maxMessage = 1 << 30
 
+// wrongPort ends the error for an answer that is not the API's.
+const wrongPort = "; is the URL that of listen in the master's [api], with no path?"
+
 // A Client calls one master's API, about one tenant.
 type Client struct {
 	// Token is from [Client.Login]. The socket needs none.
@@ -184,6 +187,9 @@ func (c *Client) open(ctx context.Context, method, path string, in any, wantPack
 	refusal := &Error{Status: response.StatusCode}
 	if json.NewDecoder(io.LimitReader(response.Body, maxBody)).Decode(refusal) != nil || refusal.Message == "" {
 		refusal.Message = fmt.Sprintf("%s %s: %s", method, path, response.Status)
+		if c.socket == "" && response.StatusCode < http.StatusInternalServerError {
+			refusal.Message += wrongPort
+		}
 	}
 	return nil, refusal
 }
@@ -208,6 +214,8 @@ func (c *Client) unreachable(err error) error {
 	cause := errors.Unwrap(err) // without the URL, which the socket does not have
 	op, _ := errors.AsType[*net.OpError](err)
 	switch {
+	case c.socket == "" && errors.Is(err, io.EOF):
+		return fmt.Errorf("%w%s", err, wrongPort)
 	case c.socket == "" || errors.Is(err, context.Canceled):
 		return err
 	case errors.Is(err, os.ErrPermission):

@@ -81,12 +81,12 @@ func TestMinionsArePagedWithinReach(t *testing.T) {
 func TestASearchIsReusedOnlyWhenAskedAndByItsOwner(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.key("web01", store.Accepted)
-	ann, oncall := f.user("ann", `[test.ping]`), f.user("oncall", `[test.ping]`)
-	f.wantValue("a search", f.read(ann, "minions?tgt=web*").Get("matched"), "1")
+	release, oncall := f.user("release", `[test.ping]`), f.user("oncall", `[test.ping]`)
+	f.wantValue("a search", f.read(release, "minions?tgt=web*").Get("matched"), "1")
 	f.key("web02", store.Accepted)
-	f.wantValue("its next page", f.read(ann, "minions?tgt=web*&again=true").Get("matched"), "1")
+	f.wantValue("its next page", f.read(release, "minions?tgt=web*&again=true").Get("matched"), "1")
 	f.wantValue("another's", f.read(oncall, "minions?tgt=web*&again=true").Get("matched"), "2")
-	f.wantValue("a new one", f.read(ann, "minions?tgt=web*").Get("matched"), "2")
+	f.wantValue("a new one", f.read(release, "minions?tgt=web*").Get("matched"), "2")
 }
 
 func TestReportsFollowRights(t *testing.T) {

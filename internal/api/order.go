@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"strait/internal/acl"
+	"strait/internal/config"
 	"strait/internal/jobarg"
 	"strait/internal/master"
 	"strait/internal/value"
@@ -22,6 +23,11 @@ const (
 
 // potentFields of a job choose code on the minion, or where it writes, whatever the function is.
 var potentFields = []string{"ret_config", "ret_kwargs", "module_executors", "executor_opts"}
+
+var orderFields = append([]string{
+	"tgt", "tgt_type", "expr_form", "delimiter", "fun", "arg", "kwarg", "timeout", "gather_job_timeout", "async", "subset",
+	"batch", "batch_wait", "failhard", "ret", "metadata", "start_event",
+}, potentFields...)
 
 // An order is a job as a caller asks for it.
 type order struct {
@@ -66,6 +72,20 @@ func parseOrder(fields *value.Map) (*order, error) {
 		return nil, invalid("a compound job may have at most %d functions", maxCalls)
 	}
 	return o, nil
+}
+
+// checkSpelling refuses a slip that would run another job than was meant, such as a state run without its test=True.
+func checkSpelling(fields *value.Map) error {
+	for key := range fields.All() {
+		name := value.Str(key)
+		if name == "test" {
+			return invalid(`a job has no field "test"; put it in "kwarg"`)
+		}
+		if near := config.Nearest(name, orderFields); near != "" && near != name {
+			return invalid("a job has no field %q; did you mean %q?", name, near)
+		}
+	}
+	return nil
 }
 
 func parseSelector(fields *value.Map) master.Selector {

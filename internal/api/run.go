@@ -41,6 +41,9 @@ func startJob(r *request) (any, error) {
 	if err := r.decode(fields); err != nil {
 		return nil, err
 	}
+	if err := checkSpelling(fields); err != nil {
+		return nil, err
+	}
 	o, err := parseOrder(fields)
 	return stream(func(send func(*value.Map) error) error {
 		return r.run(o, observer{

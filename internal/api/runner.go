@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"strait/internal/acl"
+	"strait/internal/config"
 	"strait/internal/jobarg"
 	"strait/internal/jobs"
 	"strait/internal/value"
@@ -70,6 +71,9 @@ func (r *request) invoke(c client, name string, args []any, kwargs, loose *value
 	if !known {
 		if err := r.requireCall(c, name, nil); err != nil {
 			return nil, err
+		}
+		if near := config.Nearest(name, slices.Sorted(maps.Keys(c.functions))); near != "" {
+			return nil, invalid("'%.100s' is not available. Did you mean %s?", name, near)
 		}
 		return nil, invalid("'%.100s' is not available.", name)
 	}

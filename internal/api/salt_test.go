@@ -196,3 +196,21 @@ func TestMineGetRights(t *testing.T) {
 	f.wantValue("another minion", get(db, "network.ip_addrs"), `{}`)
 	f.wantLow(f.user("release", `['@mine']`), `{client: runner, fun: mine.get, arg: ['*', network.ip_addrs6]}`, `{db01: ['::1']}`)
 }
+
+func TestAMisspeltFieldStartsNoJob(t *testing.T) {
+	f := newFixture(t, "", "")
+	f.minion("web01")
+	token := f.user("release", `['test.*']`).Token
+	post := func(status int, field string) string {
+		return f.want(status, token, "POST /v1/tenants/acme/jobs", `{"tgt": "*", "fun": "test.arg", "async": true, `+field+`}`).body
+	}
+	for field, hint := range map[string]string{`"kwargs": {"test": true}`: "kwarg", `"args": [1]`: "arg", `"batch_size": 1`: "batch", `"test": true`: "kwarg"} {
+		if body := post(http.StatusBadRequest, field); !strings.Contains(body, `\"`+hint+`\"`) {
+			t.Errorf("%s: got %s", field, body)
+		}
+	}
+	post(http.StatusOK, `"kwarg": {"test": true}, "client": "local"`)
+	if n := f.jobCount("test.arg"); n != 1 {
+		t.Errorf("%d jobs were started", n)
+	}
+}
