@@ -84,10 +84,18 @@ func LoadLocal(path string) (*Config, error) {
 	return parse(path, text)
 }
 
+// checkPath guards against the master's or the edge's file, which STRAIT_CONFIG names for them too.
+func checkPath(path string) error {
+	if filepath.Ext(path) == ".toml" {
+		return fmt.Errorf("%s is TOML, as the master's and the edge's files are; name the minion's YAML file with --config, or unset STRAIT_CONFIG", path)
+	}
+	return nil
+}
+
 func parse(path string, text []byte) (*Config, error) {
 	f, err := parseFile(path, text)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(checkPath(path), err)
 	}
 	cfg := &Config{file: f}
 	cfg.Agent = agent.Config{Masters: f.masters(), Failover: f.failover(), Dial: f.route(), PKIDir: f.pkiDir()}

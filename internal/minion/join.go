@@ -82,7 +82,13 @@ func (p *plan) checkFiles() error {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		if err == nil && !bytes.Equal(old, f.text) && !p.Force {
+		if err != nil || bytes.Equal(old, f.text) {
+			continue
+		}
+		if err := checkPath(f.path); err != nil {
+			return err
+		}
+		if !p.Force {
 			return fmt.Errorf("%s exists and differs; --force replaces it", f.path)
 		}
 	}

@@ -170,3 +170,14 @@ func TestJoinWritesTheProxyDown(t *testing.T) {
 		t.Errorf("got %+v through %v", route, route.Proxy.URL)
 	}
 }
+
+func TestTheMastersFileIsNeverTakenForTheMinions(t *testing.T) {
+	_, token := startMaster(t, mastertest.Options{})
+	path, text := filepath.Join(t.TempDir(), "master.toml"), "listen = []\n\n[tenant.acme]\nnames = [] # none\ndefault = true\n"
+	write(path, text)
+	_, err := Join(t.Context(), token.Text(), JoinOptions{Path: path, ID: "web01", Force: true}, io.Discard)
+	wantAll(t, err, "is TOML", "STRAIT_CONFIG")
+	wantAll(t, string(must(os.ReadFile(path))), text)
+	_, err = Load(path)
+	wantAll(t, err, "is TOML")
+}
