@@ -21,7 +21,7 @@ import (
 
 // withStore runs work on the database, whether a server is running or not.
 func (a *app) withStore(cmd *cobra.Command, create bool, work func(*store.Store) error) error {
-	cfg, err := master.LoadConfig(*a.configPath)
+	cfg, err := a.load(cmd)
 	if err != nil {
 		return err
 	}

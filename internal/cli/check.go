@@ -39,6 +39,9 @@ func (a *app) checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if len(tenants) == 0 {
+				remark(cmd, "%s is valid, but no tenant is served; add a [tenant.NAME] table.", *a.configPath)
+			}
 			var results []checked
 			switch { // each way of checking gives a result for each tenant
 			case saltDir != "":

@@ -99,10 +99,7 @@ func (c connection) logIn(cmd *cobra.Command, client *api.Client) (err error) {
 // as long as the file still tells where the socket is.
 func (a *app) socketPath(cmd *cobra.Command) (string, error) {
 	path := *a.configPath
-	if info, err := os.Stat(path); err == nil && info.IsDir() { // as Salt's -c takes it
-		path = filepath.Join(path, "master.toml")
-	}
-	cfg, mistake := master.LoadConfig(path)
+	cfg, mistake := a.load(cmd)
 	if mistake == nil {
 		return cfg.SocketPath(), nil
 	}

@@ -62,7 +62,9 @@ func (a *app) keyCommand() *cobra.Command {
 	ignore(flags, "rotate-aes-key", "preserve-minions")
 	k.addFlags(cmd)
 	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
-		if len(args) > 0 {
+		if len(args) > 0 && cmd.Flags().Lookup(args[0]) != nil {
+			return misuse("as in salt-key, %s is a flag: write --%[1]s", args[0])
+		} else if len(args) > 0 {
 			return misuse("%q is not a flag; quote a glob, and join several with commas", args[0])
 		}
 		k.ctx, k.client = cmd.Context(), client

@@ -39,6 +39,7 @@ func (a *app) pillarCommand() *cobra.Command {
 			}
 		} else {
 			err = client.Call(cmd.Context(), http.MethodGet, api.Path("pillar", id)+"?"+envQuery(envs).Encode(), nil, data)
+			tellStranger(cmd, client, id)
 		}
 		if claimed != nil || errors.Is(err, api.ErrNotRunning) {
 			data, err = a.compileHere(cmd, id, claimed, *envs)

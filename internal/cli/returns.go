@@ -69,7 +69,20 @@ func (r *runCommand) follow(published func(*value.Map), finished func(*value.Map
 			return jid, err
 		}
 	}
+	if jid == "" {
+		r.suggestKind()
+	}
 	return jid, nil
+}
+
+// suggestKind is for a glob that matched nobody, and looks like another kind of target.
+func (r *runCommand) suggestKind() {
+	for _, hint := range []struct{ signs, flag string }{{"@ ", "-C for a compound target"}, {":", "-G for a grain"}, {",", "-L for a list"}} {
+		if r.job.Text("tgt_type") == "glob" && strings.ContainsAny(r.job.Text("tgt"), hint.signs) {
+			fmt.Fprintf(r.stderr, "The target was taken as a glob over ids; give %s.\n", hint.flag)
+			return
+		}
+	}
 }
 
 func returned(outcome *value.Map) bool { return outcome.Text("state") == string(store.Returned) }

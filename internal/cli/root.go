@@ -7,6 +7,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,6 +31,11 @@ func Root(name string) *cobra.Command {
 	a := &app{configPath: configPath}
 	root.PersistentFlags().StringVar(&a.tenant, "tenant", os.Getenv("STRAIT_TENANT"),
 		"the tenant's `name`, unless there is only one (or $STRAIT_TENANT)")
+	root.PersistentPreRun = func(*cobra.Command, []string) {
+		if info, err := os.Stat(*configPath); err == nil && info.IsDir() { // as Salt's -c takes it
+			*configPath = filepath.Join(*configPath, "master.toml")
+		}
+	}
 	root.AddCommand(
 		a.initCommand(),
 		a.serveCommand(),
@@ -62,12 +68,24 @@ func Root(name string) *cobra.Command {
 // saltNames are the names under which the program is one of its commands.
 var saltNames = map[string]string{"salt": "run", "salt-key": "key", "salt-run": "runner"}
 
+// load reads the configuration, for a command that works on this machine.
+func (a *app) load(cmd *cobra.Command) (*master.Config, error) {
+	if _, err := os.Stat(*a.configPath); errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("there is no %s; name the configuration with --config or STRAIT_CONFIG, or write one with %q",
+			*a.configPath, daemon.Command("master init"))
+	}
+	if os.Getenv("STRAIT_URL") != "" {
+		remark(cmd, "warning: this command does not use STRAIT_URL; it works on the master of %s", *a.configPath)
+	}
+	return master.LoadConfig(*a.configPath)
+}
+
 // An opener is master.Open, or master.Inspect.
 type opener func(context.Context, *master.Config, *zap.Logger) (*master.Server, error)
 
 // withServer runs work on a master in this process, which does not listen.
 func (a *app) withServer(cmd *cobra.Command, open opener, work func(*master.Server) error) error {
-	cfg, err := master.LoadConfig(*a.configPath)
+	cfg, err := a.load(cmd)
 	if err != nil {
 		return err
 	}

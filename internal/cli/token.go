@@ -35,7 +35,7 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 		if grant.IDGlob == "" { // an unset variable in a script must not let in every id
 			return misuse("--id is empty; for any id, leave it out")
 		}
-		if grant.Grains, err = parseGrains(grains); err != nil {
+		if grant.Grains, err = parseGrains(cmd, grains); err != nil {
 			return err
 		}
 		grant.TTL = time.Duration(ttl).Seconds()

@@ -24,7 +24,7 @@ func (a *app) trustCommand() *cobra.Command {
 }
 
 // parseGrains reads words of the form KEY=VALUE, whose values are YAML.
-func parseGrains(words []string) (*value.Map, error) {
+func parseGrains(cmd *cobra.Command, words []string) (*value.Map, error) {
 	grains := &value.Map{}
 	for _, word := range words {
 		key, text, ok := strings.Cut(word, "=")
@@ -40,6 +40,8 @@ func parseGrains(words []string) (*value.Map, error) {
 			if v, err = yaml.Load([]byte(text)); err != nil {
 				return nil, misuse("the value of %s is not YAML: %v", key, err)
 			}
+		} else if strings.Contains(text, ",") {
+			remark(cmd, "%s is taken as one text; for a list, write '%[1]s=[%s]'.", key, text)
 		}
 		grains.Set(key, v)
 	}
@@ -53,11 +55,15 @@ func (a *app) trustSetCommand() *cobra.Command {
 		Example: "  master trust set db01 'roles=[db, backup]' stage=prod",
 		Args:    cobra.MinimumNArgs(2),
 	}, func(cmd *cobra.Command, client *api.Client, args []string) error {
-		grains, err := parseGrains(args[1:])
+		grains, err := parseGrains(cmd, args[1:])
 		if err != nil {
 			return err
 		}
-		return client.Call(cmd.Context(), http.MethodPatch, api.Path("trust", args[0]), grains, nil)
+		if err := client.Call(cmd.Context(), http.MethodPatch, api.Path("trust", args[0]), grains, nil); err != nil {
+			return err
+		}
+		tellStranger(cmd, client, args[0])
+		return nil
 	})
 }
 
@@ -71,6 +77,13 @@ func (a *app) trustUnsetCommand() *cobra.Command {
 		id, keys := args[0], args[1:]
 		if slices.ContainsFunc(keys, func(key string) bool { return strings.Contains(key, "=") }) {
 			return misuse("unset takes keys without values; to keep some of a list, set it anew")
+		}
+		if before, err := trustIn(cmd, client, id); err == nil {
+			for _, key := range keys {
+				if !before.Grains.Has(key) {
+					remark(cmd, "%s has no trusted grain %q.", id, key)
+				}
+			}
 		}
 		path := api.Path("trust", id) + "?" + url.Values{"key": keys}.Encode()
 		if err := client.Call(cmd.Context(), http.MethodDelete, path, nil, nil); err != nil {
@@ -99,11 +112,28 @@ func (a *app) trustRevokeCommand() *cobra.Command {
 	})
 }
 
+func trustIn(cmd *cobra.Command, client *api.Client, id string) (trust review.Trust, err error) {
+	err = client.Call(cmd.Context(), http.MethodGet, api.Path("trust", id), nil, &trust)
+	return trust, err
+}
+
+// stranger is the remark for an id that is no fault, since it may enrol later, but may be a slip or a target.
+const stranger = "No accepted minion has the id %q."
+
+// tellStranger says nothing to a user who may not ask.
+func tellStranger(cmd *cobra.Command, client *api.Client, id string) {
+	if trust, _ := trustIn(cmd, client, id); trust.Stranger {
+		remark(cmd, stranger, id)
+	}
+}
+
 // tellRemaining keeps an operator from believing that a grain is gone while another source still gives it.
 func tellRemaining(cmd *cobra.Command, client *api.Client, id string, keys []string) {
-	var trust review.Trust
-	if err := client.Call(cmd.Context(), http.MethodGet, api.Path("trust", id), nil, &trust); err != nil {
+	trust, err := trustIn(cmd, client, id)
+	if err != nil {
 		remark(cmd, "Done, but what %s still has is not known: %v", id, err)
+	} else if trust.Stranger {
+		remark(cmd, stranger, id)
 	}
 	for key, v := range trust.Grains.All() {
 		if name := value.Str(key); len(keys) == 0 || slices.Contains(keys, name) {
@@ -121,8 +151,8 @@ func (a *app) trustShowCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
-		var trust review.Trust
-		if err := client.Call(cmd.Context(), http.MethodGet, api.Path("trust", args[0]), nil, &trust); err != nil {
+		trust, err := trustIn(cmd, client, args[0])
+		if err != nil {
 			return err
 		}
 		for _, key := range slices.Concat(trust.Grains.Keys(), trust.False.Keys()) {
@@ -167,7 +197,7 @@ func (a *app) trustSignCommand() *cobra.Command {
 	}
 	cmd.Flags().Var(&ttl, "ttl", "how long it holds, such as 12h or 90d")
 	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
-		grains, err := parseGrains(args[1:])
+		grains, err := parseGrains(cmd, args[1:])
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 
@@ -127,6 +128,9 @@ func printToken(cmd *cobra.Command, client *api.Client, _ []string) error {
 	return err
 }
 
+// bareRights are words with commas between them. They are not read as YAML, which takes no bare @jobs.
+var bareRights = regexp.MustCompile(`^[^\s[{]\S*(, *\S+)*$`)
+
 func (u *userCommand) readRights(user *value.Map) error {
 	entries := []any{}
 	add := func(where, text string) error {
@@ -150,8 +154,8 @@ func (u *userCommand) readRights(user *value.Map) error {
 		}
 	}
 	for _, text := range u.rights {
-		if !strings.HasPrefix(text, "[") && !strings.HasPrefix(text, "{") && !strings.ContainsAny(text, " \n") { // @jobs is not YAML
-			entries = append(entries, value.List(strings.Split(text, ","))...)
+		if bareRights.MatchString(text) {
+			entries = append(entries, value.List(strings.Split(strings.ReplaceAll(text, " ", ""), ","))...)
 		} else if err := add("--rights", text); err != nil {
 			return err
 		}

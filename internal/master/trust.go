@@ -17,7 +17,7 @@ import (
 func (t *Tenant) checkTrusted(grains *value.Map) error {
 	for key := range grains.All() {
 		if !slices.Contains(t.Config().TrustedGrains, value.Str(key)) {
-			return invalidf("%q is not one of the tenant's trusted_grains, %q; add it there first", value.Str(key), t.Config().TrustedGrains)
+			return invalidf("%q is not one of the tenant's trusted_grains, %q; add it there, and reload", value.Str(key), t.Config().TrustedGrains)
 		}
 	}
 	return nil

@@ -44,6 +44,8 @@ func Export(ctx context.Context, t *master.Tenant, o ExportOptions) (_ *Report, 
 		if e.salt, err = readSalt(o.Dir, e.Report); err != nil {
 			return nil, err
 		}
+	} else if entries, _ := os.ReadDir(o.Dir); len(entries) > 0 && !exists(filepath.Join(o.Dir, keyFolders[0].name)) {
+		e.warnf("%s holds other things than Salt's keys; salt-master reads only its pki_dir, such as /etc/salt/pki/master", o.Dir)
 	}
 	if err := errors.Join(e.planMaster(ctx, t), e.planMinions(ctx, t.Rows())); err != nil {
 		return nil, err

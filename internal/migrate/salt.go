@@ -30,7 +30,7 @@ func readSalt(dir string, report *Report) (*saltConfig, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !isConfigDir(dir) {
+	if isFile(dir) || !isConfigDir(dir) {
 		return nil, fmt.Errorf("%s has none of master, master.d and pki/master; give the folder that salt-master reads, such as /etc/salt", dir)
 	}
 	c := &saltConfig{dir: dir, origins: map[string]string{}, report: report}

@@ -191,6 +191,9 @@ func (s *Source) load() (*Policy, error) {
 		return nil, err
 	}
 	p, err := parse(doc, s.cfg)
+	if err == nil && blank {
+		p.remarks = append(p.remarks, s.cfg.Policy+":1: the policy is empty, so every minion reads every file; write {} if that is meant")
+	}
 	if err == nil {
 		s.blank = blank
 	}

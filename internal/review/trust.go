@@ -17,6 +17,8 @@ type Trust struct {
 	Sources map[string]Source `json:"sources"`
 	// False has the claims that were dropped and are not so, as of the minion's last pillar request.
 	False *value.Map `json:"false_claims"`
+	// Stranger is set by TrustOf, for an id that has no accepted key.
+	Stranger bool `json:"not_accepted,omitempty"`
 }
 
 // A Source is where the value of a trusted grain came from.
@@ -38,7 +40,10 @@ func TrustOf(ctx context.Context, t *master.Tenant, id string) (Trust, error) {
 	if err != nil {
 		return Trust{}, err
 	}
-	return trustIn(id, belief), nil
+	trust := trustIn(id, belief)
+	known, err := isAccepted(ctx, t, id)
+	trust.Stranger = !known
+	return trust, err
 }
 
 func trustIn(id string, belief *policy.Belief) Trust {

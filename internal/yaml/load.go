@@ -177,6 +177,9 @@ func syntaxError(err error, text []byte) *Error {
 		if n++; n == e.Line && bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) {
 			e.Message += "; indent with spaces, not tabs"
 		}
+		if (n == e.Line || n == e.Line-1) && bytes.ContainsRune(line, '\u00a0') { // after a key, the next line is blamed
+			e.Message += fmt.Sprintf("; line %d has a no-break space, which is no space to YAML", n)
+		}
 	}
 	return e
 }

@@ -74,3 +74,10 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		}
 	}
 }
+
+func TestANoBreakSpaceIsNamed(t *testing.T) {
+	_, err := Load([]byte("a: 1\nb:\u00a02\nc: 3\n"))
+	if err == nil || !strings.Contains(err.Error(), "line 2 has a no-break space") {
+		t.Errorf("got %v", err)
+	}
+}
