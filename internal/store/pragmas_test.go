@@ -81,3 +81,13 @@ func TestSQLitesLogRestartsUnderReadersThatNeverPause(t *testing.T) {
 		return logPages() < maxLogPages
 	})
 }
+
+// A command such as pki may make the database just as the server does.
+func TestANewSQLiteFileIsWaitedFor(t *testing.T) {
+	address := databases["sqlite"](t)
+	other := must(sql.Open("sqlite", address+"?_txlock=immediate"))
+	defer other.Close()
+	making := must(other.BeginTx(t.Context(), nil))
+	time.AfterFunc(200*time.Millisecond, func() { _ = making.Rollback() })
+	change(t, open(t, address).Tenant("acme"), accept("web"))
+}

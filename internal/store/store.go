@@ -14,21 +14,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
-	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"go.uber.org/zap"
-	_ "modernc.org/sqlite" // the driver
 )
-
-// maxReaders bounds SQLite's connections that read. Each has a page cache of its own.
-const maxReaders = 4
-
-// busyTimeout is how long SQLite waits for another process that is writing, such as a restore.
-const busyTimeout = "busy_timeout(30000)"
 
 // ErrNotFound means that there is no such row.
 var ErrNotFound = errors.New("not found")
@@ -58,7 +48,7 @@ func Open(ctx context.Context, address string, log *zap.Logger) (s *Store, err e
 			return nil, err
 		}
 		s.db, name = openPostgres(s.postgres), postgresName(s.postgres)
-	} else if s.db, err = openSQLite(address); err != nil {
+	} else if s.db, err = openSQLite(ctx, address); err != nil {
 		return nil, err
 	}
 	if err := s.migrate(ctx); err != nil {
@@ -72,31 +62,6 @@ func Open(ctx context.Context, address string, log *zap.Logger) (s *Store, err e
 
 // Shared reports whether other nodes may be serving from the same database.
 func (s *Store) Shared() bool { return s.postgres != nil }
-
-func openSQLite(path string) (*sql.DB, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	// The file holds private keys, and SQLite gives its side files the same mode. It must not be opened once it
-	// exists: closing any descriptor of a file drops all of this process's locks on it.
-	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-		_ = file.Close() // nothing was written
-	} else if !errors.Is(err, os.ErrExist) {
-		return nil, err
-	}
-	options := url.Values{
-		"_pragma": {busyTimeout, "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)"},
-		"_txlock": {"immediate"},
-	}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(maxReaders + 1)
-	db.SetMaxIdleConns(maxReaders + 1)
-	return db, nil
-}
 
 // Close finishes the commit under way, fails the writes that wait, and closes the database.
 func (s *Store) Close() error {

@@ -175,9 +175,6 @@ func TestANodeThatIsBehindSaysSo(t *testing.T) {
 
 func TestNodesMigrateOnce(t *testing.T) {
 	onEach(t, func(t *testing.T, address string) {
-		if !IsPostgres(address) { // switching a new file to WAL does not wait for others
-			check(t, must(Open(t.Context(), address, zap.NewNop())).Close())
-		}
 		var wg sync.WaitGroup
 		for range 3 {
 			wg.Go(func() {

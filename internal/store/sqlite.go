@@ -1,0 +1,87 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+const (
+	// maxReaders bounds the connections that read. Each has a page cache of its own.
+	maxReaders = 4
+	// busyPatience is how long SQLite waits for another process that is writing, such as a restore.
+	busyPatience = 30 * time.Second
+
+	// maxLogPages is 16 MiB, four times what SQLite lets its write-ahead log reach when nobody is reading.
+	maxLogPages = 4000
+	// The log is measured this often, and less often while a long reader such as a backup holds it.
+	measureLogEvery = 100 * time.Millisecond
+	heldLogEvery    = 5 * time.Second
+)
+
+var busyTimeout = fmt.Sprintf("busy_timeout(%d)", busyPatience.Milliseconds())
+
+func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	// The file holds private keys, and SQLite gives its side files the same mode. It must not be opened once it
+	// exists: closing any descriptor of a file drops all of this process's locks on it.
+	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_ = file.Close() // nothing was written
+	} else if !errors.Is(err, os.ErrExist) {
+		return nil, err
+	}
+	options := url.Values{
+		"_pragma": {busyTimeout, "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)"},
+		"_txlock": {"immediate"},
+	}
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(maxReaders + 1)
+	db.SetMaxIdleConns(maxReaders + 1)
+	// Switching a new file to WAL does not heed busy_timeout. Any failure that is left is the next statement's to report.
+	for start := time.Now(); isBusy(db.PingContext(ctx)) && time.Since(start) < busyPatience; {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return db, nil
+}
+
+func isBusy(err error) bool {
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	return ok && failure.Code() == sqlite3.SQLITE_BUSY
+}
+
+// restartLog keeps SQLite's write-ahead log small. SQLite starts it anew only at a moment when nobody is reading from
+// it, and a busy master may have no such moment unless the writer briefly waits for one.
+func (s *session) restartLog(ctx context.Context) {
+	if s.store.Shared() || s.conn == nil || time.Now().Before(s.measureLogAt) {
+		return
+	}
+	s.measureLogAt = time.Now().Add(measureLogEvery)
+	var busy, pages, copied int
+	err := s.conn.QueryRowContext(ctx, `PRAGMA wal_checkpoint(NOOP)`).Scan(&busy, &pages, &copied)
+	if err != nil || pages < maxLogPages {
+		return
+	}
+	if _, err = s.conn.ExecContext(ctx, `PRAGMA busy_timeout = 100`); err == nil {
+		err = s.conn.QueryRowContext(ctx, `PRAGMA wal_checkpoint(RESTART)`).Scan(&busy, &pages, &copied)
+	}
+	if err != nil || busy != 0 {
+		s.measureLogAt = time.Now().Add(heldLogEvery)
+	}
+	if _, err := s.conn.ExecContext(ctx, `PRAGMA `+busyTimeout); err != nil {
+		s.disconnect()
+	}
+}
