@@ -26,8 +26,8 @@ func (v View) Grains(ctx context.Context, minion string) (Grains, error) {
 // ClaimsOf returns the packed grains of those of the minions that have claimed any.
 func (v View) ClaimsOf(ctx context.Context, minions []string) (map[string][]byte, error) {
 	claims := make(map[string][]byte, len(minions))
-	for list, args := range chunks(`$%d`, minions, v.tenant) {
-		rows, err := all(ctx, v.sql, grainsFields, grainsColumns+`WHERE tenant = $1 AND minion IN (`+list+`)`, args...)
+	for these, args := range v.sql.among(ofTenant, minions, v.tenant) {
+		rows, err := all(ctx, v.sql, grainsFields, grainsColumns+`WHERE `+these, args...)
 		if err != nil {
 			return nil, err
 		}

@@ -44,9 +44,8 @@ func (v View) Result(ctx context.Context, serial int64, minion string) (*value.M
 
 // Move changes the state of those minions that are in state from, and returns them.
 func (tx *Tx) Move(serial int64, minions []string, from, to JobState) (moved []string, err error) {
-	for list, args := range chunks(`$%d`, minions, tx.tenant, serial, string(from), string(to)) {
-		some, err := all(tx.ctx, tx.sql, column[string], `UPDATE targets SET state = $4
-			WHERE tenant = $1 AND serial = $2 AND state = $3 AND minion IN (`+list+`) RETURNING minion`, args...)
+	for these, args := range tx.sql.among(ofJob, minions, tx.tenant, serial, string(from), string(to)) {
+		some, err := all(tx.ctx, tx.sql, column[string], `UPDATE targets SET state = $4 WHERE state = $3 AND `+these+` RETURNING minion`, args...)
 		if err != nil {
 			return nil, err
 		}

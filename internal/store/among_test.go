@@ -1,0 +1,33 @@
+//go:build e2e
+
+package store
+
+import "testing"
+
+func TestAFewOfManyMinionsAreFoundWithoutReadingTheRest(t *testing.T) {
+	const fleet, few = 20_000, 64 + 8 + 1
+	s := open(t, databases["postgres"](t))
+	tenant, ids := ensured(t, s, "acme"), numbered(fleet)
+	addJob(t, ensured(t, s, "globex"), ids[:100]...)
+	change(t, tenant, func(tx *Tx) error { return tx.run(`ANALYZE`) })
+	serial := addJob(t, tenant, ids...)
+	change(t, tenant, func(tx *Tx) error {
+		return tx.run(`INSERT INTO grains SELECT tenant, minion, repeat('x', 1000)::BYTEA, '' FROM targets WHERE tenant = 'acme'`)
+	})
+
+	for name, find := range map[string]func(*Tx) int{
+		"Move":     func(tx *Tx) int { return len(must(tx.Move(serial, ids[:few], Offline, Sent))) },
+		"ClaimsOf": func(tx *Tx) int { return len(must(tx.ClaimsOf(tx.ctx, ids[:few]))) },
+	} {
+		change(t, tenant, func(tx *Tx) error {
+			read := func() int {
+				return must(one(tx.ctx, tx.sql, column[int], `SELECT SUM(seq_tup_read + idx_tup_fetch)::BIGINT FROM pg_stat_xact_user_tables`))
+			}
+			before, found := read(), find(tx)
+			if rows := read() - before; found != few || rows < few || rows > 2*few {
+				t.Errorf("%s found %d of %d, and read %d rows", name, found, few, rows)
+			}
+			return nil
+		})
+	}
+}
