@@ -254,18 +254,6 @@ func TestSecretsAreSealed(t *testing.T) {
 	})
 }
 
-func TestAnUnusedDatabaseIsNotTiedToItsFirstKey(t *testing.T) {
-	onEach(t, func(t *testing.T, address string) {
-		ctx := t.Context()
-		check(t, open(t, address).UseKeyFile(ctx, keyFileOf(t, keyA)))
-		s := open(t, address)
-		check(t, s.UseKeyFile(ctx, keyFileOf(t, keyB)))
-
-		must(s.Heartbeat(ctx, Node{ID: "a"}))
-		wantError(t, open(t, address).UseKeyFile(ctx, keyFileOf(t, keyA)), "which is not in")
-	})
-}
-
 // The queries that count and search are the ones most likely to be taken by one database and not the other.
 func TestSummariesAgree(t *testing.T) {
 	onEach(t, func(t *testing.T, address string) {

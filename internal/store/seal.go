@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 )
@@ -121,8 +120,8 @@ func (s *Store) Sealing(ctx context.Context) (Sealing, error) { return s.Tenant(
 func (s *Store) UseKeyFile(ctx context.Context, path string) error {
 	s.keys.path = path
 	sealing, err := s.Sealing(ctx)
-	if err == nil && path != "" {
-		err = s.sealIfEmpty(ctx, sealing.KeyID)
+	if err == nil && sealing.KeyID == "" && path != "" {
+		err = s.sealIfEmpty(ctx)
 	}
 	if err == nil {
 		sealing, err = s.Sealing(ctx)
@@ -133,16 +132,13 @@ func (s *Store) UseKeyFile(ctx context.Context, path string) error {
 	return err
 }
 
-// sealIfEmpty gives a database without secrets the file's newest key. It replaces an earlier key only while no node
-// is listed, so that a trial of the configuration does not tie the database to a key that is then thrown away.
-func (s *Store) sealIfEmpty(ctx context.Context, earlier string) error {
+func (s *Store) sealIfEmpty(ctx context.Context) error {
 	keys, err := ReadKeys(s.keys.path)
-	if err != nil || slices.ContainsFunc(keys, func(k Key) bool { return k.ID() == earlier }) {
+	if err != nil {
 		return err
 	}
 	return s.Tenant("").Update(ctx, func(tx *Tx) error {
-		return tx.run(`UPDATE sealing SET key_id = $1, since = $2
-				WHERE NOT EXISTS (SELECT 1 FROM secrets) AND (key_id = '' OR NOT EXISTS (SELECT 1 FROM nodes))`,
+		return tx.run(`UPDATE sealing SET key_id = $1, since = $2 WHERE key_id = '' AND NOT EXISTS (SELECT 1 FROM secrets)`,
 			keys[len(keys)-1].ID(), micros(time.Now()))
 	})
 }
