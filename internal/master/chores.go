@@ -147,10 +147,12 @@ func (t *live) measure(ctx context.Context) error {
 	return err
 }
 
-func (t *live) prune(ctx context.Context) (err error) {
+func (t *live) prune(ctx context.Context) error { return errors.Join(t.pruneRows(ctx), t.measure(ctx)) }
+
+func (t *Tenant) pruneRows(ctx context.Context) (err error) {
 	c, now := t.Config(), time.Now()
 	if keep := time.Duration(*c.KeepJobs); keep > 0 {
 		err = t.rows.PruneJobs(ctx, now.Add(-keep))
 	}
-	return errors.Join(err, t.rows.PruneAudit(ctx, c.MaxAuditRecords), t.rows.PruneTokens(ctx, now.Add(-keepTokens)), t.measure(ctx))
+	return errors.Join(err, t.rows.PruneAudit(ctx, c.MaxAuditRecords), t.rows.PruneTokens(ctx, now.Add(-keepTokens)))
 }

@@ -311,3 +311,15 @@ func TestNoCommandGivesAMinionAnythingOfAnotherTenants(t *testing.T) {
 	twin := r.signedIn("db01", 3)
 	wantClosed(t, twin.hello(victim.dial()))
 }
+
+func TestTheAuditLogOfASleepingTenantIsPruned(t *testing.T) {
+	r := newRig(t, "[tenant.acme]\nmax_audit_records = 2\n", nil)
+	rows := r.acme().rows
+	for range 5 {
+		check(t, rows.Update(t.Context(), func(tx *store.Tx) error { return tx.Audit(store.Record{Action: "user.login"}) }))
+	}
+	r.sweep(t.Context())
+	if left := must(rows.Audit(t.Context(), store.AuditFilter{Limit: 10})); len(left) != 2 || r.acme().awake.Load() != nil {
+		t.Errorf("%d records are left, or the tenant woke", len(left))
+	}
+}

@@ -17,7 +17,7 @@ const (
 	quietAfter = requestPatience + 5*time.Second
 	// memberSize is about what a minion costs in a roster.
 	memberSize = 1 << 10
-	// sweepEvery is how often the old jobs of tenants that are asleep are deleted.
+	// sweepEvery is how often the old rows of tenants that are asleep are deleted.
 	sweepEvery = time.Hour
 )
 
@@ -141,14 +141,15 @@ func (s *Server) trimCaches() {
 	s.cached.Store(total)
 }
 
-// sweep deletes the old jobs of tenants that are asleep, and so have no chores. A suspended one keeps all that it has.
+// sweep deletes the old rows of tenants that are asleep, and so have no chores. Their users can add to the audit log
+// without waking them. A suspended one keeps all that it has.
 func (s *Server) sweep(ctx context.Context) {
-	tallies, _ := s.store.Tallies(ctx) // the feed reports a database that is away
 	for _, t := range s.Tenants() {
-		if keep := time.Duration(*t.Config().KeepJobs); keep > 0 && tallies[t.name].Jobs > 0 && t.awake.Load() == nil {
-			if err := t.rows.PruneJobs(ctx, time.Now().Add(-keep)); err != nil {
-				t.warn("chore", "upkeep failed, and will be tried again", err)
-			}
+		if t.awake.Load() != nil {
+			continue
+		}
+		if err := t.pruneRows(ctx); err != nil && s.store.Fresh() == nil { // the feed reports a database that is away
+			t.warn("chore", "upkeep failed, and will be tried again", err)
 		}
 	}
 }
