@@ -39,11 +39,9 @@ func postHook(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	pace := limit{"hook " + r.tenant.Name(), 100, 100 * time.Millisecond}
-	if err := r.checkPace("hooks", pace); err != nil {
+	if err := r.keepPace("hooks", limit{"hook " + r.tenant.Name(), 100, 100 * time.Millisecond}); err != nil {
 		return nil, err
 	}
-	r.server.pace.spend(pace)
 
 	data := value.MapOf("body", "", "post", &value.Map{}, "headers", r.harmlessHeaders())
 	if 2*int64(len(body)) <= int64(r.tenant.Config().MaxEventSize) {
@@ -69,14 +67,18 @@ func postHook(r *request) (any, error) {
 // admitHook takes a user's token, a git host's signature, or anyone if the configuration says so. It returns the body.
 func (r *request) admitHook() ([]byte, error) {
 	if r.token() != "" || r.ctx.Value(overSocket{}) != nil {
-		err := r.admit(anyUser)
+		err := r.admit()
 		if err == nil {
 			err = r.enter(r.tenantHint(nil))
 		}
 		if err != nil {
 			return nil, err
 		}
-		return r.body(maxHook)
+		body, err := r.body(maxHook)
+		if err != nil {
+			return nil, err
+		}
+		return body, r.readmit()
 	}
 	var tenant *master.Tenant
 	if name := r.tenantHint(nil); name == impliedTenant {

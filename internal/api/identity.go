@@ -101,8 +101,10 @@ func (s *Server) identityOf(row store.User, session string) (*identity, error) {
 // or a change of rights takes effect at once.
 func (r *request) recheck() error {
 	if r.tenant != nil { // it may have been suspended or removed
-		if _, err := r.server.master.Tenant(r.tenant.Name()); err != nil {
+		if _, err := r.server.master.Tenant(r.tenant.Name()); err != nil && r.who.isOperator() {
 			return err
+		} else if err != nil { // which may name other tenants, or the host's files
+			return errNoLogin
 		}
 	}
 	old, db := r.who, r.server.master.Store()

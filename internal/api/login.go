@@ -22,6 +22,9 @@ const (
 	// maxNamesakes is how many users of one name are tried when a login names no tenant. They are the oldest, so that no
 	// tenant can lock out another's user by taking the name.
 	maxNamesakes = 4
+	// One party may guess at the password for a name maxGuesses times, and then once in each guessEvery.
+	maxGuesses = 5
+	guessEvery = 10 * time.Second
 )
 
 var errBadLogin = failure(http.StatusUnauthorized, "Could not authenticate using provided credentials")
@@ -105,7 +108,7 @@ func (r *request) identifyPassword(fields *value.Map) (*identity, error) {
 		return nil, err
 	}
 	limits := []limit{
-		{"login " + name + " " + r.source(), 5, 10 * time.Second},
+		{"login " + name + " " + r.source(), maxGuesses, guessEvery},
 		{"login from " + r.source(), 100, time.Second},
 		{"login as " + name, 100, time.Second},
 	}

@@ -1,10 +1,10 @@
 package api
 
 import (
-	"fmt"
 	"hash/maphash"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"sync"
 	"time"
 )
@@ -37,7 +37,7 @@ func (p *pacer) wait(limits ...limit) (longest time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, l := range limits {
-		longest = max(longest, *p.slot(l)-time.Since(p.start)-time.Duration(l.burst-1)*l.interval)
+		longest = max(longest, p.waitLocked(l))
 	}
 	return longest
 }
@@ -46,18 +46,40 @@ func (p *pacer) spend(limits ...limit) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, l := range limits {
-		*p.slot(l) = max(*p.slot(l), time.Since(p.start)) + l.interval
+		p.spendLocked(l)
 	}
 }
 
+// take spends from a limit that has room. Of one that has none, it returns how long that will last.
+func (p *pacer) take(l limit) (wait time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if wait = p.waitLocked(l); wait <= 0 {
+		p.spendLocked(l)
+	}
+	return wait
+}
+
+func (p *pacer) waitLocked(l limit) time.Duration {
+	return *p.slot(l) - time.Since(p.start) - time.Duration(l.burst-1)*l.interval
+}
+
+func (p *pacer) spendLocked(l limit) { *p.slot(l) = max(*p.slot(l), time.Since(p.start)) + l.interval }
+
 // checkPace refuses a request for which some limit has no room.
 func (r *request) checkPace(what string, limits ...limit) error {
-	wait := r.server.pace.wait(limits...)
+	return r.tooMany(what, r.server.pace.wait(limits...))
+}
+
+// keepPace counts a request against a limit, or refuses it.
+func (r *request) keepPace(what string, l limit) error { return r.tooMany(what, r.server.pace.take(l)) }
+
+func (r *request) tooMany(what string, wait time.Duration) error {
 	if wait <= 0 {
 		return nil
 	}
 	seconds := int(wait/time.Second) + 1
-	r.w.Header().Set("Retry-After", fmt.Sprint(seconds))
+	r.w.Header().Set("Retry-After", strconv.Itoa(seconds))
 	return failure(http.StatusTooManyRequests, "too many %s; try again in %d s", what, seconds)
 }
 

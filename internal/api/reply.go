@@ -53,6 +53,9 @@ func (r *request) body(limit int64) ([]byte, error) {
 // decode reads a body of JSON into a struct that has all its fields, or either JSON or msgpack into a *value.Map.
 func (r *request) decode(into any) error {
 	body, err := r.body(maxBody)
+	if err == nil {
+		err = r.readmit()
+	}
 	if err != nil || len(body) == 0 {
 		return err
 	}
@@ -176,7 +179,13 @@ func (r *request) forbid(format string, a ...any) error {
 	return failure(http.StatusForbidden, "%s", why)
 }
 
+// auditPace is the rate at which minions' refusals are audited too. Without it, any user could fill the disk.
+func auditPace(tenant string) limit { return limit{"refusals in " + tenant, 200, time.Second / 20} }
+
 func (r *request) auditRefusal(tenant, actor, action, why string) {
+	if r.server.pace.take(auditPace(tenant)) > 0 {
+		return
+	}
 	record := store.Record{Refusal: true, Actor: actor, Action: action, Subject: r.http.Pattern, Detail: why}
 	if err := r.server.master.Store().Tenant(tenant).Update(r.ctx, func(tx *store.Tx) error { return tx.Audit(record) }); err != nil {
 		r.server.throttle.Warn("audit", "a refusal was not recorded", zap.Error(err))

@@ -57,6 +57,7 @@ type request struct {
 	ctx    context.Context
 	http   *http.Request
 	w      http.ResponseWriter
+	needs  acl.Right // by its route
 	who    *identity
 	tenant *master.Tenant
 }
@@ -67,9 +68,12 @@ func (s *Server) newMux() *http.ServeMux {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, h *http.Request) {
 			w.Header().Set("Cache-Control", "no-store")
 			w.Header().Set("X-Content-Type-Options", "nosniff")
-			r := &request{server: s, ctx: h.Context(), http: h, w: w}
+			r := &request{server: s, ctx: h.Context(), http: h, w: w, needs: route.needs}
 			var result any
-			err := r.admit(route.needs)
+			var err error
+			if route.needs != nothing {
+				err = r.admit()
+			}
 			if err == nil {
 				result, err = route.serve(r)
 			}
@@ -84,10 +88,7 @@ func (s *Server) newMux() *http.ServeMux {
 }
 
 // admit finds out who is asking and about which tenant, and refuses a caller who lacks the right.
-func (r *request) admit(needs acl.Right) (err error) {
-	if needs == nothing {
-		return nil
-	}
+func (r *request) admit() (err error) {
 	if r.who, err = r.identify(); err != nil {
 		return err
 	}
@@ -99,13 +100,30 @@ func (r *request) admit(needs acl.Right) (err error) {
 	if err != nil {
 		return err
 	}
-	switch {
-	case needs == anyUser, r.who.isOperator():
+	return r.permit()
+}
+
+// readmit is for a request that has waited, as for its body. Otherwise a user could keep some requests half sent, and
+// finish them on losing its rights.
+func (r *request) readmit() error {
+	if r.who == nil {
 		return nil
-	case needs == operator:
+	}
+	if err := r.recheck(); err != nil {
+		return err
+	}
+	return r.permit()
+}
+
+// permit refuses a caller who lacks the right that the route needs.
+func (r *request) permit() error {
+	switch {
+	case r.needs == nothing, r.needs == anyUser, r.who.isOperator():
+		return nil
+	case r.needs == operator:
 		return r.forbid("only the host's operator may do this")
 	}
-	return r.require(needs, r.http.PathValue("minion"))
+	return r.require(r.needs, r.http.PathValue("minion"))
 }
 
 // enter chooses the request's tenant. A tenant's user cannot tell another that exists from one that does not.

@@ -95,9 +95,17 @@ func (r *request) readUser() (change userChange, err error) {
 	if password == "" || len(password) > maxPassword {
 		return change, invalid("a password must have from 1 to %d bytes", maxPassword)
 	}
+	// A login tries its password on the user's namesakes too, and succeeds if only one has it. So each password that a
+	// tenant sets is a guess at theirs, and comes no faster than a failed login may.
+	if !r.who.isOperator() {
+		guesses := limit{"password of " + r.who.tenant + "/" + r.http.PathValue("name"), maxGuesses, guessEvery}
+		if err := r.keepPace("new passwords for this user", guesses); err != nil {
+			return change, err
+		}
+	}
 	err = r.server.passwords.turn(r.ctx, func() error {
 		change.password = hashPassword(password)
-		return nil
+		return r.readmit()
 	})
 	return change, err
 }
