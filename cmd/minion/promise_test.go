@@ -1,0 +1,9 @@
+package main
+
+import (
+	"testing"
+
+	"strait/internal/lab/promise"
+)
+
+func TestPromises(t *testing.T) { promise.Keep(t, promise.Commands(rootCommand())) }
