@@ -1,7 +1,6 @@
 package minion
 
 import (
-	"slices"
 	"testing"
 
 	"strait/internal/lab/promise"
@@ -13,7 +12,7 @@ func TestPromises(t *testing.T) {
 		t.Fatal(err)
 	}
 	var lines []string
-	for _, key := range slices.Concat(cfg.relayKeys, cfg.agentKeys) {
+	for _, key := range cfg.Keys() {
 		lines = append(lines, "key "+key)
 	}
 	promise.Keep(t, lines)
