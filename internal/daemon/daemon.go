@@ -51,7 +51,7 @@ func Root(name, short, example string) (root *cobra.Command, configPath *string)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Example: name + " version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), root.Name(), version) },
-	}, manCommand())
+	}, manCommand(name))
 
 	flags := root.PersistentFlags()
 	configPath = flags.StringP("config", "c", "", "the configuration `FILE`; also $STRAIT_CONFIG")

@@ -10,9 +10,9 @@ import (
 )
 
 // manCommand prints one page for the whole program. It is hidden, since those who have a package have the page.
-func manCommand() *cobra.Command {
+func manCommand(name string) *cobra.Command {
 	return &cobra.Command{
-		Use: "man", Short: "Print the manual page", Args: cobra.NoArgs, Hidden: true,
+		Use: "man", Short: "Print the manual page", Example: name + " man | man -l -", Args: cobra.NoArgs, Hidden: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var page manPage
 			page.program(cmd.Root())
