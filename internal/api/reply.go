@@ -17,6 +17,7 @@ import (
 	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
+	"strait/internal/yaml"
 )
 
 // A *value.Map may travel as msgpack, which keeps the bytes, floats and keys that JSON cannot.
@@ -62,6 +63,9 @@ func (r *request) decode(into any) error {
 	if m, ok := into.(*value.Map); ok && r.http.Header.Get("Content-Type") == msgpackType {
 		err = unpackInto(m, body)
 	} else {
+		if err := checkValues(yaml.Nodes(body), maxValues); err != nil {
+			return err
+		}
 		decoder := json.NewDecoder(bytes.NewReader(body))
 		decoder.DisallowUnknownFields()
 		err = decoder.Decode(into)
@@ -215,8 +219,18 @@ func (r *request) explain(err error) *Error {
 	return &Error{http.StatusInternalServerError, "the master failed; its log says why"}
 }
 
+// limitReasons name, for metrics, the statuses with which a limit refuses.
+var limitReasons = map[int]string{
+	http.StatusRequestEntityTooLarge: "api_too_large",
+	http.StatusTooManyRequests:       "api_too_fast",
+	http.StatusServiceUnavailable:    "api_busy",
+}
+
 func (r *request) fail(err error) {
 	e := *r.explain(err)
+	if why := limitReasons[e.Status]; why != "" {
+		r.server.master.CountRefusal(why)
+	}
 	field := "error"
 	if r.isSalt() { // salt-api's clients know no 403
 		if field = "return"; e.Status == http.StatusForbidden {

@@ -20,14 +20,40 @@ const (
 	// maxOpenBody is for routes whose callers are proven only by what is in the body.
 	maxOpenBody = 1 << 20
 	maxChunks   = 1000
+	// A value of two bytes takes some 70 of memory in JSON, and several hundred in YAML.
+	maxValues     = 1_000_000
+	maxYAMLValues = 100_000
+	maxOpenValues = 20_000 // of either, from a caller who is not yet proven
 )
+
+func checkValues(count, limit int) error {
+	if count > limit {
+		return failure(http.StatusRequestEntityTooLarge, "the body has more than %d values, going by its commas, colons and brackets", limit)
+	}
+	return nil
+}
 
 // parseBody reads a body in any of the types that salt-api takes. An empty one is nil.
 func (r *request) parseBody(body []byte) (any, error) {
 	if len(body) == 0 {
 		return nil, nil
 	}
-	switch kind, _, _ := mime.ParseMediaType(r.http.Header.Get("Content-Type")); kind {
+	kind, _, _ := mime.ParseMediaType(r.http.Header.Get("Content-Type"))
+	count, limit := yaml.Nodes(body), maxYAMLValues
+	switch kind {
+	case jsonType, "text/plain":
+		limit = maxValues
+	case formType: // whose arguments are YAML
+		text, _ := url.QueryUnescape(string(body)) // parseForm reports a fault
+		count = yaml.Nodes([]byte(text))
+	}
+	if r.who == nil && r.tenant == nil { // a hook has its tenant once it is admitted
+		limit = maxOpenValues
+	}
+	if err := checkValues(count, limit); err != nil {
+		return nil, err
+	}
+	switch kind {
 	case jsonType:
 		data, err := value.ParseJSON(body)
 		if err != nil {

@@ -128,6 +128,9 @@ func (s *Server) report(t *Tenant, a Attempt, err error) {
 	}
 }
 
+// CountRefusal counts a request that the API has refused at one of its limits.
+func (s *Server) CountRefusal(why string) { s.metrics.refusals.WithLabelValues("", why).Inc() }
+
 // logPanic is for a bug that a peer has reached. It costs one connection or one request, and nobody else anything.
 func (s *Server) logPanic(cause any) {
 	s.throttle.Warn("panic", "a request ended in a panic", zap.Any("cause", cause), zap.Stack("stack"))
