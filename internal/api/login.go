@@ -100,7 +100,7 @@ func (r *request) identifyPassword(fields *value.Map) (*identity, error) {
 	if before, after, ok := strings.Cut(name, "/"); ok {
 		tenant, name = before, after
 	}
-	if !userName.MatchString(name) || password == "" || len(password) > maxPassword {
+	if !isUserName(name) || password == "" || len(password) > maxPassword {
 		return nil, errBadLogin
 	}
 	users, err := r.candidates(tenant, name)

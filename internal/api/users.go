@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"time"
+	"unicode/utf8"
 
 	"strait/internal/acl"
 	"strait/internal/store"
@@ -19,7 +20,12 @@ const (
 )
 
 // A user's name has no colon, so that it cannot pass for "minion:ID" in the audit log.
-var userName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@+-]{0,127}$`)
+// The length is not part of the pattern, where it would cost megabytes.
+var userName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@+-]*$`)
+
+func isUserName(name string) bool {
+	return utf8.RuneCountInString(name) <= 128 && userName.MatchString(name)
+}
 
 // userRoutes serves a tenant's users and the host's operators alike. Only the first have a tenant, and rights.
 func userRoutes() []route {
@@ -112,7 +118,7 @@ func (r *request) readUser() (change userChange, err error) {
 
 func addUser(r *request) (any, error) {
 	name := r.http.PathValue("name")
-	if !userName.MatchString(name) {
+	if !isUserName(name) {
 		return nil, invalid("a user's name is up to 128 letters, digits and . _ @ + -, not %.200q", name)
 	}
 	change, err := r.readUser()

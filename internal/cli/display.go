@@ -44,10 +44,9 @@ type display struct {
 
 // addFlags also adds those of Salt's flags that mean nothing here, but that scripts give.
 func (d *display) addFlags(cmd *cobra.Command) {
-	cmd.Version = daemon.Version()
 	flags := cmd.Flags()
 	flags.SetNormalizeFunc(saltFlagName)
-	flags.Bool("version", false, "print the version")
+	daemon.VersionFlag(cmd, "", daemon.Version())
 	flags.StringVar(&d.name, "out", "", "the outputter's `NAME`: "+strings.Join(outputter.Names(), ", "))
 	flags.IntVar(&d.indent, "out-indent", 0, "indent JSON and YAML by `N` spaces; one line, if negative")
 	flags.StringVar(&d.file, "out-file", "", "write the results to this `FILE`")

@@ -42,10 +42,10 @@ func Version() string {
 func Root(name, short, example string) (root *cobra.Command, configPath *string) {
 	version := fmt.Sprintf("%s (%s, %s/%s)", Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	root = &cobra.Command{
-		Use: Command(name), Short: short, Example: example, Version: version,
+		Use: Command(name), Short: short, Example: example,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.SetVersionTemplate("{{.Root.Name}} {{.Version}}\n")
+	VersionFlag(root, "v", version)
 	root.SetUsageFunc(usage)
 	root.SetFlagErrorFunc(misuse)
 	root.AddCommand(&cobra.Command{
@@ -58,6 +58,18 @@ func Root(name, short, example string) (root *cobra.Command, configPath *string)
 	DefaultConfig(root, "/etc/strait/"+name+".toml")
 	addLogFlags(root)
 	return root, configPath
+}
+
+// errAnswered ends the reading of flags at one that has done all that was asked.
+var errAnswered = errors.New("answered")
+
+// VersionFlag adds --version to a command of [Root]'s. Cobra's own needs text/template to print it this way, and that
+// keeps the linker from dropping any method of any package.
+func VersionFlag(cmd *cobra.Command, shorthand, version string) {
+	cmd.Flags().BoolFuncP("version", shorthand, "print the version", func(string) error {
+		fmt.Fprintln(cmd.OutOrStdout(), cmd.Root().Name(), version)
+		return errAnswered
+	})
 }
 
 // DefaultConfig sets the file that is read when neither --config nor $STRAIT_CONFIG names one.

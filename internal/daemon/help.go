@@ -53,6 +53,9 @@ func example(cmd *cobra.Command) string {
 }
 
 func misuse(cmd *cobra.Command, err error) error {
+	if errors.Is(err, errAnswered) {
+		return nil
+	}
 	return fmt.Errorf("%w; see %q%w", err, cmd.CommandPath()+" --help", exitMisuse)
 }
 

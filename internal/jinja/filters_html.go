@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"strait/internal/jinja/py"
 )
@@ -72,8 +73,9 @@ var (
 	closingMark = regexp.MustCompile(`([)>.,]|&gt;)*$`)
 )
 
-func wordPattern(pattern string) *regexp.Regexp {
-	return regexp.MustCompile(strings.ReplaceAll(pattern, "W", `\pL\pN_`))
+// wordPattern compiles on first use, since these are large and seldom needed.
+func wordPattern(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(strings.ReplaceAll(pattern, "W", `\pL\pN_`)) })
 }
 
 func urlizeFilter(r *renderer, a py.Args) any {
@@ -94,7 +96,7 @@ func urlizeFilter(r *renderer, a py.Args) any {
 	if a.At(5) != nil {
 		for _, item := range r.Items(a.At(5)) {
 			scheme, _ := py.AsString(item)
-			if r.Step(len(scheme)); !uriScheme.MatchString(scheme) {
+			if r.Step(len(scheme)); !uriScheme().MatchString(scheme) {
 				py.Raise("%.200s is not a valid URI scheme prefix", r.Repr(item))
 			}
 			l.schemes = append(l.schemes, scheme)
@@ -140,7 +142,7 @@ func (l linker) link(s string) string {
 	anchor := func(href, attributes, label string) string {
 		return `<a href="` + href + `"` + attributes + ">" + label + "</a>"
 	}
-	if webAddress.MatchString(s) {
+	if webAddress().MatchString(s) {
 		label := s
 		if l.limit != nil && l.r.Compare(">", int64(l.r.Len(s)), l.limit) {
 			label = l.r.Str(l.r.Slice(s, nil, l.limit, nil)) + "..."
@@ -150,10 +152,10 @@ func (l linker) link(s string) string {
 		}
 		return anchor(s, l.attributes, label)
 	}
-	if address, ok := strings.CutPrefix(s, "mailto:"); ok && mailAddress.MatchString(address) {
+	if address, ok := strings.CutPrefix(s, "mailto:"); ok && mailAddress().MatchString(address) {
 		return anchor(s, "", address)
 	}
-	if mailAddress.MatchString(s) && !strings.HasPrefix(s, "www.") && s[0] != '@' && !strings.Contains(s, ":") {
+	if mailAddress().MatchString(s) && !strings.HasPrefix(s, "www.") && s[0] != '@' && !strings.Contains(s, ":") {
 		return anchor("mailto:"+s, "", s)
 	}
 	for _, scheme := range l.schemes {
