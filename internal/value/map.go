@@ -7,7 +7,7 @@ import (
 )
 
 // Maps up to this size are searched in order, which is quicker than hashing and needs no index.
-const smallMap = 8
+const smallMap = 16
 
 // A Map keeps its keys in the order they were first set, as a Python dict does. A key is nil, a bool, an int64, a
 // float64 or a string. The zero Map is empty, and a nil *Map can be read.
@@ -18,9 +18,12 @@ type Map struct {
 
 type entry struct{ key, value any }
 
+// NewMap returns an empty map with room for n keys.
+func NewMap(n int) *Map { return &Map{entries: make([]entry, 0, n)} }
+
 // MapOf returns a map of the given keys and values, which alternate.
 func MapOf(pairs ...any) *Map {
-	m := &Map{entries: make([]entry, 0, len(pairs)/2)}
+	m := NewMap(len(pairs) / 2)
 	for pair := range slices.Chunk(pairs, 2) {
 		m.Set(pair[0], pair[1])
 	}
@@ -166,20 +169,28 @@ func (m *Map) find(key any) int {
 	if m == nil || !IsKey(key) {
 		return -1
 	}
-	if m.index == nil {
-		return slices.IndexFunc(m.entries, func(e entry) bool { return e.key == key })
+	if m.index != nil {
+		if i, ok := m.index[key]; ok {
+			return i
+		}
+		return -1
 	}
-	if i, ok := m.index[key]; ok {
-		return i
+	if name, ok := key.(string); ok { // as most are, and strings compare far quicker than interfaces
+		for i := range m.entries {
+			if other, ok := m.entries[i].key.(string); ok && other == name {
+				return i
+			}
+		}
+		return -1
 	}
-	return -1
+	return slices.IndexFunc(m.entries, func(e entry) bool { return e.key == key })
 }
 
 func (m *Map) reindex() {
 	if len(m.entries) <= smallMap {
 		return
 	}
-	m.index = make(map[any]int, 2*len(m.entries))
+	m.index = make(map[any]int, cap(m.entries))
 	for i, e := range m.entries {
 		m.index[e.key] = i
 	}
