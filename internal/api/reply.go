@@ -128,6 +128,16 @@ func (r *request) send(status int, kind string, body []byte) {
 
 // write sends part of a reply now.
 func (r *request) write(part []byte) error {
+	return r.inTime(func(control *http.ResponseController) error {
+		if _, err := r.w.Write(part); err != nil {
+			return err
+		}
+		return control.Flush()
+	})
+}
+
+// inTime gives up on a remote client that does not read.
+func (r *request) inTime(write func(*http.ResponseController) error) error {
 	control := http.NewResponseController(r.w)
 	if r.ctx.Value(overSocket{}) == nil {
 		if err := control.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
@@ -135,23 +145,26 @@ func (r *request) write(part []byte) error {
 		}
 		defer control.SetWriteDeadline(time.Time{}) //nolint:errcheck // the next write reports it
 	}
-	if _, err := r.w.Write(part); err != nil {
-		return err
-	}
-	return control.Flush()
+	return write(control)
 }
 
 func (r *request) stream(produce stream) {
-	started := false
+	contentType := linesType
+	if r.wantsMsgpack() {
+		contentType = msgpackType
+	}
+	started, out := false, &lateFlusher{request: r}
+	defer out.flush()
 	send := func(message *value.Map) error {
-		started = true
-		if !r.wantsMsgpack() {
-			r.w.Header().Set("Content-Type", linesType)
-			return r.write(append(value.JSON(message), '\n'))
+		if !started {
+			started = true
+			r.w.Header().Set("Content-Type", contentType)
 		}
-		r.w.Header().Set("Content-Type", msgpackType)
+		if contentType == linesType {
+			return out.write(append(value.JSON(message), '\n'))
+		}
 		packed := wire.Marshal(message)
-		return r.write(append(binary.BigEndian.AppendUint32(nil, uint32(len(packed))), packed...))
+		return out.write(append(binary.BigEndian.AppendUint32(nil, uint32(len(packed))), packed...))
 	}
 	switch err := produce(send); {
 	case err == nil:

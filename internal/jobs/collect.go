@@ -86,20 +86,23 @@ type collector struct {
 
 func (c *collector) run(ctx context.Context) error {
 	c.pending = map[string]bool{}
+	var returned []store.Target
 	for target, err := range c.store.Targets(ctx, c.job.Serial) {
 		if err != nil {
 			return err
 		}
-		c.pending[target.Minion] = true
+		if c.pending[target.Minion] = true; target.State == store.Returned {
+			returned = append(returned, target)
+		}
 	}
-	if err := c.settle(ctx, store.Returned); err != nil {
+	if err := c.finish(ctx, returned); err != nil {
 		return err
 	}
 	if err := c.wait(ctx, max(c.job.timeout, time.Until(c.job.HoldUntil))); err != nil {
 		return err
 	}
 	for len(c.pending) > 0 {
-		if err := c.settle(ctx, store.Returned, store.Offline, store.Lost); err != nil || len(c.pending) == 0 {
+		if err := c.settle(ctx); err != nil || len(c.pending) == 0 {
 			return err
 		}
 		probe, err := c.probe(ctx, c.job.Serial, slices.Collect(maps.Keys(c.pending)), c.job.gather)
@@ -128,55 +131,78 @@ func (c *collector) wait(ctx context.Context, d time.Duration) error {
 			return nil
 		case <-c.watcher.wake:
 		}
+		var returned []store.Target
 		for _, minion := range c.watcher.take() {
-			if err := c.finish(ctx, minion, store.Returned); err != nil {
-				return err
-			}
+			returned = append(returned, store.Target{Minion: minion, State: store.Returned})
 		}
-	}
-	return nil
-}
-
-// settle yields the pending minions that the store has in one of the given states.
-func (c *collector) settle(ctx context.Context, states ...store.JobState) error {
-	for target, err := range c.store.Targets(ctx, c.job.Serial) {
-		if err == nil && slices.Contains(states, target.State) {
-			err = c.finish(ctx, target.Minion, target.State)
-		}
-		if err != nil {
+		if err := c.finish(ctx, returned); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *collector) finish(ctx context.Context, minion string, state store.JobState) error {
-	if !c.pending[minion] {
-		return nil
+// settle yields the pending minions that are not at work on the job: they have returned, never got it, or are lost.
+func (c *collector) settle(ctx context.Context) error {
+	var settled []store.Target
+	for target, err := range c.store.Targets(ctx, c.job.Serial) {
+		if err != nil {
+			return err
+		}
+		if target.State != store.Sent {
+			settled = append(settled, target)
+		}
 	}
-	delete(c.pending, minion)
-	outcome, err := c.outcome(ctx, c.job.Serial, store.Target{Minion: minion, State: state})
-	if err == nil && !c.yield(outcome, nil) {
-		return errEnough
-	}
-	return err
+	return c.finish(ctx, settled)
 }
 
-func (s *Service) outcome(ctx context.Context, serial int64, target store.Target) (o Outcome, err error) {
-	o = Outcome{Minion: target.Minion, State: target.State}
-	if target.State == store.Returned {
-		o.Result, err = s.store.Result(ctx, serial, target.Minion)
+// finish yields those of the targets that are pending.
+func (c *collector) finish(ctx context.Context, targets []store.Target) error {
+	targets = slices.DeleteFunc(targets, func(target store.Target) bool {
+		defer delete(c.pending, target.Minion)
+		return !c.pending[target.Minion]
+	})
+	for outcome, err := range c.outcomes(ctx, c.job.Serial, targets) {
+		if err != nil {
+			return err
+		}
+		if !c.yield(outcome, nil) {
+			return errEnough
+		}
 	}
-	return o, err
+	return nil
 }
 
 // Outcomes yields how far a job has come for each of its minions, without waiting.
 func (s *Service) Outcomes(ctx context.Context, serial int64) iter.Seq2[Outcome, error] {
 	return func(yield func(Outcome, error) bool) {
+		var targets []store.Target
 		for target, err := range s.store.Targets(ctx, serial) {
-			var outcome Outcome
-			if err == nil {
-				outcome, err = s.outcome(ctx, serial, target)
+			if err != nil {
+				yield(Outcome{}, err)
+				return
+			}
+			targets = append(targets, target)
+		}
+		s.outcomes(ctx, serial, targets)(yield)
+	}
+}
+
+// outcomes yields the targets in order, with the results of those that have returned.
+func (s *Service) outcomes(ctx context.Context, serial int64, targets []store.Target) iter.Seq2[Outcome, error] {
+	return func(yield func(Outcome, error) bool) {
+		var returned []string
+		for _, target := range targets {
+			if target.State == store.Returned {
+				returned = append(returned, target.Minion)
+			}
+		}
+		next, stop := iter.Pull2(s.store.Results(ctx, serial, returned))
+		defer stop()
+		for _, target := range targets {
+			outcome, err := Outcome{Minion: target.Minion, State: target.State}, error(nil)
+			if target.State == store.Returned {
+				outcome.Result, err, _ = next()
 			}
 			if !yield(outcome, err) || err != nil {
 				return

@@ -37,7 +37,7 @@ func newPublish(job store.Job) *Publish {
 	load.Set("serial", job.Serial)
 	load.Set("ret", job.Load.Text("ret"))
 	load.Set("tgt_type", "list")
-	load.Delete("tgt")
+	load.Set("tgt", nil)
 	return &Publish{load: load}
 }
 

@@ -14,9 +14,18 @@ func TestAFewOfManyMinionsAreFoundWithoutReadingTheRest(t *testing.T) {
 	change(t, tenant, func(tx *Tx) error {
 		return tx.run(`INSERT INTO grains SELECT tenant, minion, repeat('x', 1000)::BYTEA, '' FROM targets WHERE tenant = 'acme'`)
 	})
+	for _, id := range ids[fleet-few:] {
+		must(tenant.PutResult(t.Context(), serial, id, packed(id), false))
+	}
 
 	for name, find := range map[string]func(*Tx) int{
-		"Move":     func(tx *Tx) int { return len(must(tx.Move(serial, ids[:few], Offline, Sent))) },
+		"Move": func(tx *Tx) int { return len(must(tx.Move(serial, ids[:few], Offline, Sent))) },
+		"Results": func(tx *Tx) (n int) {
+			for result := range tx.Results(tx.ctx, serial, ids[fleet-few:]) {
+				n += result.Len()
+			}
+			return n
+		},
 		"ClaimsOf": func(tx *Tx) int { return len(must(tx.ClaimsOf(tx.ctx, ids[:few]))) },
 	} {
 		change(t, tenant, func(tx *Tx) error {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -149,6 +150,24 @@ func TestRacesHaveOneOutcome(t *testing.T) {
 		}
 		want(t, "uses, uses of the expired, sendings, checks, secrets and serials",
 			[]int64{spent.Load(), expired.Load(), moved.Load(), checked.Load(), count(&secrets), count(&serials)}, []int64{3, 0, 1, 1, 1, 20})
+	})
+}
+
+func TestResultsComeInTheOrderAskedWhateverTheirSize(t *testing.T) {
+	onEach(t, func(t *testing.T, address string) {
+		acme, ctx, ids := ensured(t, open(t, address), "acme"), t.Context(), numbered(64+8+3)
+		serial := addJob(t, acme, ids...)
+		slices.Reverse(ids)
+		var stored, read []string
+		for i, id := range ids {
+			stored = append(stored, id+strings.Repeat(".", i%3*smallResult/2))
+			must(acme.PutResult(ctx, serial, id, packed(stored[i]), false))
+		}
+		for result, err := range acme.Results(ctx, serial, append(ids, "no target")) {
+			want(t, "not found", errors.Is(err, ErrNotFound), len(read) == len(ids))
+			read = append(read, result.Text("return"))
+		}
+		want(t, "the returns", read, append(stored, ""))
 	})
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"strait/internal/value"
 	"strait/internal/wire"
@@ -40,6 +41,35 @@ func (v View) Targets(ctx context.Context, serial int64) iter.Seq2[Target, error
 func (v View) Result(ctx context.Context, serial int64, minion string) (*value.Map, error) {
 	return one(ctx, v.sql, func(m **value.Map) []any { return []any{mapIn{m}} },
 		`SELECT result FROM targets WHERE tenant = $1 AND serial = $2 AND minion = $3`, v.tenant, serial, minion)
+}
+
+// smallResult is the size up to which returns are read many at a time.
+const smallResult = 16 << 10
+
+// Results is Result for many minions, in the order given.
+func (v View) Results(ctx context.Context, serial int64, minions []string) iter.Seq2[*value.Map, error] {
+	type row struct {
+		minion string
+		result *value.Map
+	}
+	return func(yield func(*value.Map, error) bool) {
+		const fixed = 3
+		for these, args := range v.sql.among(ofJob, minions, v.tenant, serial, smallResult) {
+			rows, err := all(ctx, v.sql, func(r *row) []any { return []any{&r.minion, mapIn{&r.result}} },
+				`SELECT minion, result FROM targets WHERE length(result) <= $3 AND `+these, args...)
+			for _, minion := range args[fixed:] {
+				var result *value.Map
+				if i := slices.IndexFunc(rows, func(r row) bool { return r.minion == minion }); i >= 0 {
+					result = rows[i].result
+				} else if err == nil {
+					result, err = v.Result(ctx, serial, value.Str(minion))
+				}
+				if !yield(result, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Move changes the state of those minions that are in state from, and returns them.

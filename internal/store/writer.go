@@ -21,6 +21,8 @@ const (
 	// A batch is sent once it has this many statements, or bytes.
 	maxBatch      = 256
 	maxBatchBytes = 4 << 20
+	// crowdPause is how long the writer lets a crowd of returns gather, since a commit costs as much as dozens of them.
+	crowdPause = 4 * time.Millisecond
 )
 
 var errClosed = errors.New("the store is closed")
@@ -90,16 +92,18 @@ func (u *update) finish(err error) {
 type writer struct {
 	store *Store
 	wake  chan struct{}
+	hurry chan struct{} // something waits that is no part of a crowd, or the crowd has filled a batch
 
-	mu      sync.Mutex
-	waiting fair.Queue[*update]
-	closed  bool
+	mu         sync.Mutex
+	waiting    fair.Queue[*update]
+	lastTenant string
+	closed     bool
 
 	session session // belongs to run
 }
 
 func newWriter(s *Store) *writer {
-	return &writer{store: s, wake: make(chan struct{}, 1), session: session{store: s}}
+	return &writer{store: s, wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), session: session{store: s}}
 }
 
 func (w *writer) do(u *update) error {
@@ -110,6 +114,10 @@ func (w *writer) do(u *update) error {
 		return errClosed
 	}
 	w.waiting.Push(u.view.tenant, u)
+	if u.first == nil || u.view.tenant != w.lastTenant || w.waiting.Len(u.view.tenant) >= maxBatch {
+		nudge(w.hurry)
+	}
+	w.lastTenant = u.view.tenant
 	w.mu.Unlock()
 	nudge(w.wake)
 
@@ -153,6 +161,12 @@ func (w *writer) run(ctx context.Context) {
 				group = w.commit(context.WithoutCancel(ctx), group)
 			}
 			w.session.restartLog(ctx)
+			if w.session.batched > 1 {
+				select {
+				case <-w.hurry:
+				case <-time.After(crowdPause):
+				}
+			}
 			continue
 		}
 		select {
@@ -221,6 +235,7 @@ type session struct {
 	seq     int64
 	changes []Change
 	grown   map[string]int64 // by tenant
+	batched int              // updates
 }
 
 // begin starts a transaction and numbers it. Advancing the clock also locks out every other writer.
@@ -238,7 +253,7 @@ func (s *session) begin(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	s.changes, s.grown = nil, map[string]int64{}
+	s.changes, s.grown, s.batched = nil, map[string]int64{}, 0
 	s.seq, err = one(ctx, s.sql, column[int64], `UPDATE clock SET seq = seq + 1 RETURNING seq`)
 	return err
 }
@@ -275,6 +290,7 @@ func (s *session) apply(ctx context.Context, u *update, wrote bool) bool {
 }
 
 func (s *session) applyBatch(ctx context.Context, updates []*update) error {
+	s.batched += len(updates)
 	b := make(batch, len(updates))
 	for i, u := range updates {
 		b[i] = *u.first
