@@ -62,8 +62,8 @@ linters:
           allow: [strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/disk,
             strait/internal/fair, strait/internal/fileserver,
             strait/internal/jinja, strait/internal/jobarg, strait/internal/jobs, strait/internal/master,
-            strait/internal/outputter, strait/internal/pillar, strait/internal/policy, strait/internal/pyre,
-            strait/internal/sls, strait/internal/store, strait/internal/target, strait/internal/top,
+            strait/internal/outputter, strait/internal/parking, strait/internal/pillar, strait/internal/policy, strait/internal/pyre,
+            strait/internal/sls, strait/internal/spare, strait/internal/store, strait/internal/target, strait/internal/top,
             strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/router,
             strait/tls]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
@@ -85,7 +85,7 @@ linters:
           list-mode: lax
           allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
             strait/internal/jobarg, strait/internal/outputter, strait/internal/policy, strait/internal/program, strait/internal/pyre,
-            strait/internal/sls, strait/internal/store, strait/internal/target, strait/internal/top,
+            strait/internal/sls, strait/internal/spare, strait/internal/store, strait/internal/target, strait/internal/top,
             strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         rules:
@@ -117,7 +117,7 @@ linters:
         formats:
           files: ["${base-path}/internal/jobarg/**", "${base-path}/internal/outputter/**", "${base-path}/internal/target/**", "${base-path}/internal/wire/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/config, strait/internal/jinja/py, strait/internal/pyre, strait/internal/value, strait/internal/yaml]
+          allow: [strait/internal/config, strait/internal/jinja/py, strait/internal/pyre, strait/internal/spare, strait/internal/value, strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         jinja:
           files: ["${base-path}/internal/jinja/**", "!$test"]
@@ -130,7 +130,7 @@ linters:
           allow: [strait/internal/value]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         foundations:
-          files: ["${base-path}/internal/value/**", "${base-path}/internal/fair/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
+          files: ["${base-path}/internal/value/**", "${base-path}/internal/fair/**", "${base-path}/internal/parking/**", "${base-path}/internal/spare/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/lab]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]

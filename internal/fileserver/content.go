@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"strait/internal/policy"
+	"strait/internal/spare"
 	"strait/internal/tree"
 	"strait/internal/value"
 )
@@ -33,12 +34,14 @@ type content interface {
 type stored struct{ *tree.File }
 
 func (f stored) read(offset, limit int64) ([]byte, error) {
-	data := make([]byte, max(0, min(limit, f.Size()-offset)))
+	size := int(max(0, min(limit, f.Size()-offset)))
+	data := spare.Take(size)
 	// Even at the end it is read, to learn whether the file has grown.
-	if _, err := f.ReadAt(data, min(offset, f.Size())); err != nil && !errors.Is(err, io.EOF) {
+	n, err := f.ReadAt(data[:size], min(offset, f.Size()))
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	return data, nil
+	return data[:n], nil
 }
 
 func (f stored) sum(hash crypto.Hash) (string, error) { return f.Hash(hash) }
@@ -72,7 +75,8 @@ func (c *made) read(offset, limit int64) ([]byte, error) {
 		return []byte{}, nil
 	}
 	c.keep(c)
-	return c.data[offset:min(size, offset+limit)], nil
+	part := c.data[offset:min(size, offset+limit)]
+	return append(spare.Take(len(part)), part...), nil
 }
 
 func (c *made) sum(hash crypto.Hash) (string, error) {

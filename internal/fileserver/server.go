@@ -133,7 +133,7 @@ func (s *Server) Envs(ctx context.Context, m Minion) ([]string, error) {
 // A Chunk is part of a file.
 type Chunk struct {
 	Path string // canonical
-	Data []byte // empty at the end; must not be changed
+	Data []byte // empty at the end; a spare slice, which the caller may return
 }
 
 // Read returns the part of a file that starts at offset. Like Hash and Stat, it

@@ -135,6 +135,7 @@ func (s *Server) accept(l *listener) {
 			c.close()
 			continue
 		}
-		s.tasks.Go(c.serve)
+		s.tasks.Add(1) // until its end, parked or not
+		go c.serve()
 	}
 }

@@ -9,9 +9,12 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"syscall"
 	"time"
 
 	"strait/internal/master/roster"
+	"strait/internal/parking"
+	"strait/internal/spare"
 	"strait/internal/wire"
 )
 
@@ -24,6 +27,7 @@ type conn struct {
 	raw    net.Conn
 	port   string // the listener's key
 	limits *Limits
+	spot   *parking.Spot
 
 	// These are set by greet.
 	source, dialled netip.AddrPort // by the PROXY header, if there is one
@@ -34,7 +38,12 @@ type conn struct {
 	secure          bool
 
 	// These belong to serve.
+	next         func() error // the part of its life that runs now, or when it wakes
+	endings      []func()
+	idle         *time.Timer         // runs between requests
+	received     int                 // messages
 	certificates []*x509.Certificate // the client's, until they have been looked at
+	done         bool                // the last request was a report, and seldom does another follow one
 	member       *roster.Member      // the last minion proven here
 	hold         *hold               // of the request under way
 
@@ -45,10 +54,12 @@ type conn struct {
 }
 
 func newConn(s *Server, raw net.Conn, port string) *conn {
-	return &conn{
+	c := &conn{
 		server: s, raw: raw, stream: raw, port: port, limits: &s.Config().Limits,
 		source: addrPort(raw.RemoteAddr()), dialled: addrPort(raw.LocalAddr()),
 	}
+	c.next, c.spot = c.open, s.parking.Reserve(raw.(syscall.Conn), func() { go c.serve() })
+	return c
 }
 
 func addrPort(addr net.Addr) netip.AddrPort {
@@ -57,71 +68,80 @@ func addrPort(addr net.Addr) netip.AddrPort {
 }
 
 // close ends the connection at once. TLS's parting message is left out, since writing it could block.
-func (c *conn) close() { _ = c.raw.Close() }
-
-// serve is the life of a connection. Whatever ends it ends this one alone.
-func (c *conn) serve() {
-	defer c.server.census.leave(c)
-	defer c.close()
-	defer func() {
-		if cause := recover(); cause != nil {
-			c.server.logPanic(cause)
-		}
-	}()
-	err := c.greet()
-	if err == nil {
-		err = c.converse()
-	}
-	c.report(err)
+func (c *conn) close() {
+	_ = c.raw.Close()
+	c.spot.Wake()
 }
 
-// converse answers requests, one at a time, until the connection ends or turns out to be a subscription.
-func (c *conn) converse() error {
+// open is the first part of a connection's life. It finds the tenant, and goes on to the first message.
+func (c *conn) open() error {
+	if err := c.greet(); err != nil {
+		return err
+	}
 	c.tenant.activity.connections.Add(1)
-	defer c.tenant.activity.connections.Add(-1)
+	c.atEnd(func() { c.tenant.activity.connections.Add(-1) })
 	t, err := c.tenant.wake(c.server.ctx)
 	if err != nil {
 		return refuse(unavailable, "%w", err)
 	}
-	defer func() { t.seats.leave(c) }()
-	defer c.vacate()
-	defer context.AfterFunc(t.ctx, c.close)()
-	for first := true; ; first = false {
+	unwatch := context.AfterFunc(t.ctx, c.close)
+	c.idle = time.AfterFunc(time.Duration(c.limits.IdleTimeout), c.close)
+	c.atEnd(func() {
+		unwatch()
+		c.idle.Stop()
+		c.vacate()
+		t.seats.leave(c)
+	})
+	c.next = func() error { return t.converse(c) }
+	return c.next()
+}
+
+// converse answers requests, one at a time, until the connection falls idle, ends or turns out to be a subscription.
+func (t *live) converse(c *conn) error {
+	for {
 		message, err := c.receive()
 		switch {
 		case err != nil:
 			return err
-		case message.Subscribes && first:
+		case message.Subscribes && c.received == 1:
 			return t.subscribe(c, message)
 		case message.Subscribes:
 			return refuse(badFrame, "a hello follows a request")
-		case message.Envelope == nil:
-			continue
-		}
-		t.touch()
-		t.meter.requests.Add(1)
-		reply, err := t.dispatch(c, message.Envelope)
-		if err != nil {
-			return err
-		}
-		if reply != nil {
-			c.hold.keepFor(reply)
-			if err := c.peer.Reply(message, reply); err != nil {
+		case message.Envelope != nil:
+			if err := t.answer(c, message); err != nil {
 				return err
 			}
 		}
+		c.server.census.settle(c)
+		c.vacate()
+		c.idle.Reset(time.Duration(c.limits.IdleTimeout))
 	}
+}
+
+func (t *live) answer(c *conn, request wire.Message) error {
+	t.touch()
+	t.meter.requests.Add(1)
+	reply, err := t.dispatch(c, request.Envelope)
+	if err != nil || reply == nil {
+		return err
+	}
+	if box, ok := reply.([]byte); ok {
+		defer spare.Return(box)
+	}
+	c.hold.keepFor(reply)
+	return c.peer.Reply(request, reply)
 }
 
 // receive waits long for a message to begin, since minions open connections well before they use them, and then only
 // briefly for the rest.
 func (c *conn) receive() (wire.Message, error) {
-	c.server.census.settle(c)
-	c.vacate()
-	c.readWithin(time.Duration(c.limits.IdleTimeout))
-	if err := c.peer.Await(); err != nil {
+	if err := c.await(c.peer.Await); errors.Is(err, errParked) {
+		return wire.Message{}, err
+	} else if err != nil {
 		return wire.Message{}, errQuiet
 	}
+	c.idle.Stop()
+	c.received++
 	c.readWithin(time.Duration(c.limits.FrameTimeout))
 	message, err := c.peer.Receive()
 	if _, named := errors.AsType[*refusal](err); err == nil || named {

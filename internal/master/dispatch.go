@@ -7,6 +7,7 @@ import (
 
 	"strait/auth"
 	"strait/internal/master/roster"
+	"strait/internal/spare"
 	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
@@ -26,6 +27,7 @@ type request struct {
 
 	conn    *conn
 	key     *wire.Key // that the request came under, and its reply goes under
+	lent    []byte    // a spare slice that the answer refers to
 	size    int
 	weight  int64 // in memory, with the answer so far
 	version int
@@ -62,10 +64,12 @@ func (t *live) dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 		return r.seal(false), nil
 	}
 	t.server.metrics.requests.WithLabelValues(t.name, name).Inc()
+	c.done = cmd.kind == reportKind
 	ctx, cancel := context.WithTimeout(c.asks(t.ctx), requestPatience)
 	defer cancel()
 
 	answer, err := t.run(ctx, cmd, r)
+	defer spare.Return(r.lent)
 	if why, named := errors.AsType[*refusal](err); named && why.reason == noRoom {
 		return nil, err
 	} else if named && why.reason != busy {

@@ -72,6 +72,7 @@ func (t *live) serveFile(ctx context.Context, r *request) (any, error) {
 		return nil, err
 	}
 	chunk, err := f.Read(ctx, f.minion, f.env, f.path, r.load.Int("loc"))
+	r.lent = chunk.Data
 	answer := value.MapOf("data", chunk.Data, "dest", chunk.Path)
 	if level := int(r.load.Int("gzip")); err == nil && level > 0 && len(chunk.Data) > 0 {
 		var packed bytes.Buffer

@@ -25,6 +25,7 @@ import (
 
 	"strait/internal/daemon"
 	"strait/internal/fair"
+	"strait/internal/parking"
 	"strait/internal/store"
 	straittls "strait/tls"
 )
@@ -47,6 +48,7 @@ type Server struct {
 	cached                  atomic.Int64 // bytes, a moment ago
 	census                  census
 	room                    room
+	parking                 *parking.Lot
 	routing                 atomic.Pointer[routing]
 	acme                    atomic.Pointer[straittls.ACME]
 
@@ -120,12 +122,17 @@ func copyRootNotes(to, from string) error {
 }
 
 func open(ctx context.Context, cfg *Config, database, workDir string, log *zap.Logger) (*Server, error) {
-	db, err := openStore(ctx, cfg, database, log)
+	lot, err := parking.Open()
 	if err != nil {
 		return nil, err
 	}
+	db, err := openStore(ctx, cfg, database, log)
+	if err != nil {
+		lot.Close()
+		return nil, err
+	}
 	s := &Server{
-		log: log, throttle: daemon.NewThrottle(log), store: db, workDir: workDir, started: time.Now(),
+		log: log, throttle: daemon.NewThrottle(log), store: db, parking: lot, workDir: workDir, started: time.Now(),
 		signIns: newGate(), renders: newGate(), cores: newGate(), handshakes: newGate(),
 	}
 	s.shareCores(0)
@@ -173,6 +180,7 @@ func (s *Server) Close() error {
 	s.mu.Unlock()
 	s.census.closeAll()
 	s.tasks.Wait()
+	s.parking.Close()
 	for _, t := range s.routing.Load().tenants {
 		t.close()
 	}

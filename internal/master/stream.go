@@ -2,13 +2,14 @@ package master
 
 import (
 	"context"
-	"io"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"strait/internal/jobs"
 	"strait/internal/master/roster"
+	"strait/internal/spare"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -21,7 +22,6 @@ const (
 )
 
 // A stream is a subscription: a connection that carries jobs to one minion, each in a box under that minion's key.
-// While it is idle, the only goroutine that it has is the one that waits for its end.
 type stream struct {
 	tenant *live
 	conn   *conn
@@ -42,10 +42,11 @@ type stream struct {
 	written time.Time
 	dropped error
 
-	epoch int64 // of the last key that was used; it belongs to write
+	epoch   int64 // of the last key that was used; it belongs to write
+	chatter int   // bytes; it belongs to awaitEnd
 }
 
-// subscribe serves a connection whose first message was a subscription, until it ends.
+// subscribe makes a stream of a connection whose first message was a subscription.
 func (t *live) subscribe(c *conn, hello wire.Message) error {
 	now := time.Now()
 	st := &stream{tenant: t, conn: c, proven: hello.Envelope != nil, since: now, written: now}
@@ -59,19 +60,32 @@ func (t *live) subscribe(c *conn, hello wire.Message) error {
 	if err := t.seats.add(st, &t.Config().TenantLimits); err != nil {
 		return err
 	}
-	defer t.seats.remove(st)
+	c.atEnd(func() { t.seats.remove(st) })
 	if !st.proven {
 		t.guesses.saw(c, st.minion.ID, true)
-		defer t.guesses.ended(st)
+		c.atEnd(func() { t.guesses.ended(st) })
 	}
 	if !t.seats.knowsTrust(st.minion.ID) {
 		t.noteTrust(st.minion.ID)
 	}
-	defer t.jobs.Subscribe(st.minion.ID, st)()
+	c.atEnd(t.jobs.Subscribe(st.minion.ID, st))
+	c.next = st.awaitEnd
+	return c.next()
+}
 
-	_ = c.raw.SetReadDeadline(time.Time{}) // if it is closed, the read says so
-	var scrap [64]byte
-	_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, io.LimitReader(c, maxChatter), scrap[:])
+// awaitEnd reads past whatever the subscriber says, to learn when it has gone.
+func (st *stream) awaitEnd() error {
+	c, scrap := st.conn, make([]byte, 64)
+	for err := error(nil); err == nil && st.chatter < maxChatter; {
+		err = c.await(func() error {
+			n, err := c.Read(scrap)
+			st.chatter += n
+			return err
+		})
+		if errors.Is(err, errParked) {
+			return err
+		}
+	}
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	c.member = st.minion // for the log
@@ -135,7 +149,7 @@ func (st *stream) beatIfIdle(since time.Time) {
 func (st *stream) wake() {
 	if !st.writing && st.dropped == nil {
 		st.writing = true
-		st.conn.server.tasks.Go(st.write)
+		st.tenant.couriers.add(st)
 	}
 }
 
@@ -187,14 +201,16 @@ func (st *stream) publish(load *value.Map) error {
 	st.epoch = keys.Epoch
 	st.noteWitness(load)
 	t.roster.Expect(st.minion)
-	payload := value.MapOf("enc", "aes", "load", keys.AES.Seal("", load))
+	box := keys.AES.Seal("", load)
+	defer spare.Return(box)
+	payload := value.MapOf("enc", "aes", "load", box)
 	if err := t.signPublish(payload, st.minion); err != nil {
 		return refuse(unavailable, "cannot sign a job: %w", err)
 	}
 	return st.conn.peer.Publish(wire.Marshal(payload))
 }
 
-// signPublish costs an RSA signature for each minion and job, so it takes a turn like a sign-in.
+// signPublish costs an RSA signature for each minion and job, so it takes a turn like a render.
 func (t *live) signPublish(payload *value.Map, m *roster.Member) error {
 	c := t.Config()
 	if wanted, err := t.isOn(t.ctx, c.SignPublishes, m.ID); !wanted {

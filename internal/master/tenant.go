@@ -47,6 +47,7 @@ type live struct {
 	roster    *roster.Roster
 	jobs      *jobs.Service
 	seats     seats
+	couriers  couriers
 	guesses   guesses
 	commands  commandCache
 	inflow    *rate.Limiter // of minions' events

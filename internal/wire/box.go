@@ -9,6 +9,8 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+
+	"strait/internal/spare"
 )
 
 // A box is an IV, AES-192-CBC of boxPrefix + nonce + msgpack with PKCS#7 padding, and HMAC-SHA256 of both. Only
@@ -56,9 +58,10 @@ func ParseKey(text []byte) (*Key, error) {
 // Text returns the key as it travels in a sign-in.
 func (k *Key) Text() []byte { return base64.StdEncoding.AppendEncode(nil, k.secret[:]) }
 
-// Seal returns v in a box. The nonce is the request's for a reply, and otherwise empty.
+// Seal returns v in a box. The nonce is the request's for a reply, and otherwise empty. The box is a spare slice,
+// which a caller that seals many does well to return.
 func (k *Key) Seal(nonce string, v any) []byte {
-	box := make([]byte, aes.BlockSize, 256+sizeHint(v))
+	box := spare.Take(256 + sizeHint(v))[:aes.BlockSize]
 	rand.Read(box)
 	box = appendValue(append(append(box, boxPrefix...), nonce...), v)
 	padding := aes.BlockSize - len(box)%aes.BlockSize

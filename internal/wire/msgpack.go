@@ -14,11 +14,13 @@ import (
 	"math"
 	"math/big"
 	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/tinylib/msgp/msgp"
 
+	"strait/internal/spare"
 	"strait/internal/value"
 )
 
@@ -29,6 +31,11 @@ const (
 	maxLoadValues = 4_000_000
 	// maxTuple bounds the bytes of a key that is a tuple.
 	maxTuple = 4 << 10
+
+	// usualSize is enough for most messages, apart from their boxes and chunks.
+	usualSize = 768
+	// maxCopied is the size up to which Marshal packs into a spare buffer, and copies out just what was needed.
+	maxCopied = 64 << 10
 )
 
 // Salt's msgpack extensions.
@@ -44,7 +51,18 @@ var errTooDeep = fmt.Errorf("nested more than %d deep", value.MaxDepth)
 type Packed []byte
 
 // Marshal packs a value, byte for byte as Python's msgpack does, so that a signed load can be packed again to check it.
-func Marshal(v any) []byte { return appendValue(nil, v) }
+func Marshal(v any) []byte {
+	size := usualSize + sizeHint(v)
+	if size > maxCopied {
+		return appendValue(make([]byte, 0, size), v)
+	}
+	b := appendValue(spare.Take(size), v)
+	if len(b) > maxCopied {
+		return b
+	}
+	defer spare.Return(b)
+	return slices.Clone(b)
+}
 
 func appendValue(b []byte, v any) []byte {
 	switch v := v.(type) {
@@ -149,6 +167,16 @@ func UnmarshalKeys(b []byte, keep func(key string) bool) (*value.Map, error) {
 	return m, err
 }
 
+// words are the strings that most messages are made of. Unpacking one takes no memory.
+var words = func() map[string]any {
+	words := map[string]any{}
+	for word := range strings.FieldsSeq(`head body mid enc aes load version id enc_algo sig_algo OAEP-SHA1 PKCS1v15-SHA1
+		cmd tok nonce ts path saltenv base loc _file_hash _serve_file _return jid fun fun_args return retcode success user out _stamp`) {
+		words[word] = word
+	}
+	return words
+}()
+
 type decoder struct {
 	rest   []byte
 	values int // announced so far
@@ -182,10 +210,7 @@ func (d *decoder) value(depth int) (any, error) {
 		return read(d, msgp.ReadBytesZC)
 	case msgp.StrType:
 		text, err := read(d, msgp.ReadStringZC)
-		if utf8.Valid(text) {
-			return string(text), err
-		}
-		return text, err
+		return unpackText(text), err
 	case msgp.ArrayType:
 		return d.list(depth + 1)
 	case msgp.MapType:
@@ -193,6 +218,18 @@ func (d *decoder) value(depth int) (any, error) {
 	default:
 		return nil, fmt.Errorf("unknown type %#x", d.rest[0])
 	}
+}
+
+func unpackText(text []byte) any {
+	if len(text) < 16 {
+		if word, ok := words[string(text)]; ok {
+			return word
+		}
+	}
+	if utf8.Valid(text) {
+		return string(text)
+	}
+	return text
 }
 
 func read[T any](d *decoder, next func([]byte) (T, []byte, error)) (v T, err error) {
@@ -241,7 +278,7 @@ func (d *decoder) dict(depth int) (any, error) {
 	if err := d.announce(2*uint64(n), depth); err != nil {
 		return nil, err
 	}
-	m := &value.Map{}
+	m := value.NewMap(int(min(n, 256)))
 	for range n {
 		key, err := d.key(depth)
 		if err != nil {

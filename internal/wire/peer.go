@@ -13,6 +13,8 @@ import (
 type Peer interface {
 	// Await returns when a message has begun. Silence before it is normal; silence within it is not.
 	Await() error
+	// Rest gives up the read buffer, and whatever is in it, until the next Await.
+	Rest()
 	// Receive reads a message.
 	Receive() (Message, error)
 	// Reply answers a request.
@@ -49,7 +51,7 @@ func Accept(conn io.ReadWriter, limits Limits) (Peer, error) {
 	case 0x82:
 		return &tcpPeer{Frames: f}, nil
 	case 0xff:
-		return &zmtpPeer{r: f.r, w: conn, limits: f.limits}, nil
+		return &zmtpPeer{input: f.input, w: conn, limits: f.limits}, nil
 	case 'G':
 		return nil, fmt.Errorf("%w: this is HTTP or transport: ws, which is refused because its subscribers give no name", ErrTransport)
 	}

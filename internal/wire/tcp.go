@@ -1,27 +1,24 @@
 package wire
 
 import (
-	"bufio"
 	"errors"
 	"io"
 
+	"strait/internal/spare"
 	"strait/internal/value"
 )
-
-// readBuffer holds a usual request whole. Every idle connection keeps one, and large reads go round it.
-const readBuffer = 1024
 
 // Frames is either end of a connection in Salt's tcp transport: msgpack maps {head, body}, back to back. One goroutine
 // may read while another writes.
 type Frames struct {
-	r      *bufio.Reader
+	input
 	w      io.Writer
 	limits Limits
 }
 
 // NewFrames starts to speak the tcp transport on conn.
 func NewFrames(conn io.ReadWriter, limits Limits) *Frames {
-	return &Frames{r: bufio.NewReaderSize(conn, readBuffer), w: conn, limits: limits.withDefaults()}
+	return &Frames{input: newInput(conn), w: conn, limits: limits.withDefaults()}
 }
 
 // Read returns the next frame. The error is io.EOF if the connection ended between frames.
@@ -45,9 +42,11 @@ func (f *Frames) Read() (head *value.Map, body any, err error) {
 func (f *Frames) Write(head *value.Map, body any) error { return f.write([]byte{0x82}, head, body) }
 
 func (f *Frames) write(opening []byte, head *value.Map, body any) error {
-	b := append(make([]byte, 0, len(opening)+128+sizeHint(body)), opening...)
+	b := append(spare.Take(len(opening)+usualSize+sizeHint(body)), opening...)
 	b = appendValue(appendValue(b, "head"), head)
-	_, err := f.w.Write(appendValue(appendValue(b, "body"), body))
+	b = appendValue(appendValue(b, "body"), body)
+	defer spare.Return(b)
+	_, err := f.w.Write(b)
 	return err
 }
 
@@ -65,11 +64,6 @@ var noJob = Marshal(value.MapOf("enc", "none"))
 type tcpPeer struct {
 	*Frames
 	pad int // how much of an open pad is still to be written; 0 if none is open
-}
-
-func (p *tcpPeer) Await() error {
-	_, err := p.r.Peek(1)
-	return err
 }
 
 func (p *tcpPeer) Receive() (Message, error) {

@@ -1,13 +1,14 @@
 package wire
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+
+	"strait/internal/spare"
 )
 
 const (
@@ -21,16 +22,11 @@ const (
 
 // zmtpPeer is a master's end of the ZeroMQ transport.
 type zmtpPeer struct {
-	r       *bufio.Reader
+	input
 	w       io.Writer
 	limits  Limits
 	greeted bool
 	topic   []byte // with zmq_filtering, what a publish must lead with
-}
-
-func (p *zmtpPeer) Await() error {
-	_, err := p.r.Peek(1)
-	return err
 }
 
 func (p *zmtpPeer) Receive() (Message, error) {
@@ -48,8 +44,9 @@ func (p *zmtpPeer) Receive() (Message, error) {
 	if length > uint64(p.limits.Boxed)+uint64(p.limits.Clear) {
 		return Message{}, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, length, p.limits.Boxed)
 	}
-	frame := &io.LimitedReader{R: p.r, N: int64(length)}
-	packed, err := scan(bufio.NewReaderSize(frame, readBuffer), p.limits)
+	frame := newInput(&io.LimitedReader{R: p.r, N: int64(length)})
+	defer frame.Rest()
+	packed, err := scan(frame.r, p.limits)
 	if err != nil {
 		return Message{}, cutShort(err, true)
 	}
@@ -102,7 +99,9 @@ func (p *zmtpPeer) readName(flags byte) ([]byte, error) {
 }
 
 func (p *zmtpPeer) Reply(_ Message, body any) error {
-	return p.write([]byte{flagMore, 0}, appendValue(make([]byte, 0, 128+sizeHint(body)), body))
+	packed := appendValue(spare.Take(usualSize+sizeHint(body)), body)
+	defer spare.Return(packed)
+	return p.write([]byte{flagMore, 0}, packed)
 }
 
 func (p *zmtpPeer) Publish(payload []byte) error {
@@ -114,12 +113,14 @@ func (p *zmtpPeer) Publish(payload []byte) error {
 
 // write sends the frames in lead and then data, as the last frame of their message.
 func (p *zmtpPeer) write(lead, data []byte) error {
+	b := append(spare.Take(len(lead)+9+len(data)), lead...)
+	defer spare.Return(b)
 	if len(data) > math.MaxUint8 {
-		lead = binary.BigEndian.AppendUint64(append(lead, flagLong), uint64(len(data)))
+		b = binary.BigEndian.AppendUint64(append(b, flagLong), uint64(len(data)))
 	} else {
-		lead = append(lead, 0, byte(len(data)))
+		b = append(b, 0, byte(len(data)))
 	}
-	_, err := p.w.Write(append(lead, data...))
+	_, err := p.w.Write(append(b, data...))
 	return err
 }
 

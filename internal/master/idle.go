@@ -1,0 +1,64 @@
+package master
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"time"
+)
+
+// A connection is idle nearly all its life, and then has no goroutine. So its life is a series of parts, each run by
+// serve, and what would be deferred in one function is left with atEnd.
+
+// linger is how long a goroutine stays with a silent connection. In a state run the next request comes sooner.
+const linger = 50 * time.Millisecond
+
+// errParked ends a part of a connection's life. Another goroutine may have begun the next, so the connection is no
+// longer this one's to touch.
+var errParked = errors.New("parked")
+
+// serve runs the next part. Whatever ends the connection ends this one alone.
+func (c *conn) serve() {
+	parked := false
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.server.logPanic(cause)
+		}
+		if !parked {
+			c.end()
+		}
+	}()
+	err := c.next()
+	if parked = errors.Is(err, errParked); !parked {
+		c.report(err)
+	}
+}
+
+func (c *conn) atEnd(f func()) { c.endings = append(c.endings, f) }
+
+func (c *conn) end() {
+	defer c.server.tasks.Done()
+	for _, f := range slices.Backward(c.endings) {
+		f()
+	}
+	c.close()
+	c.server.census.leave(c)
+}
+
+// await calls read. If that finds nothing soon, it parks the connection, and c.next is run when there is more.
+func (c *conn) await(read func() error) error {
+	if c.done {
+		c.done = false
+		c.readWithin(0) // which still finds what is in our buffers, or in those of TLS
+	} else {
+		c.readWithin(linger)
+	}
+	if err := read(); !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	if c.peer.Rest(); c.spot.Park() {
+		return errParked
+	}
+	_ = c.raw.SetReadDeadline(time.Time{}) // if it is closed, the read says so
+	return read()
+}
