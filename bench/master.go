@@ -49,15 +49,18 @@ func masterBench(flags *flag.FlagSet) func(lab.T) {
 			results.table[0] = append(results.table[0], "salt-master", "Times cheaper", "Target")
 		}
 
-		idle, each := make([]float64, len(fleets)), make([]float64, len(fleets))
-		for i, f := range fleets {
-			idle[i], each[i] = f.weigh(*minions)
+		var idle, own, each []float64
+		for _, f := range fleets {
+			one, all := f.usageWith(1), f.usageWith(*minions)
+			idle, own = append(idle, float64(one.share)/(1<<20)), append(own, float64(one.own)/(1<<20))
+			each = append(each, float64(all.minus(one).share)/(1<<10)/float64(*minions-1))
 		}
 		for _, row := range rows {
 			t.Logf("%s", row.work)
 			results.add(row.work, "ms", row.measure(fleets), row.target)
 		}
 		results.add("idle memory", "MiB", idle, 10)
+		results.add("the part of that which no file backs", "MiB", own, 10)
 		results.add("memory per connected minion", "KiB", each, 4)
 		results.print(os.Stdout)
 		if results.missed != nil {
@@ -83,18 +86,14 @@ func (r masterRow) measure(fleets []*fleet) (ms []float64) {
 	return ms
 }
 
-// weigh connects the minions. It returns the master's MiB with only the first, and the KiB that each other adds. Each
-// has answered a job by then, so it holds both of its connections, and the master has run all the code that it needs.
-func (f *fleet) weigh(minions int) (idle, each float64) {
-	memoryWith := func(n int) float64 {
-		f.t.Logf("%s: connecting %d of %d minions", f.master.name, n, minions)
-		f.grow(n)
-		f.awaitAll()
-		time.Sleep(time.Second)
-		return float64(usageOf(f.t, f.master.Pid()).share)
-	}
-	one := memoryWith(1)
-	return one / (1 << 20), (memoryWith(minions) - one) / (1 << 10) / float64(minions-1)
+// usageWith connects minions until there are n. Each answers a job, so that it holds both of its connections, and the
+// master has run all the code that this needs.
+func (f *fleet) usageWith(n int) usage {
+	f.t.Logf("%s: connecting %d", f.master.name, n)
+	f.grow(n)
+	f.awaitAll()
+	time.Sleep(time.Second)
+	return usageOf(f.t, f.master.Pid())
 }
 
 // A scoreboard sets salt-master's figures beside ours.

@@ -25,9 +25,10 @@ import (
 )
 
 const (
-	atOnce        = 16 // requests in flight, apart from the returns of a job, which all come together
-	hashesPerTurn = 1000
-	filesPerTurn  = 4
+	atOnce       = 16 // requests in flight, apart from the returns of a job, which all come together
+	runsPerTurn  = 50
+	hashesPerRun = 20
+	filesPerTurn = 4
 )
 
 // A fleet is the simulated minions of one master. They check every answer.
@@ -143,16 +144,24 @@ func (f *fleet) fetchPillars(turn int) int {
 	return len(minions)
 }
 
-func (f *fleet) hashFiles(int) int {
-	f.each(f.master.repeats*hashesPerTurn, func(ctx context.Context, i int) error {
-		path := smallFile(i)
-		reply, err := f.minions[i%len(f.minions)].Request(ctx, value.MapOf("cmd", "_file_hash", "path", path, "saltenv", "base"))
-		if hash, _ := reply.(*value.Map); err == nil && hash.Text("hsum") != fmt.Sprintf("%x", sha256.Sum256([]byte(f.site.files[path]))) {
-			return fmt.Errorf("the hash of %s is given as %v", path, reply)
+// hashFiles has minions ask for one hash after another, as in a state run.
+func (f *fleet) hashFiles(turn int) int {
+	runs := f.master.repeats * runsPerTurn
+	f.each(runs, func(ctx context.Context, run int) error {
+		m := f.minions[(turn*runs+run)%len(f.minions)]
+		for i := range hashesPerRun {
+			path := smallFile(run*hashesPerRun + i)
+			reply, err := m.Request(ctx, value.MapOf("cmd", "_file_hash", "path", path, "saltenv", "base"))
+			if err != nil {
+				return err
+			}
+			if hash, _ := reply.(*value.Map); hash.Text("hsum") != fmt.Sprintf("%x", sha256.Sum256([]byte(f.site.files[path]))) {
+				return fmt.Errorf("the hash of %s is given as %v", path, reply)
+			}
 		}
-		return err
+		return nil
 	})
-	return f.master.repeats * hashesPerTurn
+	return runs * hashesPerRun
 }
 
 func (f *fleet) fetchLargeFile(turn int) int {

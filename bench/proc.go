@@ -15,15 +15,16 @@ type usage struct {
 	cpu         time.Duration // user and system, of the threads that are alive
 	memory      int64         // resident bytes, with a shared page counted in each process
 	share       int64         // the same, with a shared page divided among those that have it
+	own         int64         // the part of share that no file backs, so that the kernel cannot drop it
 	descriptors int
 }
 
 func (u usage) plus(more usage) usage {
-	return usage{u.cpu + more.cpu, u.memory + more.memory, u.share + more.share, u.descriptors + more.descriptors}
+	return usage{u.cpu + more.cpu, u.memory + more.memory, u.share + more.share, u.own + more.own, u.descriptors + more.descriptors}
 }
 
 func (u usage) minus(before usage) usage {
-	return usage{u.cpu - before.cpu, u.memory - before.memory, u.share - before.share, u.descriptors - before.descriptors}
+	return usage{u.cpu - before.cpu, u.memory - before.memory, u.share - before.share, u.own - before.own, u.descriptors - before.descriptors}
 }
 
 // usageOf reads /proc. CPU comes from the scheduler's own count, which is exact
@@ -33,10 +34,14 @@ func usageOf(t lab.T, pid int) usage {
 	fds, err := os.ReadDir(dir + "/fd")
 	must(t, err)
 	u := usage{descriptors: len(fds)}
-	_, sizes, _ := strings.Cut(lab.ReadFile(t, dir, "smaps_rollup"), "\n")
-	_, err = fmt.Sscanf(sizes, "Rss: %d kB\nPss: %d kB", &u.memory, &u.share)
-	must(t, err)
-	u.memory, u.share = u.memory<<10, u.share<<10
+	sizes := lab.ReadFile(t, dir, "smaps_rollup")
+	size := func(name string) (kib int64) {
+		_, rest, _ := strings.Cut(sizes, "\n"+name+":")
+		_, err := fmt.Sscan(rest, &kib)
+		must(t, err)
+		return kib << 10
+	}
+	u.memory, u.share, u.own = size("Rss"), size("Pss"), size("Pss")-size("Pss_File")
 
 	threads, err := filepath.Glob(dir + "/task/*")
 	must(t, err)
