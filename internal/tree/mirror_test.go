@@ -80,6 +80,10 @@ func TestHalfAnIndexDoesNotSpoilTheCopy(t *testing.T) {
 	g.Close()
 	index, pack := packFiles(t, o)[0], packFiles(t, o)[1]
 	must(t, os.Remove(filepath.Join(g.mirrors[0].dir, refsFile)))
+	must(t, os.Chmod(pack, 0o600))
+	held, err := os.Open(pack)
+	must(t, err)
+	defer held.Close()
 	must(t, os.Rename(pack, filepath.Join(filepath.Dir(pack), "tmp_pack_1")))
 	must(t, os.Chmod(index, 0o600))
 	must(t, os.Truncate(index, 100))
@@ -87,6 +91,9 @@ func TestHalfAnIndexDoesNotSpoilTheCopy(t *testing.T) {
 	expect(t, s.follow(t, o), map[string]string{"base:f": "content"})
 	if files := packFiles(t, o); len(files) != 2 {
 		t.Errorf("the copy has %q", files)
+	}
+	if n, _ := held.Read(make([]byte, 1)); n > 0 {
+		t.Error("an unfinished pack keeps its space while it is open")
 	}
 }
 

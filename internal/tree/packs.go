@@ -48,6 +48,7 @@ func dropUnfinishedPacks(dir string) {
 			unfinished = errors.Is(err, fs.ErrNotExist)
 		}
 		if unfinished {
+			_ = os.Truncate(path, 0) // go-git may still have it open, which would keep its space
 			_ = os.Remove(path)
 		}
 	}
