@@ -1,6 +1,7 @@
 package master
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"slices"
 
+	"strait/internal/store"
 	straittls "strait/tls"
 )
 
@@ -134,3 +136,44 @@ func (c *TenantConfig) impliedNames() (names []string) {
 }
 
 func (c *TenantConfig) answersTo(name string) bool { return slices.Contains(c.impliedNames(), name) }
+
+func (r *routing) openAPICertificate(s *Server) (err error) {
+	if c := r.config.API; c.Cert != "" {
+		if r.apiCertificate, err = straittls.Files(c.Cert, c.Key, s.log); err != nil {
+			return r.config.file.Errorf([]string{"api", "cert"}, "%w", err)
+		}
+	}
+	return nil
+}
+
+// APICertificate returns the certificate of [api], or else that of the tenant that was dialled, or else one from the
+// host's own authority.
+func (s *Server) APICertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	r := s.routing.Load()
+	if r.apiCertificate != nil {
+		return r.apiCertificate(hello)
+	}
+	local, _ := netip.ParseAddrPort(hello.Conn.LocalAddr().String())
+	dialled := local.Addr().Unmap().WithZone("")
+	if t := s.TenantAt(hello.ServerName); t != nil {
+		return t.tlsConfig(dialled, false).GetCertificate(hello)
+	}
+	source, ok := r.apiIssued.Load(dialled)
+	if !ok {
+		ca, err := s.HostCA(hello.Context())
+		if err != nil {
+			return nil, err
+		}
+		source, _ = r.apiIssued.LoadOrStore(dialled, ca.Server(append(new(TenantConfig).impliedNames(), dialled.String())))
+	}
+	return source.(straittls.Source)(hello)
+}
+
+// HostCA returns the authority behind the API's certificate where no tenant is meant.
+func (s *Server) HostCA(ctx context.Context) (*straittls.CA, error) {
+	secret, err := s.store.Tenant(store.Host).EnsureSecret(ctx, CAKey, func() ([]byte, error) { return straittls.NewCA("host") })
+	if err != nil {
+		return nil, err
+	}
+	return straittls.ParseCA(secret.Value)
+}

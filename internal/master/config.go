@@ -188,6 +188,14 @@ func (c *Config) addTenants(file *config.File, tenants map[string]*TenantConfig)
 	return nil
 }
 
+// trustSignatures leaves every master_pubkey_signature unchecked, also those of tenants that were added by command.
+func (c *Config) trustSignatures() {
+	c.uncheckedSignatures = true
+	for _, t := range c.Tenants {
+		t.uncheckedSignature = true
+	}
+}
+
 // DatabasePath returns where SQLite keeps its file.
 func (c *Config) DatabasePath() string { return filepath.Join(c.DataDir, "strait.db") }
 

@@ -90,7 +90,7 @@ func (t *Tenant) Diagnose(ctx context.Context, who string) (Diagnosis, error) {
 // Diagnose is for the host's operator. It joins what several tenants know, and the connections that reached none. The
 // key that it describes is that of the first tenant to have one.
 func (s *Server) Diagnose(ctx context.Context, who string, tenants ...*Tenant) (Diagnosis, error) {
-	all := Diagnosis{Attempts: append([]Attempt{}, s.Strays(who)...), Streams: []StreamInfo{}}
+	all := Diagnosis{Attempts: append([]Attempt{}, s.attempts.about(who)...), Streams: []StreamInfo{}}
 	for _, t := range tenants {
 		if len(tenants) > 1 && t.awake.Load() == nil { // nothing has reached it, so wake it only for a key
 			if _, err := t.rows.Minion(ctx, who); errors.Is(err, store.ErrNotFound) {
@@ -109,6 +109,3 @@ func (s *Server) Diagnose(ctx context.Context, who string, tenants ...*Tenant) (
 	slices.SortFunc(all.Attempts, func(a, b Attempt) int { return a.Time.Compare(b.Time) })
 	return all, nil
 }
-
-// Strays returns the recent connections from an address that reached no tenant. They are for the host's operator.
-func (s *Server) Strays(address string) []Attempt { return s.attempts.about(address) }

@@ -8,9 +8,6 @@ import (
 	"strait/internal/target"
 )
 
-// Path returns where a path in the tenant's table leads.
-func (c *TenantConfig) Path(path string) string { return c.file.Path(path) }
-
 // PolicyFault returns what is wrong with the policy as it is now written, even while an earlier one serves. The first
 // call reads the policy, and logs a fault.
 func (t *Tenant) PolicyFault() error { return t.setup.Load().policy.Fault() }

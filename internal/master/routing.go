@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -121,6 +122,15 @@ func (r *routing) choose(port, name string) *Tenant {
 		return r.unnamed
 	}
 	return nil
+}
+
+// TenantAt returns the tenant that goes by a host name, or else the default or only one. It is nil if there is none.
+func (s *Server) TenantAt(host string) *Tenant {
+	r := s.routing.Load()
+	if t := cmp.Or(r.choose("", host), r.unnamed); t != nil || len(r.tenants) != 1 {
+		return t
+	}
+	return slices.Collect(maps.Values(r.tenants))[0]
 }
 
 // portKey names a listener across reloads. Every port 0 is a different one, so those need their owner too.

@@ -74,19 +74,13 @@ func Open(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error) {
 // OpenKeys is Open for commands that only need keys. It leaves master_pubkey_signature unchecked, since making one
 // starts with asking for the key to sign.
 func OpenKeys(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error) {
-	for _, c := range cfg.Tenants {
-		c.uncheckedSignature = true
-	}
-	cfg.uncheckedSignatures = true
+	cfg.trustSignatures()
 	return Open(ctx, cfg, log)
 }
 
 // InspectKeys is Inspect, with master_pubkey_signature unchecked as in OpenKeys.
 func InspectKeys(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error) {
-	for _, c := range cfg.Tenants {
-		c.uncheckedSignature = true
-	}
-	cfg.uncheckedSignatures = true
+	cfg.trustSignatures()
 	return Inspect(ctx, cfg, log)
 }
 

@@ -3,7 +3,6 @@ package master
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"reflect"
 	"sync"
@@ -12,7 +11,6 @@ import (
 	"strait/internal/pillar"
 	"strait/internal/policy"
 	"strait/internal/sls"
-	"strait/internal/target"
 	"strait/internal/tree"
 	straittls "strait/tls"
 )
@@ -137,71 +135,4 @@ func (t *Tenant) Files() *fileserver.Server {
 func (t *Tenant) UpdateRemotes(ctx context.Context) error {
 	s := t.setup.Load()
 	return errors.Join(s.policy.Update(ctx), s.files.Update(ctx), s.pillar.Update(ctx))
-}
-
-type compiledSwitch struct {
-	policy *policy.Policy
-	target *target.Target
-}
-
-// compileSwitch compiles a switch's target once for each policy, whose groups it may use.
-func (s *setup) compileSwitch(expression string) (*target.Target, error) {
-	p, err := s.policy.Current()
-	if err != nil {
-		return nil, err
-	}
-	if known, ok := s.switches.Load(expression); ok && known.(*compiledSwitch).policy == p {
-		return known.(*compiledSwitch).target, nil
-	}
-	compiled, err := target.Compile("compound", expression, target.Options{Groups: p.Groups()})
-	if err != nil {
-		return nil, err
-	}
-	if compiled.Facts().Pillar {
-		return nil, fmt.Errorf("%q rests on pillar, which is not known at a sign-in", expression)
-	}
-	s.switches.Store(expression, &compiledSwitch{policy: p, target: compiled})
-	return compiled, nil
-}
-
-// checkSwitches compiles the switches' targets. One that demands signatures must rest on what no minion can choose.
-func (s *setup) checkSwitches() error {
-	for _, sw := range []struct {
-		Switch
-		key     string
-		demands bool
-	}{
-		{s.SignMasterKey, "master_sign_pubkey", false},
-		{s.SignPublishes, "sign_pub_messages", false},
-		{s.RequireSigned, "require_minion_sign_messages", true},
-		{s.RequireSignedFiles, "require_minion_sign_fileserver_messages", true},
-	} {
-		if sw.target == "" {
-			continue
-		}
-		p, err := s.policy.Current()
-		if err != nil {
-			return nil // a tenant without a policy serves nothing, and must not stop the others
-		}
-		compiled, err := s.compileSwitch(sw.target)
-		if err == nil && sw.demands {
-			err = p.CheckTrusted(compiled)
-		}
-		if err != nil {
-			return s.errorf(sw.key, "%w", err)
-		}
-	}
-	return nil
-}
-
-// isOn reports whether a switch is on for a minion.
-func (t *live) isOn(ctx context.Context, sw Switch, id string) (bool, error) {
-	if sw.target == "" {
-		return sw.all, nil
-	}
-	compiled, err := t.setup.Load().compileSwitch(sw.target)
-	if err != nil {
-		return false, err
-	}
-	return t.matches(ctx, compiled, id)
 }

@@ -3,7 +3,6 @@ package master
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"net"
 	"net/url"
@@ -248,33 +247,11 @@ func (c *TenantConfig) blame(err error) error {
 	return c.errorf(key, "%w", err)
 }
 
+// Path returns where a path in the tenant's table leads.
+func (c *TenantConfig) Path(path string) string { return c.file.Path(path) }
+
 // base returns the folder that the table's relative paths start in.
 func (c *TenantConfig) base() string { return c.file.Path(".") }
 
 // canonicalName is the form in which host names are compared.
 func canonicalName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
-
-// A Switch is on for all minions, for none, or for those that a compound target matches.
-type Switch struct {
-	all    bool
-	target string
-}
-
-// UnmarshalTOML takes true, false or a target.
-func (s *Switch) UnmarshalTOML(data any) error {
-	switch data := data.(type) {
-	case bool:
-		s.all = data
-	case string:
-		if word := strings.ToLower(strings.TrimSpace(data)); word == "true" || word == "false" || word == "" {
-			return fmt.Errorf("%q would be a target; write true or false without quotes", data)
-		}
-		s.target = data
-	default:
-		return errors.New("expected true, false or a target")
-	}
-	return nil
-}
-
-// Used reports whether the switch can be on for any minion.
-func (s Switch) Used() bool { return s.all || s.target != "" }

@@ -43,7 +43,7 @@ func (t *Tenant) CreateToken(ctx context.Context, actor string, spec Token) (str
 	if spec.Uses < 1 || !spec.Expires.After(time.Now()) {
 		return "", invalidf("a token needs at least one use, and a time to live")
 	}
-	token, err := t.JoinDetails(ctx, spec.IDGlob)
+	token, err := t.joinDetails(ctx, spec.IDGlob)
 	if err != nil {
 		return "", err
 	}
@@ -65,8 +65,8 @@ func (t *Tenant) CreateToken(ctx context.Context, actor string, spec Token) (str
 	return token.Text(), nil
 }
 
-// JoinDetails returns all of a join token but its secret: where minions like id find the tenant, and how they know it.
-func (t *Tenant) JoinDetails(ctx context.Context, id string) (auth.JoinToken, error) {
+// joinDetails returns all of a join token but its secret: where minions like id find the tenant, and how they know it.
+func (t *Tenant) joinDetails(ctx context.Context, id string) (auth.JoinToken, error) {
 	l, err := t.wake(ctx)
 	if err != nil {
 		return auth.JoinToken{}, err
