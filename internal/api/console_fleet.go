@@ -76,10 +76,8 @@ func (r *request) fleetOf(matched []string) (f *fleet, err error) {
 	return f, err
 }
 
-var wholeFleet = master.Selector{Target: "*", Kind: "glob"}
-
 func showFleet(r *request) (any, error) {
-	f, err := r.fleet(wholeFleet)
+	f, err := r.fleet(everyMinion)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +131,7 @@ func labels(claimed []byte) (system, version label) {
 
 // takeCensus counts the fleet by system and by version. It reads every minion's grains, so it has a route of its own.
 func takeCensus(r *request) (any, error) {
-	ids, err := r.resolveInReach(wholeFleet)
+	ids, err := r.resolveInReach(everyMinion)
 	if err != nil {
 		return nil, err
 	}

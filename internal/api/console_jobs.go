@@ -88,7 +88,7 @@ func (rep *report) ending(target store.Target) string {
 
 func commaList(v any) string {
 	var items []string
-	for _, item := range cut(asList(v), window{limit: maxGist}) {
+	for _, item := range cut(value.AsList(v), window{limit: maxGist}) {
 		items = append(items, value.Str(item))
 	}
 	return shorten(strings.Join(items, ","), maxGist)
@@ -238,7 +238,7 @@ func (r *request) outcomeRow(job *seenJob, rep *report, target store.Target) (ou
 	if target.State != store.Returned {
 		return row, nil
 	}
-	if slices.ContainsFunc(asList(job.load.Get("fun")), showsPillar) {
+	if slices.ContainsFunc(value.AsList(job.load.Get("fun")), showsPillar) {
 		if allowed, err := r.covers(r.who.rights.Holds(acl.Pillar), row.ID); !allowed {
 			row.Withheld = true
 			return row, err

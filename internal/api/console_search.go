@@ -52,7 +52,7 @@ func (s *searches) remember(key searchKey, matched []string) {
 // The caller's reach is applied afresh either way.
 func (r *request) search(target, kind string, again bool) (*fleet, error) {
 	if target == "" {
-		return r.fleet(wholeFleet)
+		return r.fleet(everyMinion)
 	}
 	key := searchKey{r.tenant.Name(), r.who.session, target, kind}
 	if matched, ok := r.server.searches.recall(key); ok && again {

@@ -60,11 +60,9 @@ func (r *request) execute(chunk *value.Map) ([]any, error) {
 }
 
 func (r *request) invokeChunk(c client, chunk *value.Map) (*value.Map, error) {
-	args, kwargs := jobarg.Parse(asList(chunk.Get("arg")), nil)
+	args, kwargs := jobarg.Parse(value.AsList(chunk.Get("arg")), nil)
 	kwargs = kwargs.Copy()
-	for key, v := range chunk.Map("kwarg").All() {
-		kwargs.Set(key, v)
-	}
+	kwargs.Update(chunk.Map("kwarg"))
 	loose := chunk.Copy()
 	for _, field := range envelopeFields {
 		loose.Delete(field)

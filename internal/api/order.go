@@ -44,7 +44,7 @@ type order struct {
 // parseOrder reads the fields of Salt's LocalClient. Numbers may be text, as they are in a form.
 func parseOrder(fields *value.Map) (*order, error) {
 	o := &order{async: isTrue(fields.Get("async")), failHard: isTrue(fields.Get("failhard"))}
-	o.Selector, o.Fun, o.Arg, o.Extra = parseSelector(fields), fields.Get("fun"), asList(fields.Get("arg")), fields
+	o.Selector, o.Fun, o.Arg, o.Extra = parseSelector(fields), fields.Get("fun"), value.AsList(fields.Get("arg")), fields
 	if o.Target == nil {
 		return nil, invalid("a job needs a tgt")
 	}
@@ -88,20 +88,13 @@ func checkSpelling(fields *value.Map) error {
 	return nil
 }
 
+var everyMinion = master.Selector{Target: "*", Kind: "glob"}
+
 func parseSelector(fields *value.Map) master.Selector {
 	return master.Selector{
 		Target: fields.Get("tgt"), Kind: cmp.Or(fields.Text("tgt_type"), fields.Text("expr_form"), "glob"),
 		Delimiter: fields.Text("delimiter"),
 	}
-}
-
-func asList(v any) []any {
-	if list, ok := v.([]any); ok {
-		return list
-	} else if v == nil {
-		return []any{}
-	}
-	return []any{v}
 }
 
 // isTrue is value.Truth, but for a form's "false".

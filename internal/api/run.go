@@ -182,7 +182,7 @@ func (r *request) pickSubset(o *order, minions []string) (picked []string, err e
 
 // Retcode returns the exit code in a return. A compound job has one for each function, and the highest counts.
 func Retcode(result *value.Map) (code int64) {
-	codes := asList(result.Get("retcode"))
+	codes := value.AsList(result.Get("retcode"))
 	for _, each := range result.Map("retcode").All() {
 		codes = append(codes, each)
 	}

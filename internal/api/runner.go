@@ -61,7 +61,7 @@ func callRunner(r *request) (any, error) {
 	if err := r.decode(fields); err != nil {
 		return nil, err
 	}
-	args, kwargs := jobarg.Split(jobarg.Join(asList(fields.Get("arg")), fields.Map("kwarg")))
+	args, kwargs := jobarg.Split(jobarg.Join(value.AsList(fields.Get("arg")), fields.Map("kwarg")))
 	return r.invoke(runners(), r.http.PathValue("fun"), args, kwargs, nil)
 }
 
@@ -201,7 +201,7 @@ func words(v any) (list []string) {
 	if text, ok := v.(string); ok {
 		v = value.List(strings.Split(text, ","))
 	}
-	for _, item := range asList(v) {
+	for _, item := range value.AsList(v) {
 		list = append(list, strings.TrimSpace(value.Str(item)))
 	}
 	return list

@@ -54,9 +54,7 @@ func (r *request) compilePillar(id string, grains *value.Map, o master.PillarOpt
 		return nil, nil, err
 	}
 	claimed = claimed.Copy()
-	for key, v := range grains.All() {
-		claimed.Set(key, v)
-	}
+	claimed.Update(grains)
 	result, err := r.tenant.Pillar(r.ctx, id, claimed, o)
 	if failures, ok := errors.AsType[pillar.Failures](err); ok {
 		for _, failure := range failures {

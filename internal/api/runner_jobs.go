@@ -35,7 +35,7 @@ func jobRunners() map[string]function {
 
 // instance returns a job as Salt's job cache shows it.
 func (j *seenJob) instance(withMinions bool) *value.Map {
-	shown := value.MapOf("Function", j.load.Get("fun"), "Arguments", asList(j.load.Get("arg")),
+	shown := value.MapOf("Function", j.load.Get("fun"), "Arguments", value.AsList(j.load.Get("arg")),
 		"Target", j.load.Get("tgt"), "Target-type", j.load.Get("tgt_type"), "User", j.load.Get("user"))
 	if _, kwargs := jobarg.Split(j.load.List("arg")); j.load.Has("metadata") || kwargs.Has("metadata") {
 		shown.Set("Metadata", copyFields(kwargs.Copy(), j.load, "metadata").Get("metadata"))
@@ -79,7 +79,7 @@ func jobsList(r *request, args *value.Map) (any, error) {
 }
 
 func searchGlobs(globs, in any) bool {
-	return !value.Truth(globs) || slices.ContainsFunc(asList(in), func(item any) bool { return matchGlobs(words(globs))(value.Str(item)) })
+	return !value.Truth(globs) || slices.ContainsFunc(value.AsList(in), func(item any) bool { return matchGlobs(words(globs))(value.Str(item)) })
 }
 
 func searchMetadata(wanted, in *value.Map) bool {
@@ -150,9 +150,7 @@ func jobsShow(r *request, args *value.Map) (any, error) {
 	jid := value.Str(args.Get("jid"))
 	job, err := r.jobWithReturns(jid)
 	shown := value.MapOf("jid", jid)
-	for key, v := range job.All() {
-		shown.Set(key, v)
-	}
+	shown.Update(job)
 	return shown, err
 }
 

@@ -30,8 +30,6 @@ func manageRunners() map[string]function {
 	}
 }
 
-var everyMinion = master.Selector{Target: "*"}
-
 func (r *request) status(args *value.Map) (up, down []string, err error) {
 	like := master.Call{Selector: parseSelector(args)}
 	var errTimeout, errGather error

@@ -112,7 +112,7 @@ func (r *request) chunks(limit int64) ([]*value.Map, error) {
 	if err != nil {
 		return nil, err
 	}
-	list := asList(data)
+	list := value.AsList(data)
 	if data == nil || len(list) > maxChunks {
 		return nil, invalid("Lowstates must be a list, of at most %d commands", maxChunks)
 	}

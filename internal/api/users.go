@@ -81,7 +81,7 @@ func (r *request) readUser() (change userChange, err error) {
 		}
 	}
 	if rights, given := fields.Lookup("rights"); given {
-		entries := asList(rights)
+		entries := value.AsList(rights)
 		if change.rights = wire.Marshal(entries); len(change.rights) > maxRights {
 			return change, invalid("the rights take more than %d KiB; name the minions by a group", maxRights>>10)
 		}

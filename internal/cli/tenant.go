@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"strait/internal/api"
+	"strait/internal/config"
 	"strait/internal/master"
 	"strait/internal/outputter"
 )
@@ -48,17 +49,6 @@ func tenantSource(t master.TenantInfo) string {
 	return "configuration"
 }
 
-func roughSize(bytes int64) string {
-	size, units := float64(bytes), []string{"KiB", "MiB", "GiB", "TiB"}
-	if size < 1024 {
-		return fmt.Sprint(bytes, " B")
-	}
-	for size /= 1024; size >= 1024 && len(units) > 1; size /= 1024 {
-		units = units[1:]
-	}
-	return fmt.Sprintf("%.1f %s", size, units[0])
-}
-
 func (a *app) tenantListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the tenants with their usage", Example: "  master tenant list", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
@@ -71,7 +61,7 @@ func (a *app) tenantListCommand() *cobra.Command {
 			l.row("TENANT", "STATE", "FROM", "MINIONS", "CONNECTED", "JOBS", "STORED", "RENDERING", "NAMES")
 			for _, t := range tenants {
 				u := t.Usage
-				l.row(t.Name, tenantState(t), tenantSource(t), u.Minions, u.Connected, u.Jobs, roughSize(u.StoredBytes),
+				l.row(t.Name, tenantState(t), tenantSource(t), u.Minions, u.Connected, u.Jobs, config.Size(u.StoredBytes),
 					fmt.Sprintf("%.1fs", u.RenderSeconds), some(t.Names, 2))
 			}
 		})
@@ -106,7 +96,7 @@ func (a *app) tenantShowCommand() *cobra.Command {
 			l.places(t)
 			l.row("Minions:", fmt.Sprintf("%d accepted, %d pending, %d connected", t.Usage.Minions, t.Usage.Pending, t.Usage.Connected))
 			l.row("Jobs:", t.Usage.Jobs)
-			l.row("Stored bytes:", roughSize(t.Usage.StoredBytes))
+			l.row("Stored bytes:", config.Size(t.Usage.StoredBytes))
 			l.row("Requests:", t.Usage.Requests)
 			l.row("Render time:", fmt.Sprintf("%.3fs for %s", t.Usage.RenderSeconds, counted(int(t.Usage.Renders), "file")))
 		})

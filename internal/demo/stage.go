@@ -150,9 +150,7 @@ func (s *stage) enrol(ctx context.Context, t *master.Tenant, id string, claims *
 	if err != nil {
 		return err
 	}
-	for key, v := range claims.All() {
-		cfg.Grains.Set(key, v)
-	}
+	cfg.Grains.Update(claims)
 	cfg.ID = id
 	return s.start(ctx, t, cfg)
 }

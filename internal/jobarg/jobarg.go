@@ -62,9 +62,7 @@ func Join(args []any, kwargs *value.Map) []any {
 		return list
 	}
 	packed := value.MapOf(marker, true)
-	for key, v := range kwargs.All() {
-		packed.Set(key, v)
-	}
+	packed.Update(kwargs)
 	return append(list, packed)
 }
 
@@ -88,9 +86,7 @@ func unpack(args []any, kwargs *value.Map, item any) []any {
 	if m.Get(marker) != true {
 		return append(args, rest)
 	}
-	for key, v := range rest.All() {
-		kwargs.Set(key, v)
-	}
+	kwargs.Update(rest)
 	return args
 }
 

@@ -29,9 +29,7 @@ func (t *Tenant) SetTrust(ctx context.Context, actor, id string, grains *value.M
 		return err
 	}
 	return t.changeTrust(ctx, store.Record{Actor: actor, Action: "trust.set", Subject: id, Detail: grains.String()}, func(held *value.Map) {
-		for key, v := range grains.All() {
-			held.Set(key, v)
-		}
+		held.Update(grains)
 	})
 }
 

@@ -243,7 +243,7 @@ func (im *importer) carryTLS() {
 		im.salt.warnf("ssl", "is not carried, so minions that verify the master's certificate will refuse ours: %v", err)
 		return
 	}
-	overlay(im.table, pair)
+	im.table.Update(pair)
 	if ssl.Text("cert_reqs") == "CERT_REQUIRED" {
 		im.salt.warnf("ssl", "is carried without cert_reqs: a minion is known by its accepted key, and needs no certificate, nor TLS")
 	}

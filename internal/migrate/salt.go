@@ -49,7 +49,7 @@ func readSalt(dir string, report *Report) (*saltConfig, error) {
 		if err != nil {
 			return nil, err
 		}
-		overlay(c.Map, included)
+		c.Map.Update(included)
 	}
 	return c, nil
 }
@@ -108,17 +108,11 @@ func (c *saltConfig) include(patterns any, parents []string, mustMatch bool) (*v
 			if err != nil {
 				return nil, err
 			}
-			overlay(options, nested)
+			options.Update(nested)
 			merged = sls.Merge(merged, options, sls.Recurse, true)
 		}
 	}
 	return merged, nil
-}
-
-func overlay(options, over *value.Map) {
-	for key, v := range over.All() {
-		options.Set(key, v)
-	}
 }
 
 // glob is Python's, in which a wildcard does not match a leading dot. A relative pattern starts in dir.

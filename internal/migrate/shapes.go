@@ -8,17 +8,13 @@ import (
 
 // flatten reads a table, or the list of small tables that Salt's files often write for one.
 func flatten(v any) (*value.Map, bool) {
-	list, isList := v.([]any)
-	if !isList {
-		list = []any{v}
-	}
 	table := &value.Map{}
-	for _, item := range list {
+	for _, item := range value.AsList(v) {
 		part, ok := item.(*value.Map)
 		if !ok && item != nil {
 			return nil, false
 		}
-		overlay(table, part)
+		table.Update(part)
 	}
 	return table, true
 }

@@ -51,7 +51,7 @@ var trialPlace = regexp.MustCompile(`(?m)^.*trial\.toml(:\d+)?: |tenant\.trial\.
 // add puts more settings in force, or says why not.
 func (t *trial) add(more *value.Map) error {
 	next := t.settings.Copy()
-	overlay(next, more)
+	next.Update(more)
 	cfg, err := t.parse(next)
 	if err == nil {
 		err = t.server.Reload(cfg)

@@ -34,7 +34,7 @@ func (c *Command) UnmarshalTOML(data any) error {
 		return nil
 	}
 	*c = nil
-	for _, item := range itemsOf(data) {
+	for _, item := range value.AsList(data) {
 		word, ok := item.(string)
 		if !ok {
 			return errors.New("must be a program, or a list of a program and its arguments")

@@ -117,7 +117,7 @@ func (p *parser) eachEntry(section string, data any, required int, known []strin
 // texts reads one word, or a list of them. A number is a word too.
 func (p *parser) texts(data any, w where) ([]string, error) {
 	var texts []string
-	for _, item := range itemsOf(data) {
+	for _, item := range value.AsList(data) {
 		switch item.(type) {
 		case string, int64:
 			texts = append(texts, value.Str(item))

@@ -21,7 +21,7 @@ func (p *parser) runTests(data any) error {
 		if err != nil {
 			return err
 		}
-		if len(ids) == 0 || len(itemsOf(entry.Get("can")))+len(itemsOf(entry.Get("cannot"))) == 0 {
+		if len(ids) == 0 || len(value.AsList(entry.Get("can")))+len(value.AsList(entry.Get("cannot"))) == 0 {
 			return p.errorf(w, "the test asserts nothing; give it a minion, and can or cannot")
 		}
 		for _, id := range ids {
@@ -30,7 +30,7 @@ func (p *parser) runTests(data any) error {
 				return err
 			}
 			for _, verb := range []string{"can", "cannot"} {
-				for i, subject := range itemsOf(entry.Get(verb)) {
+				for i, subject := range value.AsList(entry.Get(verb)) {
 					failures = append(failures, p.runTest(belief.Minion(), verb, value.Str(subject), w.and(verb).and(i)))
 				}
 			}

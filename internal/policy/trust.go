@@ -120,22 +120,10 @@ func (p *Policy) passesFor(name string) string {
 // overstates reports whether a claim holds anything that the truth does not. To
 // say db for [db, web], or to say nothing, is no lie.
 func overstates(claim, truth any) bool {
-	truths := itemsOf(truth)
-	return slices.ContainsFunc(itemsOf(claim), func(item any) bool {
+	truths := value.AsList(truth)
+	return slices.ContainsFunc(value.AsList(claim), func(item any) bool {
 		return !slices.ContainsFunc(truths, func(t any) bool { return value.Equal(item, t) })
 	})
-}
-
-func itemsOf(v any) []any {
-	switch v := v.(type) {
-	case nil:
-		return nil
-	case []any:
-		return v
-	case []string:
-		return value.List(v)
-	}
-	return []any{v}
 }
 
 // facts returns the value of each trusted key that has one.

@@ -56,10 +56,10 @@ func TestGrainRulesSeeFinalValues(t *testing.T) {
 func TestCVE20134439NoClaimPassesForATrustedFact(t *testing.T) {
 	p := load(t, "")
 	claimed := grains(t, `{id: db01, "'id'": db01, roles: [db], ROLES: db, "roles:db": x, "'roles'": db, " roles": db, strait_join: secret, strait_signed: [secret], os: Debian, 7: x}`)
-	before := value.Clone(claimed)
+	before := claimed.String()
 	b, err := p.Believe("web01", claimed, []Grant{{FromToken, grains(t, "roles: [web]")}})
 	must(t, err)
-	if want := grains(t, "{id: web01, os: Debian, 7: x, roles: [web]}"); !value.Equal(b.Grains, want) || !value.Equal(claimed, before) {
+	if want := grains(t, "{id: web01, os: Debian, 7: x, roles: [web]}"); !value.Equal(b.Grains, want) || claimed.String() != before {
 		t.Errorf("believed %v", b.Grains)
 	}
 	for _, expr := range []string{"G@roles:db", "G@ROLES:db", "P@roles:d.*", "G@*:roles:db", "G@*:db", "G@'roles':db", "G@id:db01", "G@'id':db01"} {

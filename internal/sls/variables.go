@@ -26,9 +26,7 @@ func (r *run) variables(d *document) *value.Map {
 	if r.file != nil {
 		vars.Set("tplpath", r.file.Origin())
 	}
-	for name, v := range d.vars.All() {
-		vars.Set(name, v)
-	}
+	vars.Update(d.vars)
 	return vars
 }
 

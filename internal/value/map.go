@@ -119,6 +119,13 @@ func (m *Map) Set(key, v any) {
 	}
 }
 
+// Update sets every key that other has, as Python's dict.update does.
+func (m *Map) Update(other *Map) {
+	for key, v := range other.All() {
+		m.Set(key, v)
+	}
+}
+
 // Delete removes key, if it is there. It takes time in proportion to the keys that follow it.
 func (m *Map) Delete(key any) {
 	i := m.find(key)

@@ -6,7 +6,7 @@
 //
 //	job := value.MapOf("fun", "test.ping", "tgt", []string{"web01"}, "serial", 7)
 //
-// Values are shared freely and so are read-only once published; Clone one before changing it.
+// Values are shared freely and so are read-only once published; copy a map before changing it.
 package value
 
 import (
@@ -17,25 +17,6 @@ import (
 
 // MaxDepth bounds the nesting of any value that is read from outside.
 const MaxDepth = 100
-
-// Clone returns a copy of v that shares no list or map with it.
-func Clone(v any) any {
-	switch v := v.(type) {
-	case []any:
-		list := make([]any, len(v))
-		for i, item := range v {
-			list[i] = Clone(item)
-		}
-		return list
-	case *Map:
-		m := v.Copy()
-		for i := range m.entries {
-			m.entries[i].value = Clone(m.entries[i].value)
-		}
-		return m
-	}
-	return v
-}
 
 // Equal reports whether a and b hold the same data with the same types. The order of a map's keys does not count.
 func Equal(a, b any) bool {
@@ -94,6 +75,18 @@ func List[T any](items []T) []any {
 		list[i] = plain(item)
 	}
 	return list
+}
+
+// AsList reads a value that may be a list, a lone item, or nil for none. It never returns nil.
+func AsList(v any) []any {
+	switch v := plain(v).(type) {
+	case nil:
+		return []any{}
+	case []any:
+		return v
+	default:
+		return []any{v}
+	}
 }
 
 // plain turns the Go types that are accepted for convenience into values.

@@ -63,25 +63,28 @@ func TestGettersTakeAnything(t *testing.T) {
 	}
 }
 
-func TestCloneSharesNothing(t *testing.T) {
-	original := MapOf("a", []any{MapOf("b", 1)})
-	clone := Clone(original).(*Map)
-	clone.List("a")[0].(*Map).Set("b", 2)
-	if original.String() != "{'a': [{'b': 1}]}" || clone.String() != "{'a': [{'b': 2}]}" {
-		t.Errorf("the original is %v, the clone %v", original, clone)
+func TestUpdateKeepsPlacesAndAsListWrapsALoneItem(t *testing.T) {
+	m := MapOf("a", 1, "b", 2)
+	m.Update(nil)
+	if m.Update(MapOf("c", 3, "a", nil)); m.String() != "{'a': None, 'b': 2, 'c': 3}" {
+		t.Errorf("the map is %v", m)
+	}
+	if got := Repr([]any{AsList(nil), AsList(""), AsList([]any{nil}), AsList([]string{"a"})}); got != "[[], [''], [None], ['a']]" {
+		t.Errorf("the lists are %s", got)
 	}
 }
 
 func TestEqualAndTruth(t *testing.T) {
-	falsy := []any{nil, false, int64(0), 0.0, "", []byte{}, []any{}, &Map{}}
-	truthy := []any{true, int64(1), 1.0, huge, "1", []byte("1"), []any{nil}, MapOf("a", nil), MapOf("b", nil)}
-	all := slices.Concat(falsy, truthy)
-	for i, a := range all {
-		if Truth(a) != (i >= len(falsy)) {
+	falsy := func() []any { return []any{nil, false, int64(0), 0.0, "", []byte{}, []any{}, &Map{}} }
+	truthy := func() []any {
+		return []any{true, int64(1), 1.0, huge, "1", []byte("1"), []any{nil}, MapOf("a", nil), MapOf("b", nil)}
+	}
+	for i, a := range slices.Concat(falsy(), truthy()) {
+		if Truth(a) != (i >= len(falsy())) {
 			t.Errorf("Truth(%s) is wrong", Repr(a))
 		}
-		for j, b := range all {
-			if Equal(a, Clone(b)) != (i == j) {
+		for j, b := range slices.Concat(falsy(), truthy()) {
+			if Equal(a, b) != (i == j) {
 				t.Errorf("Equal(%s, %s) is wrong", Repr(a), Repr(b))
 			}
 		}

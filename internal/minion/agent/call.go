@@ -26,9 +26,7 @@ func (a *Agent) Call(ctx context.Context, fun string, arg []any) (modules.Result
 		return result, nil
 	}
 	ret := returnOf(result)
-	for k, v := range value.MapOf("cmd", "_return", "jid", "req", "fun", fun, "fun_args", arg).All() {
-		ret.Set(k, v)
-	}
+	ret.Update(value.MapOf("cmd", "_return", "jid", "req", "fun", fun, "fun_args", arg))
 	if _, err := m.Request(ctx, ret); err != nil {
 		a.log.Warn("cannot report the result to the master", zap.Error(err))
 	}

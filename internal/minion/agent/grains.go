@@ -52,9 +52,7 @@ func (s *grainStore) load() error {
 		all.Set("master", host)
 	}
 	for _, layer := range []*value.Map{s.saved, s.cfg.Grains} {
-		for k, v := range layer.All() {
-			all.Set(k, v)
-		}
+		all.Update(layer)
 	}
 	all.Set("id", s.cfg.ID)
 	s.current = all
