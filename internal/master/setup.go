@@ -41,9 +41,6 @@ func (t *Tenant) prepare(cfg *Config, c *TenantConfig) (_ *setup, err error) {
 			s.close(old)
 		}
 	}()
-	if err := c.checkRootsHoldNoKeys(cfg.DataDir); err != nil {
-		return nil, err
-	}
 	if err := s.openPolicy(t, old); err != nil {
 		return nil, err
 	}
@@ -56,7 +53,31 @@ func (t *Tenant) prepare(cfg *Config, c *TenantConfig) (_ *setup, err error) {
 	if err := s.openSigning(t); err != nil {
 		return nil, err
 	}
+	if err := s.checkRootsHoldNoKeys(cfg); err != nil {
+		return nil, err
+	}
 	return s, s.checkSwitches()
+}
+
+// checkRootsHoldNoKeys refuses a file root from which minions could fetch the master's private keys.
+func (s *setup) checkRootsHoldNoKeys(cfg *Config) error {
+	secrets := []string{cfg.DataDir, cfg.StoreKey, cfg.API.Key, s.Key, s.GPGKeyDir}
+	if cfg.ACME != nil {
+		secrets = append(secrets, cfg.ACME.Storage)
+	}
+	if s.signing.private != nil { // its public half is meant for minions
+		secrets = append(secrets, s.SignKey)
+	}
+	for _, roots := range s.FileRoots {
+		for _, root := range roots {
+			for _, secret := range secrets {
+				if way, err := filepath.Rel(s.Path(root), secret); err == nil && filepath.IsLocal(way) {
+					return s.errorf("file_roots", "the root %q holds %s, whose keys every minion could then fetch", root, secret)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (t *Tenant) workDir(use string) string {

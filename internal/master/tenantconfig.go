@@ -6,7 +6,6 @@ import (
 	"math"
 	"net"
 	"net/url"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -208,20 +207,6 @@ func (c *TenantConfig) checkCertificates() error {
 	for oid := range c.CertGrains {
 		if !objectID.MatchString(oid) {
 			return c.errorf("cert_grains", "%q is not an OID; write, for example, \"1.3.6.1.4.1.34380.1.1.13\" = \"roles\"", oid)
-		}
-	}
-	return nil
-}
-
-// checkRootsHoldNoKeys refuses a file root from which minions could fetch the master's private keys.
-func (c *TenantConfig) checkRootsHoldNoKeys(dataDir string) error {
-	for _, roots := range c.FileRoots {
-		for _, root := range roots {
-			for _, secret := range []string{dataDir, c.Key, c.GPGKeyDir} {
-				if way, err := filepath.Rel(c.file.Path(root), secret); err == nil && filepath.IsLocal(way) {
-					return c.errorf("file_roots", "the root %q holds %s, whose keys every minion could then fetch", root, secret)
-				}
-			}
 		}
 	}
 	return nil
