@@ -33,6 +33,8 @@ const (
 	maxAuditLimit     = 1_000_000
 )
 
+const pillarWithheld = "it fails; the cause may quote pillar values, so seeing it needs the right " + string(acl.Pillar)
+
 // pillarOptions reads saltenv and pillarenv.
 func (r *request) pillarOptions() master.PillarOptions {
 	query := r.http.URL.Query()
@@ -62,7 +64,7 @@ func explainMinion(r *request) (any, error) {
 	mayRead, err := r.covers(r.who.rights.Holds(acl.Pillar), id)
 	for _, failures := range []*[]string{&e.PillarErrors, &e.StateErrors} {
 		if !mayRead && len(*failures) > 0 {
-			*failures = []string{"it fails; the cause may quote pillar values, so seeing it needs the right " + string(acl.Pillar)}
+			*failures = []string{pillarWithheld}
 		}
 	}
 	return e, err
@@ -91,7 +93,19 @@ func diagnose(r *request) (any, error) {
 			return nil, err
 		}
 	}
-	return r.tenant.Diagnose(r.ctx, who)
+	d, err := r.tenant.Diagnose(r.ctx, who)
+	for i, attempt := range d.Attempts {
+		if attempt.MastersFault() {
+			d.Attempts[i].Cause = faultWithheld
+		} else if attempt.MayQuotePillar() {
+			if mayRead, err := r.covers(r.who.rights.Holds(acl.Pillar), attempt.Minion); err != nil {
+				return nil, err
+			} else if !mayRead {
+				d.Attempts[i].Cause = pillarWithheld
+			}
+		}
+	}
+	return d, err
 }
 
 // diagnoseAnywhere looks in every tenant that the caller may, since the fault may be that a minion reaches the wrong one.

@@ -209,6 +209,8 @@ func (r *request) auditRefusal(tenant, actor, action, why string) {
 	}
 }
 
+const faultWithheld = "the master failed; its log says why"
+
 // explain says what the caller may know of an error. The master's own faults name its files, so only an operator is told
 // of them.
 func (r *request) explain(err error) *Error {
@@ -229,7 +231,7 @@ func (r *request) explain(err error) *Error {
 	if r.who != nil && r.who.isOperator() {
 		return &Error{http.StatusInternalServerError, err.Error()}
 	}
-	return &Error{http.StatusInternalServerError, "the master failed; its log says why"}
+	return &Error{http.StatusInternalServerError, faultWithheld}
 }
 
 // limitReasons name, for metrics, the statuses with which a limit refuses.

@@ -29,6 +29,12 @@ type Attempt struct {
 	Cause       string    `json:"cause,omitempty"`
 }
 
+// MayQuotePillar reports whether the cause is a failure in compiling the minion's pillar.
+func (a Attempt) MayQuotePillar() bool { return reason(a.Reason) == pillarFailed }
+
+// MastersFault reports whether the cause is a failure of the master's own, which may name its files and programs.
+func (a Attempt) MastersFault() bool { return reason(a.Reason) == unavailable }
+
 func (c *conn) attempt() Attempt {
 	return Attempt{Source: c.source.String(), Name: c.name[:min(len(c.name), 255)], TLS: c.secure}
 }
