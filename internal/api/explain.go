@@ -1,18 +1,14 @@
 package api
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 	"net/netip"
-	"strconv"
-	"time"
 
 	"strait/internal/acl"
 	"strait/internal/master"
 	"strait/internal/pillar"
 	"strait/internal/review"
-	"strait/internal/store"
 )
 
 func explainRoutes() []route {
@@ -22,16 +18,8 @@ func explainRoutes() []route {
 		{"GET /v1/tenants/{tenant}/who", acl.Explain, explainWho},
 		{"GET /v1/tenants/{tenant}/diagnose/{minion}", acl.Explain, diagnose},
 		{"GET /v1/diagnose/{minion}", anyUser, diagnoseAnywhere},
-		{"GET /v1/tenants/{tenant}/audit", acl.Audit, listAudit},
-		{"GET /v1/audit", operator, listAudit},
 	}
 }
-
-// These bound the records in one answer.
-const (
-	defaultAuditLimit = 1000
-	maxAuditLimit     = 1_000_000
-)
 
 const pillarWithheld = "it fails; the cause may quote pillar values, so seeing it needs the right " + string(acl.Pillar)
 
@@ -121,25 +109,4 @@ func diagnoseAnywhere(r *request) (any, error) {
 		return nil, err
 	}
 	return diagnose(r)
-}
-
-// listAudit returns the newest records first. It takes actor, action, subject, refusals=true, limit, and since and until
-// in RFC 3339.
-func listAudit(r *request) (any, error) {
-	query := r.http.URL.Query()
-	filter := store.AuditFilter{
-		Actor: query.Get("actor"), Action: query.Get("action"), Subject: query.Get("subject"), Refusals: query.Get("refusals") == "true",
-	}
-	var err error
-	filter.Limit, err = strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(defaultAuditLimit)))
-	if err != nil || filter.Limit < 1 || filter.Limit > maxAuditLimit {
-		return nil, invalid("limit is a number from 1 to %d", maxAuditLimit)
-	}
-	for name, into := range map[string]*time.Time{"since": &filter.Since, "until": &filter.Until} {
-		if text := query.Get(name); text != "" && into.UnmarshalText([]byte(text)) != nil {
-			return nil, invalid("%s is a time such as 2030-01-31T12:00:00Z, not %.40q", name, text)
-		}
-	}
-	records, err := r.rows().Audit(r.ctx, filter)
-	return append([]store.Record{}, records...), err
 }

@@ -97,31 +97,6 @@ func parseSelector(fields *value.Map) master.Selector {
 	}
 }
 
-// isTrue is value.Truth, but for a form's "false".
-func isTrue(v any) bool {
-	if text, ok := v.(string); ok {
-		v = jobarg.Type(text)
-	}
-	return value.Truth(v)
-}
-
-func number(fields *value.Map, name string, most float64) (float64, error) {
-	v := fields.Get(name)
-	if !value.Truth(v) {
-		return 0, nil
-	}
-	n, err := strconv.ParseFloat(value.Str(v), 64)
-	if err != nil || math.IsNaN(n) || n < 0 || n > most {
-		return 0, invalid("%s must be a number from 0 to %.0f, not %.50s", name, most, value.Repr(v))
-	}
-	return n, nil
-}
-
-func seconds(fields *value.Map, name string) (time.Duration, error) {
-	n, err := number(fields, name, maxWait.Seconds())
-	return time.Duration(n * float64(time.Second)), err
-}
-
 func batchSize(batch string, minions int) (int, error) {
 	if !strings.Contains(batch, "%") {
 		if n, err := strconv.Atoi(batch); err == nil {

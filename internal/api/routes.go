@@ -37,6 +37,7 @@ func routes() []route {
 		tenantRoutes(),
 		trustRoutes(),
 		explainRoutes(),
+		auditRoutes(),
 		jobRoutes(),
 		historyRoutes(),
 		eventRoutes(),

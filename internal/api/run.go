@@ -68,16 +68,6 @@ func describeOutcome(jid string, o jobs.Outcome) *value.Map {
 	return message
 }
 
-// copyFields returns to, with those of the fields that from has.
-func copyFields(to, from *value.Map, fields ...string) *value.Map {
-	for _, field := range fields {
-		if v, ok := from.Lookup(field); ok {
-			to.Set(field, v)
-		}
-	}
-	return to
-}
-
 // run resolves and authorises an order, and carries it out. It is the only way from a caller's function to a minion.
 func (r *request) run(o *order, watch observer) error {
 	o.User = r.who.name

@@ -195,14 +195,3 @@ func (r *request) requireCall(c client, name string, given *value.Map) error {
 	}
 	return nil
 }
-
-// words returns a list, or a text with commas, as texts.
-func words(v any) (list []string) {
-	if text, ok := v.(string); ok {
-		v = value.List(strings.Split(text, ","))
-	}
-	for _, item := range value.AsList(v) {
-		list = append(list, strings.TrimSpace(value.Str(item)))
-	}
-	return list
-}
