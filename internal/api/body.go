@@ -35,8 +35,10 @@ func (r *request) body(limit int64) ([]byte, error) {
 }
 
 // decode reads a body of JSON into a struct that has all its fields, or either JSON or msgpack into a *value.Map.
-func (r *request) decode(into any) error {
-	body, err := r.body(maxBody)
+func (r *request) decode(into any) error { return r.decodeUpTo(maxBody, into) }
+
+func (r *request) decodeUpTo(limit int64, into any) error {
+	body, err := r.body(limit)
 	if err == nil {
 		err = r.readmit()
 	}

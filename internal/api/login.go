@@ -42,8 +42,7 @@ func (who *identity) describe() *value.Map {
 
 func login(r *request) (any, error) {
 	fields := &value.Map{}
-	r.http.Body = http.MaxBytesReader(r.w, r.http.Body, maxLoginBody)
-	if err := r.decode(fields); err != nil {
+	if err := r.decodeUpTo(maxLoginBody, fields); err != nil {
 		return nil, err
 	}
 	return r.startSession(fields)

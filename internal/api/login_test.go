@@ -210,3 +210,13 @@ func TestTLS(t *testing.T) {
 		t.Error("a client would send its password in the clear")
 	}
 }
+
+func TestALoginThatIsTooLargeIsToldItsOwnLimit(t *testing.T) {
+	f := newFixture(t, "", "")
+	for _, line := range []string{"POST /v1/login", "POST /login"} {
+		f.want(http.StatusUnauthorized, "", line, "{}"+strings.Repeat(" ", maxLoginBody-2))
+		if got := f.want(http.StatusRequestEntityTooLarge, "", line, "{}"+strings.Repeat(" ", maxLoginBody-1)).body; !strings.Contains(got, " 16 KiB") {
+			t.Errorf("%s: %s", line, got)
+		}
+	}
+}

@@ -34,6 +34,7 @@ const (
 	maxHeader     = 32 << 10
 	maxBody       = 32 << 20 // accepting 100,000 keys at once takes several requests
 	maxUnproven   = 16       // bodies larger than a login's, from callers who have shown no token
+	maxKeyMakers  = 1        // an RSA key may take a core for seconds, outside any tenant's share
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 2 * time.Minute
 	closeTimeout  = 2 * time.Second
@@ -55,6 +56,7 @@ type Server struct {
 	socket    *http.Server
 	passwords *passwords
 	unproven  *semaphore.Weighted
+	keyMakers *semaphore.Weighted
 	pace      *pacer
 
 	mu     sync.Mutex // held by Listen and Close
@@ -74,7 +76,7 @@ func Open(m *master.Server, log *zap.Logger) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the operator's socket: %w", err), s.lock.Unlock())
 	}
-	s.unproven = semaphore.NewWeighted(maxUnproven)
+	s.unproven, s.keyMakers = semaphore.NewWeighted(maxUnproven), semaphore.NewWeighted(maxKeyMakers)
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.mux, s.passwords, s.pace = s.newMux(), newPasswords(), newPacer()
 	s.socket = s.newHTTP(context.WithValue(s.ctx, overSocket{}, true), s.mux)

@@ -29,7 +29,7 @@ func wheel() client {
 		"key.reject_dict":   {params: rejecting, call: keyChange(master.Reject, true)},
 		"key.delete":        {params: "match", call: keyChange(master.Delete, false)},
 		"key.delete_dict":   {params: "match", call: keyChange(master.Delete, true)},
-		"key.gen":           {params: "id_= keysize=2048", call: func(_ *request, args *value.Map) (any, error) { return generateKey(args) }},
+		"key.gen":           {params: "id_= keysize=2048", call: func(r *request, args *value.Map) (any, error) { return r.generateKey(args) }},
 		"key.gen_accept":    {params: "id_ keysize=2048 force=False", call: keyGenerateAccepted},
 	}}
 }
@@ -119,11 +119,15 @@ func keyChange(act master.Act, byFolder bool) func(*request, *value.Map) (any, e
 	}
 }
 
-func generateKey(args *value.Map) (*value.Map, error) {
+func (r *request) generateKey(args *value.Map) (*value.Map, error) {
 	bits, ok := map[string]int{"2048": 2048, "3072": 3072, "4096": 4096}[value.Str(args.Get("keysize"))]
 	if !ok {
 		return nil, invalid("keysize must be 2048, 3072 or 4096")
 	}
+	if err := r.server.keyMakers.Acquire(r.ctx, 1); err != nil {
+		return nil, err
+	}
+	defer r.server.keyMakers.Release(1)
 	key, err := rsa.GenerateKey(rand.Reader, bits)
 	if err != nil {
 		return nil, err
@@ -137,7 +141,7 @@ func keyGenerateAccepted(r *request, args *value.Map) (any, error) {
 	if err := auth.CheckID(id); err != nil {
 		return nil, invalid("%v", err)
 	}
-	pair, err := generateKey(args)
+	pair, err := r.generateKey(args)
 	if err != nil {
 		return nil, err
 	}
