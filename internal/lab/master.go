@@ -79,17 +79,9 @@ func (m *Master) Accept(id, publicKey string) {
 }
 
 // Salt runs salt against this master.
-func (m *Master) Salt(args ...string) Result { return m.client("salt", args) }
-
-// Key runs salt-key against this master.
-func (m *Master) Key(args ...string) Result { return m.client("salt-key", args) }
-
-// Runner runs salt-run against this master.
-func (m *Master) Runner(args ...string) Result { return m.client("salt-run", args) }
-
-func (m *Master) client(program string, args []string) Result {
+func (m *Master) Salt(args ...string) Result {
 	m.t.Helper()
-	return Run(m.t, m.Command(program, args...))
+	return Run(m.t, m.Command("salt", args...))
 }
 
 // Command returns the command that runs one of Salt's programs with this master's configuration.
