@@ -53,26 +53,26 @@ func TestSQLiteWaitsForAnotherWriter(t *testing.T) {
 func TestSQLitesLogRestartsUnderReadersThatNeverPause(t *testing.T) {
 	s := open(t, databases["sqlite"](t))
 	acme := ensured(t, s, "acme")
-	read := func() *sql.Rows {
-		rows := must(s.db.QueryContext(context.Background(), `SELECT seq FROM clock`))
-		rows.Next()
-		return rows
+	read := func() (end func() error) {
+		tx := must(s.db.BeginTx(context.Background(), &sql.TxOptions{ReadOnly: true}))
+		must(one(context.Background(), s.newStatements(tx), column[int64], `SELECT seq FROM clock`))
+		return tx.Rollback
 	}
 	logPages := func() (pages int) {
 		check(t, s.db.QueryRowContext(t.Context(), `PRAGMA wal_checkpoint(NOOP)`).Scan(new(int), &pages, new(int)))
 		return pages
 	}
-	reading := read()
+	end := read()
 	var reader sync.WaitGroup
 	t.Cleanup(reader.Wait)
 	reader.Go(func() {
 		for t.Context().Err() == nil {
 			time.Sleep(20 * time.Millisecond)
 			next := read()
-			reading.Close()
-			reading = next
+			_ = end()
+			end = next
 		}
-		reading.Close()
+		_ = end()
 	})
 
 	change(t, acme, func(tx *Tx) error { return tx.PutMinion("large", Accepted, strings.Repeat("k", 20<<20)) })
