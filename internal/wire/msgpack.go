@@ -150,15 +150,20 @@ func unmarshalMap(b []byte, limit int) (*value.Map, error) {
 }
 
 // UnmarshalKeys unpacks only those keys of a map that keep accepts, and skips the others without building them.
+// The key that keep is given is part of b, and is not to be held on to.
 func UnmarshalKeys(b []byte, keep func(key string) bool) (*value.Map, error) {
 	d, m := decoder{rest: b, limit: maxValues}, &value.Map{}
 	n, err := read(&d, msgp.ReadMapHeaderBytes)
 	for ; err == nil && n > 0; n-- {
+		if text, rest, notText := msgp.ReadMapKeyZC(d.rest); notText == nil && !keep(msgp.UnsafeString(text)) {
+			d.rest, err = msgp.Skip(rest)
+			continue
+		}
 		var key, item any
 		if key, err = d.value(1); err != nil {
 			break
 		}
-		if name, ok := key.(string); !ok || !keep(name) {
+		if name, ok := key.(string); !ok {
 			d.rest, err = msgp.Skip(d.rest)
 		} else if item, err = d.value(1); err == nil {
 			m.Set(name, item)
