@@ -41,6 +41,7 @@ type node struct {
 // A report is what the store has from this node about one tenant's minions.
 type report struct {
 	joins     int64 // 0 if the store may have anything
+	of        *live // whose seats it follows
 	sightings map[string]sighting
 }
 
@@ -139,29 +140,27 @@ func (n *node) reportMinions(ctx context.Context) error {
 	if joins == 0 {
 		return nil
 	}
-	for name := range awake {
+	for name, l := range awake {
 		if n.reported[name] == nil {
-			n.reported[name] = &report{joins: joins}
+			n.reported[name] = &report{joins, l, map[string]sighting{}}
 		}
 	}
 	for name, last := range n.reported {
 		rows, l := n.server.store.Tenant(name), awake[name]
-		if l == nil || last.joins != joins {
+		if l != last.of || last.joins != joins {
 			if err := rows.Withdraw(ctx, n.id); err != nil {
 				return err
 			}
-			*last = report{joins: joins}
+			*last = report{joins, l, map[string]sighting{}}
 		}
 		if l == nil {
 			delete(n.reported, name)
 			continue
 		}
-		next := l.seats.sightings()
-		if err := rows.PutSightings(ctx, changedSightings(n.id, last.sightings, next)); err != nil {
+		if err := rows.PutSightings(ctx, l.seats.update(n.id, last.sightings)); err != nil {
 			last.joins = 0
 			return err
 		}
-		last.sightings = next
 	}
 	return nil
 }

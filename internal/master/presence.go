@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -48,15 +49,33 @@ func (s *seats) sightings() map[string]sighting {
 	defer s.mu.Unlock()
 	seen := make(map[string]sighting, len(s.byID))
 	for id, seat := range s.byID {
-		this := sighting{subscribed: len(seat.streams) > 0}
-		if i := slices.IndexFunc(seat.streams, func(st *stream) bool { return st.proven || st.vouched.Load() }); i >= 0 {
-			this.address = seat.streams[i].conn.source.Addr()
-		} else if len(seat.requests) > 0 {
-			this.address = seat.requests[0].source.Addr()
-		}
-		seen[id] = this
+		seen[id] = seat.sighting()
 	}
 	return seen
+}
+
+// sighting is zero for a nil seat.
+func (s *seat) sighting() (seen sighting) {
+	if s == nil {
+		return seen
+	}
+	seen.subscribed = len(s.streams) > 0
+	if i := slices.IndexFunc(s.streams, func(st *stream) bool { return st.proven || st.vouched.Load() }); i >= 0 {
+		seen.address = s.streams[i].conn.source.Addr()
+	} else if len(s.requests) > 0 {
+		seen.address = s.requests[0].source.Addr()
+	}
+	return seen
+}
+
+// subscribers counts the minions that have a stream.
+func (s *seats) subscribers() (n int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, seat := range s.byID {
+		n += int64(min(len(seat.streams), 1))
+	}
+	return n
 }
 
 func (st *stream) noteWitness(job *value.Map) {
@@ -71,6 +90,9 @@ func (s *seats) vouch(r *request) {
 	for _, st := range s.streamsOf(r.minion.ID) {
 		if serial := st.witness.Load(); serial != 0 && jobs.JID(serial) == r.load.Text("jid") && st.conn.source.Addr() == r.conn.source.Addr() {
 			st.vouched.Store(true)
+			s.mu.Lock()
+			s.stir(r.minion.ID)
+			s.mu.Unlock()
 		}
 	}
 }
@@ -98,23 +120,37 @@ func (t *live) addOthers(ctx context.Context, seen map[string]sighting) error {
 	return nil
 }
 
-// changedSightings returns the rows that turn one report of a node's into the next.
-func changedSightings(node string, old, next map[string]sighting) (rows []store.Sighting) {
-	for id, s := range next {
-		if s == old[id] {
+// stir notes that a minion's sighting may have changed. The caller holds the lock.
+func (s *seats) stir(id string) {
+	if s.stirred != nil {
+		s.stirred[id] = true
+	}
+}
+
+// update brings what a node has reported up to date, and returns the rows that say so. It looks only at the minions that
+// have stirred since the last call, unless nothing is reported.
+func (s *seats) update(node string, reported map[string]sighting) (rows []store.Sighting) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ids := maps.Keys(s.stirred)
+	if len(reported) == 0 {
+		ids = maps.Keys(s.byID)
+	}
+	for id := range ids {
+		seen := s.byID[id].sighting()
+		if seen == reported[id] {
 			continue
 		}
-		row := store.Sighting{Minion: id, Node: node, Subscribed: s.subscribed}
-		if s.address.IsValid() {
-			row.Address = s.address.String()
+		if reported[id] = seen; seen == (sighting{}) {
+			delete(reported, id)
+		}
+		row := store.Sighting{Minion: id, Node: node, Subscribed: seen.subscribed}
+		if seen.address.IsValid() {
+			row.Address = seen.address.String()
 		}
 		rows = append(rows, row)
 	}
-	for id := range old {
-		if _, stays := next[id]; !stays {
-			rows = append(rows, store.Sighting{Minion: id, Node: node})
-		}
-	}
+	s.stirred = map[string]bool{}
 	return rows
 }
 

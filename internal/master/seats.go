@@ -23,6 +23,7 @@ type seats struct {
 	byID    map[string]*seat
 	streams int
 	changed map[string]bool // ids whose trust needs another look
+	stirred map[string]bool // ids to report to other nodes; nil if there are none
 	closed  bool
 }
 
@@ -48,6 +49,7 @@ func (s *seats) seatOf(m *roster.Member) *seat {
 		s.evict(old)
 		s.byID[m.ID] = &seat{minion: m}
 	}
+	s.stir(m.ID)
 	return s.byID[m.ID]
 }
 
@@ -133,6 +135,7 @@ func (s *seats) unseat(seat *seat, st *stream) {
 }
 
 func (s *seats) tidy(seat *seat) {
+	s.stir(seat.minion.ID)
 	if len(seat.streams)+len(seat.requests) == 0 {
 		delete(s.byID, seat.minion.ID)
 	}
@@ -150,6 +153,7 @@ func (s *seats) evict(seat *seat) {
 		c.close()
 	}
 	s.streams -= len(seat.streams)
+	s.stir(seat.minion.ID)
 	delete(s.byID, seat.minion.ID)
 }
 

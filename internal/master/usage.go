@@ -44,13 +44,7 @@ func (t *Tenant) usageWith(tally store.Tally) Usage {
 	u.Requests, u.Renders = t.meter.requests.Load(), t.meter.renders.Load()
 	u.RenderSeconds = time.Duration(t.meter.renderTime.Load()).Seconds()
 	if l := t.awake.Load(); l != nil {
-		var here int64
-		for _, seen := range l.seats.sightings() {
-			if seen.subscribed {
-				here++
-			}
-		}
-		u.Connected = max(u.Connected, here) // the store hears of them later, if at all
+		u.Connected = max(u.Connected, l.seats.subscribers()) // the store hears of them later, if at all
 	}
 	return u
 }

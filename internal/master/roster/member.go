@@ -35,8 +35,10 @@ type Member struct {
 	keys           atomic.Pointer[Keys]
 	history        history
 
-	// Where its key was last sent, and where a box of its last came from. These are under the roster's lock.
-	signedInFrom, address netip.Addr
+	// These are under the roster's lock.
+	signedInFrom netip.Addr // where its key was last sent
+	address      netip.Addr // where a box of its last came from
+	kept         bool       // by the tidy that is under way
 }
 
 // Accepted reports whether the key is accepted, and still the id's. A nil *Member is not.

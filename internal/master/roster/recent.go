@@ -44,14 +44,14 @@ func (l *recent) tidy(belongs func(*Member) bool) {
 		all = append(all, p.members...)
 	}
 	var kept []*Member
-	seen := make(map[*Member]bool, l.len())
 	for _, m := range slices.Backward(append(all, l.rest...)) {
-		if !seen[m] && belongs(m) {
-			kept, seen[m] = append(kept, m), true
+		if !m.kept && belongs(m) {
+			kept, m.kept = append(kept, m), true
 		}
 	}
 	*l = recent{tidied: len(kept)}
 	for _, m := range slices.Backward(kept) {
+		m.kept = false
 		l.push(m)
 	}
 }
