@@ -32,7 +32,7 @@ const (
 func scaleBench(flags *flag.FlagSet) func(lab.T) {
 	minions := flags.Int("minions", 0, "how many minions; by default the most that one master has descriptors for, up to 100000")
 	nodes := flags.Int("nodes", 0, "how many nodes, on PostgreSQL if more than one; by default as few as descriptors allow")
-	pace := flags.Int("at-once", 1000, "how many minions may be connecting at a time, but for the storm")
+	pace := flags.Int("at-once", 500, "how many minions may be connecting at a time, but for the storm")
 	budget := flags.Float64("memory", 16, "stop if the processes hold this many `GiB`")
 	drive := flags.String("drive", "", "be the minions of the plan in this `file`")
 	return func(t lab.T) {
@@ -95,9 +95,10 @@ func (d *deployment) measure() (f findings) {
 	// timed adds what work costs, and returns how many keys were tried meanwhile.
 	timed := func(what string, work func()) (tries float64) {
 		tries = d.metric("key_tries_total", "")
-		before, start := d.masterCPU(), time.Now()
+		before, others, start := d.masterCPU(), d.othersCPU(), time.Now()
 		work()
 		f.add(what+": s", time.Since(start).Seconds())
+		log.Printf("  %s: the edges and the minions used %.1f s of CPU", what, (d.othersCPU() - others).Seconds())
 		f.add(what+": master's CPU, s", (d.masterCPU() - before).Seconds())
 		return d.metric("key_tries_total", "") - tries
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,7 +54,7 @@ type deployment struct {
 // deploy starts everything but the drivers.
 func deploy(ctx context.Context, t lab.T, l layout) *deployment {
 	log.Printf("%d minions. %v", l.minions, l)
-	d := &deployment{layout: l, t: t, ctx: ctx, meanwhile: func() { time.Sleep(10 * time.Millisecond) }}
+	d := &deployment{layout: l, t: t, ctx: ctx, meanwhile: func() { time.Sleep(20 * time.Millisecond) }}
 	var backends []string
 	for range l.nodeCount {
 		h := newHost(t)
@@ -141,7 +142,10 @@ func (d *deployment) startDrivers() {
 	self, err := os.Executable()
 	must(d.t, err)
 	for _, plan := range d.plans {
-		d.drivers = append(d.drivers, lab.Start(d.t, exec.Command(self, "scale", "-drive", plan)))
+		cmd := exec.Command(self, "scale", "-drive", plan)
+		// More threads than cores would only spend the master's time on looking for work.
+		cmd.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", max(1, runtime.NumCPU()/d.edgeCount)))
+		d.drivers = append(d.drivers, lab.Start(d.t, cmd))
 	}
 }
 
@@ -214,8 +218,7 @@ func kibibytesIn(path, field string) (n int64) {
 
 func usageOfAll(t lab.T, processes []*lab.Process) (sum usage) {
 	for _, p := range processes {
-		u := usageOf(t, p.Pid())
-		sum.cpu, sum.memory = sum.cpu+u.cpu, sum.memory+u.memory
+		sum = sum.plus(usageOf(t, p.Pid()))
 	}
 	return sum
 }
@@ -223,6 +226,10 @@ func usageOfAll(t lab.T, processes []*lab.Process) (sum usage) {
 // masterCPU is that of all nodes so far, and of their database.
 func (d *deployment) masterCPU() time.Duration {
 	return d.retired + usageOfAll(d.t, slices.Concat(d.nodes, d.database)).cpu
+}
+
+func (d *deployment) othersCPU() time.Duration {
+	return usageOfAll(d.t, slices.Concat(d.edges, d.drivers)).cpu
 }
 
 // metric adds up, over all nodes, the series of one name or, if label is not empty, those that have it as a value.
