@@ -21,8 +21,8 @@ func TestAFewOfManyMinionsAreFoundWithoutReadingTheRest(t *testing.T) {
 	for name, find := range map[string]func(*Tx) int{
 		"Move": func(tx *Tx) int { return len(must(tx.Move(serial, ids[:few], Offline, Sent))) },
 		"Results": func(tx *Tx) (n int) {
-			for result := range tx.Results(tx.ctx, serial, ids[fleet-few:]) {
-				n += result.Len()
+			for result, err := range tx.Results(tx.ctx, serial, ids[fleet-few:]) {
+				n += must(result, err).Len()
 			}
 			return n
 		},
