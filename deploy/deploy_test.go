@@ -106,9 +106,8 @@ store = %q
 data_dir = "data"
 tenant.acme.file_roots.base = ["salt"]`, listen, admin, database)})
 		node.WaitFor("serving")
-		for _, use := range [][]string{{"runner", "fileserver.file_list"}, {"pki", "ca.crt"}} {
-			lab.Output(t, exec.Command(lab.Build(t, "master"), append(use, "-c", config)...))
-		}
+		// This makes the CA, and puts the tenant in use.
+		lab.Output(t, exec.Command(lab.Build(t, "master"), "token", "create", "-c", config))
 	}
 	conn, err := net.Dial("tcp", listen)
 	if err != nil {
