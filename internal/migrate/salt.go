@@ -49,7 +49,7 @@ func readSalt(dir string, report *Report) (*saltConfig, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.Map.Update(included)
+		c.Update(included)
 	}
 	return c, nil
 }
