@@ -203,10 +203,10 @@ func (c *consoleLab) readHighstate() {
 
 func (c *consoleLab) useTokens() {
 	c.visit("tokens", "Join tokens")
-	c.fill("#grains", "role=web")
+	c.fill("#grains", "role=[web, db]")
 	c.fill("#id_glob", "web*"+keyEnter)
 	c.see(".secret", "minion join ")
-	c.see("tr", "web*", "role=web", "1 left")
+	c.see("tr", "web*", "role=web,db", "1 left")
 	c.click("td button")
 	c.click("dialog .primary")
 	c.see("main", "No tokens")

@@ -25,11 +25,12 @@ export default async function tokens(page) {
   ];
 }
 
+/** parseGrains takes a list as roles=web,db or, like the command line, as roles=[web, db]. */
 function parseGrains(text) {
-  return Object.fromEntries((text.match(/\S+/g) ?? []).map((word) => {
-    const [, key, value] = word.match(/^([^=]+)=(.+)$/) ?? [];
-    if (!key) throw new Error(`a grain is written as key=value, not as “${word}”`);
-    return [key, value.includes(",") ? value.split(",").filter(Boolean) : value];
+  return Object.fromEntries((text.match(/\S+=\[[^\]]*\]|\S+/g) ?? []).map((word) => {
+    const [, key, list, value] = word.match(/^([^=]+)=(?:\[([^'"]*)\]|([^[\]'"]+))$/) ?? [];
+    if (!key) throw new Error(`a grain is written as key=value or key=[a, b], without quotes, not as “${word}”`);
+    return [key, list === undefined && !value.includes(",") ? value : (list ?? value).split(/[,\s]+/).filter(Boolean)];
   }));
 }
 
