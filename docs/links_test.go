@@ -71,7 +71,7 @@ func TestTheReadmeListsEveryPage(t *testing.T) {
 }
 
 func TestPagesThatTheCodeNamesExist(t *testing.T) {
-	for _, root := range []string{"auth", "bench", "cmd", "e2e", "examples", "internal", "router", "scripts", "tls"} {
+	for _, root := range []string{"auth", "bench", "cmd", "deploy", "e2e", "examples", "internal", "router", "scripts", "tls"} {
 		err := filepath.WalkDir("../"+root, func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || !entry.Type().IsRegular() {
 				return err
