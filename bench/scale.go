@@ -1,13 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"flag"
 	"fmt"
 	"log"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -22,8 +22,8 @@ const (
 	scaleLimit = 12
 	// scaleGoal is the default number of minions, where descriptors allow one master to have them.
 	scaleGoal = 100_000
-	// maxStorm bounds the storm, which is half the fleet. It is many times what a master signs in before minions give up.
-	maxStorm = 10_000
+	// maxStorm bounds the storm, which is half the fleet. It is more than a small master signs in before minions give up.
+	maxStorm = 5000
 	// A connected minion is pinged this often, and this many times before the storm.
 	probePause  = 50 * time.Millisecond
 	calmSamples = 30
@@ -47,18 +47,11 @@ func scaleBench(flags *flag.FlagSet) func(lab.T) {
 		small := large
 		small.minions /= 10
 
-		var before, after findings
-		var storm table
+		var before findings
 		scoped(t, func(t lab.T) { before = deploy(ctx, t, small).measure() })
-		scoped(t, func(t lab.T) {
-			d := deploy(ctx, t, large)
-			after = d.measure()
-			results, _ := compareGrowth(small, large, before, after)
-			results.print(os.Stdout) // now, in case the storm fails
-			storm = d.storm()
-		})
-		storm.print(os.Stdout)
-		if _, missed := compareGrowth(small, large, before, after); missed != nil {
+		d := deploy(ctx, t, large)
+		missed := printGrowth(small, large, before, d.measure())
+		if d.storm(); missed != nil {
 			t.Fatalf("missed: %s", strings.Join(missed, "; "))
 		}
 	}
@@ -76,7 +69,8 @@ func (f *findings) add(what string, amount float64) {
 	*f = append(*f, finding{what, amount})
 }
 
-func compareGrowth(small, large layout, before, after findings) (results table, missed []string) {
+func printGrowth(small, large layout, before, after findings) (missed []string) {
+	var results table
 	results.add(large.String(), fmt.Sprint(small.minions, " minions"), fmt.Sprint(large.minions, " minions"), "Ratio", fmt.Sprint("At most ", scaleLimit))
 	for i, f := range after {
 		ratio, verdict := f.amount/before[i].amount, "met"
@@ -85,7 +79,8 @@ func compareGrowth(small, large layout, before, after findings) (results table, 
 		}
 		results.add(f.what, figure(before[i].amount), figure(f.amount), figure(ratio), verdict)
 	}
-	return results, missed
+	results.print(os.Stdout)
+	return missed
 }
 
 func mebibytes(bytes int64) float64 { return float64(bytes) / (1 << 20) }
@@ -130,7 +125,7 @@ func (d *deployment) measure() (f findings) {
 		}
 	})
 	timed("all back after a restart", func() { d.awaitReturn(d.restartNodes, len(d.plans)) })
-	log.Printf("  that took %.0f sign-ins; all processes have held at most %.1f GiB", d.metric("requests_total", "_auth"), mebibytes(d.peak)/1024)
+	log.Printf("  that took %.0f sign-ins; nodes, edges and minions have held at most %.1f GiB", d.metric("requests_total", "_auth"), mebibytes(d.peak)/1024)
 	return f
 }
 
@@ -145,7 +140,7 @@ func (d *deployment) ping(want int, target ...string) usage {
 }
 
 // storm has many minions drop their streams and sign in again all at once, and pings two that stay connected.
-func (d *deployment) storm() table {
+func (d *deployment) storm() {
 	operator := d.hosts[0].operator(scaleTenant)
 	defer operator.Close()
 	sample := func(times *[len(probeIDs)][]float64) {
@@ -180,43 +175,7 @@ func (d *deployment) storm() table {
 
 	results := table{{"Ping of a connected minion, ms", "calm median", "storm median", "storm worst", "pings in the storm"}}
 	for i, what := range [...]string{"its request connection is open", "it opens one for each return"} {
-		worst := 0.0
-		for _, ms := range stormy[i] {
-			worst = max(worst, ms)
-		}
-		results.add(what, figure(median(calm[i])), figure(median(stormy[i])), figure(worst), strconv.Itoa(len(stormy[i])))
+		results.add(what, figure(median(calm[i])), figure(median(stormy[i])), figure(slices.Max(stormy[i])), strconv.Itoa(len(stormy[i])))
 	}
-	return results
-}
-
-// A layout is how many of each process a fleet needs.
-type layout struct {
-	minions, nodeCount, edgeCount int
-	pace                          int
-	budget                        int64
-}
-
-// layOut fits a fleet to the limit on descriptors. Zero asks for the default.
-func layOut(t lab.T, minions, nodes int) layout {
-	var limit syscall.Rlimit
-	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-	// The spare ones are the master's own reserve, and connections for requests. An edge has two for each stream.
-	const spare = 1000
-	descriptors := int(min(limit.Max, 1<<30))
-	if descriptors < 4*spare {
-		t.Fatalf("a process may have %d descriptors, and this needs %d", descriptors, 4*spare)
-	}
-	perNode, perEdge := descriptors-spare, min(descriptors/2-spare, portsPerEdge)
-	minions = cmp.Or(minions, min(perNode, scaleGoal))
-	if minions < 1000 {
-		t.Fatalf("-minions must be at least 1000")
-	}
-	return layout{minions: minions, nodeCount: max(nodes, (minions+perNode-1)/perNode), edgeCount: (minions + perEdge - 1) / perEdge}
-}
-
-func (l layout) String() string {
-	if l.nodeCount == 1 {
-		return fmt.Sprintf("One node on SQLite; edges: %d", l.edgeCount)
-	}
-	return fmt.Sprintf("%d nodes on PostgreSQL; edges: %d", l.nodeCount, l.edgeCount)
+	results.print(os.Stdout)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +33,38 @@ const (
 	// memoryFloor is what the bench leaves of the machine's memory.
 	memoryFloor = 1 << 30
 )
+
+// A layout is how many of each process a fleet needs.
+type layout struct {
+	minions, nodeCount, edgeCount int
+	pace                          int
+	budget                        int64
+}
+
+// layOut fits a fleet to the limit on descriptors. Zero asks for the default.
+func layOut(t lab.T, minions, nodes int) layout {
+	var limit syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	// The spare ones are the master's own reserve, and connections for requests. An edge has two for each stream.
+	const spare = 1000
+	descriptors := int(min(limit.Max, 1<<30))
+	if descriptors < 4*spare {
+		t.Fatalf("a process may have %d descriptors, and this needs %d", descriptors, 4*spare)
+	}
+	perNode, perEdge := descriptors-spare, min(descriptors/2-spare, portsPerEdge)
+	minions = cmp.Or(minions, min(perNode, scaleGoal))
+	if minions < 1000 {
+		t.Fatalf("-minions must be at least 1000")
+	}
+	return layout{minions: minions, nodeCount: max(nodes, (minions+perNode-1)/perNode), edgeCount: (minions + perEdge - 1) / perEdge}
+}
+
+func (l layout) String() string {
+	if l.nodeCount == 1 {
+		return fmt.Sprintf("One node on SQLite; edges: %d", l.edgeCount)
+	}
+	return fmt.Sprintf("%d nodes on PostgreSQL; edges: %d", l.nodeCount, l.edgeCount)
+}
 
 // A deployment is nodes, edges in front of them, and for each edge a driver: a process of simulated minions.
 type deployment struct {
