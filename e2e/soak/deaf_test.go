@@ -73,9 +73,9 @@ func (m *minion) deafTwin(ctx context.Context, wrap func(net.Conn) net.Conn) *ch
 // subscribeDeafly holds a stream until ctx ends, and has jobs sent to it until flood does.
 func (m *minion) subscribeDeafly(ctx, flood context.Context) {
 	client := m.deafTwin(ctx, func(conn net.Conn) net.Conn { return conn })
-	order := value.MapOf("tgt", deafID, "fun", "test.echo", "arg", []any{strings.Repeat("x", 15<<10)}, "async", true)
-	for n := 0; flood.Err() == nil && m.pause(25*time.Millisecond); n++ {
-		if n%200 == 0 { // a hello that came too slowly is dropped without a word
+	order := value.MapOf("tgt", deafID, "fun", "test.echo", "arg", []any{strings.Repeat("x", 31<<10)}, "async", true)
+	for n := 0; flood.Err() == nil && m.pause(50*time.Millisecond); n++ {
+		if n%100 == 0 { // a hello that came too slowly is dropped without a word
 			if stream, err := client.Subscribe(ctx); err == nil {
 				context.AfterFunc(ctx, stream.Close)
 			}

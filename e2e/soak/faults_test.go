@@ -81,28 +81,39 @@ func (r *run) delay(which string, l *link) fault {
 	}
 }
 
-// fullDisk shrinks the disk to what it holds. The master goes on for as long as its log has room that it can reuse.
+// fullDisk shrinks the disk to what it holds. The master goes on for as long as its log has room that it can reuse. Since
+// no job starts after that, some are started before, and return only then.
 func (r *run) fullDisk() fault {
-	resize := func(size int64) error {
-		return syscall.Mount("", r.disk, "", syscall.MS_REMOUNT, fmt.Sprint("size=", size))
-	}
 	return fault{
-		name: "fill the disk", sign: string(unpublished),
+		name: "fill the disk", sign: "jobs and returns refused",
 		strike: func() int {
-			return r.bite(r.counter(unpublished), func() {
-				r.await("the disk to shrink", func() bool {
-					var disk syscall.Statfs_t
-					r.check(syscall.Statfs(r.disk, &disk))
-					err := resize(int64(disk.Blocks-disk.Bfree) * disk.Bsize)
-					if !errors.Is(err, syscall.EINVAL) { // which says that more has been written since
-						r.check(err)
-					}
-					return err == nil
-				})
+			r.sleeping.Store(true)
+			r.startSleepers()
+			jobs := r.bite(r.counter(unpublished), func() { r.await("the disk to shrink", r.shrinkDisk) })
+			before := r.ledger.count(repeated)
+			r.sleeping.Store(false)
+			r.await("their returns to be refused, or stored", func() bool {
+				return r.ledger.count(repeated) > before || r.ledger.count(woken) == r.ledger.count(slept)
 			})
+			return jobs + r.ledger.count(repeated) - before
 		},
-		heal: func() { r.check(resize(diskSize)) },
+		heal: func() { r.check(r.resizeDisk(diskSize())) },
 	}
+}
+
+// shrinkDisk reports false if more was written just then.
+func (s *site) shrinkDisk() bool {
+	var disk syscall.Statfs_t
+	s.check(syscall.Statfs(s.disk, &disk))
+	err := s.resizeDisk(int64(disk.Blocks-disk.Bfree) * disk.Bsize)
+	if !errors.Is(err, syscall.EINVAL) {
+		s.check(err)
+	}
+	return err == nil
+}
+
+func (s *site) resizeDisk(size int64) error {
+	return syscall.Mount("", s.disk, "", syscall.MS_REMOUNT, fmt.Sprint("size=", size))
 }
 
 func (r *run) edgeReload() fault {

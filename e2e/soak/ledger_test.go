@@ -28,6 +28,8 @@ const (
 
 	unpublished event = "jobs refused for a full disk"
 	repeated    event = "returns sent again"
+	slept       event = "sleeps begun"
+	woken       event = "sleeps returned"
 	broken      event = "streams broken"
 	failed      event = "requests failed"
 )
@@ -110,10 +112,12 @@ func (l *ledger) settled() bool {
 }
 
 // intend notes whom the job with a token is for.
-func (l *ledger) intend(token string, targets []name) {
+func (l *ledger) intend(token, tenant string, ids []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.meant[token] = targets
+	for _, id := range ids {
+		l.meant[token] = append(l.meant[token], name{tenant, id})
+	}
 }
 
 // run notes that a minion has run the job with a token.

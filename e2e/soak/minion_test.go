@@ -93,7 +93,7 @@ func (m *minion) follow(stream *channel.Subscription) {
 			return
 		}
 		var result any = &value.Map{} // which tells saltutil.find_job that nothing is running
-		if job.Text("fun") == "cmd.run" {
+		if fun := job.Text("fun"); fun == "cmd.run" || fun == "test.sleep" {
 			token := tokenOf(value.Str(job.List("arg")[0]))
 			m.ledger.run(m.name, token)
 			result = m.result(token)
@@ -111,6 +111,12 @@ func (m *minion) follow(stream *channel.Subscription) {
 // deliver offers a return until it is acknowledged.
 func (m *minion) deliver(job *value.Map, result any) {
 	load := value.MapOf("cmd", "_return", "jid", job.Get("jid"), "fun", job.Get("fun"), "return", result, "retcode", 0, "success", true)
+	if job.Text("fun") == "test.sleep" {
+		m.ledger.add(slept)
+		for m.sleeping.Load() && m.pause(retryAfter) {
+		}
+		defer m.ledger.add(woken)
+	}
 	reply, err := m.request(load)
 	for err != nil {
 		if !m.pause(retryAfter) {

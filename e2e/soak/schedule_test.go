@@ -57,6 +57,7 @@ func (r *run) inflict(f fault, prefix string) *score {
 		r.tally[f.name] = &score{}
 	}
 	s := r.tally[f.name]
+	r.waiting.Store(new(time.Now()))
 	s.bites += f.strike()
 	s.times++
 	return s

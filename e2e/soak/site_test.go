@@ -33,14 +33,14 @@ func everyone() (all []name) {
 	return all
 }
 
-const (
-	diskSize = 512 << 20 // which takes memory only as it is used
-	policy   = `files:
+// diskSize is a few times what the run will store. It takes memory only as it is used.
+func diskSize() int64 { return int64(256+16*length.Minutes()) << 20 }
+
+const policy = `files:
   - {path: 'hosts/{id}/**', allow: '*'}
   - {path: 'hosts/**', allow: []}
   - {path: '**', allow: '*'}
 `
-)
 
 // secret is the text of what only one minion may have, of a kind such as "pillar".
 func (n name) secret(kind string) string { return fmt.Sprintf("the %s of %s", kind, n) }
@@ -61,7 +61,7 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	s := &site{t: t, dir: lab.Dir(t), disk: lab.Dir(t)}
-	s.check(syscall.Mount("soak", s.disk, "tmpfs", 0, fmt.Sprint("mode=700,size=", diskSize)))
+	s.check(syscall.Mount("soak", s.disk, "tmpfs", 0, fmt.Sprint("mode=700,size=", diskSize())))
 	t.Cleanup(func() { s.check(syscall.Unmount(s.disk, syscall.MNT_DETACH)) })
 	s.edge, s.master = newServer(t, s.dir, "edge"), newServer(t, s.dir, "master")
 	s.front, s.back = newLink(t, s.edge.addr), newLink(t, s.master.addr)
@@ -123,7 +123,6 @@ auto_accept = true
 policy = "%[1]s/policy.yaml"
 file_roots = { base = ["%[1]s/salt"] }
 pillar_roots = { base = ["%[1]s/pillar", %[2]q] }
-timeout = "1s"
 gather_job_timeout = "1s"
 `, tenant, root)
 	}

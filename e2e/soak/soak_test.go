@@ -88,10 +88,11 @@ type run struct {
 	minions []*minion
 	agents  map[name]*program
 
-	ctx     context.Context // ends with the test
-	workers sync.WaitGroup
-	resting atomic.Bool               // no new job is started
-	waiting atomic.Pointer[time.Time] // since when the schedule has stood still
+	ctx      context.Context // ends with the test
+	workers  sync.WaitGroup
+	resting  atomic.Bool               // no new job is started
+	sleeping atomic.Bool               // test.sleep does not return, on a simulated minion
+	waiting  atomic.Pointer[time.Time] // since when the schedule has stood still
 
 	// These belong to the schedule.
 	began time.Time
@@ -107,12 +108,14 @@ func begin(t *testing.T) *run {
 	t.Cleanup(r.report)
 	t.Cleanup(r.workers.Wait)
 	r.startMinions()
-	r.workers.Go(r.operate)
+	for desk := range operators {
+		r.workers.Go(func() { r.operate(desk) })
+	}
 	r.awaitRecovery()
 	return r
 }
 
-// patience is how long a minion waits for an answer. It is short, so that faults bite soon, and grows while the
+// patience is how long anyone waits for an answer. It is short, so that faults bite soon, and grows while the
 // schedule stands still, so that a slow machine gets its work done too.
 func (r *run) patience() time.Duration { return time.Second + time.Since(*r.waiting.Load())/2 }
 
@@ -120,7 +123,6 @@ func (r *run) patience() time.Duration { return time.Second + time.Since(*r.wait
 func (r *run) await(what string, done func() bool) {
 	r.t.Helper()
 	begun := time.Now()
-	r.waiting.Store(&begun)
 	lab.Eventually(r.t, what, func() bool {
 		r.edge.checkAlive()
 		r.master.checkAlive()
@@ -140,6 +142,7 @@ func (r *run) await(what string, done func() bool) {
 // awaitRecovery waits until every minion has had each kind of service anew.
 func (r *run) awaitRecovery() {
 	now := time.Now()
+	r.waiting.Store(&now)
 	for _, m := range r.minions {
 		r.await(fmt.Sprint(m.name, " to get its pillar and files"), func() bool { return r.ledger.last(served, m.name).After(now) })
 	}
