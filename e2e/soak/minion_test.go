@@ -9,12 +9,8 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	mathrand "math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -47,7 +43,7 @@ func (r *run) startMinions() {
 		keys[i], err = rsa.GenerateKey(rand.Reader, 2048)
 		r.check(err)
 	}
-	r.agents = map[name]*program{}
+	r.clients = map[name]*program{}
 	for _, tenant := range tenants {
 		ca := lab.Output(r.t, r.master.command("pki", "--tenant", tenant, "ca.crt"))
 		block, _ := pem.Decode([]byte(ca))
@@ -58,6 +54,9 @@ func (r *run) startMinions() {
 			m.config = channel.Config{
 				Minion: auth.Minion{ID: m.id, Key: key}, Version: 2 + i%2,
 				Dial: channel.To(m.dialer, dial.Master{Addr: r.front.Listen, SNI: tenant + ".salt.test"}),
+			}
+			if i == 0 {
+				m.config.Dial = r.startRelay(m.name, ca)
 			}
 			m.client.Store(channel.New(m.config))
 			r.minions = append(r.minions, m)
@@ -203,29 +202,6 @@ func (m *minion) fetchFile(path, want string) error {
 				m.t.Errorf("%s got %d bytes of %s, %.40q, want %d, %.40q", m.name, len(got), path, got, len(want), want)
 			}
 			return nil
-		}
-	}
-}
-
-// startAgent starts the real one, whose jobs leave their tokens in a file.
-func (r *run) startAgent(who name, ca string) {
-	dir := lab.WriteTree(r.t, lab.Dir(r.t), map[string]string{"ca.crt": ca, "ran": ""})
-	a := &program{t: r.t, name: "minion", config: filepath.Join(dir, "minion.yaml")}
-	a.configure(fmt.Sprintf("{id: %s, master: '%s', master_sni: %s.salt.test, ssl: {ca_certs: ca.crt}, "+
-		"recon_default: 200, recon_max: 400, request_channel_timeout: 5}", who.id, r.front.Listen, who.tenant))
-	cmd := a.command("serve")
-	cmd.Env = append(os.Environ(), "NAME="+who.String(), "RAN="+filepath.Join(dir, "ran"))
-	a.Process = lab.Start(r.t, cmd)
-	r.agents[who] = a
-}
-
-func (r *run) checkAgents() {
-	for who, a := range r.agents {
-		if a.kill(); strings.Contains(a.Log(), "ignored a publish") {
-			r.t.Errorf("%s was sent a job twice, or out of order:\n%s", who, a.Log())
-		}
-		for token := range strings.FieldsSeq(lab.ReadFile(r.t, filepath.Dir(a.config), "ran")) {
-			r.ledger.run(who, token)
 		}
 	}
 }

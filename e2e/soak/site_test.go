@@ -13,7 +13,7 @@ import (
 	"strait/internal/lab"
 )
 
-// Both tenants have the same ids, with the same keys. The last id is the agent's.
+// Both tenants have the same ids, with the same keys. The first is behind a relay, and the last is the agent.
 var (
 	tenants = []string{"acme", "globex"}
 	ids     = []string{"web1", "web2", "web3", "web4", "web5"}

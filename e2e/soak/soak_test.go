@@ -54,7 +54,7 @@ func TestSoak(t *testing.T) {
 
 	r.master.kill()
 	r.ledger.checkStore(filepath.Join(r.disk, "strait.db"))
-	r.checkAgents()
+	r.checkClients()
 }
 
 // runApart runs the test again in namespaces of its own. There it can mount a disk that ends with it, and have socket
@@ -86,7 +86,7 @@ type run struct {
 	*site
 	ledger  *ledger
 	minions []*minion
-	agents  map[name]*program
+	clients map[name]*program // agents and relays
 
 	ctx      context.Context // ends with the test
 	workers  sync.WaitGroup
@@ -126,8 +126,8 @@ func (r *run) await(what string, done func() bool) {
 	lab.Eventually(r.t, what, func() bool {
 		r.edge.checkAlive()
 		r.master.checkAlive()
-		for _, a := range r.agents {
-			a.checkAlive()
+		for _, p := range r.clients {
+			p.checkAlive()
 		}
 		if r.t.Failed() {
 			r.t.FailNow()
