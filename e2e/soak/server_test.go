@@ -177,6 +177,7 @@ func (s *server) checkBackAt(before usage) {
 	if !after.within(before) {
 		s.Signal(syscall.SIGQUIT) // which lists its goroutines
 		s.Wait()
-		s.t.Fatalf("%s is not back where it began:\n%s", s.name, s.Log())
+		s.killed = true
+		s.t.Errorf("%s is not back where it began:\n%s", s.name, s.Log())
 	}
 }
