@@ -74,6 +74,9 @@ func (s *Service) Collect(ctx context.Context, job Job) iter.Seq2[Outcome, error
 	}
 }
 
+// lull is how long no return must have come before minions are asked after, or given up.
+const lull = 500 * time.Millisecond
+
 var errEnough = errors.New("the caller wants no more")
 
 type collector struct {
@@ -119,9 +122,10 @@ func (c *collector) run(ctx context.Context) error {
 	return nil
 }
 
-// wait yields returns as they come, until all have or the time is up.
+// wait yields returns as they come, until all have or the time is up. While they still pour in, it goes on: the rest
+// are likely just behind, and asking after them all would double a large fleet's work when it is busiest.
 func (c *collector) wait(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
+	timer, due := time.NewTimer(d), time.Now().Add(d)
 	defer timer.Stop()
 	for len(c.pending) > 0 {
 		select {
@@ -137,6 +141,9 @@ func (c *collector) wait(ctx context.Context, d time.Duration) error {
 		}
 		if err := c.finish(ctx, returned); err != nil {
 			return err
+		}
+		if len(returned) > 0 {
+			timer.Reset(max(time.Until(due), lull))
 		}
 	}
 	return nil
