@@ -2,11 +2,13 @@ package api
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"strait/internal/jobs"
 	"strait/internal/store"
@@ -133,12 +135,17 @@ func (r *request) detachBatch(o *order, minions []string, watch observer) error 
 		minions []string
 		err     error
 	}
+	places := r.server.detachedOf(r.tenant.Name())
+	if !places.TryAcquire(1) {
+		return failure(http.StatusTooManyRequests, "the tenant has %d batches running that nobody waits for", maxDetached)
+	}
 	started := make(chan first, 1)
 	var once sync.Once
 	own := *r
 	own.ctx, own.who = r.server.ctx, new(*r.who)
 	own.who.session = "" // it outlives a logout, but not its user's password or rights
 	r.server.tasks.Go(func() {
+		defer places.Release(1)
 		err := own.runBatch(o, minions, observer{
 			published: func(jid string, minions []string) error {
 				once.Do(func() { started <- first{jid: jid, minions: slices.Clone(minions)} })
@@ -156,4 +163,10 @@ func (r *request) detachBatch(o *order, minions []string, watch observer) error 
 		return f.err
 	}
 	return watch.published(f.jid, f.minions)
+}
+
+// detachedOf returns a tenant's places for detached batches.
+func (s *Server) detachedOf(tenant string) *semaphore.Weighted {
+	places, _ := s.detached.LoadOrStore(tenant, semaphore.NewWeighted(maxDetached))
+	return places.(*semaphore.Weighted)
 }

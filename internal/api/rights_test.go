@@ -207,6 +207,28 @@ func TestABatchEndsWithItsRights(t *testing.T) {
 	}
 }
 
+func TestOnlySoManyBatchesAreDetached(t *testing.T) {
+	f := newFixture(t, "", "")
+	f.minion("web01")
+	f.minion("web02")
+	operator, places := f.operator("acme"), f.server.detachedOf("acme")
+	detach := func() (last error) {
+		job := value.MapOf("tgt", "*", "fun", "cmd.run", "arg", []any{"until [ -e " + f.dir + "/gate ]; do sleep 0.02; done"}, "batch", 1, "async", true)
+		for _, err := range operator.Stream(t.Context(), "POST", "jobs", job) {
+			last = err
+		}
+		return last
+	}
+	f.check(places.Acquire(t.Context(), maxDetached-1))
+	f.check(detach())
+	if err := detach(); err == nil || !strings.Contains(err.Error(), "256 batches") {
+		t.Errorf("one batch too many gives %v", err)
+	}
+	f.write("gate")
+	f.check(places.Acquire(t.Context(), 1)) // which the batch gives back at its end
+	f.wantValue("jobs", int64(f.jobCount("cmd.run")), "2")
+}
+
 // CVE-2026-47805, -47808 and -47824: paths in the arguments of runners and of the wheel.
 func TestNoArgumentNamesAFile(t *testing.T) {
 	f := newFixture(t, "", "")

@@ -35,6 +35,7 @@ const (
 	maxBody       = 32 << 20 // accepting 100,000 keys at once takes several requests
 	maxUnproven   = 16       // bodies larger than a login's, from callers who have shown no token
 	maxKeyMakers  = 1        // an RSA key may take a core for seconds, outside any tenant's share
+	maxDetached   = 256      // a tenant's batches that outlive their requests
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 2 * time.Minute
 	closeTimeout  = 2 * time.Second
@@ -57,6 +58,7 @@ type Server struct {
 	passwords *passwords
 	unproven  *semaphore.Weighted
 	keyMakers *semaphore.Weighted
+	detached  sync.Map // by tenant, a *semaphore.Weighted
 	pace      *pacer
 
 	mu     sync.Mutex // held by Listen and Close

@@ -3,6 +3,7 @@ package master
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -108,6 +109,18 @@ func TestAKeyMayNotGoBackToAnOlderEnvelope(t *testing.T) {
 
 	check(t, r.Reload(must(r.load(openTenant+"minimum_auth_version = 3\n"))))
 	wantRefusal(t, r.minion("web02", 2), errSignInAgain)
+}
+
+func TestAGrantHasALimit(t *testing.T) {
+	r := newRig(t, tokenTenant, nil)
+	roles := func(size int) *value.Map { return value.MapOf("roles", strings.Repeat("x", size)) }
+	check(t, r.acme().SetTrust(t.Context(), "test", "web01", roles(maxGrant-16)))
+	_, errToken := r.acme().CreateToken(t.Context(), "test", Token{Grains: roles(maxGrant), Uses: 1, Expires: time.Now().Add(time.Hour)})
+	for _, err := range []error{errToken, r.acme().SetTrust(t.Context(), "test", "web01", roles(maxGrant))} {
+		if !errors.Is(err, ErrInvalid) {
+			t.Errorf("a grant over the limit gives %v", err)
+		}
+	}
 }
 
 // CVE-2016-9639.

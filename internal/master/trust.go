@@ -11,10 +11,17 @@ import (
 	"strait/internal/policy"
 	"strait/internal/store"
 	"strait/internal/value"
+	"strait/internal/wire"
 )
+
+// maxGrant bounds the grains that are given at once. Every node keeps them in memory.
+const maxGrant = 256 << 10
 
 // checkTrusted refuses to grant a key that is not in trusted_grains, since the minion's own claim would still count.
 func (t *Tenant) checkTrusted(grains *value.Map) error {
+	if size := len(wire.Marshal(grains)); size > maxGrant {
+		return invalidf("the grains take %d bytes, and one grant may have %d", size, maxGrant)
+	}
 	for key := range grains.All() {
 		if !slices.Contains(t.Config().TrustedGrains, value.Str(key)) {
 			return invalidf("%q is not one of the tenant's trusted_grains, %q; add it there, and reload", value.Str(key), t.Config().TrustedGrains)
