@@ -45,7 +45,7 @@ func (c *conn) greet() error {
 	case first[0] == tlsHandshake:
 		err = c.handshake()
 	case first[0] == '\r' || first[0] == 'P':
-		err = refuse(badProxyHeader, "this looks like a PROXY header, and the peer is not in proxy_from")
+		err = refuse(badProxyHeader, "this looks like a PROXY header, and the peer is not in proxy_from; or it is HTTP, and this is no API port")
 	default:
 		err = c.chooseTenant()
 	}
