@@ -3,7 +3,6 @@ package master
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"path/filepath"
 	"testing"
@@ -68,14 +67,10 @@ func storedFleet(b *testing.B, size int) *Tenant {
 		return err
 	}))
 	l := must(t.wake(ctx))
+	b.Cleanup(func() { clear(l.seats.byID) }) // there is nothing to close
+	c := &conn{source: netip.MustParseAddrPort("192.0.2.1:4506")}
 	for _, id := range l.roster.Accepted() {
-		must(0, l.seats.add(&stream{minion: l.roster.Lookup(id), proven: true, conn: &conn{raw: nowhere{}, source: somewhere}}, &t.Config().TenantLimits))
+		must(0, l.seats.add(&stream{minion: l.roster.Lookup(id), proven: true, conn: c}, &t.Config().TenantLimits))
 	}
 	return t
 }
-
-var somewhere = netip.MustParseAddrPort("192.0.2.1:4506")
-
-type nowhere struct{ net.Conn }
-
-func (nowhere) Close() error { return nil }
