@@ -147,7 +147,7 @@ func (d *deployment) storm() {
 		for i, id := range probeIDs {
 			time.Sleep(probePause)
 			start, returned := time.Now(), false
-			for message, err := range operator.Stream(d.ctx, "POST", "jobs", value.MapOf("tgt", []any{id}, "tgt_type", "list", "fun", "test.ping", "timeout", 60)) {
+			for message, err := range operator.Stream(d.ctx, "POST", "jobs", value.MapOf("tgt", []any{id}, "tgt_type", "list", "fun", "test.ping", "timeout", 600)) {
 				must(d.t, err)
 				returned = returned || message.Get("return") == true
 			}

@@ -14,6 +14,7 @@ import (
 	"net/netip"
 	"os"
 	"os/signal"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -237,8 +238,8 @@ func (d *driver) answer(m *scaleMinion, packed []byte) {
 	if err != nil || job.Text("fun") != "test.ping" || !value.Equal(job.Get("tgt"), []any{m.ID}) {
 		d.wrong <- errors.Join(fmt.Errorf("%s was sent %v", m.ID, job), err)
 	}
-	const tries = 3 // as a stock minion makes
-	for range tries {
+	const tries = 3                                                          // as a stock minion makes
+	for try := 0; try < tries || slices.Contains(probeIDs[:], m.ID); try++ { // a probe's failures count in its time
 		if err = d.sendReturn(m, job); err == nil {
 			return
 		}

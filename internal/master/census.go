@@ -19,7 +19,8 @@ type census struct {
 
 type holdings struct {
 	connections, unverified int
-	proven                  atomic.Bool // one of the connections has been a minion's
+	proven                  atomic.Bool  // one of the connections has been a minion's
+	handshakes              atomic.Int32 // that wait for a turn
 }
 
 // sourceOf treats an IPv6 /64 as one source, since anyone has that many addresses.

@@ -38,9 +38,11 @@ type pacedConn struct {
 func (p *pacedConn) awaitTurn(c *conn, hello *tls.ClientHelloInfo) (err error) {
 	ctx, cancel := context.WithTimeout(c.asks(c.server.ctx), time.Duration(c.limits.HelloTimeout)/2)
 	defer cancel()
+	ahead := c.holdings.handshakes.Add(1) - 1
+	defer c.holdings.handshakes.Add(-1)
 	cores := int(c.server.coresToShare.Load())
 	p.leave, err = awaitWanted(ctx, c.server.handshakes, fair.Share{
-		Tenant: c.tenant.name + c.lane(hello), Running: cores, Crowd: cores, Waiting: c.tenant.Config().MaxWaiting,
+		Tenant: c.tenant.name + c.lane(hello, ahead), Running: cores, Crowd: cores, Waiting: c.tenant.Config().MaxWaiting,
 	})
 	return err
 }
@@ -53,11 +55,14 @@ const (
 	newcomerLane   = "/newcomers"
 )
 
-func (c *conn) lane(hello *tls.ClientHelloInfo) string {
+// maxNeighbours is how many handshakes of one source may wait as neighbours. A source that has more is part of the storm.
+const maxNeighbours = 4
+
+func (c *conn) lane(hello *tls.ClientHelloInfo, ahead int32) string {
 	switch {
 	case slices.Contains(hello.SupportedProtos, publishALPN):
 		return subscriberLane
-	case c.holdings.proven.Load():
+	case c.holdings.proven.Load() && ahead < maxNeighbours:
 		return neighbourLane
 	}
 	return newcomerLane

@@ -83,6 +83,20 @@ func TestInAStormConnectedMinionsKeepWorking(t *testing.T) {
 	}
 }
 
+func TestAStormFromAKnownSourceWaitsWithTheNewcomers(t *testing.T) {
+	const crowd = 20
+	r := newRig(t, stormTenant, stormFiles)
+	r.signedIn("web01", 3).subscribe()
+	r.jam(r.handshakes, "acme"+newcomerLane)
+	unjam := r.jam(r.handshakes, "acme"+neighbourLane)
+	for range crowd {
+		go r.dialTLS("127.0.0.1").HandshakeContext(t.Context()) //nolint:errcheck // it ends with the test
+	}
+	r.awaitWaiting(r.handshakes, crowd)
+	unjam()
+	r.awaitWaiting(r.handshakes, crowd-maxNeighbours)
+}
+
 func TestAStormDrains(t *testing.T) {
 	const crowd, room = 40, 8
 	r := newRig(t, stormTenant+fmt.Sprintf("max_waiting = %d\n", room), stormFiles)
