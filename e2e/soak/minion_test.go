@@ -112,7 +112,8 @@ func (m *minion) deliver(job *value.Map, result any) {
 	load := value.MapOf("cmd", "_return", "jid", job.Get("jid"), "fun", job.Get("fun"), "return", result, "retcode", 0, "success", true)
 	if job.Text("fun") == "test.sleep" {
 		m.ledger.add(slept)
-		for m.sleeping.Load() && m.pause(retryAfter) {
+		for m.sleeping.Load() && m.ctx.Err() == nil {
+			time.Sleep(retryAfter)
 		}
 		defer m.ledger.add(woken)
 	}
