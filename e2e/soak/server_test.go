@@ -122,6 +122,10 @@ const (
 	residentSlack = 32 << 10
 )
 
+// scrapeSlack is for the goroutines that asking for metrics starts. The least count nearly always includes two of them,
+// and one that did not might never be seen again.
+const scrapeSlack = 2
+
 func (u usage) String() string {
 	return fmt.Sprintf("%d goroutines, %d descriptors and %d pooled, %d KiB of heap, %d KiB resident",
 		u.goroutines, u.descriptors, u.pooled, u.heap, u.resident)
@@ -129,7 +133,7 @@ func (u usage) String() string {
 
 // within leaves out resident memory under the race detector, whose records only grow.
 func (u usage) within(before usage) bool {
-	return u.goroutines <= before.goroutines && u.descriptors <= before.descriptors && u.pooled <= maxPooled &&
+	return u.goroutines <= before.goroutines+scrapeSlack && u.descriptors <= before.descriptors && u.pooled <= maxPooled &&
 		u.heap <= before.heap+heapSlack && (*detect || u.resident <= before.resident+residentSlack)
 }
 
