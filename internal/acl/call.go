@@ -3,6 +3,7 @@ package acl
 import (
 	"errors"
 	"slices"
+	"unicode/utf8"
 
 	"strait/internal/jobarg"
 	"strait/internal/value"
@@ -14,9 +15,12 @@ type Call struct {
 	Arg []any
 }
 
+// isName refuses what is not UTF-8, which would reach the minion as bytes: not as the name that was checked.
+func isName(s string) bool { return s != "" && utf8.ValidString(s) }
+
 // Calls returns the calls of a job: one, or several if fun is a list and arg has a list for each.
 func Calls(fun any, arg []any) ([]Call, error) {
-	if name, ok := fun.(string); ok && name != "" {
+	if name, ok := fun.(string); ok && isName(name) {
 		return []Call{{name, arg}}, nil
 	}
 	funs, _ := fun.([]any)
@@ -30,7 +34,7 @@ func Calls(fun any, arg []any) ([]Call, error) {
 	for i := range funs {
 		name, _ := funs[i].(string)
 		list, ok := arg[i].([]any)
-		if name == "" || !ok {
+		if !isName(name) || !ok {
 			return nil, errors.New("a compound job needs a name and a list of arguments for each function")
 		}
 		calls[i] = Call{name, list}
