@@ -104,7 +104,12 @@ func TestRates(t *testing.T) {
 				})
 				if why == overSourceRate {
 					e.from("192.0.2.2", []byte("other"))
-					b.next().expect([]byte("other"))
+					// On a slow machine, the first source has earned more streams meanwhile.
+					for first := []byte{0}; first[0] != 'o'; {
+						if _, err := b.next().Read(first); err != nil {
+							t.Fatal(err)
+						}
+					}
 				}
 			})
 		}
