@@ -40,9 +40,11 @@ type conn struct {
 	// These belong to serve.
 	next         func() error // the part of its life that runs now, or when it wakes
 	endings      []func()
-	idle         *time.Timer         // runs between requests
+	idle         *time.Timer         // runs from a silence until the next message
+	answered     bool                // since idle was last set
 	received     int                 // messages
 	certificates []*x509.Certificate // the client's, until they have been looked at
+	boxer        wire.Boxer          // zero while it is parked
 	done         bool                // the last request was a report, and seldom does another follow one
 	member       *roster.Member      // the last minion proven here
 	hold         *hold               // of the request under way
@@ -114,7 +116,7 @@ func (t *live) converse(c *conn) error {
 		}
 		c.server.census.settle(c)
 		c.vacate()
-		c.idle.Reset(time.Duration(c.limits.IdleTimeout))
+		c.answered = true
 	}
 }
 

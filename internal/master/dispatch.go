@@ -93,7 +93,9 @@ func (t *live) dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 	return r.seal(answer), nil
 }
 
-func (r *request) seal(answer any) []byte { return r.key.Seal(r.load.Text("nonce"), answer) }
+func (r *request) seal(answer any) []byte {
+	return r.conn.boxer.Seal(r.key, r.load.Text("nonce"), answer)
+}
 
 // prove opens an envelope's box, which shows whose it is. This is the only place where a request gets its identity.
 func (t *live) prove(c *conn, envelope *value.Map) (*request, error) {
@@ -102,7 +104,7 @@ func (t *live) prove(c *conn, envelope *value.Map) (*request, error) {
 	var packed []byte
 	if r.version == 3 {
 		r.minion = t.roster.Lookup(envelope.Text("id"))
-		packed, r.key = openSession(r.minion, box, clock)
+		packed, r.key = c.openSession(r.minion, box, clock)
 	} else {
 		r.minion, packed, r.key = t.identify(c, box, true)
 	}
@@ -133,13 +135,13 @@ func (t *live) prove(c *conn, envelope *value.Map) (*request, error) {
 	return r, nil
 }
 
-func openSession(m *roster.Member, box []byte, clock roster.Clock) ([]byte, *wire.Key) {
+func (c *conn) openSession(m *roster.Member, box []byte, clock roster.Clock) ([]byte, *wire.Key) {
 	if !m.Accepted() {
 		return nil, nil
 	}
 	for _, keys := range [...]*roster.Keys{m.Keys(clock), m.Previous(clock)} {
 		if keys != nil {
-			if packed, err := keys.Session.Open("", box); err == nil {
+			if packed, err := c.boxer.Open(keys.Session, "", box); err == nil {
 				return packed, keys.Session
 			}
 		}

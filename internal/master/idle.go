@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"strait/internal/wire"
 )
 
 // A connection is idle nearly all its life, and then has no goroutine. So its life is a series of parts, each run by
@@ -56,6 +58,11 @@ func (c *conn) await(read func() error) error {
 	if err := read(); !errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
 	}
+	if c.answered { // and not merely woken by a part of a TLS record, which earns no more time
+		c.answered = false
+		c.idle.Reset(time.Duration(c.limits.IdleTimeout))
+	}
+	c.boxer = wire.Boxer{}
 	if c.peer.Rest(); c.spot.Park() {
 		return errParked
 	}

@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"hash"
 
 	"strait/internal/spare"
 )
@@ -60,7 +61,21 @@ func (k *Key) Text() []byte { return base64.StdEncoding.AppendEncode(nil, k.secr
 
 // Seal returns v in a box. The nonce is the request's for a reply, and otherwise empty. The box is a spare slice,
 // which a caller that seals many does well to return.
-func (k *Key) Seal(nonce string, v any) []byte {
+func (k *Key) Seal(nonce string, v any) []byte { return new(Boxer).Seal(k, nonce, v) }
+
+// Open checks a box and returns the msgpack inside. If the key is right it decrypts in place, so box is spent.
+func (k *Key) Open(nonce string, box []byte) ([]byte, error) { return new(Boxer).Open(k, nonce, box) }
+
+// A Boxer seals and opens one box after another. While the key stays the same, it spares each the setting up of its
+// cipher and hash, which is most of the work of a small one. The zero Boxer is ready to use.
+type Boxer struct {
+	key                  *Key
+	mac                  hash.Hash
+	encrypter, decrypter cipher.BlockMode
+}
+
+// Seal is [Key.Seal].
+func (b *Boxer) Seal(k *Key, nonce string, v any) []byte {
 	box := spare.Take(256 + sizeHint(v))[:aes.BlockSize]
 	rand.Read(box)
 	box = appendValue(append(append(box, boxPrefix...), nonce...), v)
@@ -68,22 +83,24 @@ func (k *Key) Seal(nonce string, v any) []byte {
 	for range padding {
 		box = append(box, byte(padding))
 	}
-	iv, text := box[:aes.BlockSize], box[aes.BlockSize:]
-	cipher.NewCBCEncrypter(k.block, iv).CryptBlocks(text, text)
-	return k.appendMAC(box, box)
+	b.begin(k)
+	b.encrypter = crypt(b.encrypter, cipher.NewCBCEncrypter, k.block, box)
+	b.mac.Write(box)
+	return b.mac.Sum(box)
 }
 
-// Open checks a box and returns the msgpack inside. If the key is right it decrypts in place, so box is spent.
-func (k *Key) Open(nonce string, box []byte) ([]byte, error) {
+// Open is [Key.Open].
+func (b *Boxer) Open(k *Key, nonce string, box []byte) ([]byte, error) {
 	if len(box) < minBox || len(box)%aes.BlockSize != 0 {
 		return nil, ErrWrongKey
 	}
 	sealed, mac := box[:len(box)-sha256.Size], box[len(box)-sha256.Size:]
-	if !hmac.Equal(mac, k.appendMAC(nil, sealed)) {
+	b.begin(k)
+	if b.mac.Write(sealed); !hmac.Equal(mac, b.mac.Sum(nil)) {
 		return nil, ErrWrongKey
 	}
-	iv, text := sealed[:aes.BlockSize], sealed[aes.BlockSize:]
-	cipher.NewCBCDecrypter(k.block, iv).CryptBlocks(text, text)
+	b.decrypter = crypt(b.decrypter, cipher.NewCBCDecrypter, k.block, sealed)
+	text := sealed[aes.BlockSize:]
 	padding := int(text[len(text)-1])
 	if padding == 0 || padding > aes.BlockSize {
 		return nil, errors.New("the box has bad padding")
@@ -95,10 +112,24 @@ func (k *Key) Open(nonce string, box []byte) ([]byte, error) {
 	return text, nil
 }
 
-func (k *Key) appendMAC(b, sealed []byte) []byte {
-	mac := hmac.New(sha256.New, k.secret[cipherSize:])
-	mac.Write(sealed)
-	return mac.Sum(b)
+func (b *Boxer) begin(k *Key) {
+	if b.key == k {
+		b.mac.Reset()
+	} else {
+		*b = Boxer{key: k, mac: hmac.New(sha256.New, k.secret[cipherSize:])}
+	}
+}
+
+// crypt runs what follows an IV through mode in place, and returns the mode. If there is none yet, it makes one.
+func crypt(mode cipher.BlockMode, newMode func(cipher.Block, []byte) cipher.BlockMode, block cipher.Block, sealed []byte) cipher.BlockMode {
+	iv, text := sealed[:aes.BlockSize], sealed[aes.BlockSize:]
+	if used, ok := mode.(interface{ SetIV([]byte) }); ok { // as crypto/tls does
+		used.SetIV(iv)
+	} else {
+		mode = newMode(block, iv)
+	}
+	mode.CryptBlocks(text, text)
+	return mode
 }
 
 // A Probe finds the key of a box that does not name its sender. It decrypts one block under each candidate and looks

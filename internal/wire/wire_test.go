@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -305,7 +307,9 @@ func checkOpen(t *testing.T, text []byte) {
 	padded = padded[:len(padded)-len(padded)%aes.BlockSize]
 	box := append(make([]byte, aes.BlockSize), padded...)
 	cipher.NewCBCEncrypter(key.block, box[:aes.BlockSize]).CryptBlocks(box[aes.BlockSize:], padded)
-	if opened, err := key.Open("", key.appendMAC(box, box)); err == nil && !bytes.HasPrefix(text, opened) {
+	mac := hmac.New(sha256.New, key.secret[cipherSize:])
+	mac.Write(box)
+	if opened, err := key.Open("", mac.Sum(box)); err == nil && !bytes.HasPrefix(text, opened) {
 		t.Fatalf("a box of %x opened to %x", text, opened)
 	}
 	if _, err := key.Open("", text); !errors.Is(err, ErrWrongKey) {
@@ -393,5 +397,24 @@ func TestZMTP3(t *testing.T) {
 		if _, _, err := receiveAll(reading([]byte(sent)), Limits{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestABoxerKeepsNothingOfOneBoxOrKeyForTheNext(t *testing.T) {
+	var boxer Boxer
+	one, other := RandomKey(), RandomKey()
+	for i, key := range []*Key{one, one, one, other, other, one} {
+		text := strings.Repeat("x", 11*i)
+		sealed, errSealed := key.Open("n", boxer.Seal(key, "n", text))
+		forged := key.Seal("", text)
+		forged[0]++
+		_, errForged := boxer.Open(key, "", forged)
+		opened, errOpened := boxer.Open(key, "", key.Seal("", text))
+		if errSealed != nil || errOpened != nil || !bytes.Equal(sealed, Marshal(text)) || !bytes.Equal(opened, sealed) || !errors.Is(errForged, ErrWrongKey) {
+			t.Errorf("box %d: sealed %q, %v; opened %q, %v; forged: %v", i, sealed, errSealed, opened, errOpened, errForged)
+		}
+	}
+	if _, err := boxer.Open(other, "", one.Seal("", "")); !errors.Is(err, ErrWrongKey) {
+		t.Errorf("a box under the boxer's last key opens under another: %v", err)
 	}
 }
