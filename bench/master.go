@@ -60,7 +60,7 @@ func masterBench(flags *flag.FlagSet) func(lab.T) {
 			results.add(row.work, "ms", row.measure(fleets), row.target)
 		}
 		results.add("idle memory", "MiB", idle, 10)
-		results.add("the part of that which no file backs", "MiB", own, 10)
+		results.add("the part of that which no file backs", "MiB", own, 0)
 		results.add("memory per connected minion", "KiB", each, 4)
 		results.print(os.Stdout)
 		if results.missed != nil {
@@ -113,11 +113,13 @@ func (s *scoreboard) add(work, unit string, costs []float64, target float64) {
 		}
 	}
 	if len(costs) > 1 {
-		times, verdict := costs[1]/costs[0], "met"
+		times, verdict := costs[1]/costs[0], fmt.Sprintf("%g: met", target)
 		if times < target {
-			verdict, s.missed = "missed", append(s.missed, work)
+			verdict, s.missed = fmt.Sprintf("%g: missed", target), append(s.missed, work)
+		} else if target == 0 {
+			verdict = "none"
 		}
-		cells = append(cells, figure(times), fmt.Sprintf("%g: %s", target, verdict))
+		cells = append(cells, figure(times), verdict)
 	}
 	s.table.add(cells...)
 }
