@@ -75,7 +75,7 @@ func (b *bus) publish(change store.Change) {
 	n.end = b.last.end + int64(noticeOverhead+len(change.Tag)+len(change.Minion)+cap(n.packed))
 	b.last.next, b.last = n, n
 	for l := range b.listeners {
-		if limit := l.tenant.Config().MaxEventBacklog; l.read != nil && n.end-l.read.end > int64(limit) {
+		if limit := l.tenant.Config().MaxEventBacklog; l.read != nil && l.read.next != n && n.end-l.read.end > int64(limit) {
 			l.read = nil
 			l.tenant.server.report(l.tenant, Attempt{}, refuse(notReading, "a listener to events is max_event_backlog behind, %v", limit))
 		}

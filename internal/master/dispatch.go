@@ -170,6 +170,9 @@ func (t *live) run(ctx context.Context, cmd command, r *request) (any, error) {
 	if cmd.kind != reportKind && cmd.kind != actionKind {
 		return handle()
 	}
+	if err := t.weighPeerCall(r); err != nil {
+		return nil, err
+	}
 	answer, err := r.minion.Once(t.clock(), r.load.Text("nonce"), r.load.Int("ts"), handle)
 	if errors.Is(err, roster.ErrReplayed) {
 		err = refuse(replayed, "%w", err)

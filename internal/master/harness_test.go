@@ -8,7 +8,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -57,6 +59,13 @@ func wantJSON(t *testing.T, what string, got any, want string) {
 	if text := string(value.JSON(got)); text != want {
 		t.Errorf("%s = %s, want %s", what, text, want)
 	}
+}
+
+// running reports whether any goroutine is in a function.
+func running(function string) bool {
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1) // a Builder takes anything
+	return strings.Contains(stacks.String(), function)
 }
 
 // A rig is a master in this process, on loopback.

@@ -3,8 +3,6 @@ package master
 import (
 	"bytes"
 	"net"
-	"runtime/pprof"
-	"strings"
 	"testing"
 	"time"
 
@@ -13,11 +11,7 @@ import (
 )
 
 func awaitAllParked(t *testing.T) {
-	lab.Eventually(t, "every connection to give up its goroutine", func() bool {
-		var stacks strings.Builder
-		check(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
-		return !strings.Contains(stacks.String(), "(*conn).serve")
-	})
+	lab.Eventually(t, "every connection to give up its goroutine", func() bool { return !running("(*conn).serve") })
 }
 
 // corked holds back what is written, so that several TLS records arrive in one read.

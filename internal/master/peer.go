@@ -93,6 +93,15 @@ func (t *Tenant) CheckPeers() error {
 	return nil
 }
 
+// weighPeerCall finds room for a peer's arguments, which are read as YAML, in which any byte may be a value. That cannot
+// wait until the handler: a heavy request of the same minion may have the room, and be waiting for the handler to end.
+func (t *live) weighPeerCall(r *request) error {
+	if r.load.Text("cmd") != "minion_pub" {
+		return nil
+	}
+	return t.burden(r, int64(r.size)*wire.MostWeight)
+}
+
 // publishForPeer starts a job for publish.publish, if peer allows each of its functions on each of its minions.
 func (t *live) publishForPeer(ctx context.Context, r *request) (any, error) {
 	id := r.minion.ID
@@ -103,10 +112,6 @@ func (t *live) publishForPeer(ctx context.Context, r *request) (any, error) {
 		return nil, err
 	}
 	r.stores(0)
-	// Its arguments are read as YAML, in which any byte may be a value.
-	if err := t.burden(r, int64(r.size)*wire.MostWeight); err != nil {
-		return nil, err
-	}
 	call, calls, err := peerCall(r.load)
 	if err != nil {
 		return nil, refuse(notAllowed, "publishing: %w", err)

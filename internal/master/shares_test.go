@@ -3,6 +3,7 @@ package master
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -88,6 +89,31 @@ func TestOneMinionCannotUseUpItsTenantsQuota(t *testing.T) {
 				wantJSON(t, "the id's next owner", heir.ask("_return", "jid", "req", "return", bulk), "true")
 			}
 		})
+	}
+}
+
+func TestAPublishThatWaitsForRoomHoldsUpNoReturn(t *testing.T) {
+	r := newRig(t, openTenant+"peer = { web01 = [\"test.arg\"] }\n", nil)
+	publisher, returner := r.signedIn("web01", 3), r.signedIn("web01", 3)
+	heavy := &conn{hold: must(r.room.enter(t.Context(), r.Config().MaxRequestMemory, "acme", "web01", 1))}
+	check(t, publisher.send(publisher.envelope(value.MapOf("cmd", "minion_pub", "tgt", "web01", "fun", "test.arg", "arg", []any{strings.Repeat("x", 10_000)}))))
+	lab.Eventually(t, "the publish to wait", func() bool { return running("(*room).enter") })
+	wantJSON(t, "a return meanwhile", returner.ask("_return", "jid", "req"), "true")
+	wantJSON(t, "the publish still waits", running("(*room).enter"), "true")
+	heavy.vacate()
+	_, _, err := publisher.frames.Read()
+	check(t, err)
+}
+
+func TestOneLargeEventDropsNoListenerThatHasKeptUp(t *testing.T) {
+	r := newRig(t, openTenant+"max_event_backlog = \"64KiB\"\n", nil)
+	m := r.signedIn("web01", 3)
+	events := must(r.acme().Events(t.Context()))
+	m.ask("_minion_event", "tag", "app/log", "data", make([]byte, 200<<10))
+	for event, err := range events {
+		check(t, err)
+		wantJSON(t, "the event", event.Tag, `"app/log"`)
+		break
 	}
 }
 
