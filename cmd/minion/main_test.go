@@ -9,7 +9,7 @@ import (
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"minion": main}) }
 
 func TestScripts(t *testing.T) {
-	testscript.Run(t, testscript.Params{Dir: "testdata", RequireExplicitExec: true})
+	testscript.Run(t, testscript.Params{Dir: "testdata/scripts", RequireExplicitExec: true})
 }
 
 func TestEveryCommandHasAnExample(t *testing.T) {
