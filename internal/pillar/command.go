@@ -36,7 +36,7 @@ func parseCommand(setting any, isYAML bool) (*command, error) {
 			line = words[0]
 		}
 		var err error
-		if words, err = splitWords(line); err != nil {
+		if words, err = program.Split(line, program.ShellOnly); err != nil {
 			return nil, err
 		}
 	}
@@ -47,44 +47,6 @@ func parseCommand(setting any, isYAML bool) (*command, error) {
 		return nil, errors.New("%s cannot be part of the program's name, since a minion picks its own id")
 	}
 	return &command{words: words, yaml: isYAML}, nil
-}
-
-// splitWords splits a line as a shell would, and refuses what only a shell could carry out.
-func splitWords(line string) ([]string, error) {
-	var words []string
-	var word strings.Builder
-	var quote rune
-	var inWord, escaped bool
-	for _, r := range line + " " {
-		switch {
-		case escaped:
-			if quote == '"' && r != '"' && r != '\\' {
-				word.WriteByte('\\')
-			}
-			word.WriteRune(r)
-			escaped = false
-		case r == '\\' && quote != '\'':
-			escaped, inWord = true, true
-		case quote != 0 && r == quote:
-			quote = 0
-		case quote != 0:
-			word.WriteRune(r)
-		case r == '"' || r == '\'':
-			quote, inWord = r, true
-		case strings.ContainsRune("|&;<>`$", r):
-			return nil, fmt.Errorf("%q needs a shell, and programs run without one; quote it, or move the line to a script", r)
-		case !unicode.IsSpace(r):
-			word.WriteRune(r)
-			inWord = true
-		case inWord:
-			words, inWord = append(words, word.String()), false
-			word.Reset()
-		}
-	}
-	if inWord {
-		return nil, errors.New("the line ends inside quotes, or after a backslash")
-	}
-	return words, nil
 }
 
 // arguments puts the id into the command's words, unless it could mean more there than a name.

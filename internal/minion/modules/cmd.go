@@ -14,6 +14,7 @@ import (
 	"time"
 	"unicode"
 
+	"strait/internal/program"
 	"strait/internal/value"
 )
 
@@ -121,8 +122,8 @@ func (c *call) command() (*exec.Cmd, error) {
 		argv = append([]string{}, c.words("cmd")...)
 	} else if !c.flag("python_shell", true) {
 		var err error
-		if argv, err = splitWords(c.text("cmd", "")); err != nil {
-			return nil, err
+		if argv, err = program.Split(c.text("cmd", ""), ""); err != nil {
+			return nil, badArguments("cmd: " + err.Error())
 		}
 	}
 	if argv != nil && len(argv) == 0 {
@@ -228,41 +229,4 @@ func readOutput(r io.Reader) string {
 		text.data = fmt.Appendf(text.data, "\n[cut short: the output was %v]", err)
 	}
 	return strings.ToValidUTF8(string(text.data), "\uFFFD")
-}
-
-// splitWords divides a line as a POSIX shell would, expanding nothing.
-func splitWords(line string) ([]string, error) {
-	words := []string{}
-	var word []rune
-	var quote rune
-	escaped, inWord := false, false
-	for _, r := range line {
-		switch {
-		case escaped:
-			if quote == '"' && r != '"' && r != '\\' {
-				word = append(word, '\\')
-			}
-			word, escaped = append(word, r), false
-		case r == '\\' && quote != '\'' && os.PathSeparator != '\\':
-			escaped, inWord = true, true
-		case quote != 0 && r == quote:
-			quote = 0
-		case quote == 0 && (r == '"' || r == '\''):
-			quote, inWord = r, true
-		case quote == 0 && strings.ContainsRune(" \t\r\n", r):
-			if inWord {
-				words = append(words, string(word))
-			}
-			word, inWord = nil, false
-		default:
-			word, inWord = append(word, r), true
-		}
-	}
-	if quote != 0 || escaped {
-		return nil, badArguments("cmd has a quotation or an escape that does not end")
-	}
-	if inWord {
-		words = append(words, string(word))
-	}
-	return words, nil
 }

@@ -105,16 +105,3 @@ func TestFiles(t *testing.T) {
 		t.Error("wrote where the master said")
 	}
 }
-
-func FuzzSplitWordsUndoesQuoting(f *testing.F) {
-	f.Add("it's", `a "b" \c`)
-	f.Add("", "\n")
-	f.Fuzz(func(t *testing.T, a, b string) {
-		a, b = strings.ToValidUTF8(a, ""), strings.ToValidUTF8(b, "")
-		_, _ = splitWords(a)
-		line := "'" + strings.ReplaceAll(a, "'", `'\''`) + `' "` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(b) + `"`
-		if words, err := splitWords(line); len(words) != 2 || words[0] != a || words[1] != b {
-			t.Errorf("%q gave %q, %v", line, words, err)
-		}
-	})
-}
