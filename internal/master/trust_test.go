@@ -1,6 +1,7 @@
 package master
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -10,11 +11,15 @@ import (
 	"encoding/asn1"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"maps"
 	"math/big"
 	"net"
+	"path/filepath"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"strait/auth"
 	"strait/internal/lab"
@@ -106,6 +111,32 @@ func TestTrustedCommand(t *testing.T) {
 	if r.write("db01.json", "{}"); db.hasRole() {
 		t.Error("a pillar rests on an old answer")
 	}
+}
+
+func TestOnlySoManyTrustedCommandsRunAtOnce(t *testing.T) {
+	r := trustRig(t, trustTenant+"trusted_command = \"./cmdb\"\ntrusted_command_timeout = \"1m\"\n", map[string]string{
+		"cmdb": "#!/bin/sh\ntouch \"$1.started\"\nuntil [ -e go ]; do sleep 0.1; done\necho {}\n",
+	})
+	l := must(r.acme().wake(t.Context()))
+	ask := func(ctx context.Context, id string) error {
+		_, err := l.commands.ask(ctx, l.setup.Load(), id)
+		return err
+	}
+	started := func() int { return len(must(filepath.Glob(filepath.Join(r.dir, "*.started")))) }
+	var running errgroup.Group
+	for i := range maxCommands {
+		running.Go(func() error { return ask(t.Context(), fmt.Sprint("web", i)) })
+	}
+	lab.Eventually(t, "all to start", func() bool { return started() == maxCommands })
+
+	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	if err := ask(ctx, "db01"); !errors.Is(err, context.DeadlineExceeded) || started() != maxCommands {
+		t.Errorf("one more gave %v, and %d have started", err, started())
+	}
+	r.write("go", "")
+	check(t, running.Wait())
+	check(t, ask(t.Context(), "db01"))
 }
 
 func TestSignedGrains(t *testing.T) {

@@ -17,7 +17,6 @@ import (
 
 const (
 	defaultCommandTimeout = 5 * time.Second
-	maxCommands           = 16 // at once, for one tenant
 	maxCommandOutput      = 1 << 20
 )
 
@@ -48,7 +47,8 @@ func (c *Command) UnmarshalTOML(data any) error {
 func (s *Source) HasCommand() bool { return len(s.cfg.TrustedCommand) > 0 }
 
 // RunCommand asks trusted_command about a minion. If it fails, so must whatever
-// needed the answer. Without a command, the grant is empty.
+// needed the answer. Without a command, the grant is empty. The caller bounds how
+// many run at once.
 func (s *Source) RunCommand(ctx context.Context, id string) (Grant, error) {
 	grant := Grant{Source: FromCommand}
 	if !s.HasCommand() {
@@ -70,12 +70,6 @@ func (s *Source) RunCommand(ctx context.Context, id string) (Grant, error) {
 func (s *Source) run(ctx context.Context, id string) ([]byte, error) {
 	if strings.HasPrefix(id, "-") {
 		return nil, errors.New("the program would take the id for an option")
-	}
-	select {
-	case s.commands <- struct{}{}:
-		defer func() { <-s.commands }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
 	}
 	return program.Command{
 		Name: s.program(), Args: slices.Concat(s.cfg.TrustedCommand[1:], []string{id}),

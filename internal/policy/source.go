@@ -35,10 +35,9 @@ type Options struct {
 
 // A Source follows a tenant's policy as it is edited.
 type Source struct {
-	cfg      Config
-	options  Options
-	git      *tree.Git // nil if the policy is on disk
-	commands chan struct{}
+	cfg     Config
+	options Options
+	git     *tree.Git // nil if the policy is on disk
 
 	mu      sync.Mutex
 	singles map[string]*tree.Single
@@ -58,7 +57,7 @@ func Open(cfg Config, o Options) (*Source, error) {
 	}
 	// The id is always trusted, and no source may give it.
 	cfg.TrustedGrains = slices.DeleteFunc(slices.Clone(cfg.TrustedGrains), func(key string) bool { return key == "id" })
-	s := &Source{cfg: cfg, options: o, commands: make(chan struct{}, maxCommands), singles: map[string]*tree.Single{}}
+	s := &Source{cfg: cfg, options: o, singles: map[string]*tree.Single{}}
 	var err error
 	switch {
 	case cfg.PolicyRemote != nil && !fs.ValidPath(cfg.Policy):
