@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"strait/internal/lab"
 )
@@ -153,4 +154,29 @@ func TestAPI(t *testing.T) {
 			}
 		}},
 	)
+}
+
+func TestABodyHasAMinuteAndAStreamOfEventsLonger(t *testing.T) {
+	m := startMaster(t, 768*mib, "", "", nil)
+	begin := func(conn net.Conn, request string) *bufio.Reader {
+		_ = conn.SetDeadline(time.Now().Add(time.Minute + lab.Patience))
+		must(io.WriteString(conn, request))
+		return bufio.NewReader(conn)
+	}
+	const half = "POST /hook/slow HTTP/1.0\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{"
+	events := begin(dial(t, "", m.api), "GET /events HTTP/1.0\r\nX-Auth-Token: "+m.login(t)+"\r\n\r\n")
+	slow := dial(t, "", m.api)
+	slowAnswer, stalledAnswer := begin(slow, half), begin(dial(t, "", m.api), half)
+
+	time.Sleep(45 * time.Second)
+	must(io.WriteString(slow, "}"))
+	for want, answer := range map[int]*bufio.Reader{200: slowAnswer, 400: stalledAnswer} {
+		if line, err := answer.ReadString('\n'); !strings.Contains(line, fmt.Sprint(want)) {
+			t.Errorf("the answer is %q, want %d: %v", line, want, err)
+		}
+	}
+	m.post(t, "/hook/later", "", jsonType, strings.NewReader("{}"))
+	for line := ""; !strings.Contains(line, "hook/later"); {
+		line = must(events.ReadString('\n'))
+	}
 }

@@ -220,3 +220,13 @@ func TestALoginThatIsTooLargeIsToldItsOwnLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlySoManyLoginsWaitForAHash(t *testing.T) {
+	f := newFixture(t, "", "")
+	f.addUser("acme", "ann", `['test.ping']`)
+	login := `{username: ann, password: ` + password + `}`
+	f.server.passwords.waiting.Add(maxWaitingHashers - 1)
+	f.want(http.StatusOK, "", "POST /login", login)
+	f.server.passwords.waiting.Add(1)
+	f.want(http.StatusServiceUnavailable, "", "POST /login", login)
+}
