@@ -98,3 +98,19 @@ func TestEveryExampleInTheManualIsValid(t *testing.T) {
 		}
 	}
 }
+
+// A name that is taken is taken again as it was folded, whatever its case.
+func FuzzParsePattern(f *testing.F) {
+	for _, pattern := range []string{"A.test.", "*.example.com", "a*.test", "[::1]", "xn--bcher-kva.test", "default"} {
+		f.Add(pattern)
+	}
+	f.Fuzz(func(t *testing.T, pattern string) {
+		name, err := parsePattern(pattern)
+		if err != nil {
+			return
+		}
+		if again, err := parsePattern(strings.ToUpper(name)); again != name || strings.ContainsAny(name, " \r\n:/") {
+			t.Fatalf("%q gave %q, and then %q, %v", pattern, name, again, err)
+		}
+	})
+}

@@ -18,6 +18,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unicode/utf8"
 )
 
 // A party is a certificate with its key.
@@ -179,4 +180,31 @@ func TestExtensions(t *testing.T) {
 			t.Errorf("%q: got %#v, want %#v", der, got, want)
 		}
 	}
+}
+
+// What is read as a value is text, a number, a truth or a flat list of them, and text is read as it was written.
+func FuzzExtensionValue(f *testing.F) {
+	for _, der := range []string{"db", "\x0c\x03dé", "\x1e\x04\x00d\x00b", "\x02\x01\x07", "\x30\x06\x0c\x01a\x01\x01\xff", "\x31\x02\x30\x00"} {
+		f.Add(der)
+	}
+	f.Fuzz(func(t *testing.T, der string) {
+		if v, ok := extensionValue([]byte(der)); ok {
+			items, isList := v.([]any)
+			if !isList {
+				items = []any{v}
+			}
+			for _, item := range items {
+				switch item.(type) {
+				case string, int64, bool:
+				default:
+					t.Fatalf("%q gave %#v", der, v)
+				}
+			}
+		}
+		if written, err := asn1.MarshalWithParams(der, "utf8"); err == nil && utf8.ValidString(der) {
+			if v, _ := extensionValue(written); v != der {
+				t.Fatalf("%q is read as %#v", der, v)
+			}
+		}
+	})
 }

@@ -40,3 +40,24 @@ func TestAsSaltDoes(t *testing.T) {
 		}
 	}
 }
+
+// A word makes one argument, a keyword that is not to be typed keeps its text, and packing loses no keyword.
+func FuzzParse(f *testing.F) {
+	for _, word := range []string{"a==b", "tags=[a, b]", "x={a: 1} # b", "1_000", "2030-01-31", "é=1\n"} {
+		f.Add(word)
+	}
+	f.Fuzz(func(t *testing.T, word string) {
+		args, kwargs := jobarg.Parse([]string{word}, nil)
+		name, text, isKeyword := jobarg.Keyword(word)
+		if len(args)+kwargs.Len() != 1 || kwargs.Has(name) != isKeyword {
+			t.Fatalf("%q gave %v and %v", word, args, kwargs)
+		}
+		if !isKeyword || name == "__kwarg__" {
+			return
+		}
+		_, kept := jobarg.Split(jobarg.Join(jobarg.Parse([]string{word}, []string{name})))
+		if kept.Get(name) != text || strings.TrimSuffix(word, "\n") != name+"="+text {
+			t.Fatalf("%q gave %v", word, kept)
+		}
+	})
+}

@@ -102,3 +102,24 @@ func TestMetricsCountRefusals(t *testing.T) {
 		t.Errorf("the metrics are:\n%s", text)
 	}
 }
+
+// Whatever is wrong with a configuration, down to a remote or an external pillar, the error starts with the file's name.
+func FuzzParseConfig(f *testing.F) {
+	f.Add(lab.ReadFile(f, "../../deploy/examples/master.toml"))
+	f.Add(`[tenant.a]
+trusted_command = "bin/cmdb --json"
+peer = { "web.*" = ["test.ping", { "db*" = ["grains.get"] }] }
+gitfs_remotes = ["main https://git.example.com/a.git", { url = "ssh://git.example.com/b", saltenv = { dev = { ref = "x" } } }]
+ext_pillar = [{ cmd_json = "cmdb 'a b' %s" }, { git = [{ "https://git.example.com/c" = [{ root = "p" }] }] }, { nodegroups = "g" },
+  { file_tree = { root_dir = "t", keep_newline = ["*.pem"] } }]
+`)
+	path := filepath.Join(f.TempDir(), "master.toml")
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.Contains(strings.ToLower(text), "include") { // which would read the machine's files
+			return
+		}
+		if _, err := ParseConfig(path, text); err != nil && !strings.HasPrefix(err.Error(), path+":") {
+			t.Fatalf("the error has no place: %v", err)
+		}
+	})
+}

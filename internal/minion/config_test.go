@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -205,6 +206,22 @@ func FuzzParseMasterRoundTrips(f *testing.F) {
 		}
 		if again, err := parseMaster(m.Addr, 1, m); err != nil || again != m || strings.ContainsAny(m.Addr+m.SNI+m.PublishSNI, " \r\n/") {
 			t.Errorf("%q gave %+v, then %+v, %v", text, m, again, err)
+		}
+	})
+}
+
+// Whatever is wrong with a configuration, the error names a line.
+func FuzzParse(f *testing.F) {
+	f.Add(everything)
+	f.Add("master: [2001:db8::1]:443\nid: 007\n")
+	dir := f.TempDir()
+	must(0, os.WriteFile(filepath.Join(dir, idFile), []byte("web01"), 0o600)) // or the machine's name is looked up
+	must(0, os.WriteFile(filepath.Join(dir, "ca.crt"), ca.CertPEM(), 0o600))
+	path := filepath.Join(dir, "minion")
+	placed := regexp.MustCompile("^" + regexp.QuoteMeta(path) + `:[1-9]\d*: `)
+	f.Fuzz(func(t *testing.T, text string) {
+		if _, err := parse(path, []byte(text)); err != nil && !placed.MatchString(err.Error()) {
+			t.Fatalf("the error has no place: %v", err)
 		}
 	})
 }
