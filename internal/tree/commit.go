@@ -38,7 +38,7 @@ const (
 var errNotCommit = errors.New("the tag is not of a commit")
 
 func openStore(dir string) *filesystem.Storage {
-	return filesystem.NewStorageWithOptions(durablePacks{osfs.New(dir)}, cache.NewObjectLRU(objectCache), filesystem.Options{LargeObjectThreshold: objectCache})
+	return filesystem.NewStorageWithOptions(durableObjects{osfs.New(dir)}, cache.NewObjectLRU(objectCache), filesystem.Options{LargeObjectThreshold: objectCache})
 }
 
 // commitAt returns the commit that hash is, or is a tag of.

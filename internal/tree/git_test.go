@@ -116,7 +116,13 @@ func TestRemoteSettings(t *testing.T) {
 		`gitfs_remotes = [%q, {url = %q, all_saltenvs = "master"}]`:                             {"dev:extra": "extra", "any:extra": "extra", "dev:README": "top"},
 		"gitfs_saltenv_blacklist = ['d.v']\ngitfs_remotes = [%q, %q]":                           {"dev:README": "absent", "base:README": "top"},
 		"gitfs_saltenv_whitelist = ['d*']\ngitfs_remotes = [%q, %q]":                            {"dev:README": "top", "base:README": "absent"},
-		"gitfs_ref_types = ['tag']\ngitfs_remotes = [%q, %q]":                                   {"base:README": "absent"},
+		"gitfs_saltenv_whitelist = ['d*']\ngitfs_fallback = 'master'\ngitfs_remotes = [%q, %q]": {
+			"dev:extra": "extra", "demo:README": "top", "base:README": "absent", "any:README": "absent", AnyEnv + ":README": "absent",
+		},
+		`gitfs_remotes = [{url = %q, fallback = "master"}, {url = %q, all_saltenvs = "master", saltenv_blacklist = ["dev", "qa"]}]`: {
+			"dev:extra": "absent", "dev:README": "top", "qa:extra": "absent", "qa:README": "top", "any:extra": "extra",
+		},
+		"gitfs_ref_types = ['tag']\ngitfs_remotes = [%q, %q]": {"base:README": "absent"},
 		`gitfs_remotes = [{url = %q, disable_saltenv_mapping = true, saltenv = {qa = {ref = "dev", root = "salt"}}}, %q]`: {
 			"qa:d/f": "dev", "dev:README": "absent", "base:README": "top",
 		},

@@ -77,6 +77,9 @@ type layer struct {
 	name string // for messages
 	root *node
 	ends map[string]place // by the link's path; one that leaves the roots has none
+
+	// hidesFrom, if set, names the environments that a layer for any environment is not for.
+	hidesFrom func(env string) bool
 }
 
 // A place is a path in a layer, and what is there: nil, if a link points there

@@ -200,6 +200,9 @@ func (m *mirror) viewOf(refs refs, commits *reader) (*view, error) {
 		if v.fallback, err = layerFor(AnyEnv, ref); err != nil {
 			return nil, fmt.Errorf("%s: %w", ref, err)
 		}
+		if v.fallback != nil {
+			v.fallback.hidesFrom = m.hides
+		}
 	}
 	return v, nil
 }
@@ -231,11 +234,14 @@ func (m *mirror) mapping(refs map[string]plumbing.Hash) map[string]string {
 			wanted[env] = own["ref"]
 		}
 	}
-	maps.DeleteFunc(wanted, func(env, _ string) bool {
-		matches := func(t *target.Target) bool { return t.Match(target.Minion{ID: env}) }
-		return slices.ContainsFunc(m.deny, matches) || len(m.allow) > 0 && !slices.ContainsFunc(m.allow, matches)
-	})
+	maps.DeleteFunc(wanted, func(env, _ string) bool { return m.hides(env) })
 	return wanted
+}
+
+// hides applies saltenv_whitelist and saltenv_blacklist.
+func (m *mirror) hides(env string) bool {
+	matches := func(t *target.Target) bool { return t.Match(target.Minion{ID: env}) }
+	return slices.ContainsFunc(m.deny, matches) || len(m.allow) > 0 && !slices.ContainsFunc(m.allow, matches)
 }
 
 // envPatterns reads each text as Salt does: as a glob, and also as a regular

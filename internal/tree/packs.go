@@ -13,20 +13,22 @@ import (
 // go-git receives a pack into a temporary file, writes its index in place, and
 // then gives the pack its name. It syncs neither, and cleans up after no failure.
 
-// durablePacks has a pack and its index on disk before the pack gets its name.
-// Otherwise a loss of power could leave one that makes the whole copy unreadable.
-type durablePacks struct{ billy.Filesystem }
+// durableObjects has a loose object, or a pack and its index, on disk before it
+// gets its name. Otherwise a loss of power could leave one that no fetch repairs.
+type durableObjects struct{ billy.Filesystem }
 
-func (d durablePacks) Rename(from, to string) error {
+func (d durableObjects) Rename(from, to string) error {
+	err := d.sync(from)
 	if base, isPack := strings.CutSuffix(to, ".pack"); isPack {
-		if err := errors.Join(d.sync(from), d.sync(base+".idx")); err != nil {
-			return err
-		}
+		err = errors.Join(err, d.sync(base+".idx"))
+	}
+	if err != nil {
+		return err
 	}
 	return d.Filesystem.Rename(from, to)
 }
 
-func (d durablePacks) sync(name string) error {
+func (d durableObjects) sync(name string) error {
 	file, err := os.Open(filepath.Join(d.Root(), name))
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ package tree
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -34,12 +35,10 @@ type Snapshot struct {
 func (s *Snapshot) Envs() []string { return s.names }
 
 // Env returns an environment, or nil if there is none of that name.
-func (s *Snapshot) Env(name string) *Env {
-	if e, ok := s.envs[name]; ok {
-		return e
-	}
-	return s.envs[AnyEnv]
-}
+func (s *Snapshot) Env(name string) *Env { return s.whole(name).seenAs(name) }
+
+// whole is Env with the layers that hide from the name.
+func (s *Snapshot) whole(name string) *Env { return cmp.Or(s.envs[name], s.envs[AnyEnv]) }
 
 // Warnings describes what the snapshot leaves out that an operator may expect
 // in it: roots that have never existed, and links that lead out of the roots.
@@ -63,7 +62,7 @@ func Overlay(snapshots ...*Snapshot) *Snapshot {
 	}
 	for name, e := range all.envs {
 		for _, s := range snapshots {
-			if part := s.Env(name); part != nil {
+			if part := s.whole(name); part != nil {
 				e.layers = append(e.layers, part.layers...)
 			}
 		}
@@ -107,6 +106,7 @@ func newSnapshot(names []string, layers map[string][]*layer, warnings []string) 
 type Env struct {
 	layers []*layer
 	home   map[*layer]string // an environment that each layer belongs to
+	parts  sync.Map          // what seenAs has made, by the layers that it left out
 
 	once    sync.Once // most of a repository's tags are never asked for
 	entries []Entry
@@ -150,6 +150,28 @@ func (e *Env) Paths() []string { return e.indexed().paths }
 // Entries returns everything, sorted by path. A file is there once, from the
 // first root that has it, and a folder once for each root that has it.
 func (e *Env) Entries() []Entry { return e.indexed().entries }
+
+// seenAs leaves out the layers that hide from a name. Names that lose the same
+// ones share an Env, and so its index.
+func (e *Env) seenAs(name string) *Env {
+	hides := func(l *layer) bool { return l.hidesFrom != nil && l.hidesFrom(name) }
+	if e == nil || !slices.ContainsFunc(e.layers, hides) {
+		return e
+	}
+	part, key := &Env{home: e.home}, ""
+	for i, l := range e.layers {
+		if hides(l) {
+			key += fmt.Sprint(i, ",")
+		} else {
+			part.layers = append(part.layers, l)
+		}
+	}
+	if part.layers == nil {
+		return nil
+	}
+	shared, _ := e.parts.LoadOrStore(key, part)
+	return shared.(*Env)
+}
 
 func (e *Env) indexed() *Env {
 	if e == nil {
