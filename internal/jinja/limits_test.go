@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -43,7 +44,7 @@ func TestRunawaysStop(t *testing.T) {
 		"{% set ns = namespace() %}{% set ns.me = ns %}{{ ns }}",
 
 		"{{ 'x' * 10**12 }}", "{{ [1] * 10**12 }}", "{{ 2 ** (10**9) }}", "{{ 2 ** (10**30) }}", "{{ range(10**12) }}",
-		"{{ 10 ** 5000 }}", "{{ ('9' * 5000) | int }}", "{{ 1 | round(-10**9) }}", "{{ 1 | round(10**9, 'ceil') }}",
+		"{{ 10 ** 5000 }}", "{{ ('9' * 5000) | int }}", "{{ 1 | round(-10**9) }}", "{{ 1 | round(-2**63) }}", "{{ 1 | round(10**9, 'ceil') }}",
 		"{{ 'x'.center(10**12) }}", "{{ 'x'.zfill(10**12) }}", "{{ '\t'.expandtabs(10**12) }}", "{{ 'x' | indent(10**12) }}",
 		"{{ '%2000000000d' % 1 }}", "{{ '%.2000000000f' % 1 }}", "{{ '%.2000000000d' % 1 }}", "{{ '{:02000000000,}'.format(1) }}",
 		"{{ [1] | batch(10**12, 0) | list }}", "{{ [] | slice(10**12) | list }}", "{{ [[1]] | tojson(10**12) }}", "{{ lipsum(10**12) }}",
@@ -123,6 +124,32 @@ func TestDeepSourceIsRefused(t *testing.T) {
 	} {
 		if _, err := new(Env).Parse("main", source, Options{}); err == nil || !strings.Contains(err.Error(), "nested more than") {
 			t.Errorf("%.30s...: got %v", source, err)
+		}
+	}
+}
+
+// Explaining each link of such a chain would overflow the stack, which ends the process.
+func TestAnUndefinedKeyKeepsItsOwnCause(t *testing.T) {
+	defer debug.SetMaxStack(debug.SetMaxStack(4 << 20))
+	const source = "{% set ns = namespace(u=nope) %}{% for _ in range(99999) %}{% set ns.u = [][ns.u] %}{% endfor %}{{ ns.u }}"
+	if _, err := (testCase{source: source}).render(newThread(t)); err == nil || !strings.Contains(err.Error(), "'nope' is undefined") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// Searching for those that are refused would take time by the square of the source's length.
+func TestDelimitersAreShortAndVisible(t *testing.T) {
+	longest := strings.Repeat("%", 64)
+	for o, ok := range map[Options]bool{
+		{LineStatementPrefix: " #", BlockStart: longest, BlockEnd: " "}: true,
+		{LineStatementPrefix: " "}:                                      false,
+		{LineCommentPrefix: "\u00a0"}:                                   false,
+		{BlockStart: "\t"}:                                              false,
+		{LineStatementPrefix: longest + "%"}:                            false,
+		{VariableEnd: longest + "%"}:                                    false,
+	} {
+		if _, err := new(Env).Parse("main", "x", o); (err == nil) != ok {
+			t.Errorf("%+v gives %v", o, err)
 		}
 	}
 }

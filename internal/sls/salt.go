@@ -36,8 +36,8 @@ type module struct{ name string }
 
 func (*module) TypeName() string { return "module" }
 
-func (m *module) Attr(_ *py.Thread, name string) (any, bool) {
-	if m.name != "" {
+func (m *module) Attr(t *py.Thread, name string) (any, bool) {
+	if t.Alloc(len(m.name) + len(name)); m.name != "" {
 		name = m.name + "." + name
 	}
 	if f, ok := functions()[name]; ok {

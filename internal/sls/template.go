@@ -68,9 +68,9 @@ func (r *run) jinja(d *document, text string) {
 func (r *run) parse(d *document, text string) (*jinja.Template, JinjaEnv) {
 	env := r.cfg.jinjaEnv(d.sls)
 	text = d.takeSettings(text, &env)
-	key := append(templateKey("main", d.name, env), text...)
-	if d.file != nil {
-		key = key[:len(key)-len(text)]
+	key := templateKey("main", d.name, env)
+	if d.file == nil {
+		key = append(key, text...)
 	}
 	tmpl, err := shared(&r.cache, templateOf{d.file}, key, func() (*jinja.Template, int, error) {
 		tmpl, err := environment().Parse(d.name, text, jinja.Options(env))
@@ -158,21 +158,23 @@ func (r *run) load(format string, v any) any {
 	if format == "yaml" {
 		parse = r.loadYAML
 	}
+	r.t.Alloc(len(text))
 	data, err := parse(text)
 	if err != nil {
 		// Not wrapped: the line is one of the text, and the template's own is put before it.
 		py.Check(errors.New("cannot load " + strings.ToUpper(format) + ": " + err.Error()))
 	}
 	if format == "yaml" && strings.Contains(text, "!binary") {
-		data = decoded(data)
+		data = r.decoded(data)
 	}
 	return r.t.FromValue(data)
 }
 
 // decoded turns the bytes in v into text, as Salt does with what load_yaml gives.
-func decoded(v any) any {
+func (r *run) decoded(v any) any {
 	return mapScalars(v, nil, func(v any, _ []any) any {
 		if data, ok := v.([]byte); ok {
+			r.t.Alloc(len(data))
 			return pure.UTF8(data)
 		}
 		return v

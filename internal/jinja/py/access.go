@@ -34,12 +34,15 @@ func (t *Thread) Subscript(v, key any) any {
 
 // Missing returns the undefined value for an attribute or item that v lacks.
 func (t *Thread) Missing(v, key any) *Undefined {
+	if u, ok := key.(*Undefined); ok {
+		return &Undefined{Lenient: t.Lenient, Why: u.Why}
+	}
 	return &Undefined{Lenient: t.Lenient, Why: func() string {
 		owner := TypeName(v) + " object"
 		if v == nil {
 			owner = "None"
 		}
-		if _, ok := AsString(Defined(key)); ok {
+		if _, ok := AsString(key); ok {
 			return sprintf("'%s' has no attribute %.200s", owner, t.Repr(key))
 		}
 		return sprintf("%s has no element %.200s", owner, t.Repr(key))

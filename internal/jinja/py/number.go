@@ -164,6 +164,8 @@ func (t *Thread) Round(v any, digits int) any {
 		return f
 	case isFloat:
 		digits = max(digits, -decimals)
+	default:
+		digits = max(digits, -maxIntBits) // whose power is too large too
 	}
 	t.Step(20)
 	power, _ := asBig(t.Binary("**", int64(10), int64(max(digits, -digits))))

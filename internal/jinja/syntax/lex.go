@@ -51,6 +51,9 @@ const (
 	opensPrint
 )
 
+// maxDelimiter keeps the search for one linear in the source.
+const maxDelimiter = 64
+
 type lexer struct {
 	Options
 	src      string
@@ -81,6 +84,12 @@ func newLexer(source string, o Options) *lexer {
 	if o.BlockStart == o.VariableStart || o.BlockStart == o.CommentStart || o.VariableStart == o.CommentStart {
 		fail(1, "the block, variable and comment start strings must differ")
 	}
+	prefixes := []string{o.BlockStart, o.CommentStart, o.LineCommentPrefix, o.LineStatementPrefix, o.VariableStart}
+	for i, delimiter := range append(prefixes, o.BlockEnd, o.CommentEnd, o.VariableEnd) {
+		if len(delimiter) > maxDelimiter || i < len(prefixes) && delimiter != "" && strings.TrimFunc(delimiter, py.IsSpace) == "" {
+			fail(1, "a delimiter may have at most %d bytes, and one that starts a tag cannot be blank", maxDelimiter)
+		}
+	}
 	if !slices.Contains([]string{"\n", "\r\n", "\r"}, o.NewlineSequence) {
 		fail(1, `newline_sequence must be "\n", "\r\n" or "\r"`)
 	}
@@ -95,7 +104,6 @@ func newLexer(source string, o Options) *lexer {
 	}
 
 	l := &lexer{Options: o, src: source, line: 1, tokens: make([]token, 0, min(len(source)/8, 4096))}
-	prefixes := []string{o.BlockStart, o.CommentStart, o.LineCommentPrefix, o.LineStatementPrefix, o.VariableStart}
 	for role, prefix := range prefixes {
 		if prefix != "" {
 			l.openers = append(l.openers, opener{role: role, prefix: prefix, start: -1})

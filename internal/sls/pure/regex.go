@@ -107,6 +107,8 @@ func groups(t *py.Thread, text string, m pyre.Match) any {
 
 func regexReplace(t *py.Thread, a py.Args) any {
 	re, text := compile(t, a, 3), a.Str(0)
+	const pieceSize = 32
+	t.AllocEach(strings.Count(a.Str(2), `\`), pieceSize)
 	pieces := parseReplacement(scanned(t, a.Str(2)), re.Names())
 	b, end := t.NewBuilder(), 0
 	for m, err := range re.All(text) {

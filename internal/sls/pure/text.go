@@ -28,7 +28,7 @@ var textFilters = []*py.Func{
 		return ok
 	}),
 	py.NewFunc("contains_whitespace(text)", func(t *py.Thread, a py.Args) any {
-		return strings.ContainsFunc(scanned(t, a.Str(0)), func(r rune) bool { return unicode.IsSpace(r) || 0x1C <= r && r <= 0x1F })
+		return strings.ContainsFunc(scanned(t, a.Str(0)), py.IsSpace)
 	}),
 	py.NewFunc("quote(txt)", shellQuote),
 	py.NewFunc("human_to_bytes(size, default_unit='B', handle_metric=False)", humanToBytes),
@@ -139,11 +139,11 @@ func pathJoin(t *py.Thread, a py.Args) any {
 	for i, part := range a.Rest() {
 		name := normalPath(t, Data(part))
 		if i > 0 {
-			steps := strings.Split(strings.ReplaceAll(strings.TrimLeft(name, "/"), `\`, "/"), "/")
-			for len(steps) > 0 && steps[0] == ".." {
-				steps = steps[1:]
+			name = strings.ReplaceAll(strings.TrimLeft(name, "/"), `\`, "/")
+			for name == ".." || strings.HasPrefix(name, "../") {
+				_, name, _ = strings.Cut(name, "/")
 			}
-			if name = strings.Join(steps, "/"); !strings.HasSuffix(b.String(), "/") {
+			if !strings.HasSuffix(b.String(), "/") {
 				b.Add("/")
 			}
 		}
