@@ -86,6 +86,11 @@ func TestOneMessageAtATime(t *testing.T) {
 			asks(value.MapOf("web01", nil), "_mine_get", "fun", "0", "tgt_type", "compound", "tgt", strings.Repeat("x or ", mib/5-10)+"web01"),
 			asks(none, "_mine_get", "fun", "0", "tgt_type", "compound", "tgt", strings.Repeat("x or ", 32*mib/5)+"web01"),
 		},
+		limit{
+			"patterns in a minion's target", "not_allowed",
+			asks(value.MapOf("web01", nil), "_mine_get", "fun", "0", "tgt_type", "compound", "tgt", strings.Repeat("E@x{1000} or ", 512)+"web01"),
+			asks(none, "_mine_get", "fun", "0", "tgt_type", "compound", "tgt", strings.Repeat("E@x{1000} or ", 80_000)+"web01"),
+		},
 		limit{"a hello", "too_large", func(t *testing.T) {
 			n := m.minion(t, "db01").on(dial(t, "", m.addr))
 			_ = n.hello("padding", make([]byte, 63*kib))

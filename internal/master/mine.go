@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"strait/internal/store"
-	"strait/internal/target"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -19,8 +18,6 @@ const (
 	maxMineName      = 512
 	// maxMineAnswer is what a minion can take in one frame.
 	maxMineAnswer = wire.DefaultBoxed
-	// maxMinionTarget bounds a target that a minion gives, which compiles to many times its size.
-	maxMinionTarget = 1 << 20
 )
 
 var errMineTooLarge = invalidf("the answer would be larger than %d MiB, or need more than half of max_request_memory", maxMineAnswer>>20)
@@ -104,14 +101,6 @@ func ExactPillar(kind string) string {
 // mine is Mine for a minion's templates.
 func (t *live) mine(ctx context.Context, reader string, tgt, fun any, kind string) (*value.Map, error) {
 	return t.readMine(ctx, mineQuery{reader: reader, selector: Selector{Target: tgt, Kind: ExactPillar(kind)}}, fun)
-}
-
-// compileForMinion is Compile for a target that a minion has given.
-func (t *Tenant) compileForMinion(s Selector) (*target.Target, error) {
-	if len(wire.Marshal(s.Target)) > maxMinionTarget {
-		return nil, invalidf("the target is larger than %d MiB", maxMinionTarget>>20)
-	}
-	return t.Compile(s)
 }
 
 func (t *live) readMine(ctx context.Context, q mineQuery, fun any) (*value.Map, error) {

@@ -19,6 +19,12 @@ import (
 // claimsAtOnce is how many minions' grains are read in one query.
 const claimsAtOnce = 64
 
+// These bound a target that a minion gives, which compiles to many times its size.
+const (
+	maxMinionTarget   = 1 << 20
+	maxMinionPatterns = 32 << 10
+)
+
 // A Selector is a target as an operator or a minion gives it.
 type Selector struct {
 	Target    any    // a string or a list
@@ -27,8 +33,18 @@ type Selector struct {
 }
 
 // Compile compiles a selector, with the tenant's groups.
-func (t *Tenant) Compile(s Selector) (*target.Target, error) {
-	options := target.Options{Delimiter: s.Delimiter}
+func (t *Tenant) Compile(s Selector) (*target.Target, error) { return t.compile(s, 0) }
+
+// compileForMinion is Compile for a target that a minion has given.
+func (t *Tenant) compileForMinion(s Selector) (*target.Target, error) {
+	if len(wire.Marshal(s.Target)) > maxMinionTarget {
+		return nil, invalidf("the target is larger than %d MiB", maxMinionTarget>>20)
+	}
+	return t.compile(s, maxMinionPatterns)
+}
+
+func (t *Tenant) compile(s Selector, maxPatterns int) (*target.Target, error) {
+	options := target.Options{Delimiter: s.Delimiter, MaxPatterns: maxPatterns}
 	p, errPolicy := t.Policy()
 	if errPolicy == nil {
 		options.Groups = p.Groups()

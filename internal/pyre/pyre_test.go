@@ -9,6 +9,7 @@ import (
 
 func TestMatches(t *testing.T) {
 	for _, c := range []struct{ pattern, yes, no string }{
+		{`(ab){500}$`, strings.Repeat("ab", 500), strings.Repeat("ab", 501)},
 		{`web\d+`, "web1.example.com", "aweb1"},
 		{`a|b`, "b", "cb"},
 		{`web(?!00)\d+$`, "web01", "web001"},

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"regexp/syntax"
 	"strings"
 	"sync"
 	"time"
@@ -40,7 +41,7 @@ const (
 
 // A Regexp is a compiled Python regular expression. It is safe for concurrent use.
 type Regexp struct {
-	linear   *regexp.Regexp // anchored; nil if the pattern needs backtracking
+	linear   *regexp.Regexp // anchored; nil if the pattern is left to the backtracker
 	anchored func() (*regexp2.Regexp, error)
 	floating func() (*regexp2.Regexp, error)
 	nonEmpty func() (*regexp2.Regexp, error)
@@ -60,13 +61,37 @@ func Compile(pattern string, flags Flags) (*Regexp, error) {
 		nonEmpty: backtracker(`\G` + expr + `(?!\G)`),
 		names:    t.names,
 	}
-	if linear, err := regexp.Compile(`\A` + expr); err == nil {
-		re.linear = linear
-	} else if _, err := re.floating(); err != nil {
+	if re.linear = compileLinear(`\A` + expr); re.linear != nil {
+		return re, nil
+	}
+	if _, err := re.floating(); err != nil {
 		reason, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "error parsing regexp: "), " in `")
 		return nil, fmt.Errorf("bad regular expression %.200q: %s", pattern, reason)
 	}
 	return re, nil
+}
+
+// compileLinear returns nil for what Go's engine refuses, or would make far larger than its text: it writes a{1000} out.
+func compileLinear(expr string) *regexp.Regexp {
+	if strings.Contains(expr, "{") {
+		if tree, err := syntax.Parse(expr, syntax.Perl); err != nil || writtenOut(tree) > 64+2*len(expr) {
+			return nil
+		}
+	}
+	linear, _ := regexp.Compile(expr)
+	return linear
+}
+
+// writtenOut returns about how many instructions Go compiles re to.
+func writtenOut(re *syntax.Regexp) int {
+	size := 1
+	if re.Op == syntax.OpLiteral {
+		size = len(re.Rune)
+	}
+	for _, sub := range re.Sub {
+		size += writtenOut(sub) * max(1, re.Min, re.Max)
+	}
+	return size
 }
 
 func backtracker(expr string) func() (*regexp2.Regexp, error) {

@@ -10,7 +10,7 @@ import (
 	"strait/internal/value"
 )
 
-// targetGrowth is about how much larger a compiled target is than its text.
+// targetGrowth is about how much larger a compiled target is than its text, but for its patterns.
 const targetGrowth = 8
 
 func matchFunctions() []*py.Func {
@@ -44,7 +44,10 @@ func (r *run) matches(kind string, tgt, id any, delimiter string) bool {
 	key := appendValue(appendText(appendText(nil, kind), delimiter), expr)
 	compiled := py.Must(shared(&r.cache, targetIn{r.in.Groups}, key, func() (*target.Target, int, error) {
 		compiled, err := target.Compile(kind, expr, target.Options{Groups: r.in.Groups, Delimiter: delimiter, Lenient: true})
-		return compiled, len(text) * targetGrowth, err
+		if err != nil {
+			return nil, 0, err
+		}
+		return compiled, len(text)*targetGrowth + compiled.PatternSize(), nil
 	}))
 	if kind == "nodegroup" || strings.Contains(text, "N@") {
 		r.probe(probe{Read: Read{Kind: Groups}})

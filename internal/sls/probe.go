@@ -87,9 +87,9 @@ func (p *probe) spread() int {
 func (p *probe) size() int {
 	const fixed = 80
 	if p.Kind == Match {
-		return fixed + len(p.Key)*targetGrowth
+		return fixed + len(p.Key)*targetGrowth + p.target.PatternSize() + len(p.id)
 	}
-	return fixed + len(p.Key)
+	return fixed + len(p.Key) + len(p.env)
 }
 
 func (in *Input) opts() *value.Map {

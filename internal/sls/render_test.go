@@ -87,6 +87,7 @@ func TestStopsAtTheLimits(t *testing.T) {
 		"{% set s = ('x' * 100000) | json %}{% for _ in range(99) %}{% do s | load_json %}{% endfor %}",
 		"{% set s = 'x' * 100000 %}{% for _ in range(99) %}{% do s | load_yaml %}{% endfor %}",
 		"{% do ('[&a !!binary ' ~ 'eHh4' * 25000 ~ ', *a' * 99 ~ ']') | load_yaml %}",
+		"{% for n in range(99) %}{% do salt.match.pcre('a' * 999 ~ n) %}{% endfor %}",
 		"{{ 1 | json_query('[@, @] | ' * 60 ~ 'to_string(@)') }}",
 		"{{ 1 | json_query('(' * 5000) }}",
 		"{% set l = [] %}{% do l.append(l) %}{{ l | flatten }}",

@@ -110,7 +110,9 @@ func (r *run) noteKeys(kind Kind, l *lent) {
 
 func (r *run) note(p probe) {
 	if !r.probed[p] {
-		r.t.Alloc(nodeSize + len(p.Key))
+		if r.t.Alloc(nodeSize + len(p.Key)); p.target != nil {
+			r.t.Alloc(p.target.PatternSize())
+		}
 		r.probed[p] = true
 		r.probes = append(r.probes, p)
 	}

@@ -29,6 +29,8 @@ type parser struct {
 	lenient bool
 	faults  []error
 
+	patterns, maxPatterns int // in bytes
+
 	words []string
 	at    int
 	depth int
@@ -156,18 +158,24 @@ func (p *parser) term(kind, pattern, delimiter string) (n *node, err error) {
 		if !pyre.IsGlob(pattern) {
 			return &node{op: opID, id: pattern}, nil
 		}
+		if err := p.admit(len(pattern)); err != nil {
+			return nil, err
+		}
 		return &node{op: opGlob, glob: pyre.NewGlob(pattern)}, nil
 	case "list":
 		return listOf(strings.Split(pattern, ",")), nil
 	case "pcre":
+		if err := p.admit(max(len(pattern), leastRegexp)); err != nil {
+			return nil, err
+		}
 		n = &node{op: opRegexp}
 		n.regexp, err = pyre.Compile(pattern, 0)
 	case "grain", "grain_pcre":
 		n = &node{op: opGrain}
-		n.query, err = newQuery(kind, pattern, delimiter)
+		n.query, err = p.query(kind, pattern, delimiter)
 	case "pillar", "pillar_pcre", "pillar_exact":
 		n = &node{op: opPillar}
-		n.query, err = newQuery(kind, pattern, delimiter)
+		n.query, err = p.query(kind, pattern, delimiter)
 	case "ipcidr":
 		n = &node{op: opNetwork}
 		n.network, err = parseNetwork(pattern)

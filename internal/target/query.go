@@ -33,7 +33,7 @@ type query struct {
 // A comparison tests a value, as text in lower case, against a pattern.
 type comparison func(text string) (bool, error)
 
-func newQuery(kind, expr, delimiter string) (*query, error) {
+func (p *parser) query(kind, expr, delimiter string) (*query, error) {
 	key, pattern, found := strings.Cut(expr, delimiter)
 	if !found {
 		return nil, mistakef("the %s target %.60q needs the form key%svalue", kind, expr, delimiter)
@@ -46,6 +46,13 @@ func newQuery(kind, expr, delimiter string) (*query, error) {
 		}
 		if len(q.tails) > maxDelimiters {
 			return nil, fmt.Errorf("the %s target for %.60q has more than %d delimiters", kind, key, maxDelimiters)
+		}
+		size := len(expr) - i
+		if q.timed {
+			size = max(size, leastRegexp)
+		}
+		if err := p.admit(size); err != nil {
+			return nil, err
 		}
 		q.tails[len(expr)-i] = sync.OnceValues(func() (comparison, error) { return newComparison(kind, expr[i:]) })
 	}

@@ -32,6 +32,9 @@ type Options struct {
 	// Lenient accepts the mistakes that Salt only logs, such as a stray operator or an unknown group. They match no
 	// minion, as in Salt, and [Target.Faults] lists them.
 	Lenient bool
+
+	// MaxPatterns bounds the bytes in globs, regular expressions, and grain and pillar targets; 1 MiB if zero.
+	MaxPatterns int
 }
 
 // A Target is a compiled expression. It is safe for concurrent use.
@@ -39,6 +42,7 @@ type Target struct {
 	root        *node
 	exactPillar bool
 	faults      []error
+	patterns    int
 	facts       func() Facts
 }
 
@@ -55,13 +59,13 @@ func Compile(kind string, expr any, o Options) (*Target, error) {
 	if exactPillar {
 		kind = "compound"
 	}
-	p := parser{group: o.Groups.find, lenient: o.Lenient}
+	p := parser{group: o.Groups.find, lenient: o.Lenient, maxPatterns: o.MaxPatterns}
 	root, err := p.tolerate(p.target(kind, expr, cmp.Or(o.Delimiter, ":")))
 	if err != nil {
 		return nil, err
 	}
 	facts := sync.OnceValue(func() Facts { return factsOf(root) })
-	return &Target{root: root, exactPillar: exactPillar, faults: p.faults, facts: facts}, nil
+	return &Target{root: root, exactPillar: exactPillar, faults: p.faults, patterns: p.patterns, facts: facts}, nil
 }
 
 func (p *parser) target(kind string, expr any, delimiter string) (*node, error) {
