@@ -178,9 +178,17 @@ func (p peer) send(data []byte) {
 func (p peer) expect(want []byte) {
 	p.t.Helper()
 	got := make([]byte, len(want))
-	if n, err := io.ReadFull(p, got); err != nil || !bytes.Equal(got, want) {
+	if n, err := io.ReadFull(patient{p}, got); err != nil || !bytes.Equal(got, want) {
 		p.t.Fatalf("read %d of %d bytes (%v): got %.40q, want %.40q", n, len(want), err, got[:n], want)
 	}
+}
+
+// A patient connection waits afresh for each read, however long all of them take.
+type patient struct{ net.Conn }
+
+func (p patient) Read(b []byte) (int, error) {
+	_ = p.SetDeadline(time.Now().Add(patience))
+	return p.Conn.Read(b)
 }
 
 // expectEnd checks that nothing more comes before a FIN or a reset.

@@ -44,6 +44,9 @@ func (p peer) clog(data []byte) []byte {
 		if sent += n; n == 0 && errors.Is(err, os.ErrDeadlineExceeded) {
 			return data[:sent]
 		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			p.t.must(err)
+		}
 	}
 	p.t.Fatalf("the stream took all of %d bytes though nobody reads", len(data))
 	return nil
