@@ -14,7 +14,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/storer"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 	"github.com/go-git/go-git/v5/storage/memory"
-	"github.com/google/renameio/v2/maybe"
+
+	"strait/internal/disk"
 )
 
 // refsFile holds a mirror's refs, a line each, once a fetch has succeeded. Git's
@@ -79,5 +80,5 @@ func (r refs) write(dir string) error {
 			text = fmt.Appendf(text, "%s %s\n", r[name], name)
 		}
 	}
-	return maybe.WriteFile(filepath.Join(dir, refsFile), text, 0o600)
+	return disk.Write(filepath.Join(dir, refsFile), text, 0o600)
 }
