@@ -1,7 +1,6 @@
 package jinja
 
 import (
-	"fmt"
 	"slices"
 
 	"strait/internal/jinja/py"
@@ -212,44 +211,4 @@ func (r *renderer) applyFilter(x *syntax.Filter, v any, f *frame) any {
 	args, keywords := r.arguments(&x.Args, f, append(make([]any, 0, 1+len(x.Args.Values)), v))
 	r.line = x.Line()
 	return py.Must(r.env.find(x.Name, x.Test)).apply(r, args, keywords)
-}
-
-// A filter is a filter or a test: the host's, or else a built-in one, which can see the render.
-type filter struct {
-	host *py.Func
-	sig  *py.Signature
-	run  func(*renderer, py.Args) any
-}
-
-func (f filter) apply(r *renderer, args []any, keywords []py.Keyword) any {
-	if f.host != nil {
-		return r.Call(f.host, args, keywords)
-	}
-	return f.run(r, f.sig.Bind(r.Thread, args, keywords))
-}
-
-// A table holds built-in filters or tests. Tables are filled by init functions, as some filters call others by name.
-type table map[string]filter
-
-var filters, tests = table{}, table{}
-
-func (t table) add(signature string, run func(r *renderer, a py.Args) any, aliases ...string) {
-	f := filter{sig: py.NewSignature(signature), run: run}
-	for _, name := range append(aliases, f.sig.Name) {
-		t[name] = f
-	}
-}
-
-func (e *Env) find(name string, test bool) (filter, error) {
-	kind, host, builtin := "filter", e.Filters, filters
-	if test {
-		kind, host, builtin = "test", e.Tests, tests
-	}
-	if f, ok := host[name]; ok {
-		return filter{host: f}, nil
-	}
-	if f, ok := builtin[name]; ok {
-		return f, nil
-	}
-	return filter{}, fmt.Errorf("no %s named '%.200s'", kind, name)
 }

@@ -1,11 +1,52 @@
 package jinja
 
 import (
+	"fmt"
 	"math"
 	"strings"
 
 	"strait/internal/jinja/py"
 )
+
+// A filter is a filter or a test: the host's, or else a built-in one, which can see the render.
+type filter struct {
+	host *py.Func
+	sig  *py.Signature
+	run  func(*renderer, py.Args) any
+}
+
+func (f filter) apply(r *renderer, args []any, keywords []py.Keyword) any {
+	if f.host != nil {
+		return r.Call(f.host, args, keywords)
+	}
+	return f.run(r, f.sig.Bind(r.Thread, args, keywords))
+}
+
+// A table holds built-in filters or tests. Tables are filled by init functions, as some filters call others by name.
+type table map[string]filter
+
+var filters, tests = table{}, table{}
+
+func (t table) add(signature string, run func(r *renderer, a py.Args) any, aliases ...string) {
+	f := filter{sig: py.NewSignature(signature), run: run}
+	for _, name := range append(aliases, f.sig.Name) {
+		t[name] = f
+	}
+}
+
+func (e *Env) find(name string, test bool) (filter, error) {
+	kind, host, builtin := "filter", e.Filters, filters
+	if test {
+		kind, host, builtin = "test", e.Tests, tests
+	}
+	if f, ok := host[name]; ok {
+		return filter{host: f}, nil
+	}
+	if f, ok := builtin[name]; ok {
+		return f, nil
+	}
+	return filter{}, fmt.Errorf("no %s named '%.200s'", kind, name)
+}
 
 // The filters for numbers, and those that take any value.
 func init() {

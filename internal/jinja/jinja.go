@@ -57,9 +57,6 @@ func (e *Env) Parse(name, source string, o Options) (*Template, error) {
 	return &Template{name, e, file, cmp.Or(o.NewlineSequence, "\n")}, nil
 }
 
-// Name returns the name that the template was parsed under.
-func (t *Template) Name() string { return t.name }
-
 // Input is what one render can see.
 type Input struct {
 	// Vars gives the variables, as values of package py. Every template of the render sees them, even one that is

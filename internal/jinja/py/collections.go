@@ -12,14 +12,6 @@ func init() {
 	addDictMethods()
 }
 
-// addOn adds a method whose receiver is a T.
-func addOn[T any](m methods, signature string, run func(t *Thread, self T, a Args) any) {
-	m.add(signature, func(t *Thread, a Args) any {
-		self, _ := a.At(0).(T)
-		return run(t, self, a)
-	})
-}
-
 func addSequenceMethods(m methods) {
 	m.add("count(self, value, /)", func(t *Thread, a Args) any {
 		var n int64

@@ -62,16 +62,7 @@ func (f *formatter) field(pattern string, levels int) (field, rest string) {
 	if len(rest) > 2 && rest[0] == '!' {
 		v, rest = t.convert(rest[1], v), rest[2:]
 	}
-	depth := 1
-	end = strings.IndexFunc(rest, func(r rune) bool {
-		switch r {
-		case '{':
-			depth++
-		case '}':
-			depth--
-		}
-		return depth == 0
-	})
+	end = closingIndex(rest, '{', '}')
 	if end < 0 || end > 0 && rest[0] != ':' {
 		Raise("a format field must end with '}', or go on with ':'")
 	}
@@ -135,4 +126,18 @@ func fieldKey(word string) any {
 		return int64(n)
 	}
 	return word
+}
+
+// closingIndex finds the end of a bracket that was opened before s, or returns -1.
+func closingIndex(s string, opening, closing rune) int {
+	depth := 1
+	return strings.IndexFunc(s, func(r rune) bool {
+		switch r {
+		case opening:
+			depth++
+		case closing:
+			depth--
+		}
+		return depth == 0
+	})
 }

@@ -93,16 +93,7 @@ func (f *percentFormatter) key() {
 	if f.mapping == nil {
 		Raise("format requires a mapping")
 	}
-	depth := 1
-	end := strings.IndexFunc(f.rest, func(r rune) bool {
-		switch r {
-		case '(':
-			depth++
-		case ')':
-			depth--
-		}
-		return depth == 0
-	})
+	end := closingIndex(f.rest, '(', ')')
 	if end < 0 {
 		Raise("incomplete format key")
 	}

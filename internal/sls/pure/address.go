@@ -1,6 +1,7 @@
 package pure
 
 import (
+	"encoding/binary"
 	"math/big"
 	"math/bits"
 	"net/netip"
@@ -52,7 +53,7 @@ func parseAddress(v any) (address, bool) {
 		return address{}, false
 	}
 	b := m.As4()
-	word := uint32(b[0])<<24 | uint32(b[1])<<16 | uint32(b[2])<<8 | uint32(b[3])
+	word := binary.BigEndian.Uint32(b[:])
 	for _, word := range []uint32{word, ^word} {
 		if ones := bits.OnesCount32(word); ones == bits.LeadingZeros32(^word) {
 			return address{addr, ones}, true

@@ -3,6 +3,7 @@ package pure
 import (
 	"crypto/rand"
 	"encoding/base64"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"strconv"
@@ -54,7 +55,7 @@ func chance(t *py.Thread, seed any) func(n int) int {
 	word := func() uint32 {
 		var b [4]byte
 		_, _ = rand.Read(b[:]) // it never fails
-		return uint32(b[0])<<24 | uint32(b[1])<<16 | uint32(b[2])<<8 | uint32(b[3])
+		return binary.BigEndian.Uint32(b[:])
 	}
 	if seed == nil {
 		t.Unrepeatable = true

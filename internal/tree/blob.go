@@ -1,0 +1,86 @@
+package tree
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/go-git/go-git/v5/plumbing"
+)
+
+// A blob larger than this is unpacked to a file when first read. Minions read
+// in chunks, and a compressed blob can only be read from its start.
+const smallBlob = 256 << 10
+
+// copyTo writes a blob to w. The caller holds mu.
+func (o *objects) copyTo(w io.Writer, hash plumbing.Hash, limit int64) error {
+	found, err := o.store.EncodedObject(plumbing.BlobObject, hash)
+	if err != nil {
+		return err
+	}
+	content, err := found.Reader()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	_, err = io.Copy(w, io.LimitReader(content, limit))
+	return err
+}
+
+func (o *objects) bytes(hash plumbing.Hash, limit int64) ([]byte, error) {
+	var content bytes.Buffer
+	err := o.copyTo(&content, hash, limit)
+	return content.Bytes(), err
+}
+
+// A blob is the keeper of one File.
+type blob struct {
+	*objects
+	hash plumbing.Hash
+}
+
+func (b blob) origin(f *File) string { return b.remote + ":" + f.path }
+
+func (b blob) read(f *File, use func(io.ReaderAt) error) error {
+	if f.Size() > smallBlob {
+		file, err := b.unpack(f.Size())
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return use(file)
+	}
+	b.mu.Lock()
+	content, err := b.bytes(b.hash, f.Size())
+	b.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return use(bytes.NewReader(content))
+}
+
+func (b blob) unpack(size int64) (*os.File, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	name := filepath.Join(b.dir, "unpacked", b.hash.String())
+	if file, err := os.Open(name); !errors.Is(err, fs.ErrNotExist) {
+		return file, err
+	}
+	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.CreateTemp(filepath.Dir(name), "part")
+	if err != nil {
+		return nil, err
+	}
+	if err = b.copyTo(file, b.hash, size); err == nil {
+		err = os.Rename(file.Name(), name)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	return file, nil
+}
