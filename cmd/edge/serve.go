@@ -97,7 +97,7 @@ func writePID(path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return disk.Write(path, []byte(strconv.Itoa(os.Getpid())+"\n"), 0o644)
+	return disk.Supplant(path, []byte(strconv.Itoa(os.Getpid())+"\n"), 0o644)
 }
 
 func (s *server) reload() {

@@ -39,6 +39,11 @@ func Create(path string, data []byte, perm fs.FileMode) error {
 	return alongside(path, perm, nil, writing(data), os.Link)
 }
 
+// Supplant puts a new file in the place of whatever is at path, be that a link or another's file.
+func Supplant(path string, data []byte, perm fs.FileMode) error {
+	return alongside(path, perm, nil, writing(data), os.Rename)
+}
+
 // Replace gives path what fill writes, or leaves it as it was. A new file gets
 // perm, less the umask. An existing one keeps its mode and owner, and if it is
 // a symbolic link, its target is replaced.

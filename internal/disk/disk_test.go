@@ -31,4 +31,8 @@ func TestFileChangesWholeOrNotAtAll(t *testing.T) {
 		_, _ = io.WriteString(w, "fo")
 		return io.ErrUnexpectedEOF
 	}), io.ErrUnexpectedEOF, "three")
+	check("supplanted at the link", Supplant(link, []byte("five"), 0o644), nil, "three")
+	if text, _ := os.ReadFile(link); string(text) != "five" {
+		t.Errorf("the link's place holds %q", text)
+	}
 }
