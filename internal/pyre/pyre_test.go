@@ -129,3 +129,15 @@ func FuzzEnginesAgree(f *testing.F) {
 		}
 	})
 }
+
+func TestCaseIsIgnoredInOnlySoManyWideRanges(t *testing.T) {
+	for _, wide := range []string{`\W`, `[\S]`, `[B-\U0001e942]`} {
+		for pattern, ok := range map[string]bool{
+			"(?ai)" + strings.Repeat(wide, 3): true, "(?a)" + strings.Repeat(wide, 99): true, "(?ai)" + strings.Repeat(wide, 99): false,
+		} {
+			if _, err := Compile(pattern, 0); (err == nil) != ok {
+				t.Errorf("%.30s of %d bytes: %v", pattern, len(pattern), err)
+			}
+		}
+	}
+}

@@ -71,6 +71,14 @@ func Compile(pattern string, flags Flags) (*Regexp, error) {
 	return re, nil
 }
 
+// Surcharge returns how many more bytes of ordinary pattern would take as long to compile as this one does.
+func Surcharge(pattern string) int {
+	const foldedPerByte = 16
+	t := translator{rest: pattern}
+	_ = t.run() // Compile reports a fault
+	return t.folded / foldedPerByte
+}
+
 // compileLinear returns nil for what Go's engine refuses, or would make far larger than its text: it writes a{1000} out.
 func compileLinear(expr string) *regexp.Regexp {
 	if strings.Contains(expr, "{") {

@@ -10,7 +10,12 @@ import (
 	"unicode/utf8"
 )
 
-const maxNesting = 100
+const (
+	maxNesting = 100
+	// Where case is ignored, both engines visit each character of a range, up to the last that has a case.
+	lastCased = 0x1e943
+	maxFolded = 32 * lastCased
+)
 
 var (
 	repeatSyntax = regexp.MustCompile(`^\{(\d+|\d*,\d*)\}`)
@@ -35,6 +40,9 @@ type translator struct {
 	names []string // of the groups so far, which come out numbered, since regexp2 counts named ones last
 	open  []openGroup
 	atom  int // where in out the last thing that can be repeated starts, or -1
+
+	last   rune // of the literals
+	folded int  // characters in the ranges whose case is ignored
 }
 
 type openGroup struct {
@@ -61,6 +69,9 @@ func (t *translator) run() error {
 	}
 	if len(t.open) > 0 {
 		return errors.New("missing )")
+	}
+	if t.folded > maxFolded {
+		return errors.New("it ignores case in too many wide ranges")
 	}
 	return nil
 }
@@ -216,13 +227,21 @@ func (t *translator) class() error {
 		}
 		if !strings.HasPrefix(t.rest, "-]") && t.take("-") {
 			t.write("-")
+			from := t.last
 			if err := t.member(); err != nil {
 				return err
 			}
+			t.fold(from, t.last)
 		}
 	}
 	t.write("]")
 	return nil
+}
+
+func (t *translator) fold(from, to rune) {
+	if t.flags&IgnoreCase != 0 {
+		t.folded += int(max(0, min(to, lastCased)-from))
+	}
 }
 
 func (t *translator) member() error {
@@ -246,10 +265,8 @@ func (t *translator) escape(inClass bool) error {
 		return t.numbered(number)
 	}
 	switch r := t.next(); {
-	case t.flags&ASCII != 0 && asciiSets[r] != "" && inClass:
-		t.write(asciiSets[r])
 	case t.flags&ASCII != 0 && asciiSets[r] != "":
-		t.write("[" + asciiSets[r] + "]")
+		t.asciiSet(r, inClass)
 	case strings.ContainsRune("dDsSwWafnrtv", r):
 		t.write(`\` + string(r))
 	case r == 'b' && inClass:
@@ -274,6 +291,17 @@ func (t *translator) escape(inClass bool) error {
 	return nil
 }
 
+func (t *translator) asciiSet(letter rune, inClass bool) {
+	if letter < 'a' { // all but a few characters
+		t.fold(0, utf8.MaxRune)
+	}
+	if inClass {
+		t.write(asciiSets[letter])
+	} else {
+		t.write("[" + asciiSets[letter] + "]")
+	}
+}
+
 // numbered writes the character that a hexadecimal or octal escape stands for.
 func (t *translator) numbered(escape string) error {
 	digits, base := escape, 8
@@ -289,7 +317,7 @@ func (t *translator) numbered(escape string) error {
 }
 
 func (t *translator) literal(r rune) {
-	if r < utf8.RuneSelf && !isAlphanumeric(r) {
+	if t.last = r; r < utf8.RuneSelf && !isAlphanumeric(r) {
 		t.out = fmt.Appendf(t.out, `\x%02x`, r)
 	} else {
 		t.out = utf8.AppendRune(t.out, r)

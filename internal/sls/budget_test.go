@@ -22,8 +22,9 @@ func TestNoFunctionKeepsWhatItHasNotPaidFor(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	var held int64
+	var held, finished int64
 	environment().Globals["weigh"] = py.NewFunc("weigh(kept)", func(_ *py.Thread, a py.Args) any {
+		finished++
 		before := stats.TotalAlloc
 		if runtime.ReadMemStats(&stats); stats.TotalAlloc-before > 4*budget {
 			held = heap()
@@ -51,5 +52,8 @@ func TestNoFunctionKeepsWhatItHasNotPaidFor(t *testing.T) {
 				t.Errorf("%s, where v is %s: %d KiB were held, and the error is %v", call, v, held>>10, err)
 			}
 		}
+	}
+	if finished < 100 {
+		t.Errorf("only %d renders came to their end", finished)
 	}
 }

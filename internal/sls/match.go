@@ -10,8 +10,12 @@ import (
 	"strait/internal/value"
 )
 
-// targetGrowth is about how much larger a compiled target is than its text, but for its patterns.
-const targetGrowth = 8
+const (
+	// targetGrowth is about how much larger a compiled list is than its text.
+	targetGrowth = 8
+	// maxMatchedID is well above any minion's, and bounds the time that a pattern takes.
+	maxMatchedID = 1024
+)
 
 func matchFunctions() []*py.Func {
 	all := []*py.Func{
@@ -47,7 +51,7 @@ func (r *run) matches(kind string, tgt, id any, delimiter string) bool {
 		if err != nil {
 			return nil, 0, err
 		}
-		return compiled, len(text)*targetGrowth + compiled.PatternSize(), nil
+		return compiled, len(text)*targetGrowth + compiled.Size(), nil
 	}))
 	if kind == "nodegroup" || strings.Contains(text, "N@") {
 		r.probe(probe{Read: Read{Kind: Groups}})
@@ -62,7 +66,9 @@ func (r *run) matches(kind string, tgt, id any, delimiter string) bool {
 	}
 	p := probe{Read: Read{Kind: Match, Key: text}, target: compiled}
 	if id != nil {
-		p.id = r.t.Str(id)
+		if p.id = r.t.Str(id); len(p.id) > maxMatchedID {
+			py.Raise("%w: minion_id is longer than %d bytes", py.ErrLimit, maxMatchedID)
+		}
 	}
 	r.probe(p)
 	if cmp.Or(grains, pillar) != nil {

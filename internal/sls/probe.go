@@ -84,7 +84,7 @@ func (p *probe) spread() int {
 func (p *probe) size() int {
 	const fixed = 80
 	if p.Kind == Match {
-		return fixed + len(p.Key)*targetGrowth + p.target.PatternSize() + len(p.id)
+		return fixed + len(p.Key)*targetGrowth + p.target.Size() + len(p.id)
 	}
 	return fixed + len(p.Key) + len(p.env)
 }

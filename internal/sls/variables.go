@@ -111,7 +111,7 @@ func (r *run) noteKeys(kind Kind, l *lent) {
 func (r *run) note(p probe) {
 	if !r.probed[p] {
 		if r.t.Alloc(nodeSize + len(p.Key)); p.target != nil {
-			r.t.Alloc(p.target.PatternSize())
+			r.t.Alloc(p.target.Size())
 		}
 		r.probed[p] = true
 		r.probes = append(r.probes, p)

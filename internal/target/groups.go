@@ -61,6 +61,7 @@ func (g *Groups) Of(m Minion) ([]string, error) {
 	var names []string
 	e := evaluation{Minion: m}
 	for _, name := range g.Names() {
+		e.effort = effort{}
 		if member, err := e.member(g.byName[name]); err != nil {
 			return nil, &GroupError{name, err}
 		} else if member {

@@ -40,6 +40,7 @@ type node struct {
 // An evaluation matches one minion. Its logic has three values: true, false, and false with an error for undecided.
 type evaluation struct {
 	Minion
+	effort
 	exactPillar bool
 	groups      map[*group]verdict // so that groups built on shared groups take linear time
 }
@@ -59,13 +60,16 @@ func (e *evaluation) decide(n *node) (bool, error) {
 	case opGlob:
 		return n.glob.Match(e.ID), nil
 	case opRegexp:
+		if err := e.inTime(); err != nil {
+			return false, err
+		}
 		return n.regexp.Matches(e.ID)
 	case opGrain:
-		return n.query.match(e.Grains, false)
+		return n.query.match(e.Grains, false, &e.effort)
 	case opPillar:
-		return n.query.match(e.Pillar, e.exactPillar)
+		return n.query.match(e.Pillar, e.exactPillar, &e.effort)
 	case opNetwork:
-		return inNetwork(n.network, e.Grains), nil
+		return e.inNetwork(n.network)
 	case opGroup:
 		return e.member(n.group)
 	case opNot:

@@ -5,8 +5,6 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
-
-	"strait/internal/value"
 )
 
 // parseNetwork reads an address or a network as Python's ipaddress does, which takes masks too.
@@ -44,20 +42,23 @@ func maskBits(mask string, is4 bool) int {
 }
 
 // inNetwork reports whether the ipv4 or ipv6 grain holds an address in network.
-func inNetwork(network netip.Prefix, grains *value.Map) bool {
+func (e *evaluation) inNetwork(network netip.Prefix) (bool, error) {
 	key := "ipv6"
 	if network.Addr().Is4() {
 		key = "ipv4"
 	}
-	addresses := grains.List(key)
+	addresses := e.Grains.List(key)
 	if addresses == nil {
-		addresses = []any{grains.Get(key)}
+		addresses = []any{e.Grains.Get(key)}
 	}
 	for _, item := range addresses {
 		text, _ := item.(string)
+		if err := e.spend(int64(len(text))); err != nil {
+			return false, err
+		}
 		if addr, err := netip.ParseAddr(text); err == nil && network.Contains(addr.WithZone("")) {
-			return true
+			return true, nil
 		}
 	}
-	return false
+	return false, nil
 }

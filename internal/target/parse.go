@@ -158,14 +158,14 @@ func (p *parser) term(kind, pattern, delimiter string) (n *node, err error) {
 		if !pyre.IsGlob(pattern) {
 			return &node{op: opID, id: pattern}, nil
 		}
-		if err := p.admit(len(pattern)); err != nil {
+		if err := p.admitGlob(pattern); err != nil {
 			return nil, err
 		}
 		return &node{op: opGlob, glob: pyre.NewGlob(pattern)}, nil
 	case "list":
 		return listOf(strings.Split(pattern, ",")), nil
 	case "pcre":
-		if err := p.admit(max(len(pattern), leastRegexp)); err != nil {
+		if err := p.admitRegexp(pattern); err != nil {
 			return nil, err
 		}
 		n = &node{op: opRegexp}

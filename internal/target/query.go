@@ -1,24 +1,15 @@
 package target
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
-	"time"
 
 	"strait/internal/pyre"
 	"strait/internal/value"
 )
 
-// A minion chooses its grains, and Salt's rules can visit nested data many times over, so a search has limits.
-const (
-	maxDelimiters = 200
-	maxSteps      = 1_000_000
-	maxRegexpTime = time.Second
-)
-
-var errTooMuchData = errors.New("the grains or pillar are too large or too deep for this target")
+const maxDelimiters = 200
 
 // A query is a grain or pillar target. In a:b:c the path may be a:b and the pattern c, or the path a and the pattern
 // b:c, so every tail of the expression is a possible pattern.
@@ -40,6 +31,10 @@ func (p *parser) query(kind, expr, delimiter string) (*query, error) {
 	}
 	q := &query{expr: expr, delimiter: delimiter, timed: strings.HasSuffix(kind, "_pcre"), exact: kind == "pillar_exact"}
 	q.tails = map[int]func() (comparison, error){}
+	admit := p.admitGlob
+	if q.timed {
+		admit = p.admitRegexp
+	}
 	for i := range len(expr) + 1 {
 		if i > 0 && expr[i-1] != ':' && !strings.HasSuffix(expr[:i], delimiter) {
 			continue
@@ -47,11 +42,7 @@ func (p *parser) query(kind, expr, delimiter string) (*query, error) {
 		if len(q.tails) > maxDelimiters {
 			return nil, fmt.Errorf("the %s target for %.60q has more than %d delimiters", kind, key, maxDelimiters)
 		}
-		size := len(expr) - i
-		if q.timed {
-			size = max(size, leastRegexp)
-		}
-		if err := p.admit(size); err != nil {
+		if err := admit(strings.ToLower(expr[i:])); err != nil {
 			return nil, err
 		}
 		q.tails[len(expr)-i] = sync.OnceValues(func() (comparison, error) { return newComparison(kind, expr[i:]) })
@@ -83,11 +74,8 @@ func (q *query) key() string {
 }
 
 // match searches data. If literal is set, the pattern is plain text whatever the query's kind.
-func (q *query) match(data *value.Map, literal bool) (bool, error) {
-	s := search{query: q, literal: literal || q.exact}
-	if q.timed {
-		s.deadline = time.Now().Add(maxRegexpTime)
-	}
+func (q *query) match(data *value.Map, literal bool, spent *effort) (bool, error) {
+	s := search{query: q, effort: spent, literal: literal || q.exact}
 	if s.paths(data, q.expr, q.delimiter) {
 		return true, nil
 	}
@@ -97,22 +85,21 @@ func (q *query) match(data *value.Map, literal bool) (bool, error) {
 // A search is one run of Salt's subdict_match. Once err is set, it finds nothing more.
 type search struct {
 	*query
-	literal  bool
-	steps    int
-	deadline time.Time
-	err      error
+	*effort
+	literal bool
+	err     error
 }
 
-func (s *search) step() bool {
-	if s.steps++; s.err == nil && (s.steps > maxSteps || s.timed && time.Now().After(s.deadline)) {
-		s.err = errTooMuchData
+func (s *search) step(bytes int64) bool {
+	if s.err == nil {
+		s.err = s.spend(bytes)
 	}
 	return s.err == nil
 }
 
 // paths tries each way to divide expr into a path and a pattern.
 func (s *search) paths(data *value.Map, expr, delimiter string) bool {
-	for end := 0; s.step(); end += len(delimiter) {
+	for end := 0; s.step(int64(end)); end += len(delimiter) {
 		i := strings.Index(expr[end:], delimiter)
 		if i < 0 {
 			break
@@ -146,6 +133,9 @@ func (s *search) inValue(v any, pattern string) bool {
 
 // inMap matches the keys of m, a path into it, or with a leading "*:" any of its values.
 func (s *search) inMap(m *value.Map, pattern string) bool {
+	if !s.step(int64(len(pattern))) {
+		return false
+	}
 	pattern, anyKey := strings.CutPrefix(pattern, "*:")
 	if pattern == "*" || m.Has(pattern) {
 		return true
@@ -171,7 +161,7 @@ func (s *search) inMap(m *value.Map, pattern string) bool {
 func (s *search) underAnyKey(v any, pattern string) bool {
 	switch v := v.(type) {
 	case *value.Map:
-		return s.step() && s.inMap(v, pattern)
+		return s.inMap(v, pattern)
 	case []any:
 		for _, item := range v {
 			if s.compare(item, pattern) {
@@ -184,13 +174,29 @@ func (s *search) underAnyKey(v any, pattern string) bool {
 }
 
 func (s *search) compare(v any, pattern string) (matched bool) {
-	if s.literal {
-		return s.step() && strings.ToLower(value.Str(v)) == strings.ToLower(pattern) //nolint:staticcheck // EqualFold folds more than Python lowers
-	}
-	compare, err := s.tails[len(pattern)]()
-	if err != nil || !s.step() { // a tail cut from the middle of a regular expression need not be one
+	if s.err != nil {
 		return false
 	}
-	matched, s.err = compare(strings.ToLower(value.Str(v)))
+	text := strings.ToLower(value.Str(v))
+	work := int64(len(text) + len(pattern))
+	if !s.literal && (s.timed || pyre.IsGlob(pattern)) {
+		work += int64(len(text)) * int64(len(pattern))
+	}
+	if !s.step(work) {
+		return false
+	}
+	if s.literal {
+		return text == strings.ToLower(pattern)
+	}
+	if s.timed {
+		if s.err = s.inTime(); s.err != nil {
+			return false
+		}
+	}
+	compare, err := s.tails[len(pattern)]()
+	if err != nil { // a tail cut from the middle of a regular expression need not be one
+		return false
+	}
+	matched, s.err = compare(text)
 	return matched
 }

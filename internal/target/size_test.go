@@ -9,7 +9,9 @@ import (
 )
 
 func TestPatternsHaveALimitAndIDsHaveNone(t *testing.T) {
-	for term, fitting := range map[string]int{"web*": 256, "E@a": 16, "G@os:x": 204, "P@os:x": 8, "I@a:b:c": 113} {
+	for term, fitting := range map[string]int{
+		"web*": 256, "E@a": 16, `E@(?i)[\u0100-\u0d00]`: 4, `E@[\u0100-\u0d00]`: 16, "G@os:x": 204, "P@os:x": 8, "I@a:b:c": 113,
+	} {
 		for n, fits := range map[int]bool{fitting: true, fitting + 1: false} {
 			expr := strings.Repeat(term+" or L@a,b or ", n) + strings.Repeat("c", 2000)
 			if _, err := Compile("compound", expr, Options{MaxPatterns: 1024, Lenient: true}); (err == nil) != fits {
@@ -37,13 +39,13 @@ func TestATargetHoldsAboutWhatItSays(t *testing.T) {
 	many := func(text string) string { return strings.Repeat(text, 300) }
 	for _, expr := range []string{
 		"E@" + many("a{1000}"), "E@" + many("((a{9}){9}){9}"), "E@" + many("()"), many("E@a{64} or ") + "b", many("E@a{1000} or ") + "b",
-		many("?"), many("G@a:b or ") + "b", "P@" + strings.Repeat("a:", 20) + many("ab"),
+		many("?"), many("a or ") + "b", many("G@a:b or ") + "b", "P@" + strings.Repeat("a:", 20) + many("ab"),
 	} {
 		before := heap()
 		compiled := mustCompile(t, "compound", expr)
 		compiled.Match(Minion{ID: "é", Grains: grains})
-		if held := heap() - before; held > 2*compiled.PatternSize() {
-			t.Errorf("%.30s holds %d bytes, and says %d", expr, held, compiled.PatternSize())
+		if held := heap() - before; held > 2*compiled.Size() {
+			t.Errorf("%.30s holds %d bytes, and says %d", expr, held, compiled.Size())
 		}
 	}
 }

@@ -42,7 +42,7 @@ type Target struct {
 	root        *node
 	exactPillar bool
 	faults      []error
-	patterns    int
+	size        int
 	facts       func() Facts
 }
 
@@ -65,7 +65,7 @@ func Compile(kind string, expr any, o Options) (*Target, error) {
 		return nil, err
 	}
 	facts := sync.OnceValue(func() Facts { return factsOf(root) })
-	return &Target{root: root, exactPillar: exactPillar, faults: p.faults, patterns: p.patterns, facts: facts}, nil
+	return &Target{root: root, exactPillar: exactPillar, faults: p.faults, size: p.size(), facts: facts}, nil
 }
 
 func (p *parser) target(kind string, expr any, delimiter string) (*node, error) {

@@ -1,0 +1,41 @@
+package target
+
+import (
+	"errors"
+	"time"
+)
+
+// A minion chooses its grains, and Salt's rules can visit nested data many times over, so a match has limits.
+const (
+	maxSteps      = 5_000_000
+	bytesPerStep  = 64 // that are read, or pairs of them that a pattern may compare
+	maxRegexpTime = time.Second
+)
+
+var errTooMuchData = errors.New("the grains or pillar are too large or too deep for this target, or its regular expressions too slow")
+
+// An effort is what all the terms of a target have spent on one minion.
+type effort struct {
+	steps    int64
+	deadline time.Time // zero before the first regular expression
+}
+
+// spend pays for a step that reads so many bytes, if it can. A step that is refused leaves the rest to other terms.
+func (e *effort) spend(bytes int64) error {
+	steps := e.steps + 1 + bytes/bytesPerStep
+	if steps > maxSteps {
+		return errTooMuchData
+	}
+	e.steps = steps
+	return nil
+}
+
+// inTime must agree to each search by a regular expression.
+func (e *effort) inTime() error {
+	if now := time.Now(); e.deadline.IsZero() {
+		e.deadline = now.Add(maxRegexpTime)
+	} else if now.After(e.deadline) {
+		return errTooMuchData
+	}
+	return nil
+}
