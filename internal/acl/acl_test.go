@@ -182,3 +182,17 @@ func FuzzTargetsHold(f *testing.F) {
 		}
 	})
 }
+
+func TestAKeywordIsTypedOnlyUpToALimit(t *testing.T) {
+	l, err := acl.Parse([]any{value.MapOf("*", value.MapOf("pkg.install", value.MapOf("kwargs", value.MapOf("pkgs", `\[.*`), "others", true)))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	list := func(n int) string { return "[" + strings.Repeat("a,", n) + "]" }
+	if !l.Where(acl.Call{Fun: "pkg.install", Arg: []any{"pkgs=" + list(1000), "other=" + list(200_000), list(200_000)}}).All {
+		t.Error("arguments that no pattern reads are refused for their size")
+	}
+	if l.Where(acl.Call{Fun: "pkg.install", Arg: []any{"pkgs=" + list(200_000)}}).All {
+		t.Error("there is no limit")
+	}
+}

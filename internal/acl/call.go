@@ -7,6 +7,7 @@ import (
 
 	"strait/internal/jobarg"
 	"strait/internal/value"
+	"strait/internal/yaml"
 )
 
 // A Call is one function, with its arguments as a job carries them.
@@ -42,6 +43,9 @@ func Calls(fun any, arg []any) ([]Call, error) {
 	return calls, nil
 }
 
+// maxTypedValues bounds a keyword's text that must be read as YAML before a pattern can judge it.
+const maxTypedValues = 100_000
+
 // A form is one way in which a function may be called. Each argument that it names must be given.
 type form struct {
 	args   []*pattern
@@ -64,7 +68,17 @@ func (f form) admits(call Call) bool {
 		if raw, ok := arg.([]byte); ok { // it travels as text does
 			arg = string(raw)
 		}
-		args, kwargs := jobarg.Parse([]any{arg}, nil)
+		args, kwargs := jobarg.Split([]any{arg})
+		word, _ := arg.(string)
+		if name, text, isKeyword := jobarg.Keyword(word); isKeyword {
+			if args = nil; f.kwargs[name] == nil {
+				kwargs.Set(name, text) // which nothing reads
+			} else if yaml.Nodes([]byte(text)) <= maxTypedValues {
+				kwargs.Set(name, jobarg.Type(text))
+			} else {
+				return false
+			}
+		}
 		for name, v := range kwargs.All() {
 			if !keyword(value.Str(name), v) {
 				return false

@@ -149,8 +149,12 @@ func startReport(r *request) (any, error) {
 	if err := r.decode(&asked); err != nil {
 		return nil, err
 	}
+	args, kwargs, err := typeWords(value.List(asked.Words))
+	if err != nil {
+		return nil, err
+	}
 	o, err := parseOrder(value.MapOf("tgt", strings.TrimSpace(asked.Target), "tgt_type", asked.Kind, "fun", asked.Fun,
-		"arg", jobarg.Join(jobarg.Parse(asked.Words, nil)), "async", true))
+		"arg", jobarg.Join(args, kwargs), "async", true))
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,6 @@ import (
 
 	"strait/auth"
 	"strait/internal/master"
-	"strait/internal/pyre"
 	"strait/internal/store"
 	"strait/internal/value"
 )
@@ -36,15 +35,15 @@ func listKeys(r *request) (any, error) {
 		return nil, err
 	}
 	query := r.http.URL.Query()
-	return r.findKeys(matchGlobs(strings.Split(cmp.Or(query.Get("match"), "*"), ",")), query.Get("pub") == "true")
+	return r.matchKeys(strings.Split(cmp.Or(query.Get("match"), "*"), ","), query.Get("pub") == "true")
 }
 
-func matchGlobs(patterns []string) func(id string) bool {
-	globs := make([]pyre.Glob, len(patterns))
-	for i, pattern := range patterns {
-		globs[i] = pyre.NewGlob(pattern)
+func (r *request) matchKeys(globs []string, withText bool) ([]Key, error) {
+	wanted, err := matchGlobs(globs)
+	if err != nil {
+		return nil, err
 	}
-	return func(id string) bool { return slices.ContainsFunc(globs, func(g pyre.Glob) bool { return g.Match(id) }) }
+	return r.findKeys(wanted, withText)
 }
 
 // findKeys returns keys in salt-key's order, which ignores letter case.

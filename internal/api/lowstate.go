@@ -1,7 +1,6 @@
 package api
 
 import (
-	"strait/internal/jobarg"
 	"strait/internal/jobs"
 	"strait/internal/store"
 	"strait/internal/value"
@@ -60,7 +59,10 @@ func (r *request) execute(chunk *value.Map) ([]any, error) {
 }
 
 func (r *request) invokeChunk(c client, chunk *value.Map) (*value.Map, error) {
-	args, kwargs := jobarg.Parse(value.AsList(chunk.Get("arg")), nil)
+	args, kwargs, err := typeWords(value.AsList(chunk.Get("arg")))
+	if err != nil {
+		return nil, err
+	}
 	kwargs = kwargs.Copy()
 	kwargs.Update(chunk.Map("kwarg"))
 	loose := chunk.Copy()

@@ -181,7 +181,9 @@ func (r *request) mayCall(c client, name string, given *value.Map) bool {
 			return false
 		}
 		next := kwargs.Get(params[0])
-		if plain, _ := jobarg.Parse([]any{next}, nil); len(plain) == 0 { // it would pass for a keyword
+		word, _ := next.(string)
+		_, _, isKeyword := jobarg.Keyword(word)
+		if plain, _ := jobarg.Split([]any{next}); isKeyword || len(plain) == 0 { // it would pass for a keyword
 			return false
 		}
 		args = append(args, next)

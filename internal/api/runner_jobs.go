@@ -58,7 +58,9 @@ func suggest(outputter, data any) any {
 func jobsList(r *request, args *value.Map) (any, error) {
 	start, errStart := parseTime(args, "start_time", 0)
 	end, errEnd := parseTime(args, "end_time", math.MaxInt64)
-	if err := errors.Join(errStart, errEnd); err != nil {
+	hasFunction, errFunction := searchGlobs(args.Get("search_function"))
+	hasTarget, errTarget := searchGlobs(args.Get("search_target"))
+	if err := errors.Join(errStart, errEnd, errFunction, errTarget); err != nil {
 		return nil, err
 	}
 	var found []*seenJob
@@ -66,7 +68,7 @@ func jobsList(r *request, args *value.Map) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		if searchGlobs(args.Get("search_function"), job.load.Get("fun")) && searchGlobs(args.Get("search_target"), job.load.Get("tgt")) &&
+		if hasFunction(job.load.Get("fun")) && hasTarget(job.load.Get("tgt")) &&
 			searchMetadata(args.Map("search_metadata"), job.instance(false).Map("Metadata")) {
 			found = append(found, job)
 		}
@@ -78,8 +80,11 @@ func jobsList(r *request, args *value.Map) (any, error) {
 	return suggest(args.Get("outputter"), listed), nil
 }
 
-func searchGlobs(globs, in any) bool {
-	return !value.Truth(globs) || slices.ContainsFunc(value.AsList(in), func(item any) bool { return matchGlobs(words(globs))(value.Str(item)) })
+func searchGlobs(globs any) (func(in any) bool, error) {
+	matches, err := matchGlobs(words(globs))
+	return func(in any) bool {
+		return !value.Truth(globs) || slices.ContainsFunc(value.AsList(in), func(item any) bool { return matches(value.Str(item)) })
+	}, err
 }
 
 func searchMetadata(wanted, in *value.Map) bool {

@@ -158,21 +158,22 @@ func TestPeers(t *testing.T) {
 	returns := `{cmd: pub_ret, jid: '` + job.Text("jid") + `'}`
 	lab.Eventually(t, "the return", func() bool { return ask(web, returns).Len() > 0 })
 	f.wantValue("the returns", ask(web, returns), `{db01: {ret: hi}}`)
-	f.wantValue("a whole pillar value", ask(web, `{cmd: minion_pub, tgt: 'secret:swordfish', tgt_type: pillar, fun: test.ping}`).Get("minions"), `[db01]`)
+	f.wantValue("a whole pillar value", ask(web, `{cmd: minion_pub, tgt: 'secret:swordfish', tgt_type: pillar, fun: test.ping, no_parse: [`+strings.Repeat("a,", 64)+`]}`).Get("minions"), `[db01]`)
 
 	for load, from := range map[string]*channel.Client{
 		returns:                        db,
 		`{cmd: pub_ret, jid: ../../x}`: web,
-		`{cmd: minion_pub, tgt: db01, fun: test.ping}`:                                other,
-		`{cmd: minion_pub, tgt: web01, fun: test.ping}`:                               db,
-		`{cmd: minion_pub, tgt: db01, fun: test.ping2}`:                               web,
-		`{cmd: minion_pub, tgt: db01, fun: test.echo, arg: [bye]}`:                    web,
-		`{cmd: minion_pub, tgt: '*', fun: test.echo, arg: [hi]}`:                      web,
-		`{cmd: minion_pub, tgt: 'none*', fun: test.ping}`:                             web,
-		`{cmd: minion_pub, tgt: db01, fun: 'test.ping,cmd.run', arg: ['', id]}`:       web,
-		`{cmd: minion_pub, tgt: db01, fun: publish.publish}`:                          web,
-		`{cmd: minion_pub, tgt: db01, fun: 'test.ping,publish.runner', arg: ['', x]}`: web,
-		`{cmd: minion_pub, tgt: 'secret:sw*', tgt_type: pillar, fun: test.ping}`:      web,
+		`{cmd: minion_pub, tgt: db01, fun: test.ping}`:                                               other,
+		`{cmd: minion_pub, tgt: web01, fun: test.ping}`:                                              db,
+		`{cmd: minion_pub, tgt: db01, fun: test.ping2}`:                                              web,
+		`{cmd: minion_pub, tgt: db01, fun: test.echo, arg: [bye]}`:                                   web,
+		`{cmd: minion_pub, tgt: '*', fun: test.echo, arg: [hi]}`:                                     web,
+		`{cmd: minion_pub, tgt: 'none*', fun: test.ping}`:                                            web,
+		`{cmd: minion_pub, tgt: db01, fun: 'test.ping,cmd.run', arg: ['', id]}`:                      web,
+		`{cmd: minion_pub, tgt: db01, fun: test.ping, no_parse: [` + strings.Repeat("a,", 65) + `]}`: web,
+		`{cmd: minion_pub, tgt: db01, fun: publish.publish}`:                                         web,
+		`{cmd: minion_pub, tgt: db01, fun: 'test.ping,publish.runner', arg: ['', x]}`:                web,
+		`{cmd: minion_pub, tgt: 'secret:sw*', tgt_type: pillar, fun: test.ping}`:                     web,
 	} {
 		f.wantValue(load, ask(from, load), `{}`)
 	}
@@ -213,4 +214,24 @@ func TestAMisspeltFieldStartsNoJob(t *testing.T) {
 	if n := f.jobCount("test.arg"); n != 1 {
 		t.Errorf("%d jobs were started", n)
 	}
+}
+
+func TestSmallTextsCannotBecomeLargeWork(t *testing.T) {
+	f := newFixture(t, "", "")
+	token := f.user("release", `['@runner', '@wheel', '@jobs']`).Token
+	aliased := func(n int) string {
+		return `{client: runner, fun: fileserver.envs, a: &a ` + strings.Repeat("x", 10_000) + `, b: [` + strings.Repeat("*a, ", n) + `]}`
+	}
+	keys := func(glob string, n int) string {
+		return `{client: wheel, fun: key.print, match: "` + strings.Repeat(glob, n) + `"}`
+	}
+	jobs := func(n int) string { // whose commas the count of the body cannot see
+		return `{client: runner, fun: jobs.list_jobs, arg: ["search_function=[` + strings.Repeat(`a\x2c`, n) + `]"]}`
+	}
+	for _, body := range []string{aliased(30), keys("?", 32<<10), keys("web01,", 50_000), jobs(99_000)} {
+		f.want(http.StatusOK, token, "POST /", body)
+	}
+	f.want(http.StatusBadRequest, token, "POST /", aliased(40))
+	f.want(http.StatusBadRequest, token, "POST /", keys("?", 33<<10))
+	f.want(http.StatusRequestEntityTooLarge, token, "POST /", jobs(101_000))
 }

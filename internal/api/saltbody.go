@@ -24,6 +24,8 @@ const (
 	maxValues     = 1_000_000
 	maxYAMLValues = 100_000
 	maxOpenValues = 20_000 // of either, from a caller who is not yet proven
+	// maxAliases is what YAML's aliases may add to a body, beside eight times its size.
+	maxAliases = 256 << 10
 )
 
 func checkValues(count, limit int) error {
@@ -61,7 +63,7 @@ func (r *request) parseBody(body []byte) (any, error) {
 		}
 		return data, nil
 	case yamlType, "text/yaml", "application/yaml":
-		data, err := yaml.Load(body)
+		data, err := yaml.LoadWithin(body, maxAliases+8*len(body))
 		if err != nil {
 			return nil, invalid("Invalid YAML document: %v", err)
 		}

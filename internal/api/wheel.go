@@ -56,12 +56,12 @@ func keyList(r *request, args *value.Map) (any, error) {
 }
 
 func keyMatch(r *request, args *value.Map) (any, error) {
-	keys, err := r.findKeys(matchGlobs(words(args.Get("match"))), false)
+	keys, err := r.matchKeys(words(args.Get("match")), false)
 	return ListKeys(keys, KeyStates, false), err
 }
 
 func keyPrint(r *request, args *value.Map) (any, error) {
-	keys, err := r.findKeys(matchGlobs(words(args.Get("match"))), true)
+	keys, err := r.matchKeys(words(args.Get("match")), true)
 	return DetailKeys(keys), err
 }
 
@@ -76,7 +76,7 @@ func keyFinger(r *request, args *value.Map) (any, error) {
 	if err := checkHashType(args); err != nil {
 		return nil, err
 	}
-	keys, err := r.findKeys(matchGlobs(words(args.Get("match"))), false)
+	keys, err := r.matchKeys(words(args.Get("match")), false)
 	return DetailKeys(keys), err
 }
 
@@ -92,7 +92,11 @@ func keyFingerMaster(r *request, args *value.Map) (any, error) {
 // states. As in Salt, it returns the states that those ids are in afterwards.
 func keyChange(act master.Act, byFolder bool) func(*request, *value.Map) (any, error) {
 	return func(r *request, args *value.Map) (any, error) {
-		wanted, listed := matchGlobs(words(args.Get("match"))), map[Key]bool{}
+		listed := map[Key]bool{}
+		wanted, err := matchGlobs(words(args.Get("match")))
+		if err != nil && !byFolder {
+			return nil, err
+		}
 		if byFolder {
 			for state, folder := range folders {
 				for _, id := range args.Map("match").List(folder) {

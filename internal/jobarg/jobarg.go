@@ -24,6 +24,9 @@ const marker = "__kwarg__"
 // jidDigits is the length of a job id.
 const jidDigits = 20
 
+// aliasGrowth bounds what YAML's aliases may add to a word, which stays text if they would add more.
+const aliasGrowth = 8
+
 // Parse sorts items into positional and keyword arguments, and types those that are text. Items that came through an
 // API may have types already, and may include packed keyword arguments. Keywords in noParse keep their text.
 func Parse[T any](items []T, noParse []string) (args []any, kwargs *value.Map) {
@@ -111,7 +114,7 @@ func Type(word string) any {
 	if staysText(word) {
 		return word
 	}
-	v, err := yaml.Load([]byte(word))
+	v, err := yaml.LoadWithin([]byte(word), aliasGrowth*len(word))
 	if err != nil {
 		return word
 	}

@@ -61,3 +61,13 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAliasesCannotMultiplyAWord(t *testing.T) {
+	if got := value.Repr(jobarg.Type("[&a [x], *a, *a]")); got != "[['x'], ['x'], ['x']]" {
+		t.Errorf("a few aliases give %s", got)
+	}
+	bomb := "[&a [x, x, x, x], &b [*a, *a, *a, *a], &c [*b, *b, *b, *b], [*c, *c, *c, *c]]"
+	if got := jobarg.Type(bomb); got != bomb {
+		t.Errorf("many give %.50v", got)
+	}
+}

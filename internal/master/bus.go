@@ -75,7 +75,8 @@ func (b *bus) publish(change store.Change) {
 	n.end = b.last.end + int64(noticeOverhead+len(change.Tag)+len(change.Minion)+cap(n.packed))
 	b.last.next, b.last = n, n
 	for l := range b.listeners {
-		if limit := l.tenant.Config().MaxEventBacklog; l.read != nil && l.read.next != n && n.end-l.read.end > int64(limit) {
+		// The event that it is about to read does not count, since one may be larger than the limit.
+		if limit := l.tenant.Config().MaxEventBacklog; l.read != nil && n.end-l.read.next.end > int64(limit) {
 			l.read = nil
 			l.tenant.server.report(l.tenant, Attempt{}, refuse(notReading, "a listener to events is max_event_backlog behind, %v", limit))
 		}

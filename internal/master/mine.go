@@ -116,9 +116,16 @@ func (t *live) readMine(ctx context.Context, q mineQuery, fun any) (*value.Map, 
 		return nil, invalidf("more than %d functions", maxMineFunctions)
 	}
 	q.tenant, q.allowed = t, map[string]bool{}
+	match, err := q.matcher(ctx, q.selector)
+	if err != nil {
+		return nil, err
+	}
+	if several {
+		match = remembered(match)
+	}
 	byFunction := &value.Map{}
 	for _, name := range funs {
-		found, err := q.read(ctx, value.Str(name))
+		found, err := q.read(ctx, value.Str(name), match)
 		if err != nil || !several {
 			return found, err
 		}
@@ -139,12 +146,8 @@ type mineQuery struct {
 	weight   int64
 }
 
-func (q *mineQuery) read(ctx context.Context, fun string) (*value.Map, error) {
+func (q *mineQuery) read(ctx context.Context, fun string, match func(id string) (bool, error)) (*value.Map, error) {
 	found := &value.Map{}
-	match, err := q.matcher(ctx, q.selector)
-	if err != nil {
-		return nil, err
-	}
 	for row, err := range q.tenant.rows.Mine(ctx, fun) {
 		wanted := err == nil && q.tenant.roster.Lookup(row.Minion).Accepted()
 		if wanted {
@@ -178,6 +181,17 @@ func (q *mineQuery) matcher(ctx context.Context, s Selector) (func(id string) (b
 		}
 		return q.tenant.matches(ctx, compiled, id)
 	}, err
+}
+
+// remembered asks about each minion once, however many functions it has in the mine.
+func remembered(match func(id string) (bool, error)) func(id string) (bool, error) {
+	verdicts := map[string]bool{}
+	return func(id string) (matched bool, err error) {
+		if _, known := verdicts[id]; !known {
+			verdicts[id], err = match(id)
+		}
+		return verdicts[id], err
+	}
 }
 
 func (q *mineQuery) add(ctx context.Context, found *value.Map, row store.MineEntry) error {

@@ -16,8 +16,11 @@ import (
 	"strait/internal/wire"
 )
 
-// maxPeerCalls bounds the functions in a minion's compound job.
-const maxPeerCalls = 64
+// These bound the functions in a minion's compound job, and the keywords whose text it wants kept.
+const (
+	maxPeerCalls   = 64
+	maxPeerNoParse = 64
+)
 
 // MinionRights is a setting such as peer or mine_get: for the minions whose whole id matches a regular expression, a list
 // of what they may do.
@@ -144,6 +147,9 @@ func (t *live) publishForPeer(ctx context.Context, r *request) (any, error) {
 
 // peerCall types the arguments before anything is checked, so that what is allowed is what is sent.
 func peerCall(load *value.Map) (Call, []acl.Call, error) {
+	if len(load.List("no_parse")) > maxPeerNoParse {
+		return Call{}, nil, fmt.Errorf("no_parse may have at most %d names", maxPeerNoParse)
+	}
 	var noParse []string
 	for _, name := range load.List("no_parse") {
 		noParse = append(noParse, value.Str(name))

@@ -110,6 +110,7 @@ func TestOneLargeEventDropsNoListenerThatHasKeptUp(t *testing.T) {
 	m := r.signedIn("web01", 3)
 	events := must(r.acme().Events(t.Context()))
 	m.ask("_minion_event", "tag", "app/log", "data", make([]byte, 200<<10))
+	m.ask("_minion_event", "tag", "app/done")
 	for event, err := range events {
 		check(t, err)
 		wantJSON(t, "the event", event.Tag, `"app/log"`)

@@ -20,9 +20,10 @@ const (
 
 // A builder turns nodes into values.
 type builder struct {
-	wantLines bool
-	anchors   map[string]*built // nil for one that is still being built
-	aliased   int               // bytes that aliases have added
+	wantLines  bool
+	anchors    map[string]*built // nil for one that is still being built
+	aliased    int               // bytes that aliases have added
+	maxAliased int
 }
 
 // built is a value, and what its aliases and merges need to know about it.
@@ -72,8 +73,8 @@ func (b *builder) alias(n *goyaml.Node, depth int) (built, error) {
 	if target == nil {
 		return built{}, errorAt(n, "the alias *%s is inside its own anchor", n.Value)
 	}
-	if b.aliased += target.size; b.aliased > maxAliasBytes {
-		return built{}, errorAt(n, "aliases add more than %d MiB to the document", maxAliasBytes>>20)
+	if b.aliased += target.size; b.aliased > b.maxAliased {
+		return built{}, errorAt(n, "aliases add more than %d KiB to the document", b.maxAliased>>10)
 	}
 	if depth+target.height > value.MaxDepth {
 		return built{}, errorAt(n, "nested more than %d deep", value.MaxDepth)

@@ -30,13 +30,18 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Mes
 
 // Load reads one document, and gives nil for an empty one. An alias shares the value of its anchor. Any error is an
 // [*Error].
-func Load(text []byte) (any, error) {
-	v, _, err := load(text, false)
+func Load(text []byte) (any, error) { return LoadWithin(text, maxAliasBytes) }
+
+// LoadWithin is [Load] for a peer's text, to which aliases may add only so many bytes.
+func LoadWithin(text []byte, aliasBytes int) (any, error) {
+	v, _, err := load(text, builder{maxAliased: min(aliasBytes, maxAliasBytes)})
 	return v, err
 }
 
 // LoadLines is [Load], and also tells where each key and list item stands.
-func LoadLines(text []byte) (any, *Lines, error) { return load(text, true) }
+func LoadLines(text []byte) (any, *Lines, error) {
+	return load(text, builder{wantLines: true, maxAliased: maxAliasBytes})
+}
 
 // Lines holds the line of a value and of everything in it. A nil *Lines gives 0 for every path.
 type Lines struct {
@@ -74,7 +79,7 @@ func Nodes(text []byte) int {
 	return n
 }
 
-func load(text []byte, wantLines bool) (any, *Lines, error) {
+func load(text []byte, b builder) (any, *Lines, error) {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	if err := checkCharacters(text); err != nil {
 		return nil, nil, err
@@ -90,7 +95,6 @@ func load(text []byte, wantLines bool) (any, *Lines, error) {
 		return nil, nil, err
 	}
 	trimUnfinishedLine(root, text)
-	b := builder{wantLines: wantLines}
 	result, err := b.build(root, 0)
 	return result.value, result.lines, err
 }

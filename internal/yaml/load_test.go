@@ -65,7 +65,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"a: !!python/object/apply:os.getcwd []": "line 1: the tag !!python/object/apply:os.getcwd",
 		"a: " + strings.Repeat("9", 5000):       "line 1: an integer has more than 4300 digits",
 		strings.Repeat("- ", 101):               "line 1: nested more than 100 deep",
-		bomb:                                    "line 7: aliases add more than 64 MiB",
+		bomb:                                    "line 7: aliases add more than 65536 KiB",
 		deep:                                    "line 100: nested more than 100 deep",
 	} {
 		_, err := Load([]byte(text))
@@ -79,5 +79,12 @@ func TestANoBreakSpaceIsNamed(t *testing.T) {
 	_, err := Load([]byte("a: 1\nb:\u00a02\nc: 3\n"))
 	if err == nil || !strings.Contains(err.Error(), "line 2 has a no-break space") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestRelaxingAddsLittle(t *testing.T) {
+	text := []byte(strings.Repeat(" ", 8000) + "a: {" + strings.Repeat(": ", 4000))
+	if size := len(relax(text)); size > 30*len(text) {
+		t.Errorf("%d bytes became %d", len(text), size)
 	}
 }

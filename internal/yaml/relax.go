@@ -5,9 +5,6 @@ import (
 	"strings"
 )
 
-// maxPadding bounds the spaces that relax adds.
-const maxPadding = 64 << 20
-
 // relax respells what libyaml, and so Salt, accepts and the library refuses, keeping every line's number. It returns
 // nil if it finds nothing of the kind:
 //
@@ -18,8 +15,8 @@ const maxPadding = 64 << 20
 // It follows only as much of the syntax as tells these from the inside of a scalar, and runs only on a document that
 // the library has refused.
 func relax(text []byte) []byte {
-	r := relaxer{text: text, indents: []int{-1}}
-	for r.pos < len(text) && len(r.out)-r.copied < maxPadding {
+	r := relaxer{text: text, indents: []int{-1}, maxPadding: min(64<<10+16*len(text), 64<<20)}
+	for r.pos < len(text) && len(r.out)-r.copied < r.maxPadding {
 		r.line()
 	}
 	if r.out == nil {
@@ -34,6 +31,8 @@ type relaxer struct {
 	indents []int // columns of the open block collections
 	out     []byte
 	copied  int // text up to here is in out
+
+	maxPadding int // bounds the spaces that are added
 }
 
 // line passes over one line of block context, and the further lines of a value that starts on it.
@@ -80,7 +79,7 @@ func (r *relaxer) line() {
 
 func (r *relaxer) flow() {
 	closed := false // the last thing was a quote or a closing bracket, so a colon needs no space after it
-	for depth := 0; r.pos < len(r.text) && len(r.out)-r.copied < maxPadding; {
+	for depth := 0; r.pos < len(r.text) && len(r.out)-r.copied < r.maxPadding; {
 		c := r.peek(0)
 		switch {
 		case r.blank(0):
