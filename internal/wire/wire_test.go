@@ -104,7 +104,7 @@ func TestBoxOpensOnlyWithItsKeyAndNonce(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for size := range 40 {
+	for size := range 400 { // every padding, and every end of a stride
 		text := strings.Repeat("x", size)
 		box := key.Seal("nonce", text)
 		if p := NewProbe(box); !p.Fits(same) || p.Fits(other) {
