@@ -6,13 +6,10 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"sync"
 	"time"
 
-	"strait/internal/policy"
 	"strait/internal/spare"
 	"strait/internal/tree"
-	"strait/internal/value"
 )
 
 // The bits of st_mode.
@@ -61,7 +58,7 @@ type made struct {
 	data []byte
 	perm int64
 	when time.Time
-	keep func(*made) // holds it for the rest of a download
+	keep func(*made) // holds it for the rest of a download; nil if it is held already
 }
 
 // make returns data as the content of a path for the minion.
@@ -74,7 +71,9 @@ func (c *made) read(offset, limit int64) ([]byte, error) {
 	if offset >= size {
 		return []byte{}, nil
 	}
-	c.keep(c)
+	if c.keep != nil {
+		c.keep(c)
+	}
 	part := c.data[offset:min(size, offset+limit)]
 	return append(spare.Take(len(part)), part...), nil
 }
@@ -87,73 +86,4 @@ func (c *made) sum(hash crypto.Hash) (string, error) {
 
 func (c *made) stat() Stat {
 	return Stat{Mode: modeRegular | c.perm, Size: int64(len(c.data)), ModTime: c.when}
-}
-
-const (
-	holdFor      = 5 * time.Minute
-	maxHeldBytes = 128 << 20
-	heldOverhead = 1 << 10
-)
-
-// held keeps made content from a download's first chunk to its last, so that the
-// chunks belong together and it is made once. Losing one only costs a remaking.
-type held struct {
-	mu    sync.Mutex
-	files map[heldKey]*made
-	bytes int
-}
-
-// A heldKey has all that the right to the content rests on.
-type heldKey struct {
-	policy                 *policy.Policy
-	id, trusted, env, path string
-}
-
-func heldKeyOf(r *request, env, path string) heldKey {
-	return heldKey{r.policy, r.minion.ID, string(value.JSON(r.minion.Trusted)), env, path}
-}
-
-func (h *held) keep(r *request, env, path string, c *made) {
-	key := heldKeyOf(r, env, path)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.drop(key)
-	// Each new one clears out a few that were abandoned.
-	looked := 0
-	for other, old := range h.files {
-		full := h.bytes+len(c.data) > maxHeldBytes
-		if full || time.Since(old.when) > holdFor {
-			h.drop(other)
-		}
-		if looked++; looked >= 4 && !full {
-			break
-		}
-	}
-	if h.files == nil {
-		h.files = map[heldKey]*made{}
-	}
-	h.files[key] = c
-	h.bytes += len(c.data) + heldOverhead
-}
-
-// resume returns the content of a download under way, or nil.
-func (h *held) resume(r *request, env, path string, offset int64) *made {
-	key := heldKeyOf(r, env, path)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	c := h.files[key]
-	if c == nil || time.Since(c.when) > holdFor {
-		return nil
-	}
-	if offset >= int64(len(c.data)) {
-		h.drop(key)
-	}
-	return c
-}
-
-func (h *held) drop(key heldKey) {
-	if c := h.files[key]; c != nil {
-		h.bytes -= len(c.data) + heldOverhead
-		delete(h.files, key)
-	}
 }

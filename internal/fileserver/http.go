@@ -18,6 +18,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"strait/internal/config"
 	"strait/internal/policy"
 	"strait/internal/tree"
@@ -48,10 +50,12 @@ type httpBackend struct {
 	tenant string
 	url    *url.URL
 	client *http.Client
+	calls  *semaphore.Weighted // since a limit on connections is none on HTTP/2
 }
 
 func newHTTPBackend(m Mount, o Options) (*httpBackend, error) {
 	m.Env, m.MaxSize = cmp.Or(m.Env, "base"), cmp.Or(m.MaxSize, defaultMountSize)
+	m.Timeout = cmp.Or(m.Timeout, config.Duration(defaultMountTimeout))
 	if m.Prefix = strings.Trim(strings.TrimPrefix(m.Prefix, "salt://"), "/"); m.Prefix != "" {
 		if !isPortable(m.Prefix) {
 			return nil, fmt.Errorf("prefix %q is not a plain folder name", m.Prefix)
@@ -65,7 +69,7 @@ func newHTTPBackend(m Mount, o Options) (*httpBackend, error) {
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("url must start with http:// or https://, and name a host")
 	}
-	transport := &http.Transport{MaxConnsPerHost: maxMountCalls, MaxIdleConnsPerHost: maxMountCalls, IdleConnTimeout: time.Minute}
+	transport := &http.Transport{MaxIdleConnsPerHost: maxMountCalls, IdleConnTimeout: time.Minute}
 	if m.CACerts != "" {
 		pool, err := straittls.ReadPool(resolve(o.Base, m.CACerts))
 		if err != nil {
@@ -73,9 +77,8 @@ func newHTTPBackend(m Mount, o Options) (*httpBackend, error) {
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: pool}
 	}
-	return &httpBackend{Mount: m, tenant: o.Tenant, url: u, client: &http.Client{
+	return &httpBackend{Mount: m, tenant: o.Tenant, url: u, calls: semaphore.NewWeighted(maxMountCalls), client: &http.Client{
 		Transport:     transport,
-		Timeout:       cmp.Or(time.Duration(m.Timeout), defaultMountTimeout),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
 }
@@ -153,6 +156,12 @@ type mountReply struct {
 }
 
 func (b *httpBackend) call(ctx context.Context, r *request, verb, path string) (mountReply, []byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(b.Timeout))
+	defer cancel()
+	if err := b.calls.Acquire(ctx, 1); err != nil {
+		return mountReply{}, nil, b.fault(verb, fmt.Errorf("waiting behind %d other calls: %w", maxMountCalls, err))
+	}
+	defer b.calls.Release(1)
 	question := value.MapOf("tenant", b.tenant, "id", r.minion.ID, "grains", cmp.Or(r.minion.Trusted, &value.Map{}), "env", b.Env)
 	if verb == "file" {
 		question.Set("path", path)

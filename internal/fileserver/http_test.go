@@ -1,13 +1,16 @@
 package fileserver
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"strait/internal/value"
 )
@@ -70,6 +73,44 @@ func TestTheChunksOfADownloadBelongTogether(t *testing.T) {
 	equal(t, read(minion("db02", "db"), 5), "22222 <nil>")
 	equal(t, read(db, 5), "11111 <nil>")
 	equal(t, read(db, 0), "33333 <nil>")
+}
+
+func TestMinionsThatFetchTheSameBytesShareThem(t *testing.T) {
+	const size, minions = maxHeldBytes / 8, 12
+	var calls atomic.Int32
+	x := mount(t, "", func(w http.ResponseWriter, _ *http.Request, _ *value.Map) {
+		calls.Add(1)
+		_, _ = w.Write(make([]byte, size))
+	})
+	for _, offset := range []int64{0, 5, size} {
+		for i := range minions {
+			if _, err := x.Read(t.Context(), minion(fmt.Sprint("web", i)), "base", "vault/large", offset); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	if calls.Load() != minions || x.held.bytes != 0 || len(x.held.copies) != 0 {
+		t.Errorf("%d calls for %d minions, and %d bytes are still held", calls.Load(), minions, x.held.bytes)
+	}
+}
+
+func TestAMountHasOnlySoManyCallsAtOnce(t *testing.T) {
+	arrived, release := make(chan bool), make(chan bool)
+	x := mount(t, ", timeout = '1m'", func(http.ResponseWriter, *http.Request, *value.Map) {
+		arrived <- true
+		<-release
+	})
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer close(release)
+	for range maxMountCalls {
+		readers.Go(func() { _, _ = x.Read(t.Context(), minion("web01"), "base", "vault/f", 0) })
+		<-arrived
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	_, err := x.Read(ctx, minion("web01"), "base", "vault/f", 0)
+	fails(t, fmt.Sprint("failed: ", err), "behind 32 other calls")
 }
 
 func TestAMountThatFails(t *testing.T) {
