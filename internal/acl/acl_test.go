@@ -196,3 +196,24 @@ func TestAKeywordIsTypedOnlyUpToALimit(t *testing.T) {
 		t.Error("there is no limit")
 	}
 }
+
+func TestAKeywordThatOnlyAMinionCouldReadIsRefused(t *testing.T) {
+	l, err := acl.Parse([]any{value.MapOf("*", value.MapOf("state.apply", value.MapOf("kwargs", value.MapOf("pillar", `(?!.*admin).*`))))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	aliases := func(n int) string {
+		return "&a " + strings.Repeat("x", 200) + ", q: [" + strings.Repeat("*a,", n) + "]"
+	}
+	for pillar, want := range map[string]bool{
+		`{role: web, p: ` + aliases(2) + `}`:                                                 true,
+		`{role: "\x61dmin", p: ` + aliases(2) + `}`:                                          false,
+		`{role: "\x61dmin", p: ` + aliases(30) + `}`:                                         false,
+		`{role: "\x61dmin", p: ` + strings.Repeat("[", 101) + strings.Repeat("]", 101) + `}`: false,
+		`{not YAML`: true,
+	} {
+		if got := l.Where(acl.Call{Fun: "state.apply", Arg: []any{"pillar=" + pillar}}).All; got != want {
+			t.Errorf("%.30s of %d bytes is allowed: %v", pillar, len(pillar), got)
+		}
+	}
+}

@@ -71,13 +71,12 @@ func (f form) admits(call Call) bool {
 		args, kwargs := jobarg.Split([]any{arg})
 		word, _ := arg.(string)
 		if name, text, isKeyword := jobarg.Keyword(word); isKeyword {
-			if args = nil; f.kwargs[name] == nil {
-				kwargs.Set(name, text) // which nothing reads
-			} else if yaml.Nodes([]byte(text)) <= maxTypedValues {
-				kwargs.Set(name, jobarg.Type(text))
-			} else {
+			v, known := f.read(name, text)
+			if !known {
 				return false
 			}
+			args = nil
+			kwargs.Set(name, v)
 		}
 		for name, v := range kwargs.All() {
 			if !keyword(value.Str(name), v) {
@@ -93,6 +92,17 @@ func (f form) admits(call Call) bool {
 		position++
 	}
 	return position >= len(f.args) && len(given) == len(f.kwargs)
+}
+
+// read returns what a minion will make of a keyword's text, if the form has a pattern for it and we can tell.
+func (f form) read(name, text string) (_ any, known bool) {
+	if f.kwargs[name] == nil {
+		return text, true
+	}
+	if yaml.Nodes([]byte(text)) > maxTypedValues {
+		return nil, false
+	}
+	return jobarg.TypeAsMinion(text)
 }
 
 // Names is a set of names, given as regular expressions that must match a whole one.

@@ -8,6 +8,7 @@
 package jobarg
 
 import (
+	"errors"
 	"math/big"
 	"regexp"
 	"slices"
@@ -108,15 +109,21 @@ func Keyword(word string) (name, text string, ok bool) {
 // Type reads a word as YAML, unless that would lose something that was typed: a list or a map needs its brackets, and
 // text with a "#" or a line break, digits with underscores, and whatever is not valid YAML all stay as they are.
 func Type(word string) any {
+	v, _ := TypeAsMinion(word)
+	return v
+}
+
+// TypeAsMinion is [Type], and reports false if the word stays text here only for a limit that a minion does not have.
+func TypeAsMinion(word string) (_ any, same bool) {
 	if word == "None" {
-		return nil
+		return nil, true
 	}
 	if staysText(word) {
-		return word
+		return word, true
 	}
 	v, err := yaml.LoadWithin([]byte(word), aliasGrowth*len(word))
-	if err != nil {
-		return word
+	if fault, ok := errors.AsType[*yaml.Error](err); ok {
+		return word, !fault.Limit
 	}
 	var keep bool
 	switch comment := strings.Contains(word, "#"); v.(type) {
@@ -132,9 +139,9 @@ func Type(word string) any {
 		keep = true
 	}
 	if !keep {
-		return word
+		return word, true
 	}
-	return v
+	return v, true
 }
 
 func staysText(word string) bool {

@@ -46,7 +46,11 @@ type pair struct {
 }
 
 func errorAt(n *goyaml.Node, format string, a ...any) error {
-	return &Error{n.Line, fmt.Sprintf(format, a...)}
+	return &Error{Line: n.Line, Message: fmt.Sprintf(format, a...)}
+}
+
+func limitAt(n *goyaml.Node, format string, a ...any) error {
+	return &Error{Line: n.Line, Message: fmt.Sprintf(format, a...), Limit: true}
 }
 
 func (b *builder) build(n *goyaml.Node, depth int) (built, error) {
@@ -74,10 +78,10 @@ func (b *builder) alias(n *goyaml.Node, depth int) (built, error) {
 		return built{}, errorAt(n, "the alias *%s is inside its own anchor", n.Value)
 	}
 	if b.aliased += target.size; b.aliased > b.maxAliased {
-		return built{}, errorAt(n, "aliases add more than %d KiB to the document", b.maxAliased>>10)
+		return built{}, limitAt(n, "aliases add more than %d KiB to the document", b.maxAliased>>10)
 	}
 	if depth+target.height > value.MaxDepth {
-		return built{}, errorAt(n, "nested more than %d deep", value.MaxDepth)
+		return built{}, limitAt(n, "nested more than %d deep", value.MaxDepth)
 	}
 	result := *target
 	result.lines = result.lines.movedTo(n.Line)
@@ -100,7 +104,7 @@ func (b *builder) content(n *goyaml.Node, depth int) (result built, err error) {
 		}
 		result.lines = b.linesAt(n)
 	case depth >= value.MaxDepth:
-		err = errorAt(n, "nested more than %d deep", value.MaxDepth)
+		err = limitAt(n, "nested more than %d deep", value.MaxDepth)
 	case n.Kind == goyaml.SequenceNode && (tag == "" || tag == "!!seq"):
 		result, err = b.sequence(n, depth)
 	case n.Kind == goyaml.MappingNode && (tag == "" || tag == "!!map" || tag == "!!omap"):
@@ -217,7 +221,7 @@ func (r *built) fill() error {
 	}
 	for _, p := range r.pairs {
 		if m.Has(p.key) || hasEqualNumber(m, p.key) {
-			return &Error{p.line, fmt.Sprintf("the key %.100q is repeated", p.written)}
+			return &Error{Line: p.line, Message: fmt.Sprintf("the key %.100q is repeated", p.written)}
 		}
 		m.Set(p.key, p.value)
 		if r.lines != nil {

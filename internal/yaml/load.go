@@ -24,6 +24,7 @@ import (
 type Error struct {
 	Line    int // from 1
 	Message string
+	Limit   bool // the document is only more than we allow, and Salt may well read it
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Message) }
@@ -137,7 +138,7 @@ func checkCharacters(text []byte) error {
 			problem = fmt.Sprintf("the control character %U is not allowed", r)
 		}
 		if problem != "" {
-			return &Error{1 + bytes.Count(text[:i], []byte("\n")), problem}
+			return &Error{Line: 1 + bytes.Count(text[:i], []byte("\n")), Message: problem}
 		}
 		i += size
 	}
@@ -157,7 +158,7 @@ func parse(text []byte) (*goyaml.Node, error) {
 		return nil, syntaxError(err, text)
 	}
 	if err := loader.Load(&second); err == nil {
-		return nil, &Error{second.Line, "a second document starts here, and only one is allowed"}
+		return nil, &Error{Line: second.Line, Message: "a second document starts here, and only one is allowed"}
 	} else if !errors.Is(err, io.EOF) {
 		return nil, syntaxError(err, text)
 	}
@@ -170,9 +171,9 @@ func parse(text []byte) (*goyaml.Node, error) {
 func syntaxError(err error, text []byte) *Error {
 	cause, ok := errors.AsType[*goyaml.LoadError](err)
 	if !ok {
-		return &Error{1, err.Error()}
+		return &Error{Line: 1, Message: err.Error()}
 	}
-	e := &Error{max(cause.Mark.Line, 1), cause.Message}
+	e := &Error{Line: max(cause.Mark.Line, 1), Message: cause.Message}
 	if start := cause.ContextMark.Line; start > 0 && start != e.Line {
 		e.Message += fmt.Sprintf(" (%s that starts on line %d)", cause.ContextMsg, start)
 	}
