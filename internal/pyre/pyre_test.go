@@ -131,7 +131,7 @@ func FuzzEnginesAgree(f *testing.F) {
 }
 
 func TestCaseIsIgnoredInOnlySoManyWideRanges(t *testing.T) {
-	for _, wide := range []string{`\W`, `[\S]`, `[B-\U0001e942]`} {
+	for _, wide := range []string{`\W`, `[\S]`, `[B-\U0001e942]`, `[\U0001e942\t-\U0001e942]`} {
 		for pattern, ok := range map[string]bool{
 			"(?ai)" + strings.Repeat(wide, 3): true, "(?a)" + strings.Repeat(wide, 99): true, "(?ai)" + strings.Repeat(wide, 99): false,
 		} {

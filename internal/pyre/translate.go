@@ -268,6 +268,7 @@ func (t *translator) escape(inClass bool) error {
 	case t.flags&ASCII != 0 && asciiSets[r] != "":
 		t.asciiSet(r, inClass)
 	case strings.ContainsRune("dDsSwWafnrtv", r):
+		t.last = 0 // or near enough, where it starts a range
 		t.write(`\` + string(r))
 	case r == 'b' && inClass:
 		t.literal('\b')

@@ -30,6 +30,9 @@ func (e *effort) spend(bytes int64) error {
 	return nil
 }
 
+// charge counts bytes that have been read already, and so cannot be refused.
+func (e *effort) charge(bytes int) { e.steps += int64(bytes) / bytesPerStep }
+
 // inTime must agree to each search by a regular expression.
 func (e *effort) inTime() error {
 	if now := time.Now(); e.deadline.IsZero() {

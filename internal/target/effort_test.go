@@ -2,6 +2,7 @@ package target
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -25,6 +26,20 @@ func TestTheTermsOfATargetShareOneBudget(t *testing.T) {
 		}
 		if matched, err := mustCompile(t, "compound", costly).Decide(m); matched || !errors.Is(err, errTooMuchData) {
 			t.Errorf("%.30s: %v, %v", costly, matched, err)
+		}
+	}
+}
+
+func TestASpentBudgetReadsNoMore(t *testing.T) {
+	m := Minion{Grains: value.MapOf("long", strings.Repeat("A", 4<<20))}
+	for _, term := range []string{"G@long:b", "G@long:" + strings.Repeat("?", 100)} {
+		target := mustCompile(t, "compound", strings.Repeat(term+" or ", 999)+term)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := target.Decide(m)
+		runtime.ReadMemStats(&after)
+		if read := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, errTooMuchData) || read > 2*maxSteps*bytesPerStep {
+			t.Errorf("%.12s: %d MiB were put in lower case, and the error is %v", term, read>>20, err)
 		}
 	}
 }

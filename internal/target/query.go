@@ -174,15 +174,12 @@ func (s *search) underAnyKey(v any, pattern string) bool {
 }
 
 func (s *search) compare(v any, pattern string) (matched bool) {
-	if s.err != nil {
+	if !s.step(int64(len(pattern))) {
 		return false
 	}
 	text := strings.ToLower(value.Str(v))
-	work := int64(len(text) + len(pattern))
-	if !s.literal && (s.timed || pyre.IsGlob(pattern)) {
-		work += int64(len(text)) * int64(len(pattern))
-	}
-	if !s.step(work) {
+	s.charge(len(text))
+	if !s.literal && (s.timed || pyre.IsGlob(pattern)) && !s.step(int64(len(text))*int64(len(pattern))) {
 		return false
 	}
 	if s.literal {
