@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 
@@ -18,15 +17,17 @@ import (
 type enrolment struct {
 	sign, reject *idList
 	grainsDir    string
+	grains       *sync.Map // of *idList, by the name of a file in grainsDir
 }
 
 func newEnrolment(c *TenantConfig) enrolment {
-	return enrolment{sign: newIDList(c.AutosignFile), reject: newIDList(c.AutorejectFile), grainsDir: c.AutosignGrainsDir}
+	return enrolment{sign: newIDList(c.AutosignFile), reject: newIDList(c.AutorejectFile), grainsDir: c.AutosignGrainsDir, grains: &sync.Map{}}
 }
 
 // An idList is a file with an id, a glob or a regular expression on each line. It is read again when it changes.
 type idList struct {
 	source *tree.Single
+	plain  bool // no line is a pattern
 
 	mu       sync.Mutex
 	file     *tree.File
@@ -74,7 +75,7 @@ func (l *idList) read(file *tree.File) error {
 	l.file, l.exact, l.patterns = file, map[string]bool{}, nil
 	for _, line := range lines {
 		// A plain name stands for itself. Salt would let its dots match any character, and so let in near misses.
-		if l.exact[line] = true; !strings.ContainsAny(line, `*?[]()+|\^${`) {
+		if l.exact[line] = true; l.plain || !strings.ContainsAny(line, `*?[]()+|\^${`) {
 			continue
 		}
 		glob := pyre.NewGlob(line)
@@ -114,12 +115,9 @@ func (e enrolment) listsGrain(grains *value.Map) (bool, error) {
 		if claimed == nil {
 			continue
 		}
-		file, err := tree.WatchFile(filepath.Join(e.grainsDir, entry.Name())).Current()
-		if err != nil {
-			return false, err
-		}
-		if lines, err := readList(file); err != nil || slices.Contains(lines, value.Str(claimed)) {
-			return err == nil, err
+		list, _ := e.grains.LoadOrStore(entry.Name(), &idList{source: tree.WatchFile(filepath.Join(e.grainsDir, entry.Name())), plain: true})
+		if listed, err := list.(*idList).lists(value.Str(claimed)); listed || err != nil {
+			return listed, err
 		}
 	}
 	return false, nil

@@ -82,15 +82,19 @@ func (t *live) admit(ctx context.Context, c *conn, request *auth.SignIn, pending
 	if pending && v.state == store.Pending && token == nil {
 		return nil
 	}
-	ahead := t.enrolling.Add(1) - 1
-	defer t.enrolling.Add(-1)
-	if err := t.checkRoom(v.state == store.Accepted || token != nil, int(ahead)); err != nil {
+	accepting, queue := v.state == store.Accepted || token != nil, &t.enrolling.others
+	if accepting {
+		queue = &t.enrolling.accepted
+	}
+	ahead := queue.Add(1) - 1
+	defer queue.Add(-1)
+	if err := t.checkRoom(accepting, int(ahead)); err != nil {
 		return err
 	}
 	return t.rows.Update(ctx, func(tx *store.Tx) error { return storeKey(tx, request, v, token, attempt) })
 }
 
-// checkRoom counts the keys that are ahead of this one, on their way to the store.
+// checkRoom counts the keys of its kind that are ahead of this one, on their way to the store.
 func (t *live) checkRoom(accepting bool, ahead int) error {
 	limits := t.Config().TenantLimits
 	if accepting && ahead+t.roster.Count(store.Accepted) >= limits.MaxMinions {

@@ -85,6 +85,7 @@ func TestAFullTenantSaysSoAndNeverRejects(t *testing.T) {
 	wantRefusal(t, r.minion("web01", 3), auth.Pending)
 	wantRefusal(t, r.minion("web02", 3), auth.Full)
 	wantRefusal(t, r.minion("web01", 3), auth.Pending)
+	r.acme().awake.Load().enrolling.others.Add(5) // strangers' keys, on their way to being pending
 	wantRefusal(t, r.minion("db01", 3), nil)
 	wantRefusal(t, r.minion("db02", 3), auth.Full)
 }
@@ -94,7 +95,7 @@ func TestAutosignAndAutoreject(t *testing.T) {
 		map[string]string{
 			"sign":        "\ufeffone.example.com\r\n\r\n# a comment\r\n web* \r\ndb\\d+",
 			"reject":      "web13\n",
-			"grains/uuid": "1234\n",
+			"grains/uuid": "1234\n1*\n",
 		})
 	for id, want := range map[string]error{
 		"one.example.com": nil, "onexexample.com": auth.Pending, "web01": nil, "web13": auth.Rejected,
@@ -109,6 +110,10 @@ func TestAutosignAndAutoreject(t *testing.T) {
 	}
 	r.write("sign", "db7x\n")
 	lab.Eventually(t, "the edit to accept a pending key", func() bool { return r.minion("db7x", 3).signIn() == nil })
+	r.write("grains/uuid", "12345\n")
+	late := r.minion("vm12345", 3)
+	late.Grains = value.MapOf("uuid", 12345)
+	lab.Eventually(t, "the edit to accept a pending grain", func() bool { return late.signIn() == nil })
 }
 
 func TestTheMasterKeyIsSignedOnlyForThoseWhoVerify(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"net"
 	"slices"
 	"strings"
@@ -204,7 +205,7 @@ func TestReturns(t *testing.T) {
 	r.restart()
 
 	var got []any
-	for stored, err := range r.acme().rows.Jobs(t.Context()) {
+	for stored, err := range r.acme().rows.Jobs(t.Context(), math.MaxInt64) {
 		check(t, err)
 		got = append(got, stored.Load.Get("fun"), r.collect(jobs.Job{Job: stored}))
 	}

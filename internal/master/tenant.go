@@ -50,9 +50,9 @@ type live struct {
 	couriers  couriers
 	guesses   guesses
 	commands  commandCache
-	inflow    *rate.Limiter // of minions' events
-	stored    atomic.Int64  // bytes, a moment ago
-	enrolling atomic.Int64  // new keys on their way to the store
+	inflow    *rate.Limiter                           // of minions' events
+	stored    atomic.Int64                            // bytes, a moment ago
+	enrolling struct{ accepted, others atomic.Int64 } // new keys on their way to the store
 	chores    chores
 }
 
