@@ -10,7 +10,6 @@ import (
 	"strait/auth"
 	"strait/internal/acl"
 	"strait/internal/master"
-	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -81,13 +80,12 @@ func showFleet(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	var keys []store.Minion
+	pending := 0
 	if r.mayCall(wheel(), "key.list_all", nil) {
-		keys, err = r.tenant.Rows().UnacceptedKeys(r.ctx)
+		pending, err = r.tenant.Rows().CountPending(r.ctx)
 	}
-	pending := slices.DeleteFunc(keys, func(key store.Minion) bool { return key.State != store.Pending })
 	return value.MapOf("accepted", len(f.ids), "connected", f.count(f.connected), "false_claims", f.count(f.claimsFalsely),
-		"pending", len(pending)), err
+		"pending", pending), err
 }
 
 func listUnacceptedKeys(r *request) (any, error) {

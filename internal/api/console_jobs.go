@@ -9,7 +9,6 @@ import (
 
 	"strait/internal/acl"
 	"strait/internal/jobarg"
-	"strait/internal/jobs"
 	"strait/internal/store"
 	"strait/internal/value"
 )
@@ -119,11 +118,9 @@ func listReports(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	before, reports := r.http.URL.Query().Get("before"), []*report{}
-	wanted := func(job store.Job) bool {
-		return (before == "" || jobs.JID(job.Serial) < before) && job.Load.Text("fun") != probeFun && r.mayReport(job.Load)
-	}
-	for job, err := range r.seenJobs(wanted, false) {
+	reports := []*report{}
+	wanted := func(job store.Job) bool { return job.Load.Text("fun") != probeFun && r.mayReport(job.Load) }
+	for job, err := range r.seenJobs(r.http.URL.Query().Get("before"), wanted, false) {
 		if err != nil {
 			return nil, err
 		} else if len(reports) == w.limit {
@@ -213,7 +210,7 @@ func showReport(r *request) (any, error) {
 	}
 	rows := []outcomeRow{}
 	for _, target := range cut(shown, w) {
-		row, err := r.outcomeRow(job, rep, target)
+		row, err := r.outcomeRow(job, rep, target, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -234,10 +231,10 @@ func showOutcome(r *request) (any, error) {
 	if i < 0 {
 		return nil, fmt.Errorf("the minion %.100q is %w in this job", id, store.ErrNotFound)
 	}
-	return r.outcomeRow(job, rep, job.targets[i])
+	return r.outcomeRow(job, rep, job.targets[i], fullPage)
 }
 
-func (r *request) outcomeRow(job *seenJob, rep *report, target store.Target) (outcomeRow, error) {
+func (r *request) outcomeRow(job *seenJob, rep *report, target store.Target, room page) (outcomeRow, error) {
 	row := outcomeRow{ID: target.Minion, Ending: rep.ending(target)}
 	if target.State != store.Returned {
 		return row, nil
@@ -249,8 +246,8 @@ func (r *request) outcomeRow(job *seenJob, rep *report, target store.Target) (ou
 		}
 	}
 	result, err := r.tenant.Rows().Result(r.ctx, job.serial, row.ID)
-	if row.States = stateRows(result.Get("return")); row.States == nil {
-		row.Text = asText(result.Get("return"))
+	if row.States = room.stateRows(result.Get("return")); row.States == nil {
+		row.Text = room.asText(result.Get("return"))
 		return row, err
 	}
 	row.Verdicts = map[string]int{}

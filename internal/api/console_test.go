@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -115,6 +116,33 @@ func TestReportsFollowRights(t *testing.T) {
 	f.wantValue("the older job", pluck(f.read(admin, "reports?before="+newest.Text("next")).List("jobs"), "fun"), `[test.arg]`)
 	f.want(http.StatusForbidden, oncall.Token, "POST /v1/tenants/-/reports", `{"tgt": "*", "fun": "cmd.run", "words": ["id"]}`)
 	f.want(http.StatusBadRequest, oncall.Token, "POST /v1/tenants/-/reports", `{"tgt": "nobody", "fun": "test.ping"}`)
+}
+
+func TestAMinionsOwnJobIsListedWithoutLargeArguments(t *testing.T) {
+	f := newFixture(t, "", "")
+	minion, admin, watcher := f.minion("web01"), f.user("admin", `['@admin']`), f.user("watcher", `[{'web*': [test.*]}, '@jobs']`)
+	for _, n := range []int{1, 10_000} {
+		_, err := minion.Request(t.Context(), value.MapOf("cmd", "_return", "jid", "req", "fun", "test.arg", "fun_args", slices.Repeat([]any{"a"}, n)))
+		f.check(err)
+	}
+	arguments := func(c *Client) []any {
+		listed, _ := f.low(c, `{client: runner, fun: jobs.list_jobs_filter, count: 9}`).([]any)
+		return pluck(listed, "Arguments")
+	}
+	f.wantValue("all", arguments(admin), `[[a], ["`+jobs.LeftOut+`"]]`)
+	f.wantValue("for one whose rights may rest on arguments", arguments(watcher), `[[a]]`)
+}
+
+func TestAListOfJobsHasALimit(t *testing.T) {
+	job, list := &seenJob{load: value.MapOf("arg", strings.Repeat("x", 1<<20))}, jobList{}
+	for range 200 {
+		if list.add(job) != nil {
+			break
+		}
+	}
+	if n := len(list.jobs); n != maxListWeight/(6<<20) {
+		t.Errorf("it took %d jobs of 1 MiB", n)
+	}
 }
 
 func TestFailedMinionsComeFirst(t *testing.T) {

@@ -7,22 +7,35 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"strait/internal/outputter"
 	"strait/internal/value"
 	"strait/internal/yaml"
 )
 
-// maxText bounds the characters of one value that a browser is asked to lay out.
-const maxText = 500_000
+// A browser is asked to lay out only so many characters of one value, and bytes of one page.
+const (
+	maxText       = 500_000
+	fullPage page = 16 << 20
+)
+
+// A page is the bytes that a reply has left for values. Those that come after are cut to a few lines each.
+type page int
 
 // asText shows text as it is and anything else as YAML, which keeps the bytes and numbers that JSON in a browser would not.
-func asText(v any) string {
+func (p *page) asText(v any) string {
+	characters := min(max(int(*p), 2*maxGist), maxText)
+	var text string
 	switch v.(type) {
 	case *value.Map, []any:
-		v = yaml.Dump(v, yaml.DumpOptions{Width: -1})
+		text = strings.TrimSuffix(yaml.Dump(v, yaml.DumpOptions{Width: -1, StopAfter: utf8.UTFMax * (characters + 1)}), "\n")
+	default:
+		text = strings.TrimRight(value.Str(v), "\n")
 	}
-	return shorten(strings.TrimRight(value.Str(v), "\n"), maxText)
+	text = shorten(text, characters)
+	*p -= page(len(text))
+	return text
 }
 
 func shorten(text string, characters int) string {
@@ -42,9 +55,9 @@ type textEntry struct {
 
 // textEntries sorts by key, and never returns nil.
 func textEntries(m *value.Map) []textEntry {
-	entries := []textEntry{}
+	entries, p := []textEntry{}, fullPage
 	for key, v := range m.All() {
-		entries = append(entries, textEntry{Key: asText(key), Text: asText(v)})
+		entries = append(entries, textEntry{Key: p.asText(key), Text: p.asText(v)})
 	}
 	slices.SortFunc(entries, func(a, b textEntry) int { return cmp.Compare(a.Key, b.Key) })
 	return entries
@@ -69,7 +82,7 @@ type stateRow struct {
 }
 
 // stateRows returns nil unless all of a return is states. It sorts them by verdict, and then as they ran.
-func stateRows(returned any) (rows []stateRow) {
+func (p *page) stateRows(returned any) (rows []stateRow) {
 	states, _ := returned.(*value.Map)
 	for key := range states.All() {
 		state, parts := states.Map(key), strings.Split(value.Str(key), "_|-")
@@ -77,13 +90,13 @@ func stateRows(returned any) (rows []stateRow) {
 			return nil
 		}
 		row := stateRow{
-			Verdict: verdictOf(state), ID: asText(parts[1]), Function: asText(parts[0] + "." + parts[len(parts)-1]),
-			Name: asText(strings.Join(parts[2:len(parts)-1], "_|-")), SLS: asText(state.Text("__sls__")), order: state.Int("__run_num__"),
+			Verdict: verdictOf(state), ID: p.asText(parts[1]), Function: p.asText(parts[0] + "." + parts[len(parts)-1]),
+			Name: p.asText(strings.Join(parts[2:len(parts)-1], "_|-")), SLS: p.asText(state.Text("__sls__")), order: state.Int("__run_num__"),
 		}
 		if comment := state.Get("comment"); value.Truth(comment) {
-			row.Comment = asText(comment)
+			row.Comment = p.asText(comment)
 		}
-		row.Diff, row.Changes = splitChanges(state.Get("changes"))
+		row.Diff, row.Changes = p.splitChanges(state.Get("changes"))
 		if ms, err := strconv.ParseFloat(strings.TrimSuffix(value.Str(state.Get("duration")), " ms"), 64); err == nil && ms > 0 && !math.IsInf(ms, 0) {
 			row.Milliseconds = ms
 		}
@@ -107,15 +120,15 @@ func verdictOf(state *value.Map) string {
 	return "unchanged"
 }
 
-func splitChanges(changes any) (diff, rest string) {
+func (p *page) splitChanges(changes any) (diff, rest string) {
 	if m, _ := changes.(*value.Map); m.Text("diff") != "" {
 		m = m.Copy()
-		diff = asText(m.Text("diff"))
+		diff = p.asText(m.Text("diff"))
 		m.Delete("diff")
 		changes = m
 	}
 	if value.Truth(changes) {
-		rest = asText(changes)
+		rest = p.asText(changes)
 	}
 	return diff, rest
 }

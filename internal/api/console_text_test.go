@@ -2,7 +2,9 @@ package api
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +23,7 @@ func TestStateRowsPutFailuresAndChangesFirst(t *testing.T) {
 	).All() {
 		states.Set("file_|-"+value.Str(id)+"_|-a_|-b_|-managed", state)
 	}
-	rows := stateRows(states)
+	rows := new(fullPage).stateRows(states)
 	var got []string
 	for _, row := range rows {
 		got = append(got, row.ID+" "+row.Verdict)
@@ -44,7 +46,7 @@ func TestOnlyAWholeStateRunIsDrawnAsOne(t *testing.T) {
 		nil, "text", []any{"Rendering SLS failed"}, &value.Map{}, value.MapOf("a_|-b_|-c", state), value.MapOf("a_|-b_|-c_|-d", "text"),
 		value.MapOf("a_|-b_|-c_|-d", state, "note", "this would be lost"),
 	} {
-		if rows := stateRows(returned); rows != nil {
+		if rows := new(fullPage).stateRows(returned); rows != nil {
 			t.Errorf("%v gives %v", returned, rows)
 		}
 	}
@@ -61,8 +63,29 @@ func TestAsText(t *testing.T) {
 		{strings.Repeat("é", maxText), strings.Repeat("é", maxText)},
 		{strings.Repeat("é", maxText+1), strings.Repeat("é", maxText) + "…"},
 	} {
-		if got := asText(c.in); got != c.want {
+		if got := new(fullPage).asText(c.in); got != c.want {
 			t.Errorf("got %.60q (%d bytes), want %.60q (%d)", got, len(got), c.want, len(c.want))
 		}
+	}
+}
+
+func TestIndentationDoesNotMultiplyAMinionsText(t *testing.T) {
+	var deep any = strings.Repeat("a\n", 100_000)
+	for range 95 {
+		deep = value.MapOf("k", deep)
+	}
+	grains := &value.Map{}
+	for i := range 100 {
+		grains.Set(fmt.Sprintf("%03d", i), deep)
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	entries := textEntries(grains)
+	runtime.ReadMemStats(&after)
+	if first, last := entries[0].Text, entries[99].Text; len(first) != maxText+len("…") || len(last) != 2*maxGist+len("…") {
+		t.Errorf("the first has %d bytes, and the last %d", len(first), len(last))
+	}
+	if used := (after.TotalAlloc - before.TotalAlloc) >> 20; used > 1000 { // written out, they come to 1,800 MiB
+		t.Errorf("%d MiB were allocated", used)
 	}
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"io"
+	"math"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -227,7 +228,7 @@ func (f *fixture) refused(c *Client, commands ...string) {
 // jobCount returns how many jobs acme has stored for a function.
 func (f *fixture) jobCount(fun string) (n int) {
 	f.t.Helper()
-	for job, err := range f.acme.Rows().Jobs(f.t.Context()) {
+	for job, err := range f.acme.Rows().Jobs(f.t.Context(), math.MaxInt64) {
 		if f.check(err); strings.Contains(value.Str(job.Load.Get("fun")), fun) {
 			n++
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +30,7 @@ func historyRoutes() []route {
 func (r *request) jobScopes(load *value.Map) []acl.Scope {
 	rights := r.who.rights
 	calls, err := acl.Calls(load.Get("fun"), load.List("arg"))
-	if err != nil { // a minion's own job may have any shape
+	if err != nil || load.Text("fun") == jobs.LeftOut || load.Text("arg") == jobs.LeftOut { // a minion's own job may have any shape
 		return []acl.Scope{rights.Unbounded()}
 	}
 	scopes := make([]acl.Scope, len(calls))
@@ -122,12 +123,17 @@ func (r *request) findJob(jid string) (*seenJob, error) {
 	return seen, err
 }
 
-// seenJobs yields the jobs that are wanted and that the caller may see, newest first.
-func (r *request) seenJobs(wanted func(store.Job) bool, withTargets bool) iter.Seq2[*seenJob, error] {
+// seenJobs yields the jobs that are wanted and that the caller may see, newest first. If before is a jid, or the start of
+// one, it yields only older jobs.
+func (r *request) seenJobs(before string, wanted func(store.Job) bool, withTargets bool) iter.Seq2[*seenJob, error] {
+	end, err := jobs.Serial(before)
+	if err != nil {
+		end = math.MaxInt64
+	}
 	return func(yield func(*seenJob, error) bool) {
-		for job, err := range r.tenant.Rows().Jobs(r.ctx) {
+		for job, err := range r.tenant.Rows().Jobs(r.ctx, end) {
 			var seen *seenJob
-			if err == nil && wanted(job) {
+			if err == nil && (before == "" || jobs.JID(job.Serial) < before) && wanted(job) {
 				seen, err = r.see(job, withTargets)
 			}
 			if (err != nil || seen != nil) && !yield(seen, err) || err != nil {
@@ -177,9 +183,8 @@ func listJobs(r *request) (any, error) {
 	if left == 0 {
 		left = jobsPerPage
 	}
-	wanted := func(job store.Job) bool { return !query.Has("before") || jobs.JID(job.Serial) < query.Get("before") }
 	return stream(func(send func(*value.Map) error) error {
-		for job, err := range r.seenJobs(wanted, true) {
+		for job, err := range r.seenJobs(query.Get("before"), func(store.Job) bool { return true }, true) {
 			if err == nil {
 				err = send(job.describe())
 			}

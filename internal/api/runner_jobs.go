@@ -11,6 +11,7 @@ import (
 	"strait/internal/jobs"
 	"strait/internal/store"
 	"strait/internal/value"
+	"strait/internal/wire"
 )
 
 // startLayout is how Salt shows when a job started.
@@ -55,6 +56,23 @@ func suggest(outputter, data any) any {
 	return value.MapOf("outputter", outputter, "data", data)
 }
 
+// maxListWeight is room for about half a million plain jobs.
+const maxListWeight = 1 << 30
+
+// A jobList is jobs that a runner must answer with all at once.
+type jobList struct {
+	jobs   []*seenJob
+	weight int64
+}
+
+func (l *jobList) add(job *seenJob) error {
+	if l.weight += wire.Weigh(wire.Marshal(job.load)); l.weight > maxListWeight {
+		return invalid("more than %d jobs are too much for one answer; ask for fewer, or page through them at the API's jobs route", len(l.jobs))
+	}
+	l.jobs = append(l.jobs, job)
+	return nil
+}
+
 func jobsList(r *request, args *value.Map) (any, error) {
 	start, errStart := parseTime(args, "start_time", 0)
 	end, errEnd := parseTime(args, "end_time", math.MaxInt64)
@@ -63,18 +81,18 @@ func jobsList(r *request, args *value.Map) (any, error) {
 	if err := errors.Join(errStart, errEnd, errFunction, errTarget); err != nil {
 		return nil, err
 	}
-	var found []*seenJob
-	for job, err := range r.seenJobs(func(job store.Job) bool { return start <= job.Serial && job.Serial <= end }, false) {
+	var found jobList
+	for job, err := range r.seenJobs("", func(job store.Job) bool { return start <= job.Serial && job.Serial <= end }, false) {
+		if err == nil && hasFunction(job.load.Get("fun")) && hasTarget(job.load.Get("tgt")) &&
+			searchMetadata(args.Map("search_metadata"), job.instance(false).Map("Metadata")) {
+			err = found.add(job)
+		}
 		if err != nil {
 			return nil, err
 		}
-		if hasFunction(job.load.Get("fun")) && hasTarget(job.load.Get("tgt")) &&
-			searchMetadata(args.Map("search_metadata"), job.instance(false).Map("Metadata")) {
-			found = append(found, job)
-		}
 	}
 	listed := &value.Map{}
-	for _, job := range slices.Backward(found) {
+	for _, job := range slices.Backward(found.jobs) {
 		listed.Set(job.jid, job.instance(false))
 	}
 	return suggest(args.Get("outputter"), listed), nil
@@ -88,7 +106,7 @@ func searchGlobs(globs any) (func(in any) bool, error) {
 }
 
 func searchMetadata(wanted, in *value.Map) bool {
-	return wanted.Len() == 0 || slices.ContainsFunc(wanted.Keys(), func(key any) bool { return in.Has(key) && value.Equal(in.Get(key), wanted.Get(key)) })
+	return wanted.Len() == 0 || slices.ContainsFunc(in.Keys(), func(key any) bool { return wanted.Has(key) && value.Equal(in.Get(key), wanted.Get(key)) })
 }
 
 // parseTime returns a time in microseconds, which is what a job's serial is.
@@ -112,18 +130,24 @@ func jobsListNewest(r *request, args *value.Map) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	listed, skipProbes := []any{}, isTrue(args.Get("filter_find_job"))
-	for job, err := range r.seenJobs(func(job store.Job) bool { return !skipProbes || job.Load.Text("fun") != "saltutil.find_job" }, false) {
+	var found jobList
+	skipProbes := isTrue(args.Get("filter_find_job"))
+	for job, err := range r.seenJobs("", func(job store.Job) bool { return !skipProbes || job.Load.Text("fun") != probeFun }, false) {
+		if len(found.jobs) >= int(count) {
+			break
+		} else if err == nil {
+			err = found.add(job)
+		}
 		if err != nil {
 			return nil, err
-		} else if len(listed) >= int(count) {
-			break
 		}
+	}
+	listed := []any{}
+	for _, job := range slices.Backward(found.jobs) {
 		shown := job.instance(false)
 		shown.Set("JID", job.jid)
 		listed = append(listed, shown)
 	}
-	slices.Reverse(listed)
 	return suggest(args.Get("outputter"), listed), nil
 }
 

@@ -31,7 +31,12 @@ const (
 	maxHold = time.Hour
 	// firstCheck is when a job that nobody waits for is first asked after. Each wait is then as long as its age.
 	firstCheck = time.Minute
+	// maxOwnWeight bounds the function and the arguments of a minion's own job.
+	maxOwnWeight = 1 << 20
 )
+
+// LeftOut stands for the function or the arguments of a minion's own job, where they are too large to list.
+const LeftOut = "(too large; the return has it)"
 
 // ErrNotTarget refuses a return for a job that was meant for others.
 var ErrNotTarget = errors.New("the job was not sent to this minion")
@@ -152,8 +157,7 @@ func (s *Service) Return(ctx context.Context, minion string, load *value.Map, ma
 	if err := mayAdd(); err != nil {
 		return err
 	}
-	own := store.Job{Load: value.MapOf("fun", result.Get("fun"), "arg", result.List("fun_args"),
-		"tgt", minion, "tgt_type", "glob", "user", "minion:"+minion)}
+	own := store.Job{Load: ownLoad(minion, result)}
 	return s.store.Update(ctx, func(tx *store.Tx) error {
 		serial, err := tx.AddJob(own, []string{minion}, time.Time{})
 		if err != nil {
@@ -163,6 +167,17 @@ func (s *Service) Return(ctx context.Context, minion string, load *value.Map, ma
 		_, err = tx.PutResult(serial, minion, wire.Marshal(result), failed)
 		return err
 	})
+}
+
+// ownLoad makes up the job that a return would have answered. Every listing of jobs reads it, so it is kept small.
+func ownLoad(minion string, result *value.Map) *value.Map {
+	load := value.MapOf("fun", result.Get("fun"), "arg", result.List("fun_args"), "tgt", minion, "tgt_type", "glob", "user", "minion:"+minion)
+	for _, field := range []string{"fun", "arg"} {
+		if wire.Weigh(wire.Marshal(load.Get(field))) > maxOwnWeight {
+			load.Set(field, LeftOut)
+		}
+	}
+	return load
 }
 
 func (s *Service) putResult(ctx context.Context, serial int64, minion string, result wire.Packed, failed bool) error {

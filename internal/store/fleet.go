@@ -18,6 +18,11 @@ func (v View) UnacceptedKeys(ctx context.Context) ([]Minion, error) {
 		ORDER BY 1`, v.tenant)
 }
 
+// CountPending counts the keys that wait to be accepted.
+func (v View) CountPending(ctx context.Context) (int, error) {
+	return one(ctx, v.sql, column[int], `SELECT COUNT(*) FROM minions WHERE tenant = $1 AND state = 'pending'`, v.tenant)
+}
+
 // FalseClaimants returns the minions whose last grains had a false claim.
 func (v View) FalseClaimants(ctx context.Context) ([]string, error) {
 	return all(ctx, v.sql, column[string], `SELECT minion FROM grains WHERE tenant = $1 AND false_claims <> ''`, v.tenant)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,8 +28,27 @@ func TestUnacceptedKeysAndFalseClaimants(t *testing.T) {
 			keys = append(keys, key.ID+" "+string(key.State)+" "+key.PublicKey)
 		}
 		want(t, "keys", keys, []string{"a denied another", "b pending new", "c rejected bad"})
+		want(t, "pending", []int{must(acme.CountPending(t.Context())), must(globex.CountPending(t.Context()))}, []int{1, 0})
 		want(t, "claimants", must(acme.FalseClaimants(t.Context())), []string{"liar"})
 		want(t, "another tenant's", len(must(globex.UnacceptedKeys(t.Context())))+len(must(globex.FalseClaimants(t.Context()))), 0)
+	})
+}
+
+func TestJobsOfAnySizeAreListedInOrder(t *testing.T) {
+	onEach(t, func(t *testing.T, address string) {
+		acme, sizes := ensured(t, open(t, address), "acme"), []int{1, smallBlob, 2, 3}
+		var last int64
+		for _, size := range sizes {
+			change(t, acme, func(tx *Tx) (err error) {
+				last, err = tx.AddJob(Job{Load: value.MapOf("fun", strings.Repeat("f", size))}, nil, time.Time{})
+				return err
+			})
+		}
+		var listed []int
+		for _, job := range collect(acme.Jobs(t.Context(), last)) {
+			listed = append(listed, len(job.Load.Text("fun")))
+		}
+		want(t, "those before the last", listed, []int{2, smallBlob, 1})
 	})
 }
 

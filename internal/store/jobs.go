@@ -1,9 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"iter"
-	"math"
 	"time"
 
 	"strait/internal/value"
@@ -62,15 +63,29 @@ func (v View) Job(ctx context.Context, serial int64) (Job, error) {
 	return one(ctx, v.sql, jobFields, jobColumns+`WHERE tenant = $1 AND serial = $2`, v.tenant, serial)
 }
 
-// Jobs yields the jobs, newest first.
-func (v View) Jobs(ctx context.Context) iter.Seq2[Job, error] {
-	return paged(func(after Job) ([]Job, error) {
-		if after.Serial == 0 {
-			after.Serial = math.MaxInt64
-		}
-		return all(ctx, v.sql, jobFields, jobColumns+`WHERE tenant = $1 AND serial < $2 ORDER BY serial DESC LIMIT $3`,
-			v.tenant, after.Serial, pageSize)
+// Jobs yields the jobs before a serial, newest first. A page brings only the small loads, and each is unpacked in its turn.
+func (v View) Jobs(ctx context.Context, before int64) iter.Seq2[Job, error] {
+	type row struct {
+		Job
+		load []byte
+	}
+	rows := paged(func(after row) ([]row, error) {
+		return all(ctx, v.sql, func(r *row) []any { return []any{&r.Serial, &r.load, &r.Peer, timeIn{&r.HoldUntil}} }, `
+			SELECT serial, CASE WHEN length(load) <= $4 THEN load END, peer, hold_until FROM jobs
+			WHERE tenant = $1 AND serial < $2 ORDER BY serial DESC LIMIT $3`, v.tenant, cmp.Or(after.Serial, before), pageSize, smallBlob)
 	})
+	return func(yield func(Job, error) bool) {
+		for r, err := range rows {
+			if r.load != nil && err == nil {
+				r.Load, err = wire.UnmarshalMap(r.load)
+			} else if err == nil {
+				r.Job, err = v.Job(ctx, r.Serial)
+			}
+			if pruned := errors.Is(err, ErrNotFound); pruned || !yield(r.Job, err) || err != nil { // the oldest go first
+				return
+			}
+		}
+	}
 }
 
 // HeldJobs returns the jobs since a time that are still held for offline minions, oldest first.

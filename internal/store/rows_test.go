@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -36,7 +37,7 @@ func TestTenantsAreKeptApart(t *testing.T) {
 			"ClaimsOf": len(must(other.ClaimsOf(ctx, []string{"web"}))),
 			"Grants":   len(must(other.Grants(ctx, "web"))), "AllGrants": len(must(other.AllGrants(ctx))),
 			"Generation": int(must(other.Generation(ctx, "web"))), "Tokens": len(must(other.Tokens(ctx))),
-			"Jobs": len(collect(other.Jobs(ctx))), "Targets": len(collect(other.Targets(ctx, serial))),
+			"Jobs": len(collect(other.Jobs(ctx, math.MaxInt64))), "Targets": len(collect(other.Targets(ctx, serial))),
 			"HeldJobs": len(must(other.HeldJobs(ctx, time.Time{}, time.Now()))), "JobsToCheck": len(must(other.JobsToCheck(ctx, later))),
 			"Mine": len(collect(other.Mine(ctx, "ips"))), "Audit": len(must(other.Audit(ctx, AuditFilter{Limit: 9}))),
 			"Secrets": len(must(other.Secrets(ctx))), "Sightings": len(collect(other.Sightings(ctx))),
@@ -160,7 +161,7 @@ func TestResultsComeInTheOrderAskedWhateverTheirSize(t *testing.T) {
 		slices.Reverse(ids)
 		var stored, read []string
 		for i, id := range ids {
-			stored = append(stored, id+strings.Repeat(".", i%3*smallResult/2))
+			stored = append(stored, id+strings.Repeat(".", i%3*smallBlob/2))
 			must(acme.PutResult(ctx, serial, id, packed(stored[i]), false))
 		}
 		for result, err := range acme.Results(ctx, serial, append(ids, "no target")) {
@@ -195,7 +196,7 @@ func TestAJobsLife(t *testing.T) {
 		change(t, acme, func(tx *Tx) error { return tx.run(`UPDATE tenants SET last_serial = $1`, ahead) })
 		want(t, "the next serial", addJob(t, acme, "web"), ahead+1)
 		check(t, acme.PruneJobs(ctx, time.UnixMicro(ahead)))
-		want(t, "jobs left", len(collect(acme.Jobs(ctx))), 1)
+		want(t, "jobs left", len(collect(acme.Jobs(ctx, math.MaxInt64))), 1)
 		want(t, "targets left", len(collect(acme.Targets(ctx, serial))), 0)
 	})
 }

@@ -43,8 +43,8 @@ func (v View) Result(ctx context.Context, serial int64, minion string) (*value.M
 		`SELECT result FROM targets WHERE tenant = $1 AND serial = $2 AND minion = $3`, v.tenant, serial, minion)
 }
 
-// smallResult is the size up to which returns are read many at a time.
-const smallResult = 16 << 10
+// smallBlob is the size up to which jobs and returns are read many at a time.
+const smallBlob = 16 << 10
 
 // Results is Result for many minions, in the order given.
 func (v View) Results(ctx context.Context, serial int64, minions []string) iter.Seq2[*value.Map, error] {
@@ -54,7 +54,7 @@ func (v View) Results(ctx context.Context, serial int64, minions []string) iter.
 	}
 	return func(yield func(*value.Map, error) bool) {
 		const fixed = 3
-		for these, args := range v.sql.among(ofJob, minions, v.tenant, serial, smallResult) {
+		for these, args := range v.sql.among(ofJob, minions, v.tenant, serial, smallBlob) {
 			rows, err := all(ctx, v.sql, func(r *row) []any { return []any{&r.minion, mapIn{&r.result}} },
 				`SELECT minion, result FROM targets WHERE length(result) <= $3 AND `+these, args...)
 			for _, minion := range args[fixed:] {

@@ -30,6 +30,8 @@ type DumpOptions struct {
 	Width    int  // where to fold; 0 means 80, and a negative one never folds
 	ASCII    bool // escape everything else: allow_unicode=False
 	Quote    byte // ' or " to quote every scalar: default_style
+	// StopAfter, unless 0, ends the text anywhere beyond so many bytes. Indentation can make it a hundred times the data.
+	StopAfter int
 }
 
 // A key longer than this is written after a "?".
@@ -218,6 +220,9 @@ func (d *dumper) nextInFlow(i, indent int) {
 
 // newLine moves to the given column, on a new line unless this one is still empty up to there.
 func (d *dumper) newLine(indent int) {
+	if d.stopped() {
+		return
+	}
 	if !d.leading || d.column > indent || d.column == indent && !d.spaced {
 		d.lineBreak('\n')
 	}
@@ -225,7 +230,12 @@ func (d *dumper) newLine(indent int) {
 	d.spaced, d.leading = true, true
 }
 
+func (d *dumper) stopped() bool { return 0 < d.StopAfter && d.StopAfter < d.out.Len() }
+
 func (d *dumper) lineBreak(r rune) {
+	if d.stopped() {
+		return
+	}
 	d.out.WriteRune(r)
 	d.column, d.spaced, d.leading = 0, true, true
 }
@@ -248,6 +258,9 @@ func (d *dumper) word(s string) {
 }
 
 func (d *dumper) write(s string) {
+	if d.stopped() {
+		return
+	}
 	d.out.WriteString(s)
 	d.column += utf8.RuneCountInString(s)
 	d.spaced, d.leading = false, false
