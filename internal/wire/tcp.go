@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io"
 
+	"github.com/tinylib/msgp/msgp"
+
 	"strait/internal/spare"
 	"strait/internal/value"
 )
@@ -42,12 +44,12 @@ func (f *Frames) Read() (head *value.Map, body any, err error) {
 func (f *Frames) Write(head *value.Map, body any) error { return f.write([]byte{0x82}, head, body) }
 
 func (f *Frames) write(opening []byte, head *value.Map, body any) error {
-	b := append(spare.Take(len(opening)+usualSize+sizeHint(body)), opening...)
-	b = appendValue(appendValue(b, "head"), head)
-	b = appendValue(appendValue(b, "body"), body)
-	defer spare.Return(b)
-	_, err := f.w.Write(b)
-	return err
+	b := append(spare.Take(len(opening)+usualSize+min(sizeHint(body), maxJoined)), opening...)
+	b = appendValue(appendValue(appendValue(b, "head"), head), "body")
+	if box, ok := body.([]byte); ok {
+		return send(f.w, msgp.AppendBytesHeader(b, uint32(len(box))), box)
+	}
+	return send(f.w, appendValue(b, body), nil)
 }
 
 // A heartbeat is one more byte of a frame that is never hurried: {pad: <255 bytes>, head, body}. Every release waits

@@ -152,6 +152,17 @@ func TestFramesSurviveAnySplit(t *testing.T) {
 	}
 }
 
+func TestAFrameIsTheSameInOneWriteOrTwo(t *testing.T) {
+	head := value.MapOf("mid", 1)
+	for _, size := range []int{0, 1, maxJoined, maxJoined + 1} {
+		box, conn := bytes.Repeat([]byte{0xff}, size), reading(nil)
+		err := NewFrames(conn, Limits{}).Write(head, box)
+		if err != nil || conn.String() != string(Marshal(value.MapOf("head", head, "body", box))) {
+			t.Errorf("a box of %d bytes makes %d, and the error is %v", size, len(conn.String()), err)
+		}
+	}
+}
+
 // CVE-2026-47820: a length is refused when it is announced, before any of its bytes are waited for.
 func TestFrameLimits(t *testing.T) {
 	limits := Limits{Clear: 1000, Boxed: 5000}

@@ -113,15 +113,13 @@ func (p *zmtpPeer) Publish(payload []byte) error {
 
 // write sends the frames in lead and then data, as the last frame of their message.
 func (p *zmtpPeer) write(lead, data []byte) error {
-	b := append(spare.Take(len(lead)+9+len(data)), lead...)
-	defer spare.Return(b)
+	b := append(spare.Take(len(lead)+9+min(len(data), maxJoined)), lead...)
 	if len(data) > math.MaxUint8 {
 		b = binary.BigEndian.AppendUint64(append(b, flagLong), uint64(len(data)))
 	} else {
 		b = append(b, 0, byte(len(data)))
 	}
-	_, err := p.w.Write(append(b, data...))
-	return err
+	return send(p.w, b, data)
 }
 
 func (p *zmtpPeer) Beat() error {
