@@ -141,6 +141,19 @@ func (m *minion) request(load *value.Map) (any, error) {
 	return m.client.Load().Request(ctx, load)
 }
 
+// attempt signs in n times, and is refused a file as often.
+func (m *minion) attempt(n int) {
+	for range n {
+		ctx, cancel := context.WithTimeout(m.ctx, lab.Patience)
+		_, err := m.client.Load().SignIn(ctx)
+		cancel()
+		if err = errors.Join(err, m.fetchFile("hosts/"+ids[0]+"/key", "")); err != nil {
+			m.t.Errorf("%s, with no fault in force: %v", m.name, err)
+			return
+		}
+	}
+}
+
 // fetch asks for the pillar and for files, again and again. A request may fail, but an answer must be right.
 func (m *minion) fetch() {
 	for turn := int64(0); m.pause(fetchEvery/2 + mathrand.N(fetchEvery)); turn++ {

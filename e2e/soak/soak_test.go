@@ -44,6 +44,9 @@ func TestSoak(t *testing.T) {
 	r.suffer(*length/2, true)
 
 	// A kill would wipe out a leak, so the second half has none, and the same two processes are measured around it.
+	if *length > 0 {
+		r.fillAttempts()
+	}
 	r.rest()
 	edge, master := r.edge.measure(), r.master.measure()
 	r.resume()
@@ -149,6 +152,19 @@ func (r *run) awaitRecovery() {
 	for _, who := range everyone() {
 		r.await(fmt.Sprint(who, " to answer a job"), func() bool { return r.ledger.last(answered, who).After(now) })
 	}
+}
+
+// fillAttempts brings the master's memory of each tenant's sign-ins and refusals to its limit. A long run would do that
+// slowly, and the 2 MiB would pass for a leak.
+func (r *run) fillAttempts() {
+	const remembered = 2048
+	var fillers sync.WaitGroup
+	for _, m := range r.minions {
+		if m.id == ids[1] {
+			fillers.Go(func() { m.attempt(remembered) })
+		}
+	}
+	fillers.Wait()
 }
 
 // rest lets the work end, and cuts every minion off.
