@@ -20,6 +20,8 @@ func TestMatches(t *testing.T) {
 		{`(?i)WEB`, "web", "db"},
 		{`(?i:a)b`, "Ab", "AB"},
 		{`a{,2}$`, "aa", "aaa"},
+		{`a{02,010}$`, strings.Repeat("a", 10), "a{02,010}"},
+		{`a{00}b{100}$`, strings.Repeat("b", 100), "b"},
 		{`a{x}`, "a{x}", "a"},
 		{`[[:alpha:]]`, "a]", "b"},
 		{`[]a-]+$`, "]-a", "b"},

@@ -19,6 +19,7 @@ const (
 
 var (
 	repeatSyntax = regexp.MustCompile(`^\{(\d+|\d*,\d*)\}`)
+	zeroPadding  = regexp.MustCompile(`\b0+(\d)`)
 	flagsSyntax  = regexp.MustCompile(`^\?([aimsux]*)(?:-([imsx]+))?([:)])`)
 	nameSyntax   = regexp.MustCompile(`^\?(?:P<([\pL_][\pL\pN_]*)>|P=([\pL\pN_]+)\)|\(([\pL\pN_]+)\))`)
 	numberSyntax = regexp.MustCompile(`^(?:x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|[0-7]{3}|0[0-7]?)`)
@@ -80,7 +81,8 @@ func (t *translator) item() error {
 	if t.rest[0] == '{' {
 		if count := repeatSyntax.FindString(t.rest); count != "" {
 			t.rest = t.rest[len(count):]
-			return t.repeat(strings.Replace(count, "{,", "{0,", 1))
+			// Go's engine takes a count as plain text if it lacks its minimum, or pads a number with zeros.
+			return t.repeat(zeroPadding.ReplaceAllString(strings.Replace(count, "{,", "{0,", 1), "$1"))
 		}
 	}
 	r, start := t.next(), len(t.out)
