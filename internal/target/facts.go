@@ -23,12 +23,11 @@ func factsOf(root *node) Facts {
 	var f Facts
 	walk(root, false, map[visit]bool{}, func(n *node, negated bool) {
 		switch {
-		case n.op <= opRegexp || n.op == opGrain && n.query.key() == "id":
+		case n.op <= opRegexp:
 			f.ID = true
 		case n.op == opGrain:
-			f.Grains = append(f.Grains, n.query.key())
-			if negated {
-				f.Negated = append(f.Negated, n.query.key())
+			for _, key := range n.query.keys() {
+				f.addGrain(key, negated)
 			}
 		case n.op == opPillar:
 			f.Pillar = true
@@ -46,6 +45,17 @@ func factsOf(root *node) Facts {
 		*list = slices.Clip(slices.Compact(*list))
 	}
 	return f
+}
+
+func (f *Facts) addGrain(key string, negated bool) {
+	if key == "id" {
+		f.ID = true
+		return
+	}
+	f.Grains = append(f.Grains, key)
+	if negated {
+		f.Negated = append(f.Negated, key)
+	}
 }
 
 // IDs returns the ids that the target spells out, once each, if it matches those and no others. A caller can then look

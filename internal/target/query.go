@@ -67,10 +67,16 @@ func newComparison(kind, pattern string) (comparison, error) {
 	return func(text string) (bool, error) { return glob.Match(text), nil }, nil
 }
 
-// key returns the top-level key that the query reads, which is "*" if it reads them all.
-func (q *query) key() string {
+// keys returns the top-level keys that the query reads, or "*" if it reads them all.
+func (q *query) keys() []string {
+	if strings.HasPrefix(q.expr, "*"+q.delimiter) { // which may be a star itself
+		return []string{"*"}
+	}
 	key, _, _ := strings.Cut(q.expr, q.delimiter)
-	return key
+	if unquoted, ok := spelled(key).(string); ok && unquoted != key {
+		return []string{key, unquoted}
+	}
+	return []string{key}
 }
 
 // match searches data. If literal is set, the pattern is plain text whatever the query's kind.

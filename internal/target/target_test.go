@@ -154,6 +154,8 @@ func TestFacts(t *testing.T) {
 		"G@id:web* or L@a":           {ID: true},
 		"S@10.0.0.0/8 and J@a:b":     {Address: true, Pillar: true},
 		"G@*:x not ( not P;@b;c;d )": {Grains: []string{"*", "b"}},
+		"G*@**":                      {Grains: []string{"*"}},
+		`G@'os':a or G@"id":b`:       {ID: true, Grains: []string{`"id"`, "'os'", "os"}},
 		"N@nested": {
 			ID: true, Grains: []string{"roles", "stage"}, Negated: []string{"stage"}, Groups: []string{"nested", "web"},
 			Regrouped: []string{"web"},
@@ -218,13 +220,13 @@ func TestSharedGroupsAreDecidedOnce(t *testing.T) {
 
 // What compiles must negate cleanly, and must not depend on anything that its facts leave out.
 func FuzzCompound(f *testing.F) {
-	for _, seed := range []string{"web* and not ( G@os:Deb* or N@web )", "P;@tags;*:o.s not S@10.0.0.0/8", "L@a,b or I@stage:prod"} {
+	for _, seed := range []string{"web* and not ( G@os:Deb* or N@web )", "P;@tags;*:o.s not S@10.0.0.0/8", "L@a,b or G@'os':* or I@a:b"} {
 		f.Add(seed)
 	}
 	o := Options{Groups: testGroups(f)}
 	f.Fuzz(func(t *testing.T, expr string) {
 		target, err := Compile("compound", expr, o)
-		if err != nil || strings.Count(expr, "(") >= maxDepth || strings.ContainsAny(expr, `"'`) {
+		if err != nil || strings.Count(expr, "(") >= maxDepth {
 			return
 		}
 		matched, err := target.Decide(web01)
