@@ -157,7 +157,7 @@ func (r *relaxer) blockScalar() {
 		header := r.pos
 		r.nextLine()
 		r.skip(" \r\n")
-		indent = max(r.pos-bytes.LastIndexByte(r.text[:r.pos], '\n')-1, r.indent()+1, 1)
+		indent = max(r.pos-bytes.LastIndexByte(r.text[:r.pos], '\n')-1, r.indent()+1)
 		r.pos = header
 	}
 	r.skipLines(indent)
