@@ -52,7 +52,9 @@ func (r *relaxer) line() {
 			r.pos++
 			r.skip(" \t")
 			node = r.pos
-		case r.pos == start && bytes.HasPrefix(r.text[start:], []byte("---")) && r.blank(3), c == '&', c == '!':
+		case c == '&':
+			r.anchor()
+		case r.pos == start && bytes.HasPrefix(r.text[start:], []byte("---")) && r.blank(3), c == '!':
 			for !r.blank(0) {
 				r.pos++
 			}
@@ -101,8 +103,10 @@ func (r *relaxer) flow() {
 			r.pos++
 		case c == '"' || c == '\'':
 			r.quoted()
-		case c == '&' || c == '!':
-			r.flowProperty()
+		case c == '&':
+			r.anchor()
+		case c == '!':
+			r.flowTag()
 		default:
 			r.flowPlain()
 		}
@@ -113,7 +117,13 @@ func (r *relaxer) flow() {
 	}
 }
 
-func (r *relaxer) flowProperty() {
+func (r *relaxer) anchor() {
+	for !r.blank(0) && !r.flowMark(0) && r.peek(0) != ':' {
+		r.pos++
+	}
+}
+
+func (r *relaxer) flowTag() {
 	for !r.blank(0) && !r.flowMark(0) {
 		r.pos++
 	}
