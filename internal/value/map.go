@@ -3,6 +3,7 @@ package value
 import (
 	"iter"
 	"maps"
+	"math"
 	"slices"
 )
 
@@ -113,7 +114,7 @@ func (m *Map) Set(key, v any) {
 	}
 	m.entries = append(m.entries, entry{key, v})
 	if m.index != nil {
-		m.index[key] = len(m.entries) - 1
+		m.index[slot(key)] = len(m.entries) - 1
 	} else {
 		m.reindex()
 	}
@@ -134,9 +135,9 @@ func (m *Map) Delete(key any) {
 	}
 	m.entries = slices.Delete(m.entries, i, i+1)
 	if m.index != nil {
-		delete(m.index, key)
+		delete(m.index, slot(key))
 		for ; i < len(m.entries); i++ {
-			m.index[m.entries[i].key] = i
+			m.index[slot(m.entries[i].key)] = i
 		}
 	}
 }
@@ -177,7 +178,7 @@ func (m *Map) find(key any) int {
 		return -1
 	}
 	if m.index != nil {
-		if i, ok := m.index[key]; ok {
+		if i, ok := m.index[slot(key)]; ok {
 			return i
 		}
 		return -1
@@ -190,7 +191,16 @@ func (m *Map) find(key any) int {
 		}
 		return -1
 	}
-	return slices.IndexFunc(m.entries, func(e entry) bool { return e.key == key })
+	return slices.IndexFunc(m.entries, func(e entry) bool { return slot(e.key) == slot(key) })
+}
+
+// slot returns what a key is compared by. NaN equals nothing, so its value could otherwise be set and never read.
+func slot(key any) any {
+	type notANumber struct{}
+	if f, ok := key.(float64); ok && math.IsNaN(f) {
+		return notANumber{}
+	}
+	return key
 }
 
 func (m *Map) reindex() {
@@ -199,6 +209,6 @@ func (m *Map) reindex() {
 	}
 	m.index = make(map[any]int, cap(m.entries))
 	for i, e := range m.entries {
-		m.index[e.key] = i
+		m.index[slot(e.key)] = i
 	}
 }

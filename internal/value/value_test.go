@@ -53,6 +53,22 @@ func TestMapAgainstAList(t *testing.T) {
 	})
 }
 
+func TestNaNIsOneKey(t *testing.T) {
+	for _, others := range []int{0, smallMap + 1} {
+		m := MapOf("first", nil, math.NaN(), "old")
+		for i := range others {
+			m.Set(float64(i), nil)
+		}
+		m.Delete("first")
+		if m.Set(math.NaN(), "new"); m.Get(math.NaN()) != "new" || m.Len() != others+1 {
+			t.Errorf("after setting it twice, the map is %v", m)
+		}
+		if m.Delete(math.NaN()); m.Has(math.NaN()) || m.Len() != others {
+			t.Errorf("after deleting it, the map is %v", m)
+		}
+	}
+}
+
 func TestGettersTakeAnything(t *testing.T) {
 	m := MapOf("text", "a", "bytes", []byte("b"), "n", 7, "list", []string{"c"})
 	if m.Text("bytes") != "b" || string(m.Bytes("text")) != "a" || m.Int("n") != 7 || !Equal(m.List("list"), []any{"c"}) {
