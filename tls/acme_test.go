@@ -75,7 +75,10 @@ func TestACMERenews(t *testing.T) {
 	s := newACMESite(t, 5*time.Second)
 	a := s.manage("a.example.com")
 	first := s.awaitAnother("a.example.com", nil)
-	s.awaitAnother("a.example.com", first)
+	// The CA may advise a renewal within the same second, and that certificate ends when the first does.
+	for served := first; !served.NotAfter.After(first.NotAfter); {
+		served = s.awaitAnother("a.example.com", served)
+	}
 	if !a.Expiries()["a.example.com"].After(first.NotAfter) {
 		t.Error("the expiry is still the first certificate's")
 	}
