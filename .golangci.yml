@@ -52,14 +52,14 @@ linters:
         migrate:
           files: ["${base-path}/internal/migrate/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
+          allow: [strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
             strait/internal/disk, strait/internal/sls, strait/internal/store, strait/internal/tree,
             strait/internal/value, strait/internal/wire, strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/disk,
+          allow: [strait/internal/textfile, strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/disk,
             strait/internal/fair, strait/internal/fileserver,
             strait/internal/jinja, strait/internal/jobarg, strait/internal/jobs, strait/internal/master,
             strait/internal/outputter, strait/internal/parking, strait/internal/pillar, strait/internal/policy, strait/internal/pyre,
@@ -70,7 +70,7 @@ linters:
         minion:
           files: ["${base-path}/internal/minion/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja,
+          allow: [strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja,
             strait/internal/jobarg, strait/internal/minion, strait/internal/outputter, strait/internal/program, strait/internal/pyre,
             strait/internal/target, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/router,
             strait/tls]
@@ -78,12 +78,12 @@ linters:
         router:
           files: ["${base-path}/router/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/config, strait/internal/daemon, strait/router, strait/tls]
+          allow: [strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/router, strait/tls]
           deny: [{pkg: strait/, desc: "the router knows nothing of Salt"}]
         services:
           files: ["${base-path}/internal/pillar/**", "${base-path}/internal/fileserver/**", "${base-path}/internal/jobs/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
+          allow: [strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
             strait/internal/jobarg, strait/internal/outputter, strait/internal/policy, strait/internal/program, strait/internal/pyre,
             strait/internal/sls, strait/internal/spare, strait/internal/store, strait/internal/target, strait/internal/top,
             strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls]
@@ -91,7 +91,7 @@ linters:
         rules:
           files: ["${base-path}/internal/policy/**", "${base-path}/internal/top/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
+          allow: [strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
             strait/internal/jobarg, strait/internal/outputter, strait/internal/program, strait/internal/pyre, strait/internal/sls,
             strait/internal/target, strait/internal/top, strait/internal/tree, strait/internal/value,
             strait/internal/yaml]
@@ -99,18 +99,18 @@ linters:
         auth:
           files: ["${base-path}/auth/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/value,
+          allow: [strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/value,
             strait/internal/wire, strait/tls]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         store:
           files: ["${base-path}/internal/store/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/fair, strait/internal/value, strait/internal/wire]
+          allow: [strait/internal/textfile, strait/internal/fair, strait/internal/value, strait/internal/wire]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         sources:
           files: ["${base-path}/internal/sls/**", "${base-path}/internal/tree/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja, strait/internal/pyre,
+          allow: [strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja, strait/internal/pyre,
             strait/internal/sls, strait/internal/target, strait/internal/tree, strait/internal/value,
             strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
@@ -132,7 +132,7 @@ linters:
         foundations:
           files: ["${base-path}/internal/value/**", "${base-path}/internal/fair/**", "${base-path}/internal/parking/**", "${base-path}/internal/spare/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/lab]
+          allow: [strait/internal/textfile, strait/internal/lab]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
 
   exclusions:
