@@ -68,6 +68,7 @@ type TenantConfig struct {
 	// Trees and policy.
 	PillarRoots       map[string][]string `toml:"pillar_roots"`
 	TrustedCommandTTL *config.Duration    `toml:"trusted_command_ttl"`
+	SaltOptions       map[string]any      `toml:"salt_options"` // more master options, for templates
 	policyConfig
 	filesConfig
 	pillarConfig
