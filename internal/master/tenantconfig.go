@@ -67,6 +67,7 @@ type TenantConfig struct {
 
 	// Trees and policy.
 	PillarRoots       map[string][]string `toml:"pillar_roots"`
+	LinkRoots         []string            `toml:"link_roots"` // further folders that a symlink in a root may lead into
 	TrustedCommandTTL *config.Duration    `toml:"trusted_command_ttl"`
 	SaltOptions       map[string]any      `toml:"salt_options"` // more master options, for templates
 	policyConfig
@@ -151,6 +152,12 @@ func (c *TenantConfig) complete() error {
 		for i := range folders {
 			folders[i] = c.file.Path(folders[i])
 		}
+	}
+	for i, folder := range c.LinkRoots {
+		if folder == "" {
+			return c.errorf("link_roots", "link_roots has an empty path")
+		}
+		c.LinkRoots[i] = c.file.Path(folder)
 	}
 	if c.CertGrains == nil {
 		c.CertGrains = defaultCertGrains
