@@ -33,6 +33,10 @@ type TenantConfig struct {
 	Key           string   `toml:"key"`
 	ACME          bool     `toml:"acme"`
 
+	// What a minion's connection must have.
+	RequireTLS        bool `toml:"require_tls"`
+	RequireClientCert bool `toml:"require_client_cert"` // implies RequireTLS
+
 	// Who may enrol.
 	AutoAccept        bool              `toml:"auto_accept"`
 	AutosignFile      string            `toml:"autosign_file"`
@@ -209,6 +213,8 @@ func (c *TenantConfig) checkCertificates() error {
 		return c.errorf("acme", "acme needs names to get certificates for")
 	case c.ClientCA == "" && c.AutosignCerts:
 		return c.errorf("autosign_certs", "autosign_certs needs client_ca")
+	case c.ClientCA == "" && c.RequireClientCert:
+		return c.errorf("require_client_cert", "require_client_cert needs client_ca")
 	case c.ClientCA == "" && c.ClientCRL != "":
 		return c.errorf("client_crl", "client_crl needs client_ca")
 	}
