@@ -2,15 +2,29 @@ package master
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
+	"io/fs"
 	"slices"
 	"strings"
 
 	"strait/internal/disk"
 	"strait/internal/store"
 )
+
+// StoreKeyFile is the name of the store key's file, beside the configuration, unless the operator has chosen another.
+const StoreKeyFile = "store.key"
+
+// CreateStoreKey writes a new store key, for its owner alone, and returns what to tell the operator. A file that is
+// there already is kept, since a database or a backup may need it.
+func CreateStoreKey(path string) (advice string, err error) {
+	const keepCopy = "Keep a copy elsewhere: without it, neither the database nor its backups can be read."
+	err = disk.Create(path, []byte(store.NewKey()+"\n"), 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		_, err = store.ReadKeys(path)
+		return "The store key is " + path + ", which was there already. " + keepCopy, err
+	}
+	return "Wrote the store key to " + path + ". " + keepCopy, err
+}
 
 // PlanStoreKeyRotation prepares the next step in replacing the key of the database.
 //
@@ -31,9 +45,7 @@ func (s *Server) PlanStoreKeyRotation(ctx context.Context, now bool) (*Rotation,
 	newest, r := keys[len(keys)-1], &Rotation{}
 	staged := newest.ID() != sealing.KeyID
 	if !staged {
-		secret := make([]byte, 32)
-		rand.Read(secret)
-		newest = store.Key(hex.EncodeToString(secret))
+		newest = store.NewKey()
 		keys = append(keys, newest)
 		r.say("A new key is added to %s.", path)
 	}

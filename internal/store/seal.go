@@ -5,6 +5,7 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -12,6 +13,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"strait/internal/textfile"
 )
 
 // minKeyText is the least that a line of a key file may have. It is taken for random, and not stretched.
@@ -19,6 +22,13 @@ const minKeyText = 32
 
 // A Key is a line of a key file. Secrets are sealed with AES-256-GCM, under a key derived from it.
 type Key string
+
+// NewKey returns a random key.
+func NewKey() Key {
+	secret := make([]byte, 32)
+	rand.Read(secret)
+	return Key(hex.EncodeToString(secret))
+}
 
 // ID returns a name for the key that tells nothing about it.
 func (k Key) ID() string { return hex.EncodeToString(k.derive("strait store key id", 8)) }
@@ -31,7 +41,7 @@ func (k Key) derive(purpose string, size int) []byte {
 // ReadKeys returns the keys in a file, of which the last is the newest.
 func ReadKeys(path string) (keys []Key, err error) {
 	const hint = "make one with: (umask 077; openssl rand -hex 32 > FILE), and give every node a copy"
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, fmt.Errorf("%w; if no node has a key yet, %s", err, hint)
 	} else if err != nil {
