@@ -8,7 +8,6 @@
 package auth
 
 import (
-	"bytes"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
@@ -19,6 +18,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"strait/internal/textfile"
 )
 
 // The sizes of RSA key that we take. The cost of using a key grows with its size, and the minion chooses it.
@@ -88,7 +89,7 @@ func ParsePrivateKey(text []byte) (*rsa.PrivateKey, error) {
 }
 
 func decodePEM(text []byte) (*pem.Block, error) {
-	block, _ := pem.Decode(bytes.TrimLeft(text, "\ufeff \t\r\n"))
+	block, _ := pem.Decode(textfile.DecodePEM(text))
 	if block == nil {
 		return nil, errors.New("not a key in PEM form")
 	}

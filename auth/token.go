@@ -31,9 +31,10 @@ func (t JoinToken) Text() string {
 	return tokenPrefix + base64.RawURLEncoding.EncodeToString(packed)
 }
 
-// ParseJoinToken reads the form that Text writes, even if a terminal or a mail has folded it.
+// ParseJoinToken reads the form that Text writes, even if a terminal or a mail has folded it, or put it in quotes.
 func ParseJoinToken(text string) (t JoinToken, err error) {
-	encoded, ok := strings.CutPrefix(strings.Join(strings.Fields(text), ""), tokenPrefix)
+	word := strings.Trim(strings.Join(strings.Fields(text), ""), "\"'`‘’“”")
+	encoded, ok := strings.CutPrefix(word, tokenPrefix)
 	if !ok {
 		return t, errors.New("not a join token: one starts with " + tokenPrefix)
 	}

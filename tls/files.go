@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"strait/internal/textfile"
 )
 
 // Files returns the certificate chain and key in two PEM files, which may be one. They are read now, and again when
@@ -20,7 +22,7 @@ func Files(cert, key string, log *zap.Logger) (Source, error) {
 	var last *cryptotls.Certificate
 	files := &watched[*cryptotls.Certificate]{paths: []string{cert, key}}
 	files.load = func() (*cryptotls.Certificate, error) {
-		pair, err := readPair(cert, key)
+		pair, err := ReadPair(cert, key)
 		switch {
 		case err != nil && last == nil:
 			return nil, err
@@ -41,12 +43,13 @@ func Files(cert, key string, log *zap.Logger) (Source, error) {
 	return func(*cryptotls.ClientHelloInfo) (*cryptotls.Certificate, error) { return files.get() }, nil
 }
 
-func readPair(cert, key string) (*cryptotls.Certificate, error) {
-	certText, err := readFile(cert)
+// ReadPair returns the certificate chain and key in two PEM files, which may be one.
+func ReadPair(cert, key string) (*cryptotls.Certificate, error) {
+	certText, err := textfile.ReadPEM(cert)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the certificate: %w", err)
 	}
-	keyText, err := readFile(key)
+	keyText, err := textfile.ReadPEM(key)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the certificate's key: %w", err)
 	}
@@ -91,7 +94,7 @@ func readCerts(path string) ([]*x509.Certificate, error) {
 
 // readDER returns the PEM blocks of one kind in a file, or the whole of a DER file.
 func readDER(path, kind string) ([][]byte, error) {
-	text, err := readFile(path)
+	text, err := textfile.ReadPEM(path)
 	if err != nil {
 		return nil, err
 	}
@@ -112,12 +115,6 @@ func readDER(path, kind string) ([][]byte, error) {
 		return nil, fmt.Errorf("%s has a %s that is damaged or cut short", path, kind)
 	}
 	return blocks, nil
-}
-
-// readFile drops byte order marks, also from the middle of files that were joined.
-func readFile(path string) ([]byte, error) {
-	text, err := os.ReadFile(path)
-	return bytes.ReplaceAll(text, []byte("\ufeff-----"), []byte("-----")), err
 }
 
 // lookInterval is how long a change to a file can go unnoticed.

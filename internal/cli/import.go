@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"strait/internal/migrate"
 	"strait/internal/outputter"
 	"strait/internal/store"
+	"strait/internal/textfile"
 )
 
 func (a *app) importCommand() *cobra.Command {
@@ -34,7 +34,7 @@ func (a *app) importCommand() *cobra.Command {
 				}
 			}
 			if passFile != "" {
-				text, err := os.ReadFile(passFile)
+				text, err := textfile.Read(passFile)
 				if err != nil {
 					return err
 				}

@@ -115,17 +115,18 @@ func fields(t reflect.Type) map[string]reflect.Type {
 }
 
 func (f *File) unknown(table []string, name string, known []string) error {
-	where, hint := "", "the keys here are "+strings.Join(known, ", ")
+	where, hint := "", ""
 	if len(table) > 0 {
 		where = " in " + f.label(table)
 	}
-	if near := Nearest(name, known); near != "" {
-		hint = fmt.Sprintf("did you mean %q?", near)
-	}
 	if home := f.home(name); home != "" {
-		hint = "it belongs " + home
+		hint = "; it belongs " + home
+	} else if near := Nearest(name, known); near != "" {
+		hint = fmt.Sprintf("; did you mean %q?", near)
+	} else if len(known) > 0 {
+		hint = fmt.Sprintf("; the nearest key is %q", closest(name, known))
 	}
-	return f.Errorf(with(table, name), "unknown key %q%s; %s", name, where, hint)
+	return f.Errorf(with(table, name), "unknown key %q%s%s", name, where, hint)
 }
 
 // home says where a key that is out of place would be known: at the top, or in a table of the top's.

@@ -14,7 +14,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -24,6 +23,8 @@ import (
 	"strings"
 
 	"github.com/BurntSushi/toml"
+
+	"strait/internal/textfile"
 )
 
 // A File is a configuration file that has been loaded. It remembers where each key was written.
@@ -58,10 +59,7 @@ func Parse(path string, text []byte, into any) (*File, error) {
 }
 
 func (f *File) decode(raw []byte, into any) error {
-	if bytes.HasPrefix(raw, []byte("\xff\xfe")) || bytes.HasPrefix(raw, []byte("\xfe\xff")) {
-		return fmt.Errorf("%s:1: the file is UTF-16; save it as UTF-8", f.name)
-	}
-	text := strings.ReplaceAll(strings.TrimPrefix(string(raw), "\ufeff"), "\r\n", "\n")
+	text := strings.ReplaceAll(string(textfile.Decode(raw)), "\r\n", "\n")
 
 	var whole toml.Primitive
 	var data map[string]any

@@ -1,6 +1,9 @@
 package config
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Nearest returns the known word that word is most likely a slip for, or "" if none is near. Letter case does not count.
 func Nearest(word string, known []string) string {
@@ -20,6 +23,15 @@ func Nearest(word string, known []string) string {
 	}
 	return best
 }
+
+// closest returns the known word that is the fewest edits away, however many those are. There must be one.
+func closest(word string, known []string) string {
+	word = strings.ToLower(word[:min(len(word), maxCompared)])
+	return slices.MinFunc(known, func(a, b string) int { return distance(word, a) - distance(word, b) })
+}
+
+// maxCompared bounds the work for one unknown word.
+const maxCompared = 256
 
 // distance counts the insertions, deletions, replacements and swaps of neighbours that turn a into b.
 func distance(a, b string) int {

@@ -2,13 +2,13 @@ package migrate
 
 import (
 	"cmp"
-	"crypto/tls"
 	"net"
 	"slices"
 	"strings"
 
 	"strait/internal/master"
 	"strait/internal/value"
+	"strait/tls"
 )
 
 // apiOptions are the settings of salt-api's servers that are carried.
@@ -67,6 +67,6 @@ func apiTable(address string, rest *value.Map, tokenExpire any) (*value.Map, err
 	key := absolute(cmp.Or(rest.Text("ssl_key"), cert))
 	api.Set("cert", cert)
 	api.Set("key", key)
-	_, err := tls.LoadX509KeyPair(cert, key)
+	_, err := tls.ReadPair(cert, key)
 	return api, err
 }

@@ -13,6 +13,7 @@ import (
 	"strait/auth"
 	"strait/internal/master"
 	"strait/internal/store"
+	"strait/internal/textfile"
 )
 
 // maxListed bounds the files that one error names.
@@ -77,7 +78,7 @@ func (e *exporter) planMaster(ctx context.Context, t *master.Tenant) error {
 
 	cfg, dir := t.Config(), e.salt.pkiDir()
 	if cfg.KeySignature != "" {
-		signature, err := os.ReadFile(cfg.KeySignature)
+		signature, err := textfile.Read(cfg.KeySignature)
 		if err != nil {
 			return err
 		}
@@ -87,7 +88,7 @@ func (e *exporter) planMaster(ctx context.Context, t *master.Tenant) error {
 	}
 	signer := filepath.Join(dir, e.salt.text("master_sign_key_name", "master_sign"))
 	if key, err = t.Rows().Secret(ctx, master.SigningKey); cfg.SignKey != "" {
-		key.Value, err = os.ReadFile(cfg.SignKey)
+		key.Value, err = textfile.ReadPEM(cfg.SignKey)
 	}
 	switch _, notPublic := auth.ParsePublicKey(key.Value); {
 	case errors.Is(err, store.ErrNotFound):

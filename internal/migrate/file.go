@@ -17,6 +17,7 @@ import (
 	"strait/internal/config"
 	"strait/internal/disk"
 	"strait/internal/master"
+	"strait/internal/textfile"
 	"strait/internal/value"
 )
 
@@ -31,7 +32,7 @@ type configFile struct {
 }
 
 func openConfig(ctx context.Context, o Options, salt *saltConfig) (*configFile, error) {
-	text, err := os.ReadFile(o.Config)
+	text, err := textfile.Read(o.Config)
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}
@@ -116,7 +117,7 @@ func (f *configFile) insert(tenant string, settings *value.Map) (string, bool) {
 	}
 	var header map[string]map[string]map[string]any
 	if _, err := toml.Decode(lines[line-1], &header); err != nil || header["tenant"][tenant] == nil ||
-		len(header["tenant"][tenant]) > 0 || !strings.HasPrefix(strings.TrimLeft(lines[line-1], "\ufeff \t"), "[") {
+		len(header["tenant"][tenant]) > 0 || !strings.HasPrefix(strings.TrimLeft(lines[line-1], " \t"), "[") {
 		return "", false
 	}
 	return f.join(strings.Join(lines[:line], ""), tomlLines(settings)) + strings.Join(lines[line:], ""), true

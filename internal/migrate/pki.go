@@ -15,6 +15,7 @@ import (
 	"strait/internal/disk"
 	"strait/internal/master"
 	"strait/internal/store"
+	"strait/internal/textfile"
 )
 
 // maxKeyFile is far above the text of the largest key that we take.
@@ -122,7 +123,7 @@ func (c *saltConfig) masterKeyPath() (path, passOption string) {
 
 func (im *importer) readPrivateKey(path, passOption string) (*rsa.PrivateKey, error) {
 	return readKeyFile(path, func(text []byte) (*rsa.PrivateKey, error) {
-		block, _ := pem.Decode(text)
+		block, _ := pem.Decode(textfile.DecodePEM(text))
 		if block == nil || block.Headers["DEK-Info"] == "" {
 			return auth.ParsePrivateKey(text)
 		}
@@ -184,6 +185,7 @@ func (im *importer) carrySignature(key *rsa.PrivateKey, signerPath string) error
 		return err
 	}
 	signature, err := readKeyFile(path, func(text []byte) ([]byte, error) {
+		text = textfile.Decode(text)
 		_, err := auth.NewMaster(key).EndorseOffline(signer, strings.TrimSpace(string(text)))
 		return text, err
 	})

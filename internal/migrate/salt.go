@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"strait/internal/sls"
+	"strait/internal/textfile"
 	"strait/internal/value"
 	"strait/internal/yaml"
 )
@@ -60,7 +61,7 @@ func isConfigDir(dir string) bool {
 }
 
 func (c *saltConfig) readFile(path string) (*value.Map, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}

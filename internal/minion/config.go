@@ -25,6 +25,7 @@ import (
 	"strait/internal/minion/agent"
 	"strait/internal/minion/dial"
 	"strait/internal/minion/relay"
+	"strait/internal/textfile"
 )
 
 // idFile keeps an id that was not configured, so that a change of host name does not make a new minion.
@@ -53,7 +54,7 @@ func DefaultPath() string {
 // Load reads a configuration that must name a master. It reports every fault,
 // each by file and line, and writes nothing.
 func Load(path string) (*Config, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; write one with %q, or name it with --config", err, daemon.Command("minion join TOKEN"))
 	} else if err != nil {
@@ -71,7 +72,7 @@ func Load(path string) (*Config, error) {
 
 // LoadLocal is Load for work that needs no master, and so no file either.
 func LoadLocal(path string) (*Config, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}

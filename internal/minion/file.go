@@ -5,7 +5,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"strait/internal/config"
+	"strait/internal/textfile"
 	"strait/internal/value"
 	"strait/internal/yaml"
 )
@@ -176,12 +176,12 @@ func (f *file) certificates(name string) []*x509.Certificate {
 
 // readCertificates returns at least one certificate from a PEM file, or an error.
 func readCertificates(path string) ([]*x509.Certificate, error) {
-	rest, err := os.ReadFile(path)
+	rest, err := textfile.ReadPEM(path)
 	if err != nil {
 		return nil, err
 	}
 	var certs []*x509.Certificate
-	for rest = []byte(strings.TrimPrefix(string(rest), "\ufeff")); ; {
+	for {
 		var block *pem.Block
 		if block, rest = pem.Decode(rest); block == nil {
 			break

@@ -2,10 +2,8 @@ package minion
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"net/url"
@@ -146,7 +144,7 @@ func (f *file) route() dial.Config {
 	}
 	if cfg.CertFile != "" {
 		cfg.KeyFile = cmp.Or(cfg.KeyFile, cfg.CertFile)
-		if _, err := tls.LoadX509KeyPair(cfg.CertFile, cfg.KeyFile); err != nil {
+		if _, err := dial.ReadCertificate(cfg.CertFile, cfg.KeyFile); err != nil {
 			f.fail("ssl.certfile", "%w", err)
 		}
 	} else if cfg.KeyFile != "" {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"strait/internal/minion/agent"
 	"strait/internal/minion/dial"
 	"strait/internal/minion/grains"
+	"strait/internal/textfile"
 	"strait/internal/value"
 )
 
@@ -76,8 +76,8 @@ func (f *file) id(pkiDir string) string {
 // defaultID returns the id kept in the first of dirs that has one, or else the machine's name.
 func defaultID(dirs ...string) string {
 	for _, dir := range dirs {
-		text, _ := os.ReadFile(filepath.Join(dir, idFile))
-		if id := strings.Trim(string(text), "\ufeff \t\r\n"); id != "" {
+		text, _ := textfile.Read(filepath.Join(dir, idFile))
+		if id := strings.TrimSpace(string(text)); id != "" {
 			return id
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"strait/auth"
 	"strait/internal/minion/agent"
+	"strait/internal/textfile"
 	"strait/internal/value"
 )
 
@@ -52,7 +53,7 @@ func readStockMinion(dir string) (*stockMinion, error) {
 		}
 	}
 	for _, path := range paths {
-		text, err := os.ReadFile(path)
+		text, err := textfile.Read(path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}

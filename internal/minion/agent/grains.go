@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"os"
 	"sync"
 
 	"strait/auth"
 	"strait/internal/disk"
 	"strait/internal/minion/grains"
+	"strait/internal/textfile"
 	"strait/internal/value"
 	"strait/internal/yaml"
 )
@@ -63,7 +63,7 @@ func (s *grainStore) readFile() error {
 	if s.cfg.GrainsFile == "" {
 		return nil
 	}
-	text, err := os.ReadFile(s.cfg.GrainsFile)
+	text, err := textfile.Read(s.cfg.GrainsFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

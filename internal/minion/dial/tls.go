@@ -12,6 +12,8 @@ import (
 	"net"
 	"slices"
 	"strings"
+
+	"strait/internal/textfile"
 )
 
 // heartbeats is the ALPN value by which a master promises to write on an idle
@@ -32,6 +34,19 @@ func ParseFingerprint(text string) ([]byte, error) {
 	return sum, nil
 }
 
+// ReadCertificate returns the client certificate and its key in two PEM files, which may be one.
+func ReadCertificate(certFile, keyFile string) (tls.Certificate, error) {
+	cert, err := textfile.ReadPEM(certFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := textfile.ReadPEM(keyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
+}
+
 // secure starts TLS with the master over conn, which it closes on failure.
 func (d *Dialer) secure(ctx context.Context, conn net.Conn, addr, name string, s Stream) (net.Conn, error) {
 	cfg := &tls.Config{
@@ -43,7 +58,7 @@ func (d *Dialer) secure(ctx context.Context, conn net.Conn, addr, name string, s
 	}
 	if d.cfg.CertFile != "" {
 		cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			cert, err := tls.LoadX509KeyPair(d.cfg.CertFile, d.cfg.KeyFile)
+			cert, err := ReadCertificate(d.cfg.CertFile, d.cfg.KeyFile)
 			return &cert, err
 		}
 	}
@@ -155,5 +170,10 @@ func explainTLS(hop Hop, peer string, err error, onWrongCA, onWrongName string) 
 		}
 		return fail(err, "the server refused the handshake: its log says why")
 	}
-	return fail(err, "check that a master with TLS is behind this port; one without needs ssl: false")
+	if hop != HopTLS || errors.Is(err, context.DeadlineExceeded) {
+		return fail(err, "check that this port serves TLS")
+	}
+	// A master closes the connection without an answer when the two settings disagree, in either direction.
+	return fail(err, "if an edge is in front of the master, the master's proxy_from must list it exactly when its route has "+
+		"proxy_protocol = true; otherwise check that this port serves TLS. The master's log names the cause")
 }
