@@ -54,7 +54,7 @@ linters:
           list-mode: lax
           allow: [strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
             strait/internal/disk, strait/internal/sls, strait/internal/store, strait/internal/tree,
-            strait/internal/value, strait/internal/wire, strait/internal/yaml]
+            strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         master:
           files: ["${base-path}/internal/master/**", "!$test"]

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"strait/internal/minion"
+	"strait/internal/textfile"
 )
 
 // maxToken bounds a token read from standard input.
@@ -31,7 +32,7 @@ at the relay.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, token := cmd.Context(), args[0]
 			if token == "-" {
-				text, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxToken))
+				text, err := io.ReadAll(io.LimitReader(textfile.NewReader(cmd.InOrStdin()), maxToken))
 				if err != nil {
 					return err
 				}

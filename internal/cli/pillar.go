@@ -106,7 +106,7 @@ func readGrains(cmd *cobra.Command, path, id string) (*value.Map, error) {
 	}
 	parsed, err := value.ParseJSON(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not JSON in UTF-8: %w", path, err)
+		return nil, fmt.Errorf("%s is not JSON: %w", path, err)
 	}
 	grains, ok := parsed.(*value.Map)
 	if !ok {

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"strait/internal/store"
+	"strait/internal/textfile"
 )
 
 // A KeyStatus is the age and expiry of a key or a certificate. It has no time of creation if it has not been made.
@@ -82,7 +83,7 @@ func parseCertificates(text []byte) (certificates []*x509.Certificate) {
 // certificateStatus tells of the certificate in a file that expires first.
 func certificateStatus(name, path string) KeyStatus {
 	status := KeyStatus{Name: name, Note: path}
-	text, err := os.ReadFile(path)
+	text, err := textfile.ReadPEM(path)
 	if err != nil {
 		status.Note = err.Error()
 	}

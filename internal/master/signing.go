@@ -12,6 +12,7 @@ import (
 
 	"strait/auth"
 	"strait/internal/daemon"
+	"strait/internal/textfile"
 )
 
 // signing is how a tenant's master key gets the signature that minions with verify_master_pubkey_sign demand: from the
@@ -51,9 +52,9 @@ func (s *setup) openSigning(t *Tenant) error {
 		}
 		return nil
 	}
-	text, err := os.ReadFile(s.KeySignature)
+	text, err := textfile.Read(s.KeySignature)
 	if err == nil {
-		s.signing.signature = strings.Trim(string(text), "\ufeff \t\r\n")
+		s.signing.signature = strings.TrimSpace(string(text))
 		_, err = s.endorsement(t.server.ctx, t)
 	}
 	if err != nil {
@@ -64,7 +65,7 @@ func (s *setup) openSigning(t *Tenant) error {
 }
 
 func (g *signing) readKey(path string) error {
-	text, err := os.ReadFile(path)
+	text, err := textfile.ReadPEM(path)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"strait/internal/pillar"
 	"strait/internal/policy"
 	"strait/internal/target"
+	"strait/internal/textfile"
 	"strait/internal/value"
 )
 
@@ -104,7 +104,7 @@ func (c *check) checkTrees(ctx context.Context) error {
 func (c *check) checkPolicyFile() {
 	c.fail("policy", "", c.tenant.PolicyFault())
 	if cfg := c.tenant.Config(); cfg.Policy != "" && cfg.PolicyRemote == nil {
-		if text, err := os.ReadFile(cfg.Path(cfg.Policy)); err == nil && len(bytes.TrimSpace(text)) == 0 {
+		if text, err := textfile.Read(cfg.Path(cfg.Policy)); err == nil && len(bytes.TrimSpace(text)) == 0 {
 			c.add(false, "policy", "", cfg.Policy+":1: the policy is empty, so it hides nothing; write {} if that is meant")
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
 
 	"strait/internal/jinja/py"
+	"strait/internal/textfile"
 )
 
 const (
@@ -60,7 +61,7 @@ func loadKeyring(dir string) (keyring, error) {
 }
 
 func readKeys(name string) (openpgp.EntityList, error) {
-	data, err := os.ReadFile(name) //nolint:gosec // the operator's own folder
+	data, err := textfile.ReadPEM(name)
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func ReadKeys(path string) (keys []Key, err error) {
 		return nil, err
 	}
 	for i, line := range strings.Split(string(text), "\n") {
-		switch line = strings.Trim(line, "\ufeff \t\r"); {
+		switch line = strings.Trim(line, " \t\r"); {
 		case line == "" || line[0] == '#':
 		case len(line) < minKeyText:
 			return nil, fmt.Errorf("%s:%d: a key is a line of at least %d random characters; %s", path, i+1, minKeyText, hint)

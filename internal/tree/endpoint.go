@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -22,6 +21,8 @@ import (
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
 	"github.com/go-git/go-git/v5/storage"
 	"golang.org/x/net/proxy"
+
+	"strait/internal/textfile"
 )
 
 // An endpoint is where a remote is, and how to be let in.
@@ -126,7 +127,7 @@ func (e *endpoint) fetch(ctx context.Context, store storage.Storer) error {
 		}
 		options.InsecureSkipTLS, options.ProxyOptions.URL = !e.sslVerify, e.proxy
 		if e.caCerts != "" {
-			options.CABundle, err = os.ReadFile(e.caCerts)
+			options.CABundle, err = textfile.ReadPEM(e.caCerts)
 		}
 	}
 	if err != nil {
@@ -141,20 +142,19 @@ func (e *endpoint) fetch(ctx context.Context, store storage.Storer) error {
 
 // sshAuth never accepts a host that known_hosts lacks.
 func (e *endpoint) sshAuth() (transport.AuthMethod, error) {
-	var files []string // none means the user's and the system's
-	if e.knownHosts != "" {
-		files = []string{e.knownHosts}
-	}
-	known, err := gitssh.NewKnownHostsDb(files...)
+	host := net.JoinHostPort(strings.Trim(e.address.Host, "[]"), strconv.Itoa(cmp.Or(e.address.Port, gitssh.DefaultPort)))
+	hosts, err := readKnownHosts(e.knownHosts, host)
 	if err != nil {
 		return nil, fmt.Errorf("known_hosts must be a file that holds the server's key: %w", err)
 	}
-	host := net.JoinHostPort(strings.Trim(e.address.Host, "[]"), strconv.Itoa(cmp.Or(e.address.Port, gitssh.DefaultPort)))
-	hosts := gitssh.HostKeyCallbackHelper{HostKeyCallback: known.HostKeyCallback(), HostKeyAlgorithms: known.HostKeyAlgorithms(host)}
 	user := cmp.Or(e.user, "git")
 	switch {
 	case e.privkey != "":
-		auth, err := gitssh.NewPublicKeysFromFile(user, e.privkey, e.passphrase)
+		key, err := textfile.ReadPEM(e.privkey)
+		if err != nil {
+			return nil, fmt.Errorf("privkey: %w", err)
+		}
+		auth, err := gitssh.NewPublicKeys(user, key, e.passphrase)
 		if err != nil {
 			return nil, fmt.Errorf("privkey %s: %w", e.privkey, err)
 		}

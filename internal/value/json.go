@@ -10,12 +10,13 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
+
+	"strait/internal/textfile"
 )
 
 // ParseJSON reads one JSON document, keeping the order of keys and telling integers from floats.
 func ParseJSON(text []byte) (any, error) {
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	d := json.NewDecoder(bytes.NewReader(text))
+	d := json.NewDecoder(bytes.NewReader(textfile.Decode(text)))
 	d.UseNumber()
 	v, err := readJSON(d, 0)
 	if errors.Is(err, io.EOF) {
