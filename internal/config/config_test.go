@@ -119,7 +119,7 @@ func TestFaults(t *testing.T) {
 		"pillar_roots = {}":               `1: unknown key "pillar_roots"; it belongs under [tenant.NAME]`,
 		"[tenant.a]\nallow = []":          `2: unknown key "allow" in tenant.a; it belongs under [[route]]`,
 		"Listen = []":                     `1: unknown key "Listen"; did you mean "listen"?`,
-		"derived = 'x'":                   `1: unknown key "derived"; the keys here are frame, listen,`,
+		"derived = 'x'":                   `1: unknown key "derived"; the nearest key is "`,
 		"\n[[routes]]":                    `2: unknown key "routes"; did you mean "route"?`,
 
 		"[[route]]\nname = []\n[[route]]\nname = []":                    `2: unknown key "name" in route; did you mean "names"?`,
@@ -144,7 +144,7 @@ func TestFaults(t *testing.T) {
 			}
 		}
 	}
-	if _, err := load(t, "\xff\xfea\x00=\x001\x00", &sample{}); err == nil || !strings.Contains(err.Error(), "UTF-16") {
+	if _, err := load(t, "\xff\xfe\n\x00a\x00=\x001\x00", &sample{}); err == nil || !strings.Contains(err.Error(), `:2: unknown key "a"`) {
 		t.Errorf("UTF-16 gave %v", err)
 	}
 	if _, err := load(t, "password = 31337", &sample{}); err == nil || strings.Contains(err.Error(), "31337") {
