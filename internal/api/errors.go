@@ -49,6 +49,8 @@ func (r *request) explain(err error) *Error {
 		return &Error{http.StatusNotFound, err.Error()}
 	case errors.Is(err, store.ErrBehind):
 		return &Error{http.StatusServiceUnavailable, err.Error()}
+	case errors.Is(err, store.ErrFull):
+		return &Error{http.StatusInsufficientStorage, err.Error()}
 	case errors.Is(err, context.Canceled), r.ctx.Err() != nil:
 		return &Error{http.StatusServiceUnavailable, "the master is stopping"}
 	}

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.uber.org/zap"
+
 	"strait/internal/policy"
 	"strait/internal/store"
 )
@@ -41,7 +43,7 @@ type chores struct {
 func (s *Server) keepHouse() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	var changes, trim chore
+	var changes, trim, maintain chore
 	sweep := chore{last: time.Now().Add(pruneEvery - sweepEvery)}
 	for {
 		select {
@@ -62,6 +64,12 @@ func (s *Server) keepHouse() {
 				s.trimCaches()
 			})
 		}
+		if maintain.due(time.Second) {
+			s.tasks.Go(func() {
+				defer maintain.busy.Store(false)
+				s.maintainStore()
+			})
+		}
 		if sweep.due(sweepEvery) {
 			s.tasks.Go(func() {
 				defer sweep.busy.Store(false)
@@ -78,6 +86,21 @@ func (s *Server) keepHouse() {
 			}
 		}
 		s.shareCores(inUse)
+	}
+}
+
+// maintainStore expires old rows without delay while the disk is full, since nothing else will free it.
+func (s *Server) maintainStore() {
+	health := s.store.Health(s.ctx)
+	if errors.Is(health, store.ErrFull) {
+		s.throttle.Warn("disk", "no new job is taken", zap.Error(health))
+		_ = s.store.PruneChanges(s.ctx, time.Now()) // a failure has the same cause
+		for _, t := range s.Tenants() {
+			_ = t.pruneRows(s.ctx)
+		}
+	}
+	if err := s.store.Maintain(s.ctx); err != nil && health == nil && s.ctx.Err() == nil {
+		s.throttle.Warn("store", "cannot give unused space back to the disk", zap.Error(err))
 	}
 }
 

@@ -53,9 +53,9 @@ func newNode(s *Server) *node {
 		}, []string{"tenant", "part"}),
 	}
 	s.metrics.registry.MustRegister(n.differs, keyMetrics{s}, prometheus.NewGaugeFunc(
-		prometheus.GaugeOpts{Name: "strait_master_store_up", Help: "1 while this node is in touch with the database."},
+		prometheus.GaugeOpts{Name: "strait_master_store_up", Help: "1 while this node can read and write the database."},
 		func() float64 {
-			if s.store.Fresh() != nil {
+			if s.store.Health(s.ctx) != nil {
 				return 0
 			}
 			return 1

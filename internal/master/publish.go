@@ -40,6 +40,9 @@ func (t *Tenant) Publish(ctx context.Context, call Call, minions []string) (jobs
 	if err := l.checkQuota(1); err != nil {
 		return jobs.Job{}, err
 	}
+	if err := t.server.store.CheckSpace(ctx); err != nil {
+		return jobs.Job{}, err
+	}
 	if !value.Truth(call.Fun) || len(minions) == 0 {
 		return jobs.Job{}, invalidf("a job needs a function, and a minion to run it")
 	}

@@ -56,7 +56,7 @@ func (t *Tenant) PruneAudit(ctx context.Context, keep int) error {
 			`SELECT at FROM audit WHERE tenant = $1 AND refusal = $2 ORDER BY at DESC LIMIT 1 OFFSET $3`,
 			t.tenant, refusal, keep))
 		if err == nil && cut > 0 {
-			err = t.Update(ctx, func(tx *Tx) error {
+			err = t.expire(ctx, func(tx *Tx) error {
 				return tx.run(`DELETE FROM audit WHERE tenant = $1 AND refusal = $2 AND at <= $3`, tx.tenant, refusal, cut)
 			})
 		}

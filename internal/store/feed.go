@@ -236,7 +236,7 @@ func (s *Store) PruneChanges(ctx context.Context, now time.Time) error {
 	if err != nil || last == 0 {
 		return err
 	}
-	return s.Tenant("").Update(ctx, func(tx *Tx) error {
+	return s.Tenant("").expire(ctx, func(tx *Tx) error {
 		if err := tx.run(`DELETE FROM changes WHERE seq <= $1`, last); err != nil {
 			return err
 		}

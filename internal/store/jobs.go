@@ -118,7 +118,7 @@ func (t *Tenant) PruneJobs(ctx context.Context, before time.Time) error {
 		if err != nil || len(old) == 0 {
 			return err
 		}
-		if err := t.Update(ctx, func(tx *Tx) error { return tx.pruneUpTo(old[len(old)-1]) }); err != nil {
+		if err := t.expire(ctx, func(tx *Tx) error { return tx.pruneUpTo(old[len(old)-1]) }); err != nil {
 			return err
 		}
 	}

@@ -162,3 +162,30 @@ func TestOfSeveralHostsTheOneThatTakesWritesIsUsed(t *testing.T) {
 	address.Host = standby.Addr
 	wantError(t, second(Open(t.Context(), address.String(), zap.NewNop())), "read only")
 }
+
+// A switchover may leave the old primary running, and its sessions open.
+func TestASwitchoverIsFollowed(t *testing.T) {
+	old, next := lab.StartPostgres(t), lab.StartPostgres(t)
+	oldURL, nextURL := old.NewDatabase(t), next.NewDatabase(t)
+	change(t, open(t, nextURL).Tenant("acme"), accept("replicated"))
+	setReadOnly := func(p *lab.Postgres, url, setting string) {
+		p.Query(t, url, "ALTER SYSTEM SET default_transaction_read_only = "+setting)
+		p.Query(t, url, "SELECT pg_reload_conf()")
+		lab.Eventually(t, "the setting", func() bool { return p.Query(t, url, "SHOW transaction_read_only") == setting })
+	}
+	setReadOnly(next, nextURL, "on")
+	s := open(t, strings.Replace(oldURL, old.Addr, old.Addr+","+next.Addr, 1))
+	follow(t, s)
+	acme := s.Tenant("acme")
+	change(t, acme, accept("left behind"))
+	check(t, s.Health(t.Context()))
+
+	setReadOnly(old, oldURL, "on")
+	if acme.Update(t.Context(), accept("between")) == nil || s.Health(t.Context()) == nil {
+		t.Error("a node without a primary took an update, or is healthy")
+	}
+	setReadOnly(next, nextURL, "off")
+	change(t, acme, accept("after"))
+	want(t, "the minions", idsOf(t, acme), []string{"after", "replicated"})
+	lab.Eventually(t, "the node to be healthy", func() bool { return s.Health(t.Context()) == nil })
+}

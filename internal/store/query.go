@@ -26,6 +26,7 @@ type preparer interface {
 
 // statements prepares each query once.
 type statements struct {
+	store    *Store
 	on       preparer
 	postgres bool
 	patience time.Duration // for each statement; zero is no limit
@@ -38,9 +39,9 @@ type statements struct {
 
 func (s *Store) newStatements(on preparer) *statements {
 	if s.Shared() {
-		return &statements{on: on, postgres: true, patience: statementPatience}
+		return &statements{store: s, on: on, postgres: true, patience: statementPatience}
 	}
-	return &statements{on: on}
+	return &statements{store: s, on: on}
 }
 
 func (s *statements) get(ctx context.Context, query string) (*sql.Stmt, error) {
@@ -69,7 +70,7 @@ func (s *statements) limit(ctx context.Context) (context.Context, context.Cancel
 
 // failed notes an error that comes from the database, and not from what was asked of it.
 func (s *statements) failed(err error) error {
-	err = fmt.Errorf("database: %w", err)
+	err = s.store.noteFailure(err)
 	if _, writing := s.on.(*sql.Conn); writing && s.fault == nil {
 		s.fault = err
 	}

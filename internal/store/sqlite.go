@@ -27,6 +27,10 @@ const (
 	heldLogEvery    = 5 * time.Second
 )
 
+// rewriteSQLite copies the rows into a new file, which can give unused pages back to the disk from then on. The pragma
+// is not among every connection's, since it writes.
+const rewriteSQLite = `PRAGMA auto_vacuum = INCREMENTAL; VACUUM`
+
 var busyTimeout = fmt.Sprintf("busy_timeout(%d)", busyPatience.Milliseconds())
 
 func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
@@ -36,7 +40,9 @@ func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
 	}
 	// The file holds private keys, and SQLite gives its side files the same mode. It must not be opened once it
 	// exists: closing any descriptor of a file drops all of this process's locks on it.
-	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
+	created := err == nil
+	if created {
 		_ = file.Close() // nothing was written
 	} else if !errors.Is(err, os.ErrExist) {
 		return nil, err
@@ -55,6 +61,9 @@ func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
 	for start := time.Now(); isBusy(db.PingContext(ctx)) && time.Since(start) < busyPatience; {
 		time.Sleep(10 * time.Millisecond)
 	}
+	if created {
+		_, _ = db.ExecContext(ctx, rewriteSQLite) // a file without auto_vacuum works too
+	}
 	return db, nil
 }
 
@@ -70,18 +79,28 @@ func (s *session) restartLog(ctx context.Context) {
 		return
 	}
 	s.measureLogAt = time.Now().Add(measureLogEvery)
-	var busy, pages, copied int
-	err := s.conn.QueryRowContext(ctx, `PRAGMA wal_checkpoint(NOOP)`).Scan(&busy, &pages, &copied)
+	var pages int
+	err := s.conn.QueryRowContext(ctx, `PRAGMA wal_checkpoint(NOOP)`).Scan(new(int), &pages, new(int))
 	if err != nil || pages < maxLogPages {
 		return
 	}
-	if _, err = s.conn.ExecContext(ctx, `PRAGMA busy_timeout = 100`); err == nil {
-		err = s.conn.QueryRowContext(ctx, `PRAGMA wal_checkpoint(RESTART)`).Scan(&busy, &pages, &copied)
-	}
-	if err != nil || busy != 0 {
+	if !s.checkpoint(ctx, "RESTART") {
 		s.measureLogAt = time.Now().Add(heldLogEvery)
+	}
+}
+
+// checkpoint copies SQLite's log into its file, in one of wal_checkpoint's modes. It waits only briefly for readers.
+func (s *session) checkpoint(ctx context.Context, mode string) (done bool) {
+	if s.connect(ctx) != nil {
+		return false
+	}
+	var busy int
+	_, err := s.conn.ExecContext(ctx, `PRAGMA busy_timeout = 100`)
+	if err == nil {
+		err = s.conn.QueryRowContext(ctx, `PRAGMA wal_checkpoint(`+mode+`)`).Scan(&busy, new(int), new(int))
 	}
 	if _, err := s.conn.ExecContext(ctx, `PRAGMA `+busyTimeout); err != nil {
 		s.disconnect()
 	}
+	return err == nil && busy == 0
 }

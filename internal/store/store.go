@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"go.uber.org/zap"
@@ -27,11 +28,15 @@ var ErrNotFound = errors.New("not found")
 type Store struct {
 	db       *sql.DB
 	postgres *pgx.ConnConfig // nil on SQLite
+	sockets  sockets         // to PostgreSQL
+	file     string          // SQLite's
 	log      *zap.Logger
 	pool     *statements
 	keys     keyFile
 	writer   *writer
 	feed     *feed
+
+	writeFailure atomic.Pointer[writeFailure]
 
 	ctx     context.Context // ends with Close
 	stop    context.CancelFunc
@@ -47,9 +52,14 @@ func Open(ctx context.Context, address string, log *zap.Logger) (s *Store, err e
 		if s.postgres, err = parsePostgres(address); err != nil {
 			return nil, err
 		}
+		s.postgres.DialFunc = s.sockets.track(s.postgres.DialFunc)
 		s.db, name = openPostgres(s.postgres), postgresName(s.postgres)
-	} else if s.db, err = openSQLite(ctx, address); err != nil {
-		return nil, err
+	} else {
+		s.file = address
+		s.makeRoomToOpen()
+		if s.db, err = openSQLite(ctx, address); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", name, err), s.db.Close())

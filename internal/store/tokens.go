@@ -58,5 +58,5 @@ func (t *Tenant) PruneTokens(ctx context.Context, before time.Time) error {
 	if n, err := one(ctx, t.sql, column[int], `SELECT COUNT(*)`+expired, t.tenant, micros(before)); n == 0 {
 		return err
 	}
-	return t.Update(ctx, func(tx *Tx) error { return tx.run(`DELETE`+expired, tx.tenant, micros(before)) })
+	return t.expire(ctx, func(tx *Tx) error { return tx.run(`DELETE`+expired, tx.tenant, micros(before)) })
 }

@@ -99,7 +99,8 @@ type writer struct {
 	lastTenant string
 	closed     bool
 
-	session session // belongs to run
+	turn    sync.Mutex // held while the session is in use
+	session session
 }
 
 func newWriter(s *Store) *writer {
@@ -154,14 +155,9 @@ func (w *writer) failWaiting(err error) {
 }
 
 func (w *writer) run(ctx context.Context) {
-	defer w.session.disconnect()
 	for ctx.Err() == nil {
 		if first := w.next(); first != nil {
-			for group := []*update{first}; len(group) > 0; {
-				group = w.commit(context.WithoutCancel(ctx), group)
-			}
-			w.session.restartLog(ctx)
-			if w.session.batched > 1 {
+			if batched := w.commitFrom(ctx, first); batched > 1 {
 				select {
 				case <-w.hurry:
 				case <-time.After(crowdPause):
@@ -178,6 +174,33 @@ func (w *writer) run(ctx context.Context) {
 	w.closed = true
 	w.mu.Unlock()
 	w.failWaiting(errClosed)
+	w.turn.Lock()
+	defer w.turn.Unlock()
+	w.session.disconnect()
+}
+
+// commitFrom commits an update with those that join it, and returns how many of them were batched.
+func (w *writer) commitFrom(ctx context.Context, first *update) (batched int) {
+	w.turn.Lock()
+	defer w.turn.Unlock()
+	for group := []*update{first}; len(group) > 0; {
+		group = w.commit(context.WithoutCancel(ctx), group)
+	}
+	w.session.restartLog(ctx)
+	return w.session.batched
+}
+
+// alone lends out the writer's session between two transactions. Updates wait until use returns.
+func (w *writer) alone(ctx context.Context, use func(*session) error) error {
+	w.turn.Lock()
+	defer w.turn.Unlock()
+	if w.store.ctx.Err() != nil {
+		return errClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return use(&w.session)
 }
 
 // commit runs a group, and whatever joins it meanwhile, in one transaction. If an update spoils the transaction, it
@@ -241,24 +264,31 @@ type session struct {
 // begin starts a transaction and numbers it. Advancing the clock also locks out every other writer.
 func (s *session) begin(ctx context.Context) (err error) {
 	if s.conn != nil {
-		if _, err := s.sql.exec(ctx, `BEGIN`); err != nil {
-			s.disconnect() // the database may have restarted since the connection was last used
+		if err := s.tryBegin(ctx); err == nil || errors.Is(err, context.DeadlineExceeded) || isBusy(err) {
+			return err
 		}
+		s.disconnect() // the database may have restarted, or been demoted, since the connection was last used
 	}
-	if s.conn == nil {
-		if err := s.connect(ctx); err != nil {
-			return err
-		}
-		if _, err := s.sql.exec(ctx, `BEGIN`); err != nil {
-			return err
-		}
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	return s.tryBegin(ctx)
+}
+
+func (s *session) tryBegin(ctx context.Context) (err error) {
+	if _, err := s.sql.exec(ctx, `BEGIN`); err != nil {
+		return err
 	}
 	s.changes, s.grown, s.batched = nil, map[string]int64{}, 0
 	s.seq, err = one(ctx, s.sql, column[int64], `UPDATE clock SET seq = seq + 1 RETURNING seq`)
 	return err
 }
 
+// connect does nothing if the session has its connection.
 func (s *session) connect(ctx context.Context) (err error) {
+	if s.conn != nil {
+		return nil
+	}
 	ctx, cancel := s.store.pool.limit(ctx)
 	defer cancel()
 	if s.conn, err = s.store.db.Conn(ctx); err != nil {
@@ -324,6 +354,22 @@ func (s *session) commit(ctx context.Context) error {
 	b.add(`COMMIT`)
 	s.changes = nil
 	_, err := s.sql.execAll(ctx, b)
+	return err
+}
+
+// commitOne runs an update in a transaction of its own.
+func (s *session) commitOne(ctx context.Context, u *update) error {
+	err := s.begin(ctx)
+	if err == nil {
+		s.apply(ctx, u, false)
+		err = u.err
+	}
+	if err == nil {
+		err = s.commit(ctx)
+	}
+	if err != nil {
+		s.rollback(ctx)
+	}
 	return err
 }
 
