@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -28,7 +27,7 @@ func TestAFullDiskRefusesJobsAndRecovers(t *testing.T) {
 	t.Cleanup(func() { _ = syscall.Unmount(disk, syscall.MNT_DETACH) })
 	s.start()
 	agent := lab.WriteTree(t, lab.Dir(t), map[string]string{"minion.yaml": fmt.Sprintf("{id: web01, master: '%s', ssl: false}", s.Addr)})
-	lab.Start(t, exec.Command(lab.Build(t, "minion"), "serve", "--config", filepath.Join(agent, "minion.yaml")))
+	lab.Start(t, minionCommand(t, agent, "serve"))
 	s.awaitPing("acme", "web01")
 	healthy := func() bool {
 		response, err := http.Get("http://" + admin + "/healthz")
