@@ -13,7 +13,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -33,12 +32,13 @@ const maxAttempts = 3
 // Options are what a Compiler needs from its tenant.
 type Options struct {
 	Source   *tree.Source // pillar_roots
+	Trees    tree.Options // for the folders and remotes of ext_pillar
 	Envs     []string     // the keys of pillar_roots as they are written, since their order counts; else by name
 	Renderer *sls.Renderer
 	Top      top.Settings
 	Opts     *value.Map // more for templates to read in opts; nothing secret
 	Base     string     // relative paths in the Config start here, and programs run here
-	Cache    string     // a folder for copies of git remotes and the names of roots, for this tenant's pillar alone
+	Cache    string     // a folder for copies of git remotes, for this tenant's pillar alone
 	Log      *zap.Logger
 }
 
@@ -67,11 +67,6 @@ func New(cfg Config, opts Options) (*Compiler, error) {
 			return nil, fmt.Errorf("ext_pillar %d (%s): %w", i+1, ext.kind, err)
 		}
 		c.externals = append(c.externals, source)
-	}
-	if opts.Cache != "" {
-		for _, source := range c.folders() {
-			source.Remember(filepath.Join(opts.Cache, "roots"))
-		}
 	}
 	return c, nil
 }
