@@ -54,7 +54,7 @@ func (a *app) checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printChecked(cmd, results, *asJSON)
+			return printChecked(cmd, withEdgeFault(results, *a.configPath, server.Config()), *asJSON)
 		})
 	}
 	return cmd

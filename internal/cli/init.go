@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -15,13 +17,8 @@ import (
 	"strait/internal/master"
 )
 
-// firstConfig takes the listener, the data folder, the tenant and its names, each as TOML.
-const firstConfig = `listen = [%s]
-data_dir = %s
-
-[tenant.%s]
-names = %s # that minions ask for by SNI
-default = true # takes the minions that send no name, as stock ones do
+// firstTenant ends a first configuration.
+const firstTenant = `default = true # takes the minions that send no name, as stock ones do
 file_roots = { base = ["salt"] }
 pillar_roots = { base = ["pillar"] }
 policy = "policy.yaml"
@@ -38,38 +35,168 @@ var firstFiles = map[string]string{
 	"pillar/common.sls": "greeting: Hello, {{ grains['id'] }}\n",
 }
 
+// edgeFile is the name of the edge's configuration, where that is beside the master's.
+const edgeFile = "edge.toml"
+
+// A firstSetup is what init is asked to write.
+type firstSetup struct {
+	tenant, dataDir    string
+	listen, names      []string
+	domain, edgeListen string // without a domain there is no edge
+}
+
 func (a *app) initCommand() *cobra.Command {
-	var listen, dataDir string
-	var names []string
+	var s firstSetup
 	cmd := &cobra.Command{
-		Use:     "init",
-		Short:   "Write a first configuration, with one tenant and a small tree beside it",
-		Example: "  master init --data-dir /var/lib/strait --tenant acme --name acme.salt.example.com",
+		Use:   "init",
+		Short: "Write a first configuration, with one tenant, a store key and a small tree beside it",
+		Long: "Write a first configuration, with one tenant, a store key and a small tree beside it.\n\n" +
+			"Minions reach this master directly, on Salt's ports. With --domain they reach it through an edge on port 443,\n" +
+			"as TENANT.DOMAIN, and init writes edge.toml too.",
+		Example: "  master init --data-dir /var/lib/strait\n  master init --data-dir /var/lib/strait --tenant acme --domain salt.example.com",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			path := *a.configPath
-			text := fmt.Sprintf(firstConfig, tomlValue(listen), tomlValue(dataDir), toml.Key{cmp.Or(a.tenant, "main")}, tomlValue(names))
-			if err := writeNew(path, text); errors.Is(err, os.ErrExist) {
-				return fmt.Errorf("%s exists already, and is left as it is", path)
-			} else if err != nil {
+			if s.domain == "" && (cmd.Flags().Changed("edge-listen") || cmd.Flags().Changed("domain")) {
+				return misuse("an edge needs a domain; give one, such as --domain salt.example.com")
+			}
+			s.tenant = cmp.Or(a.tenant, "main")
+			if err := s.complete(); err != nil {
 				return err
 			}
-			if _, err := master.LoadConfig(path); err != nil {
-				return errors.Join(err, os.Remove(path))
-			}
-			for name, text := range firstFiles {
-				if err := writeNew(filepath.Join(filepath.Dir(path), name), text); err != nil && !errors.Is(err, os.ErrExist) {
-					return err
-				}
-			}
-			cmd.PrintErrf("Wrote %s. Start the master with:\n\n  %s --config %[1]s\n", path, daemon.Command("master serve"))
-			return nil
+			return s.write(cmd, *a.configPath)
 		},
 	}
-	cmd.Flags().StringVar(&listen, "listen", ":4506", "the `address` for minions")
-	cmd.Flags().StringVar(&dataDir, "data-dir", "data", "the `folder` for keys and jobs, from that of the configuration")
-	cmd.Flags().StringSliceVar(&names, "name", []string{}, "a host `name` of the tenant's; may be repeated")
+	flags := cmd.Flags()
+	flags.StringSliceVar(&s.listen, "listen", nil, "an `address` for minions; may be repeated (default :4506 and :4505; with --domain, 127.0.0.1:4506)")
+	flags.StringVar(&s.dataDir, "data-dir", "data", "the `folder` for keys and jobs, from that of the configuration")
+	flags.StringSliceVar(&s.names, "name", []string{}, "a host `name` of the tenant's; may be repeated")
+	flags.StringVar(&s.domain, "domain", "", "also write edge.toml, for an edge on this host that serves the names under this `domain`")
+	flags.StringVar(&s.edgeListen, "edge-listen", ":443", "with --domain, the edge's `address`")
 	return cmd
+}
+
+// complete fills in the addresses that follow from the flags, and checks them.
+func (s *firstSetup) complete() error {
+	s.domain = strings.ToLower(strings.Trim(strings.TrimPrefix(s.domain, "*"), "."))
+	if strings.ContainsAny(s.domain, ":/") || net.ParseIP(s.domain) != nil {
+		return misuse("--domain takes a domain name alone, such as salt.example.com")
+	}
+	switch {
+	case len(s.listen) > 0:
+	case s.domain == "":
+		s.listen = []string{":4506"}
+	default:
+		s.listen = []string{"127.0.0.1:4506"}
+	}
+	for _, address := range append([]string{s.edgeListen}, s.listen...) {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return misuse("%q is not an address such as :4506 or 192.0.2.1:443", address)
+		}
+	}
+	host, port, _ := net.SplitHostPort(s.listen[0])
+	if s.domain == "" && len(s.listen) == 1 && port == "4506" {
+		s.listen = append(s.listen, net.JoinHostPort(host, "4505"))
+	}
+	return nil
+}
+
+// hostName is the tenant's name under the domain.
+func (s *firstSetup) hostName() string { return strings.ToLower(s.tenant) + "." + s.domain }
+
+// backend returns the address at which an edge on this host reaches the master.
+func (s *firstSetup) backend() (host, port string) {
+	host, port, _ = net.SplitHostPort(s.listen[0]) // complete has checked it
+	if host == "" || host == "localhost" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	return host, port
+}
+
+func (s *firstSetup) masterText() string {
+	var b strings.Builder
+	line := func(key string, v any, comment string) {
+		fmt.Fprintln(&b, strings.TrimSuffix(key+" = "+tomlValue(v)+" # "+comment, " # "))
+	}
+	if s.domain == "" {
+		line("listen", s.listen, "stock ZeroMQ minions check for a connection to their publish_port, 4505 by default")
+		b.WriteString("# proxy_from = [\"127.0.0.1\"] # needed behind an edge whose route has proxy_protocol = true\n")
+	} else {
+		host, _ := s.backend()
+		if strings.HasPrefix(host, "127.") { // the system calls all of 127.0.0.0/8 from one address
+			host = "127.0.0.1"
+		}
+		line("listen", s.listen, "")
+		line("proxy_from", []string{host}, "the edge, whose route has proxy_protocol = true")
+	}
+	line("data_dir", s.dataDir, "")
+	line("store_key", master.StoreKeyFile, "keep a copy elsewhere")
+	fmt.Fprintf(&b, "\n[%s]\n", toml.Key{"tenant", s.tenant})
+	if s.domain == "" {
+		line("names", s.names, "that minions ask for by SNI")
+	} else {
+		_, port, _ := net.SplitHostPort(s.edgeListen)
+		line("names", slices.Compact(append([]string{s.hostName()}, s.names...)), "that minions ask for by SNI")
+		line("public_address", net.JoinHostPort(s.hostName(), port), "the edge, for join tokens")
+	}
+	return b.String() + firstTenant
+}
+
+func (s *firstSetup) edgeText() string {
+	return fmt.Sprintf("listen = %s\n\n[[route]]\nnames = %s\nbackends = %s\nproxy_protocol = true # the master lists this edge in proxy_from\n",
+		tomlValue([]string{s.edgeListen}), tomlValue(append([]string{"*." + s.domain}, s.names...)),
+		tomlValue([]string{net.JoinHostPort(s.backend())}))
+}
+
+// write writes nothing unless the configuration loads and would replace no file.
+func (s *firstSetup) write(cmd *cobra.Command, path string) error {
+	dir := filepath.Dir(path)
+	edgePath := filepath.Join(dir, edgeFile)
+	configs := map[string]string{path: s.masterText()}
+	if s.domain != "" {
+		configs[edgePath] = s.edgeText()
+	}
+	for _, name := range []string{path, edgePath} {
+		if _, err := os.Lstat(name); err == nil && configs[name] != "" {
+			return fmt.Errorf("%s exists already, and is left as it is", name)
+		}
+	}
+	cfg, err := master.ParseConfig(path, configs[path])
+	if err != nil {
+		return err
+	}
+	for name, text := range firstFiles {
+		if err := writeNew(filepath.Join(dir, name), text); err != nil && !errors.Is(err, os.ErrExist) {
+			return err
+		}
+	}
+	advice, err := master.CreateStoreKey(cfg.StoreKey)
+	if err != nil {
+		return err
+	}
+	for name, text := range configs {
+		if err := writeNew(name, text); err != nil {
+			return err
+		}
+	}
+	cmd.PrintErrln(advice)
+	if err := checkEdgeBeside(path, cfg); err != nil {
+		remark(cmd, "warning: %v", err)
+	}
+	s.printNextSteps(cmd, path, edgePath)
+	return nil
+}
+
+func (s *firstSetup) printNextSteps(cmd *cobra.Command, path, edgePath string) {
+	serve := daemon.Command("master serve") + " --config " + path
+	if s.domain != "" {
+		cmd.PrintErrf("Wrote %s and %s. Point %s at this host in DNS, and start both:\n\n  %s\n  %s --config %[2]s\n",
+			path, edgePath, s.hostName(), serve, daemon.Command("edge serve"))
+		return
+	}
+	if _, port, _ := net.SplitHostPort(s.listen[0]); len(s.listen) == 1 && port != "0" {
+		cmd.PrintErrf("On one port, give each stock ZeroMQ minion publish_port: %s\n", port)
+	}
+	cmd.PrintErrf("Wrote %s, for minions that connect directly; --domain writes one for an edge. Start the master with:\n\n  %s\n", path, serve)
 }
 
 func tomlValue(v any) string {
