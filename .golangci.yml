@@ -60,7 +60,7 @@ linters:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/textfile, strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/disk,
-            strait/internal/fair, strait/internal/fileserver,
+            strait/internal/budget, strait/internal/fair, strait/internal/fileserver,
             strait/internal/jinja, strait/internal/jobarg, strait/internal/jobs, strait/internal/master,
             strait/internal/outputter, strait/internal/parking, strait/internal/pillar, strait/internal/policy, strait/internal/pyre,
             strait/internal/sls, strait/internal/spare, strait/internal/store, strait/internal/target, strait/internal/top,
@@ -130,7 +130,7 @@ linters:
           allow: [strait/internal/value]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         foundations:
-          files: ["${base-path}/internal/value/**", "${base-path}/internal/fair/**", "${base-path}/internal/parking/**", "${base-path}/internal/spare/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
+          files: ["${base-path}/internal/value/**", "${base-path}/internal/budget/**", "${base-path}/internal/fair/**", "${base-path}/internal/parking/**", "${base-path}/internal/spare/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/textfile, strait/internal/lab]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]

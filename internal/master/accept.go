@@ -130,7 +130,7 @@ func (s *Server) accept(l *listener) {
 			continue
 		}
 		c := newConn(s, raw, l.key)
-		if err := s.census.admit(c, c.limits.MaxConnections); err != nil {
+		if err := s.conns.admit(c, c.limits.MaxConnections); err != nil {
 			c.report(err)
 			c.close()
 			continue

@@ -35,7 +35,7 @@ func newMetrics(s *Server) *metrics {
 	}
 	connections := prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "strait_master_connections", Help: "Open connections."},
-		func() float64 { return float64(s.census.count()) })
+		func() float64 { return float64(s.conns.count()) })
 	streams := prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "strait_master_streams", Help: "Open publish streams."},
 		func() (n float64) {
@@ -46,11 +46,14 @@ func newMetrics(s *Server) *metrics {
 		})
 	m.registry.MustRegister(m.refusals, m.requests, m.keyTries, connections, streams, usageCollector{s},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	for work, gate := range map[string]*fair.Gate{"handshake": s.handshakes, "sign_in": s.signIns, "render": s.renders} {
+	for work, gate := range map[string]*fair.Gate{"handshake": s.handshakes, "sign_in": s.signIns, "render": s.renders, "read": s.reads} {
 		m.registry.MustRegister(prometheus.NewGaugeFunc(
 			prometheus.GaugeOpts{Name: "strait_master_waiting", Help: "Work that waits for its turn.", ConstLabels: prometheus.Labels{"work": work}},
 			func() float64 { return float64(gate.Waiting()) }))
 	}
+	m.registry.MustRegister(prometheus.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "strait_master_waiting", Help: "Work that waits for its turn.", ConstLabels: prometheus.Labels{"work": "memory"}},
+		func() float64 { return float64(s.memory.waiting()) }))
 	return m
 }
 

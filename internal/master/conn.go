@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,7 +20,7 @@ import (
 	"strait/internal/wire"
 )
 
-// slowestLink is the rate, in bytes a second, that a large frame must keep up beyond its frame_timeout.
+// slowestLink is the rate, in bytes a second, that a large write must keep up beyond its frame_timeout.
 const slowestLink = 16 << 10
 
 // A conn is one connection from a minion, or from anyone.
@@ -29,6 +31,9 @@ type conn struct {
 	limits *Limits
 	spot   *parking.Spot
 
+	closed  atomic.Bool
+	endWait atomic.Pointer[context.CancelCauseFunc] // while it waits for memory
+
 	// These are set by greet.
 	source, dialled netip.AddrPort // by the PROXY header, if there is one
 	name            string         // from SNI, or else from the PROXY header
@@ -38,21 +43,22 @@ type conn struct {
 	secure          bool
 
 	// These belong to serve.
-	next         func() error // the part of its life that runs now, or when it wakes
-	endings      []func()
-	idle         *time.Timer         // runs from a silence until the next message
-	answered     bool                // since idle was last set
-	received     int                 // messages
-	certificates []*x509.Certificate // the client's, until they have been looked at
-	boxer        wire.Boxer          // zero while it is parked
-	done         bool                // the last request was a report, and seldom does another follow one
-	member       *roster.Member      // the last minion proven here
-	hold         *hold               // of the request under way
+	next              func() error // the part of its life that runs now, or when it wakes
+	endings           []func()
+	idle              *time.Timer         // runs from a silence until the next message
+	answered          bool                // since idle was last set
+	received          int                 // messages
+	certificates      []*x509.Certificate // the client's, until they have been looked at
+	boxer             wire.Boxer          // zero while it is parked
+	done              bool                // the last request was a report, and seldom does another follow one
+	member            *roster.Member      // the last minion proven here
+	live              *live
+	reserved          reservations // for the request under way
+	arriving, leaving *stallWatch  // while reserved memory is being read into, or written from
 
-	// These are the census's.
-	place      *list.Element
-	holdings   *holdings
-	unverified int
+	// These are the connTable's.
+	place    *list.Element
+	atSource *sourceState
 }
 
 func newConn(s *Server, raw net.Conn, port string) *conn {
@@ -72,6 +78,10 @@ func addrPort(addr net.Addr) netip.AddrPort {
 // close ends the connection at once. TLS's parting message is left out, since writing it could block.
 func (c *conn) close() {
 	_ = c.raw.Close()
+	c.closed.Store(true)
+	if cancel := c.endWait.Load(); cancel != nil {
+		(*cancel)(errQuiet)
+	}
 	c.spot.Wake()
 }
 
@@ -86,12 +96,13 @@ func (c *conn) open() error {
 	if err != nil {
 		return refuse(unavailable, "%w", err)
 	}
+	c.live = t
 	unwatch := context.AfterFunc(t.ctx, c.close)
 	c.idle = time.AfterFunc(time.Duration(c.limits.IdleTimeout), c.close)
 	c.atEnd(func() {
 		unwatch()
 		c.idle.Stop()
-		c.vacate()
+		c.reserved.release()
 		t.seats.leave(c)
 	})
 	c.next = func() error { return t.converse(c) }
@@ -114,8 +125,7 @@ func (t *live) converse(c *conn) error {
 				return err
 			}
 		}
-		c.server.census.settle(c)
-		c.vacate()
+		c.reserved.release()
 		c.answered = true
 	}
 }
@@ -130,8 +140,19 @@ func (t *live) answer(c *conn, request wire.Message) error {
 	if box, ok := reply.([]byte); ok {
 		defer spare.Return(box)
 	}
-	c.hold.keepFor(reply)
-	return c.peer.Reply(request, reply)
+	if c.reserved == (reservations{}) {
+		return c.peer.Reply(request, reply)
+	}
+	c.reserved.releaseFrame()
+	c.reserved.shrinkToReply(reply)
+	c.leaving = c.watchForStall()
+	err = c.peer.Reply(request, reply)
+	stalled := c.leaving.stop()
+	c.leaving = nil
+	if stalled {
+		return refuse(notReading, "the peer stopped reading a large reply while others waited for its memory")
+	}
+	return err
 }
 
 // receive waits long for a message to begin, since minions open connections well before they use them, and then only
@@ -146,11 +167,16 @@ func (c *conn) receive() (wire.Message, error) {
 	c.received++
 	c.readWithin(time.Duration(c.limits.FrameTimeout))
 	message, err := c.peer.Receive()
+	stalled := c.arriving.stop()
+	c.arriving = nil
+	if stalled {
+		return message, refuse(tooSlow, "a large frame stalled while others waited for its memory")
+	}
 	if _, named := errors.AsType[*refusal](err); err == nil || named {
 		return message, err
 	}
 	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed):
+	case errors.Is(err, errQuiet), errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed):
 		return message, errQuiet
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return message, refuse(tooSlow, "a frame did not arrive within frame_timeout, %v", c.limits.FrameTimeout)
@@ -160,10 +186,14 @@ func (c *conn) receive() (wire.Message, error) {
 	return message, refuse(badFrame, "%w", err)
 }
 
-// grow is asked as a large frame arrives.
-func (c *conn) grow(bytes int) error {
-	c.readWithin(c.timeFor(bytes))
-	return c.server.census.grow(c, bytes)
+// admitBox is asked before a large box is read. The time that it waits does not count against the peer.
+func (c *conn) admitBox(size int, start []byte) error {
+	if err := c.live.reserveFrame(c, int64(size), start); err != nil {
+		return err
+	}
+	c.readWithin(time.Duration(c.limits.FrameTimeout))
+	c.arriving = c.watchForStall()
+	return nil
 }
 
 func (c *conn) timeFor(bytes int) time.Duration {
@@ -173,10 +203,30 @@ func (c *conn) timeFor(bytes int) time.Duration {
 // readWithin sets the deadline for reads. That fails only on a closed connection, which the read will report.
 func (c *conn) readWithin(d time.Duration) { _ = c.raw.SetReadDeadline(time.Now().Add(d)) }
 
-func (c *conn) Read(p []byte) (int, error) { return c.stream.Read(p) }
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.stream.Read(p)
+	if c.arriving != nil && c.arriving.advance(n) {
+		c.readWithin(time.Duration(c.limits.FrameTimeout))
+	}
+	return n, err
+}
 
 // Write gives up on a peer that does not read.
-func (c *conn) Write(p []byte) (int, error) {
+func (c *conn) Write(p []byte) (written int, err error) {
+	if c.leaving == nil {
+		return c.writeInTime(p)
+	}
+	for part := range slices.Chunk(p, progressStep) {
+		n, err := c.writeInTime(part)
+		if written += n; err != nil {
+			return written, err
+		}
+		c.leaving.advance(n)
+	}
+	return written, nil
+}
+
+func (c *conn) writeInTime(p []byte) (int, error) {
 	_ = c.raw.SetWriteDeadline(time.Now().Add(c.timeFor(len(p))))
 	n, err := c.stream.Write(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {

@@ -184,7 +184,7 @@ func TestSilentStrangersMakeRoomForMinions(t *testing.T) {
 	proven := r.signedIn("web01", 3)
 	proven.ask("_master_tops")
 	first, _ := r.dial(), r.dial()
-	lab.Eventually(t, "the connections", func() bool { return r.census.count() == 3 })
+	lab.Eventually(t, "the connections", func() bool { return r.conns.count() == 3 })
 	r.signedIn("web02", 3)
 	wantClosed(t, first)
 	wantJSON(t, "the proven connection's answer", proven.ask("_master_tops"), "{}")

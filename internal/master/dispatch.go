@@ -29,7 +29,6 @@ type request struct {
 	key     *wire.Key // that the request came under, and its reply goes under
 	lent    []byte    // a spare slice that the answer refers to
 	size    int
-	weight  int64 // in memory, with the answer so far
 	version int
 	suite   auth.Suite
 }
@@ -43,19 +42,19 @@ func (t *live) dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 		if name := envelope.Map("load").Text("cmd"); name != "_auth" {
 			return nil, refuse(clearCommand, "only _auth may be sent without a box, not %.64q", name)
 		}
-		if c.unverified > 0 { // it passed for a box, by saying only afterwards that it has none
+		if c.reserved.frame != nil && len(wire.Marshal(envelope)) > int(c.limits.MaxClearFrame) { // it passed for a box, by saying only afterwards that it has none
 			return nil, refuse(tooLarge, "a sign-in is larger than max_clear_frame, %v", c.limits.MaxClearFrame)
 		}
 		return t.signIn(c, envelope)
 	}
 	r, err := t.prove(c, envelope)
-	if refusedFor(err, noRoom) {
+	if refusedFor(err, noRoom) || errors.Is(err, errQuiet) {
 		return nil, err
 	} else if err != nil {
 		c.report(err)
 		return signInAgain, nil
 	}
-	c.server.census.settle(c)
+	c.reserved.releaseFrame()
 
 	name := r.load.Text("cmd")
 	cmd, known := commands[name]
@@ -70,9 +69,9 @@ func (t *live) dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 
 	answer, err := t.run(ctx, cmd, r)
 	defer spare.Return(r.lent)
-	if why, named := errors.AsType[*refusal](err); named && why.reason == noRoom {
+	if errors.Is(err, errQuiet) {
 		return nil, err
-	} else if named && why.reason != busy {
+	} else if why, named := errors.AsType[*refusal](err); named && why.reason != busy {
 		c.report(err)
 		answer = cmd.refused
 	} else if err != nil {
@@ -114,7 +113,7 @@ func (t *live) prove(c *conn, envelope *value.Map) (*request, error) {
 	if err := t.checkVersion(r.minion, r.version); err != nil {
 		return nil, err
 	}
-	if err := t.weigh(r, packed); err != nil {
+	if err := t.reserveLoad(r, packed); err != nil {
 		return nil, err
 	}
 	var errLoad, errSuite error
@@ -126,6 +125,9 @@ func (t *live) prove(c *conn, envelope *value.Map) (*request, error) {
 	// Jobs are under the same key as requests in version 2, and anyone who claims the name on ZeroMQ is sent some.
 	if !r.load.Has("cmd") {
 		return nil, refuse(badFrame, "a box of %s's came as a request, and holds none", r.minion.ID)
+	}
+	if r.load.Text("cmd") == "minion_pub" && len(packed) > alwaysLight && !looksLikePublish(packed) {
+		return nil, refuse(badFrame, "a publish of %s's spells its command so that it was weighed as another", r.minion.ID)
 	}
 	r.size = len(packed)
 	if c.member != r.minion {
@@ -169,9 +171,6 @@ func (t *live) run(ctx context.Context, cmd command, r *request) (any, error) {
 	handle := func() (any, error) { return cmd.handle(t, ctx, r) }
 	if cmd.kind != reportKind && cmd.kind != actionKind {
 		return handle()
-	}
-	if err := t.weighPeerCall(r); err != nil {
-		return nil, err
 	}
 	answer, err := r.minion.Once(t.clock(), r.load.Text("nonce"), r.load.Int("ts"), handle)
 	if errors.Is(err, roster.ErrReplayed) {

@@ -33,7 +33,7 @@ func (c *conn) greet() error {
 			return err
 		}
 	}
-	if err := c.server.census.locate(c); err != nil {
+	if err := c.server.conns.addSource(c); err != nil {
 		return err
 	}
 
@@ -54,7 +54,7 @@ func (c *conn) greet() error {
 	}
 
 	c.readWithin(time.Duration(c.limits.IdleTimeout))
-	limits := wire.Limits{Clear: int(c.limits.MaxClearFrame), Boxed: int(c.limits.MaxBoxedFrame), Grow: c.grow}
+	limits := wire.Limits{Clear: int(c.limits.MaxClearFrame), Boxed: int(c.limits.MaxBoxedFrame), Admit: c.admitBox}
 	if c.peer, err = wire.Accept(c, limits); errors.Is(err, wire.ErrTransport) {
 		return refuse(badTransport, "%w", err)
 	}

@@ -126,7 +126,7 @@ func TestAFailureNeverLooksLikeAnEmptyMine(t *testing.T) {
 	t.Run("too large", func(t *testing.T) {
 		r := newRig(t, openTenant, nil)
 		for _, id := range []string{"web01", "web02"} {
-			r.signedIn(id, 3).ask("_mine", "data", value.MapOf("f", make([]byte, maxMineAnswer/2)))
+			r.signedIn(id, 3).ask("_mine", "data", value.MapOf("f", make([]byte, wire.DefaultBoxed/2)))
 		}
 		r.signedIn("web03", 3).wantNoAnswer("_mine_get", "tgt", "*", "fun", "f")
 	})

@@ -44,7 +44,7 @@ func (c *conn) end() {
 		f()
 	}
 	c.close()
-	c.server.census.leave(c)
+	c.server.conns.remove(c)
 }
 
 // await calls read. If that finds nothing soon, it parks the connection, and c.next is run when there is more.

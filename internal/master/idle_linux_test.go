@@ -70,9 +70,9 @@ func TestAnIdleConnectionHasNoGoroutineAndMissesNothing(t *testing.T) {
 
 			awaitAllParked(t)
 			check(t, stream.Close())
-			lab.Eventually(t, "the parked stream's end to be noticed", func() bool { return r.census.count() == 1 })
+			lab.Eventually(t, "the parked stream's end to be noticed", func() bool { return r.conns.count() == 1 })
 			r.changeKey(Delete, "web01", "accepted")
-			lab.Eventually(t, "the parked connection to be closed", func() bool { return r.census.count() == 0 })
+			lab.Eventually(t, "the parked connection to be closed", func() bool { return r.conns.count() == 0 })
 		})
 	}
 }

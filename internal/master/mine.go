@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"strait/internal/acl"
 	"strait/internal/store"
+	"strait/internal/target"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -16,11 +18,7 @@ const (
 	// maxMineFunctions bounds the functions in one request, and maxMineName the name of each.
 	maxMineFunctions = 1024
 	maxMineName      = 512
-	// maxMineAnswer is what a minion can take in one frame.
-	maxMineAnswer = wire.DefaultBoxed
 )
-
-var errMineTooLarge = invalidf("the answer would be larger than %d MiB, or need more than half of max_request_memory", maxMineAnswer>>20)
 
 // An entry that has mineACL is a map of the data and of who may read it.
 const (
@@ -64,9 +62,11 @@ func (t *live) flushMine(ctx context.Context, r *request) (any, error) {
 
 func (t *live) getMine(ctx context.Context, r *request) (any, error) {
 	kind := cmp.Or(r.load.Text("tgt_type"), r.load.Text("expr_form"))
-	q := mineQuery{reader: r.minion.ID, selector: Selector{Target: r.load.Get("tgt"), Kind: ExactPillar(kind)}, request: r}
-	found, err := t.readMine(ctx, q, r.load.Get("fun"))
-	if errors.Is(err, ErrInvalid) && !errors.Is(err, errMineTooLarge) { // that must not pass for an empty mine
+	found, err := t.buildAnswer(ctx, r, func(ctx context.Context, maxSize int) (*value.Map, error) {
+		q := mineQuery{reader: r.minion.ID, selector: Selector{Target: r.load.Get("tgt"), Kind: ExactPillar(kind)}, maxPacked: maxSize}
+		return t.readMine(ctx, q, r.load.Get("fun"))
+	})
+	if errors.Is(err, ErrInvalid) && !errors.Is(err, errAnswerTooLarge) { // that must not pass for an empty mine
 		return nil, refuse(notAllowed, "mine.get: %w", err)
 	}
 	if err != nil {
@@ -115,17 +115,14 @@ func (t *live) readMine(ctx context.Context, q mineQuery, fun any) (*value.Map, 
 	if len(funs) > maxMineFunctions {
 		return nil, invalidf("more than %d functions", maxMineFunctions)
 	}
-	q.tenant, q.allowed = t, map[string]bool{}
-	match, err := q.matcher(ctx, q.selector)
+	q.tenant, q.allowed, q.matched = t, map[string]bool{}, map[string]bool{}
+	compiled, err := q.compile(q.selector)
 	if err != nil {
 		return nil, err
 	}
-	if several {
-		match = remembered(match)
-	}
 	byFunction := &value.Map{}
 	for _, name := range funs {
-		found, err := q.read(ctx, value.Str(name), match)
+		found, err := q.read(ctx, value.Str(name), compiled)
 		if err != nil || !several {
 			return found, err
 		}
@@ -138,25 +135,26 @@ func (t *live) readMine(ctx context.Context, q mineQuery, fun any) (*value.Map, 
 
 type mineQuery struct {
 	tenant   *live
-	reader   string   // empty for an operator
-	request  *request // whose answer this is; nil for an operator or a template
+	reader   string // empty for an operator
 	selector Selector
-	allowed  map[string]bool // what each allow_tgt has said of the reader
-	size     int
-	weight   int64
+	// maxPacked, unless zero, asks for the entries as they are stored, up to that size. They go to a minion unread.
+	maxPacked int
+
+	matched map[string]bool // what the selector has said of each minion
+	allowed map[string]bool // what each allow_tgt has said of the reader
+	size    int
+	weight  int64
 }
 
-func (q *mineQuery) read(ctx context.Context, fun string, match func(id string) (bool, error)) (*value.Map, error) {
+// read gives the entries for one function. It reads none but those of the minions that the target matches.
+func (q *mineQuery) read(ctx context.Context, fun string, compiled *target.Target) (*value.Map, error) {
+	owners, err := q.owners(ctx, fun, compiled)
+	if err != nil {
+		return nil, err
+	}
 	found := &value.Map{}
-	for row, err := range q.tenant.rows.Mine(ctx, fun) {
-		wanted := err == nil && q.tenant.roster.Lookup(row.Minion).Accepted()
-		if wanted {
-			wanted, err = match(row.Minion)
-		}
-		if wanted {
-			wanted, err = q.tenant.mayReadMine(ctx, q.reader, fun, row.Minion)
-		}
-		if wanted {
+	for row, err := range q.tenant.rows.MineOf(ctx, fun, owners) {
+		if err == nil {
 			err = q.add(ctx, found, row)
 		}
 		if err != nil {
@@ -166,76 +164,104 @@ func (q *mineQuery) read(ctx context.Context, fun string, match func(id string) 
 	return found, nil
 }
 
-// matcher compiles a selector. In a pillar that is compiled only to be matched for the mine, a target that needs yet
-// more pillars matches nobody, or there would be no end.
-func (q *mineQuery) matcher(ctx context.Context, s Selector) (func(id string) (bool, error), error) {
-	compile := q.tenant.compileForMinion
+// owners returns, in order, the minions whose entries the query asks for and may have.
+func (q *mineQuery) owners(ctx context.Context, fun string, compiled *target.Target) (ids []string, err error) {
+	ids, spelt := compiled.IDs()
+	if spelt {
+		ids = slices.Sorted(slices.Values(ids))
+	} else if ids, err = q.tenant.rows.MineOwners(ctx, fun); err != nil {
+		return nil, err
+	}
+	ids = slices.DeleteFunc(ids, func(id string) bool { return !q.tenant.roster.Lookup(id).Accepted() })
+	if !spelt {
+		if err := q.match(ctx, compiled, ids, q.matched); err != nil {
+			return nil, err
+		}
+		ids = slices.DeleteFunc(ids, func(id string) bool { return !q.matched[id] })
+	}
+	if rights := q.tenant.Config().MineGet; rights != nil && q.reader != "" {
+		return q.tenant.Within(ctx, rights.where(q.reader, acl.Call{Fun: fun}), ids)
+	}
+	return ids, nil
+}
+
+func (q *mineQuery) compile(s Selector) (*target.Target, error) {
 	if q.reader == "" {
-		compile = q.tenant.Compile
+		return q.tenant.Compile(s)
 	}
-	compiled, err := compile(s)
-	depth, _ := ctx.Value(rendering{}).(int)
-	return func(id string) (bool, error) {
-		if depth > 1 && compiled.Facts().Pillar {
-			return false, nil
-		}
-		return q.tenant.matches(ctx, compiled, id)
-	}, err
+	return q.tenant.compileForMinion(s)
 }
 
-// remembered asks about each minion once, however many functions it has in the mine.
-func remembered(match func(id string) (bool, error)) func(id string) (bool, error) {
-	verdicts := map[string]bool{}
-	return func(id string) (matched bool, err error) {
-		if _, known := verdicts[id]; !known {
-			verdicts[id], err = match(id)
-		}
-		return verdicts[id], err
+// match adds to verdicts those of ids that it lacks. In a pillar that is compiled only to be matched for the mine, a target
+// that needs yet more pillars matches nobody, or there would be no end.
+func (q *mineQuery) match(ctx context.Context, compiled *target.Target, ids []string, verdicts map[string]bool) error {
+	if depth, _ := ctx.Value(rendering{}).(int); depth > 1 && compiled.Facts().Pillar {
+		return nil
 	}
-}
-
-func (q *mineQuery) add(ctx context.Context, found *value.Map, row store.MineEntry) error {
-	weight := wire.Weigh(row.Packed)
-	if q.weight += weight; q.weight > int64(q.tenant.server.Config().MaxRequestMemory/2) {
-		return errMineTooLarge
-	}
-	if q.request != nil {
-		if err := q.tenant.burden(q.request, weight); err != nil {
+	undecided := slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		_, known := verdicts[id]
+		return known
+	})
+	for some := range slices.Chunk(undecided, claimsAtOnce) {
+		matched := make([]bool, len(some))
+		if err := q.tenant.matchEach(ctx, compiled, some, matched); err != nil {
 			return err
 		}
-	}
-	entry, err := wire.Unmarshal(row.Packed)
-	if err != nil {
-		return err
-	}
-	if guarded, _ := entry.(*value.Map); guarded.Has(mineACL) {
-		if allowed, err := q.mayRead(ctx, guarded); !allowed {
-			return err
+		for i, id := range some {
+			verdicts[id] = matched[i]
 		}
-		entry = guarded.Get(mineData)
 	}
-	if q.size += len(row.Packed); q.size > maxMineAnswer {
-		return errMineTooLarge
-	}
-	found.Set(row.Minion, entry)
 	return nil
 }
 
-func (q *mineQuery) mayRead(ctx context.Context, entry *value.Map) (bool, error) {
-	if q.reader == "" || entry.Get("allow_tgt") == nil {
+func (q *mineQuery) add(ctx context.Context, found *value.Map, row store.MineEntry) error {
+	packed := wire.Packed(row.Packed)
+	if packed.Field(mineACL) != nil {
+		if allowed, err := q.mayRead(ctx, packed); !allowed {
+			return err
+		}
+		if packed = packed.Field(mineData); packed == nil {
+			packed = wire.Marshal(nil)
+		}
+	}
+	if q.size += len(row.Minion) + len(row.Packed) + entryOverhead; q.size > cmp.Or(q.maxPacked, wire.DefaultBoxed) {
+		return errAnswerTooLarge
+	}
+	if q.maxPacked > 0 {
+		found.Set(row.Minion, packed)
+		return nil
+	}
+	if q.weight += wire.Weigh(packed); q.weight > int64(q.tenant.server.Config().MaxRequestMemory/2) {
+		return errAnswerTooLarge
+	}
+	entry, err := wire.Unmarshal(packed)
+	found.Set(row.Minion, entry)
+	return err
+}
+
+// mayRead applies an entry's allow_tgt. One minion's mistake there allows nobody, and does not fail what others have stored.
+func (q *mineQuery) mayRead(ctx context.Context, entry wire.Packed) (bool, error) {
+	packedTarget, packedKind := entry.Field("allow_tgt"), entry.Field("allow_tgt_type")
+	if q.reader == "" || packedTarget == nil {
 		return true, nil
 	}
-	s := Selector{Target: entry.Get("allow_tgt"), Kind: ExactPillar(entry.Text("allow_tgt_type"))}
-	key := s.Kind + " " + value.Repr(s.Target)
+	if len(packedTarget)+len(packedKind) > maxMinionTarget {
+		return false, nil
+	}
+	key := string(packedTarget) + string(packedKind)
 	if allowed, known := q.allowed[key]; known {
 		return allowed, nil
 	}
-	match, err := q.matcher(ctx, s)
-	if err != nil {
-		return false, nil // one minion's mistake allows nobody, and must not fail what others have put there
+	rule, err := wire.UnmarshalKeys(entry, func(key string) bool { return key == "allow_tgt" || key == "allow_tgt_type" })
+	if err != nil || rule.Get("allow_tgt") == nil {
+		return err == nil, err
 	}
-	if q.allowed[key], err = match(q.reader); errors.Is(err, errUndecided) {
-		return false, nil // the same
+	verdict := map[string]bool{}
+	if compiled, err := q.compile(Selector{Target: rule.Get("allow_tgt"), Kind: ExactPillar(rule.Text("allow_tgt_type"))}); err == nil {
+		if err := q.match(ctx, compiled, []string{q.reader}, verdict); err != nil && !errors.Is(err, errUndecided) {
+			return false, err
+		}
 	}
-	return q.allowed[key], err
+	q.allowed[key] = verdict[q.reader]
+	return verdict[q.reader], nil
 }

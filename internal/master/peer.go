@@ -96,15 +96,6 @@ func (t *Tenant) CheckPeers() error {
 	return nil
 }
 
-// weighPeerCall finds room for a peer's arguments, which are read as YAML, in which any byte may be a value. That cannot
-// wait until the handler: a heavy request of the same minion may have the room, and be waiting for the handler to end.
-func (t *live) weighPeerCall(r *request) error {
-	if r.load.Text("cmd") != "minion_pub" {
-		return nil
-	}
-	return t.burden(r, int64(r.size)*wire.MostWeight)
-}
-
 // publishForPeer starts a job for publish.publish, if peer allows each of its functions on each of its minions.
 func (t *live) publishForPeer(ctx context.Context, r *request) (any, error) {
 	id := r.minion.ID
@@ -190,6 +181,16 @@ func (t *live) returnsForPeer(ctx context.Context, r *request) (any, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	returns, err := t.buildAnswer(ctx, r, func(ctx context.Context, maxSize int) (*value.Map, error) {
+		return t.packReturns(ctx, serial, maxSize)
+	})
+	if errors.Is(err, errAnswerTooLarge) {
+		return nil, refuse(overQuota, "the returns of job %s: %w", jid, err)
+	}
+	return returns, err
+}
+
+func (t *live) packReturns(ctx context.Context, serial int64, maxSize int) (*value.Map, error) {
 	returns, size := &value.Map{}, 0
 	for outcome, err := range t.jobs.Outcomes(ctx, serial) {
 		if err != nil {
@@ -203,23 +204,10 @@ func (t *live) returnsForPeer(ctx context.Context, r *request) (any, error) {
 			one.Set("out", out)
 		}
 		packed := wire.Marshal(one)
-		if err := t.burden(r, wire.Weigh(packed)); err != nil {
-			return nil, err
+		if size += len(outcome.Minion) + len(packed) + entryOverhead; size > maxSize {
+			return nil, errAnswerTooLarge
 		}
-		if size += len(packed); size > wire.DefaultBoxed {
-			return nil, refuse(overQuota, "the returns of job %s are larger than %d MiB", jid, wire.DefaultBoxed>>20)
-		}
-		returns.Set(outcome.Minion, one)
+		returns.Set(outcome.Minion, wire.Packed(packed))
 	}
 	return returns, nil
-}
-
-// mayReadMine reports whether mine_get, if it is set, lets a minion read what another has put in the mine.
-func (t *live) mayReadMine(ctx context.Context, reader, fun, owner string) (bool, error) {
-	rights := t.Config().MineGet
-	if rights == nil || reader == "" {
-		return true, nil
-	}
-	inside, err := t.Within(ctx, rights.where(reader, acl.Call{Fun: fun}), []string{owner})
-	return len(inside) > 0, err
 }

@@ -58,7 +58,7 @@ func (s *seats) requested(c *conn, m *roster.Member, limit int) {
 	if c.member == m {
 		return
 	}
-	c.server.census.prove(c)
+	c.server.conns.markProven(c)
 	s.leave(c)
 	c.member = m
 	s.mu.Lock()

@@ -43,11 +43,11 @@ type Server struct {
 	attempts attempts // of connections that reached no tenant
 
 	signIns, renders, cores *fair.Gate
-	handshakes              *fair.Gate
+	handshakes, reads       *fair.Gate
 	coresToShare            atomic.Int64
 	cached                  atomic.Int64 // bytes, a moment ago
-	census                  census
-	room                    room
+	conns                   connTable
+	memory                  memoryBudgets
 	parking                 *parking.Lot
 	routing                 atomic.Pointer[routing]
 	acme                    atomic.Pointer[straittls.ACME]
@@ -127,7 +127,7 @@ func open(ctx context.Context, cfg *Config, database, workDir string, log *zap.L
 	}
 	s := &Server{
 		log: log, throttle: daemon.NewThrottle(log), store: db, parking: lot, workDir: workDir, started: time.Now(),
-		signIns: newGate(), renders: newGate(), cores: newGate(), handshakes: newGate(),
+		signIns: newGate(), renders: newGate(), cores: newGate(), handshakes: newGate(), reads: newGate(),
 	}
 	s.shareCores(0)
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -172,7 +172,7 @@ func (s *Server) Close() error {
 	}
 	s.admin.close()
 	s.mu.Unlock()
-	s.census.closeAll()
+	s.conns.closeAll()
 	s.tasks.Wait()
 	s.parking.Close()
 	for _, t := range s.routing.Load().tenants {

@@ -1,37 +1,16 @@
 package master
 
 import (
-	"context"
 	"errors"
 	"strings"
 	"testing"
 	"time"
 
+	"strait/internal/budget"
 	"strait/internal/lab"
 	"strait/internal/store"
 	"strait/internal/value"
 )
-
-func TestTheRoomIsSharedByTenantAndByMinion(t *testing.T) {
-	var r room
-	enter := func(tenant, minion string, bytes int64) *hold {
-		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
-		defer cancel()
-		h, _ := r.enter(ctx, 100, tenant, minion, bytes)
-		return h
-	}
-	first := &conn{hold: enter("acme", "a", 30)}
-	wantJSON(t, "a minion's second", enter("acme", "a", 1) != nil, "false")
-	wantJSON(t, "beyond the tenant's half", enter("acme", "b", 21) != nil, "false")
-	wantJSON(t, "up to it", enter("acme", "b", 20) != nil, "true")
-	wantJSON(t, "growing beyond it", first.hold.grow(1), "false")
-	wantJSON(t, "another tenant's half", enter("globex", "a", 50) != nil, "true")
-	wantJSON(t, "beyond the whole", enter("initech", "a", 1) != nil, "false")
-	first.hold.keepFor(make([]byte, 5))
-	wantJSON(t, "what a reply does not need", enter("initech", "a", 20) != nil, "true")
-	first.vacate()
-	wantJSON(t, "the minion's next", enter("acme", "a", 10) != nil, "true")
-}
 
 func TestARequestIsWeighedBeforeItIsUnpacked(t *testing.T) {
 	r := newRig(t, "max_request_memory = \"16MiB\"\n"+openTenant, nil)
@@ -46,7 +25,7 @@ func TestARequestIsWeighedBeforeItIsUnpacked(t *testing.T) {
 
 func TestAnAnswerFromTheMineIsWeighedToo(t *testing.T) {
 	r := newRig(t, "max_request_memory = \"16MiB\"\n"+openTenant, nil)
-	for _, id := range []string{"web01", "web02", "web03"} { // each fills a page of the store's
+	for _, id := range []string{"web01", "web02", "web03"} {
 		r.signedIn(id, 3).ask("_mine", "data", value.MapOf("f", make([]byte, 600<<10)))
 	}
 	m := r.signedIn("db01", 3)
@@ -92,15 +71,15 @@ func TestOneMinionCannotUseUpItsTenantsQuota(t *testing.T) {
 	}
 }
 
-func TestAPublishThatWaitsForRoomHoldsUpNoReturn(t *testing.T) {
+func TestAPublishThatWaitsForMemoryHoldsUpNoReturn(t *testing.T) {
 	r := newRig(t, openTenant+"peer = { web01 = [\"test.arg\"] }\n", nil)
 	publisher, returner := r.signedIn("web01", 3), r.signedIn("web01", 3)
-	heavy := &conn{hold: must(r.room.enter(t.Context(), r.Config().MaxRequestMemory, "acme", "web01", 1))}
+	heavy := must(r.memory.requests.Reserve(t.Context(), 1, budget.Limit{Name: "minion acme/web01"}))
 	check(t, publisher.send(publisher.envelope(value.MapOf("cmd", "minion_pub", "tgt", "web01", "fun", "test.arg", "arg", []any{strings.Repeat("x", 10_000)}))))
-	lab.Eventually(t, "the publish to wait", func() bool { return running("(*room).enter") })
+	lab.Eventually(t, "the publish to wait", func() bool { return r.memory.waiting() == 1 })
 	wantJSON(t, "a return meanwhile", returner.ask("_return", "jid", "req"), "true")
-	wantJSON(t, "the publish still waits", running("(*room).enter"), "true")
-	heavy.vacate()
+	wantJSON(t, "the publish still waits", r.memory.waiting() == 1, "true")
+	heavy.Release()
 	_, _, err := publisher.frames.Read()
 	check(t, err)
 }

@@ -38,8 +38,8 @@ type pacedConn struct {
 func (p *pacedConn) awaitTurn(c *conn, hello *tls.ClientHelloInfo) (err error) {
 	ctx, cancel := context.WithTimeout(c.asks(c.server.ctx), time.Duration(c.limits.HelloTimeout)/2)
 	defer cancel()
-	ahead := c.holdings.handshakes.Add(1) - 1
-	defer c.holdings.handshakes.Add(-1)
+	ahead := c.atSource.handshakes.Add(1) - 1
+	defer c.atSource.handshakes.Add(-1)
 	cores := int(c.server.coresToShare.Load())
 	p.leave, err = awaitWanted(ctx, c.server.handshakes, fair.Share{
 		Tenant: c.tenant.name + c.lane(hello, ahead), Running: cores, Crowd: cores, Waiting: c.tenant.Config().MaxWaiting,
@@ -62,7 +62,7 @@ func (c *conn) lane(hello *tls.ClientHelloInfo, ahead int32) string {
 	switch {
 	case slices.Contains(hello.SupportedProtos, publishALPN):
 		return subscriberLane
-	case c.holdings.proven.Load() && ahead < maxNeighbours:
+	case c.atSource.proven.Load() && ahead < maxNeighbours:
 		return neighbourLane
 	}
 	return newcomerLane

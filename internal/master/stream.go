@@ -54,8 +54,8 @@ func (t *live) subscribe(c *conn, hello wire.Message) error {
 	if err := st.identify(hello); err != nil {
 		return err
 	}
-	c.server.census.settle(c)
-	c.server.census.prove(c)
+	c.reserved.release()
+	c.server.conns.markProven(c)
 	st.epoch = st.minion.Epoch(t.clock())
 	if err := t.seats.add(st, &t.Config().TenantLimits); err != nil {
 		return err

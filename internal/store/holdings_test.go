@@ -32,13 +32,15 @@ func TestTheMineIsWholeHoweverItsPagesFall(t *testing.T) {
 		acme, ids := ensured(t, open(t, address), "acme"), numbered(pageSize+20)
 		change(t, acme, func(tx *Tx) (err error) {
 			for i := 0; i < len(ids) && err == nil; i++ {
-				err = tx.PutMine(ids[i], "f", make([]byte, map[int]int{0: 2 * minePage, 3: minePage - 2, 4: minePage}[i]+1))
+				err = tx.PutMine(ids[i], "f", make([]byte, map[int]int{0: 2 * smallBlob, 3: smallBlob - 1, 4: smallBlob}[i]+1))
 			}
 			return err
 		})
 		var found []string
-		for _, entry := range collect(acme.Mine(t.Context(), "f")) {
-			found = append(found, entry.Minion)
+		for _, entry := range collect(acme.MineOf(t.Context(), "f", append(must(acme.MineOwners(t.Context(), "f")), "absent"))) {
+			if len(entry.Packed) > 0 {
+				found = append(found, entry.Minion)
+			}
 		}
 		want(t, "the minions", found, ids)
 	})

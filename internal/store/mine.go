@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
+	"errors"
 	"iter"
+	"slices"
 )
 
 // A MineEntry is what one minion has put in the mine for one function.
@@ -11,19 +13,58 @@ type MineEntry struct {
 	Packed []byte
 }
 
-// minePage is how many bytes of entries are read at once, and then one entry more.
-const minePage = 1 << 20
-
-// Mine yields every minion's entry for a function.
-func (v View) Mine(ctx context.Context, fun string) iter.Seq2[MineEntry, error] {
-	return paged(func(after MineEntry) ([]MineEntry, error) {
-		return all(ctx, v.sql, func(e *MineEntry) []any { return []any{&e.Minion, &e.Packed} },
-			`SELECT minion, entry FROM mine WHERE tenant = $1 AND fun = $2 AND minion > $3 AND minion <= (
-				SELECT MAX(minion) FROM (SELECT minion, SUM(size) OVER (ORDER BY minion) - size AS earlier FROM (
-					SELECT minion, length(entry) AS size FROM mine WHERE tenant = $1 AND fun = $2 AND minion > $3 ORDER BY minion LIMIT $4
-				) AS sizes) AS sums WHERE earlier < $5
-			) ORDER BY minion`, v.tenant, fun, after.Minion, pageSize, minePage)
+// MineOwners returns, in order, the minions that have an entry for a function. It reads no entry.
+func (v View) MineOwners(ctx context.Context, fun string) (minions []string, err error) {
+	pages := paged(func(after string) ([]string, error) {
+		return all(ctx, v.sql, column[string],
+			`SELECT minion FROM mine WHERE tenant = $1 AND fun = $2 AND minion > $3 ORDER BY minion LIMIT $4`, v.tenant, fun, after, 4*pageSize)
 	})
+	for minion, err := range pages {
+		if err != nil {
+			return nil, err
+		}
+		minions = append(minions, minion)
+	}
+	return minions, nil
+}
+
+var ofFunction = keyStart{`tenant, fun`, `$1, $2`}
+
+// MineOf yields the entries that some minions have for a function, in the order given.
+func (v View) MineOf(ctx context.Context, fun string, minions []string) iter.Seq2[MineEntry, error] {
+	return func(yield func(MineEntry, error) bool) {
+		const fixed = 3
+		for these, args := range v.sql.among(ofFunction, minions, v.tenant, fun, smallBlob) {
+			rows, err := all(ctx, v.sql, func(e *MineEntry) []any { return []any{&e.Minion, &e.Packed} },
+				`SELECT minion, CASE WHEN length(entry) <= $3 THEN entry END FROM mine WHERE `+these, args...)
+			if err != nil {
+				yield(MineEntry{}, err)
+				return
+			}
+			for _, minion := range args[fixed:] {
+				i := slices.IndexFunc(rows, func(e MineEntry) bool { return e.Minion == minion })
+				if i < 0 {
+					continue
+				}
+				entry, err := v.completeMineEntry(ctx, fun, rows[i])
+				if errors.Is(err, ErrNotFound) { // it was deleted a moment ago
+					continue
+				}
+				if !yield(entry, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+// completeMineEntry reads an entry that was too large to come with the others.
+func (v View) completeMineEntry(ctx context.Context, fun string, e MineEntry) (_ MineEntry, err error) {
+	if e.Packed == nil {
+		e.Packed, err = one(ctx, v.sql, column[[]byte],
+			`SELECT entry FROM mine WHERE tenant = $1 AND fun = $2 AND minion = $3`, v.tenant, fun, e.Minion)
+	}
+	return e, err
 }
 
 // PutMine replaces a minion's entry for a function.

@@ -39,7 +39,7 @@ func TestTenantsAreKeptApart(t *testing.T) {
 			"Generation": int(must(other.Generation(ctx, "web"))), "Tokens": len(must(other.Tokens(ctx))),
 			"Jobs": len(collect(other.Jobs(ctx, math.MaxInt64))), "Targets": len(collect(other.Targets(ctx, serial))),
 			"HeldJobs": len(must(other.HeldJobs(ctx, time.Time{}, time.Now()))), "JobsToCheck": len(must(other.JobsToCheck(ctx, later))),
-			"Mine": len(collect(other.Mine(ctx, "ips"))), "Audit": len(must(other.Audit(ctx, AuditFilter{Limit: 9}))),
+			"Mine": len(collect(other.MineOf(ctx, "ips", []string{"web"}))) + len(must(other.MineOwners(ctx, "ips"))), "Audit": len(must(other.Audit(ctx, AuditFilter{Limit: 9}))),
 			"Secrets": len(must(other.Secrets(ctx))), "Sightings": len(collect(other.Sightings(ctx))),
 			"StoredBytes": int(must(other.StoredBytes(ctx))), "LastSerial": int(must(other.LastSerial(ctx))),
 		} {

@@ -28,9 +28,9 @@ type Limits struct {
 	Clear int
 	// Boxed bounds the box.
 	Boxed int
-	// Grow, if set, is asked before a large frame takes n more bytes of memory, and may refuse. Memory is taken as
-	// bytes arrive, not as they are announced.
-	Grow func(n int) error
+	// Admit, if set, is asked before a box of more than half of Clear is read, and may wait or refuse. It is shown the
+	// start of the box, which is enough for a [Probe].
+	Admit func(size int, start []byte) error
 }
 
 func (l Limits) withDefaults() Limits {
@@ -56,12 +56,12 @@ func scan(r *bufio.Reader, l Limits) ([]byte, error) {
 		frame = append(frame, header...)
 		due += children
 
-		cost := uint64(len(header)) + length
+		cost, isBox := uint64(len(header))+length, false
 		if length > uint64(l.Clear)/2 && !boxed && !isExtension(header[0]) && !bytes.Contains(frame, clearMark) {
 			if length > uint64(l.Boxed) {
 				return nil, fmt.Errorf("%w: a box of %d bytes, and the limit is %d", ErrTooLarge, length, l.Boxed)
 			}
-			cost, boxed = cost-length, true
+			cost, boxed, isBox = cost-length, true, true
 		}
 		if cost+due-1 > room { // each value that is still due takes a byte at least
 			return nil, fmt.Errorf("%w: more than %d bytes in the clear", ErrTooLarge, l.Clear)
@@ -70,11 +70,27 @@ func scan(r *bufio.Reader, l Limits) ([]byte, error) {
 			return nil, fmt.Errorf("%w: more than %d values in the clear", ErrTooLarge, mostValues)
 		}
 		room -= cost
+		if isBox {
+			if err := l.admit(r, int(length)); err != nil {
+				return nil, err
+			}
+		}
 		if frame, err = readOn(r, frame, int(length), l); err != nil {
 			return nil, err
 		}
 	}
 	return frame, nil
+}
+
+func (l Limits) admit(r *bufio.Reader, size int) error {
+	if l.Admit == nil {
+		return nil
+	}
+	start, err := r.Peek(min(size, minBox))
+	if err != nil {
+		return cutShort(err, true)
+	}
+	return l.Admit(size, start)
 }
 
 // readHeader returns the next value's header, which is good until the next read.
@@ -91,15 +107,13 @@ func readHeader(r *bufio.Reader) ([]byte, error) {
 	return header, err
 }
 
-// readOn appends n bytes from r to frame, taking memory in steps that double.
+// readOn appends n bytes from r to frame, taking memory as they arrive: at most eight times as much.
 func readOn(r io.Reader, frame []byte, n int, l Limits) ([]byte, error) {
 	const tail = 512 // for the fields that follow a box, so that they cause no copy
 	for n > 0 {
-		step := min(n, max(len(frame), l.Clear))
-		if l.Grow != nil && len(frame)+step > l.Clear {
-			if err := l.Grow(step); err != nil {
-				return nil, err
-			}
+		step := n
+		for step > max(7*len(frame), l.Clear, 8) { // counting back from the end leaves the least to copy
+			step /= 8
 		}
 		if len(frame)+step > cap(frame) {
 			frame = append(make([]byte, 0, len(frame)+step+max(tail, min(len(frame), l.Clear))), frame...)

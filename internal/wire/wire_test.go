@@ -12,6 +12,7 @@ import (
 	"io"
 	"math"
 	"math/big"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -187,14 +188,46 @@ func TestFrameLimits(t *testing.T) {
 }
 
 func TestMemoryIsTakenAsBytesArrive(t *testing.T) {
-	taken := 0
-	limits := Limits{Grow: func(n int) error { taken += n; return nil }}
 	announced := frameOf("aes", make([]byte, 32<<20))
-	if _, _, err := NewFrames(reading(announced[:1<<20]), limits).Read(); !errors.Is(err, io.ErrUnexpectedEOF) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	if _, _, err := NewFrames(reading(announced[:100<<10]), Limits{}).Read(); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Fatal(err)
 	}
-	if taken < 1<<20 || taken > 2<<20 {
-		t.Errorf("1 MiB of a 32 MiB frame took %d bytes", taken)
+	runtime.ReadMemStats(&after)
+	if taken := after.TotalAlloc - before.TotalAlloc; taken > 2<<20 {
+		t.Errorf("100 KiB of a 32 MiB frame took %d bytes", taken)
+	}
+}
+
+func TestALargeBoxIsAdmittedByItsStart(t *testing.T) {
+	key, refused := RandomKey(), errors.New("refused")
+	box := key.Seal("", make([]byte, 1<<20))
+	limits := Limits{Admit: func(size int, start []byte) error {
+		if probe := NewProbe(start); size != len(box) || !probe.Fits(key) || probe.Fits(RandomKey()) {
+			t.Errorf("asked about %d bytes that start with %x", size, start)
+		}
+		return refused
+	}}
+	if _, _, err := NewFrames(reading(frameOf("aes", box)[:200]), limits).Read(); !errors.Is(err, refused) {
+		t.Errorf("a large box gave %v", err)
+	}
+	if _, _, err := NewFrames(reading(frameOf("aes", box[:DefaultClear/2])), limits).Read(); err != nil {
+		t.Errorf("a small box gave %v", err)
+	}
+}
+
+func TestAFieldIsFoundWithoutUnpacking(t *testing.T) {
+	packed := Packed(Marshal(value.MapOf(1, "one", "a", value.MapOf("c", 2), "b", []any{3})))
+	for key, want := range map[string][]byte{"b": Marshal([]any{3}), "c": nil, "one": nil} {
+		if got := packed.Field(key); !bytes.Equal(got, want) {
+			t.Errorf("%s is %x, want %x", key, got, want)
+		}
+	}
+	for end := range packed {
+		if got := packed[:end].Field("b"); got != nil {
+			t.Errorf("the first %d bytes have %x", end, got)
+		}
 	}
 }
 
@@ -338,7 +371,7 @@ func FuzzReceive(f *testing.F) {
 	f.Add([]byte(zmtpSUB + "\x00\x01\x01"))
 	f.Add([]byte(zmtp3(readySUB) + "\x00\x01\x01"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		limits := Limits{Clear: 256, Boxed: 1024, Grow: func(n int) error {
+		limits := Limits{Clear: 256, Boxed: 1024, Admit: func(n int, _ []byte) error {
 			if n > 1024 {
 				t.Fatalf("asked for %d bytes at once", n)
 			}
