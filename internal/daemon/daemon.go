@@ -21,6 +21,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"strait/internal/redact"
 )
 
 // release is set by the linker in packaged builds.
@@ -103,7 +105,7 @@ func Run(ctx context.Context, root *cobra.Command) int {
 		return 0
 	}
 	if text := strings.TrimSpace(err.Error()); text != "" {
-		fmt.Fprintf(root.ErrOrStderr(), "%s: %s\n", root.Name(), escape(text, "\n\t"))
+		fmt.Fprintf(root.ErrOrStderr(), "%s: %s\n", root.Name(), escape(redact.Text(text), "\n\t"))
 	}
 	if code, ok := errors.AsType[ExitCode](err); ok {
 		return int(code)

@@ -9,6 +9,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/buffer"
 	"go.uber.org/zap/zapcore"
+
+	"strait/internal/redact"
 )
 
 func addLogFlags(root *cobra.Command) {
@@ -59,7 +61,7 @@ func Logger(cmd *cobra.Command) *zap.Logger {
 		format.ConsoleSeparator = " "
 		encoder = oneLine{zapcore.NewConsoleEncoder(format)}
 	}
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(cmd.ErrOrStderr())), level))
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(redact.NewWriter(cmd.ErrOrStderr()))), level))
 }
 
 // oneLine keeps a peer's text from forging an entry or driving the terminal. zap's console encoder writes the message

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"strait/internal/redact"
 	"strait/internal/store"
 )
 
@@ -18,6 +19,8 @@ type reason string
 const (
 	tooManyConnections reason = "too_many_connections"
 	badProxyHeader     reason = "bad_proxy_header"
+	tlsRequired        reason = "tls_required"
+	certRequired       reason = "client_cert_required"
 	badHandshake       reason = "bad_handshake"
 	unknownTenant      reason = "unknown_tenant"
 	tenantSuspended    reason = "tenant_suspended"
@@ -109,6 +112,7 @@ func (s *Server) report(t *Tenant, a Attempt, err error) {
 		return
 	}
 	a.Time, a.Reason, a.Cause = time.Now(), string(r.reason), r.Error()
+	a = a.redacted()
 	fields := []zap.Field{zap.String("cause", a.Cause)}
 	if a.Source != "" {
 		fields = append(fields, zap.String("peer", a.Source))
@@ -126,6 +130,12 @@ func (s *Server) report(t *Tenant, a Attempt, err error) {
 	if t != nil && audited[r.reason] {
 		t.auditLater(store.Record{Refusal: true, Actor: a.Source, Action: "refused." + a.Reason, Subject: a.Minion, Detail: a.Cause})
 	}
+}
+
+// redacted returns the attempt without any token or signed grain in what the peer said.
+func (a Attempt) redacted() Attempt {
+	a.Name, a.Minion, a.Cause = redact.Text(a.Name), redact.Text(a.Minion), redact.Text(a.Cause)
+	return a
 }
 
 // CountRefusal counts a request that the API has refused at one of its limits.

@@ -108,6 +108,7 @@ func parse(path string, text []byte) (*Config, error) {
 	f.trust(&cfg.Agent)
 	f.behaviour(&cfg.Agent)
 	cfg.agentKeys = f.asked
+	f.refuseSlips(cfg.Keys())
 	return cfg, errors.Join(f.faults...)
 }
 
@@ -128,6 +129,9 @@ func (c *Config) unusedBut(known []string) string {
 func (c *Config) Check() error {
 	if c.isRelay {
 		return c.checkRelay()
+	}
+	if err := c.file.checkModuleLimits(); err != nil {
+		return err
 	}
 	if _, err := agent.ReadKey(c.Agent.PKIDir); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -169,5 +173,5 @@ func (c *Config) checkRelay() error {
 	if err := c.Relay.Check(); err != nil {
 		return fmt.Errorf("%s:%d: %w", f.path, f.line("master"), err)
 	}
-	return nil
+	return c.checkStockMinionVerifies()
 }

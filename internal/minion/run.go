@@ -19,6 +19,9 @@ import (
 
 // NewAgent returns the agent that cfg describes, after warning of the keys that it does not use.
 func NewAgent(cfg *Config, log *zap.Logger) (*agent.Agent, error) {
+	if err := cfg.file.checkModuleLimits(); err != nil {
+		return nil, err
+	}
 	cfg.warn(log, cfg.agentKeys)
 	return agent.New(cfg.Agent, log)
 }
@@ -44,6 +47,9 @@ func Serve(ctx context.Context, path string, log *zap.Logger) error {
 	}
 	daemon.OnHangup(ctx, func() {
 		next, err := Load(path)
+		if err == nil {
+			err = next.file.checkModuleLimits()
+		}
 		if err == nil {
 			next.warn(log, next.agentKeys)
 			err = a.Reload(ctx, next.Agent)
