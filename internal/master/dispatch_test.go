@@ -257,7 +257,7 @@ func TestAPillarFailureIsTheLogsToTell(t *testing.T) {
 	r := newRig(t, treesTenant, map[string]string{
 		"pillar/top.sls": "base:\n  '*': [good, bad]\n", "pillar/good.sls": "a: 1\n", "pillar/bad.sls": "\nb: {{ hunter2 }}\n",
 	})
-	if got := r.signedIn("web01", 3).pillar(); got.Len() != 1 || !got.Has("_errors") || strings.Contains(got.String(), "hunter2") {
+	if got := r.signedIn("web01", 3).pillar(); got.Len() != 2 || got.Int("a") != 1 || !got.Has("_errors") || strings.Contains(got.String(), "hunter2") {
 		t.Errorf("the minion got %v", got)
 	}
 	if cause := r.refused(pillarFailed)["cause"].(string); !strings.Contains(cause, "bad.sls:2") {

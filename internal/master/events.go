@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -39,6 +40,9 @@ func (t *live) takeEvents(ctx context.Context, r *request) (any, error) {
 	return len(allowed) == len(events), t.rows.Update(ctx, func(tx *store.Tx) error {
 		for _, event := range allowed {
 			tx.Announce(id, event.Tag, event.Data)
+		}
+		if slices.ContainsFunc(allowed, func(e Event) bool { return e.Tag == "salt/minion/"+id+"/start" }) {
+			return confirmEnvironments(tx, id)
 		}
 		return nil
 	})

@@ -203,12 +203,12 @@ func (q *mineQuery) match(ctx context.Context, compiled *target.Target, ids []st
 		return known
 	})
 	for some := range slices.Chunk(undecided, claimsAtOnce) {
-		matched := make([]bool, len(some))
-		if err := q.tenant.matchEach(ctx, compiled, some, matched); err != nil {
+		results := make([]matchResult, len(some))
+		if err := q.tenant.matchEach(ctx, compiled, some, results); err != nil {
 			return err
 		}
 		for i, id := range some {
-			verdicts[id] = matched[i]
+			verdicts[id] = results[i].matched
 		}
 	}
 	return nil

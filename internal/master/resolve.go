@@ -10,8 +10,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"strait/internal/pillar"
+	"strait/internal/policy"
 	"strait/internal/pyre"
+	"strait/internal/store"
 	"strait/internal/target"
+	"strait/internal/tree"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -56,18 +59,43 @@ func (t *Tenant) compile(s Selector, maxPatterns int) (*target.Target, error) {
 	return compiled, nil
 }
 
+// A Resolution is what a target comes to among the accepted minions. Each list is sorted.
+type Resolution struct {
+	Minions   []string    // that it matches
+	Undecided []Undecided // that it might match, and leaves out
+}
+
+// An Undecided is a minion of which the master cannot tell whether a target matches it.
+type Undecided struct {
+	Minion string
+	Reason string // it quotes no pillar
+}
+
+// The reasons for which a minion is undecided.
+const (
+	pillarIsBroken     = "its pillar fails to compile"
+	grainsAreTooCostly = "its grains cannot be searched"
+	envsAreUnknown     = "the answer depends on its pillarenv, which it has not yet shown; run saltutil.refresh_pillar on it"
+)
+
 // Resolve returns the sorted ids of the accepted minions that a target matches, by what the master believes of them.
 func (t *Tenant) Resolve(ctx context.Context, compiled *target.Target) ([]string, error) {
+	resolution, err := t.ResolveAll(ctx, compiled)
+	return resolution.Minions, err
+}
+
+// ResolveAll is Resolve for a caller that tells an operator of the minions that were left out.
+func (t *Tenant) ResolveAll(ctx context.Context, compiled *target.Target) (Resolution, error) {
 	l, err := t.wake(ctx)
 	if err != nil {
-		return nil, err
+		return Resolution{}, err
 	}
 	if ids, spelt := compiled.IDs(); spelt {
 		ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !l.roster.Lookup(id).Accepted() })
 		slices.Sort(ids)
-		return ids, nil
+		return Resolution{Minions: ids}, nil
 	}
-	return l.filter(ctx, compiled, l.roster.Accepted())
+	return l.resolve(ctx, compiled, l.roster.Accepted())
 }
 
 // Matches reports whether a target matches one id, which need not be enrolled.
@@ -81,12 +109,23 @@ func (t *Tenant) Matches(ctx context.Context, compiled *target.Target, id string
 
 // filter returns those of ids that a target matches, in the same order. It may reuse the slice.
 func (t *live) filter(ctx context.Context, compiled *target.Target, ids []string) ([]string, error) {
+	resolution, err := t.resolve(ctx, compiled, ids)
+	return resolution.Minions, err
+}
+
+// A matchResult is whether a target matches a minion. If there is a doubt, matched is only the best guess.
+type matchResult struct {
+	matched bool
+	doubt   string
+}
+
+func (t *live) resolve(ctx context.Context, compiled *target.Target, ids []string) (Resolution, error) {
 	facts := compiled.Facts()
 	workers := maxCommands // waiting for the store, or for programs
 	if restsOnID(facts) {
 		workers = 1
 	}
-	matched, step := make([]bool, len(ids)), min(1+len(ids)/workers, claimsAtOnce)
+	results, step := make([]matchResult, len(ids)), min(1+len(ids)/workers, claimsAtOnce)
 	group, ctx := errgroup.WithContext(ctx)
 	for w := range min(workers, len(ids)) {
 		group.Go(func() (err error) {
@@ -97,21 +136,23 @@ func (t *live) filter(ctx context.Context, compiled *target.Target, ids []string
 				}
 			}()
 			for i := w * step; i < len(ids) && err == nil; i += workers * step {
-				err = t.matchEach(ctx, compiled, ids[i:min(i+step, len(ids))], matched[i:])
+				err = t.matchEach(ctx, compiled, ids[i:min(i+step, len(ids))], results[i:])
 			}
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return nil, err
+		return Resolution{}, err
 	}
-	kept := ids[:0]
+	resolution := Resolution{Minions: ids[:0]}
 	for i, id := range ids {
-		if matched[i] {
-			kept = append(kept, id)
+		if v := results[i]; v.doubt != "" {
+			resolution.Undecided = append(resolution.Undecided, Undecided{id, v.doubt})
+		} else if v.matched {
+			resolution.Minions = append(resolution.Minions, id)
 		}
 	}
-	return kept, nil
+	return resolution, nil
 }
 
 func restsOnID(facts target.Facts) bool {
@@ -119,19 +160,33 @@ func restsOnID(facts target.Facts) bool {
 }
 
 func (t *live) matches(ctx context.Context, compiled *target.Target, id string) (bool, error) {
-	var matched [1]bool
-	err := t.matchEach(ctx, compiled, []string{id}, matched[:])
-	return matched[0], err
+	var results [1]matchResult
+	err := t.matchEach(ctx, compiled, []string{id}, results[:])
+	return results[0].matched, err
+}
+
+// A candidate is what has been fetched of a minion that a target is tried on.
+type candidate struct {
+	id        string
+	claims    []byte
+	envs      store.Environments
+	knowsEnvs bool
 }
 
 // matchEach fetches only as much about the minions as the target rests on.
-func (t *live) matchEach(ctx context.Context, compiled *target.Target, ids []string, matched []bool) (err error) {
+func (t *live) matchEach(ctx context.Context, compiled *target.Target, ids []string, results []matchResult) (err error) {
 	var claims map[string][]byte
+	var envs map[string]store.Environments
 	if t.restsOnClaims(compiled.Facts()) {
 		claims, err = t.rows.ClaimsOf(ctx, ids)
 	}
+	if err == nil && compiled.Facts().Pillar {
+		envs, err = t.rows.EnvironmentsOf(ctx, ids)
+	}
 	for i := 0; i < len(ids) && err == nil; i++ {
-		matched[i], err = t.matchOne(ctx, compiled, ids[i], claims[ids[i]])
+		c := candidate{id: ids[i], claims: claims[ids[i]]}
+		c.envs, c.knowsEnvs = envs[c.id]
+		results[i], err = t.matchOne(ctx, compiled, c)
 	}
 	return err
 }
@@ -141,41 +196,71 @@ func (t *live) restsOnClaims(facts target.Facts) bool {
 	return facts.Pillar || facts.Address || slices.ContainsFunc(facts.Grains, untrusted)
 }
 
-func (t *live) matchOne(ctx context.Context, compiled *target.Target, id string, claims []byte) (bool, error) {
+func (t *live) matchOne(ctx context.Context, compiled *target.Target, c candidate) (v matchResult, err error) {
 	if ctx.Err() != nil {
-		return false, context.Cause(ctx)
+		return v, context.Cause(ctx)
 	}
 	facts := compiled.Facts()
 	if restsOnID(facts) {
-		return decide(compiled, target.Minion{ID: id, Grains: value.MapOf("id", id)})
+		v.matched, err = decide(compiled, target.Minion{ID: c.id, Grains: value.MapOf("id", c.id)})
+		return v, err
 	}
-	claimed, err := unpackClaims(claims, facts)
+	claimed, err := unpackClaims(c.claims, facts)
 	if err != nil {
-		return false, err
+		return v, err
 	}
-	belief, err := t.believe(ctx, id, claimed)
+	belief, err := t.believe(ctx, c.id, claimed)
 	if err != nil {
-		return false, err
+		return v, err
 	}
-	minion := belief.Minion()
 	if facts.Pillar {
-		result, err := t.compile(ctx, belief, PillarOptions{})
-		_, noTurn := errors.AsType[*refusal](err)
-		if _, broken := errors.AsType[pillar.Failures](err); broken && !noTurn && ctx.Err() == nil {
-			t.warn("target", "a pillar target leaves out a minion whose pillar fails", fmt.Errorf("%s: %.2048w", id, err))
-			return false, nil // a minion without a pillar is not matched by one, nor by the lack of one
-		} else if err != nil {
-			return false, err
-		}
-		minion.Pillar = result.Data
+		v, err = t.matchByPillar(ctx, compiled, belief, c)
+	} else {
+		v.matched, err = decide(compiled, belief.Minion())
 	}
-	matched, err := decide(compiled, minion)
-	if err != nil && claimed.Len() > 0 && !errors.Is(err, pyre.ErrTooCostly) {
+	if errors.Is(err, errUndecided) && claimed.Len() > 0 && !errors.Is(err, pyre.ErrTooCostly) && ctx.Err() == nil {
 		// It could as well have lied its way out of the target, and must not spoil that for the others.
 		t.warn("target", "a target leaves out a minion whose grains cannot be searched", err)
-		return false, nil
+		return matchResult{doubt: grainsAreTooCostly}, nil
 	}
-	return matched, err
+	return v, err
+}
+
+func (t *live) matchByPillar(ctx context.Context, compiled *target.Target, belief *policy.Belief, c candidate) (matchResult, error) {
+	if matched, decided := compiled.DecideWithoutPillar(belief.Minion()); decided {
+		return matchResult{matched: matched}, nil
+	}
+	v, err := t.matchInEnvironments(ctx, compiled, belief, c.envs)
+	roots := t.Config().PillarRoots
+	if err != nil || v.doubt != "" || c.knowsEnvs || len(roots) < 2 {
+		return v, err
+	}
+	// A minion that was imported, or has been connected since before an upgrade, may have any pillarenv.
+	for env := range roots {
+		if env == tree.AnyEnv {
+			continue
+		}
+		other, err := t.matchInEnvironments(ctx, compiled, belief, store.Environments{PillarEnv: env})
+		if err != nil || other != v {
+			return matchResult{v.matched, envsAreUnknown}, err
+		}
+	}
+	return v, nil
+}
+
+func (t *live) matchInEnvironments(ctx context.Context, compiled *target.Target, belief *policy.Belief, envs store.Environments) (v matchResult, err error) {
+	minion := belief.Minion()
+	result, err := t.compile(ctx, belief, optionsFor(envs))
+	_, noTurn := errors.AsType[*refusal](err)
+	if _, broken := errors.AsType[pillar.Failures](err); broken && !noTurn && ctx.Err() == nil {
+		t.warn("target", "a pillar target leaves out a minion whose pillar fails", fmt.Errorf("%s: %.2048w", minion.ID, err))
+		return matchResult{doubt: pillarIsBroken}, nil // a minion without a pillar is not matched by one, nor by the lack of one
+	} else if err != nil {
+		return v, err
+	}
+	minion.Pillar = result.Data
+	v.matched, err = decide(compiled, minion)
+	return v, err
 }
 
 var errUndecided = errors.New("cannot tell whether the target matches")

@@ -104,12 +104,12 @@ func (f *fixture) gives(req Request, want string) *Result {
 	return result
 }
 
-// fails checks that the minion gets nothing, and that there is one failure for each wanted text.
+// fails checks that there is no pillar to match against, and that there is one failure for each wanted text.
 func (f *fixture) fails(req Request, want ...string) {
 	f.t.Helper()
 	result, err := f.compile(req)
 	failures, _ := err.(Failures) //nolint:errorlint // Compile promises this very type
-	if result != nil {
+	if result != nil && result.Data != nil {
 		f.t.Errorf("%s gets %s", req.Minion.ID, result.Answer)
 	}
 	sameErrors(f.t, failures, want...)

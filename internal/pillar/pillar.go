@@ -4,8 +4,8 @@
 //	defer c.Close()
 //	result, err := c.Compile(ctx, pillar.Request{Minion: target.Minion{ID: "web01", Grains: grains}})
 //
-// It believes the grains that it is given, and gives a whole pillar or none. Sources that a minion names in its
-// request (on_demand_ext_pillar) and pillar_opts are left out on purpose.
+// It believes the grains that it is given, and never lets part of a pillar pass for the whole. Sources that a minion
+// names in its request (on_demand_ext_pillar) and pillar_opts are left out on purpose.
 package pillar
 
 import (
@@ -118,7 +118,7 @@ type Request struct {
 	Mine   sls.MineFunc
 }
 
-// A Result is a whole pillar. Its data shares parts with other results, and must not be changed.
+// A Result is a pillar. Its data shares parts with other results, and must not be changed.
 type Result struct {
 	Data     *value.Map   // what may be stored and matched against
 	Answer   *value.Map   // for the minion alone: Data with its Override on top
@@ -134,7 +134,8 @@ type Failures []error
 func (f Failures) Error() string   { return errors.Join(f...).Error() }
 func (f Failures) Unwrap() []error { return f }
 
-// Compile returns the minion's pillar. Any error is a [Failures].
+// Compile returns the minion's pillar. Any error is a [Failures]. It may come with a Result, which then has no Data, and
+// whose Answer has what the files and sources that did compile gave, as in Salt.
 func (c *Compiler) Compile(ctx context.Context, req Request) (*Result, error) {
 	for attempt := 1; ; attempt++ {
 		job, err := c.begin(req)
@@ -145,7 +146,8 @@ func (c *Compiler) Compile(ctx context.Context, req Request) (*Result, error) {
 			return &job.result, nil
 		}
 		if attempt == maxAttempts || !errors.Is(job.failures, tree.ErrChanged) {
-			return nil, Failures(distinct(job.failures))
+			job.result.Data = nil
+			return &job.result, Failures(distinct(job.failures))
 		}
 	}
 }
@@ -194,6 +196,7 @@ func (job *compilation) compile(ctx context.Context) {
 	} else {
 		written, rendered := job.rootsWalk().run(ctx, nil)
 		data = sls.Merge(written, rendered, sls.Overwrite, false)
+		job.Minion.Pillar = data // for groups that read pillar
 		data = job.merge(slices.Insert(job.external(ctx), 0, data)...)
 	}
 	job.result.Data = job.decrypt(data) // before the override, or a minion could have any text decrypted
@@ -230,6 +233,11 @@ func replaceAt(m *value.Map, keys []string, change func(any) (any, error)) (*val
 	m = m.Copy()
 	m.Set(keys[0], v)
 	return m, err
+}
+
+// lacksData reports whether the pillar that targets and templates see may lack what a file or source failed to give.
+func (job *compilation) lacksData() bool {
+	return len(job.failures) > 0 && job.review == nil && (job.cfg.Layers || job.cfg.ExtPillarFirst)
 }
 
 func (job *compilation) mayUse(env string) bool { return job.MayUse == nil || job.MayUse(env) }

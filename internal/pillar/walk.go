@@ -21,6 +21,7 @@ type walk struct {
 	envs  []string // those whose top files count
 
 	top      *top.Top
+	badTop   bool                   // then it is not known which files are the minion's, and it gets none
 	known    *value.Map             // the pillar that targets see
 	rendered map[string]*value.Map  // in the environment at hand, each sls so far without its includes
 	results  map[string]*sls.Result // what each of those came from
@@ -88,6 +89,9 @@ func (w *walk) run(ctx context.Context, known *value.Map) (written, rendered *va
 			}
 		}
 	}
+	if w.badTop {
+		return known, nil
+	}
 	if !w.cfg.Layers {
 		known = w.input.Pillar
 	}
@@ -103,7 +107,7 @@ func (w *walk) readTop(ctx context.Context) []string {
 		Files:    func(env string) top.Files { return w.roots[env] },
 		Render:   func(env, path string) (*sls.Result, error) { return w.render(ctx, source{env: env, path: path}) },
 	}.Pillar(w.envs)
-	w.fail(err)
+	w.failTop(err)
 	for _, warning := range w.top.Warnings {
 		w.warn(warning)
 	}
@@ -112,11 +116,19 @@ func (w *walk) readTop(ctx context.Context) []string {
 	})
 }
 
+func (w *walk) failTop(err error) {
+	w.fail(err)
+	w.badTop = w.badTop || err != nil
+}
+
 func (w *walk) applies(entry *top.Entry) bool {
+	if w.lacksData() && entry.Facts().Pillar { // "not I@role:guest" would match a guest
+		return false
+	}
 	minion := w.Minion
 	minion.Pillar = w.known
 	matched, err := entry.Matches(minion)
-	w.fail(err)
+	w.failTop(err)
 	if w.review != nil {
 		w.review.entry(entry)
 		matched = true
@@ -175,6 +187,9 @@ func (w *walk) load(ctx context.Context, s source, where func() top.Place) *valu
 		w.fail(err)
 		return nil
 	}
+	if w.lacksData() && slices.ContainsFunc(result.Reads, mayReadPillar) {
+		return nil
+	}
 	w.results[s.name] = result
 	own, isMap := result.Data.(*value.Map)
 	if !isMap && value.Truth(result.Data) {
@@ -192,6 +207,8 @@ func (w *walk) load(ctx context.Context, s source, where func() top.Place) *valu
 	}
 	return own
 }
+
+func mayReadPillar(read sls.Read) bool { return read.Kind == sls.Pillar || read.Kind == sls.Match }
 
 func (w *walk) inputFor(s source) *sls.Input {
 	in := w.input

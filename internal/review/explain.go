@@ -138,9 +138,12 @@ func meet(ctx context.Context, t *master.Tenant, id string, o master.PillarOptio
 		return nil, err
 	}
 	s.pillar, s.broken = t.Pillar(ctx, id, nil, o)
-	if _, inTree := errors.AsType[pillar.Failures](s.broken); s.broken == nil {
+	switch _, inTree := errors.AsType[pillar.Failures](s.broken); {
+	case s.broken == nil:
 		s.target.Pillar = s.pillar.Data
-	} else if !inTree {
+	case inTree:
+		s.pillar = nil
+	default:
 		return nil, s.broken
 	}
 	names, err := s.policy.Groups().Of(s.target)

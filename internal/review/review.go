@@ -58,21 +58,30 @@ func pillarEnvs(t *master.Tenant) []string {
 
 // A reach is a pillar that a minion can have by asking for a pillarenv, or for none.
 type reach struct {
-	env string
+	env     string // empty for the minion's own
+	options master.PillarOptions
 	*pillar.Result
 }
 
-// reachable compiles each pillar that a minion can ask for, its usual one first. It leaves out those that fail, as the
-// minion gets nothing from them.
+// reachable compiles each pillar that a minion can ask for, its own first. It leaves out those that fail.
 func reachable(ctx context.Context, t *master.Tenant, id string) (pillars []reach, err error) {
-	envs := pillarEnvs(t)
-	if len(envs) == 1 && t.Config().PillarEnv == "" {
-		envs = nil
+	own, err := t.Environments(ctx, id)
+	if err != nil {
+		return nil, err
 	}
-	for _, env := range append([]string{""}, envs...) {
-		result, err := t.Pillar(ctx, id, nil, master.PillarOptions{SaltEnv: env, PillarEnv: env})
+	choices := []reach{{}}
+	if own.SaltEnv != "" || own.PillarEnv != "" {
+		choices = append(choices, reach{env: "None", options: master.PillarOptions{AsGiven: true}})
+	}
+	if envs := pillarEnvs(t); len(envs) != 1 || t.Config().PillarEnv != "" {
+		for _, env := range envs {
+			choices = append(choices, reach{env: env, options: master.PillarOptions{SaltEnv: env, PillarEnv: env}})
+		}
+	}
+	for _, choice := range choices {
+		choice.Result, err = t.Pillar(ctx, id, nil, choice.options)
 		if _, inTree := errors.AsType[pillar.Failures](err); err == nil {
-			pillars = append(pillars, reach{env, result})
+			pillars = append(pillars, choice)
 		} else if !inTree {
 			return nil, err
 		}

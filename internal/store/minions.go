@@ -119,6 +119,9 @@ func (tx *Tx) DeleteMinion(id string) error {
 	if err := tx.deleteGrains(id); err != nil {
 		return err
 	}
+	if err := tx.deletePillarRecord(id); err != nil {
+		return err
+	}
 	if err := tx.FlushMine(id); err != nil {
 		return err
 	}
