@@ -86,7 +86,7 @@ func (r *request) executeLocal(client string, chunk *value.Map) ([]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	all, inTurn := &value.Map{}, []any{}
+	all, inTurn, full := &value.Map{}, []any{}, isTrue(chunk.Get("full_return"))
 	err = r.run(o, observer{
 		published: func(jid string, minions []string) error {
 			if o.async {
@@ -96,10 +96,14 @@ func (r *request) executeLocal(client string, chunk *value.Map) ([]any, error) {
 		},
 		finished: func(jid string, outcome jobs.Outcome) error {
 			switch {
+			case o.batch == "" && outcome.Result == nil:
+				all.Set(outcome.Minion, localResult(jid, outcome, full))
 			case o.batch == "":
-				all.Set(outcome.Minion, localResult(jid, outcome, isTrue(chunk.Get("full_return"))))
+				all.Set(outcome.Minion, r.keepReturn(jid, outcome, func(result *value.Map) any {
+					return localResult(jid, jobs.Outcome{Result: result}, full)
+				}))
 			case outcome.Result != nil:
-				inTurn = append(inTurn, value.MapOf(outcome.Minion, outcome.Result.Get("return")))
+				inTurn = append(inTurn, value.MapOf(outcome.Minion, r.keepReturn(jid, outcome, bareReturn)))
 			case jid != "":
 				inTurn = append(inTurn, value.MapOf(outcome.Minion, &value.Map{}))
 			}

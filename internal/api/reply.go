@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -40,6 +41,10 @@ func (r *request) reply(result any) {
 		result.ServeHTTP(r.w, r.http)
 		return
 	case *value.Map:
+		if value.HoldsDeferred(result) {
+			r.replyLarge(result)
+			return
+		}
 		if r.wantsMsgpack() {
 			body, kind = wire.Marshal(result), msgpackType
 		} else {
@@ -52,6 +57,14 @@ func (r *request) reply(result any) {
 		}
 	}
 	r.send(http.StatusOK, kind, body)
+}
+
+func (r *request) replyLarge(result *value.Map) {
+	kind, write := jsonType, value.WriteJSON
+	if r.wantsMsgpack() {
+		kind, write = msgpackType, wire.Write
+	}
+	r.sendLarge(http.StatusOK, kind, func(w io.Writer) error { return write(w, result) })
 }
 
 func (r *request) wantsMsgpack() bool { return r.http.Header.Get("Accept") == msgpackType }

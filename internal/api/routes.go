@@ -11,6 +11,7 @@ import (
 	"strait/internal/acl"
 	"strait/internal/master"
 	"strait/internal/value"
+	"strait/internal/wire"
 )
 
 // A route is one thing that can be asked.
@@ -61,6 +62,7 @@ type request struct {
 	needs  acl.Right // by its route
 	who    *identity
 	tenant *master.Tenant
+	held   wire.Holder // of the answer
 }
 
 func (s *Server) newMux() *http.ServeMux {

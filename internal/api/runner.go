@@ -55,14 +55,18 @@ func runnerRoutes() []route {
 	return []route{{"POST /v1/tenants/{tenant}/runners/{fun}", anyUser, callRunner}}
 }
 
-// callRunner takes {arg, kwarg}, and answers {return}.
+// callRunner takes {arg, kwarg}, and answers {return}. With parts=true in the query, it streams that in parts.
 func callRunner(r *request) (any, error) {
 	fields := &value.Map{}
 	if err := r.decode(fields); err != nil {
 		return nil, err
 	}
 	args, kwargs := jobarg.Split(jobarg.Join(value.AsList(fields.Get("arg")), fields.Map("kwarg")))
-	return r.invoke(runners(), r.http.PathValue("fun"), args, kwargs, nil)
+	report, err := r.invoke(runners(), r.http.PathValue("fun"), args, kwargs, nil)
+	if isTrue(r.http.URL.Query().Get("parts")) {
+		return inParts(report), err
+	}
+	return report, err
 }
 
 // invoke calls a function, and returns what Salt's events say of that. Those of loose that are parameters count as keywords.
@@ -102,7 +106,8 @@ func (r *request) invoke(c client, name string, args []any, kwargs, loose *value
 // announce raises an event about a call. Events pass through the database, so secrets and bulk stay out of it.
 func (r *request) announce(c client, what string, report *value.Map) {
 	data, fun := report.Copy(), report.Text("fun")
-	if strings.HasPrefix(fun, "runner.pillar.") || strings.HasPrefix(fun, "wheel.key.gen") || len(wire.Marshal(data)) > maxAnnounced {
+	if strings.HasPrefix(fun, "runner.pillar.") || strings.HasPrefix(fun, "wheel.key.gen") ||
+		value.HoldsDeferred(data) || len(wire.Marshal(data)) > maxAnnounced {
 		data.Delete("fun_args")
 		data.Delete("return")
 	}

@@ -123,13 +123,19 @@ func getMine(r *request, args *value.Map) (any, error) {
 
 func cachedGrains(r *request, args *value.Map) (any, error) {
 	minions, err := r.resolveInReach(parseSelector(args))
-	grains := &value.Map{}
+	grains, tenant := &value.Map{}, r.tenant
 	for _, id := range minions {
-		belief, err := r.tenant.Belief(r.ctx, id)
+		belief, err := tenant.Belief(r.ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		grains.Set(id, belief.Grains)
+		grains.Set(id, r.keep(belief.Grains, func() (any, error) {
+			belief, err := tenant.Belief(r.ctx, id)
+			if err != nil {
+				return nil, err
+			}
+			return belief.Grains, nil
+		}))
 	}
 	return grains, err
 }

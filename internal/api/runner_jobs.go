@@ -93,7 +93,7 @@ func jobsList(r *request, args *value.Map) (any, error) {
 	}
 	listed := &value.Map{}
 	for _, job := range slices.Backward(found.jobs) {
-		listed.Set(job.jid, job.instance(false))
+		listed.Set(job.jid, r.keep(job.instance(false), func() (any, error) { return job.instance(false), nil }))
 	}
 	return suggest(args.Get("outputter"), listed), nil
 }
@@ -168,11 +168,33 @@ func (r *request) jobWithReturns(jid string) (*value.Map, error) {
 		if err != nil {
 			return nil, err
 		} else if outcome.Result != nil {
-			returns.Set(outcome.Minion, copyFields(&value.Map{}, outcome.Result, "return", "retcode", "success", "out"))
+			returns.Set(outcome.Minion, r.keepReturn(job.jid, outcome, cachedReturn))
 		}
 	}
 	shown.Set("Result", returns)
 	return shown, nil
+}
+
+func cachedReturn(result *value.Map) any {
+	return copyFields(&value.Map{}, result, "return", "retcode", "success", "out")
+}
+
+func bareReturn(result *value.Map) any { return result.Get("return") }
+
+// eachOutcome calls f for the minions of a job, in the order of their ids. An unknown job has none.
+func (r *request) eachOutcome(jid string, f func(jobs.Outcome)) error {
+	job, err := r.findJob(jid)
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	slices.SortFunc(job.targets, func(a, b store.Target) int { return cmp.Compare(a.Minion, b.Minion) })
+	for outcome, err := range r.outcomes(job) {
+		if err != nil {
+			return err
+		}
+		f(outcome)
+	}
+	return nil
 }
 
 func jobsShow(r *request, args *value.Map) (any, error) {
@@ -190,25 +212,23 @@ func jobsPrint(r *request, args *value.Map) (any, error) {
 }
 
 func jobsLookUp(r *request, args *value.Map) (any, error) {
-	job, err := r.jobWithReturns(value.Str(args.Get("jid")))
-	returns, outputter := &value.Map{}, ""
-	for _, id := range job.List("Minions") {
-		result := job.Map("Result").Map(id)
-		if outputter = cmp.Or(outputter, result.Text("out")); result != nil && isTrue(args.Get("returned")) {
-			returns.Set(id, result.Get("return"))
-		} else if result == nil && isTrue(args.Get("missing")) {
-			returns.Set(id, "Minion did not return")
+	jid, returns, outputter := value.Str(args.Get("jid")), &value.Map{}, ""
+	err := r.eachOutcome(jid, func(outcome jobs.Outcome) {
+		outputter = cmp.Or(outputter, outcome.Result.Text("out"))
+		if outcome.Result != nil && isTrue(args.Get("returned")) {
+			returns.Set(outcome.Minion, r.keepReturn(jid, outcome, bareReturn))
+		} else if outcome.Result == nil && isTrue(args.Get("missing")) {
+			returns.Set(outcome.Minion, "Minion did not return")
 		}
-	}
+	})
 	return suggest(outputter, returns), err
 }
 
 func jobsExitSuccess(r *request, args *value.Map) (any, error) {
-	job, err := r.jobWithReturns(value.Str(args.Get("jid")))
 	success := &value.Map{}
-	for _, id := range job.List("Minions") {
-		success.Set(id, value.Truth(job.Map("Result").Map(id).Get("return")))
-	}
+	err := r.eachOutcome(value.Str(args.Get("jid")), func(outcome jobs.Outcome) {
+		success.Set(outcome.Minion, value.Truth(outcome.Result.Get("return")))
+	})
 	return success, err
 }
 

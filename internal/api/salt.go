@@ -132,8 +132,8 @@ func getJobs(r *request) (any, error) {
 func getJob(r *request) (any, error) {
 	report, err := r.invoke(runners(), "jobs.list_job", nil, value.MapOf("jid", r.http.PathValue("jid")), nil)
 	job, returns := report.Map("return"), &value.Map{}
-	for id := range job.Map("Result").All() {
-		returns.Set(id, job.Map("Result").Map(id).Get("return"))
+	for id, result := range job.Map("Result").All() {
+		returns.Set(id, fieldOf(result, "return"))
 	}
 	return value.MapOf("info", []any{job}, "return", []any{returns}), err
 }

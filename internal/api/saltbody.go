@@ -1,6 +1,7 @@
 package api
 
 import (
+	"io"
 	"maps"
 	"mime"
 	"net/http"
@@ -150,11 +151,26 @@ func negotiated(status int, serve func(*request) (any, error)) func(*request) (a
 		}
 		data, err := serve(r)
 		return http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
-			if kind == yamlType {
-				r.send(status, kind, []byte(yaml.Dump(data, yaml.DumpOptions{SortKeys: true})))
-			} else {
-				r.send(status, kind, value.JSON(data))
-			}
+			r.sendAs(status, kind, data)
 		}), err
+	}
+}
+
+func (r *request) sendAs(status int, kind string, data any) {
+	options := yaml.DumpOptions{SortKeys: true}
+	switch large := value.HoldsDeferred(data); {
+	case kind == yamlType && large:
+		r.sendLarge(status, kind, func(w io.Writer) error {
+			return yaml.DumpInParts(data, options, func(text string) error {
+				_, err := io.WriteString(w, text)
+				return err
+			})
+		})
+	case kind == yamlType:
+		r.send(status, kind, []byte(yaml.Dump(data, options)))
+	case large:
+		r.sendLarge(status, kind, func(w io.Writer) error { return value.WriteJSON(w, data) })
+	default:
+		r.send(status, kind, value.JSON(data))
 	}
 }

@@ -154,14 +154,17 @@ func (r *runCommand) announce(jid string) {
 
 // runStatic, like Salt, leaves out the minions that do not answer, and succeeds if any does.
 func (r *runCommand) runStatic() error {
+	var parts spool
+	defer parts.close()
 	all := &value.Map{}
 	jid, err := r.follow(func(*value.Map) {}, func(outcome *value.Map) error {
-		if returned(outcome) {
-			all.Set(outcome.Text("id"), outcome.Get("return"))
-		} else {
+		if !returned(outcome) {
 			r.remarkSilent(outcome)
+			return nil
 		}
-		return nil
+		result, err := parts.keep(outcome.Get("return"))
+		all.Set(outcome.Text("id"), result)
+		return err
 	})
 	if err != nil {
 		return err

@@ -85,8 +85,10 @@ func printRunners(cmd *cobra.Command, prefix string) error {
 }
 
 func (r *runnerCommand) call(ctx context.Context, client *api.Client, fun string, args []any) error {
-	report := &value.Map{}
-	if err := client.Call(ctx, "POST", api.Path("runners", fun), value.MapOf("arg", args), report); err != nil || r.quiet {
+	var parts spool
+	defer parts.close()
+	report, err := client.Runner(ctx, fun, args, parts.put)
+	if err != nil || r.quiet {
 		return err
 	}
 	if result := report.Map("return"); result.Len() == 2 && result.Has("outputter") && result.Has("data") {

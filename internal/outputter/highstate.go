@@ -24,10 +24,14 @@ type report struct {
 	malformed bool
 }
 
-func highstate(data any, o Options) (string, bool) {
+func newReport(o Options) *report {
 	o.Failed = false // it does not colour the changes
 	o.StateOutput = strings.ToLower(o.StateOutput)
-	r := &report{Options: o}
+	return &report{Options: o}
+}
+
+func highstate(data any, o Options) (string, bool) {
+	r := newReport(o)
 	text := r.hosts(data, 1)
 	return text, !r.malformed
 }
@@ -42,18 +46,10 @@ func (r *report) hosts(data any, depth int) string {
 	case nil, string:
 		return Safe(value.Str(data))
 	case *value.Map:
-		orchestrated := 0
-		for id := range data.All() {
-			if strings.HasSuffix(value.Str(id), "_master") {
-				orchestrated++
-			}
-		}
 		var parts []string
-		for id, run := range data.All() {
-			if id != "retcode" || orchestrated != 1 {
-				text, _ := r.host(value.Str(id), run, depth)
-				parts = append(parts, text)
-			}
+		for _, id := range hostsIn(data) {
+			text, _ := r.host(value.Str(id), data.Get(id), depth)
+			parts = append(parts, text)
 		}
 		return strings.Join(parts, "\n")
 	}
@@ -61,10 +57,23 @@ func (r *report) hosts(data any, depth int) string {
 	return ""
 }
 
+// hostsIn returns the keys of a map of runs, but for an orchestration's exit code.
+func hostsIn(runs *value.Map) []any {
+	orchestrated := 0
+	for id := range runs.All() {
+		if strings.HasSuffix(value.Str(id), "_master") {
+			orchestrated++
+		}
+	}
+	return slices.DeleteFunc(runs.Keys(), func(id any) bool { return id == "retcode" && orchestrated == 1 })
+}
+
+var envelopes = []string{"return", "data"}
+
 // unwrap takes off the envelopes that runners put around their hosts. Unlike Salt, it does not mistake a minion called
 // "data" for one.
 func unwrap(data any) any {
-	for _, envelope := range []string{"return", "data"} {
+	for _, envelope := range envelopes {
 		if m, _ := data.(*value.Map); m.Has(envelope) && !slices.ContainsFunc(m.Map(envelope).Keys(), isStateTag) {
 			data = m.Get(envelope)
 		}

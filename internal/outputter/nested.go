@@ -9,13 +9,13 @@ import (
 	"strait/internal/value"
 )
 
+// mapRule opens a map that is inside another value.
+const mapRule = "----------"
+
 func nested(data any, o Options) (string, bool) { return nestedAt(0, data, o), true }
 
 func nestedAt(indent int, data any, o Options) string {
-	t := tree{Options: o, keyColor: cyan, listColor: green}
-	if o.Failed {
-		t.keyColor, t.listColor = red, red
-	}
+	t := newTree(o)
 	t.add(indent, "", data)
 	return t.text.String()
 }
@@ -25,6 +25,13 @@ type tree struct {
 	Options
 	keyColor, listColor color
 	text                strings.Builder
+}
+
+func newTree(o Options) *tree {
+	if o.Failed {
+		return &tree{Options: o, keyColor: red, listColor: red}
+	}
+	return &tree{Options: o, keyColor: cyan, listColor: green}
 }
 
 // add writes v. bullet goes before a scalar.
@@ -51,7 +58,7 @@ func (t *tree) add(indent int, bullet string, v any) {
 		}
 	case *value.Map:
 		if indent > 0 {
-			t.line(indent, t.keyColor, "----------", "")
+			t.line(indent, t.keyColor, mapRule, "")
 		}
 		for _, key := range sortedKeys(v) {
 			t.line(indent, t.keyColor, value.Str(key), ":")
@@ -102,7 +109,9 @@ func number(v any) (float64, bool) {
 }
 
 // noReturn is for minions that did not answer: like nested, but in red, and only for text.
-func noReturn(data any, o Options) (string, bool) {
+func noReturn(data any, o Options) (string, bool) { return noReturnAt("", data, o), true }
+
+func noReturnAt(indent string, data any, o Options) string {
 	var out strings.Builder
 	var add func(indent string, v any)
 	add = func(indent string, v any) {
@@ -118,6 +127,6 @@ func noReturn(data any, o Options) (string, bool) {
 			}
 		}
 	}
-	add("", data)
-	return out.String(), true
+	add(indent, data)
+	return out.String()
 }

@@ -63,7 +63,7 @@ func Names() []string { return slices.Sorted(maps.Keys(outputters)) }
 // Format returns data as the named outputter shows it, without a final newline. A name that is not among [Names] means
 // nested, as in Salt, since minions suggest names of their own.
 func Format(name string, data any, o Options) string {
-	if name != "quiet" && tooDeep(data) {
+	if name != "quiet" && tooDeep(data, nil) {
 		name, o.Indent = "json", new(-1)
 	}
 	text, ok := "", false
@@ -76,8 +76,12 @@ func Format(name string, data any, o Options) string {
 	return strings.TrimRightFunc(text, py.IsSpace)
 }
 
-// Write writes what [Format] returns and a newline, in one call to w, or nothing if there is no text.
+// Write writes what [Format] returns and a newline, in one call to w, or nothing if there is no text. Maps within
+// maps may hold a [value.Deferred]; the same text is then written a part at a time.
 func Write(w io.Writer, name string, data any, o Options) error {
+	if m := outer(data); m != nil {
+		return writeDeferred(w, name, m, o)
+	}
 	text := Format(name, data, o)
 	if text == "" {
 		return nil
@@ -86,12 +90,16 @@ func Write(w io.Writer, name string, data any, o Options) error {
 	return err
 }
 
-func tooDeep(data any) bool {
+// tooDeep needs load only for data that holds a Deferred.
+func tooDeep(data any, load func(any) any) bool {
 	var lines, levels int
 	var count func(v any, depth int)
 	count = func(v any, depth int) {
 		own := 1
 		switch v := v.(type) {
+		case value.Deferred:
+			count(load(v), depth)
+			return
 		case string:
 			own += countBreaks(v)
 		case []byte:

@@ -19,10 +19,12 @@ func raw(data any, _ Options) (string, bool) { return Safe(value.Str(data)), tru
 // pprint indents each line by the length of the keys above it, so it gets a budget, and beyond that writes one line.
 func pprint(data any, _ Options) (string, bool) {
 	text := value.Repr(data)
-	t := newThread(1<<20 + maxPrettyGrowth*len(text))
+	t := prettyThread(text)
 	_ = py.Try(func() { text = t.Pretty(t.FromValue(data)) })
 	return Safe(text), true
 }
+
+func prettyThread(repr string) *py.Thread { return newThread(1<<20 + maxPrettyGrowth*len(repr)) }
 
 var byteLine = regexp.MustCompile(`([^\r\n]*)(?:\r\n?|\n)|([^\r\n]+)`)
 
@@ -93,7 +95,7 @@ func bytesAsRepr(v any) any {
 	return v
 }
 
-func asYAML(data any, o Options) (string, bool) {
+func yamlOptions(o Options) yaml.DumpOptions {
 	options := yaml.DumpOptions{SortKeys: true}
 	if o.Indent != nil {
 		options.Indent = *o.Indent
@@ -101,6 +103,11 @@ func asYAML(data any, o Options) (string, bool) {
 			options.Style = yaml.Flow
 		}
 	}
+	return options
+}
+
+func asYAML(data any, o Options) (string, bool) {
+	options := yamlOptions(o)
 	text := yaml.Dump(data, options)
 	if strings.ContainsFunc(text, isControl) { // YAML takes U+0085 for a line break, and leaves it bare
 		options.ASCII = true

@@ -113,10 +113,7 @@ func appendJSON(b []byte, v any) []byte {
 		b = append(b, '{')
 		separator := ""
 		for key, item := range v.All() {
-			if _, ok := key.(string); !ok {
-				key = strings.Trim(string(JSON(key)), `"`)
-			}
-			b = append(appendJSON(append(b, separator...), key), ':')
+			b = appendJSONKey(append(b, separator...), key)
 			b, separator = appendJSON(b, item), ","
 		}
 		return append(b, '}')
@@ -127,6 +124,13 @@ func appendJSON(b []byte, v any) []byte {
 		_ = e.Encode(Str(v)) // a string always encodes
 		return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 	}
+}
+
+func appendJSONKey(b []byte, key any) []byte {
+	if _, ok := key.(string); !ok {
+		key = strings.Trim(string(JSON(key)), `"`)
+	}
+	return append(appendJSON(b, key), ':')
 }
 
 // MarshalJSON lets a Map be a field of a struct that encoding/json writes.

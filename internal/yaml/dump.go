@@ -40,6 +40,16 @@ const maxSimpleKey = 128
 // Dump writes v as PyYAML's safe dumper does on libyaml, with a final line break. It writes no anchors: a value that
 // occurs twice is written twice.
 func Dump(v any, o DumpOptions) string {
+	var whole string
+	_ = DumpInParts(v, o, func(text string) error { // only a Deferred can fail
+		whole += text
+		return nil
+	})
+	return whole
+}
+
+// DumpInParts is [Dump] for maps that may hold a [value.Deferred]. It calls emit after each of those, and at the end.
+func DumpInParts(v any, o DumpOptions, emit func(text string) error) error {
 	if o.Indent < 2 || o.Indent > 9 {
 		o.Indent = 2
 	}
@@ -48,15 +58,18 @@ func Dump(v any, o DumpOptions) string {
 	} else if o.Width <= 2*o.Indent {
 		o.Width = 80
 	}
-	d := dumper{DumpOptions: o, spaced: true, leading: true}
+	d := dumper{DumpOptions: o, emit: emit, spaced: true, leading: true}
 	d.node(v, place{indent: -1})
 	d.newLine(0)
-	return d.out.String()
+	d.flush()
+	return d.err
 }
 
 type dumper struct {
 	DumpOptions
 	out     bytes.Buffer
+	emit    func(string) error
+	err     error // the first, of emit or a Deferred
 	column  int
 	spaced  bool // what comes next needs no space before it
 	leading bool // the line holds only indentation and "-", "?" or ":"
@@ -77,6 +90,8 @@ func (d *dumper) node(v any, at place) {
 		block.indent = 0
 	}
 	switch v := v.(type) {
+	case value.Deferred:
+		d.deferred(v, at)
 	case []string:
 		d.node(value.List(v), at)
 	case []any:
@@ -108,6 +123,23 @@ func (d *dumper) node(v any, at place) {
 	default:
 		d.scalar(v, at, inner.indent)
 	}
+}
+
+func (d *dumper) deferred(load value.Deferred, at place) {
+	if d.err != nil {
+		return
+	}
+	var v any
+	v, d.err = load()
+	d.node(v, at)
+	d.flush()
+}
+
+func (d *dumper) flush() {
+	if d.err == nil {
+		d.err = d.emit(d.out.String())
+	}
+	d.out.Reset()
 }
 
 func (d *dumper) inBrackets(items []any) bool {

@@ -14,6 +14,13 @@ func (t *Thread) Pretty(v any) string {
 	return p.String()
 }
 
+// PrettyAt is Pretty for a value inside another: it starts at a column, and reserve more are needed after its end.
+func (t *Thread) PrettyAt(v any, column, reserve int) string {
+	p := prettyPrinter{t.NewBuilder()}
+	p.format(v, column, reserve, false)
+	return p.String()
+}
+
 // sortedPairs orders a dict as pprint does: by key, and keys that cannot be compared by the names of their types.
 func (t *Thread) sortedPairs(d *Dict) []any {
 	pairs := t.Items(d.Pairs())
