@@ -35,6 +35,20 @@ func (r modelRule) matches(m Minion, env, name string) bool {
 	return regexp.MustCompile("^" + expr + "$").MatchString("/" + name)
 }
 
+// isPlain reports whether the rule is taken as written: it matches some file, or would not with /** after it.
+func (r modelRule) isPlain() bool {
+	matchesAny := func(path string) bool {
+		general := modelRule{env: r.env, path: strings.ReplaceAll(path, "{id}", "?*")}
+		for file := range modelFiles {
+			if env, name, _ := strings.Cut(file, "/"); general.matches(Minion{}, env, name) {
+				return true
+			}
+		}
+		return false
+	}
+	return matchesAny(r.path) || strings.Contains(r.path, "/") && !matchesAny(r.path+"/**")
+}
+
 func modelAllows(rules []modelRule, m Minion, env, name string) bool {
 	for _, r := range rules {
 		if r.matches(m, env, name) {
@@ -95,7 +109,7 @@ func TestRulesAgreeWithAPlainModel(t *testing.T) {
 		}
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		rules := rapid.SliceOfN(rule, 1, 6).Draw(t, "rules")
+		rules := rapid.SliceOfN(rule.Filter(modelRule.isPlain), 1, 6).Draw(t, "rules")
 		if rapid.Bool().Draw(t, "open") {
 			rules = append(rules, modelRule{"*", "**", "*"})
 		}

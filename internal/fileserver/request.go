@@ -38,7 +38,7 @@ type request struct {
 }
 
 func (s *Server) begin(m Minion) (*request, error) {
-	p, err := s.policies.Current()
+	p, err := s.currentPolicy()
 	return &request{Server: s, minion: m, policy: p}, err
 }
 

@@ -31,6 +31,9 @@ func (c *Config) parseAdded(name, settings string) (*TenantConfig, error) {
 	if t.file, err = config.Parse(c.file.Path("<tenant "+name+">"), []byte(settings), t); err != nil {
 		return nil, err
 	}
+	if !t.file.Has("policy") && t.PolicyRemote == nil { // the file may be written later
+		t.Policy, t.Optional = path.Join("srv", name, "policy.yaml"), true
+	}
 	return t, t.complete()
 }
 

@@ -22,6 +22,9 @@ type Config struct {
 	TrustedGrains         []string        `toml:"trusted_grains"`
 	TrustedCommand        Command         `toml:"trusted_command"`
 	TrustedCommandTimeout config.Duration `toml:"trusted_command_timeout"`
+
+	// Optional lets the file be absent until it has once been there.
+	Optional bool `toml:"-"`
 }
 
 // plainKey is a name that every kind of target reads as itself.

@@ -1,12 +1,12 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
-	"strait/internal/pyre"
 	"strait/internal/target"
 )
 
@@ -17,14 +17,21 @@ type fileRule struct {
 	allow *allowance
 	at    Position
 	order int
+
+	guessFor *fileRule // if this is a guess, the rule as it is written
+	envSlip  bool      // the guess corrects that rule's env
 }
 
 type fileRules struct {
 	at     Position
 	rules  []*fileRule
 	allows []*allowance // each distinct one
-	envs   []pyre.Glob  // each distinct pattern
+	envs   []envPattern // each distinct pattern
 	byEnv  sync.Map     // which of envs match -> *Rules
+	audit  bool
+
+	unmatched []unmatched // only in a policy from For
+	applied   applied
 }
 
 // Rules are the file rules that bear on one environment.
@@ -33,6 +40,10 @@ type Rules struct {
 	byFolder map[string][]*fileRule // by the folder that all of a rule's matches are beneath
 	personal []*fileRule
 	classes  []Class
+	audit    bool
+
+	allGuesses []*fileRule
+	guesses    *Rules // those that would keep a file from some minion; nil if there are none
 }
 
 // Auditing reports whether the file rules only report what they would hide.
@@ -45,11 +56,13 @@ func (p *Policy) Rules(env string) *Rules {
 	if f == nil {
 		return nil
 	}
-	matches := make([]byte, len(f.envs))
-	for i, glob := range f.envs {
-		if glob.Match(env) {
-			matches[i] = 1
-		}
+	return f.in(env)
+}
+
+func (f *fileRules) in(env string) *Rules {
+	matches := make([]envMatch, len(f.envs))
+	for i, pattern := range f.envs {
+		matches[i] = pattern.match(env)
 	}
 	found, ok := f.byEnv.Load(string(matches))
 	if !ok {
@@ -58,28 +71,61 @@ func (p *Policy) Rules(env string) *Rules {
 	return found.(*Rules)
 }
 
-func (f *fileRules) choose(matches []byte) *Rules {
-	r := &Rules{at: f.at, byFolder: map[string][]*fileRule{}}
+func (f *fileRules) choose(matches []envMatch) *Rules {
+	r := &Rules{at: f.at, audit: f.audit, byFolder: map[string][]*fileRule{}}
 	for _, rule := range f.rules {
-		if rule.envs != nil && !slices.ContainsFunc(rule.envs, func(i int) bool { return matches[i] == 1 }) {
-			continue
+		if rule.bearsOn(matches) {
+			r.add(rule)
 		}
-		folder := rule.path.prefix[:strings.LastIndexByte(rule.path.prefix, '/')+1]
-		if rest := rule.path.text[len(rule.path.prefix):]; strings.HasPrefix(rest, "/") {
-			folder = rule.path.prefix + "/"
+	}
+	for _, u := range f.unmatched {
+		r.allGuesses = append(r.allGuesses, u.guesses(matches)...)
+	}
+	for _, guess := range r.allGuesses {
+		if guess.allow.text == "*" {
+			continue // it would guard nothing
 		}
-		r.byFolder[folder] = append(r.byFolder[folder], rule)
-		if rule.path.personal() {
-			r.personal = append(r.personal, rule)
+		if r.guesses == nil {
+			r.guesses = &Rules{byFolder: map[string][]*fileRule{}}
 		}
-		r.classes = append(r.classes, rule.allow.class())
+		r.guesses.add(guess)
+		r.classes = append(r.classes, guess.allow.class())
 	}
 	return r
 }
 
-// first returns the rule that decides a canonical path, or nil. With no id it
-// passes over the rules that hold {id}.
+func (rule *fileRule) bearsOn(matches []envMatch) bool {
+	return rule.envs == nil || slices.ContainsFunc(rule.envs, func(i int) bool { return matches[i] == fullMatch })
+}
+
+// add takes the rules in their order.
+func (r *Rules) add(rule *fileRule) {
+	folder := rule.path.prefix[:strings.LastIndexByte(rule.path.prefix, '/')+1]
+	if rest := rule.path.text[len(rule.path.prefix):]; strings.HasPrefix(rest, "/") {
+		folder = rule.path.prefix + "/"
+	}
+	r.byFolder[folder] = append(r.byFolder[folder], rule)
+	if rule.path.personal() {
+		r.personal = append(r.personal, rule)
+	}
+	r.classes = append(r.classes, rule.allow.class())
+}
+
+// first returns the rule or the guess that decides a canonical path, or nil. With
+// no id it passes over the rules that hold {id}.
 func (r *Rules) first(path, id string) *fileRule {
+	found := r.written(path, id)
+	if r.guesses == nil {
+		return found
+	}
+	if guess := r.guesses.written(fold(path), fold(id)); guess != nil && (found == nil || guess.order < found.order) {
+		return guess
+	}
+	return found
+}
+
+// written is first without the guesses.
+func (r *Rules) written(path, id string) *fileRule {
 	var found *fileRule
 	folders := path + "/"
 	for end := 0; ; end += strings.IndexByte(folders[end:], '/') + 1 {
@@ -106,7 +152,15 @@ func (r *Rules) Decide(m target.Minion, path string) (Decision, error) {
 	if rule == nil {
 		return Decision{Rule: r.at, Reason: "no file rule matches"}, nil
 	}
-	return rule.allow.decide(m, rule.at, rule.path.text)
+	decision, err := rule.allow.decide(m, rule.at, rule.path.text)
+	if rule.guessFor == nil || err != nil {
+		return decision, err
+	}
+	decision.Reason = fmt.Sprintf("%s is not served, since %s", path, rule.slip(path))
+	if decision.Allowed && !r.audit {
+		return Decision{}, errors.New(decision.String())
+	}
+	return decision, nil
 }
 
 // The rest of this file decides many paths for many minions. A path is put in a

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"strait/internal/config"
-	"strait/internal/pyre"
 	"strait/internal/target"
 	"strait/internal/value"
 )
@@ -163,6 +162,9 @@ func (p *parser) allowance(data any, w where) (*allowance, error) {
 		return nil, err
 	}
 	key := fmt.Sprintf("%q", words)
+	if strings.ContainsAny(key, curlyQuotes) {
+		return nil, p.errorf(w, "the target %s has curly quotes, which YAML takes for part of it; write ' instead", summary(words))
+	}
 	if known := p.allowances[key]; known != nil {
 		return known, nil
 	}
@@ -258,7 +260,7 @@ func (p *parser) parseFiles(data any) error {
 			}
 			if _, known := envIndex[name]; !known {
 				envIndex[name] = len(p.files.envs)
-				p.files.envs = append(p.files.envs, pyre.NewGlob(name))
+				p.files.envs = append(p.files.envs, newEnvPattern(name))
 			}
 			envs = append(envs, envIndex[name])
 		}
@@ -282,7 +284,9 @@ func (p *parser) parseMode(data any) error {
 	if err := checkMode(mode); err != nil {
 		return p.errorf(where{"files_mode"}, "%w", err)
 	}
-	p.audit = p.audit || mode == "audit"
+	if mode == "audit" {
+		p.audit, p.auditAt = true, p.at("files_mode")
+	}
 	return nil
 }
 
@@ -298,8 +302,7 @@ func (p *parser) parsePillarEnvs(data any) error {
 		if err != nil {
 			return err
 		}
-		name := value.Str(key)
-		p.pillarEnvs = append(p.pillarEnvs, pillarRule{name: name, env: pyre.NewGlob(name), allow: allow, at: p.at(w...)})
+		p.pillarEnvs = append(p.pillarEnvs, pillarRule{env: newEnvPattern(value.Str(key)), allow: allow, at: p.at(w...)})
 	}
 	return nil
 }

@@ -121,6 +121,13 @@ func literalStart(text string) string {
 
 func (p pattern) personal() bool { return len(p.parts) > 1 }
 
+// forAnyID returns p with a wildcard in place of each {id}.
+func (p pattern) forAnyID() pattern {
+	p.text = strings.Join(p.parts, "?*")
+	p.parts = []string{p.text}
+	return p
+}
+
 // blursID reports whether {id} shares a name with a star.
 func (p pattern) blursID() bool {
 	return slices.ContainsFunc(strings.Split(p.text, "/"), func(name string) bool {

@@ -14,12 +14,12 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"strait/internal/pyre"
 	"strait/internal/target"
 	"strait/internal/value"
 )
@@ -34,6 +34,7 @@ type Policy struct {
 	grains     grainRules
 	files      *fileRules // nil hides nothing
 	audit      bool
+	auditAt    Position     // zero if the configuration sets it
 	pillarEnvs []pillarRule // nil hides nothing
 	pillarAt   Position
 	targets    []*allowance // every distinct target, for Warnings
@@ -91,6 +92,9 @@ func (p *Policy) Group(name string) (definition any, at Position) {
 // Trusts reports whether key is a grain that a minion cannot choose.
 func (p *Policy) Trusts(key string) bool { return key == "id" || slices.Contains(p.trusted, key) }
 
+// Reserves reports whether a target could take the grain name for a trusted one.
+func (p *Policy) Reserves(name string) bool { return p.Trusts(p.passesFor(name)) }
+
 // CheckTrusted returns an error unless t rests only on facts that a minion
 // cannot choose: its id, trusted grains, and groups made of those.
 func (p *Policy) CheckTrusted(t *target.Target) error {
@@ -117,8 +121,7 @@ func (p *Policy) CheckTrusted(t *target.Target) error {
 }
 
 type pillarRule struct {
-	name  string
-	env   pyre.Glob
+	env   envPattern
 	allow *allowance
 	at    Position
 }
@@ -129,15 +132,35 @@ func (p *Policy) PillarEnv(m target.Minion, env string) (Decision, error) {
 	if p.pillarEnvs == nil {
 		return Decision{Allowed: true, Reason: "the policy has no pillar_envs"}, nil
 	}
-	i := slices.IndexFunc(p.pillarEnvs, func(r pillarRule) bool { return r.name == env })
-	if i < 0 {
-		i = slices.IndexFunc(p.pillarEnvs, func(r pillarRule) bool { return r.env.Match(env) })
-	}
-	if i < 0 {
+	rule, err := p.pillarRule(env)
+	switch {
+	case err != nil:
+		return Decision{}, err
+	case rule == nil:
 		return Decision{Rule: p.pillarAt, Reason: "pillar_envs does not name the environment"}, nil
 	}
-	rule := p.pillarEnvs[i]
-	return rule.allow.decide(m, rule.at, rule.name)
+	return rule.allow.decide(m, rule.at, rule.env.name)
+}
+
+// pillarRule returns the rule that decides env, or nil. It fails if another would
+// decide after a correction of its spelling.
+func (p *Policy) pillarRule(env string) (*pillarRule, error) {
+	i := slices.IndexFunc(p.pillarEnvs, func(r pillarRule) bool { return r.env.name == env })
+	if i < 0 {
+		i = slices.IndexFunc(p.pillarEnvs, func(r pillarRule) bool { return fold(trimStray(r.env.name)) == fold(env) })
+	}
+	if i < 0 {
+		i = slices.IndexFunc(p.pillarEnvs, func(r pillarRule) bool { return r.env.match(env) != noMatch })
+	}
+	if i < 0 {
+		return nil, nil
+	}
+	rule := &p.pillarEnvs[i]
+	if rule.env.name != env && rule.env.match(env) != fullMatch {
+		return nil, fmt.Errorf("%s: pillar_envs has %q, which does not match the environment %.80q; did you mean %.80[3]q? If both exist, name both",
+			rule.at, rule.env.name, env)
+	}
+	return rule, nil
 }
 
 func (a *allowance) decide(m target.Minion, at Position, subject string) (Decision, error) {
@@ -158,6 +181,9 @@ func (p *Policy) Warnings(anyID bool) []string {
 	warnings := slices.Clone(p.remarks)
 	warn := func(at Position, format string, a ...any) {
 		warnings = append(warnings, at.String()+": "+fmt.Sprintf(format, a...))
+	}
+	if p.audit {
+		warn(cmp.Or(p.auditAt, Position{File: "the configuration"}), "files_mode is audit, so no file rule is enforced and every minion can read every file")
 	}
 	const pickedID = "but a new minion can enrol under any id that is free; turn off auto_accept, and give tokens an --id"
 	for _, t := range p.targets {

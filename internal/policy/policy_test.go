@@ -131,7 +131,7 @@ func TestTheManualsStarterPolicyLoads(t *testing.T) {
 
 func TestWhatIsLeftOutHidesNothingAndWhatIsEmptyHidesAll(t *testing.T) {
 	for text, allowed := range map[string]bool{
-		"": true, "# later\n": true, "groups:\n": true, "files:\npillar_envs:\n": false, "files: []\npillar_envs: {}\n": false,
+		"{}": true, "groups:\n": true, "files:\npillar_envs:\n": false, "files: []\npillar_envs: {}\n": false,
 	} {
 		for _, subject := range []string{"salt://a", "pillar://base"} {
 			if got := ask(t, load(t, text), "web01", "", subject); got.Allowed != allowed {
@@ -258,7 +258,7 @@ func TestEditsAndTheLastGoodPolicy(t *testing.T) {
 	edit("policy.yaml", "gruops: {}")
 	faulty("gruops")
 	edit("policy.yaml", "\n")
-	faulty("now empty")
+	faulty("is empty")
 	must(t, os.Remove(filepath.Join(s.options.Base, "policy.yaml")))
 	faulty("no such file")
 	if p, err := s.Current(); p != good || err != nil {

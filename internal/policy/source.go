@@ -1,20 +1,23 @@
 package policy
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
+	"strait/internal/textfile"
 	"strait/internal/tree"
+	"strait/internal/value"
 )
 
 const (
@@ -29,7 +32,7 @@ const (
 type Options struct {
 	Tenant string
 	Base   string // relative paths in the configuration start here
-	Cache  string // a folder of its own, for the copy of policy_remote
+	Cache  string // a folder of its own, for the copy of policy_remote and what Config.Optional needs
 	Log    *zap.Logger
 }
 
@@ -39,13 +42,14 @@ type Source struct {
 	options Options
 	git     *tree.Git // nil if the policy is on disk
 
-	mu      sync.Mutex
-	singles map[string]*tree.Single
-	inputs  map[string]*tree.File // what the last reading used; nil for what it lacked
-	good    *Policy
-	fault   error
-	retry   time.Time // when to try again after a fault, whose cause may pass with no edit
-	blank   bool      // good was read from an empty file
+	mu       sync.Mutex
+	singles  map[string]*tree.Single
+	inputs   map[string]*tree.File // what the last reading used; nil for what it lacked
+	good     *Policy
+	fault    error
+	retry    time.Time // when to try again after a fault, whose cause may pass with no edit
+	absent   bool      // good stands for an optional file that was not there
+	optional bool      // Config.Optional, until the file has been seen
 
 	own concealed
 }
@@ -57,7 +61,7 @@ func Open(cfg Config, o Options) (*Source, error) {
 	}
 	// The id is always trusted, and no source may give it.
 	cfg.TrustedGrains = slices.DeleteFunc(slices.Clone(cfg.TrustedGrains), func(key string) bool { return key == "id" })
-	s := &Source{cfg: cfg, options: o, singles: map[string]*tree.Single{}}
+	s := &Source{cfg: cfg, options: o, optional: cfg.Optional, singles: map[string]*tree.Single{}}
 	var err error
 	switch {
 	case cfg.PolicyRemote != nil && !fs.ValidPath(cfg.Policy):
@@ -118,8 +122,12 @@ func (s *Source) state() (*Policy, error) {
 	for i := 1; i < attempts && errors.Is(err, tree.ErrChanged); i++ {
 		p, err = s.load()
 	}
+	if err != nil && s.absent { // the policy of no rules must not serve in place of a bad one
+		s.good = nil
+	}
 	switch {
 	case err == nil:
+		s.absent = s.inputs[filepath.Base(s.cfg.Policy)] == nil
 		s.options.Log.Info("policy loaded", zap.String("file", s.cfg.Policy))
 		s.good = p
 	case s.fault != nil && s.fault.Error() == err.Error():
@@ -171,6 +179,12 @@ func (s *Source) input(name string) (*tree.File, error) {
 func (s *Source) load() (*Policy, error) {
 	s.inputs = map[string]*tree.File{}
 	file, err := s.input(filepath.Base(s.cfg.Policy))
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && s.mayBeAbsent():
+		return parse(document{}, s.cfg)
+	case err == nil:
+		err = s.notePresent()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("policy: %w", err)
 	}
@@ -179,25 +193,44 @@ func (s *Source) load() (*Policy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("policy: %w", err)
 	}
-	// An empty policy hides nothing, and a file is empty for a moment whenever
-	// it is rewritten, or for good if the disk is full.
-	blank := len(bytes.TrimSpace(text)) == 0
-	if blank && s.good != nil && !s.blank {
-		return nil, fmt.Errorf("%s:1: the policy is now empty; write {} to drop every rule", s.cfg.Policy)
-	}
 	doc, err := s.render(text)
 	if err != nil {
 		return nil, err
 	}
-	p, err := parse(doc, s.cfg)
-	if err == nil && blank {
-		p.remarks = append(p.remarks, s.cfg.Policy+":1: the policy is empty, so every minion reads every file; write {} if that is meant")
+	// An empty policy hides nothing, and a file is empty for a moment whenever
+	// it is rewritten, or for good if the disk is full.
+	if !value.Truth(doc.data) && !emptyMap.Match(textfile.Decode(text)) {
+		return nil, fmt.Errorf("%s:1: the policy is empty, and would hide nothing; write {} if that is meant", s.cfg.Policy)
 	}
-	if err == nil {
-		s.blank = blank
-	}
-	return p, err
+	return parse(doc, s.cfg)
 }
+
+// emptyMap finds the line of a policy that has no rules on purpose.
+var emptyMap = regexp.MustCompile(`(?m)^(---)?\s*\{\s*\}`)
+
+// mayBeAbsent reports whether the policy is optional and has never been there.
+func (s *Source) mayBeAbsent() bool {
+	if !s.optional {
+		return false
+	}
+	_, err := os.Stat(s.presenceFile())
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// notePresent makes an optional policy a required one, also after a restart.
+func (s *Source) notePresent() error {
+	if !s.optional {
+		return nil
+	}
+	if err := os.MkdirAll(s.options.Cache, 0o700); err != nil {
+		return err
+	}
+	err := os.WriteFile(s.presenceFile(), nil, 0o600)
+	s.optional = err != nil
+	return err
+}
+
+func (s *Source) presenceFile() string { return filepath.Join(s.options.Cache, "present") }
 
 func (s *Source) path(name string) string {
 	if filepath.IsAbs(name) {

@@ -54,7 +54,7 @@ func TestGrainRulesSeeFinalValues(t *testing.T) {
 }
 
 func TestCVE20134439NoClaimPassesForATrustedFact(t *testing.T) {
-	p := load(t, "")
+	p := load(t, "{}")
 	claimed := grains(t, `{id: db01, "'id'": db01, roles: [db], ROLES: db, "roles:db": x, "'roles'": db, " roles": db, strait_join: secret, strait_signed: [secret], os: Debian, 7: x}`)
 	before := claimed.String()
 	b, err := p.Believe("web01", claimed, []Grant{{FromToken, grains(t, "roles: [web]")}})
@@ -88,7 +88,7 @@ func TestNoSourceGivesTheID(t *testing.T) {
 }
 
 func TestATrueClaimIsNoLie(t *testing.T) {
-	p := load(t, "")
+	p := load(t, "{}")
 	for claims, lies := range map[string]int{
 		"{id: a, roles: [db, web]}": 0, "roles: db": 0, "{roles: [], stage: null}": 0, "roles: [db, admin]": 1, "stage: prod": 1, "id: [a]": 1,
 	} {

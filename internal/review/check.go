@@ -1,7 +1,6 @@
 package review
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,7 +14,6 @@ import (
 	"strait/internal/pillar"
 	"strait/internal/policy"
 	"strait/internal/target"
-	"strait/internal/textfile"
 	"strait/internal/value"
 )
 
@@ -88,6 +86,7 @@ func (c *check) checkTrees(ctx context.Context) error {
 		return err
 	}
 	statesRead := c.checkStateFiles(ctx)
+	c.checkRules(statesRead)
 	_, err = forEach(ctx, c.ids, func(ctx context.Context, id string) (struct{}, error) {
 		if c.checkPillar(ctx, id) && statesRead {
 			c.checkStateTop(ctx, id)
@@ -99,15 +98,6 @@ func (c *check) checkTrees(ctx context.Context) error {
 		c.checkUnusedStateTop(ctx)
 	}
 	return err
-}
-
-func (c *check) checkPolicyFile() {
-	c.fail("policy", "", c.tenant.PolicyFault())
-	if cfg := c.tenant.Config(); cfg.Policy != "" && cfg.PolicyRemote == nil {
-		if text, err := textfile.Read(cfg.Path(cfg.Policy)); err == nil && len(bytes.TrimSpace(text)) == 0 {
-			c.add(false, "policy", "", cfg.Policy+":1: the policy is empty, so it hides nothing; write {} if that is meant")
-		}
-	}
 }
 
 // checkRoots warns of secrets that lie where minions fetch files.

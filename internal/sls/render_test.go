@@ -25,7 +25,7 @@ func TestFailsByFileLineAndName(t *testing.T) {
 	for text, want := range map[string]string{
 		"#!py\ndef run(): pass":                           `a.sls:1: the renderer "py" is not supported`,
 		"#!yaml|jinja\na: 1":                              "a.sls:1: the renderer jinja needs text",
-		"\xff\xfea\x00":                                   "a.sls: the file is in UTF-16",
+		"\xff\xfe[\x00":                                   "a.sls:1: bad YAML",
 		"a: 1\nb: {{ salt['cmd.run']('true') }}":          `a.sls:2: salt["cmd.run"] is not supported`,
 		"{% if 'vault.read' in salt %}{% endif %}":        `a.sls:1: salt["vault.read"] is not supported`,
 		"{{ salt.saltutil.runner('manage.up') }}":         `a.sls:1: saltutil.runner("manage.up") is not supported`,

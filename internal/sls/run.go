@@ -1,7 +1,6 @@
 package sls
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,6 +11,7 @@ import (
 
 	"strait/internal/jinja"
 	"strait/internal/jinja/py"
+	"strait/internal/textfile"
 	"strait/internal/tree"
 	"strait/internal/value"
 	"strait/internal/yaml"
@@ -91,12 +91,9 @@ func (r *run) read(file *tree.File) string {
 	return r.text(py.Must(file.Bytes()))
 }
 
-// text gives a file the form that it would have without a BOM or Windows' line ends.
+// text gives a file the form that it would have in UTF-8, without a BOM or Windows' line ends.
 func (r *run) text(data []byte) string {
-	if bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || bytes.HasPrefix(data, []byte{0xFE, 0xFF}) {
-		py.Raise("the file is in UTF-16; save it as UTF-8")
-	}
-	return strings.ReplaceAll(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n", "\n")
+	return strings.ReplaceAll(string(textfile.Decode(data)), "\r\n", "\n")
 }
 
 func missing(env string) error { return fmt.Errorf("%w in the environment %q", fs.ErrNotExist, env) }

@@ -1,0 +1,35 @@
+package review
+
+import (
+	"fmt"
+	"path"
+
+	"strait/internal/tree"
+)
+
+func (c *check) checkPolicyFile() {
+	c.fail("policy", "", c.tenant.PolicyFault())
+	cfg := c.tenant.Config()
+	if cfg.Policy != "" {
+		return
+	}
+	if name := path.Join("srv", c.tenant.Name(), "policy.yaml"); exists(cfg.Path(name)) {
+		c.add(true, "policy", "", fmt.Sprintf("%s is not in force, so it hides nothing; give the tenant policy = %[1]q", name))
+	}
+}
+
+// checkRules finds the rules that match nothing. treesRead says that the files could be listed.
+func (c *check) checkRules(treesRead bool) {
+	report := func(warnings []string, err error) {
+		c.fail("policy", "", err)
+		for _, warning := range warnings {
+			c.add(false, "policy", "", warning)
+		}
+	}
+	cfg := c.tenant.Config()
+	_, anyEnv := cfg.PillarRoots[tree.AnyEnv]
+	report(c.policy.ReviewPillarEnvs(pillarEnvs(c.tenant), !anyEnv && len(cfg.ExtPillar) == 0))
+	if treesRead {
+		report(c.tenant.Files().ReviewRules(c.policy))
+	}
+}
