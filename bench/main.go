@@ -28,6 +28,7 @@ var benches = []struct {
 	{"tenants", "a thousand tenants, and a quiet one beside a noisy one", tenantsBench},
 	{"cluster", "two nodes beside one, and the work of their database", clusterBench},
 	{"scale", "a large fleet through the edge, beside a tenth of it", scaleBench},
+	{"load", "peak memory under a flood of returns, and while reading them back", loadBench},
 }
 
 func main() {
