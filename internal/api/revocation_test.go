@@ -54,7 +54,7 @@ func TestAHalfSentRequestDoesNotOutliveItsRights(t *testing.T) {
 	} {
 		name := fmt.Sprint("admin", i)
 		token := f.user(name, `['@admin']`).Token
-		addUser := f.stall(token, "POST /v1/tenants/acme/users/heir-of-"+name, `{"password": "x", "rights": ["@admin"]}`)
+		addUser := f.stall(token, "POST /v1/tenants/acme/users/heir-of-"+name, `{"password": "long enough to pass", "rights": ["@admin"]}`)
 		setTrust := f.stall(token, "PATCH /v1/tenants/acme/trust/web01", `{"stage": "prod"}`)
 		c.meanwhile("users/" + name)
 		if added, set := addUser(), setTrust(); added != c.want || set != c.want {
@@ -88,7 +88,7 @@ func TestNewPasswordsComeNoFasterThanGuesses(t *testing.T) {
 	f.addUser(store.Host, "ops", `[]`)
 	f.addUser("acme", "ops", `[]`)
 	token := f.user("admin", `['@admin']`).Token
-	const line, guess = "PATCH /v1/tenants/acme/users/", `{"password": "a guess"}`
+	const line, guess = "PATCH /v1/tenants/acme/users/", `{"password": "a long, wrong guess"}`
 	// Each of these takes up to a hash's time, in which a slow machine may earn another.
 	start, taken := time.Now(), 0
 	for taken <= maxGuesses+int(time.Since(start)/guessEvery) {

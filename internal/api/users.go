@@ -3,8 +3,10 @@ package api
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -86,6 +88,9 @@ func (r *request) readUser() (change userChange, err error) {
 			return change, invalid("the rights take more than %d KiB; name the minions by a group", maxRights>>10)
 		}
 		list, err := acl.Parse(entries)
+		if err == nil {
+			err = list.CheckRights(slices.AppendSeq(slices.Collect(maps.Keys(runners().functions)), maps.Keys(wheel().functions)))
+		}
 		if err != nil {
 			return change, invalid("the rights: %v", err)
 		}
@@ -98,8 +103,8 @@ func (r *request) readUser() (change userChange, err error) {
 		return change, nil
 	}
 	password := fields.Text("password")
-	if password == "" || len(password) > maxPassword {
-		return change, invalid("a password must have from 1 to %d bytes", maxPassword)
+	if err := checkNewPassword(password, r.http.PathValue("name")); err != nil {
+		return change, err
 	}
 	// A login tries its password on the user's namesakes too, and succeeds if only one has it. So each password that a
 	// tenant sets is a guess at theirs, and comes no faster than a failed login may.

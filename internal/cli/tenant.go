@@ -3,7 +3,6 @@ package cli
 import (
 	"bufio"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -17,6 +16,7 @@ import (
 	"strait/internal/config"
 	"strait/internal/master"
 	"strait/internal/outputter"
+	"strait/internal/textfile"
 )
 
 func (a *app) tenantCommand() *cobra.Command {
@@ -141,11 +141,10 @@ func (a *app) tenantRemoveCommand() *cobra.Command {
 			return err
 		}
 		if !*yes {
-			cmd.PrintErrf("This deletes the tenant %s for good, with its keys, users, audit log, %s and %s.\nProceed? [N/y] ",
+			warning := fmt.Sprintf("This deletes the tenant %s for good, with its keys, users, audit log, %s and %s.",
 				t.Name, counted(int(t.Usage.Minions), "minion"), counted(int(t.Usage.Jobs), "job"))
-			answer, _ := interruptible(ctx, func() (string, error) { return bufio.NewReader(cmd.InOrStdin()).ReadString('\n') })
-			if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
-				return errors.New("nothing was removed; answer y, or give -y to go ahead without being asked")
+			if err := confirmTenantChange(cmd, warning, "removed"); err != nil {
+				return err
 			}
 		}
 		if err := client.Call(ctx, http.MethodDelete, path, nil, nil); err != nil {
@@ -154,4 +153,16 @@ func (a *app) tenantRemoveCommand() *cobra.Command {
 		remark(cmd, "Removed the tenant %s. Its trees and policy are left where they are.", t.Name)
 		return nil
 	})
+}
+
+// confirmTenantChange returns an error unless the operator answers yes. Done names what would have been done.
+func confirmTenantChange(cmd *cobra.Command, warning, done string) error {
+	cmd.PrintErrf("%s\nProceed? [N/y] ", warning)
+	answer, _ := interruptible(cmd.Context(), func() (string, error) {
+		return bufio.NewReader(textfile.NewReader(cmd.InOrStdin())).ReadString('\n')
+	})
+	if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
+		return fmt.Errorf("nothing was %s; answer y, or give -y to go ahead without being asked", done)
+	}
+	return nil
 }

@@ -27,7 +27,7 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 		Example: "  master token create --id 'db*' --grain 'roles=[db]' --uses 3 --ttl 2h",
 		Args:    cobra.NoArgs,
 	}
-	cmd.Flags().StringVar(&grant.IDGlob, "id", "*", "enrol only ids that match this `GLOB`")
+	cmd.Flags().StringVar(&grant.IDGlob, "id", "*", "enrol only ids that match this `GLOB`; needed for an id that has trusted grains of its own")
 	cmd.Flags().StringArrayVar(&grains, "grain", nil, "give a trusted grain, as `KEY=VALUE` in YAML; may be repeated")
 	cmd.Flags().IntVar(&grant.Uses, "uses", 1, "enrol at most `N` minions")
 	cmd.Flags().Var(&ttl, "ttl", "how long it can be used, such as 15m or 7d")

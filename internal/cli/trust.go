@@ -62,7 +62,9 @@ func (a *app) trustSetCommand() *cobra.Command {
 		if err := client.Call(cmd.Context(), http.MethodPatch, api.Path("trust", args[0]), grains, nil); err != nil {
 			return err
 		}
-		tellStranger(cmd, client, args[0])
+		if trust, _ := trustIn(cmd, client, args[0]); trust.Stranger { // a user who may not ask is told nothing
+			remark(cmd, "Stored. %s gets these grains when its key is accepted: by you, or by a token made with --id %[1]s.", args[0])
+		}
 		return nil
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"strait/internal/api"
 	"strait/internal/daemon"
 	"strait/internal/outputter"
+	"strait/internal/textfile"
 	"strait/internal/value"
 	"strait/internal/yaml"
 )
@@ -145,7 +146,7 @@ func (u *userCommand) readRights(user *value.Map) error {
 		return nil
 	}
 	if u.rightsFile != "" {
-		text, err := os.ReadFile(u.rightsFile)
+		text, err := textfile.Read(u.rightsFile)
 		if err == nil {
 			err = add(u.rightsFile, string(text))
 		}
@@ -186,11 +187,11 @@ func (u *userCommand) readNewPassword(cmd *cobra.Command, user *value.Map) error
 func readPassword(cmd *cobra.Command, prompt string) (string, error) {
 	in := cmd.InOrStdin()
 	if !isTerminal(in) {
-		line, err := interruptible(cmd.Context(), func() (string, error) { return bufio.NewReader(in).ReadString('\n') })
+		line, err := interruptible(cmd.Context(), func() (string, error) { return bufio.NewReader(textfile.NewReader(in)).ReadString('\n') })
 		if line == "" {
 			return "", fmt.Errorf("reading a password from stdin: %w", err)
 		}
-		return strings.TrimPrefix(strings.TrimRight(line, "\r\n"), "\ufeff"), nil
+		return strings.TrimRight(line, "\r\n"), nil
 	}
 	terminal := int(in.(*os.File).Fd())
 	echoing, err := term.GetState(terminal)

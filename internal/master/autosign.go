@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
 	"strait/internal/pyre"
+	"strait/internal/textfile"
 	"strait/internal/tree"
 	"strait/internal/value"
 )
@@ -21,13 +24,49 @@ type enrolment struct {
 }
 
 func newEnrolment(c *TenantConfig) enrolment {
-	return enrolment{sign: newIDList(c.AutosignFile), reject: newIDList(c.AutorejectFile), grainsDir: c.AutosignGrainsDir, grains: &sync.Map{}}
+	e := enrolment{sign: newIDList(c.AutosignFile), reject: newIDList(c.AutorejectFile), grainsDir: c.AutosignGrainsDir, grains: &sync.Map{}}
+	if e.reject != nil {
+		e.reject.strict = true
+	}
+	return e
+}
+
+// CheckEnrolment returns the faults of autosign_file, autoreject_file and autosign_grains_dir, as they are now.
+func (t *Tenant) CheckEnrolment() error { return t.Config().checkEnrolment() }
+
+func (c *TenantConfig) checkEnrolment() error {
+	var faults []error
+	check := func(key, path string, plain bool) {
+		list := &idList{source: tree.WatchFile(path), plain: plain, strict: true}
+		if _, err := list.lists(""); err != nil {
+			faults = append(faults, c.errorf(key, "%s: %w", key, err))
+		}
+	}
+	if c.AutosignFile != "" {
+		check("autosign_file", c.AutosignFile, false)
+	}
+	if c.AutorejectFile != "" {
+		check("autoreject_file", c.AutorejectFile, false)
+	}
+	if c.AutosignGrainsDir != "" {
+		entries, err := os.ReadDir(c.AutosignGrainsDir)
+		if err != nil {
+			return errors.Join(append(faults, c.errorf("autosign_grains_dir", "autosign_grains_dir: %w", err))...)
+		}
+		for _, entry := range entries {
+			if !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+				check("autosign_grains_dir", filepath.Join(c.AutosignGrainsDir, entry.Name()), true)
+			}
+		}
+	}
+	return errors.Join(faults...)
 }
 
 // An idList is a file with an id, a glob or a regular expression on each line. It is read again when it changes.
 type idList struct {
 	source *tree.Single
 	plain  bool // no line is a pattern
+	strict bool // a missing file is an error, and so is a line that cannot match what it evidently means
 
 	mu       sync.Mutex
 	file     *tree.File
@@ -42,7 +81,7 @@ func newIDList(path string) *idList {
 	return &idList{source: tree.WatchFile(path)}
 }
 
-// lists reports whether a line matches all of id. A nil list, or a missing file, lists nothing.
+// lists reports whether a line matches all of id. A nil list lists nothing.
 func (l *idList) lists(id string) (bool, error) {
 	if l == nil {
 		return false, nil
@@ -50,7 +89,7 @@ func (l *idList) lists(id string) (bool, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	file, err := l.source.Current()
-	if errors.Is(err, os.ErrNotExist) {
+	if errors.Is(err, os.ErrNotExist) && !l.strict {
 		return false, nil
 	}
 	if err == nil && file != l.file {
@@ -72,6 +111,10 @@ func (l *idList) read(file *tree.File) error {
 	if err != nil {
 		return err
 	}
+	if i := slices.IndexFunc(lines, decorated.MatchString); i >= 0 && l.strict && !l.plain {
+		return fmt.Errorf("%s: the line %.200q would match no id; write one id or pattern on each line, "+
+			"without quotes, commas, a dash before it or a comment after it", file.Origin(), lines[i])
+	}
 	l.file, l.exact, l.patterns = file, map[string]bool{}, nil
 	for _, line := range lines {
 		// A plain name stands for itself. Salt would let its dots match any character, and so let in near misses.
@@ -87,13 +130,20 @@ func (l *idList) read(file *tree.File) error {
 	return nil
 }
 
+// decorated matches a line that was written as in YAML, CSV or a shell. The comma of a regular expression's {1,3} is none.
+var decorated = regexp.MustCompile(`^["'‘“]|\s|^[^{[(]*[,;]`)
+
 // readList returns the lines of a file that are neither blank nor comments.
 func readList(file *tree.File) (lines []string, err error) {
 	if file.Mode()&0o002 != 0 {
 		return nil, fmt.Errorf("%s decides which keys are accepted, and anyone may write to it", file.Origin())
 	}
-	text, err := file.Bytes()
-	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
+	saved, err := file.Bytes()
+	text := string(textfile.Decode(saved))
+	if strings.ContainsRune(text, 0) {
+		return nil, fmt.Errorf("%s is not text, or is UTF-16 without a byte order mark; save it as UTF-8", file.Origin())
+	}
+	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
 			lines = append(lines, line)
 		}

@@ -41,6 +41,7 @@ type conn struct {
 	stream          net.Conn // raw, or TLS over it
 	peer            wire.Peer
 	secure          bool
+	clientCheck     *clientCheck // nil if no certificate was presented
 
 	// These belong to serve.
 	next              func() error // the part of its life that runs now, or when it wakes
@@ -113,6 +114,9 @@ func (c *conn) open() error {
 func (t *live) converse(c *conn) error {
 	for {
 		message, err := c.receive()
+		if err == nil {
+			err = c.screen(message)
+		}
 		switch {
 		case err != nil:
 			return err

@@ -10,6 +10,7 @@ import (
 	"strait/internal/master/roster"
 	"strait/internal/policy"
 	"strait/internal/pyre"
+	"strait/internal/redact"
 	"strait/internal/store"
 )
 
@@ -24,6 +25,9 @@ var (
 func (t *live) enrol(ctx context.Context, c *conn, request *auth.SignIn, attempt Attempt) (*roster.Member, error) {
 	if err := auth.CheckID(request.ID); err != nil {
 		return nil, refuse(badID, "%w: %w", err, auth.Rejected)
+	}
+	if redact.Text(request.ID) != request.ID {
+		return nil, refuse(badID, "the id holds a join token or a signed grain: %w", auth.Rejected)
 	}
 	key := auth.PublicText(request.PublicKey)
 	m := t.roster.Lookup(request.ID)
@@ -71,7 +75,11 @@ func (t *live) admit(ctx context.Context, c *conn, request *auth.SignIn, pending
 		return err
 	}
 	token, err := t.presentedToken(ctx, request)
+	if token != nil && v.state == store.Pending { // the token alone would accept the key
+		err = t.checkOpenToken(ctx, token, request.ID)
+	}
 	if _, refused := errors.AsType[*refusal](err); refused {
+		token = nil
 		t.server.report(t.Tenant, attempt, err)
 	} else if err != nil {
 		return err
@@ -139,8 +147,10 @@ func storeKey(tx *store.Tx, request *auth.SignIn, v verdict, token *store.Token,
 // judge gives the state that the configuration has for a new key.
 func (t *live) judge(c *conn, request *auth.SignIn, attempt Attempt) (verdict, error) {
 	s := t.setup.Load()
-	if listed, err := s.enrolment.reject.lists(request.ID); listed || err != nil {
-		return verdict{store.Rejected, "autoreject_file"}, err
+	if listed, err := s.enrolment.reject.lists(request.ID); err != nil {
+		return verdict{}, fmt.Errorf("no new key is taken until autoreject_file can be read: %w", err)
+	} else if listed {
+		return verdict{store.Rejected, "autoreject_file"}, nil
 	}
 	if s.AutoAccept {
 		return verdict{store.Accepted, "auto_accept"}, nil

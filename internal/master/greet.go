@@ -136,6 +136,7 @@ func (c *conn) handshake() error {
 		return refuse(badHandshake, "%w", err)
 	}
 	c.stream, c.secure, c.certificates = secure, true, secure.ConnectionState().PeerCertificates
+	c.clientCheck = c.tenant.setup.Load().checkClient(c.certificates)
 	return nil
 }
 

@@ -73,6 +73,11 @@ func (d *draft) fill(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if d.anew {
+		if err := d.server.checkConfiguredNames(ctx, d.config); err != nil {
+			return err
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(d.config.Tenants)) {
 		if err := d.take(d.config.Tenants[name]); err != nil {
 			return err
@@ -137,6 +142,7 @@ func (d *draft) commit() {
 	s := d.server
 	for t, setup := range d.setups {
 		t.setup.Swap(setup).close(setup)
+		t.dropStreamsLackingTLS()
 	}
 	s.routing.Store(d.routing)
 	for name, t := range d.old.tenants {

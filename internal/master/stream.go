@@ -175,8 +175,9 @@ func (st *stream) write() {
 		st.writing = len(backlog) > 0 || beat
 		st.mu.Unlock()
 
-		var err error
+		err := st.conn.checkRequiredTLS()
 		switch {
+		case err != nil && (len(backlog) > 0 || beat):
 		case len(backlog) > 0:
 			for i := 0; i < len(backlog) && err == nil; i++ {
 				err = st.publish(backlog[i].Load(st.minion.ID))

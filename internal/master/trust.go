@@ -3,6 +3,7 @@ package master
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"time"
 
@@ -30,9 +31,33 @@ func (t *Tenant) checkTrusted(grains *value.Map) error {
 	return nil
 }
 
+// targetSyntax matches what makes a glob, a list or a compound target.
+var targetSyntax = regexp.MustCompile(`[*?[,\s]|^[A-Z]@`)
+
+// checkOneID refuses a target where an id is wanted, unless an accepted minion really has that name.
+func (t *Tenant) checkOneID(ctx context.Context, id string) error {
+	if !targetSyntax.MatchString(id) {
+		return nil
+	}
+	row, err := t.rows.Minion(ctx, id)
+	if row.State == store.Accepted || err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	return invalidf("%.255q is a target, and this takes one id; repeat the command for each id, or give grains by target in the policy: "+
+		"grains: [{target: %.255q, set: {KEY: VALUE}}]", id, id)
+}
+
+// checkGrantedID is checkOneID for taking grains back, which works for whatever name they are stored under.
+func (t *Tenant) checkGrantedID(ctx context.Context, id string) error {
+	if grants, err := t.rows.Grants(ctx, id); err != nil || len(grants) > 0 {
+		return err
+	}
+	return t.checkOneID(ctx, id)
+}
+
 // SetTrust gives an id trusted grains on an operator's word, beside those that it has. It need not be enrolled yet.
 func (t *Tenant) SetTrust(ctx context.Context, actor, id string, grains *value.Map) error {
-	if err := t.checkTrusted(grains); err != nil {
+	if err := errors.Join(t.checkOneID(ctx, id), t.checkTrusted(grains)); err != nil {
 		return err
 	}
 	return t.changeTrust(ctx, store.Record{Actor: actor, Action: "trust.set", Subject: id, Detail: grains.String()}, func(held *value.Map) {
@@ -42,6 +67,9 @@ func (t *Tenant) SetTrust(ctx context.Context, actor, id string, grains *value.M
 
 // UnsetTrust takes back what SetTrust gave: the named keys, or all if there are none.
 func (t *Tenant) UnsetTrust(ctx context.Context, actor, id string, keys []string) error {
+	if err := t.checkGrantedID(ctx, id); err != nil {
+		return err
+	}
 	return t.changeTrust(ctx, store.Record{Actor: actor, Action: "trust.unset", Subject: id, Detail: value.Repr(keys)}, func(held *value.Map) {
 		if len(keys) == 0 {
 			*held = value.Map{}
@@ -84,6 +112,9 @@ func (t *Tenant) SignGrains(ctx context.Context, actor, id string, grains *value
 	if err := errors.Join(auth.CheckID(id), t.checkTrusted(grains)); err != nil {
 		return "", invalidError{err}
 	}
+	if err := t.checkOneID(ctx, id); err != nil {
+		return "", err
+	}
 	if grains.Len() == 0 || ttl <= 0 {
 		return "", invalidf("a signed grain needs a KEY=VALUE, and a time to live")
 	}
@@ -103,6 +134,9 @@ func (t *Tenant) SignGrains(ctx context.Context, actor, id string, grains *value
 func (t *Tenant) RevokeTrust(ctx context.Context, actor, id string) error {
 	if err := auth.CheckID(id); err != nil {
 		return invalidError{err}
+	}
+	if err := t.checkGrantedID(ctx, id); err != nil {
+		return err
 	}
 	return t.rows.Update(ctx, func(tx *store.Tx) error {
 		return errors.Join(tx.VoidSignedGrains(id), tx.PutGrants(id, policy.FromSigned), tx.PutGrants(id, policy.FromToken),

@@ -1,0 +1,115 @@
+package master
+
+import (
+	"crypto/tls"
+	"encoding/pem"
+	"net"
+	"slices"
+	"testing"
+	"time"
+
+	"strait/internal/lab"
+	"strait/internal/value"
+)
+
+// overTLS returns a minion whose connections have TLS, and a client certificate if one is given.
+func (r *rig) overTLS(id string, cert ...tls.Certificate) *minion {
+	m := r.minion(id, 3)
+	m.dial = func() net.Conn { return r.secure(r.dial(), "acme", "localhost", cert...) }
+	return m
+}
+
+// wantShutOut tries a sign-in and, with the keys of an earlier session, a request and a subscription.
+func (m *minion) wantShutOut(earlier *minion, why reason) {
+	t := m.rig.t
+	t.Helper()
+	if err := m.signIn(); err == nil {
+		t.Errorf("%s signed in", m.ID)
+	}
+	m.session, m.frames = earlier.session, nil
+	if body, err := m.exchange(m.envelope(value.MapOf("cmd", "_pillar"))); err == nil {
+		t.Errorf("%s was answered: %v", m.ID, body)
+	}
+	wantClosed(t, m.hello(m.dial()))
+	attempts := must(m.rig.acme().Diagnose(t.Context(), m.ID)).Attempts
+	if !slices.ContainsFunc(attempts, func(a Attempt) bool { return a.Reason == string(why) }) {
+		t.Errorf("diagnose does not name %s: %v", why, attempts)
+	}
+}
+
+func TestRequireTLS(t *testing.T) {
+	r := newRig(t, openTenant, nil)
+	plain, secure := r.signedIn("web01", 3), r.overTLS("web02")
+	check(t, secure.signIn())
+	plainStream, secureStream := plain.subscribe(), secure.subscribe()
+	plainZeroMQ, secureZeroMQ := r.subscribeByZeroMQ(r.dial(), "web01"), r.subscribeByZeroMQ(secure.dial(), "web02")
+	r.awaitStream("web01", plainZeroMQ)
+	r.awaitStream("web02", secureZeroMQ)
+
+	check(t, r.Reload(must(r.load(openTenant+"require_tls = true\n"))))
+	wantClosed(t, plainStream)
+	wantClosed(t, plainZeroMQ)
+	if body, err := plain.exchange(plain.envelope(value.MapOf("cmd", "_pillar"))); err == nil {
+		t.Errorf("a connection from before the reload was answered: %v", body)
+	}
+	r.minion("web01", 3).wantShutOut(plain, tlsRequired)
+	wantClosed(t, r.subscribeByZeroMQ(r.dial(), "web01"))
+	if err := r.minion("new01", 3).signIn(); err == nil || len(r.keys("acme")) != 2 {
+		t.Errorf("a new minion without TLS: %v, and the keys are %v", err, r.keys("acme"))
+	}
+
+	secure.pillar()
+	r.awaitStream("web02", secureZeroMQ)
+	r.publish(time.Second, "web02")
+	wantJSON(t, "the job over TLS", secureStream.next().Get("fun"), `"test.ping"`)
+}
+
+func TestRequireClientCert(t *testing.T) {
+	const settings = openTenant + "client_ca = \"ca.crt\"\nclient_crl = \"crl.pem\"\n"
+	ca := newTestCA()
+	r := newRig(t, settings, map[string]string{
+		"ca.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.cert.Raw})), "crl.pem": ca.crl(13),
+	})
+	good, without := r.overTLS("db01", ca.issue("db01", 1, time.Hour)), r.overTLS("web01")
+	check(t, good.signIn())
+	check(t, without.signIn())
+	goodStream, streamWithout := good.subscribe(), without.subscribe()
+
+	check(t, r.Reload(must(r.load(settings+"require_client_cert = true\n"))))
+	wantClosed(t, streamWithout)
+	r.minion("web01", 3).wantShutOut(without, tlsRequired)
+	r.overTLS("web01").wantShutOut(without, certRequired)
+	wantClosed(t, r.subscribeByZeroMQ(without.dial(), "web01"))
+	for _, bad := range []tls.Certificate{
+		ca.issue("web01", 2, -time.Minute), ca.issue("web01", 13, time.Hour), newTestCA().issue("web01", 3, time.Hour),
+	} {
+		r.overTLS("web01", bad).wantShutOut(without, certRequired)
+	}
+	check(t, r.overTLS("web01", ca.issue("all-minions", 4, time.Hour)).signIn()) // as under Salt's CERT_REQUIRED
+
+	good.pillar()
+	r.publish(time.Second, "db01")
+	wantJSON(t, "the job", goodStream.next().Get("fun"), `"test.ping"`)
+
+	r.write("crl.pem", ca.crl(1, 13))
+	lab.Eventually(t, "the revocation", func() bool {
+		_, err := good.exchange(good.envelope(value.MapOf("cmd", "_master_tops")))
+		return err != nil
+	})
+	r.publish(time.Second, "db01")
+	if _, job, err := goodStream.frames.Read(); err == nil {
+		t.Errorf("a revoked certificate was sent %v", job)
+	}
+	wantClosed(t, goodStream)
+
+	_, err := r.load(openTenant + "require_client_cert = true\n")
+	wantFailure(t, err, "needs client_ca")
+}
+
+// subscribeByZeroMQ speaks ZMTP 2.0, as a SUB socket with an identity does.
+func (r *rig) subscribeByZeroMQ(conn net.Conn, id string) net.Conn {
+	size := byte(len(id))
+	greeting := []byte{0xff, 0, 0, 0, 0, 0, 0, 0, size + 1, 0x7f, 1, 2, 0, size}
+	must(conn.Write(append(append(greeting, id...), 0, 1, 1)))
+	return conn
+}
