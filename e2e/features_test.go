@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +13,6 @@ import (
 
 	"strait/internal/lab"
 	"strait/internal/value"
-	"strait/internal/wire"
 )
 
 // featuresPeriod is how long AES keys last, so every case below also runs across rotations.
@@ -48,7 +46,6 @@ var featuresFiles = map[string]string{
 		"    - contents: {{ salt['shout.loudly'](grains.rack) }} {{ salt['mine.get']('*', 'me').values() | sort | join(',') }}\n",
 }
 
-// The minions share an address, so the oldest has an id of a length of its own, by which the master can know it.
 func TestWhatMinionsUse(t *testing.T) {
 	s := newStrait(t, featuresConfig, featuresFiles)
 	for _, args := range []string{"init -q -b master", "add .", "-c user.name=test -c user.email=test@example.com commit -qm first"} {
@@ -71,7 +68,6 @@ func TestWhatMinionsUse(t *testing.T) {
 	t.Run("peer", f.peer)
 	t.Run("event.send", f.events)
 	t.Run("returns that no job asked for", f.ownReturns)
-	t.Run("a subscription outlasts the handshake timer of libzmq 4.3.4", f.lasting)
 	t.Run("rotation and presence", f.rotation)
 	t.Run("autosign and autoreject", f.enrolment)
 	t.Run("revoke_auth", f.revoke)
@@ -102,19 +98,6 @@ func (f *features) runner(t *testing.T, args ...string) any {
 
 func (f *features) keys(t *testing.T) *value.Map {
 	return parseMap(t, f.must("key", "-L", "--out=json"), "")
-}
-
-func (f *features) lasting(t *testing.T) {
-	f.Until("keep a subscription of web1's", func() bool {
-		var since time.Time
-		if found := regexp.MustCompile(`"since": ?"([^"]+)"`).FindStringSubmatch(f.must("diagnose", "web1", "--json")); found != nil {
-			if err := since.UnmarshalText([]byte(found[1])); err != nil {
-				t.Fatal(err)
-			}
-		}
-		time.Sleep(time.Second)
-		return !since.IsZero() && time.Since(since) > wire.HandshakeTimer+5*time.Second
-	})
 }
 
 func (f *features) mine(t *testing.T) {

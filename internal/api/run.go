@@ -170,19 +170,8 @@ func (r *request) pickSubset(o *order, minions []string) (picked []string, err e
 	return picked, err
 }
 
-// Retcode returns the exit code in a return. A compound job has one for each function, and the highest counts.
-func Retcode(result *value.Map) (code int64) {
-	codes := value.AsList(result.Get("retcode"))
-	for _, each := range result.Map("retcode").All() {
-		codes = append(codes, each)
-	}
-	for _, each := range codes {
-		if n, _ := each.(int64); n != 0 && (code == 0 || n > code) {
-			code = n
-		}
-	}
-	return code
-}
+// Retcode returns the exit code in a return.
+func Retcode(result *value.Map) int64 { return jobs.Retcode(result) }
 
 // ping sorts minions into those that answer and those that do not.
 func (r *request) ping(like master.Call, minions []string) (up, down []string, err error) {

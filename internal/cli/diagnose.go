@@ -56,7 +56,7 @@ func (l *listing) diagnosis(who string, d master.Diagnosis) {
 	for _, s := range d.Streams {
 		proof := "proven"
 		if !s.Proven {
-			proof = "name only claimed"
+			proof = "not proven, so it gets no jobs"
 		}
 		l.row("", s.Since, s.Minion, s.Source, transport(s.TLS, ""), proof)
 	}
@@ -70,7 +70,7 @@ func (l *listing) diagnosis(who string, d master.Diagnosis) {
 		l.row("", "TIME", "FROM", "BY", "TENANT", "MINION", "VERSION", "KEY", "OUTCOME")
 	}
 	for _, a := range recent {
-		outcome := "signed in"
+		outcome := "signed in, and told to subscribe on port " + orDash(a.PublishPort)
 		if a.Reason != "" {
 			outcome = a.Reason + ": " + a.Cause
 		}

@@ -31,7 +31,7 @@ const (
 	maxHold = time.Hour
 	// firstCheck is when a job that nobody waits for is first asked after. Each wait is then as long as its age.
 	firstCheck = time.Minute
-	// maxOwnWeight bounds the function and the arguments of a minion's own job.
+	// maxOwnWeight bounds the function, the arguments and the metadata of a minion's own job.
 	maxOwnWeight = 1 << 20
 )
 
@@ -85,6 +85,8 @@ type Request struct {
 	// Timeout is how long to wait for a minion before asking whether it is still at work, and Gather how long to wait
 	// for that answer. A minion that connects within Timeout still gets the job.
 	Timeout, Gather time.Duration
+	// Connecting says that one of the minions is about to have a stream, so the job is held a little longer.
+	Connecting bool
 	// Audit, if set, is stored with the job, and gets its jid as the subject.
 	Audit *store.Record
 }
@@ -119,7 +121,11 @@ func (s *Service) Start(ctx context.Context, r Request) (Job, error) {
 }
 
 func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job, error) {
-	hold := max(r.Timeout, min(time.Until(*s.settled.Load()), r.Timeout+r.Gather))
+	expected := time.Until(*s.settled.Load())
+	if r.Connecting {
+		expected = settleTime
+	}
+	hold := max(r.Timeout, min(expected, r.Timeout+r.Gather))
 	job := Job{store.Job{Load: r.Load, Peer: r.Peer, HoldUntil: time.Now().Add(min(hold, maxHold))}, r.Timeout, r.Gather}
 	err := s.store.Update(ctx, func(tx *store.Tx) (err error) {
 		if job.Serial, err = tx.AddJob(job.Job, r.Minions, checkAt); err != nil || r.Audit == nil {
@@ -132,20 +138,11 @@ func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job,
 	return job, err
 }
 
-// envelopeFields belong to the request that carried a return, not to the return. Salt files a return under its
-// resource_id, if it has one, which would let a minion speak for another.
-var envelopeFields = []string{"cmd", "nonce", "tok", "ts", "sig", "resource_id"}
-
 // Return stores what a proven minion returned. A repeat changes nothing. A return that answers no job of ours, such as
 // one from salt-call or a schedule, becomes a job of its own if mayAdd allows it.
 func (s *Service) Return(ctx context.Context, minion string, load *value.Map, mayAdd func() error) error {
-	result := load.Copy()
-	for _, field := range envelopeFields {
-		result.Delete(field)
-	}
-	result.Set("id", minion)
-	result.Set("_stamp", Stamp(time.Now()))
-	failed := value.Truth(result.Get("retcode")) || result.Get("success") == false
+	result := ResultOf(minion, load)
+	failed := hasFailed(result)
 
 	serial, err := Serial(result.Text("jid"))
 	if err == nil {
@@ -172,7 +169,10 @@ func (s *Service) Return(ctx context.Context, minion string, load *value.Map, ma
 // ownLoad makes up the job that a return would have answered. Every listing of jobs reads it, so it is kept small.
 func ownLoad(minion string, result *value.Map) *value.Map {
 	load := value.MapOf("fun", result.Get("fun"), "arg", result.List("fun_args"), "tgt", minion, "tgt_type", "glob", "user", "minion:"+minion)
-	for _, field := range []string{"fun", "arg"} {
+	if metadata, ok := result.Lookup("metadata"); ok {
+		load.Set("metadata", metadata)
+	}
+	for _, field := range []string{"fun", "arg", "metadata"} {
 		if wire.Weigh(wire.Marshal(load.Get(field))) > maxOwnWeight {
 			load.Set(field, LeftOut)
 		}

@@ -35,8 +35,8 @@ var nothing = &value.Map{}
 // commands is everything that a minion can ask. There is no other way from a name to a function.
 var commands = map[string]command{
 	"_pillar":       {(*live).servePillar, pillarKind, pillarError("was refused"), pillarError("failed")},
-	"_return":       {(*live).takeReturn, reportKind, false, nil},
-	"_minion_event": {(*live).takeEvents, reportKind, false, nil},
+	"_return":       {orAnswer((*live).takeReturn), reportKind, false, nil},
+	"_minion_event": {orAnswer((*live).takeEvents), reportKind, false, nil},
 
 	"_serve_file":          {(*live).serveFile, fileKind, nil, nil},
 	"_file_hash":           {(*live).fileHash, fileKind, nil, nil},
@@ -64,7 +64,20 @@ var commands = map[string]command{
 	"_master_tops":        {answer(nothing), queryKind, nothing, nil},
 	"_ext_nodes":          {answer(nothing), queryKind, nothing, nil},
 	"_register_resources": {answer(true), queryKind, nothing, nil},
-	"minion_runner":       {forbid("running runners from a minion is not supported"), queryKind, nothing, nil},
+	"minion_runner":       {forbid(noRunners), queryKind, value.MapOf("error", noRunners, "success", false), nil},
+}
+
+// noRunners is what publish.runner returns, with a success of false, which gives the minion's job an exit code of 1.
+const noRunners = "the master refused: running runners from a minion is not supported"
+
+// orAnswer takes the answers to challenges out of a kind of report.
+func orAnswer(handle func(*live, context.Context, *request) (any, error)) func(*live, context.Context, *request) (any, error) {
+	return func(t *live, ctx context.Context, r *request) (any, error) {
+		if jid, ok := challengeIn(r.load); ok {
+			return true, t.takeAnswer(ctx, r.minion, jid)
+		}
+		return handle(t, ctx, r)
+	}
 }
 
 func answer(always any) func(*live, context.Context, *request) (any, error) {
@@ -83,12 +96,28 @@ func (t *live) takeReturn(ctx context.Context, r *request) (any, error) {
 	}
 	defer r.stores(0)
 	dropCredentials(r.load)
-	t.seats.vouch(r)
+	if jobs.IsUncached(r.load) {
+		return true, t.announceReturn(ctx, r)
+	}
 	err := t.jobs.Return(ctx, r.minion.ID, r.load, func() error { return t.mayStore(ctx, r, 1) })
 	if errors.Is(err, jobs.ErrNotTarget) {
 		err = refuse(notAllowed, "a return for job %.20s: %w", r.load.Text("jid"), err)
 	}
 	return true, err
+}
+
+// announceReturn raises the event of a return that is not to be kept.
+func (t *live) announceReturn(ctx context.Context, r *request) error {
+	if err := t.paceEvents(ctx, r.size, 1); err != nil {
+		return err
+	}
+	id := r.minion.ID
+	data := jobs.ResultOf(id, r.load)
+	data.Set("cmd", "_return")
+	return t.rows.Update(ctx, func(tx *store.Tx) error {
+		tx.Announce(id, "salt/job/"+jobs.NoCache+"/ret/"+id, data)
+		return nil
+	})
 }
 
 // dropCredentials takes out the grains that are never stored or shown. It looks at every depth, since a stock minion

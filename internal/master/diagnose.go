@@ -25,7 +25,8 @@ type Attempt struct {
 	Minion      string    `json:"minion,omitempty"`
 	Version     int       `json:"version,omitempty"` // of the envelope
 	Fingerprint string    `json:"fingerprint,omitempty"`
-	Reason      string    `json:"reason,omitempty"` // empty if it succeeded
+	PublishPort int       `json:"publish_port,omitempty"` // that it was told to subscribe on
+	Reason      string    `json:"reason,omitempty"`       // empty if it succeeded
 	Cause       string    `json:"cause,omitempty"`
 }
 
@@ -85,7 +86,7 @@ func (t *Tenant) Diagnose(ctx context.Context, who string) (Diagnosis, error) {
 	if err != nil {
 		return Diagnosis{}, err
 	}
-	d := Diagnosis{Tenant: t.name, Attempts: append(t.signedIn.about(who), t.refused.about(who)...), Streams: l.seats.about(who)}
+	d := Diagnosis{Tenant: t.name, Attempts: append(t.signedIn.about(who), t.refused.about(who)...), Streams: l.streamsAbout(who)}
 	slices.SortFunc(d.Attempts, func(a, b Attempt) int { return a.Time.Compare(b.Time) })
 	if m := l.roster.Lookup(who); m != nil {
 		d.State, d.Fingerprint, d.Version = m.State, auth.Fingerprint(m.PublicKey), m.Version()

@@ -39,8 +39,10 @@ func (t *live) dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 		return nil, errQuiet
 	}
 	if envelope.Text("enc") != "aes" {
-		if name := envelope.Map("load").Text("cmd"); name != "_auth" {
-			return nil, refuse(clearCommand, "only _auth may be sent without a box, not %.64q", name)
+		if name := envelope.Map("load").Text("cmd"); name == "ping" {
+			return t.answerPing(), nil
+		} else if name != "_auth" {
+			return nil, refuse(clearCommand, "only _auth and ping may be sent without a box, not %.64q", name)
 		}
 		if c.reserved.frame != nil && len(wire.Marshal(envelope)) > int(c.limits.MaxClearFrame) { // it passed for a box, by saying only afterwards that it has none
 			return nil, refuse(tooLarge, "a sign-in is larger than max_clear_frame, %v", c.limits.MaxClearFrame)
@@ -130,9 +132,6 @@ func (t *live) prove(c *conn, envelope *value.Map) (*request, error) {
 		return nil, refuse(badFrame, "a publish of %s's spells its command so that it was weighed as another", r.minion.ID)
 	}
 	r.size = len(packed)
-	if c.member != r.minion {
-		t.guesses.saw(c, r.minion.ID, false)
-	}
 	t.seats.requested(c, r.minion, t.Config().MaxStreamsPerMinion)
 	return r, nil
 }

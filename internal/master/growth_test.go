@@ -70,7 +70,7 @@ func storedFleet(b *testing.B, size int) *Tenant {
 	b.Cleanup(func() { clear(l.seats.byID) }) // there is nothing to close
 	c := &conn{source: netip.MustParseAddrPort("192.0.2.1:4506")}
 	for _, id := range l.roster.Accepted() {
-		must(0, l.seats.add(&stream{minion: l.roster.Lookup(id), proven: true, conn: c}, &t.Config().TenantLimits))
+		must(0, l.seats.add(&stream{minion: l.roster.Lookup(id), conn: c}, &t.Config().TenantLimits))
 	}
 	return t
 }

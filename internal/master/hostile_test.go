@@ -3,7 +3,6 @@ package master
 import (
 	"context"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -23,13 +22,7 @@ func TestAJobSentBackProvesNothing(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	r.signedIn("web01", 2)
 	claim := r.claim("web01", "127.0.0.9")
-	r.awaitStream("web01", claim)
-	r.publish(time.Minute, "web01")
-	header := make([]byte, 16)
-	must(io.ReadFull(claim, header))
-	packed := make([]byte, header[15])
-	must(io.ReadFull(claim, packed))
-	envelope := must(wire.UnmarshalMap(packed))
+	envelope := claim.payload()
 	envelope.Set("version", 2)
 
 	stranger := r.minion("web01", 2)

@@ -25,7 +25,7 @@ func TestAMinionCanRunNothingOnTheMaster(t *testing.T) {
 	} {
 		wantJSON(t, ext.String(), m.ask("_pillar", "ext", ext).(*value.Map).Keys(), `["_errors"]`)
 	}
-	wantJSON(t, "a runner", m.ask("minion_runner", "fun", "manage.up", "arg", []any{}), "{}")
+	wantJSON(t, "a runner", m.ask("minion_runner", "fun", "manage.up", "arg", []any{}), `{"error":"`+noRunners+`","success":false}`)
 	if cause := r.refused(notAllowed)["cause"]; cause == nil {
 		t.Error("the log gives no cause")
 	}

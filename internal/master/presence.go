@@ -4,12 +4,9 @@ import (
 	"context"
 	"maps"
 	"net/netip"
-	"slices"
 	"time"
 
-	"strait/internal/jobs"
 	"strait/internal/store"
-	"strait/internal/value"
 )
 
 // A sighting is what one node, or all together, have of a minion.
@@ -18,12 +15,8 @@ type sighting struct {
 	address    netip.Addr // of a connection that has proven the minion
 }
 
-// Present returns the minions that are connected to any node, each with the address that it comes from. What other
-// nodes have is known within a second or two.
-//
-// A tcp subscription proves its minion. A ZeroMQ subscription proves nothing, so such a minion is present only while a
-// connection that has carried one of its requests is open, to the same node or another, or once it has answered a job
-// that only this subscription carried.
+// Present returns the minions that have a stream to any node, each with the address that it comes from. What other nodes
+// have is known within a second or two.
 func (t *Tenant) Present(ctx context.Context) (map[string]netip.Addr, error) {
 	l, err := t.wake(ctx)
 	if err != nil {
@@ -59,11 +52,8 @@ func (s *seat) sighting() (seen sighting) {
 	if s == nil {
 		return seen
 	}
-	seen.subscribed = len(s.streams) > 0
-	if i := slices.IndexFunc(s.streams, func(st *stream) bool { return st.proven || st.vouched.Load() }); i >= 0 {
-		seen.address = s.streams[i].conn.source.Addr()
-	} else if len(s.requests) > 0 {
-		seen.address = s.requests[0].source.Addr()
+	if seen.subscribed = len(s.streams) > 0; seen.subscribed {
+		seen.address = s.streams[0].conn.source.Addr()
 	}
 	return seen
 }
@@ -76,25 +66,6 @@ func (s *seats) subscribers() (n int64) {
 		n += int64(min(len(seat.streams), 1))
 	}
 	return n
-}
-
-func (st *stream) noteWitness(job *value.Map) {
-	if !st.proven && !st.vouched.Load() && job.Has("serial") && len(st.tenant.seats.streamsOf(st.minion.ID)) == 1 {
-		st.witness.Store(job.Int("serial"))
-	}
-}
-
-// vouch takes a return as proof of the ZeroMQ subscription that alone carried its job, from the same address. Without
-// that a minion would come and go, since some releases close each request connection after its use.
-func (s *seats) vouch(r *request) {
-	for _, st := range s.streamsOf(r.minion.ID) {
-		if serial := st.witness.Load(); serial != 0 && jobs.JID(serial) == r.load.Text("jid") && st.conn.source.Addr() == r.conn.source.Addr() {
-			st.vouched.Store(true)
-			s.mu.Lock()
-			s.stir(r.minion.ID)
-			s.mu.Unlock()
-		}
-	}
 }
 
 // addOthers adds what the other nodes that are alive have reported.
@@ -159,17 +130,23 @@ type StreamInfo struct {
 	Minion string    `json:"minion"`
 	Source string    `json:"source"`
 	TLS    bool      `json:"tls"`
-	Proven bool      `json:"proven"` // false on ZeroMQ, where the name is only claimed
+	Proven bool      `json:"proven"` // false until a ZeroMQ minion has answered its challenge
 	Since  time.Time `json:"since"`
 }
 
-// about returns the streams of an id, or from an address.
-func (s *seats) about(who string) (found []StreamInfo) {
+// streamsAbout returns the subscriptions of an id, or from an address.
+func (t *live) streamsAbout(who string) (found []StreamInfo) {
 	address, _ := netip.ParseAddr(who)
-	for _, st := range s.allStreams() {
-		if c := st.conn; st.minion.ID == who || c.source.Addr() == address.Unmap() {
-			found = append(found, StreamInfo{st.minion.ID, c.source.String(), c.secure, st.proven, st.since})
+	add := func(st *stream, id string, proven bool) {
+		if c := st.conn; id == who || c.source.Addr() == address.Unmap() {
+			found = append(found, StreamInfo{id, c.source.String(), c.secure, proven, st.since})
 		}
+	}
+	for _, st := range t.seats.allStreams() {
+		add(st, st.minion.ID, true)
+	}
+	for s, m := range t.challenges.Unproven() {
+		add(s.(*zeroMQSubscriber).stream, m.ID, false)
 	}
 	return found
 }

@@ -48,6 +48,9 @@ func (t *Tenant) Publish(ctx context.Context, call Call, minions []string) (jobs
 	}
 	kind := cmp.Or(call.Kind, "glob")
 	load := value.MapOf("fun", call.Fun, "arg", call.Arg, "tgt", call.Target, "tgt_type", kind, "user", call.User)
+	if call.Peer != "" {
+		load.Set("id", call.Peer) // the function gets it as __pub_id
+	}
 	for _, field := range passedOn {
 		if v := call.Extra.Get(field); value.Truth(v) {
 			load.Set(field, v)
@@ -57,9 +60,9 @@ func (t *Tenant) Publish(ctx context.Context, call Call, minions []string) (jobs
 	if _, err := wire.Unmarshal(wire.Marshal(load)); err != nil {
 		return jobs.Job{}, invalidf("the job cannot be sent: %w", err)
 	}
-	c := t.Config()
+	c, minions := t.Config(), slices.Compact(slices.Sorted(slices.Values(minions)))
 	return l.jobs.Start(ctx, jobs.Request{
-		Load: load, Minions: slices.Compact(slices.Sorted(slices.Values(minions))), Peer: call.Peer,
+		Load: load, Minions: minions, Peer: call.Peer, Connecting: l.anyConnecting(minions),
 		Timeout: cmp.Or(call.Timeout, time.Duration(c.Timeout)), Gather: cmp.Or(call.Gather, time.Duration(c.GatherTimeout)),
 		// The arguments may be secrets, so the audit log does without them.
 		Audit: &store.Record{Actor: call.User, Action: "job.run", Detail: fmt.Sprintf("%s on %d minions, by the %s target %.200s",

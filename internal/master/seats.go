@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// maxStrangers bounds a minion's streams from sources that have sent no request of its. A hello can be replayed, and
-	// on ZeroMQ a name is simply claimed, so these must never take the places of the minion's own.
+	// maxStrangers bounds a minion's streams from sources that have sent no request of its. A hello can be replayed,
+	// so these must never take the places of the minion's own.
 	maxStrangers = 8
 	// keepSources is how many of the sources of a minion's requests are remembered.
 	keepSources = 4

@@ -1,7 +1,6 @@
 package master
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -10,13 +9,14 @@ import (
 	"strait/internal/master/roster"
 	"strait/internal/store"
 	"strait/internal/value"
+	"strait/internal/wire"
 )
 
 // signInPatience is a little less than the 5 s that a minion waits for an answer. Work that could not start by then is
 // not done, so that a storm of sign-ins drains.
 const signInPatience = 4 * time.Second
 
-// signIn answers _auth, the only command that needs no box. Anyone can send one with any public key, so it may enrol a
+// signIn answers _auth, which needs no box. Anyone can send one with any public key, so it may enrol a
 // new id, but it changes nothing about one that is enrolled. A nil reply is no answer: the minion will ask again.
 func (t *live) signIn(c *conn, envelope *value.Map) (reply any, err error) {
 	ctx, cancel := context.WithTimeout(c.asks(t.ctx), signInPatience)
@@ -44,9 +44,18 @@ func (t *live) signIn(c *conn, envelope *value.Map) (reply any, err error) {
 		t.server.report(t.Tenant, attempt, err)
 		return reply, nil
 	}
-	attempt.Time, attempt.Tenant = time.Now(), t.name
+	attempt.Time, attempt.Tenant, attempt.PublishPort = time.Now(), t.name, t.publishPort(c)
 	t.signedIn.add(attempt)
 	return reply, nil
+}
+
+// answerPing answers status.ping_master. A minion with master_failback comes back at any answer, so a node that could not
+// sign it in gives none.
+func (t *live) answerPing() any {
+	if t.server.store.Fresh() != nil {
+		return nil
+	}
+	return value.MapOf("cmd", "ping")
 }
 
 func isAlgorithm(err error) bool {
@@ -99,7 +108,7 @@ func (t *live) welcome(ctx context.Context, c *conn, master *auth.Master, m *ros
 		voucher = &roster.Voucher{Master: master, Signature: signature}
 		keys.Voucher.Store(voucher)
 	}
-	w := auth.Welcome{Keys: keys.Keys, Voucher: voucher.Signature, PublishPort: cmp.Or(s.PublishPort, int(c.dialled.Port()))}
+	w := auth.Welcome{Keys: keys.Keys, Voucher: voucher.Signature, PublishPort: t.publishPort(c)}
 	signed, err := t.isOn(ctx, s.SignMasterKey, m.ID)
 	if signed {
 		w.Endorsement, err = s.endorsement(ctx, t.Tenant)
@@ -108,6 +117,9 @@ func (t *live) welcome(ctx context.Context, c *conn, master *auth.Master, m *ros
 		return nil, err
 	}
 	t.roster.SignedIn(m, c.source.Addr())
+	if wire.IsZeroMQ(c.peer) {
+		t.challenges.SignedIn(m, c.source.Addr())
+	}
 	return master.Accept(request, w)
 }
 

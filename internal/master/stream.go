@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"strait/internal/jobs"
@@ -25,13 +24,12 @@ const (
 type stream struct {
 	tenant *live
 	conn   *conn
-	minion *roster.Member
-	proven bool
 	old    bool // its hello had envelope version 2
 	since  time.Time
 
-	witness atomic.Int64 // the serial of the last job that went to its minion by no other stream
-	vouched atomic.Bool  // the minion has answered such a job
+	// These are set by start.
+	minion      *roster.Member
+	unsubscribe func()
 
 	mu      sync.Mutex
 	backlog []*jobs.Publish
@@ -49,28 +47,59 @@ type stream struct {
 // subscribe makes a stream of a connection whose first message was a subscription.
 func (t *live) subscribe(c *conn, hello wire.Message) error {
 	now := time.Now()
-	st := &stream{tenant: t, conn: c, proven: hello.Envelope != nil, since: now, written: now}
-	st.old = st.proven && hello.Envelope.Int("version") < 3
-	if err := st.identify(hello); err != nil {
+	st, subscribe := &stream{tenant: t, conn: c, since: now, written: now}, t.subscribeTCP
+	if hello.Envelope == nil {
+		subscribe = t.subscribeZeroMQ
+	}
+	if err := subscribe(st, hello); err != nil {
 		return err
 	}
-	c.reserved.release()
-	c.server.conns.markProven(c)
-	st.epoch = st.minion.Epoch(t.clock())
+	c.next = st.awaitEnd
+	return c.next()
+}
+
+func (t *live) subscribeTCP(st *stream, hello wire.Message) error {
+	st.old = hello.Envelope.Int("version") < 3
+	m, err := st.identify(hello)
+	if err != nil {
+		return err
+	}
+	st.conn.reserved.release()
+	if err := st.start(m); err != nil {
+		return err
+	}
+	st.conn.atEnd(func() {
+		st.stop()
+		if t.reconnects.ended(m.ID, false) {
+			st.reportReconnects(m.ID, false)
+		}
+	})
+	return nil
+}
+
+// start has a minion's jobs sent on a stream that is proven to be that minion's.
+func (st *stream) start(m *roster.Member) error {
+	t := st.tenant
+	st.mu.Lock()
+	st.minion, st.epoch = m, m.Epoch(t.clock())
+	st.mu.Unlock()
+	t.server.conns.markProven(st.conn)
 	if err := t.seats.add(st, &t.Config().TenantLimits); err != nil {
 		return err
 	}
-	c.atEnd(func() { t.seats.remove(st) })
-	if !st.proven {
-		t.guesses.saw(c, st.minion.ID, true)
-		c.atEnd(func() { t.guesses.ended(st) })
+	if !t.seats.knowsTrust(m.ID) {
+		t.noteTrust(m.ID)
 	}
-	if !t.seats.knowsTrust(st.minion.ID) {
-		t.noteTrust(st.minion.ID)
+	st.unsubscribe = t.jobs.Subscribe(m.ID, st)
+	return nil
+}
+
+// stop undoes start, if that has succeeded.
+func (st *stream) stop() {
+	if st.unsubscribe != nil {
+		st.unsubscribe()
+		st.tenant.seats.remove(st)
 	}
-	c.atEnd(t.jobs.Subscribe(st.minion.ID, st))
-	c.next = st.awaitEnd
-	return c.next()
 }
 
 // awaitEnd reads past whatever the subscriber says, to learn when it has gone.
@@ -92,31 +121,25 @@ func (st *stream) awaitEnd() error {
 	return st.dropped
 }
 
-func (st *stream) identify(hello wire.Message) error {
+func (st *stream) identify(hello wire.Message) (*roster.Member, error) {
 	t, c := st.tenant, st.conn
-	if !st.proven {
-		if st.minion = t.roster.Lookup(hello.Claim); !st.minion.Accepted() {
-			return refuse(unknownKey, "a ZeroMQ subscriber calls itself %q, which is no accepted minion", hello.Claim)
-		}
-		return nil
-	}
-	var packed []byte
-	if st.minion, packed, _ = t.identify(c, hello.Envelope.Bytes("load"), st.old); st.minion == nil {
-		return refuse(unknownKey, "the hello is under no key of this tenant's")
+	m, packed, _ := t.identify(c, hello.Envelope.Bytes("load"), st.old)
+	if m == nil {
+		return nil, refuse(unknownKey, "the hello is under no key of this tenant's")
 	}
 	if int64(len(packed)) > int64(c.limits.MaxClearFrame) {
-		return refuse(tooLarge, "a hello is larger than max_clear_frame, %v", c.limits.MaxClearFrame)
+		return nil, refuse(tooLarge, "a hello is larger than max_clear_frame, %v", c.limits.MaxClearFrame)
 	}
-	// Jobs are under the same key, and anyone who claims the name on ZeroMQ is sent some. Those have no id.
-	if load, _ := wire.UnmarshalLoad(packed); !load.Has("id") {
-		return refuse(badFrame, "a box of %s's came as a hello, and holds none", st.minion.ID)
+	// Jobs and challenges are under the same key, and have a jid. So are requests in envelope version 2, which have a cmd.
+	if load, _ := wire.UnmarshalLoad(packed); !load.Has("id") || load.Has("jid") || load.Has("cmd") {
+		return nil, refuse(badFrame, "a box of %s's came as a hello, and holds none", m.ID)
 	}
 	ctx, cancel := context.WithTimeout(t.ctx, requestPatience)
 	defer cancel()
-	if err := t.takeCertificate(ctx, c, st.minion); err != nil {
+	if err := t.takeCertificate(ctx, c, m); err != nil {
 		t.warn("certificate", "cannot take a minion's certificate", err)
 	}
-	return nil
+	return m, nil
 }
 
 // Send implements jobs.Stream.
@@ -198,14 +221,18 @@ func (st *stream) write() {
 }
 
 func (st *stream) publish(load *value.Map) error {
-	t, keys := st.tenant, st.minion.Keys(st.tenant.clock())
+	keys := st.minion.Keys(st.tenant.clock())
 	st.epoch = keys.Epoch
-	st.noteWitness(load)
-	t.roster.Expect(st.minion)
+	return st.sealAndWrite(st.minion, keys, load)
+}
+
+func (st *stream) sealAndWrite(to *roster.Member, keys *roster.Keys, load *value.Map) error {
+	t := st.tenant
+	t.roster.Expect(to)
 	box := keys.AES.Seal("", load)
 	defer spare.Return(box)
 	payload := value.MapOf("enc", "aes", "load", box)
-	if err := t.signPublish(payload, st.minion); err != nil {
+	if err := t.signPublish(payload, to); err != nil {
 		return refuse(unavailable, "cannot sign a job: %w", err)
 	}
 	return st.conn.peer.Publish(wire.Marshal(payload))

@@ -8,7 +8,6 @@ import (
 	"math"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -275,64 +274,6 @@ func TestAMinionThatDoesNotReadIsDropped(t *testing.T) {
 	wantClosed(t, deaf)
 }
 
-func (r *rig) claim(id, source string) net.Conn {
-	conn := r.dialFrom(source, "")
-	must(io.WriteString(conn, "\xff\x00\x00\x00\x00\x00\x00\x00"+string(byte(len(id)+1))+"\x7f\x03\x02\x00"+string(byte(len(id)))+id+"\x00\x01\x01"))
-	return conn
-}
-
-func TestAClaimedNameGetsOnlyBoxesAndNoPresence(t *testing.T) {
-	r := newRig(t, openTenant, nil)
-	m := r.signedIn("web01", 3)
-	wantClosed(t, r.claim("nobody", "127.0.0.1"))
-	conn := r.claim("web01", "127.0.0.1")
-	r.awaitStream("web01", conn)
-	present := func() int { return len(must(r.acme().Present(t.Context()))) }
-	if present() != 0 {
-		t.Error("a claim makes the minion look present")
-	}
-
-	r.publish(time.Minute, "web01")
-	header := make([]byte, 16) // the greeting, and the header of a short frame
-	must(io.ReadFull(conn, header))
-	packed := make([]byte, header[15])
-	must(io.ReadFull(conn, packed))
-	must(m.session.Keys.AES.Open("", must(wire.UnmarshalMap(packed)).Bytes("load")))
-
-	if m.ask("_master_tops"); present() != 1 {
-		t.Error("a minion with a proven request connection is not present")
-	}
-	check(t, m.conn.Close())
-	lab.Eventually(t, "the minion to be absent", func() bool { return present() == 0 })
-}
-
-func TestAnAnsweredJobProvesItsOnlySubscription(t *testing.T) {
-	for sources, want := range map[string]bool{"127.0.0.1": true, "127.0.0.9": false, "127.0.0.1 127.0.0.1": false} {
-		r := newRig(t, openTenant, nil)
-		m := r.signedIn("web01", 2)
-		var claims []net.Conn
-		for source := range strings.FieldsSeq(sources) {
-			claims = append(claims, r.claim("web01", source))
-			r.awaitStream("web01", claims[len(claims)-1])
-		}
-		job := r.publish(time.Minute, "web01")
-		for _, conn := range claims {
-			must(io.ReadFull(conn, make([]byte, 16))) // the greeting, and the start of the job
-		}
-		m.ask("_return", "jid", jidOf(job), "return", true)
-		check(t, m.conn.Close())
-		seats := &r.acme().awake.Load().seats
-		lab.Eventually(t, "the request connection to be gone", func() bool {
-			seats.mu.Lock()
-			defer seats.mu.Unlock()
-			return len(seats.byID["web01"].requests) == 0
-		})
-		if present := len(must(r.acme().Present(t.Context()))) == 1; present != want {
-			t.Errorf("with subscriptions from %s, present = %v", sources, present)
-		}
-	}
-}
-
 func TestStrangersCannotTakeAMinionsPlaces(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	m := r.signedIn("web01", 3)
@@ -341,7 +282,6 @@ func TestStrangersCannotTakeAMinionsPlaces(t *testing.T) {
 	for range 3 {
 		own = append(own, m.subscribe())
 		for range maxStrangers {
-			r.awaitStream("web01", r.claim("web01", "127.0.0.9"))
 			r.awaitStream("web01", m.hello(r.dialFrom("127.0.0.9", ""))) // as if replayed
 		}
 	}

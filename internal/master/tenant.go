@@ -3,6 +3,7 @@ package master
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"strait/internal/daemon"
 	"strait/internal/jobs"
+	"strait/internal/master/challenge"
 	"strait/internal/master/roster"
 	"strait/internal/store"
 )
@@ -44,16 +46,17 @@ type live struct {
 	ctx  context.Context // ends when the tenant rests, or is suspended or closed
 	stop context.CancelFunc
 
-	roster    *roster.Roster
-	jobs      *jobs.Service
-	seats     seats
-	couriers  couriers
-	guesses   guesses
-	commands  commandCache
-	inflow    *rate.Limiter                           // of minions' events
-	stored    atomic.Int64                            // bytes, a moment ago
-	enrolling struct{ accepted, others atomic.Int64 } // new keys on their way to the store
-	chores    chores
+	roster     *roster.Roster
+	jobs       *jobs.Service
+	seats      seats
+	couriers   couriers
+	challenges *challenge.Tracker
+	reconnects reconnects
+	commands   commandCache
+	inflow     *rate.Limiter                           // of minions' events
+	stored     atomic.Int64                            // bytes, a moment ago
+	enrolling  struct{ accepted, others atomic.Int64 } // new keys on their way to the store
+	chores     chores
 }
 
 func newTenant(s *Server, name string) *Tenant {
@@ -115,6 +118,7 @@ func (t *Tenant) wake(ctx context.Context) (*live, error) {
 	}
 	l.ctx, l.stop = context.WithCancel(t.server.ctx)
 	l.jobs = jobs.New(l.ctx, t.rows, t.server.started, t.log)
+	l.challenges = challenge.NewTracker(l.absentAt)
 	t.awake.Store(l)
 	return l, nil
 }
@@ -148,14 +152,25 @@ func (t *Tenant) apply(ctx context.Context, change store.Change) error {
 		l.seats.review(change.Minion)
 	case store.MinionMoved:
 		l.roster.Moved(change.Minion, change.Tag)
+	case store.Event:
+		l.applyEvent(change)
 	default:
 		t.events.publish(change)
-		if change.Kind == store.Event && change.Tag == startTag(change.Minion) {
-			l.repeatEarlyJobs(change.Minion)
-		}
 	}
 	l.jobs.Notice(change)
 	return nil
+}
+
+func (t *live) applyEvent(event store.Change) {
+	if jid, ok := strings.CutPrefix(event.Tag, challengeTag); ok {
+		t.challenges.Answer(t.roster.Lookup(event.Minion), jid)
+		return
+	}
+	t.events.publish(event)
+	if event.Tag == startTag(event.Minion) {
+		t.reconnects.started(event.Minion)
+		t.repeatEarlyJobs(event.Minion)
+	}
 }
 
 // close ends the tenant's connections and work. Its rows stay.

@@ -31,8 +31,10 @@ type Message struct {
 	// Envelope is {enc, load, version, ...}. It is nil for a ZeroMQ subscription, which has no hello.
 	Envelope   *value.Map
 	Subscribes bool
-	// Claim is the name that a ZeroMQ subscriber gives itself. Nothing proves it.
-	Claim string
+	// Claim is the name that a ZeroMQ subscriber gives itself, if it was asked. Nothing proves it. NameLength is known even
+	// if it was not.
+	Claim      string
+	NameLength int
 
 	head *value.Map
 }

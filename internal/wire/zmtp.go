@@ -29,6 +29,12 @@ type zmtpPeer struct {
 	topic   []byte // with zmq_filtering, what a publish must lead with
 }
 
+// IsZeroMQ reports whether a peer speaks the ZeroMQ transport.
+func IsZeroMQ(p Peer) bool {
+	_, ok := p.(*zmtpPeer)
+	return ok
+}
+
 func (p *zmtpPeer) Receive() (Message, error) {
 	if !p.greeted {
 		return p.greet()
@@ -60,13 +66,13 @@ func (p *zmtpPeer) Receive() (Message, error) {
 // greet ends in a subscription for a SUB socket, and in an empty Message for a REQ socket.
 func (p *zmtpPeer) greet() (Message, error) {
 	p.greeted = true
-	subscribes, identity, err := p.handshake()
-	if err != nil || !subscribes {
+	hello, err := p.handshake()
+	if err != nil || !hello.Subscribes {
 		return Message{}, err
 	}
 	subscription, err := p.readName(0)
 	p.topic = bytes.TrimPrefix(subscription, []byte{1})
-	return Message{Subscribes: true, Claim: string(identity)}, err
+	return hello, err
 }
 
 // readHeader reads a frame's flags, which apart from flagLong must be those given, and returns its length.

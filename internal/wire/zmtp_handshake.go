@@ -29,50 +29,47 @@ const (
 // HandshakeTimer is when libzmq 4.3.4 ends a subscription that has told us its name.
 const HandshakeTimer = 30 * time.Second
 
-// A Guesser is a connection that may know which subscriber is about to speak on it, from the length of its name.
-type Guesser interface {
-	// Guess returns that name, or "" to have the subscriber asked.
-	Guess(length int) string
+// A NameAsker is a connection that chooses whether a subscriber is asked for its name. On any other, all are.
+type NameAsker interface {
+	// ShouldAskName is given the length of that name.
+	ShouldAskName(length int) bool
 }
 
 // zmtpNull ends a greeting of version 3: the minor version, the mechanism, as-server and filler.
 var zmtpNull = "\x00NULL" + strings.Repeat("\x00", 16+1+31)
 
-// handshake reports whether the client is a SUB socket rather than a REQ, and its identity.
-func (p *zmtpPeer) handshake() (subscribes bool, identity []byte, err error) {
+// handshake tells whether the client is a SUB socket rather than a REQ, and what it has shown of its identity.
+func (p *zmtpPeer) handshake() (Message, error) {
 	var greeting [12]byte // the signature, the major version, and the minor one or, in 2.0, the socket type
 	if _, err := io.ReadFull(p.r, greeting[:10]); err != nil {
-		return false, nil, err
+		return Message{}, err
 	}
 	if greeting[9]&1 == 0 {
-		return false, nil, errors.New("ZMTP 1.0 is not supported")
+		return Message{}, errors.New("ZMTP 1.0 is not supported")
 	}
-	length, guess, version := bigEndian(greeting[1:9]), "", "\x03"
-	if guesser, ok := p.w.(Guesser); ok && length > 1 && length <= maxName+1 {
-		guess = guesser.Guess(int(length) - 1)
-	}
-	if length > 1 && guess == "" {
+	length, version := int(min(bigEndian(greeting[1:9]), maxName+2))-1, "\x03"
+	if asker, chooses := p.w.(NameAsker); length > 0 && (!chooses || length > maxName || asker.ShouldAskName(length)) {
 		version = "\x01" // which is how 2.0 is written
 	}
 	if _, err := io.WriteString(p.w, zmtpSignature+version); err != nil {
-		return false, nil, err
+		return Message{}, err
 	}
 	if _, err := io.ReadFull(p.r, greeting[10:]); err != nil {
-		return false, nil, err
+		return Message{}, err
 	}
 	ours, known := map[byte]byte{socketREQ: socketREP, socketSUB: socketPUB}[greeting[11]]
 	if !known && greeting[10] >= 3 && version == "\x03" {
 		subscribes, err := p.handshake3()
-		return subscribes, []byte(guess), err
+		return Message{Subscribes: subscribes, NameLength: max(length, 0)}, err
 	}
 	if !known {
-		return false, nil, fmt.Errorf("a ZeroMQ socket of type %d is neither REQ nor SUB", greeting[11])
+		return Message{}, fmt.Errorf("a ZeroMQ socket of type %d is neither REQ nor SUB", greeting[11])
 	}
 	if _, err := p.w.Write([]byte{ours, 0, 0}); err != nil { // and an empty identity
-		return false, nil, err
+		return Message{}, err
 	}
-	identity, err = p.readName(0)
-	return ours == socketPUB, identity, err
+	identity, err := p.readName(0)
+	return Message{Subscribes: ours == socketPUB, Claim: string(identity), NameLength: len(identity)}, err
 }
 
 func (p *zmtpPeer) handshake3() (subscribes bool, err error) {

@@ -125,7 +125,7 @@ func (s *site) drain(t *testing.T) {
 // The minions come back as after a restart of the master. Those that are asked for their names hang up after 30 seconds.
 func TestMinionsThatShareAnOriginAllGetLastingSubscriptions(t *testing.T) {
 	for _, c := range []struct{ size, signInEvery, mostRounds int }{
-		{1, 1, 1}, {3, 1, 1}, {3, 99, 1}, {30, 1, 1}, {30, 2, 1}, {30, 99, 1}, {500, 1, 15}, {500, 2, 15}, {500, 999, 15},
+		{1, 1, 1}, {3, 1, 1}, {3, 99, 1}, {30, 1, 1}, {30, 2, 1}, {30, 99, 1}, {500, 1, 30}, {500, 2, 30}, {500, 999, 30},
 	} {
 		t.Run(fmt.Sprintf("%d minions, of which one in %d signs in", c.size, c.signInEvery), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

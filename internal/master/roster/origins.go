@@ -1,6 +1,9 @@
 package roster
 
-import "net/netip"
+import (
+	"iter"
+	"net/netip"
+)
 
 // origins has the orders in which keys are tried, by where their minions come from. Those are only hints, and prove
 // nothing. It is under the roster's lock.
@@ -67,12 +70,27 @@ func (r *Roster) Expect(m *Member) {
 	}
 }
 
-// found notes where a member's box came from.
-func (r *Roster) found(m *Member, source netip.Addr) {
+// Found notes where a member has been proven to be.
+func (r *Roster) Found(m *Member, source netip.Addr) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.move(m, source) {
 		r.origins.moved[m.ID] = source
+	}
+}
+
+// maxSeenAt bounds the work of SeenAt, for a source that a whole fleet shares.
+const maxSeenAt = 4096
+
+// SeenAt yields the accepted members that last signed in or were found at a source, the latest first. Some come twice.
+func (r *Roster) SeenAt(source netip.Addr) iter.Seq[*Member] {
+	return func(yield func(*Member) bool) {
+		looked := 0
+		for m := range r.candidates(&Search{Source: source})[0].members() {
+			if looked++; looked > maxSeenAt || m.Accepted() && !yield(m) {
+				return
+			}
+		}
 	}
 }
 

@@ -47,7 +47,7 @@ func (r *Roster) Identify(s *Search, box []byte, c Clock) (*Member, []byte, *wir
 		return nil, nil, nil
 	}
 	if m != s.Likely {
-		r.found(m, s.Source)
+		r.Found(m, s.Source)
 	}
 	return m, packed, key
 }
