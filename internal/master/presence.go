@@ -12,7 +12,7 @@ import (
 // A sighting is what one node, or all together, have of a minion.
 type sighting struct {
 	subscribed bool
-	address    netip.Addr // of a connection that has proven the minion
+	address    netip.Addr // of its oldest stream
 }
 
 // Present returns the minions that have a stream to any node, each with the address that it comes from. What other nodes
@@ -42,7 +42,9 @@ func (s *seats) sightings() map[string]sighting {
 	defer s.mu.Unlock()
 	seen := make(map[string]sighting, len(s.byID))
 	for id, seat := range s.byID {
-		seen[id] = seat.sighting()
+		if len(seat.streams) > 0 {
+			seen[id] = seat.sighting()
+		}
 	}
 	return seen
 }

@@ -87,6 +87,7 @@ func TestAHeldJobWaitsForTheMinionAndNotForWhoeverClaimsItsName(t *testing.T) {
 	own := m.subscribeByZeroMQ()
 	wantJSON(t, "the minion gets the held job", own.next(m).Text("jid") == jidOf(held), "true")
 	r.restart()
+	m.frames = nil
 	restarted := m.subscribeByZeroMQ()
 	next := r.publish(time.Minute, "web01")
 	wantJSON(t, "it does not get it twice", restarted.next(m).Text("jid") == jidOf(next), "true")
