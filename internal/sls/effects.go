@@ -45,7 +45,7 @@ func mineGet(r *run, a py.Args) any {
 
 func runner(r *run, a py.Args) any {
 	if a.Str(0) != "mine.get" || r.t.Truth(a.At(3)) {
-		py.Raise("saltutil.runner(%q) is not supported: a template can run only mine.get, without full_return", a.Str(0))
+		py.Check(py.Unsupported("saltutil.runner(%q) is not supported: a template can run only mine.get, without full_return", a.Str(0)))
 	}
 	var args []any
 	if a.At(1) != nil {
@@ -62,7 +62,7 @@ func runner(r *run, a py.Args) any {
 
 func renderString(r *run, a py.Args) any {
 	if a.At(0) != nil {
-		py.Raise("slsutil.renderer(path=...) is not supported: import the file, or pass its text as string=")
+		py.Check(py.Unsupported("slsutil.renderer(path=...) is not supported: import the file, or pass its text as string="))
 	}
 	r.t.Enter()
 	defer r.t.Leave()

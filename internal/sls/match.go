@@ -63,6 +63,7 @@ func (r *run) matches(kind string, tgt, id any, delimiter string) bool {
 	}
 	if facts.Pillar {
 		pillar = r.changed(r.pillar)
+		r.probe(probe{Read: Read{Kind: Pillar}}) // so that Reads shows which targets read pillar
 	}
 	p := probe{Read: Read{Kind: Match, Key: text}, target: compiled}
 	if id != nil {

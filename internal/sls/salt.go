@@ -1,7 +1,6 @@
 package sls
 
 import (
-	"fmt"
 	"regexp"
 
 	"strait/internal/jinja/py"
@@ -43,6 +42,10 @@ func (m *module) Attr(t *py.Thread, name string) (any, bool) {
 	if f, ok := functions()[name]; ok {
 		return f, true
 	}
+	r, _ := t.Host.(*run)
+	if f, ok := r.provided(name); ok {
+		return f, true
+	}
 	return &module{name}, true
 }
 
@@ -66,7 +69,7 @@ func (m *module) Call(t *py.Thread, args []any, _ []py.Keyword) any {
 }
 
 func unsupported(function string) error {
-	return fmt.Errorf("salt[%q] is not supported: a template can call only functions that need no files, network or programs", function)
+	return py.Unsupported("salt[%q] is not supported: a template can call only functions that need no files, network or programs", function)
 }
 
 func otherFunctions() []*py.Func {
@@ -97,10 +100,10 @@ var octalNumber = regexp.MustCompile(`(?m)(^|[\s\[{,])0[0-7_]+[ \t\r]*($|[,\]}#]
 func deserialize(r *run, a py.Args) any {
 	format := a.Str(0)
 	if format != "yaml" && format != "json" {
-		py.Raise("slsutil.deserialize: the serializer %q is not supported; there are yaml and json", format)
+		py.Check(py.Unsupported("slsutil.deserialize: the serializer %q is not supported; there are yaml and json", format))
 	}
 	if format == "yaml" && octalNumber.MatchString(pure.Data(a.At(1))) {
-		py.Raise("slsutil.deserialize: Salt reads a number with a leading zero as octal here, which is not supported; use load_yaml")
+		py.Check(py.Unsupported("slsutil.deserialize: Salt reads a number with a leading zero as octal here, which is not supported; use load_yaml"))
 	}
 	return r.load(format, a.At(1))
 }

@@ -41,7 +41,7 @@ func (r *Renderer) Scan(ctx context.Context, in *Input) (*Scan, error) {
 		for _, l := range tmpl.Lookups() {
 			line := d.inFile(d.name, l.Line).line
 			function := strings.Join(l.Path, ".")
-			if l.Root == "salt" && strings.Contains(function, ".") && functions()[function] == nil {
+			if l.Root == "salt" && strings.Contains(function, ".") && functions()[function] == nil && in.Functions[function] == nil {
 				scan.Unsupported = append(scan.Unsupported, Use{function, line})
 			}
 			for _, key := range grainKeys(l, in.Groups) {

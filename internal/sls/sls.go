@@ -12,6 +12,7 @@ package sls
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -75,6 +76,8 @@ type Input struct {
 	Defaults *value.Map // more variables, from an include
 	Groups   *target.Groups
 	Mine     MineFunc // if nil, mine.get fails
+
+	Functions map[string]Func // more functions of salt, by their dotted names
 
 	Budget *Budget // of the request, if it has many files; the render spends from it
 }
@@ -147,6 +150,22 @@ type Error struct {
 	Err  error
 }
 
+// A readError is an [*Error] with the inputs that its render had read.
+type readError struct {
+	error
+	reads []Read
+}
+
+func (e *readError) Unwrap() error { return e.error }
+
+// ReadsOf returns the inputs that a render had read when it failed with err. Other inputs might not have made it fail.
+func ReadsOf(err error) []Read {
+	if e, ok := errors.AsType[*readError](err); ok {
+		return e.reads
+	}
+	return nil
+}
+
 func (e *Error) Error() string {
 	if e.Line == 0 {
 		return fmt.Sprintf("%s: %v", e.File, e.Err)
@@ -156,7 +175,7 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// Render renders a file, or returns what an earlier render gave that read the same inputs. Any error is an [*Error].
+// Render renders a file, or returns what an earlier render gave that read the same inputs. Any error wraps an [*Error].
 func (r *Renderer) Render(ctx context.Context, in *Input) (*Result, error) {
 	result, err := r.result(ctx, in)
 	if err != nil {
@@ -192,8 +211,11 @@ func (r *Renderer) result(ctx context.Context, in *Input) (*Result, error) {
 	run := r.newRun(ctx, *in, file)
 	result, err := run.render()
 	r.spend(in.Budget, time.Since(start))
-	if err != nil || !result.Repeatable {
-		return result, err
+	if err != nil {
+		return nil, &readError{err, run.readsSoFar()}
+	}
+	if !result.Repeatable {
+		return result, nil
 	}
 	return r.cache.remember(file, in, run.probes, result, run.layout), nil
 }

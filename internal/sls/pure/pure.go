@@ -22,7 +22,7 @@ func Filters() map[string]*py.Func {
 		networkFilters, randomFilters, dateFilters)
 	for name := range strings.FieldsSeq("dns_check file_hashsum get_uid http_query is_bin_file is_empty is_text_file list_files which") {
 		all[name] = py.NewFunc(name+"(*args, **kwargs)", func(*py.Thread, py.Args) any {
-			py.Raise("the filter %s is not supported: a template cannot reach the master's files, network or programs", name)
+			py.Check(py.Unsupported("the filter %s is not supported: a template cannot reach the master's files, network or programs", name))
 			return nil
 		})
 	}
@@ -55,7 +55,7 @@ func Globals() map[string]any {
 			return nil
 		}),
 		"show_full_context": py.NewFunc("show_full_context()", func(*py.Thread, py.Args) any {
-			py.Raise("show_full_context is not supported: print grains, pillar or opts")
+			py.Check(py.Unsupported("show_full_context is not supported: print grains, pillar or opts"))
 			return nil
 		}),
 	}
