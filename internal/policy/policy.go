@@ -175,9 +175,9 @@ func (a *allowance) decide(m target.Minion, at Position, subject string) (Decisi
 	return Decision{Allowed: allowed, Rule: at, Reason: subject + verb + a.text}, nil
 }
 
-// Warnings describes rules that may not do what they seem to. AnyID says that
-// the tenant's enrolment lets a new minion pick its own id.
-func (p *Policy) Warnings(anyID bool) []string {
+// Warnings describes rules that may not do what they seem to. AnyID says what
+// lets a new minion pick its own id, and is empty if nothing does.
+func (p *Policy) Warnings(anyID string) []string {
 	warnings := slices.Clone(p.remarks)
 	warn := func(at Position, format string, a ...any) {
 		warnings = append(warnings, at.String()+": "+fmt.Sprintf(format, a...))
@@ -185,13 +185,13 @@ func (p *Policy) Warnings(anyID bool) []string {
 	if p.audit {
 		warn(cmp.Or(p.auditAt, Position{File: "the configuration"}), "files_mode is audit, so no file rule is enforced and every minion can read every file")
 	}
-	const pickedID = "but a new minion can enrol under any id that is free; turn off auto_accept, and give tokens an --id"
+	pickedID := "but a new minion can choose its id through " + anyID
 	for _, t := range p.targets {
 		facts := t.Facts()
 		for _, key := range facts.Negated {
 			warn(t.at, "%s gives a right for lacking a value of %q, and a minion can withhold a certificate, token or signed grain; say who may instead", t.text, key)
 		}
-		if ids, exact := t.IDs(); anyID && facts.ID && t.text != "*" && (!exact || len(ids) > 0) {
+		if ids, exact := t.IDs(); anyID != "" && facts.ID && t.text != "*" && (!exact || len(ids) > 0) {
 			warn(t.at, "%s decides by id, %s", t.text, pickedID)
 		}
 	}
@@ -199,7 +199,7 @@ func (p *Policy) Warnings(anyID bool) []string {
 		return warnings
 	}
 	for _, rule := range p.files.rules {
-		if anyID && rule.path.personal() {
+		if anyID != "" && rule.path.personal() {
 			warn(rule.at, "%s decides by id, %s", rule.path.text, pickedID)
 		}
 		if rule.path.blursID() {

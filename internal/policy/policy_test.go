@@ -124,8 +124,8 @@ func TestDecisionsNameTheirLine(t *testing.T) {
 func TestTheManualsStarterPolicyLoads(t *testing.T) {
 	_, starter, _ := strings.Cut(lab.ReadFile(t, "../../docs/policy.md"), "```yaml\n")
 	starter, _, _ = strings.Cut(starter, "```")
-	if p := load(t, starter); p.files == nil || len(p.Warnings(false)) > 0 {
-		t.Errorf("it has no file rules, or has warnings: %q", p.Warnings(false))
+	if p := load(t, starter); p.files == nil || len(p.Warnings("")) > 0 {
+		t.Errorf("it has no file rules, or has warnings: %q", p.Warnings(""))
 	}
 }
 
@@ -317,9 +317,9 @@ files:
 - {path: d, allow: 'G@roles:db'}
 - {path: e, allow: []}
 `)
-	for anyID, want := range map[bool][]string{
-		false: {"3: N@safe gives a right for lacking", "5: in c/{id}*"},
-		true:  {"3: N@safe gives", "4: web* decides by id", "5: c/{id}* decides by id", "5: in c/{id}*"},
+	for anyID, want := range map[string][]string{
+		"":            {"3: N@safe gives a right for lacking", "5: in c/{id}*"},
+		"auto_accept": {"3: N@safe gives", "4: web* decides by id", "5: c/{id}* decides by id", "5: in c/{id}*"},
 	} {
 		got := p.Warnings(anyID)
 		if len(got) != len(want) {

@@ -2,6 +2,7 @@ package review
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"strait/internal/master"
@@ -58,16 +59,28 @@ func trustIn(id string, belief *policy.Belief) Trust {
 	return trust
 }
 
-// letsMinionsChooseIDs reports whether a new minion can be accepted under an id of its own choosing.
-func letsMinionsChooseIDs(ctx context.Context, t *master.Tenant) (bool, error) {
-	if c := t.Config(); c.AutoAccept || c.AutosignGrainsDir != "" {
-		return true, nil
+// letsMinionsChooseIDs names what accepts a new minion under an id of its own choosing, with the remedy. It returns ""
+// if nothing does.
+func letsMinionsChooseIDs(ctx context.Context, t *master.Tenant) (string, error) {
+	var causes, open []string
+	if t.Config().AutoAccept {
+		causes = append(causes, "auto_accept (turn it off)")
+	}
+	if t.Config().AutosignGrainsDir != "" {
+		causes = append(causes, "autosign_grains_dir (use join tokens with --id instead)")
 	}
 	tokens, err := t.Tokens(ctx)
 	for _, token := range tokens {
-		if token.Usable() && strings.Trim(token.IDGlob, "*") == "" {
-			return true, nil
+		if token.Usable() && token.Open() {
+			open = append(open, token.ID)
 		}
 	}
-	return false, err
+	const maxNamed = 5
+	if len(open) > maxNamed {
+		open = append(open[:maxNamed], fmt.Sprintf("%d more", len(open)-maxNamed))
+	}
+	if len(open) > 0 {
+		causes = append(causes, "a join token made without --id (revoke "+strings.Join(open, ", ")+", and give tokens an --id)")
+	}
+	return strings.Join(causes, ", and "), err
 }
