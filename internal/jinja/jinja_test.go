@@ -50,6 +50,7 @@ func TestErrorsSayWhereAndWhat(t *testing.T) {
 		"{% set d = {\n'a': 1,\n'b': {}.c + 1} %}":  "main:3: 'dict object' has no attribute 'c'",
 		"{% if 0 %}\n{% elif 'a' > 1 %}{% endif %}": "main:2: '>' not supported between instances of 'str' and 'int'",
 		"{# \n #}{{ 1 -}}\n\n{{ [][0] }}":           "main:4: list object has no element 0",
+		"{{ 'ab' is sameas('a' ~ 'b') }}":           "main:1: sameas cannot tell whether two equal values of the type str are one object, which in Python depends on how they were made; use ==",
 		"\n{{ 1 | nothing }}":                       "main:2: no filter named 'nothing'",
 		"\n{% for x in y %}\n\n":                    "main:2: this 'for' is never closed with 'endfor'",
 		"{% if 1 %}\n{% endfor %}":                  "main:2: unknown tag 'endfor'; the 'if' of line 1 is waiting for 'endif' or 'elif' or 'else'",
@@ -295,5 +296,12 @@ func BenchmarkRender(b *testing.B) {
 	tmpl, in := parse(b, &Env{}, users), Input{Vars: vars(map[string]any{"id": "web01.example"})}
 	for b.Loop() {
 		render(b, tmpl, in)
+	}
+}
+
+func TestHanNumeralsAreNumeric(t *testing.T) {
+	out := render(t, parse(t, &Env{}, "{{ '三十'.isnumeric() }} {{ '三山'.isnumeric() }} {{ '三'.isdigit() }}"), Input{})
+	if out.Text != "True False False" {
+		t.Errorf("got %s", out.Text)
 	}
 }

@@ -37,7 +37,12 @@ func init() {
 		if s, ok := py.AsString(a.At(0)); ok {
 			r.Scan(len(s))
 		}
-		return py.Same(a.At(0), a.At(1))
+		same := py.Same(a.At(0), a.At(1))
+		if same && !hasIdentity(a.At(0)) {
+			py.Raise("sameas cannot tell whether two equal values of the type %s are one object, which in Python depends on how they were made; use ==",
+				py.TypeName(a.At(0)))
+		}
+		return same
 	})
 
 	leaves := func(r *renderer, v, divisor any, rest int64) bool { return r.Equal(r.Binary("%", v, divisor), rest) }
@@ -77,4 +82,17 @@ func isSequence(v any) bool {
 		return v.Lenient
 	}
 	return is[py.Indexer](v) && is[py.Sized](v)
+}
+
+// hasIdentity reports whether we know which object v would be in Python, which keeps one of each small number.
+func hasIdentity(v any) bool {
+	switch v := v.(type) {
+	case int64:
+		return -5 <= v && v <= 256
+	case string:
+		return v == ""
+	case float64, py.Bytes, py.Markup:
+		return false
+	}
+	return true
 }
