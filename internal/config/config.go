@@ -21,6 +21,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/BurntSushi/toml"
 
@@ -32,6 +33,7 @@ type File struct {
 	name string // as the user gave it, for messages
 	dir  string // absolute
 	root *place
+	data func() map[string]any   // see Value
 	top  map[string]reflect.Type // the keys that the file may have outside any table
 }
 
@@ -74,6 +76,10 @@ func (f *File) decode(raw []byte, into any) error {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
 
+	f.data = sync.OnceValue(func() (data map[string]any) { // afresh, since unmarshalers may change what they are given
+		_, _ = toml.Decode(text, &data) // it has parsed once already
+		return data
+	})
 	f.root, f.top = locate(text), fields(reflect.TypeOf(into))
 	if err := f.check(nil, data, reflect.TypeOf(into)); err != nil {
 		return err

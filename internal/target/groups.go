@@ -11,8 +11,9 @@ import (
 
 // Groups are named targets, which Salt calls nodegroups. A nil *Groups has none.
 type Groups struct {
-	byName map[string]*group
-	names  []string
+	byName      map[string]*group
+	names       []string
+	definitions *value.Map
 }
 
 type group struct {
@@ -35,7 +36,7 @@ func (e *GroupError) Unwrap() error { return e.Err }
 // an operator, a prefix or a star are ids, or a regular expression if they hold one of ()[]{}?\ anywhere.
 // Its error is a *GroupError.
 func NewGroups(defs *value.Map) (*Groups, error) {
-	b := groupBuilder{Groups: &Groups{byName: map[string]*group{}}, defs: map[string]any{}}
+	b := groupBuilder{Groups: &Groups{byName: map[string]*group{}, definitions: defs}, defs: map[string]any{}}
 	for key, def := range defs.All() {
 		name := value.Str(key)
 		b.names, b.defs[name] = append(b.names, name), def
@@ -46,6 +47,14 @@ func NewGroups(defs *value.Map) (*Groups, error) {
 		}
 	}
 	return b.Groups, nil
+}
+
+// Definitions returns the groups as they were given to [NewGroups]. The caller must not change them.
+func (g *Groups) Definitions() *value.Map {
+	if g == nil {
+		return nil
+	}
+	return g.definitions
 }
 
 // Names returns the name of each group, in the order of their definitions.
