@@ -12,6 +12,9 @@ import (
 	"strait/internal/value"
 )
 
+// TrustedPillarKey is where states find the true values of trusted grains, since on the minion grains are its own word.
+const TrustedPillarKey = "trusted_grains"
+
 // isTop reports whether path is that of a state top which the master evaluates.
 func (s *Server) isTop(path string) bool {
 	return path == s.options.Top.Path() && (s.cfg.StateTopOnMaster == nil || *s.cfg.StateTopOnMaster)

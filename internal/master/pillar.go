@@ -5,15 +5,13 @@ import (
 	"context"
 	"errors"
 
+	"strait/internal/fileserver"
 	"strait/internal/pillar"
 	"strait/internal/policy"
 	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
-
-// trustedPillarKey is where states find the true values of trusted grains, since on the minion grains are its own word.
-const trustedPillarKey = "trusted_grains"
 
 // maxSchedule bounds the bytes of a pillar's schedule that are stored for each minion.
 const maxSchedule = 256 << 10
@@ -197,8 +195,8 @@ func (t *live) compile(ctx context.Context, belief *policy.Belief, o PillarOptio
 	if result != nil && belief.Trusted.Len() > 0 {
 		whole := *result
 		whole.Data, whole.Answer = result.Data.Copy(), result.Answer.Copy()
-		whole.Data.Set(trustedPillarKey, belief.Trusted)
-		whole.Answer.Set(trustedPillarKey, belief.Trusted)
+		whole.Data.Set(fileserver.TrustedPillarKey, belief.Trusted)
+		whole.Answer.Set(fileserver.TrustedPillarKey, belief.Trusted)
 		result = &whole
 	}
 	return result, err

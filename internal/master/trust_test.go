@@ -46,7 +46,7 @@ func (m *minion) hasRole(grains ...any) bool {
 	m.rig.t.Helper()
 	pillar := m.pillar(grains...)
 	targeted := must(m.rig.acme().Matches(m.rig.t.Context(), must(m.rig.acme().Compile(Selector{Target: "roles:db", Kind: "grain"})), m.ID))
-	if pillar.Has("password") != targeted || pillar.Has(trustedPillarKey) != targeted {
+	if pillar.Has("password") != targeted || pillar.Has("trusted_grains") != targeted {
 		m.rig.t.Errorf("the pillar is %v, and the target says %v", pillar, targeted)
 	}
 	return targeted

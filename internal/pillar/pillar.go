@@ -123,6 +123,7 @@ type Result struct {
 	Data     *value.Map   // what may be stored and matched against
 	Answer   *value.Map   // for the minion alone: Data with its Override on top
 	Entries  []*top.Entry // of the top file, matched or not
+	Written  []*top.Entry // those too, and the ones for environments that do not count
 	Matches  []*top.Entry // in the order in which they were applied
 	Warnings []error      // mistakes that Salt passes over too
 }

@@ -108,6 +108,7 @@ func (w *walk) readTop(ctx context.Context) []string {
 		Render:   func(env, path string) (*sls.Result, error) { return w.render(ctx, source{env: env, path: path}) },
 	}.Pillar(w.envs)
 	w.failTop(err)
+	w.result.Written = append(w.result.Written, w.top.Written()...)
 	for _, warning := range w.top.Warnings {
 		w.warn(warning)
 	}
@@ -187,7 +188,7 @@ func (w *walk) load(ctx context.Context, s source, where func() top.Place) *valu
 		w.fail(err)
 		return nil
 	}
-	if w.lacksData() && slices.ContainsFunc(result.Reads, mayReadPillar) {
+	if w.lacksData() && slices.ContainsFunc(result.Reads, readsPillar) {
 		return nil
 	}
 	w.results[s.name] = result
@@ -208,7 +209,7 @@ func (w *walk) load(ctx context.Context, s source, where func() top.Place) *valu
 	return own
 }
 
-func mayReadPillar(read sls.Read) bool { return read.Kind == sls.Pillar || read.Kind == sls.Match }
+func readsPillar(read sls.Read) bool { return read.Kind == sls.Pillar }
 
 func (w *walk) inputFor(s source) *sls.Input {
 	in := w.input

@@ -81,7 +81,7 @@ func filterBy(kind Kind) func(*run, py.Args) any {
 
 func pillarGet(r *run, a py.Args) any {
 	if a.At(5) != nil || a.At(6) != nil {
-		py.Raise("pillar.get with pillarenv or saltenv is not supported: it would compile a pillar within a pillar")
+		py.Check(py.Unsupported("pillar.get with pillarenv or saltenv is not supported: it would compile a pillar within a pillar"))
 	}
 	found, ok := pure.Traverse(r.t, r.dict(Pillar), a.At(0), a.Str(4))
 	switch {
@@ -147,7 +147,7 @@ func configGet(r *run, a py.Args) any {
 	for _, source := range sources {
 		if v, ok := pure.Traverse(r.t, source, a.At(0), a.Str(2)); ok {
 			if text, _ := py.AsString(v); strings.HasPrefix(text, "sdb://") {
-				py.Raise("config.get(%s) leads to an sdb:// address, which is not supported", r.t.Repr(a.At(0)))
+				py.Check(py.Unsupported("config.get(%s) leads to an sdb:// address, which is not supported", r.t.Repr(a.At(0))))
 			}
 			return v
 		}

@@ -125,7 +125,7 @@ func parsePipeline(line string) ([]string, error) {
 	for stage := range strings.SplitSeq(line, "|") {
 		name, option, _ := strings.Cut(strings.TrimSpace(stage), " ")
 		if !slices.Contains([]string{"jinja", "yaml", "json", "gpg"}, name) {
-			return nil, fmt.Errorf("the renderer %q is not supported; there are jinja, yaml, json and gpg", name)
+			return nil, py.Unsupported("the renderer %q is not supported; there are jinja, yaml, json and gpg", name)
 		}
 		if option = strings.TrimSpace(option); name == "jinja" && option != "" && option != "-s" {
 			return nil, fmt.Errorf("the renderer jinja has no option %q", option)

@@ -1,10 +1,10 @@
 // Package top reads top files, of pillar and of states, and tells which of their entries match a minion.
 //
 //	state := top.State{Renderer: renderer}
-//	text, outcome, err := state.Serve(ctx, top.Request{Minion: minion, Snapshot: snapshot}, "base")
+//	text, err := state.Serve(ctx, top.Request{Minion: minion, Snapshot: snapshot}, "base")
 //
 // Beside Salt's form, an entry may have a name and give its target inside, as "- match: target" and "- target: ...".
-// Subfilters and master_tops are left out.
+// The master_tops modules are left out.
 package top
 
 import (
@@ -79,6 +79,18 @@ func (t *Top) Entries(env string) []*Entry {
 	return s.entries
 }
 
+// Written returns the entries of every file that was read, whether they were merged or not.
+func (t *Top) Written() []*Entry { return entriesOf(t.read) }
+
+func entriesOf(files []*file) (entries []*Entry) {
+	for _, f := range files {
+		for _, s := range f.sections {
+			entries = append(entries, s.entries...)
+		}
+	}
+	return entries
+}
+
 // IgnoresMissing reports whether an sls may be absent. As in Salt, it is enough that any entry for env says so,
 // whomever that entry matches.
 func (t *Top) IgnoresMissing(env, name string) bool {
@@ -89,7 +101,7 @@ func (t *Top) IgnoresMissing(env, name string) bool {
 func (e *Entry) Matches(m target.Minion) (bool, error) {
 	matched, err := e.target.Decide(m)
 	if err != nil {
-		return false, fmt.Errorf("%s: target %.60q: %w", e.Place, e.Key, err)
+		return false, errorAt(e.Place, "target %.60q: %w", e.Key, err)
 	}
 	return matched, nil
 }
@@ -210,7 +222,7 @@ func (t Tree) read(top *Top, env, path string, states bool) (*file, error) {
 	case !value.Truth(rendered.Data):
 		return &file{}, nil
 	case !isMap:
-		return nil, fmt.Errorf("%s: a top file must map environments to targets, such as base: {'*': [common]}", place)
+		return nil, errorAt(place, "a top file must map environments to targets, such as base: {'*': [common]}")
 	}
 	last := compiled.get(rendered, func() *atomic.Pointer[compilation] { return new(atomic.Pointer[compilation]) })
 	c := last.Load()
