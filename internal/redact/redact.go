@@ -14,8 +14,6 @@ import (
 	"io"
 	"regexp"
 	"strings"
-
-	"strait/internal/value"
 )
 
 // Package auth writes these forms. A token is JSON in base64, and its first field is the secret.
@@ -49,29 +47,12 @@ func placeholder(secret string) string {
 	return fmt.Sprintf("REDACTED-%s-%x", kind, digest[:4])
 }
 
-// Value returns a copy of v with Text applied to its strings, bytes and keys, at every depth.
-func Value(v any) any {
-	switch v := v.(type) {
-	case string:
-		return Text(v)
-	case []byte:
-		return []byte(Text(string(v)))
-	case []string:
-		return Value(value.List(v))
-	case []any:
-		list := make([]any, len(v))
-		for i, item := range v {
-			list[i] = Value(item)
-		}
-		return list
-	case *value.Map:
-		m := value.NewMap(v.Len())
-		for key, item := range v.All() {
-			m.Set(Value(key), Value(item))
-		}
-		return m
+// Bytes is Text for bytes. It never changes b.
+func Bytes(b []byte) []byte {
+	if !Suspect(b) {
+		return b
 	}
-	return v
+	return []byte(Text(string(b)))
 }
 
 // NewWriter returns a writer that redacts each write by itself, which suits a log.
@@ -80,10 +61,7 @@ func NewWriter(w io.Writer) io.Writer { return writer{w} }
 type writer struct{ to io.Writer }
 
 func (w writer) Write(p []byte) (int, error) {
-	if !Suspect(p) {
-		return w.to.Write(p)
-	}
-	if _, err := io.WriteString(w.to, Text(string(p))); err != nil {
+	if _, err := w.to.Write(Bytes(p)); err != nil {
 		return 0, err
 	}
 	return len(p), nil

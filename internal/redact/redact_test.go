@@ -42,20 +42,16 @@ func TestText(t *testing.T) {
 	}
 }
 
-func TestValue(t *testing.T) {
-	v := value.MapOf(token, 1, newToken(), []any{[]byte(signed), int64(65), []string{token}}, "os", "Debian")
-	before := v.String()
-	got := digest.ReplaceAllString(value.Repr(redact.Value(v)), "")
-	const want = `{'REDACTED-join-token': 1, 'REDACTED-join-token': [b'REDACTED-signed-grain', 65, ['REDACTED-join-token']], 'os': 'Debian'}`
-	if got != want || v.String() != before {
-		t.Errorf("got %s, and the original is %s", got, v)
+func TestTwoTokensStayTwo(t *testing.T) {
+	if got := redact.Text(token); got == redact.Text(newToken()) || got != string(redact.Bytes([]byte(token))) {
+		t.Errorf("got %s", got)
 	}
 }
 
 func TestOrdinaryDataCostsNoMemory(t *testing.T) {
 	text := strings.Repeat("strait is in this state's output ", 1000)
 	packed := []byte(text)
-	if n := testing.AllocsPerRun(10, func() { _, _ = redact.Suspect(packed), redact.Text(text) }); n != 0 {
+	if n := testing.AllocsPerRun(10, func() { _, _ = redact.Bytes(packed), redact.Text(text) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
