@@ -59,7 +59,7 @@ linters:
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/textfile, strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/disk,
+          allow: [strait/internal/redact, strait/internal/textfile, strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/disk,
             strait/internal/budget, strait/internal/fair, strait/internal/fileserver,
             strait/internal/jinja, strait/internal/jobarg, strait/internal/jobs, strait/internal/master,
             strait/internal/outputter, strait/internal/parking, strait/internal/pillar, strait/internal/policy, strait/internal/pyre,
@@ -105,7 +105,7 @@ linters:
         store:
           files: ["${base-path}/internal/store/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/textfile, strait/internal/fair, strait/internal/value, strait/internal/wire]
+          allow: [strait/internal/redact, strait/internal/textfile, strait/internal/fair, strait/internal/value, strait/internal/wire]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         sources:
           files: ["${base-path}/internal/sls/**", "${base-path}/internal/tree/**", "!$test"]
@@ -132,7 +132,7 @@ linters:
         foundations:
           files: ["${base-path}/internal/value/**", "${base-path}/internal/budget/**", "${base-path}/internal/fair/**", "${base-path}/internal/parking/**", "${base-path}/internal/spare/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/textfile, strait/internal/lab]
+          allow: [strait/internal/redact, strait/internal/textfile, strait/internal/lab]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
 
   exclusions:
