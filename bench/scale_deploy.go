@@ -97,6 +97,9 @@ func deploy(ctx context.Context, t lab.T, l layout) *deployment {
 		d.edgeAddrs = append(d.edgeAddrs, lab.FreeAddr(t))
 	}
 
+	for _, h := range d.hosts {
+		lab.WriteTree(t, h.dir, map[string]string{"store.key": strings.Repeat("k", 64)})
+	}
 	storeLine := ""
 	if l.nodeCount == 1 {
 		data := filepath.Join(d.hosts[0].dir, "data")
@@ -113,6 +116,7 @@ func deploy(ctx context.Context, t lab.T, l layout) *deployment {
 		lab.WriteTree(t, h.dir, map[string]string{"master.toml": fmt.Sprintf(`listen = [%q]
 admin = %q
 data_dir = "data"
+store_key = "store.key"
 proxy_from = ["127.1.0.0/16"]
 %s[tenant.%s]
 names = [%q]

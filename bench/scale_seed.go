@@ -64,6 +64,7 @@ func (d *deployment) seed(database string) {
 	db, err := store.Open(d.ctx, database, zap.NewNop())
 	must(t, err)
 	defer db.Close()
+	must(t, db.UseKeyFile(d.ctx, filepath.Join(d.hosts[0].dir, "store.key")))
 	rows, public := db.Tenant(scaleTenant), auth.PublicText(&minionKey.PublicKey)
 	must(t, rows.Ensure(d.ctx))
 	must(t, rows.Update(d.ctx, func(tx *store.Tx) error { return tx.PutSecret(master.MasterKey, auth.PrivateText(masterKey)) }))

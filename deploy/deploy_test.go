@@ -33,7 +33,7 @@ func TestExamplesPassCheck(t *testing.T) {
 	for _, path := range append(examples, containers...) {
 		name := filepath.Base(path)
 		program := strings.Replace(strings.TrimSuffix(name, filepath.Ext(name)), "relay", "minion", 1)
-		dir := lab.WriteTree(t, lab.Dir(t), map[string]string{name: lab.ReadFile(t, path), "ca.crt": ca})
+		dir := lab.WriteTree(t, lab.Dir(t), map[string]string{name: lab.ReadFile(t, path), "ca.crt": ca, "store.key": strings.Repeat("k", 64)})
 		result := lab.Run(t, exec.Command(lab.Build(t, program), "check", "-c", filepath.Join(dir, name)))
 		// The minion only warns of a key that it does not know.
 		if result.Code != 0 || program == "minion" && result.Stderr != "" {
@@ -100,9 +100,10 @@ func scrapeCluster(t *testing.T) string {
 	var listen, admin, config string
 	for _, motd := range []string{"one", "other"} {
 		listen, admin = lab.FreeAddr(t), lab.FreeAddr(t)
-		node, config = serve(t, "master", map[string]string{"salt/motd": motd, "config": fmt.Sprintf(`listen = [%q]
+		node, config = serve(t, "master", map[string]string{"salt/motd": motd, "store.key": strings.Repeat("k", 64), "config": fmt.Sprintf(`listen = [%q]
 admin = %q
 store = %q
+store_key = "store.key"
 data_dir = "data"
 tenant.acme.file_roots.base = ["salt"]`, listen, admin, database)})
 		node.WaitFor("serving")

@@ -195,6 +195,9 @@ func (l *clusterLoad) audit(address string, started []string, acknowledged []clu
 		t.Fatal(err)
 	}
 	defer db.Close()
+	if err := db.UseKeyFile(t.Context(), filepath.Join(l.nodes[0].Dir, "store.key")); err != nil {
+		t.Fatal(err)
+	}
 	for _, jid := range started {
 		serial, _ := jobs.Serial(jid) // a bad one is not found
 		if _, err := db.Tenant("acme").Job(t.Context(), serial); err != nil {
@@ -273,7 +276,7 @@ func TestClusterOutlivesItsParts(t *testing.T) {
 	l.audit(url, allStarted, allAcknowledged)
 
 	l.nodes = l.nodes[:1]
-	a.configure(clusterTenant) // on SQLite
+	a.configure("store_key = \"store.key\"\n" + clusterTenant) // on SQLite
 	a.must("restore", backup)
 	l.audit(filepath.Join(a.Dir, "data", "strait.db"), started, acknowledged)
 	a.start()

@@ -2,15 +2,16 @@ package cli
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/user"
 	"path/filepath"
+	"strings"
 	"time"
 
+	"filippo.io/age"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -19,20 +20,51 @@ import (
 	"strait/internal/store"
 )
 
-// withStore runs work on the database, whether a server is running or not.
-func (a *app) withStore(cmd *cobra.Command, create bool, work func(*store.Store) error) error {
-	cfg, err := a.load(cmd)
+// loadForStore is load for a command that needs only the database, and must work although something else is wrong.
+func (a *app) loadForStore(cmd *cobra.Command) (cfg *master.Config, fault, err error) {
+	if cfg, err = a.load(cmd); err == nil {
+		return cfg, nil, nil
+	}
+	if _, errFile := os.Stat(*a.configPath); errFile != nil {
+		return nil, nil, err
+	}
+	cfg, fault, err = master.LoadStoreConfig(*a.configPath)
+	if fault != nil && !errors.Is(fault, master.ErrNoStoreKey) {
+		remark(cmd, "warning: the master would not start with this configuration: %v", fault)
+	}
+	return cfg, fault, err
+}
+
+// withStore runs work on a database that exists, whether a server is running or not.
+func (a *app) withStore(cmd *cobra.Command, work func(*store.Store) error) error {
+	cfg, _, err := a.loadForStore(cmd)
 	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(cfg.DatabasePath()); err != nil && cfg.Store == "" && !create {
+	if _, err := os.Stat(cfg.DatabasePath()); err != nil && cfg.Store == "" {
 		return fmt.Errorf("there is no database yet: %w", err)
 	}
+	return withStoreOf(cmd, cfg, work)
+}
+
+func withStoreOf(cmd *cobra.Command, cfg *master.Config, work func(*store.Store) error) error {
 	db, err := master.OpenStore(cmd.Context(), cfg, daemon.Logger(cmd))
 	if err != nil {
 		return err
 	}
 	return errors.Join(work(db), db.Close())
+}
+
+// namedTenant returns the tenant of the flag alone. STRAIT_TENANT is exported once and forgotten, and a backup that
+// lacks the other tenants would not show until it was needed.
+func (a *app) namedTenant(cmd *cobra.Command) string {
+	if cmd.Flags().Changed("tenant") {
+		return a.tenant
+	}
+	if a.tenant != "" {
+		remark(cmd, "STRAIT_TENANT does not narrow a %s; only --tenant does.", cmd.Name())
+	}
+	return ""
 }
 
 // hostActor names whoever runs a command that opens the store itself, for the audit log.
@@ -44,30 +76,66 @@ func hostActor() string {
 }
 
 func (a *app) backupCommand() *cobra.Command {
-	var force bool
+	var force, plain bool
+	var recipients []string
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save the database, or with --tenant one tenant, while the master runs; - is stdout",
 		Long: "Save the database, or with --tenant one tenant, as it is at one moment. The master may be running.\n" +
-			"The file holds private keys, unencrypted, so only its owner can read it. With -, it goes to stdout.",
-		Example: "  master backup strait.backup\n  master backup --tenant acme - | age -r age1... > acme.backup.age",
+			"The file is encrypted with age, so that the store key opens it. With -, it goes to stdout.",
+		Example: "  master backup strait.backup\n  master backup --tenant acme --recipient age1... acme.backup",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withStore(cmd, false, func(db *store.Store) error {
-				var saved store.Summary
-				err := writePrivate(cmd, args[0], force, func(w io.Writer) (err error) {
-					saved, err = db.Backup(cmd.Context(), w, a.tenant)
-					return err
-				})
-				if err == nil {
-					remark(cmd, "Saved %s.", describeBackup(saved))
-				}
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			o := store.BackupOptions{Tenant: a.namedTenant(cmd), Plain: plain, Actor: hostActor(), Destination: "stdout"}
+			if o.Recipients, err = parseRecipients(recipients); err != nil {
 				return err
-			})
+			}
+			return a.backup(cmd, args[0], force, o)
 		},
 	}
-	cmd.Flags().BoolVarP(&force, "force", "f", false, "replace FILE if it exists")
+	flags := cmd.Flags()
+	flags.BoolVarP(&force, "force", "f", false, "replace FILE if it exists")
+	flags.StringArrayVarP(&recipients, "recipient", "r", nil, "encrypt to this public `key` of age's, and not to the store key; may be repeated")
+	flags.BoolVar(&plain, "plain", false, "do not encrypt, although the file holds private keys")
+	cmd.MarkFlagsMutuallyExclusive("plain", "recipient")
 	return cmd
+}
+
+func parseRecipients(texts []string) (recipients []age.Recipient, err error) {
+	for _, text := range texts {
+		// The function is deprecated because it takes X25519 keys beside post-quantum ones, and most keys of age's are such.
+		parsed, err := age.ParseRecipients(strings.NewReader(strings.TrimSpace(text))) //nolint:staticcheck // see above
+		if err != nil {
+			// The text is not shown, since it may be the private key.
+			return nil, errors.New("--recipient takes a public key that starts with age1, as age-keygen -y prints it")
+		}
+		recipients = append(recipients, parsed...)
+	}
+	return recipients, nil
+}
+
+func (a *app) backup(cmd *cobra.Command, path string, force bool, o store.BackupOptions) (err error) {
+	if path != "-" {
+		if o.Destination, err = filepath.Abs(path); err != nil {
+			return err
+		}
+	}
+	return a.withStore(cmd, func(db *store.Store) error {
+		var saved store.Summary
+		err := writePrivate(cmd, path, force, func(w io.Writer) (err error) {
+			saved, err = db.Backup(cmd.Context(), w, o)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		remark(cmd, "Saved %s, %s.", describeBackup(saved), saved.Encryption)
+		if saved.Plain && !o.Plain {
+			remark(cmd, "warning: the file holds private keys in the clear, since there is no store_key; give --recipient, or run: %s",
+				daemon.Command("master pki seal"))
+		}
+		return nil
+	})
 }
 
 func describeBackup(s store.Summary) string {
@@ -107,40 +175,4 @@ func writePrivate(cmd *cobra.Command, path string, force bool, write func(io.Wri
 		return fmt.Errorf("%s has appeared meanwhile; give --force to replace it", path)
 	}
 	return os.Rename(file.Name(), path)
-}
-
-func (a *app) restoreCommand() *cobra.Command {
-	var force bool
-	cmd := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Load a backup, or with --tenant one tenant of it, into SQLite or PostgreSQL; - is stdin",
-		Long: "Load a backup, or with --tenant one tenant of it: all of that, or after an error nothing. Other tenants are left\n" +
-			"alone. Running nodes follow, and the tenants' minions sign in again by themselves.",
-		Example: "  master restore strait.backup\n  master restore --tenant acme --force strait.backup",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			from := cmd.InOrStdin()
-			if args[0] != "-" {
-				file, err := os.Open(args[0])
-				if err != nil {
-					return err
-				}
-				defer file.Close()
-				defer context.AfterFunc(cmd.Context(), func() { _ = file.Close() })() // it may be a pipe
-				from = file
-			}
-			return a.withStore(cmd, true, func(db *store.Store) error {
-				restored, err := db.Restore(cmd.Context(), from, store.RestoreOptions{Tenant: a.tenant, Replace: force, Actor: hostActor()})
-				if errors.Is(err, store.ErrOccupied) {
-					return fmt.Errorf("%w; give --force to replace that with the backup's", err)
-				} else if err != nil {
-					return fmt.Errorf("%s: %w", args[0], err)
-				}
-				remark(cmd, "Restored %s.", describeBackup(restored))
-				return nil
-			})
-		},
-	}
-	cmd.Flags().BoolVarP(&force, "force", "f", false, "replace what the database has of the backup's tenants")
-	return cmd
 }

@@ -18,7 +18,7 @@ func (a *app) nodeCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(show)
 	show.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.withStore(cmd, false, func(db *store.Store) error {
+		return a.withStore(cmd, func(db *store.Store) error {
 			if !db.Shared() {
 				return errors.New("a master on SQLite is a single node; several share a PostgreSQL database, named in store")
 			}

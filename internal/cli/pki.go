@@ -31,6 +31,7 @@ func (a *app) pkiCommand() *cobra.Command {
 		signCommand(),
 		a.keyStatusCommand(),
 		a.rotateCommand(),
+		a.sealCommand(),
 	)
 	return pki
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"strait/internal/daemon"
 	"strait/internal/master"
 )
 
@@ -77,6 +78,25 @@ func describeKeyStatus(l *listing, key master.KeyStatus) {
 		key.Tenant = "-"
 	}
 	l.row(key.Tenant, key.Name, age, expires, key.Note)
+}
+
+func (a *app) sealCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "seal",
+		Short: "Add a store key, if there is none, and encrypt all that the database holds",
+		Long: "Make a store key beside the configuration, name it there, and encrypt the private keys, jobs, returns, grains, mine\n" +
+			"and tenants' settings that the database holds. Stop a master that has no key first. If the command is interrupted,\n" +
+			"run it again.",
+		Example: "  master pki seal",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, _, err := a.loadForStore(cmd)
+			if err != nil {
+				return err
+			}
+			return master.SealStore(cmd.Context(), cfg, hostActor(), daemon.Logger(cmd), func(step string) { remark(cmd, "%s", step) })
+		},
+	}
 }
 
 // keyAliases are other names that operators have seen for the keys.

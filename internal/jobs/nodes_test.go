@@ -115,7 +115,7 @@ func TestARestoreReleasesHeldJobs(t *testing.T) {
 	n.tell(n.a, store.JobAdded, job)
 	n.tell(n.b, store.JobAdded, job)
 	var backup bytes.Buffer
-	if _, err := n.db.Backup(t.Context(), &backup, ""); err != nil {
+	if _, err := n.db.Backup(t.Context(), &backup, store.BackupOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	n.want("the minion", n.connect(n.a, "web"), job)

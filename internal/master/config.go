@@ -92,7 +92,7 @@ func readConfig(decode func(*Config) (*config.File, error)) (*Config, error) {
 	if !c.file.Has("listen") {
 		c.Listen = []string{":4506"}
 	}
-	c.DataDir = c.file.Path(cmp.Or(c.DataDir, "/var/lib/strait"))
+	c.DataDir = c.file.Path(cmp.Or(c.DataDir, defaultDataDir))
 	c.StoreKey = c.file.Path(c.StoreKey)
 	c.setDefaults()
 	if c.ACME != nil {

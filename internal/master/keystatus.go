@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"strait/internal/daemon"
 	"strait/internal/store"
 	"strait/internal/textfile"
 )
@@ -111,11 +112,14 @@ func acmeStatus(storage, name string) KeyStatus {
 // StoreKeyStatus tells of the key that the database's secrets are encrypted under.
 func (s *Server) StoreKeyStatus(ctx context.Context) (KeyStatus, error) {
 	sealing, err := s.store.Sealing(ctx)
-	status := KeyStatus{Name: StoreKeyName, Created: sealing.Since, Note: "secrets are not encrypted; see store_key"}
+	status := KeyStatus{Name: StoreKeyName, Created: sealing.Since, Note: "secrets are not encrypted; run: " + daemon.Command("master pki seal")}
 	if err != nil || sealing.KeyID == "" {
 		return status, err
 	}
 	status.Note = "id " + sealing.KeyID
+	if !sealing.Finished {
+		status.Note += "; old data may be in the clear until: " + daemon.Command("master pki seal")
+	}
 	keys, err := store.ReadKeys(s.Config().StoreKey)
 	if err == nil && keys[len(keys)-1].ID() != sealing.KeyID {
 		status.Note += "; a newer key waits in store_key"

@@ -108,7 +108,7 @@ func (t *Tenant) rotate(ctx context.Context, actor, name string, r *Rotation) er
 			return invalidf("somebody else has just replaced the %s", name)
 		}
 		record := store.Record{Actor: actor, Action: "pki.rotate", Subject: name, Detail: "with no overlap"}
-		err := errors.Join(tx.PutSecret(r.old.Name, fresh), tx.DeleteSecret(previous(r.old.Name)))
+		err := errors.Join(tx.RotateSecret(r.old.Name, fresh), tx.DeleteSecret(previous(r.old.Name)))
 		if err == nil && !r.until.IsZero() {
 			record.Detail = "with an overlap until " + when(r.until)
 			err = tx.KeepSecret(store.Secret{Name: previous(r.old.Name), Value: r.keep, Created: r.old.Created, Expires: r.until})

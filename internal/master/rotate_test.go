@@ -184,7 +184,7 @@ func TestARunningNodeFollowsARestore(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	web := r.signedIn("web", 3)
 	var backup bytes.Buffer
-	must(r.store.Backup(t.Context(), &backup, "acme"))
+	must(r.store.Backup(t.Context(), &backup, store.BackupOptions{Tenant: "acme"}))
 	r.signedIn("since", 3)
 	r.rotate("tenant-secret", 0)
 	web.frames = nil
@@ -220,7 +220,7 @@ func TestTheOddNodeOut(t *testing.T) {
 func TestABadStoreIsRefusedUnquoted(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "master.toml")
 	for _, url := range []string{"host=db password=hunter2", "postgres://u:hunter2@" + lab.FreeAddr(t) + "/db"} {
-		check(t, os.WriteFile(path, fmt.Appendf(nil, "data_dir = 'data'\nstore = %q\n", url), 0o600))
+		check(t, os.WriteFile(path, fmt.Appendf(nil, "data_dir = 'data'\nstore = %q\nstore_key = 'store.key'\n", url), 0o600))
 		cfg, err := LoadConfig(path)
 		if err == nil {
 			_, err = OpenStore(t.Context(), cfg, nil)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"strait/internal/daemon"
 	"strait/internal/disk"
 	"strait/internal/store"
 )
@@ -29,29 +30,29 @@ func CreateStoreKey(path string) (advice string, err error) {
 // PlanStoreKeyRotation prepares the next step in replacing the key of the database.
 //
 // Every node must hold a key before it is used. So the first step adds a key to this node's file, and the second, once
-// all nodes have a copy, encrypts the secrets under it and drops the old one. With now, or without other nodes, the
+// all nodes have a copy, encrypts the data keys under it and drops the old one. With now, or without other nodes, the
 // two are one.
 func (s *Server) PlanStoreKeyRotation(ctx context.Context, now bool) (*Rotation, error) {
 	path := s.Config().StoreKey
 	if path == "" {
-		return nil, invalidf("there is no store_key to replace")
+		return nil, invalidf("there is no store_key to replace; add one with: %s", daemon.Command("master pki seal"))
 	}
-	keys, errKeys := store.ReadKeys(path)
+	file, errKeys := store.ReadKeyFile(path)
 	sealing, errSealing := s.store.Sealing(ctx)
 	nodes, errNodes := aliveNodes(ctx, s.store)
 	if err := errors.Join(errKeys, errSealing, errNodes); err != nil {
 		return nil, err
 	}
-	newest, r := keys[len(keys)-1], &Rotation{}
+	newest, r := file.Newest(), &Rotation{}
 	staged := newest.ID() != sealing.KeyID
 	if !staged {
 		newest = store.NewKey()
-		keys = append(keys, newest)
+		file.Keys = append(file.Keys, newest)
 		r.say("A new key is added to %s.", path)
 	}
 	if !staged && !now && len(nodes) > 1 {
 		r.Do = func(context.Context, string) (string, error) {
-			return "copy " + path + " to every other node, and then run this command again", writeKeys(path, keys)
+			return "copy " + path + " to every other node, and then run this command again", writeKeys(path, file)
 		}
 		return r, nil
 	}
@@ -65,38 +66,31 @@ func (s *Server) PlanStoreKeyRotation(ctx context.Context, now bool) (*Rotation,
 	if slices.Sort(lacking); staged && !now && len(lacking) > 0 {
 		return nil, invalidf("the new key has not reached %s; copy %s there, and give it a few seconds", strings.Join(lacking, ", "), path)
 	}
-	r.say("Every secret is encrypted under the new key, and the old one is dropped from %s.", path)
-	r.say("Dumps of the database from before now need the old key; files from master backup need none.")
-	next := ""
+	r.say("Every tenant's data key is encrypted under the new key, and the old one is dropped from %s.", path)
+	r.say("Dumps of the database from before now need the old key; files from master backup open with the new file.")
+	next := "replace the copy of " + path + " that you keep elsewhere, which cannot open later backups"
 	if s.store.Shared() {
-		next = "copy " + path + " to every other node"
+		next = "copy " + path + " to every other node, and " + next
 		if len(lacking) > 0 {
 			r.say("A node that does not read this very file cannot load a tenant's keys until it has a copy.")
 		}
 	}
 	r.Do = func(ctx context.Context, actor string) (string, error) {
-		return next, s.switchStoreKey(ctx, actor, path, keys)
+		return next, s.switchStoreKey(ctx, actor, path, file)
 	}
 	return r, nil
 }
 
-// switchStoreKey moves to the last of keys. Wherever it is interrupted, the file has the key that the database needs.
-func (s *Server) switchStoreKey(ctx context.Context, actor, path string, keys []store.Key) error {
-	newest := keys[len(keys)-1]
-	if err := writeKeys(path, keys); err != nil {
+// switchStoreKey moves to the file's newest key. Wherever it is interrupted, the file has the key that the database needs.
+func (s *Server) switchStoreKey(ctx context.Context, actor, path string, file store.KeyFile) error {
+	if err := writeKeys(path, file); err != nil {
 		return err
 	}
-	if err := s.store.Seal(ctx, newest.ID()); err != nil {
+	if err := s.store.Seal(ctx, file.Newest().ID()); err != nil {
 		return err
 	}
-	record := store.Record{Actor: actor, Action: "pki.rotate", Subject: StoreKeyName, Detail: "to " + newest.ID()}
-	return errors.Join(writeKeys(path, []store.Key{newest}), s.store.Tenant("").Update(ctx, func(tx *store.Tx) error { return tx.Audit(record) }))
+	record := store.Record{Actor: actor, Action: "pki.rotate", Subject: StoreKeyName, Detail: "to " + file.Newest().ID()}
+	return errors.Join(writeKeys(path, file.Retire()), s.store.Tenant(store.Host).Update(ctx, func(tx *store.Tx) error { return tx.Audit(record) }))
 }
 
-func writeKeys(path string, keys []store.Key) error {
-	var text strings.Builder
-	for _, key := range keys {
-		text.WriteString(string(key) + "\n")
-	}
-	return disk.Write(path, []byte(text.String()), 0o600)
-}
+func writeKeys(path string, file store.KeyFile) error { return disk.Write(path, file.Text(), 0o600) }

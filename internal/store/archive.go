@@ -20,7 +20,7 @@ import (
 //	[value, ...]              a row: integers, text, bytes and nil
 //	{rows}                    once, at the end
 //
-// Secrets are in it unsealed, so that it can be restored under another key.
+// Nothing in it is sealed, so that it can be restored under another key. The whole file is encrypted instead; see encrypt.go.
 const (
 	archiveLine   = "strait backup %d\n"
 	archiveFormat = 1
@@ -53,7 +53,7 @@ func newArchiveReader(r io.Reader) (archiveReader, error) {
 	buffered, format := bufio.NewReader(r), 0
 	line, err := buffered.ReadSlice('\n')
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
-		return archiveReader{}, err
+		return archiveReader{}, damaged(err)
 	}
 	if _, err := fmt.Sscanf(string(line), archiveLine, &format); err != nil {
 		return archiveReader{}, errors.New("this is not a file from master backup")

@@ -1,14 +1,16 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
-	"strings"
 	"time"
+
+	"filippo.io/age"
 
 	"strait/internal/value"
 )
@@ -18,15 +20,89 @@ type Summary struct {
 	Taken   time.Time
 	Tenants []string // sorted
 	Rows    int64
+
+	Encryption string    // of a backup, in words
+	Plain      bool      // a backup is not encrypted
+	KeptOut    []KeptOut // of a restore, by tenant and kind
+}
+
+// BackupOptions say what to save, and for whom.
+type BackupOptions struct {
+	Tenant string // only this one, if it is not empty
+	// Recipients can open the backup. Without any, the store key can, unless Plain is set or there is no such key.
+	Recipients []age.Recipient
+	Plain      bool
+
+	Actor, Destination string // for the audit log
 }
 
 func tenantsAmong[V any](owners map[string]V) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(owners)), func(name string) bool { return name == "" })
 }
 
-// Backup writes one tenant's rows or, if tenant is empty, everybody's, as they were at one moment. It keeps no writer
-// waiting. What it writes holds private keys.
-func (s *Store) Backup(ctx context.Context, w io.Writer, tenant string) (Summary, error) {
+// Backup writes one tenant's rows or everybody's, as they were at one moment. It keeps no writer waiting. It writes
+// nothing unless the audit log has taken its record.
+func (s *Store) Backup(ctx context.Context, w io.Writer, o BackupOptions) (saved Summary, err error) {
+	recipients, encryption, err := s.recipientsFor(ctx, o)
+	if err != nil {
+		return Summary{}, err
+	}
+	if err := s.auditBackup(ctx, o, encryption); err != nil {
+		return Summary{}, err
+	}
+	if recipients == nil {
+		saved, err = s.writeBackup(ctx, w, o.Tenant)
+	} else {
+		saved, err = s.writeEncryptedBackup(ctx, w, o.Tenant, recipients)
+	}
+	saved.Encryption, saved.Plain = encryption, recipients == nil
+	return saved, err
+}
+
+// auditBackup adds a record to the host's log, and to that of each tenant in the backup.
+func (s *Store) auditBackup(ctx context.Context, o BackupOptions, encryption string) error {
+	tenants, err := s.tenantsToBackUp(ctx, o.Tenant)
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(tenants, Host) {
+		tenants = append(tenants, Host)
+	}
+	record := Record{Actor: o.Actor, Action: "backup.create", Subject: cmp.Or(o.Tenant, "*"), Detail: "to " + o.Destination + ", " + encryption}
+	return s.Tenant(Host).Update(ctx, func(tx *Tx) error {
+		for _, tenant := range tenants {
+			if err := tx.session.tx(tx.ctx, tenant).Audit(record); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (s *Store) tenantsToBackUp(ctx context.Context, only string) ([]string, error) {
+	tenants, err := s.TenantNames(ctx)
+	switch {
+	case err != nil || only == "":
+		return tenants, err
+	case !slices.Contains(tenants, only):
+		return nil, fmt.Errorf("the tenant %q is %w in the database", only, ErrNotFound)
+	}
+	return []string{only}, nil
+}
+
+func (s *Store) writeEncryptedBackup(ctx context.Context, w io.Writer, tenant string, recipients []age.Recipient) (Summary, error) {
+	encrypted, err := age.Encrypt(w, recipients...)
+	if err != nil {
+		return Summary{}, err
+	}
+	saved, err := s.writeBackup(ctx, encrypted, tenant)
+	if err != nil {
+		return Summary{}, err
+	}
+	return saved, encrypted.Close()
+}
+
+func (s *Store) writeBackup(ctx context.Context, w io.Writer, tenant string) (Summary, error) {
 	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
 	if err != nil {
 		return Summary{}, err
@@ -47,7 +123,10 @@ func (s *Store) Backup(ctx context.Context, w io.Writer, tenant string) (Summary
 	if err != nil {
 		return Summary{}, err
 	}
-	b := backup{tx: tx, keys: &s.keys, tenant: tenant, owners: map[string]bool{}}
+	b := backup{tx: tx, snapshot: snapshot, keys: &keyring{path: s.keys.path}, tenant: tenant, owners: map[string]bool{}}
+	if err := b.readDataKeys(ctx); err != nil {
+		return Summary{}, err
+	}
 	if b.out, err = newArchiveWriter(w); err == nil {
 		err = b.out.write(value.MapOf("schema", schema, "taken", micros(taken), "tenant", tenant))
 	}
@@ -59,13 +138,10 @@ func (s *Store) Backup(ctx context.Context, w io.Writer, tenant string) (Summary
 	if err != nil {
 		return Summary{}, err
 	}
-	if tenant != "" && b.rows == 0 {
-		return Summary{}, fmt.Errorf("the tenant %q is %w in the database", tenant, ErrNotFound)
-	}
 	if err := b.out.write(value.MapOf("rows", b.rows)); err != nil {
 		return Summary{}, err
 	}
-	return Summary{taken, tenantsAmong(b.owners), b.rows}, b.out.zip.Close()
+	return Summary{Taken: taken, Tenants: tenantsAmong(b.owners), Rows: b.rows}, b.out.zip.Close()
 }
 
 func (s *statements) schema(ctx context.Context) (int64, error) {
@@ -73,12 +149,24 @@ func (s *statements) schema(ctx context.Context) (int64, error) {
 }
 
 type backup struct {
-	tx     *sql.Tx
-	keys   *keyFile
-	tenant string
-	out    archiveWriter
-	owners map[string]bool
-	rows   int64
+	tx       *sql.Tx
+	snapshot *statements // on tx
+	keys     *keyring
+	tenant   string
+	out      archiveWriter
+	owners   map[string]bool
+	rows     int64
+}
+
+func (b *backup) view(tenant string) View { return View{tenant: tenant, sql: b.snapshot, keys: b.keys} }
+
+// readDataKeys fills the cache, since no other query can run while a table is being read.
+func (b *backup) readDataKeys(ctx context.Context) error {
+	tenants, err := all(ctx, b.snapshot, column[string], `SELECT tenant FROM data_keys WHERE $1 IN ('', tenant)`, b.tenant)
+	for i := 0; i < len(tenants) && err == nil; i++ {
+		_, err = b.view(tenants[i]).readDataKey(ctx)
+	}
+	return err
 }
 
 func (b *backup) copyTable(ctx context.Context, t table) error {
@@ -94,21 +182,14 @@ func (b *backup) copyTable(ctx context.Context, t table) error {
 		return err
 	}
 	defer rows.Close()
-	r, fields := row{t, make([]any, len(t.columns))}, make([]any, len(t.columns))
-	for i := range fields {
-		fields[i] = &r.values[i]
-	}
+	r := row{t, make([]any, len(t.columns))}
+	fields := pointersTo(r.values)
 	for rows.Next() {
 		if err := rows.Scan(fields...); err != nil {
 			return err
 		}
-		if t.name == "secrets" {
-			secret, err := b.keys.open(r.secret())
-			if err != nil {
-				return err
-			}
-			r.set("secret", secret.Value)
-			r.set("key_id", "")
+		if err := b.view(r.tenant()).openRow(ctx, r); err != nil {
+			return err
 		}
 		if err := b.out.write(r.values); err != nil {
 			return err
@@ -117,32 +198,4 @@ func (b *backup) copyTable(ctx context.Context, t table) error {
 		b.rows++
 	}
 	return rows.Err()
-}
-
-func quoted(names []string) string { return `"` + strings.Join(names, `", "`) + `"` }
-
-// A row is one of any table.
-type row struct {
-	table
-	values []any
-}
-
-func (r row) get(column string) any {
-	if i := slices.Index(r.columns, column); i >= 0 {
-		return r.values[i]
-	}
-	return nil
-}
-
-func (r row) set(column string, v any) {
-	if i := slices.Index(r.columns, column); i >= 0 {
-		r.values[i] = v
-	}
-}
-
-func (r row) tenant() string { return value.Str(r.get(r.owner)) }
-
-func (r row) secret() secretRow {
-	sealed, _ := r.get("secret").([]byte)
-	return secretRow{Secret{Name: value.Str(r.get("name")), Value: sealed}, r.tenant(), value.Str(r.get("key_id"))}
 }

@@ -16,7 +16,7 @@ import (
 func backUp(t testing.TB, s *Store, tenant string) []byte {
 	t.Helper()
 	var file bytes.Buffer
-	check(t, second(s.Backup(t.Context(), &file, tenant)))
+	check(t, second(s.Backup(t.Context(), &file, BackupOptions{Tenant: tenant, Plain: true})))
 	return file.Bytes()
 }
 
@@ -26,10 +26,15 @@ func restoreFrom(t *testing.T, s *Store, file []byte, o RestoreOptions) error {
 
 // lasting is a tenant's rows, without what a restore changes or leaves out on purpose.
 func lasting(t *testing.T, s *Store, tenant string) map[string][]string {
-	rows := dump(t, s, tenant, "salt", "hold_until", "secret", "key_id")
+	rows := dump(t, s, tenant, "salt", "hold_until", "secret", "key_id", "load", "result", "entry", "claimed", "schedule")
+	for _, c := range sealedColumns {
+		for _, stored := range must(all(t.Context(), s.pool, column[[]byte], `SELECT `+c.name+` FROM `+c.table+` WHERE tenant = $1 ORDER BY `+quoted(c.key), tenant)) {
+			rows[c.table] = append(rows[c.table], string(must(s.Tenant(tenant).open(t.Context(), c.table, stored))))
+		}
+	}
 	delete(rows, "served")
 	delete(rows, "sightings")
-	rows["audit"] = slices.DeleteFunc(rows["audit"], func(row string) bool { return strings.Contains(row, "backup.restore") })
+	rows["audit"] = slices.DeleteFunc(rows["audit"], func(row string) bool { return strings.Contains(row, "backup.") })
 	return rows
 }
 
@@ -41,10 +46,10 @@ func TestOnlyTheDatabasesOwnTablesAreLeftOut(t *testing.T) {
 	check(t, restoreFrom(t, restored, backUp(t, s, ""), RestoreOptions{}))
 	rows := dump(t, restored, "acme")
 	left = slices.DeleteFunc(left, func(table string) bool { return rows[table] != nil })
-	want(t, "tables that a backup leaves out", left, []string{"changes", "clock", "migrations", "nodes", "sealing", "served", "sightings"})
+	want(t, "tables that a backup leaves out", left, []string{"changes", "clock", "data_keys", "migrations", "nodes", "sealing", "served", "sightings"})
 
 	change(t, s.Tenant(""), func(tx *Tx) error { return tx.run(`CREATE TABLE strays (id TEXT)`) })
-	wantError(t, second(s.Backup(t.Context(), io.Discard, "")), "strays names no tenant")
+	wantError(t, second(s.Backup(t.Context(), io.Discard, BackupOptions{})), "strays names no tenant")
 }
 
 func TestABackupMovesBetweenDatabasesAndKeys(t *testing.T) {
@@ -67,9 +72,9 @@ func TestABackupMovesBetweenDatabasesAndKeys(t *testing.T) {
 				want(t, "the rows of "+tenant, lasting(t, to, tenant), lasting(t, from, tenant))
 			}
 			want(t, "the secret", string(must(to.Tenant("acme").Secret(ctx, "master.pem")).Value), "private to acme")
-			want(t, "its key", must(all(ctx, to.pool, column[string], `SELECT DISTINCT key_id FROM secrets`)), []string{Key(keyB).ID()})
+			want(t, "its key", must(all(ctx, to.pool, column[string], `SELECT DISTINCT key_id FROM data_keys`)), []string{Key(keyB).ID()})
 		})
-		wantError(t, second(from.Backup(ctx, io.Discard, "initech")), "not found in the database")
+		wantError(t, second(from.Backup(ctx, io.Discard, BackupOptions{Tenant: "initech"})), "not found in the database")
 		wantError(t, restoreFrom(t, from, single, RestoreOptions{Tenant: "acme"}), "not found in the backup")
 	})
 }
@@ -113,7 +118,7 @@ func TestABackupIsOfOneMoment(t *testing.T) {
 		before := lasting(t, s, "acme")
 		var file bytes.Buffer
 		erase := sync.OnceFunc(func() { change(t, s.Tenant("acme"), (*Tx).Erase) })
-		must(s.Backup(t.Context(), writerFunc(func(p []byte) (int, error) { erase(); return file.Write(p) }), ""))
+		must(s.Backup(t.Context(), writerFunc(func(p []byte) (int, error) { erase(); return file.Write(p) }), BackupOptions{}))
 		check(t, restoreFrom(t, s, file.Bytes(), RestoreOptions{}))
 		want(t, "the rows", lasting(t, s, "acme"), before)
 	})

@@ -56,6 +56,8 @@ type Change struct {
 	Serial int64
 	Tag    string
 	Data   *value.Map
+
+	stored []byte // Data, as the log has it
 }
 
 func (tx *Tx) note(c Change) {
@@ -74,12 +76,22 @@ func touchesCaches(changes []Change) bool {
 	})
 }
 
+// sealEvents gives each event's data the form in which it is stored.
+func (tx *Tx) sealEvents() (err error) {
+	for i := 0; i < len(tx.changes) && err == nil; i++ {
+		if c := &tx.changes[i]; c.Kind == Event {
+			c.stored, err = tx.seal(inEvents, wire.Marshal(c.Data))
+		}
+	}
+	return err
+}
+
 // packChanges gives a list of [tenant, kind, minion, serial, tag, packed data]. Packing the data apart keeps a
 // minion's event, however large or deep, from making the whole row unreadable.
 func packChanges(changes []Change) []byte {
 	list := make([]any, len(changes))
 	for i, c := range changes {
-		list[i] = []any{c.Tenant, int64(c.Kind), c.Minion, c.Serial, text(c.Tag), wire.Marshal(c.Data)}
+		list[i] = []any{c.Tenant, int64(c.Kind), c.Minion, c.Serial, text(c.Tag), blob(c.stored)}
 	}
 	return wire.Marshal(list)
 }
@@ -95,12 +107,32 @@ func unpackChanges(body []byte) []Change {
 		if fields, _ := item.([]any); len(fields) >= 6 {
 			kind, _ := fields[1].(int64)
 			serial, _ := fields[3].(int64)
-			packed, _ := fields[5].([]byte)
-			data, _ := wire.UnmarshalMap(packed)
-			changes[i] = Change{value.Str(fields[0]), Kind(kind), value.Str(fields[2]), serial, value.Str(fields[4]), data}
+			stored, _ := fields[5].([]byte)
+			changes[i] = Change{value.Str(fields[0]), Kind(kind), value.Str(fields[2]), serial, value.Str(fields[4]), nil, stored}
 		}
 	}
 	return changes
+}
+
+// openEvents gives each event its Data. It leaves out one that this node cannot open, such as a removed tenant's, since
+// waiting for that would hold up every tenant's changes.
+func (s *Store) openEvents(ctx context.Context, changes []Change) ([]Change, error) {
+	opened := changes[:0]
+	for _, c := range changes {
+		packed, err := s.Tenant(c.Tenant).open(ctx, inEvents, c.stored)
+		if errors.Is(err, errUnreadable) {
+			s.log.Warn("an event is dropped", zap.String("tenant", c.Tenant), zap.Error(err))
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		c.stored = nil
+		if c.Kind == Event {
+			c.Data, _ = wire.UnmarshalMap(packed) // see packChanges
+		}
+		opened = append(opened, c)
+	}
+	return opened, nil
 }
 
 // The feed follows the change log.
@@ -181,7 +213,11 @@ func (f *feed) catchUp(ctx context.Context, apply func(context.Context, []Change
 			return err
 		}
 		for _, row := range rows {
-			if err := apply(ctx, unpackChanges(row.body)); err != nil {
+			changes, err := f.store.openEvents(ctx, unpackChanges(row.body))
+			if err != nil {
+				return err
+			}
+			if err := apply(ctx, changes); err != nil {
 				return err
 			}
 			f.advance(row.seq, f.heard)
@@ -236,10 +272,12 @@ func (s *Store) PruneChanges(ctx context.Context, now time.Time) error {
 	if err != nil || last == 0 {
 		return err
 	}
-	return s.Tenant("").expire(ctx, func(tx *Tx) error {
-		if err := tx.run(`DELETE FROM changes WHERE seq <= $1`, last); err != nil {
-			return err
-		}
-		return tx.run(`UPDATE clock SET pruned = $1 WHERE pruned < $1`, last)
-	})
+	return s.Tenant("").expire(ctx, func(tx *Tx) error { return tx.pruneChanges(last) })
+}
+
+func (tx *Tx) pruneChanges(last int64) error {
+	if err := tx.run(`DELETE FROM changes WHERE seq <= $1`, last); err != nil {
+		return err
+	}
+	return tx.run(`UPDATE clock SET pruned = $1 WHERE pruned < $1`, last)
 }

@@ -56,20 +56,21 @@ type Period struct {
 	Failures int       `json:"failures"` // the returns that failed
 }
 
-// Activity returns n periods of one length. It leaves out the jobs whose load starts with the function except.
+// Activity returns n periods of one length. It leaves out the jobs of the function except.
 func (v View) Activity(ctx context.Context, start time.Time, length time.Duration, n int, except string) ([]Period, error) {
 	type row struct {
 		Period
 		index int
 	}
+	// A job from an earlier release has no fun until it is sealed, and its load starts with the function.
 	opening := wire.Marshal(value.MapOf("fun", except))[1:] // after the byte that counts the map's keys
 	rows, err := all(ctx, v.sql, func(r *row) []any { return []any{&r.index, &r.Jobs, &r.Failing, &r.Failures} }, `
 		SELECT slot, COUNT(*), COUNT(NULLIF(failures, 0)), CAST(SUM(failures) AS BIGINT) FROM (
 			SELECT (serial - $2) / $3 AS slot,
 				(SELECT COUNT(*) FROM targets t WHERE t.tenant = j.tenant AND t.serial = j.serial AND t.failed = 1) AS failures
-			FROM jobs j WHERE tenant = $1 AND serial >= $2 AND serial < $4 AND substr(load, 2, $5) <> $6
+			FROM jobs j WHERE tenant = $1 AND serial >= $2 AND serial < $4 AND fun <> $7 AND substr(load, 2, $5) <> $6
 		) AS counted GROUP BY slot`,
-		v.tenant, micros(start), length.Microseconds(), micros(start.Add(time.Duration(n)*length)), len(opening), opening)
+		v.tenant, micros(start), length.Microseconds(), micros(start.Add(time.Duration(n)*length)), len(opening), opening, except)
 	periods := make([]Period, n)
 	for _, r := range rows {
 		periods[r.index] = r.Period

@@ -14,20 +14,29 @@ type Grains struct {
 	FalseClaims string
 }
 
-const grainsColumns = `SELECT minion, claimed, false_claims FROM grains `
-
-func grainsFields(g *Grains) []any { return []any{&g.Minion, &g.Claimed, &g.FalseClaims} }
+func (v View) readGrains(ctx context.Context, where string, args ...any) ([]Grains, error) {
+	rows, err := all(ctx, v.sql, func(g *Grains) []any { return []any{&g.Minion, &g.Claimed, &g.FalseClaims} },
+		`SELECT minion, claimed, false_claims FROM grains `+where, args...)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		rows[i].Claimed, err = v.open(ctx, inGrains, rows[i].Claimed)
+	}
+	return rows, err
+}
 
 // Grains returns a minion's grains, which are empty if it has claimed none yet.
 func (v View) Grains(ctx context.Context, minion string) (Grains, error) {
-	return optional(one(ctx, v.sql, grainsFields, grainsColumns+`WHERE tenant = $1 AND minion = $2`, v.tenant, minion))
+	rows, err := v.readGrains(ctx, `WHERE tenant = $1 AND minion = $2`, v.tenant, minion)
+	if err != nil || len(rows) == 0 {
+		return Grains{}, err
+	}
+	return rows[0], nil
 }
 
 // ClaimsOf returns the packed grains of those of the minions that have claimed any.
 func (v View) ClaimsOf(ctx context.Context, minions []string) (map[string][]byte, error) {
 	claims := make(map[string][]byte, len(minions))
 	for these, args := range v.sql.among(ofTenant, minions, v.tenant) {
-		rows, err := all(ctx, v.sql, grainsFields, grainsColumns+`WHERE `+these, args...)
+		rows, err := v.readGrains(ctx, `WHERE `+these, args...)
 		if err != nil {
 			return nil, err
 		}
@@ -41,8 +50,7 @@ func (v View) ClaimsOf(ctx context.Context, minions []string) (map[string][]byte
 // AllGrains yields the grains of every minion that has claimed any.
 func (v View) AllGrains(ctx context.Context) iter.Seq2[Grains, error] {
 	return paged(func(after Grains) ([]Grains, error) {
-		return all(ctx, v.sql, grainsFields, grainsColumns+`WHERE tenant = $1 AND minion > $2 ORDER BY minion LIMIT $3`,
-			v.tenant, after.Minion, pageSize)
+		return v.readGrains(ctx, `WHERE tenant = $1 AND minion > $2 ORDER BY minion LIMIT $3`, v.tenant, after.Minion, pageSize)
 	})
 }
 
@@ -51,8 +59,12 @@ func (tx *Tx) PutGrains(g Grains) error {
 	if err := tx.deleteGrains(g.Minion); err != nil {
 		return err
 	}
-	tx.grown += int64(len(g.Claimed))
-	return tx.run(`INSERT INTO grains VALUES ($1, $2, $3, $4)`, tx.tenant, g.Minion, blob(g.Claimed), g.FalseClaims)
+	claimed, err := tx.seal(inGrains, g.Claimed)
+	if err != nil {
+		return err
+	}
+	tx.grown += int64(len(claimed))
+	return tx.run(`INSERT INTO grains VALUES ($1, $2, $3, $4)`, tx.tenant, g.Minion, claimed, g.FalseClaims)
 }
 
 func (tx *Tx) deleteGrains(minion string) error {

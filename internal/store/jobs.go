@@ -24,9 +24,34 @@ type Job struct {
 	HoldUntil time.Time
 }
 
+// maxFun bounds the name of a function, where it is stored beside its job.
+const maxFun = 256
+
+func funOf(load *value.Map) string {
+	fun := load.Text("fun")
+	return fun[:min(len(fun), maxFun)]
+}
+
+// nameJob fills in the function of a job that an earlier release stored.
+func (b *batch) nameJob(tenant string, serial any, packed []byte) {
+	load, _ := wire.UnmarshalMap(packed) // one that cannot be read has no function
+	b.add(`UPDATE jobs SET fun = $3 WHERE tenant = $1 AND serial = $2`, tenant, serial, funOf(load))
+}
+
+// A jobRow is a job whose load has not been opened.
+type jobRow struct {
+	Job
+	load []byte
+}
+
 const jobColumns = `SELECT serial, load, peer, hold_until FROM jobs `
 
-func jobFields(j *Job) []any { return []any{&j.Serial, mapIn{&j.Load}, &j.Peer, timeIn{&j.HoldUntil}} }
+func jobFields(j *jobRow) []any { return []any{&j.Serial, &j.load, &j.Peer, timeIn{&j.HoldUntil}} }
+
+func (v View) openJob(ctx context.Context, row jobRow) (_ Job, err error) {
+	row.Load, err = v.openMap(ctx, inJobs, row.load)
+	return row.Job, err
+}
 
 // AddJob stores a job whose minions are all Offline, and returns its serial. If checkAt is not zero, the job will be
 // among JobsToCheck from then.
@@ -37,9 +62,13 @@ func (tx *Tx) AddJob(job Job, minions []string, checkAt time.Time) (int64, error
 	if err != nil {
 		return 0, err
 	}
-	load := wire.Marshal(job.Load)
-	err = tx.run(`INSERT INTO jobs VALUES ($1, $2, $3, $4, $5, NULLIF(CAST($6 AS BIGINT), 0))`,
-		tx.tenant, serial, load, job.Peer, micros(job.HoldUntil), micros(checkAt))
+	load, err := tx.seal(inJobs, wire.Marshal(job.Load))
+	if err != nil {
+		return 0, err
+	}
+	err = tx.run(`INSERT INTO jobs (tenant, serial, load, peer, hold_until, check_at, fun)
+		VALUES ($1, $2, $3, $4, $5, NULLIF(CAST($6 AS BIGINT), 0), $7)`,
+		tx.tenant, serial, load, job.Peer, micros(job.HoldUntil), micros(checkAt), funOf(job.Load))
 	if err != nil {
 		return 0, err
 	}
@@ -60,24 +89,24 @@ func (v View) LastSerial(ctx context.Context) (int64, error) {
 
 // Job returns a job, or ErrNotFound.
 func (v View) Job(ctx context.Context, serial int64) (Job, error) {
-	return one(ctx, v.sql, jobFields, jobColumns+`WHERE tenant = $1 AND serial = $2`, v.tenant, serial)
+	row, err := one(ctx, v.sql, jobFields, jobColumns+`WHERE tenant = $1 AND serial = $2`, v.tenant, serial)
+	if err != nil {
+		return Job{}, err
+	}
+	return v.openJob(ctx, row)
 }
 
 // Jobs yields the jobs before a serial, newest first. A page brings only the small loads, and each is unpacked in its turn.
 func (v View) Jobs(ctx context.Context, before int64) iter.Seq2[Job, error] {
-	type row struct {
-		Job
-		load []byte
-	}
-	rows := paged(func(after row) ([]row, error) {
-		return all(ctx, v.sql, func(r *row) []any { return []any{&r.Serial, &r.load, &r.Peer, timeIn{&r.HoldUntil}} }, `
+	rows := paged(func(after jobRow) ([]jobRow, error) {
+		return all(ctx, v.sql, jobFields, `
 			SELECT serial, CASE WHEN length(load) <= $4 THEN load END, peer, hold_until FROM jobs
 			WHERE tenant = $1 AND serial < $2 ORDER BY serial DESC LIMIT $3`, v.tenant, cmp.Or(after.Serial, before), pageSize, smallBlob)
 	})
 	return func(yield func(Job, error) bool) {
 		for r, err := range rows {
 			if r.load != nil && err == nil {
-				r.Load, err = wire.UnmarshalMap(r.load)
+				r.Job, err = v.openJob(ctx, r)
 			} else if err == nil {
 				r.Job, err = v.Job(ctx, r.Serial)
 			}
@@ -90,8 +119,13 @@ func (v View) Jobs(ctx context.Context, before int64) iter.Seq2[Job, error] {
 
 // HeldJobs returns the jobs since a time that are still held for offline minions, oldest first.
 func (v View) HeldJobs(ctx context.Context, since, now time.Time) ([]Job, error) {
-	return all(ctx, v.sql, jobFields, jobColumns+`WHERE tenant = $1 AND serial >= $2 AND hold_until > $3 ORDER BY serial`,
+	rows, err := all(ctx, v.sql, jobFields, jobColumns+`WHERE tenant = $1 AND serial >= $2 AND hold_until > $3 ORDER BY serial`,
 		v.tenant, micros(since), micros(now))
+	jobs := make([]Job, len(rows))
+	for i := 0; i < len(rows) && err == nil; i++ {
+		jobs[i], err = v.openJob(ctx, rows[i])
+	}
+	return jobs, err
 }
 
 // JobsToCheck returns the serials of jobs whose time to be checked has come.

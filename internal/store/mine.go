@@ -58,11 +58,14 @@ func (v View) MineOf(ctx context.Context, fun string, minions []string) iter.Seq
 	}
 }
 
-// completeMineEntry reads an entry that was too large to come with the others.
+// completeMineEntry reads an entry that was too large to come with the others, and opens it.
 func (v View) completeMineEntry(ctx context.Context, fun string, e MineEntry) (_ MineEntry, err error) {
 	if e.Packed == nil {
 		e.Packed, err = one(ctx, v.sql, column[[]byte],
 			`SELECT entry FROM mine WHERE tenant = $1 AND fun = $2 AND minion = $3`, v.tenant, fun, e.Minion)
+	}
+	if err == nil {
+		e.Packed, err = v.open(ctx, inMine, e.Packed)
 	}
 	return e, err
 }
@@ -72,8 +75,12 @@ func (tx *Tx) PutMine(minion, fun string, packed []byte) error {
 	if err := tx.DeleteMine(minion, fun); err != nil {
 		return err
 	}
-	tx.grown += mineSize(packed)
-	return tx.run(`INSERT INTO mine VALUES ($1, $2, $3, $4)`, tx.tenant, fun, minion, packed)
+	sealed, err := tx.seal(inMine, packed)
+	if err != nil {
+		return err
+	}
+	tx.grown += mineSize(sealed)
+	return tx.run(`INSERT INTO mine VALUES ($1, $2, $3, $4)`, tx.tenant, fun, minion, sealed)
 }
 
 // MineOverhead is what an entry counts for beyond its bytes, so that many small ones cannot slip under the limit.

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -56,11 +57,15 @@ func (v View) Minions(ctx context.Context) iter.Seq2[Minion, error] {
 // PutMinion gives an id a pending, accepted or rejected key, in place of any that it had.
 func (tx *Tx) PutMinion(id string, state KeyState, publicKey string) error {
 	tx.note(Change{Kind: MinionChanged, Minion: id})
-	return tx.run(`INSERT INTO minions VALUES ($1, $2, $3, $4, $5, 0, 0, $6, '')
+	err := tx.run(`INSERT INTO minions VALUES ($1, $2, $3, $4, $5, 0, 0, $6, '')
 		ON CONFLICT (tenant, id) DO UPDATE SET
 			version = CASE WHEN minions.public_key = excluded.public_key THEN minions.version ELSE 0 END,
 			state = excluded.state, public_key = excluded.public_key, salt = excluded.salt, changed = excluded.changed`,
 		tx.tenant, id, string(state), publicKey, newSalt(), micros(time.Now()))
+	if err != nil || state != Rejected {
+		return err
+	}
+	return tx.withdraw(keyRows, "id", id)
 }
 
 func newSalt() []byte {
@@ -110,6 +115,9 @@ func (t *Tenant) PutAddresses(ctx context.Context, addresses map[string]string) 
 
 // DeleteMinion deletes an id's key, with all that the key had earned: grains, mine, grants and signed grains.
 func (tx *Tx) DeleteMinion(id string) error {
+	if err := errors.Join(tx.withdraw(keyRows, "id", id), tx.withdraw(trustRows, "minion", id)); err != nil {
+		return err
+	}
 	if err := tx.run(`DELETE FROM minions WHERE tenant = $1 AND id = $2`, tx.tenant, id); err != nil {
 		return err
 	}

@@ -40,6 +40,9 @@ func (v View) PillarRecord(ctx context.Context, minion string) (PillarRecord, er
 	}
 	r, err := optional(one(ctx, v.sql, fields, `SELECT saltenv, pillarenv, evidence, process, last_saltenv, last_pillarenv, last_asked, schedule
 		FROM pillars WHERE tenant = $1 AND minion = $2`, v.tenant, minion))
+	if err == nil {
+		r.Schedule, err = v.open(ctx, inSchedules, r.Schedule)
+	}
 	r.Minion = minion
 	return r, err
 }
@@ -65,8 +68,12 @@ func (tx *Tx) PutPillarRecord(r PillarRecord) error {
 	if err := tx.deletePillarRecord(r.Minion); err != nil {
 		return err
 	}
+	schedule, err := tx.seal(inSchedules, r.Schedule)
+	if err != nil {
+		return err
+	}
 	return tx.run(`INSERT INTO pillars VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`, tx.tenant, r.Minion,
-		r.Own.SaltEnv, r.Own.PillarEnv, int64(r.Evidence), r.Process, r.Last.SaltEnv, r.Last.PillarEnv, micros(r.LastAsked), blob(r.Schedule))
+		r.Own.SaltEnv, r.Own.PillarEnv, int64(r.Evidence), r.Process, r.Last.SaltEnv, r.Last.PillarEnv, micros(r.LastAsked), schedule)
 }
 
 func (tx *Tx) deletePillarRecord(minion string) error {

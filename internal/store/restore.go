@@ -1,14 +1,16 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
+
+	"filippo.io/age"
 
 	"strait/internal/value"
 )
@@ -18,34 +20,43 @@ var ErrOccupied = errors.New("the database already has data")
 
 // RestoreOptions say what to take from a backup.
 type RestoreOptions struct {
-	Tenant  string // only this one, if it is not empty
-	Replace bool   // what the database has of the backup's tenants may be deleted
-	Actor   string // for the audit log
+	Tenant     string         // only this one, if it is not empty
+	Identities []age.Identity // to open the backup with, beside the store key
+	Actor      string         // for the audit log
+
+	Replace         bool // what the database has of the backup's tenants may be deleted
+	UndoWithdrawals bool // access that was withdrawn after the backup comes back
+	ReplaceAudit    bool // audit records that the backup lacks are deleted
 }
 
 // Restore puts a backup's tenants in the database, all or none, and leaves other tenants alone. Other writers wait for
 // it, and running nodes follow it.
 //
 // Time does not go back with the rows. Minions get new AES keys, since boxes under the old ones may be on record; serials
-// keep rising; and no job is still held for a minion, which may have run it since.
+// keep rising; no job is still held for a minion, which may have run it since; the audit log keeps its records; and what
+// has been withdrawn stays so (see [Access]).
 func (s *Store) Restore(ctx context.Context, from io.Reader, o RestoreOptions) (Summary, error) {
-	in, err := newArchiveReader(from)
+	plain, err := s.decrypt(from, o.Identities)
 	if err != nil {
 		return Summary{}, err
 	}
-	r := &restore{session: session{store: s}, RestoreOptions: o, in: in, serials: map[string]int64{}}
+	in, err := newArchiveReader(plain)
+	if err != nil {
+		return Summary{}, err
+	}
+	r := &restore{session: session{store: s}, RestoreOptions: o, in: in, tenants: map[string]*replacedTenant{}}
 	defer r.disconnect() // which rolls back
 	if err := r.begin(ctx); err != nil {
 		return Summary{}, err
 	}
 	r.sql.patience = 0 // a large tenant takes long to delete
-	for _, step := range []func(context.Context) error{r.readHeader, r.copyRows, r.finish, r.commit} {
+	for _, step := range []func(context.Context) error{r.readHeader, r.copyRows, r.flush, r.finish, r.commit} {
 		if err := step(ctx); err != nil {
 			return Summary{}, err
 		}
 	}
 	s.feed.await(ctx, r.seq)
-	r.summary.Tenants = tenantsAmong(r.serials)
+	r.summary.Tenants = tenantsAmong(r.tenants)
 	return r.summary, nil
 }
 
@@ -54,12 +65,38 @@ type restore struct {
 	RestoreOptions
 	in      archiveReader
 	tables  []table
-	sealing Sealing
-	serials map[string]int64 // the last from before the restore, for each tenant that has been emptied
+	tenants map[string]*replacedTenant // those that have been emptied
+	removed map[string]int64           // tenants that were removed after the backup, and stay so
 	summary Summary
 
 	pending      batch
 	pendingBytes int
+}
+
+// A replacedTenant is what a restore remembers of a tenant's rows from before.
+type replacedTenant struct {
+	lastSerial int64
+	withdrawn  withdrawn
+	hasAudit   bool
+}
+
+// keepLater has, for each table of withdrawals, the clause by which a backup's row is merged with the database's.
+var keepLater = map[string]string{
+	"withdrawals": replaceWithdrawal + ` WHERE withdrawals.at < excluded.at`,
+	"revocations": ` ON CONFLICT (tenant, minion) DO UPDATE SET generation = excluded.generation WHERE revocations.generation < excluded.generation`,
+}
+
+// merges reports whether the backup's rows join those that a table has, and do not replace them.
+func (r *restore) merges(t table) bool {
+	return t.name == "audit" && !r.ReplaceAudit || keepLater[t.name] != "" && !r.UndoWithdrawals
+}
+
+func (r *restore) table(name string) (t table, found bool) {
+	i := slices.IndexFunc(r.tables, func(t table) bool { return t.name == name })
+	if i < 0 {
+		return t, false
+	}
+	return r.tables[i], true
 }
 
 func (r *restore) readHeader(ctx context.Context) error {
@@ -80,7 +117,10 @@ func (r *restore) readHeader(ctx context.Context) error {
 		return err
 	}
 	r.tables = slices.DeleteFunc(r.tables, table.fleeting)
-	r.sealing, err = r.tx(ctx, "").sealing(ctx)
+	// Whoever restores one tenant, or replaces nothing, can only mean to bring a removed tenant back.
+	if r.Replace && !r.UndoWithdrawals && r.Tenant == "" && header.Text("tenant") == "" {
+		r.removed, err = r.tx(ctx, Host).withdrawnSince(ctx, TenantAccess, r.summary.Taken)
+	}
 	return err
 }
 
@@ -113,51 +153,47 @@ func (r *restore) copyRows(ctx context.Context) error {
 // match finds a backup's table in the database, so that only names from the catalogue become SQL. A backup from an
 // earlier release may lack columns, which then get their defaults.
 func (r *restore) match(heading *value.Map) (t table, insert string, err error) {
-	i := slices.IndexFunc(r.tables, func(t table) bool { return t.name == heading.Text("table") })
-	if i < 0 {
+	known, found := r.table(heading.Text("table"))
+	if !found {
 		return t, "", damaged(fmt.Errorf("there is no table %.64q", heading.Text("table")))
 	}
-	t = table{name: r.tables[i].name, owner: r.tables[i].owner}
-	var places []string
+	t = table{name: known.name, owner: known.owner}
 	for _, item := range heading.List("columns") {
 		column := value.Str(item)
-		if !slices.Contains(r.tables[i].columns, column) {
+		if !slices.Contains(known.columns, column) {
 			return t, "", damaged(fmt.Errorf("%s has no column %.64q", t.name, column))
 		}
-		t.columns, places = append(t.columns, column), append(places, "$"+strconv.Itoa(len(places)+1))
+		t.columns = append(t.columns, column)
 	}
-	return t, fmt.Sprintf(`INSERT INTO %q (%s) VALUES (%s)`, t.name, quoted(t.columns), strings.Join(places, ", ")), nil
+	return t, t.insert() + keepLater[t.name], nil
 }
 
-func (r *restore) add(ctx context.Context, insert string, row row, size int) error {
+func (r *restore) add(ctx context.Context, insert string, row row, size int) (err error) {
 	tenant := row.tenant()
 	if r.Tenant != "" && tenant != r.Tenant {
 		return nil
 	}
-	if _, emptied := r.serials[tenant]; !emptied {
-		if err := r.empty(r.tx(ctx, tenant)); err != nil {
+	if _, removed := r.removed[tenant]; removed {
+		if what := (KeptOut{tenant, TenantAccess, tenant}); !slices.Contains(r.summary.KeptOut, what) {
+			r.summary.KeptOut = append(r.summary.KeptOut, what)
+		}
+		return nil
+	}
+	tx := r.tx(ctx, tenant)
+	if r.tenants[tenant] == nil {
+		if r.tenants[tenant], err = r.empty(tx); err != nil {
 			return err
 		}
 	}
-	for i, v := range row.values {
-		if b, ok := v.([]byte); ok {
-			row.values[i] = blob(b)
-		}
+	load, _ := row.get("load").([]byte)
+	r.adjust(row, r.tenants[tenant])
+	if err := tx.sealRow(row); err != nil {
+		return err
 	}
-	switch row.name {
-	case "minions":
-		row.set("salt", newSalt())
-	case "jobs":
-		row.set("hold_until", int64(0))
-	case "secrets":
-		sealed, err := r.store.keys.seal(r.sealing.KeyID, tenant, row.secret().Secret)
-		if err != nil {
-			return err
-		}
-		row.set("secret", sealed)
-		row.set("key_id", r.sealing.KeyID)
+	r.pending.add(insert, row.storable()...)
+	if fun, _ := row.get("fun").(string); row.name == "jobs" && fun == "" {
+		r.pending.nameJob(tenant, row.get("serial"), load)
 	}
-	r.pending.add(insert, row.values...)
 	r.summary.Rows++
 	if r.pendingBytes += size; len(r.pending) < maxBatch && r.pendingBytes < maxBatchBytes {
 		return nil
@@ -165,42 +201,85 @@ func (r *restore) add(ctx context.Context, insert string, row row, size int) err
 	return r.flush(ctx)
 }
 
+// adjust does what a row of some tables needs before it is inserted.
+func (r *restore) adjust(row row, before *replacedTenant) {
+	switch row.name {
+	case "minions":
+		row.set("salt", newSalt())
+	case "jobs":
+		row.set("hold_until", int64(0))
+	case "withdrawals":
+		before.withdrawn.forget(row)
+	case "audit":
+		if before.hasAudit { // which may have this very record
+			r.pending.add(`DELETE FROM audit WHERE tenant = $1 AND refusal = $2 AND at = $3 AND action = $4 AND subject = $5`,
+				row.tenant(), row.get("refusal"), row.get("at"), row.get("action"), row.get("subject"))
+		}
+	}
+}
+
 func (r *restore) flush(ctx context.Context) error {
-	err := r.tx(ctx, "").runAll(r.pending)
+	err := r.tx(ctx, Host).runAll(r.pending)
 	r.pending, r.pendingBytes = nil, 0
 	return err
 }
 
-func (r *restore) empty(tx *Tx) (err error) {
-	if r.serials[tx.tenant], err = tx.LastSerial(tx.ctx); err != nil {
-		return err
+// empty deletes the tenant's rows, but for its data key and the tables that are merged.
+func (r *restore) empty(tx *Tx) (before *replacedTenant, err error) {
+	before = &replacedTenant{}
+	if before.lastSerial, err = tx.LastSerial(tx.ctx); err != nil {
+		return nil, err
 	}
-	found, err := tx.erase(r.tables)
-	switch {
-	case !found || r.Replace:
-		return err
-	case tx.tenant == "":
-		return fmt.Errorf("%w of the host's, such as users", ErrOccupied)
+	if !r.UndoWithdrawals {
+		if before.withdrawn, err = r.readWithdrawn(tx); err != nil {
+			return nil, err
+		}
 	}
-	return fmt.Errorf("%w of the tenant %q", ErrOccupied, tx.tenant)
+	switch found, err := tx.erase(slices.DeleteFunc(slices.Clone(r.tables), r.merges)); {
+	case err != nil:
+		return nil, err
+	case found && !r.Replace && tx.tenant == Host:
+		return nil, fmt.Errorf("%w of the host's, such as users", ErrOccupied)
+	case found && !r.Replace:
+		return nil, fmt.Errorf("%w of the tenant %q", ErrOccupied, tx.tenant)
+	}
+	before.hasAudit, err = one(tx.ctx, tx.sql, column[bool], `SELECT EXISTS (SELECT 1 FROM audit WHERE tenant = $1)`, tx.tenant)
+	return before, err
 }
 
 func (r *restore) finish(ctx context.Context) error {
-	if r.Tenant != "" && len(r.serials) == 0 {
+	if r.Tenant != "" && len(r.tenants) == 0 {
 		return fmt.Errorf("the tenant %q is %w in the backup", r.Tenant, ErrNotFound)
 	}
-	for tenant, serial := range r.serials {
-		r.pending.add(`UPDATE tenants SET last_serial = $2 WHERE name = $1 AND last_serial < $2`, tenant, serial)
-		r.changes = append(r.changes, Change{Tenant: tenant, Kind: Everything})
-		if tenant == "" {
-			continue
-		}
-		r.pending.add(`INSERT INTO tenants (name, created, last_serial) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
-			tenant, micros(time.Now()), serial)
-		record := Record{Actor: r.Actor, Action: "backup.restore", Subject: tenant, Detail: "as of " + r.summary.Taken.UTC().Format(time.RFC3339)}
-		if err := r.tx(ctx, tenant).Audit(record); err != nil {
+	for _, tenant := range slices.Sorted(maps.Keys(r.tenants)) {
+		if err := r.finishTenant(r.tx(ctx, tenant), r.tenants[tenant]); err != nil {
 			return err
 		}
 	}
 	return r.flush(ctx)
+}
+
+func (r *restore) finishTenant(tx *Tx, before *replacedTenant) error {
+	if tx.tenant != Host {
+		r.pending.add(`INSERT INTO tenants (name, created, last_serial) VALUES ($1, $2, $3) ON CONFLICT (name)
+			DO UPDATE SET last_serial = excluded.last_serial WHERE tenants.last_serial < excluded.last_serial`,
+			tx.tenant, micros(time.Now()), before.lastSerial)
+	}
+	earlier := len(r.summary.KeptOut)
+	if err := r.keepWithdrawn(tx, before.withdrawn); err != nil {
+		return err
+	}
+	r.pending.recountStoredBytes(tx.tenant)
+	r.changes = append(r.changes, Change{Tenant: tx.tenant, Kind: Everything})
+
+	detail := "as of " + r.summary.Taken.UTC().Format(time.RFC3339)
+	if r.UndoWithdrawals {
+		detail += ", undoing later revocations"
+	} else if kept := len(r.summary.KeptOut) - earlier; kept > 0 {
+		detail += fmt.Sprintf(", keeping %d later revocations", kept)
+	}
+	if r.ReplaceAudit {
+		detail += ", replacing the audit log"
+	}
+	return tx.Audit(Record{Actor: r.Actor, Action: "backup.restore", Subject: cmp.Or(tx.tenant, "*"), Detail: detail})
 }

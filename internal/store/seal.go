@@ -2,130 +2,31 @@ package store
 
 import (
 	"context"
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/hkdf"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"os"
+	"slices"
 	"strings"
 	"time"
-
-	"strait/internal/textfile"
 )
 
-// minKeyText is the least that a line of a key file may have. It is taken for random, and not stretched.
-const minKeyText = 32
-
-// A Key is a line of a key file. Secrets are sealed with AES-256-GCM, under a key derived from it.
-type Key string
-
-// NewKey returns a random key.
-func NewKey() Key {
-	secret := make([]byte, 32)
-	rand.Read(secret)
-	return Key(hex.EncodeToString(secret))
-}
-
-// ID returns a name for the key that tells nothing about it.
-func (k Key) ID() string { return hex.EncodeToString(k.derive("strait store key id", 8)) }
-
-func (k Key) derive(purpose string, size int) []byte {
-	derived, _ := hkdf.Key(sha256.New, []byte(k), nil, purpose, size) // the size is within bounds
-	return derived
-}
-
-// ReadKeys returns the keys in a file, of which the last is the newest.
-func ReadKeys(path string) (keys []Key, err error) {
-	const hint = "make one with: (umask 077; openssl rand -hex 32 > FILE), and give every node a copy"
-	text, err := textfile.Read(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, fmt.Errorf("%w; if no node has a key yet, %s", err, hint)
-	} else if err != nil {
-		return nil, err
-	}
-	for i, line := range strings.Split(string(text), "\n") {
-		switch line = strings.Trim(line, " \t\r"); {
-		case line == "" || line[0] == '#':
-		case len(line) < minKeyText:
-			return nil, fmt.Errorf("%s:%d: a key is a line of at least %d random characters; %s", path, i+1, minKeyText, hint)
-		default:
-			keys = append(keys, Key(line))
-		}
-	}
-	if len(keys) == 0 {
-		return nil, fmt.Errorf("%s holds no key; %s", path, hint)
-	}
-	return keys, nil
-}
-
-// A keyFile is read at each use, so that a new key needs no reload. Secrets are cached, so uses are few.
-type keyFile struct{ path string }
-
-func (f *keyFile) cipher(id string) (cipher.AEAD, error) {
-	if f.path == "" {
-		return nil, fmt.Errorf("the database's secrets are encrypted under the key %s; name its file in store_key", id)
-	}
-	keys, err := ReadKeys(f.path)
-	if err != nil {
-		return nil, err
-	}
-	for _, key := range keys {
-		if key.ID() == id {
-			block, _ := aes.NewCipher(key.derive("strait store key", 32)) // the size is one of AES's
-			return cipher.NewGCMWithRandomNonce(block)
-		}
-	}
-	return nil, fmt.Errorf("the database's secrets are encrypted under the key %s, which is not in %s; "+
-		"copy that file from a node that works", id, f.path)
-}
-
-// binding ties a sealed secret to its row, so that whoever can write to the database cannot give it to another tenant.
-func binding(tenant, name string) []byte { return []byte(tenant + "\x00" + name) }
-
-func (f *keyFile) seal(keyID, tenant string, secret Secret) ([]byte, error) {
-	if keyID == "" {
-		return blob(secret.Value), nil
-	}
-	aead, err := f.cipher(keyID)
-	if err != nil {
-		return nil, err
-	}
-	return aead.Seal(nil, nil, secret.Value, binding(tenant, secret.Name)), nil
-}
-
-func (f *keyFile) open(row secretRow) (Secret, error) {
-	if row.keyID == "" {
-		return row.Secret, nil
-	}
-	aead, err := f.cipher(row.keyID)
-	if err != nil {
-		return Secret{}, err
-	}
-	if row.Value, err = aead.Open(nil, nil, row.Value, binding(row.tenant, row.Name)); err != nil {
-		return Secret{}, fmt.Errorf("the secret %s of the tenant %q was altered in the database", row.Name, row.tenant)
-	}
-	return row.Secret, nil
-}
-
-// A Sealing names the key that the database's secrets are encrypted under.
+// A Sealing names the store key that the database is sealed under.
 type Sealing struct {
-	KeyID string // empty if they are not
+	KeyID string // empty if it is not
 	Since time.Time
+	// Finished says that nothing is left from before the database was sealed. See [Store.FinishSealing].
+	Finished bool
 }
 
 func (v View) sealing(ctx context.Context) (Sealing, error) {
-	return one(ctx, v.sql, func(s *Sealing) []any { return []any{&s.KeyID, timeIn{&s.Since}} }, `SELECT key_id, since FROM sealing`)
+	return one(ctx, v.sql, func(s *Sealing) []any { return []any{&s.KeyID, timeIn{&s.Since}, &s.Finished} },
+		`SELECT key_id, since, finished FROM sealing`)
 }
 
-// Sealing returns how the secrets are stored.
-func (s *Store) Sealing(ctx context.Context) (Sealing, error) { return s.Tenant("").sealing(ctx) }
+// Sealing returns how the database is sealed.
+func (s *Store) Sealing(ctx context.Context) (Sealing, error) { return s.Tenant(Host).sealing(ctx) }
 
 // UseKeyFile names the file of keys, or with "" none, and fails if the database needs a key that is not there. A
-// database without secrets is encrypted from now on; one that has plain secrets stays so until Seal. It must be called
+// database without secrets is sealed from now on; one that has plain secrets stays so until Seal. It must be called
 // before the store is shared between goroutines.
 func (s *Store) UseKeyFile(ctx context.Context, path string) error {
 	s.keys.path = path
@@ -137,45 +38,200 @@ func (s *Store) UseKeyFile(ctx context.Context, path string) error {
 		sealing, err = s.Sealing(ctx)
 	}
 	if err == nil && sealing.KeyID != "" {
-		_, err = s.keys.cipher(sealing.KeyID)
+		_, err = s.keys.storeKey(sealing.KeyID)
 	}
 	return err
 }
 
 func (s *Store) sealIfEmpty(ctx context.Context) error {
-	keys, err := ReadKeys(s.keys.path)
+	file, err := ReadKeyFile(s.keys.path)
 	if err != nil {
 		return err
 	}
-	return s.Tenant("").Update(ctx, func(tx *Tx) error {
-		return tx.run(`UPDATE sealing SET key_id = $1, since = $2 WHERE key_id = '' AND NOT EXISTS (SELECT 1 FROM secrets)`,
-			keys[len(keys)-1].ID(), micros(time.Now()))
+	return s.Tenant(Host).Update(ctx, func(tx *Tx) error {
+		neverWritten := tx.session.seq == 1
+		rows, err := tx.exec(`UPDATE sealing SET key_id = $1, since = $2, finished = $3 WHERE key_id = '' AND NOT EXISTS (SELECT 1 FROM secrets)`,
+			file.Newest().ID(), micros(time.Now()), neverWritten)
+		if err != nil || rows == 0 {
+			return err
+		}
+		return tx.newKeyEpoch()
 	})
 }
 
-// Seal encrypts every secret, and all to come, under one of the file's keys.
+// Seal puts the data keys and the secrets under one of the file's keys, and has all that is written from now on sealed.
+// It is one transaction, whose size follows only from the number of tenants.
 func (s *Store) Seal(ctx context.Context, keyID string) error {
-	if _, err := s.keys.cipher(keyID); err != nil {
+	if _, err := s.keys.storeKey(keyID); err != nil {
 		return err
 	}
-	return s.Tenant("").Update(ctx, func(tx *Tx) error {
-		rows, err := all(tx.ctx, tx.sql, secretFields, secretColumns+`WHERE key_id <> $1`, keyID)
+	return s.Tenant(Host).Update(ctx, func(tx *Tx) error {
+		err := tx.run(`UPDATE sealing SET key_id = $1, since = $2 WHERE key_id <> $1`, keyID, micros(time.Now()))
+		if err := errors.Join(err, tx.newKeyEpoch(), tx.rewrapDataKeys(keyID)); err != nil {
+			return err
+		}
+		return tx.sealOldSecrets()
+	})
+}
+
+func (tx *Tx) rewrapDataKeys(keyID string) error {
+	rows, err := all(tx.ctx, tx.sql, dataKeyFields, dataKeyColumns)
+	if err != nil {
+		return err
+	}
+	for i, row := range rows {
+		secret, err := tx.keys.unwrap(row)
 		if err != nil {
 			return err
 		}
-		var b batch
-		b.add(`UPDATE sealing SET key_id = $1, since = $2 WHERE key_id <> $1`, keyID, micros(time.Now()))
-		for _, row := range rows {
-			secret, err := tx.keys.open(row)
-			if err != nil {
-				return err
-			}
-			sealed, err := tx.keys.seal(keyID, row.tenant, secret)
-			if err != nil {
-				return err
-			}
-			b.add(`UPDATE secrets SET secret = $3, key_id = $4 WHERE tenant = $1 AND name = $2`, row.tenant, row.Name, sealed, keyID)
+		if rows[i], err = tx.keys.wrap(keyID, row.tenant, secret); err != nil {
+			return err
 		}
-		return tx.runAll(b)
+	}
+	return tx.replaceDataKeys(rows)
+}
+
+// sealOldSecrets seals the secrets, and the settings, that are not under a data key.
+func (tx *Tx) sealOldSecrets() error {
+	secrets, errSecrets := all(tx.ctx, tx.sql, secretFields, secretColumns+`WHERE key_id <> $1 ORDER BY tenant`, underDataKey)
+	added, errAdded := all(tx.ctx, tx.sql, standingFields, standingColumns+`WHERE settings <> '' AND settings NOT LIKE $1`, sealedText+"%")
+	if err := errors.Join(errSecrets, errAdded); err != nil {
+		return err
+	}
+	for _, row := range secrets {
+		owner := tx.session.tx(tx.ctx, row.tenant)
+		secret, err := owner.openSecret(tx.ctx, row)
+		if err == nil {
+			err = owner.writeSecret(secret)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, row := range added {
+		if err := tx.session.tx(tx.ctx, row.Name).PutSettings(row.Settings); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// FinishSealing seals what was stored before the database had a key, a little in each transaction, and then rewrites the
+// database's files so that no plain copy is left in them. After an interruption, the next call does the rest.
+func (s *Store) FinishSealing(ctx context.Context) error {
+	sealing, err := s.Sealing(ctx)
+	if err != nil || sealing.Finished {
+		return err
+	}
+	if err := s.Seal(ctx, sealing.KeyID); err != nil {
+		return err
+	}
+	for _, c := range sealedColumns {
+		if err := s.sealColumn(ctx, c); err != nil {
+			return fmt.Errorf("sealing %s: %w", c.table, err)
+		}
+	}
+	host := s.Tenant(Host)
+	// Events are not worth sealing afterwards. A node that has not read them all starts its caches anew.
+	if err := host.Update(ctx, func(tx *Tx) error { return tx.pruneChanges(tx.session.seq - 1) }); err != nil {
+		return err
+	}
+	if err := s.rewriteFiles(ctx); err != nil {
+		return fmt.Errorf("every row is sealed, but plain copies may be left in the database's free space: %w", err)
+	}
+	return host.Update(ctx, func(tx *Tx) error { return tx.run(`UPDATE sealing SET finished = 1`) })
+}
+
+func (s *Store) sealColumn(ctx context.Context, c sealedColumn) error {
+	for after, more := []any(nil), true; more; {
+		var last []any
+		err := s.Tenant(Host).Update(ctx, func(tx *Tx) (err error) {
+			last, err = tx.sealPage(c, after)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		after, more = last, last != nil
+	}
+	return nil
+}
+
+// A storedValue is a value of a sealedColumn, with the whole primary key of its row.
+type storedValue struct {
+	key   []any
+	size  int
+	value []byte // nil if it is larger than smallBlob
+}
+
+// sealPage seals some of the values that follow a primary key, and returns the last one's, or nil if there were none.
+func (tx *Tx) sealPage(c sealedColumn, after []any) (last []any, err error) {
+	columns := slices.Concat([]string{"tenant"}, c.key)
+	key, places := quoted(columns), placeholders(len(columns))
+	following, thisRow := "", fmt.Sprintf(`WHERE (%s) = (%s)`, key, places)
+	if after != nil {
+		following = fmt.Sprintf(`WHERE (%s) > (%s)`, key, places)
+	}
+	page, err := all(tx.ctx, tx.sql, func(v *storedValue) []any {
+		v.key = make([]any, len(columns))
+		return append(pointersTo(v.key), &v.size, &v.value)
+	}, fmt.Sprintf(`SELECT %s, COALESCE(length(%[2]s), 0), CASE WHEN length(%[2]s) <= %[3]d THEN %[2]s END FROM %[4]s %[5]s ORDER BY %[1]s LIMIT %[6]d`,
+		key, c.name, smallBlob, c.table, following, 4*pageSize), after...)
+	if err != nil {
+		return nil, err
+	}
+	update := fmt.Sprintf(`UPDATE %s SET %s = $%d %s`, c.table, c.name, len(columns)+1, thisRow)
+	var b batch
+	grown := map[string]int{}
+	for i, bytes := 0, 0; i < len(page) && bytes < maxBatchBytes; i++ {
+		v := page[i]
+		last, bytes = v.key, bytes+v.size
+		if v.size > smallBlob {
+			if v.value, err = one(tx.ctx, tx.sql, column[[]byte], fmt.Sprintf(`SELECT %s FROM %s %s`, c.name, c.table, thisRow), v.key...); err != nil {
+				return nil, err
+			}
+		}
+		if v.size == 0 || isSealed(v.value) {
+			continue
+		}
+		tenant, _ := v.key[0].(string)
+		sealed, err := tx.session.tx(tx.ctx, tenant).seal(c.table, v.value)
+		if err != nil {
+			return nil, err
+		}
+		b.add(update, append(slices.Clip(v.key), sealed)...)
+		if c.table == inJobs {
+			b.nameJob(tenant, v.key[1], v.value)
+		}
+		if c.counted {
+			grown[tenant] += len(sealed) - v.size
+		}
+	}
+	for tenant, bytes := range grown {
+		b.add(growTenant, tenant, bytes)
+	}
+	return last, tx.runAll(b)
+}
+
+// rewriteFiles has the database copy its rows to new files, without the deleted and replaced ones. Writers wait meanwhile.
+func (s *Store) rewriteFiles(ctx context.Context) error {
+	if s.Shared() {
+		tables := []string{"changes", "secrets", "tenants"}
+		for _, c := range sealedColumns {
+			tables = append(tables, c.table)
+		}
+		_, err := s.db.ExecContext(ctx, `VACUUM (FULL, ANALYZE) `+strings.Join(tables, ", ")) // statistics quote values too
+		return err
+	}
+	return s.writer.alone(ctx, func(w *session) error {
+		if err := w.rewriteFile(ctx); err != nil {
+			return err
+		}
+		for start := time.Now(); !w.checkpoint(ctx, "TRUNCATE"); time.Sleep(measureLogEvery) {
+			if ctx.Err() != nil || time.Since(start) > busyPatience {
+				return errors.New("another process, such as a backup, is still reading the write-ahead log")
+			}
+		}
+		return nil
 	})
 }

@@ -21,6 +21,10 @@ type secretRow struct {
 	tenant, keyID string
 }
 
+// underDataKey is the key_id of a secret that is sealed under its tenant's data key. Earlier releases sealed secrets
+// under the store key, and put its id there.
+const underDataKey = "data"
+
 const secretColumns = `SELECT tenant, name, secret, key_id, created, expires FROM secrets `
 
 func secretFields(r *secretRow) []any {
@@ -33,7 +37,7 @@ func (v View) Secret(ctx context.Context, name string) (Secret, error) {
 	if err != nil {
 		return Secret{}, err
 	}
-	return v.keys.open(row)
+	return v.openSecret(ctx, row)
 }
 
 // Secrets returns those that the tenant has, by name.
@@ -41,9 +45,42 @@ func (v View) Secrets(ctx context.Context) (map[string]Secret, error) {
 	rows, err := all(ctx, v.sql, secretFields, secretColumns+`WHERE tenant = $1`, v.tenant)
 	secrets := map[string]Secret{}
 	for i := 0; i < len(rows) && err == nil; i++ {
-		secrets[rows[i].Name], err = v.keys.open(rows[i])
+		secrets[rows[i].Name], err = v.openSecret(ctx, rows[i])
 	}
 	return secrets, err
+}
+
+func (v View) openSecret(ctx context.Context, row secretRow) (_ Secret, err error) {
+	switch row.keyID {
+	case "":
+	case underDataKey:
+		row.Value, err = v.open(ctx, inSecrets+row.Name, row.Value)
+	default:
+		row.Value, err = v.keys.openUnderStoreKey(row)
+	}
+	return row.Secret, err
+}
+
+func (k *keyring) openUnderStoreKey(row secretRow) ([]byte, error) {
+	aead, err := k.storeCipher(row.keyID)
+	if err != nil {
+		return nil, err
+	}
+	plain, err := aead.Open(nil, nil, row.Value, binding(row.tenant, row.Name))
+	if err != nil {
+		return nil, fmt.Errorf("the secret %s of the tenant %q was altered in the database", row.Name, row.tenant)
+	}
+	return plain, nil
+}
+
+func (tx *Tx) sealSecret(secret Secret) (secretRow, error) {
+	key, err := tx.dataKey()
+	row := secretRow{Secret: secret, tenant: tx.tenant}
+	row.Value = key.seal(inSecrets+secret.Name, secret.Value)
+	if key != nil {
+		row.keyID = underDataKey
+	}
+	return row, err
 }
 
 // PutSecret adds or replaces a secret.
@@ -51,30 +88,34 @@ func (tx *Tx) PutSecret(name string, secret []byte) error {
 	return tx.KeepSecret(Secret{Name: name, Value: secret, Created: time.Now()})
 }
 
+// RotateSecret is PutSecret for a secret whose old value no restore should bring back.
+func (tx *Tx) RotateSecret(name string, secret []byte) error {
+	return errors.Join(tx.withdraw(secretRows, "name", name), tx.PutSecret(name, secret))
+}
+
 // KeepSecret is PutSecret with the times given.
 func (tx *Tx) KeepSecret(secret Secret) error {
 	tx.note(Change{Kind: SecretChanged, Tag: secret.Name})
-	return tx.writeSecret(tx.tenant, secret)
+	if !secret.Expires.IsZero() { // it is the overlap of a rotation, and belongs with the new secret
+		return errors.Join(tx.writeSecret(secret), tx.withdraw(secretRows, "name", secret.Name))
+	}
+	return tx.writeSecret(secret)
 }
 
-func (tx *Tx) writeSecret(tenant string, secret Secret) error {
-	sealing, err := tx.sealing(tx.ctx)
-	if err != nil {
-		return err
-	}
-	sealed, err := tx.keys.seal(sealing.KeyID, tenant, secret)
+func (tx *Tx) writeSecret(secret Secret) error {
+	row, err := tx.sealSecret(secret)
 	if err != nil {
 		return err
 	}
 	return tx.run(`INSERT INTO secrets VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (tenant, name) DO UPDATE SET
 			secret = excluded.secret, key_id = excluded.key_id, created = excluded.created, expires = excluded.expires`,
-		tenant, secret.Name, sealed, sealing.KeyID, micros(secret.Created), micros(secret.Expires))
+		tx.tenant, secret.Name, row.Value, row.keyID, micros(secret.Created), micros(secret.Expires))
 }
 
 // DeleteSecret deletes a secret, if there is one.
 func (tx *Tx) DeleteSecret(name string) error {
 	tx.note(Change{Kind: SecretChanged, Tag: name})
-	return tx.run(`DELETE FROM secrets WHERE tenant = $1 AND name = $2`, tx.tenant, name)
+	return errors.Join(tx.withdraw(secretRows, "name", name), tx.run(`DELETE FROM secrets WHERE tenant = $1 AND name = $2`, tx.tenant, name))
 }
 
 // EnsureSecret returns the named secret, which it makes on first use. Of nodes that race to, all get the same. It does
@@ -91,7 +132,7 @@ func (t *Tenant) EnsureSecret(ctx context.Context, name string, generate func() 
 		if _, err := tx.Secret(tx.ctx, name); !errors.Is(err, ErrNotFound) {
 			return err
 		}
-		return tx.writeSecret(tx.tenant, Secret{Name: name, Value: fresh, Created: time.Now()})
+		return tx.writeSecret(Secret{Name: name, Value: fresh, Created: time.Now()})
 	})
 	if err != nil {
 		return Secret{}, err

@@ -79,6 +79,13 @@ func (s *session) restartLog(ctx context.Context) {
 		return
 	}
 	s.measureLogAt = time.Now().Add(measureLogEvery)
+	if s.emptyLog {
+		s.emptyLog = !s.checkpoint(ctx, "TRUNCATE")
+		if s.emptyLog {
+			s.measureLogAt = time.Now().Add(heldLogEvery)
+		}
+		return
+	}
 	var pages int
 	err := s.conn.QueryRowContext(ctx, `PRAGMA wal_checkpoint(NOOP)`).Scan(new(int), &pages, new(int))
 	if err != nil || pages < maxLogPages {

@@ -21,16 +21,28 @@ func standingFields(s *Standing) []any {
 
 // Standings returns those of the tenants that were added by command or are suspended, oldest first.
 func (s *Store) Standings(ctx context.Context) ([]Standing, error) {
-	return all(ctx, s.pool, standingFields, standingColumns+`WHERE settings <> '' OR suspended <> 0 ORDER BY created, name`)
+	rows, err := all(ctx, s.pool, standingFields, standingColumns+`WHERE settings <> '' OR suspended <> 0 ORDER BY created, name`)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		rows[i].Settings, err = s.Tenant(rows[i].Name).openSettings(ctx, rows[i].Settings)
+	}
+	return rows, err
 }
 
 // Standing returns the tenant's, or ErrNotFound if it has no row.
 func (v View) Standing(ctx context.Context) (Standing, error) {
-	return one(ctx, v.sql, standingFields, standingColumns+`WHERE name = $1`, v.tenant)
+	row, err := one(ctx, v.sql, standingFields, standingColumns+`WHERE name = $1`, v.tenant)
+	if err == nil {
+		row.Settings, err = v.openSettings(ctx, row.Settings)
+	}
+	return row, err
 }
 
 // PutSettings stores the tenant's table.
 func (tx *Tx) PutSettings(settings string) error {
+	settings, err := tx.sealSettings(settings)
+	if err != nil {
+		return err
+	}
 	tx.note(Change{Kind: TenantChanged})
 	return tx.run(`INSERT INTO tenants (name, created, settings) VALUES ($1, $2, $3)
 		ON CONFLICT (name) DO UPDATE SET settings = excluded.settings`, tx.tenant, micros(time.Now()), settings)
@@ -83,7 +95,6 @@ func (v View) Tally(ctx context.Context) (Tally, error) {
 
 // AuditHost adds a record to the host's audit log, which outlives the tenant.
 func (tx *Tx) AuditHost(r Record) error {
-	host := &Tx{View: tx.View, ctx: tx.ctx}
-	host.tenant, tx.wrote = Host, true
-	return host.Audit(r)
+	tx.wrote = true
+	return tx.session.tx(tx.ctx, Host).Audit(r)
 }

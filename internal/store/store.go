@@ -7,6 +7,7 @@
 // The database is SQLite for one node, or PostgreSQL for several, behind the same queries and migrations.
 // Everything is reached through a [Tenant], which puts its name in every query. Writes commit in groups, and each
 // leaves a [Change] in a log that every node follows, so that a node needs to keep nothing but caches.
+// With a store key, whatever may be secret is sealed: datakey.go says how, and sealed.go what.
 package store
 
 import (
@@ -32,7 +33,7 @@ type Store struct {
 	file     string          // SQLite's
 	log      *zap.Logger
 	pool     *statements
-	keys     keyFile
+	keys     keyring
 	writer   *writer
 	feed     *feed
 
@@ -95,7 +96,7 @@ func (s *Store) Tenant(name string) *Tenant {
 type View struct {
 	tenant string
 	sql    *statements
-	keys   *keyFile
+	keys   *keyring
 }
 
 // Name returns the tenant's name.

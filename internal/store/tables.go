@@ -2,13 +2,15 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
 
 var (
-	// ownTables are about the database itself, and belong to no tenant.
-	ownTables = []string{"changes", "clock", "migrations", "nodes", "sealing"}
+	// ownTables are about the database itself, and its sealing.
+	ownTables = []string{"changes", "clock", "data_keys", "migrations", "nodes", "sealing"}
 	// fleetingTables hold what running nodes report, so they are left out of backups.
 	fleetingTables = []string{"served", "sightings"}
 )
@@ -56,7 +58,7 @@ func (s *statements) tables(ctx context.Context) (tables []table, err error) {
 // erasePatience is how many times longer than other statements the deletion of a whole tenant may take.
 const erasePatience = 40
 
-// Erase deletes the tenant's rows in every table.
+// Erase deletes the tenant's rows in every table, and its data key.
 func (tx *Tx) Erase() error {
 	tables, err := tx.sql.tables(tx.ctx)
 	if err != nil {
@@ -66,8 +68,11 @@ func (tx *Tx) Erase() error {
 	usual := tx.sql.patience
 	tx.sql.patience *= erasePatience
 	defer func() { tx.sql.patience = usual }()
-	_, err = tx.erase(tables)
-	return err
+	if _, err := tx.erase(tables); err != nil {
+		return err
+	}
+	return errors.Join(tx.deleteDataKey(), tx.run(`INSERT INTO withdrawals VALUES ($1, $2, $3, $4)`+replaceWithdrawal,
+		Host, string(TenantAccess), tx.tenant, micros(time.Now())))
 }
 
 func (tx *Tx) erase(tables []table) (found bool, err error) {

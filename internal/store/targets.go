@@ -39,8 +39,12 @@ func (v View) Targets(ctx context.Context, serial int64) iter.Seq2[Target, error
 
 // Result returns what a minion returned for a job: nil if nothing yet, and ErrNotFound if it is not a target.
 func (v View) Result(ctx context.Context, serial int64, minion string) (*value.Map, error) {
-	return one(ctx, v.sql, func(m **value.Map) []any { return []any{mapIn{m}} },
+	stored, err := one(ctx, v.sql, column[[]byte],
 		`SELECT result FROM targets WHERE tenant = $1 AND serial = $2 AND minion = $3`, v.tenant, serial, minion)
+	if err != nil {
+		return nil, err
+	}
+	return v.openMap(ctx, inReturns, stored)
 }
 
 // smallBlob is the size up to which jobs and returns are read many at a time.
@@ -50,17 +54,17 @@ const smallBlob = 16 << 10
 func (v View) Results(ctx context.Context, serial int64, minions []string) iter.Seq2[*value.Map, error] {
 	type row struct {
 		minion string
-		result *value.Map
+		result []byte
 	}
 	return func(yield func(*value.Map, error) bool) {
 		const fixed = 3
 		for these, args := range v.sql.among(ofJob, minions, v.tenant, serial, smallBlob) {
-			rows, err := all(ctx, v.sql, func(r *row) []any { return []any{&r.minion, mapIn{&r.result}} },
+			rows, err := all(ctx, v.sql, func(r *row) []any { return []any{&r.minion, &r.result} },
 				`SELECT minion, result FROM targets WHERE length(result) <= $3 AND `+these, args...)
 			for _, minion := range args[fixed:] {
 				var result *value.Map
 				if i := slices.IndexFunc(rows, func(r row) bool { return r.minion == minion }); i >= 0 {
-					result = rows[i].result
+					result, err = v.openMap(ctx, inReturns, rows[i].result)
 				} else if err == nil {
 					result, err = v.Result(ctx, serial, value.Str(minion))
 				}
@@ -90,21 +94,29 @@ const putResult = `UPDATE targets SET state = 'returned', failed = $4, result = 
 // PutResult stores a minion's return. It reports false, and stores nothing, if the minion is not a target of the job
 // or has returned before.
 func (tx *Tx) PutResult(serial int64, minion string, result wire.Packed, failed bool) (bool, error) {
-	rows, err := tx.exec(putResult, tx.tenant, serial, minion, failed, []byte(result))
+	sealed, err := tx.seal(inReturns, result)
+	if err != nil {
+		return false, err
+	}
+	rows, err := tx.exec(putResult, tx.tenant, serial, minion, failed, sealed)
 	if rows > 0 {
-		tx.noteResult(serial, minion, result)
+		tx.noteResult(serial, minion, sealed)
 	}
 	return rows > 0, err
 }
 
 // PutResult is [Tx.PutResult] as an update of its own. Those that come together share a round trip to the database.
 func (t *Tenant) PutResult(ctx context.Context, serial int64, minion string, result wire.Packed, failed bool) (stored bool, err error) {
+	var sealed []byte
 	err = t.store.writer.do(&update{
 		ctx: ctx, view: t.View, size: len(result),
-		first: &statement{putResult, []any{t.tenant, serial, minion, failed, []byte(result)}},
+		first: func(tx *Tx) (_ statement, err error) {
+			sealed, err = tx.seal(inReturns, result)
+			return statement{putResult, []any{t.tenant, serial, minion, failed, sealed}}, err
+		},
 		change: func(tx *Tx) error {
 			if stored = tx.wrote; stored {
-				tx.noteResult(serial, minion, result)
+				tx.noteResult(serial, minion, sealed)
 			}
 			return nil
 		},
@@ -112,8 +124,8 @@ func (t *Tenant) PutResult(ctx context.Context, serial int64, minion string, res
 	return stored && err == nil, err
 }
 
-func (tx *Tx) noteResult(serial int64, minion string, result wire.Packed) {
-	tx.grown += int64(len(result))
+func (tx *Tx) noteResult(serial int64, minion string, stored []byte) {
+	tx.grown += int64(len(stored))
 	tx.note(Change{Kind: ReturnAdded, Serial: serial, Minion: minion})
 }
 

@@ -44,11 +44,17 @@ func (tx *Tx) AddToken(t Token) error {
 func (tx *Tx) SpendToken(hash string, now time.Time) (bool, error) {
 	rows, err := tx.exec(`UPDATE join_tokens SET uses_left = uses_left - 1
 		WHERE tenant = $1 AND hash = $2 AND uses_left > 0 AND expires > $3`, tx.tenant, hash, micros(now))
-	return rows > 0, err
+	if err != nil || rows == 0 {
+		return false, err
+	}
+	return true, tx.withdraw(tokenRows, "hash", hash)
 }
 
 // DeleteToken revokes a token.
 func (tx *Tx) DeleteToken(hash string) error {
+	if err := tx.withdraw(tokenRows, "hash", hash); err != nil {
+		return err
+	}
 	return tx.run(`DELETE FROM join_tokens WHERE tenant = $1 AND hash = $2`, tx.tenant, hash)
 }
 

@@ -38,6 +38,9 @@ func (v View) AllGrants(ctx context.Context) ([]Grant, error) {
 // PutGrants replaces what one source has given an id.
 func (tx *Tx) PutGrants(minion, source string, grants ...Grant) error {
 	tx.note(Change{Kind: MinionChanged, Minion: minion})
+	if err := tx.withdrawLostGrains(minion, source, grants); err != nil {
+		return err
+	}
 	err := tx.run(`DELETE FROM grants WHERE tenant = $1 AND minion = $2 AND source = $3`, tx.tenant, minion, source)
 	for i, g := range grants {
 		if err == nil {
@@ -51,6 +54,9 @@ func (tx *Tx) PutGrants(minion, source string, grants ...Grant) error {
 // LimitGrants makes all that one source has given expire by a time.
 func (tx *Tx) LimitGrants(source string, until time.Time) error {
 	tx.note(Change{Kind: Everything})
+	if err := tx.withdraw(trustRows, "source", source); err != nil {
+		return err
+	}
 	return tx.run(`UPDATE grants SET expires = $3 WHERE tenant = $1 AND source = $2 AND (expires = 0 OR expires > $3)`,
 		tx.tenant, source, micros(until))
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -48,6 +49,9 @@ func (s *Store) SessionUser(ctx context.Context, hash string, now time.Time) (Us
 
 // PutUser adds a user, or replaces the password and the rights of one.
 func (tx *Tx) PutUser(name, password string, rights []byte) error {
+	if err := tx.withdraw(userRows, "name", name); err != nil {
+		return err
+	}
 	return tx.run(`INSERT INTO users VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (tenant, name) DO UPDATE SET password = excluded.password, rights = excluded.rights`,
 		tx.tenant, name, password, blob(rights), micros(time.Now()))
@@ -55,7 +59,7 @@ func (tx *Tx) PutUser(name, password string, rights []byte) error {
 
 // DeleteUser deletes a user, and its sessions.
 func (tx *Tx) DeleteUser(name string) error {
-	if err := tx.EndSessions(name); err != nil {
+	if err := errors.Join(tx.withdraw(userRows, "name", name), tx.EndSessions(name)); err != nil {
 		return err
 	}
 	return tx.run(`DELETE FROM users WHERE tenant = $1 AND name = $2`, tx.tenant, name)
@@ -74,11 +78,17 @@ func (tx *Tx) AddSession(name, hash string, expires time.Time) error {
 
 // EndSession forgets one token.
 func (tx *Tx) EndSession(hash string) error {
+	if err := tx.withdraw(sessionRows, "hash", hash); err != nil {
+		return err
+	}
 	return tx.run(`DELETE FROM sessions WHERE tenant = $1 AND hash = $2`, tx.tenant, hash)
 }
 
 // EndSessions forgets all of a user's tokens.
 func (tx *Tx) EndSessions(name string) error {
+	if err := tx.withdraw(sessionRows, "name", name); err != nil {
+		return err
+	}
 	return tx.run(`DELETE FROM sessions WHERE tenant = $1 AND name = $2`, tx.tenant, name)
 }
 

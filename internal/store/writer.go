@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -30,6 +31,7 @@ var errClosed = errors.New("the store is closed")
 // A Tx changes one tenant's rows. Its reads see its writes.
 type Tx struct {
 	View
+	session *session
 	ctx     context.Context // the writer's: an update that has begun is not cancelled
 	changes []Change
 	grown   int64 // in stored bytes
@@ -73,10 +75,11 @@ type update struct {
 	ctx    context.Context
 	view   View
 	change func(*Tx) error
-	// first, if set, runs before change, in a batch with others' first statements. It is size bytes long.
-	first *statement
+	// first, if set, returns a statement that runs before change, in a batch with others'. It is about size bytes long.
+	first func(*Tx) (statement, error)
 	size  int
 
+	prepared statement   // by first
 	taken    atomic.Bool // by the writer, or back by a caller that has given up
 	err      error
 	awaitSeq int64
@@ -213,12 +216,14 @@ func (w *writer) commit(ctx context.Context, group []*update) (again []*update) 
 	}
 	var batched []*update
 	for i, bytes, start := 0, 0, time.Now(); err == nil && i < len(group); i++ {
-		if u := group[i]; u.first != nil {
-			batched, bytes = append(batched, u), bytes+u.size
-		} else if !s.apply(ctx, u, false) {
+		u := group[i]
+		if !s.start(ctx, u) {
 			s.rollback(ctx)
 			u.finish(u.err)
 			return slices.Delete(group, i, i+1)
+		}
+		if u.first != nil {
+			batched, bytes = append(batched, u), bytes+u.size
 		}
 		if len(batched) == maxBatch || bytes >= maxBatchBytes {
 			err, batched, bytes = s.applyBatch(ctx, batched), nil, 0
@@ -253,7 +258,10 @@ type session struct {
 	conn  *sql.Conn
 	sql   *statements
 
+	keys writeKeys
+
 	measureLogAt time.Time
+	emptyLog     bool // SQLite's log may hold a data key that has been deleted
 
 	seq     int64
 	changes []Change
@@ -275,12 +283,15 @@ func (s *session) begin(ctx context.Context) (err error) {
 	return s.tryBegin(ctx)
 }
 
-func (s *session) tryBegin(ctx context.Context) (err error) {
+func (s *session) tryBegin(ctx context.Context) error {
 	if _, err := s.sql.exec(ctx, `BEGIN`); err != nil {
 		return err
 	}
 	s.changes, s.grown, s.batched = nil, map[string]int64{}, 0
-	s.seq, err = one(ctx, s.sql, column[int64], `UPDATE clock SET seq = seq + 1 RETURNING seq`)
+	clock, err := one(ctx, s.sql, func(c *[2]int64) []any { return []any{&c[0], &c[1]} },
+		`UPDATE clock SET seq = seq + 1 RETURNING seq, key_epoch`)
+	s.seq = clock[0]
+	s.keys.follow(clock[1])
 	return err
 }
 
@@ -299,7 +310,16 @@ func (s *session) connect(ctx context.Context) (err error) {
 }
 
 func (s *session) tx(ctx context.Context, tenant string) *Tx {
-	return &Tx{View: View{tenant: tenant, sql: s.sql, keys: &s.store.keys}, ctx: ctx}
+	return &Tx{View: View{tenant: tenant, sql: s.sql, keys: &s.store.keys}, session: s, ctx: ctx}
+}
+
+// start applies an update, or prepares it for a batch, and reports whether the transaction can go on.
+func (s *session) start(ctx context.Context, u *update) bool {
+	if u.first == nil {
+		return s.apply(ctx, u, false)
+	}
+	u.prepared, u.err = u.first(s.tx(ctx, u.view.tenant))
+	return u.err == nil
 }
 
 // apply runs an update's change, and reports whether the transaction can go on.
@@ -307,7 +327,7 @@ func (s *session) apply(ctx context.Context, u *update, wrote bool) bool {
 	tx := s.tx(ctx, u.view.tenant)
 	tx.wrote = wrote
 	if u.err, u.awaitSeq = u.change(tx), 0; u.err == nil {
-		u.err = s.sql.fault
+		u.err = cmp.Or(s.sql.fault, tx.sealEvents())
 	}
 	if u.err != nil {
 		return s.sql.fault == nil && !tx.wrote
@@ -323,7 +343,7 @@ func (s *session) applyBatch(ctx context.Context, updates []*update) error {
 	s.batched += len(updates)
 	b := make(batch, len(updates))
 	for i, u := range updates {
-		b[i] = *u.first
+		b[i] = u.prepared
 	}
 	rows, err := s.sql.execAll(ctx, b)
 	if err != nil {
@@ -341,7 +361,7 @@ func (s *session) commit(ctx context.Context) error {
 	var b batch
 	for tenant, bytes := range s.grown {
 		if bytes != 0 {
-			b.add(`UPDATE tenants SET stored_bytes = stored_bytes + $2 WHERE name = $1`, tenant, bytes)
+			b.add(growTenant, tenant, bytes)
 		}
 	}
 	if len(s.changes) > 0 {

@@ -1,0 +1,69 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"strait/internal/value"
+)
+
+// An Access is a kind of thing that lets somebody in. The store notes when one is withdrawn: deleted, narrowed or
+// replaced. A restore then keeps what the database has of it, in place of what the backup has. The values are stored.
+type Access string
+
+// The kinds of access, and what names one of each.
+const (
+	KeyAccess     Access = "key"        // a minion's id
+	TrustAccess   Access = "trust"      // a minion's id
+	TokenAccess   Access = "token"      // a join token's id
+	UserAccess    Access = "user"       // a user's name
+	SessionAccess Access = "sessions"   // a user's name
+	SecretAccess  Access = "secret"     // a secret's name
+	TenantAccess  Access = "tenant"     // a removed tenant's name, among the host's rows
+	ServiceAccess Access = "suspension" // a suspended tenant's name; tenants.suspended says so, and no withdrawal
+)
+
+// An accessTable has the rows of one kind of access.
+type accessTable struct {
+	kind     Access
+	table    string
+	name     string   // the expression that gives a row's name
+	compared []string // the columns in which a difference matters
+}
+
+var (
+	keyRows     = accessTable{KeyAccess, "minions", "id", []string{"state", "public_key"}}
+	trustRows   = accessTable{TrustAccess, "grants", "minion", []string{"source", "grains", "expires"}}
+	tokenRows   = accessTable{TokenAccess, "join_tokens", "substr(hash, 1, 12)", []string{"uses_left"}}
+	userRows    = accessTable{UserAccess, "users", "name", []string{"password", "rights"}}
+	sessionRows = accessTable{SessionAccess, "sessions", "name", []string{"hash"}}
+	secretRows  = accessTable{SecretAccess, "secrets", "name", []string{"created", "expires"}}
+
+	accessTables = []accessTable{keyRows, trustRows, tokenRows, userRows, sessionRows, secretRows}
+)
+
+const replaceWithdrawal = ` ON CONFLICT (tenant, kind, name) DO UPDATE SET at = excluded.at`
+
+// withdraw notes the withdrawal of those rows in which a column has a value, if there are any.
+func (tx *Tx) withdraw(rows accessTable, column, equals string) error {
+	return tx.run(fmt.Sprintf(`INSERT INTO withdrawals SELECT DISTINCT tenant, '%s', %s, CAST($3 AS BIGINT) FROM %s WHERE tenant = $1 AND %s = $2`,
+		rows.kind, rows.name, rows.table, column)+replaceWithdrawal, tx.tenant, equals, micros(time.Now()))
+}
+
+// withdrawLostGrains notes a withdrawal if the next grants of a source lack a grain, or a value, that it has given an id.
+func (tx *Tx) withdrawLostGrains(minion, source string, next []Grant) error {
+	held, err := tx.Grants(tx.ctx, minion)
+	if err != nil {
+		return err
+	}
+	for _, old := range held {
+		for key, v := range old.Grains.All() {
+			keeps := func(g Grant) bool { return g.Grains.Has(key) && value.Equal(g.Grains.Get(key), v) }
+			if old.Source == source && !slices.ContainsFunc(next, keeps) {
+				return tx.withdraw(trustRows, "minion", minion)
+			}
+		}
+	}
+	return nil
+}
