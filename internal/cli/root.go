@@ -52,6 +52,7 @@ func Root(name string) *cobra.Command {
 		a.tenantCommand(),
 		a.tokenCommand(),
 		a.trustCommand(),
+		a.treeCommand(),
 		a.diagnoseCommand(),
 		a.pillarCommand(),
 		a.checkCommand(),

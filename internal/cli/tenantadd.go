@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -173,7 +172,7 @@ func (a *app) tenantAddCommand() *cobra.Command {
 		if w.Usage.Minions > 0 {
 			remark(cmd, "The store still had %s under this name, which the tenant keeps.", counted(int(w.Usage.Minions), "minion"))
 		}
-		remarkOnRoots(cmd, w.TenantInfo)
+		makeRoots(cmd, w.TenantInfo)
 		return list(cmd, *asJSON, w, func(l *listing) {
 			l.row("Tenant:", w.Name)
 			l.places(w.TenantInfo)
@@ -188,17 +187,14 @@ func (a *app) tenantAddCommand() *cobra.Command {
 	})
 }
 
-// remarkOnRoots points out folders that are missing, which may be slips. It can tell only on the master's own machine.
-func remarkOnRoots(cmd *cobra.Command, t master.TenantInfo) {
+// makeRoots makes the folders that the master could not, as when its service may not write there. It can do so only on
+// the master's own machine.
+func makeRoots(cmd *cobra.Command, t master.TenantInfo) {
 	if cmd.Flags().Changed("url") || os.Getenv("STRAIT_URL") != "" {
 		return
 	}
-	for _, byEnv := range []map[string][]string{t.FileRoots, t.PillarRoots} {
-		for _, root := range slices.Concat(slices.Collect(maps.Values(byEnv))...) {
-			if _, err := os.Stat(root); os.IsNotExist(err) && !strings.Contains(root, "__env__") {
-				remark(cmd, "%s does not exist yet, and is served as empty until it does.", root)
-			}
-		}
+	if err := master.MakeRoots(t.FileRoots, t.PillarRoots); err != nil {
+		remark(cmd, "warning: the tenant serves no files or pillar until its roots exist: %v", err)
 	}
 }
 

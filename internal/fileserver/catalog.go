@@ -22,6 +22,7 @@ type catalog struct {
 	parents []int32 // of each folder; -1 at the top
 	linked  []int   // the items that have aliases
 	rules   *policy.Rules
+	tree    *tree.Env // that it was made from; nil for a mount
 
 	mu     sync.Mutex
 	sights map[policy.Rights]*sight

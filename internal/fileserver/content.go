@@ -2,9 +2,8 @@ package fileserver
 
 import (
 	"crypto"
+	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"io"
 	"io/fs"
 	"time"
 
@@ -22,23 +21,14 @@ const (
 
 // content is the bytes that a minion gets for a path.
 type content interface {
-	read(offset, limit int64) ([]byte, error)
 	sum(crypto.Hash) (string, error)
 	stat() Stat
 }
 
 // stored is a file in a tree.
-type stored struct{ *tree.File }
-
-func (f stored) read(offset, limit int64) ([]byte, error) {
-	size := int(max(0, min(limit, f.Size()-offset)))
-	data := spare.Take(size)
-	// Even at the end it is read, to learn whether the file has grown.
-	n, err := f.ReadAt(data[:size], min(offset, f.Size()))
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	return data[:n], nil
+type stored struct {
+	*tree.File
+	aliases []tree.Name
 }
 
 func (f stored) sum(hash crypto.Hash) (string, error) { return f.Hash(hash) }
@@ -66,16 +56,18 @@ func (r *request) make(env, path string, data []byte, perm int64) *made {
 	return &made{data: data, perm: perm, when: time.Now(), keep: func(c *made) { r.held.keep(r, env, path, c) }}
 }
 
-func (c *made) read(offset, limit int64) ([]byte, error) {
+func (c *made) digest() digest { return sha256.Sum256(c.data) }
+
+func (c *made) read(offset, limit int64) []byte {
 	size := int64(len(c.data))
 	if offset >= size {
-		return []byte{}, nil
+		return []byte{}
 	}
 	if c.keep != nil {
 		c.keep(c)
 	}
 	part := c.data[offset:min(size, offset+limit)]
-	return append(spare.Take(len(part)), part...), nil
+	return append(spare.Take(len(part)), part...)
 }
 
 func (c *made) sum(hash crypto.Hash) (string, error) {

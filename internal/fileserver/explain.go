@@ -45,6 +45,8 @@ func (s *Server) Explain(ctx context.Context, m Minion, env, path string) (Expla
 	switch {
 	case v.steps == nil:
 		e.Summary = "ignored by file_ignore_glob or file_ignore_regex"
+	case v.file != nil && v.file.err != nil:
+		e.Served, e.Summary = false, "fails: "+v.file.err.Error()
 	case v.file != nil && v.refusal != nil && v.refusal.Audit:
 		e.Summary, e.Origin = "served, but only because files_mode is audit", v.file.origin
 	case v.file != nil && r.isOwnTop(cleanPath, v.file):

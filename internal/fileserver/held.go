@@ -15,18 +15,18 @@ const (
 	heldOverhead = 1 << 10
 )
 
-// held keeps made content from a download's first chunk to its last, so that the
-// chunks belong together and it is made once. Losing one only costs a remaking.
+// held keeps made content from a download's first chunk to its last, so that it
+// is made once. Losing one only costs a remaking.
 type held struct {
 	mu     sync.Mutex
-	files  map[heldKey]download
+	files  map[heldKey]heldFile
 	copies map[digest]*heldCopy
 	bytes  int
 }
 
 type digest = [sha256.Size]byte
 
-type download struct {
+type heldFile struct {
 	*made
 	digest digest
 }
@@ -48,11 +48,11 @@ func heldKeyOf(r *request, env, path string) heldKey {
 }
 
 func (h *held) keep(r *request, env, path string, c *made) {
-	key, sum := heldKeyOf(r, env, path), sha256.Sum256(c.data)
+	key, sum := heldKeyOf(r, env, path), c.digest()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.files == nil {
-		h.files, h.copies = map[heldKey]download{}, map[digest]*heldCopy{}
+		h.files, h.copies = map[heldKey]heldFile{}, map[digest]*heldCopy{}
 	}
 	if h.copies[sum] == nil {
 		h.copies[sum] = &heldCopy{data: c.data}
@@ -62,7 +62,7 @@ func (h *held) keep(r *request, env, path string, c *made) {
 	h.bytes += heldOverhead
 	h.drop(key)
 	h.tidy()
-	h.files[key] = download{&made{data: h.copies[sum].data, perm: c.perm, when: c.when}, sum}
+	h.files[key] = heldFile{&made{data: h.copies[sum].data, perm: c.perm, when: c.when}, sum}
 }
 
 // tidy clears out a few downloads that were abandoned, and any others that there is no room for.
@@ -80,12 +80,12 @@ func (h *held) tidy() {
 }
 
 // resume returns the content of a download under way, or nil.
-func (h *held) resume(r *request, env, path string, offset int64) *made {
+func (h *held) resume(r *request, env, path string, sum digest, offset int64) *made {
 	key := heldKeyOf(r, env, path)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c := h.files[key].made
-	if c == nil || time.Since(c.when) > holdFor {
+	if c == nil || h.files[key].digest != sum || time.Since(c.when) > holdFor {
 		return nil
 	}
 	if offset >= int64(len(c.data)) {

@@ -69,7 +69,7 @@ func TestTheChunksOfADownloadBelongTogether(t *testing.T) {
 	}
 	db := minion("db01", "db")
 	equal(t, read(db, 0), "11111 <nil>")
-	equal(t, read(minion("db01"), 5), " no such file") // its role has been taken away
+	equal(t, read(minion("db01"), 5), " salt://vault/db/key has changed since its download began") // its role has been taken away
 	equal(t, read(minion("db02", "db"), 5), "22222 <nil>")
 	equal(t, read(db, 5), "11111 <nil>")
 	equal(t, read(db, 0), "33333 <nil>")

@@ -1,6 +1,7 @@
 package fileserver
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -27,6 +28,7 @@ type found struct {
 	content content
 	origin  string
 	aliases []tree.Name
+	err     error // why it cannot be served
 }
 
 // A request is one command of one minion, under one version of the policy.
@@ -90,6 +92,8 @@ func (r *request) open(ctx context.Context, env, path string) (content, error) {
 	switch {
 	case verdict.file == nil:
 		return nil, ErrAbsent
+	case verdict.file.err != nil:
+		return nil, verdict.file.err
 	case r.isOwnTop(path, verdict.file):
 		return r.ownTop(ctx, env, path)
 	}
@@ -193,12 +197,31 @@ func (r *request) eachSight(ctx context.Context, backends []backend, env, prefix
 	return nil
 }
 
+// eachListing is eachSight for an answer that must be complete. It fails if files that start with prefix may be missing.
+func (r *request) eachListing(ctx context.Context, backends []backend, env, prefix string, visit func(v *sight, prefix string)) error {
+	var incomplete error
+	err := r.eachSight(ctx, backends, env, prefix, func(v *sight, prefix string) {
+		for _, dir := range v.tree.Unknown() {
+			ignored, _ := r.ignores.match(dir.Path) // the catalog was made with the same patterns
+			overlaps := strings.HasPrefix(dir.Path, prefix) || strings.HasPrefix(prefix, dir.Path+"/")
+			if dir.Path == "" || overlaps && !ignored {
+				incomplete = dir.File.Err()
+			}
+		}
+		if r.policy != nil {
+			v.tree.MarkServed()
+		}
+		visit(v, prefix)
+	})
+	return cmp.Or(err, incomplete)
+}
+
 func (r *request) list(ctx context.Context, backends []backend, kind Kind, env, prefix string) ([]string, error) {
 	paths, sorted := []string{}, true
-	err := r.eachSight(ctx, backends, env, prefix, func(v *sight, prefix string) {
+	err := r.eachListing(ctx, backends, env, prefix, func(v *sight, prefix string) {
 		sorted = sorted && len(paths) == 0
 		for entry := range v.entries(prefix) {
-			if kind == Files && entry.File != nil || kind == Dirs && entry.Dir || kind == EmptyDirs && entry.Empty {
+			if kind == Files && !entry.Dir || kind == Dirs && entry.Dir || kind == EmptyDirs && entry.Empty {
 				paths = append(paths, entry.Path)
 			}
 		}
@@ -244,6 +267,6 @@ func (r *request) sees(ctx context.Context, b backend, env string) (visible bool
 		// AnyEnv will run no state from those that it stands for.
 		return true, nil
 	}
-	err = r.eachSight(ctx, []backend{b}, env, "", func(v *sight, _ string) { visible = v.any() })
+	err = r.eachSight(ctx, []backend{b}, env, "", func(v *sight, _ string) { visible = v.any() || len(v.tree.Unknown()) > 0 })
 	return visible, err
 }

@@ -42,6 +42,7 @@ type Options struct {
 	Base    string // relative paths in the configuration start here
 	DataDir string // a folder of its own, for git's copies and pushed files; made when needed
 	Log     *zap.Logger
+	Trees   tree.Options // for the roots and git
 
 	// The state top is rendered by Renderer, which was made from Rendering.
 	Top       top.Settings
@@ -78,10 +79,11 @@ type Server struct {
 	trees    []*treeBackend
 	git      *tree.Git
 
-	overlay  overlay
-	held     held
-	reported reported
-	inbox    inbox
+	overlay   overlay
+	held      held
+	downloads downloads
+	reported  reported
+	inbox     inbox
 }
 
 // New checks the configuration. Nothing is read until it is asked for.
@@ -97,6 +99,7 @@ func New(cfg Config, policies *policy.Source, o Options) (*Server, error) {
 	case cfg.RecvMaxSize < 0 || cfg.RecvMaxSize > 1<<30:
 		return nil, errors.New("file_recv_max_size: give it in MiB")
 	}
+	s.downloads = downloads{dir: o.DataDir, log: o.Log, byMinion: map[string][]*download{}, copies: map[*tree.File]*fileCopy{}}
 	var err error
 	if s.ignores, err = cfg.ignores(); err != nil {
 		return nil, err
@@ -130,27 +133,6 @@ func (s *Server) Envs(ctx context.Context, m Minion) ([]string, error) {
 	return r.envs(ctx, s.backends)
 }
 
-// A Chunk is part of a file.
-type Chunk struct {
-	Path string // canonical
-	Data []byte // empty at the end; a spare slice, which the caller may return
-}
-
-// Read returns the part of a file that starts at offset. Like Hash and Stat, it
-// takes env and path as the minion sent them.
-func (s *Server) Read(ctx context.Context, m Minion, env, path string, offset int64) (Chunk, error) {
-	if offset < 0 {
-		return Chunk{}, ErrAbsent
-	}
-	var chunk Chunk
-	err := s.with(ctx, m, env, path, offset, func(path string, c content) (err error) {
-		chunk.Path = path
-		chunk.Data, err = c.read(offset, int64(s.cfg.BufferSize))
-		return err
-	})
-	return chunk, err
-}
-
 // A Hash is the hash of a file.
 type Hash struct {
 	Sum  string // in hex
@@ -160,7 +142,7 @@ type Hash struct {
 // Hash returns the hash of what Read would give.
 func (s *Server) Hash(ctx context.Context, m Minion, env, path string) (Hash, error) {
 	hash := Hash{Type: s.cfg.HashType}
-	err := s.with(ctx, m, env, path, 0, func(_ string, c content) (err error) {
+	err := s.with(ctx, m, env, path, func(_ string, c content) (err error) {
 		hash.Sum, err = c.sum(s.hash)
 		return err
 	})
@@ -185,7 +167,7 @@ func (s Stat) List() []any {
 // Stat describes what Read would give.
 func (s *Server) Stat(ctx context.Context, m Minion, env, path string) (Stat, error) {
 	var stat Stat
-	err := s.with(ctx, m, env, path, 0, func(path string, c content) error {
+	err := s.with(ctx, m, env, path, func(path string, c content) error {
 		stat = c.stat()
 		stat.Path = path
 		return nil
@@ -194,7 +176,7 @@ func (s *Server) Stat(ctx context.Context, m Minion, env, path string) (Stat, er
 }
 
 // with finds a file that m may read, and lends it to use.
-func (s *Server) with(ctx context.Context, m Minion, env, path string, offset int64, use func(string, content) error) error {
+func (s *Server) with(ctx context.Context, m Minion, env, path string, use func(string, content) error) error {
 	r, err := s.begin(m)
 	if err != nil {
 		return err
@@ -202,11 +184,6 @@ func (s *Server) with(ctx context.Context, m Minion, env, path string, offset in
 	env, path, ok := policy.Canonical(env, path)
 	if !ok {
 		return ErrAbsent
-	}
-	if offset > 0 {
-		if c := s.held.resume(r, env, path, offset); c != nil {
-			return use(path, c)
-		}
 	}
 	return retry(func() error {
 		c, err := r.open(ctx, env, path)
@@ -254,7 +231,7 @@ func (s *Server) Links(ctx context.Context, m Minion, env, prefix string) (map[s
 	}
 	links := map[string]string{}
 	taken := map[string]bool{}
-	err = r.eachSight(ctx, s.backends, env, prefix, func(v *sight, prefix string) {
+	err = r.eachListing(ctx, s.backends, env, prefix, func(v *sight, prefix string) {
 		for entry := range v.entries(prefix) {
 			if entry.Link != "" && !taken[entry.Path] {
 				links[entry.Path] = entry.Link
@@ -296,10 +273,13 @@ func (s *Server) Check() (warnings []string, err error) {
 		}
 		warnings = slices.Concat(warnings, snapshot.Warnings())
 	}
-	if s.git != nil {
-		if err := s.git.Fault(); err != nil {
-			warnings = append(warnings, "what was fetched before is serving: "+err.Error())
-		}
-	}
 	return warnings, nil
+}
+
+// Sources returns the roots and git, as far as they are in use.
+func (s *Server) Sources() (sources []tree.Follower) {
+	for _, b := range s.trees {
+		sources = append(sources, b.source)
+	}
+	return sources
 }

@@ -62,6 +62,9 @@ func start(t testing.TB, toml string, files map[string]string) *tenant {
 	}
 	core, logs := observer.New(zap.WarnLevel)
 	x := &tenant{t: t, dir: t.TempDir(), logs: logs}
+	if strings.Contains(toml, roots) {
+		x.write(map[string]string{"base/": "", "prod/": ""})
+	}
 	x.write(files)
 	x.write(map[string]string{"master.toml": "trusted_grains = ['roles']\n" + toml})
 	var cfg struct {
@@ -319,7 +322,7 @@ func TestFailureIsNeverAbsence(t *testing.T) {
 		t.Errorf("the first read after the root went gave %v", err)
 	}
 	for _, got := range []string{x.get(m, "base", "f"), x.lists(m, "base", ""), x.envs(m)} {
-		fails(t, got, "vanished")
+		fails(t, got, "does not exist")
 	}
 }
 

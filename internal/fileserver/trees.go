@@ -2,6 +2,7 @@ package fileserver
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -12,10 +13,7 @@ import (
 
 // A treeBackend serves snapshots: of file_roots, or of gitfs_remotes.
 type treeBackend struct {
-	source interface {
-		Current() (*tree.Snapshot, error)
-		Close()
-	}
+	source tree.Follower
 
 	mu       sync.Mutex
 	snapshot *tree.Snapshot // what catalogs were made from
@@ -43,12 +41,14 @@ func (s *Server) openTrees() error {
 			if err != nil {
 				return err
 			}
-			source := tree.Watch(roots, s.options.Log)
-			if b.source = source; s.options.DataDir != "" {
-				source.Remember(filepath.Join(s.options.DataDir, "roots"))
+			options := s.options.Trees
+			options.Ignore = func(path string) bool {
+				ignored, err := s.ignores.match(path)
+				return ignored && err == nil
 			}
+			b.source = options.Watch(roots, s.options.Log)
 		case name == "gitfs" && len(s.cfg.Remotes) > 0:
-			o := tree.GitOptions{Base: s.options.Base, Cache: filepath.Join(s.options.DataDir, "gitfs"), Log: s.options.Log}
+			o := tree.GitOptions{Base: s.options.Base, Cache: filepath.Join(s.options.DataDir, "gitfs"), Log: s.options.Log, Memory: s.options.Trees.Memory}
 			if s.git, err = s.cfg.Open(o); err != nil {
 				return err
 			}
@@ -102,11 +102,18 @@ func (b *treeBackend) find(_ context.Context, r *request, env, path string) (*fo
 	if err != nil {
 		return nil, err
 	}
-	entry, ok := snapshot.Env(env).Entry(path)
+	files := snapshot.Env(env)
+	if files == nil {
+		return nil, r.refuseHash(b, env)
+	}
+	entry, ok := files.Entry(path)
 	if !ok || r.withholds(&entry) {
 		return nil, nil
 	}
-	return &found{content: stored{entry.File}, origin: entry.File.Origin(), aliases: entry.Aliases}, nil
+	if path != r.options.Top.Path() { // a highstate reads that of every environment, needed or not
+		files.MarkServed()
+	}
+	return &found{content: stored{entry.File, entry.Aliases}, origin: entry.File.Origin(), aliases: entry.Aliases, err: entry.File.Err()}, nil
 }
 
 func (b *treeBackend) list(_ context.Context, r *request, env, _ string) (*catalog, error) {
@@ -116,9 +123,15 @@ func (b *treeBackend) list(_ context.Context, r *request, env, _ string) (*catal
 	}
 	key := catalogKey{snapshot.Env(env), r.rules(env)}
 	if key.env == nil {
-		return nil, nil
+		return nil, r.refuseHash(b, env)
 	}
-	build := func() (*catalog, error) { return r.newCatalog(env, key.env.Entries(), r.withholds) }
+	build := func() (*catalog, error) {
+		c, err := r.newCatalog(env, key.env.Entries(), r.withholds)
+		if err == nil {
+			c.tree = key.env
+		}
+		return c, err
+	}
 	if r.policy == nil { // an operator's list is rare, and must not displace the minions'
 		return build()
 	}
@@ -134,10 +147,26 @@ func (b *treeBackend) list(_ context.Context, r *request, env, _ string) (*catal
 	return once()
 }
 
+// refuseHash fails a request to git for an environment that nothing has, if Salt would take its name for a commit's.
+func (s *Server) refuseHash(b *treeBackend, env string) error {
+	if _, isGit := b.source.(*tree.Git); !isGit || !tree.LooksLikeHash(env) {
+		return nil
+	}
+	for _, other := range s.trees {
+		if snapshot, err := other.source.Current(); err != nil || snapshot.Env(env) != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(s.cfg.HTTP, func(m Mount) bool { return m.Env == env }) {
+		return nil
+	}
+	return fmt.Errorf("there is no environment %s; to serve the commit with that hash, make it the ref of one in gitfs_saltenv", env)
+}
+
 // withholds reports whether an entry is for no minion, whatever the rules say:
 // the policy, and a state top reached by a name that would give its whole text.
 func (s *Server) withholds(entry *tree.Entry) bool {
-	if entry.File == nil {
+	if entry.File == nil || entry.File.Err() != nil {
 		return false
 	}
 	isTop := func(name tree.Name) bool { return s.isTop(name.Path) }

@@ -95,6 +95,9 @@ func (s *Server) putTenant(ctx context.Context, actor, name, settings string, ex
 		// No file has these lines, so the folder in their name would only mislead.
 		return invalidf("%s", strings.ReplaceAll(err.Error(), s.Config().file.Path("<tenant "), "<tenant "))
 	}
+	if !exists {
+		s.makeRoots(name, settings)
+	}
 	return s.changeTenant(ctx, actor, action, name, func(tx *store.Tx) error {
 		row, err := tx.Standing(tx.Context()) // another node may have come first
 		switch added := row.Settings != ""; {

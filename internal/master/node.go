@@ -52,7 +52,7 @@ func newNode(s *Server) *node {
 			Name: "strait_master_node_differs", Help: "1 while this node's files, pillar or policy are not those of most nodes.",
 		}, []string{"tenant", "part"}),
 	}
-	s.metrics.registry.MustRegister(n.differs, keyMetrics{s}, prometheus.NewGaugeFunc(
+	s.metrics.registry.MustRegister(n.differs, keyMetrics{s}, sourceMetrics{s}, prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "strait_master_store_up", Help: "1 while this node can read and write the database."},
 		func() float64 {
 			if s.store.Health(s.ctx) != nil {

@@ -14,7 +14,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -95,24 +94,11 @@ func Inspect(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error)
 	if _, err := os.Stat(database); errors.Is(err, os.ErrNotExist) {
 		database = filepath.Join(scratch, filepath.Base(database))
 	}
-	var s *Server
-	if err = copyRootNotes(scratch, cfg.DataDir); err == nil {
-		s, err = open(ctx, cfg, database, scratch, log)
-	}
+	s, err := open(ctx, cfg, database, scratch, log)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(scratch))
 	}
-	s.scratch = true
 	return s, nil
-}
-
-// copyRootNotes tells an inspection which roots the server has seen, so that both take the same ones for vanished.
-func copyRootNotes(to, from string) error {
-	folders, err := fs.Glob(os.DirFS(from), "tenants/*/*/roots")
-	for _, folder := range folders {
-		err = errors.Join(err, os.CopyFS(filepath.Join(to, folder), os.DirFS(filepath.Join(from, folder))))
-	}
-	return err
 }
 
 func open(ctx context.Context, cfg *Config, database, workDir string, log *zap.Logger) (*Server, error) {
@@ -129,6 +115,7 @@ func open(ctx context.Context, cfg *Config, database, workDir string, log *zap.L
 		log: log, throttle: daemon.NewThrottle(log), store: db, parking: lot, workDir: workDir, started: time.Now(),
 		signIns: newGate(), renders: newGate(), cores: newGate(), handshakes: newGate(), reads: newGate(),
 	}
+	s.scratch = workDir != cfg.DataDir
 	s.shareCores(0)
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.metrics = newMetrics(s)

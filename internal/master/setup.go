@@ -3,8 +3,10 @@ package master
 import (
 	"context"
 	"errors"
+	"maps"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"sync"
 
 	"strait/internal/fileserver"
@@ -44,7 +46,7 @@ func (t *Tenant) prepare(cfg *Config, c *TenantConfig) (_ *setup, err error) {
 	if err := s.openPolicy(t, old); err != nil {
 		return nil, err
 	}
-	if err := s.openTrees(t); err != nil {
+	if err := s.openTrees(t, t.treeOptions(cfg, c)); err != nil {
 		return nil, c.blame(err)
 	}
 	if err := s.openCertificates(t, cfg); err != nil {
@@ -59,7 +61,7 @@ func (t *Tenant) prepare(cfg *Config, c *TenantConfig) (_ *setup, err error) {
 	return s, s.checkSwitches()
 }
 
-// checkRootsHoldNoKeys refuses a file root from which minions could fetch the master's private keys.
+// checkRootsHoldNoKeys refuses a file root or link root from which minions could fetch the master's private keys.
 func (s *setup) checkRootsHoldNoKeys(cfg *Config) error {
 	secrets := []string{cfg.DataDir, cfg.StoreKey, cfg.API.Key, s.Key, s.GPGKeyDir}
 	if cfg.ACME != nil {
@@ -68,11 +70,12 @@ func (s *setup) checkRootsHoldNoKeys(cfg *Config) error {
 	if s.signing.private != nil { // its public half is meant for minions
 		secrets = append(secrets, s.SignKey)
 	}
-	for _, roots := range s.FileRoots {
+	fileRoots := slices.Concat(slices.Collect(maps.Values(s.FileRoots))...)
+	for key, roots := range map[string][]string{"file_roots": fileRoots, "link_roots": s.LinkRoots} {
 		for _, root := range roots {
 			for _, secret := range secrets {
 				if way, err := filepath.Rel(s.Path(root), secret); err == nil && filepath.IsLocal(way) {
-					return s.errorf("file_roots", "the root %q holds %s, whose keys every minion could then fetch", root, secret)
+					return s.errorf(key, "the root %q holds %s, whose keys every minion could then fetch", root, secret)
 				}
 			}
 		}
@@ -103,22 +106,24 @@ func (s *setup) openPolicy(t *Tenant, old *setup) (err error) {
 	return nil
 }
 
-func (s *setup) openTrees(t *Tenant) error {
+func (s *setup) openTrees(t *Tenant, trees tree.Options) error {
 	renderer, err := sls.New(s.renderConfig, t.log)
 	if err != nil {
 		return err
 	}
 	s.renderer, renderer.Turn = renderer, t.renderTurn
-	s.pillarRoots = tree.Watch(s.PillarRoots, t.log)
+	withTop := trees
+	withTop.Top = s.Settings.Path()
+	s.pillarRoots = withTop.Watch(s.PillarRoots, t.log)
 	s.pillar, err = pillar.New(s.pillarConfig, pillar.Options{
 		Source: s.pillarRoots, Envs: s.file.Keys(s.key("pillar_roots")...), Renderer: renderer, Top: s.Settings,
-		Base: s.base(), Cache: t.workDir("pillar"), Log: t.log,
+		Base: s.base(), Cache: t.workDir("pillar"), Log: t.log, Trees: trees,
 	})
 	if err != nil {
 		return err
 	}
 	s.files, err = fileserver.New(s.filesConfig, s.policy, fileserver.Options{
-		Tenant: t.name, Base: s.base(), DataDir: t.workDir("files"), Log: t.log,
+		Tenant: t.name, Base: s.base(), DataDir: t.workDir("files"), Log: t.log, Trees: trees,
 		Top: s.Settings, Renderer: renderer, Rendering: s.renderConfig, Refused: t.reportHidden,
 	})
 	return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -27,6 +28,7 @@ type fileTree struct {
 	keepNewline []pyre.Glob
 	template    bool
 	renderer    string
+	dir         string // root, from Options.Base
 	source      *tree.Source
 }
 
@@ -53,7 +55,9 @@ func parseFileTree(setting any) (opener, error) {
 		if !filepath.IsAbs(root) {
 			root = filepath.Join(c.opts.Base, root)
 		}
-		opened.source = tree.Watch(map[string][]string{"base": {root}}, c.opts.Log)
+		options := c.opts.Trees
+		options.MayBeMissing = filepath.IsLocal(ft.root) // it may be in pillar_roots instead
+		opened.dir, opened.source = root, options.Watch(map[string][]string{"base": {root}}, c.opts.Log)
 		return &opened, nil
 	}, s.err
 }
@@ -65,8 +69,8 @@ func (ft *fileTree) data(ctx context.Context, job *compilation) (*value.Map, err
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range snapshot.Warnings() {
-		job.warn(fmt.Errorf("file_tree: %s", warning))
+	if len(snapshot.Env("base").Entries()) == 0 && !ft.exists(job) {
+		return nil, fmt.Errorf("root_dir %s does not exist, nor is it in any of pillar_roots", ft.dir)
 	}
 	groups, err := job.Groups.Of(job.Minion)
 	if err != nil {
@@ -99,10 +103,30 @@ func (ft *fileTree) data(ctx context.Context, job *compilation) (*value.Map, err
 	return merged.Data(), err
 }
 
+// exists reports whether the root is on disk or, being relative, in an environment of the pillar.
+func (ft *fileTree) exists(job *compilation) bool {
+	if _, err := os.Stat(ft.dir); err == nil {
+		return true
+	}
+	for _, env := range append([]string{job.PillarEnv}, job.snapshot.Envs()...) {
+		if _, found := slices.BinarySearchFunc(job.snapshot.Env(env).Entries(), path.Clean(ft.root), comparePath); found {
+			return true
+		}
+	}
+	return false
+}
+
+func comparePath(e tree.Entry, path string) int { return strings.Compare(e.Path, path) }
+
 // read returns what lies under prefix, a map for each folder.
 func (ft *fileTree) read(ctx context.Context, job *compilation, env *tree.Env, prefix string) (*value.Map, error) {
+	for _, dir := range env.Unknown() {
+		if dir.Path == "" || strings.HasPrefix(prefix, dir.Path+"/") {
+			return nil, dir.File.Err()
+		}
+	}
 	entries := env.Entries()
-	first, _ := slices.BinarySearchFunc(entries, prefix, func(e tree.Entry, p string) int { return strings.Compare(e.Path, p) })
+	first, _ := slices.BinarySearchFunc(entries, prefix, comparePath)
 	folders := map[string]*value.Map{".": {}}
 	var size int64
 	for _, entry := range entries[first:] {
@@ -114,7 +138,7 @@ func (ft *fileTree) read(ctx context.Context, job *compilation, env *tree.Env, p
 		case parent == nil || folders[name] != nil: // beneath a link that is not followed, or a folder of several roots
 		case entry.Dir:
 			parent.Set(path.Base(name), &value.Map{})
-			if entry.Link == "" || ft.followLinks {
+			if !entry.Symlink || ft.followLinks {
 				folders[name] = parent.Map(path.Base(name))
 			}
 		case entry.File != nil:
@@ -126,6 +150,8 @@ func (ft *fileTree) read(ctx context.Context, job *compilation, env *tree.Env, p
 				return nil, err
 			}
 			parent.Set(path.Base(name), v)
+		case !strings.HasPrefix(path.Base(name), ".#"): // Emacs marks a file that is being edited with such a link
+			return nil, fmt.Errorf("%s is a link to nothing", entry.Path)
 		}
 	}
 	return folders["."], nil

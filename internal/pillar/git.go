@@ -3,7 +3,6 @@ package pillar
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -19,9 +18,8 @@ import (
 type gitPillar []gitRemote
 
 type gitRemote struct {
-	source  *tree.Git
-	mounted bool // it only lends its files
-	follows bool // its environment is whichever the minion asks for
+	tree.Remote
+	source *tree.Git
 }
 
 func parseGit(setting any) (opener, error) {
@@ -45,12 +43,13 @@ func parseGit(setting any) (opener, error) {
 		var g gitPillar
 		for i, remote := range remotes {
 			cache := filepath.Join(c.opts.Cache, fmt.Sprintf("%d-%d", position, i+1))
-			source, err := c.cfg.OpenGit(tree.GitOptions{Base: c.opts.Base, Cache: cache, Log: c.opts.Log}, remote)
+			options := tree.GitOptions{Base: c.opts.Base, Cache: cache, Log: c.opts.Log, Memory: c.opts.Trees.Memory, Top: c.opts.Top.Path()}
+			source, err := c.cfg.OpenGit(options, remote)
 			if err != nil {
 				g.Close()
 				return nil, err
 			}
-			g = append(g, gitRemote{source, remote.Mounted(), c.cfg.FollowsRequest(remote)})
+			g = append(g, gitRemote{remote, source})
 		}
 		return g, nil
 	}, nil
@@ -62,18 +61,6 @@ func (g gitPillar) Close() {
 	}
 }
 
-// Update fetches the remotes of the git ext_pillar now, rather than at their next turn.
-func (c *Compiler) Update(ctx context.Context) error {
-	var errs []error
-	for _, source := range c.externals {
-		g, _ := source.(gitPillar)
-		for _, remote := range g {
-			errs = append(errs, remote.source.Update(ctx))
-		}
-	}
-	return errors.Join(errs...)
-}
-
 func (g gitPillar) data(ctx context.Context, job *compilation) (*value.Map, error) {
 	envs, trees := make([]string, len(g)), make([]*tree.Env, len(g))
 	for i, remote := range g {
@@ -81,16 +68,17 @@ func (g gitPillar) data(ctx context.Context, job *compilation) (*value.Map, erro
 		if err != nil {
 			return nil, err
 		}
-		envs[i] = cmp.Or(job.PillarEnv, job.SaltEnv, "base")
-		if names := snapshot.Envs(); !remote.follows && len(names) > 0 {
-			envs[i] = names[0]
+		var held string
+		envs[i], held = job.cfg.Select(remote.Remote, cmp.Or(job.PillarEnv, job.SaltEnv))
+		if names := snapshot.Envs(); held == "" && len(names) > 0 {
+			held = names[0]
 		}
-		trees[i] = snapshot.Env(envs[i])
+		trees[i] = snapshot.Env(held)
 	}
 
 	var layers []*value.Map
 	for i, env := range envs {
-		if g[i].mounted || trees[i] == nil || !job.mayUse(env) || job.PillarEnv != "" && env != job.PillarEnv {
+		if g[i].Mounted() || trees[i] == nil || !job.mayUse(env) || job.PillarEnv != "" && env != job.PillarEnv {
 			continue
 		}
 		files := top.Files{trees[i]}
@@ -98,6 +86,9 @@ func (g gitPillar) data(ctx context.Context, job *compilation) (*value.Map, erro
 			if envs[j] == env && other != nil && !slices.Contains(files, other) {
 				files = append(files, other)
 			}
+		}
+		for _, used := range files {
+			used.MarkServed()
 		}
 		walk := walk{compilation: job, roots: roots{env: files}, envs: []string{env}}
 		written, rendered := walk.run(ctx, nil)

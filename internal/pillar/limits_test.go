@@ -3,15 +3,9 @@ package pillar
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
-	"go.uber.org/zap"
-
 	"strait/internal/sls"
-	"strait/internal/tree"
 )
 
 // manyFiles returns a tree in which "few" gets two files made from format, and "all" gets n.
@@ -41,21 +35,5 @@ func TestFilesShareOneBudgetOfTime(t *testing.T) {
 	_, err := f.compile(as("all"))
 	if failures, _ := errors.AsType[Failures](err); len(failures) != 1 || !errors.Is(err, sls.ErrLimit) {
 		t.Errorf("got %.300v", err)
-	}
-}
-
-func TestVanishedRootOutlivesARestart(t *testing.T) {
-	f := setup(t, `pillar_roots = {base = ["p"]}`, map[string]string{"p/top.sls": "base: {'*': [a]}", "p/a.sls": "k: 1"})
-	f.gives(as("web01"), "{'k': 1}")
-	root := filepath.Join(f.dir, "p")
-	check(t, os.RemoveAll(root))
-
-	options := f.opts
-	options.Source = tree.Watch(map[string][]string{"base": {root}}, zap.NewNop())
-	defer options.Source.Close()
-	restarted, err := New(Config{}, options)
-	check(t, err)
-	if _, err := restarted.Compile(t.Context(), as("web01")); err == nil || !strings.Contains(err.Error(), "has vanished") {
-		t.Errorf("got %v", err)
 	}
 }

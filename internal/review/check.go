@@ -54,6 +54,7 @@ func (r Report) Errors() (n int) {
 func Check(ctx context.Context, t *master.Tenant) (Report, error) {
 	c := &check{tenant: t, found: map[[2]string]*Finding{}, samples: map[string]string{}}
 	c.checkRoots()
+	c.checkSources()
 	c.checkPolicyFile()
 	var err error
 	if c.policy, _ = t.Policy(); c.policy != nil { // without one, nothing is served
@@ -98,6 +99,17 @@ func (c *check) checkTrees(ctx context.Context) error {
 		c.checkUnusedStateTop(ctx)
 	}
 	return err
+}
+
+// checkSources reports each root and git remote that cannot be served as it is, even if no minion meets the fault.
+func (c *check) checkSources() {
+	for _, fault := range c.tenant.CheckSources() {
+		area := fault.Part
+		if area == "files" {
+			area = "states"
+		}
+		c.add(true, area, "", fault.Cause)
+	}
 }
 
 // checkRoots warns of secrets that lie where minions fetch files.

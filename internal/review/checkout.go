@@ -57,7 +57,7 @@ func Rebase(c *master.TenantConfig, checkout string) (folder string, remarks []s
 		case path == &c.Policy:
 			remarks = append(remarks, fmt.Sprintf("it has no %s, so the policy is taken as unchanged", way))
 		default:
-			*path, remarks = moved, append(remarks, fmt.Sprintf("it has no %s, which is taken as deleted", way))
+			*path, remarks = moved, append(remarks, fmt.Sprintf("it has no %s, so that root would fail", way))
 		}
 	}
 	if len(c.ExtPillar) > 0 {

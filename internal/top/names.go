@@ -41,7 +41,7 @@ func (f Files) Find(name string) (string, bool) {
 func (f Files) Glob(pattern string) []string {
 	var names []string
 	for _, env := range f {
-		names = append(names, glob(env, pattern)...)
+		names = slices.Concat(names, glob(env, pattern), globUnknown(env, pattern))
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -67,6 +67,21 @@ func glob(env *tree.Env, pattern string) []string {
 		}
 	}
 	return matches
+}
+
+// globUnknown returns a name in each folder that cannot be listed and might hold a match. Reading it fails with the cause.
+func globUnknown(env *tree.Env, pattern string) (names []string) {
+	wildcard := strings.IndexAny(pattern, "*?[")
+	if wildcard < 0 {
+		return nil
+	}
+	for _, dir := range env.Unknown() {
+		folder := strings.TrimPrefix(strings.ReplaceAll(dir.Path, "/", ".")+".", ".")
+		if strings.HasPrefix(folder, pattern[:wildcard]) || strings.HasPrefix(pattern, folder) {
+			names = append(names, folder+"*")
+		}
+	}
+	return names
 }
 
 var slsNames memo[tree.Env, []string]

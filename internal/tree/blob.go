@@ -15,6 +15,14 @@ import (
 // in chunks, and a compressed blob can only be read from its start.
 const smallBlob = 256 << 10
 
+// Git LFS keeps a short text in the repository, in place of a file's content.
+const (
+	lfsPointer    = "version https://git-lfs.github.com/spec/v1\noid sha256:"
+	maxLFSPointer = 1024
+)
+
+var errLFS = errors.New("its content is in Git LFS, which is not supported; serve it from a root")
+
 // copyTo writes a blob to w. The caller holds mu.
 func (o *objects) copyTo(w io.Writer, hash plumbing.Hash, limit int64) error {
 	found, err := o.store.EncodedObject(plumbing.BlobObject, hash)
@@ -58,6 +66,9 @@ func (b blob) read(f *File, use func(io.ReaderAt) error) error {
 	b.mu.Unlock()
 	if err != nil {
 		return err
+	}
+	if len(content) < maxLFSPointer && bytes.HasPrefix(content, []byte(lfsPointer)) {
+		return errLFS
 	}
 	return use(bytes.NewReader(content))
 }

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"cmp"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,6 +28,9 @@ const (
 	maxGitDepth = 100
 	maxLinkHops = 40
 	maxLinkText = 4096
+
+	maxSubmodules = 100 // that are named in warnings
+	minHashPrefix = 4   // as in git
 )
 
 var errNotCommit = errors.New("the tag is not of a commit")
@@ -54,10 +58,33 @@ func commitAt(store storer.EncodedObjectStorer, hash plumbing.Hash) (*object.Com
 	return nil, errNotCommit
 }
 
+// LooksLikeHash reports whether name could be a commit's hash as git shows it, whole or shortened.
+func LooksLikeHash(name string) bool { return isHex(name, 7) }
+
+func isHex(text string, atLeast int) bool {
+	return len(text) >= atLeast && len(text) <= len(plumbing.ZeroHash)*2 && strings.Trim(text, "0123456789abcdefABCDEF") == ""
+}
+
+// findCommit returns the one commit whose hash starts with prefix, or the zero hash.
+func findCommit(store *filesystem.Storage, prefix string) plumbing.Hash {
+	start, _ := hex.DecodeString(prefix[:len(prefix)&^1]) // the caller has checked it
+	hashes, _ := store.HashesWithPrefix(start)            // a copy that cannot be read fails when it is loaded
+	hashes = slices.DeleteFunc(hashes, func(hash plumbing.Hash) bool {
+		_, err := commitAt(store, hash)
+		return err != nil || !strings.HasPrefix(hash.String(), strings.ToLower(prefix))
+	})
+	if len(slices.Compact(hashes)) != 1 {
+		return plumbing.ZeroHash
+	}
+	return hashes[0]
+}
+
 // objects reads a mirror's repository, which only ever grows.
 type objects struct {
 	dir    string
 	remote string
+
+	followsAnyLink bool // Salt would read a checkout, as for pillar, and so follow a link wherever it leads
 
 	mu    sync.Mutex // go-git's storage is not safe for concurrent use
 	store *filesystem.Storage
@@ -74,7 +101,8 @@ type objectKey struct {
 // sized is a node, and the number of names from there down.
 type sized struct {
 	*node
-	names int
+	names      int
+	submodules []string
 }
 
 // reopen switches to a store that knows of the packs just fetched.
@@ -98,37 +126,55 @@ type reader struct {
 func (r *reader) keep() { r.nodes = r.fresh }
 
 // layer returns the folder root of a commit, placed under mountpoint.
-func (r *reader) layer(ref string, hash plumbing.Hash, root, mountpoint string) (l *layer, warnings []string, err error) {
+func (r *reader) layer(ref string, hash plumbing.Hash, root, mountpoint string) (*layer, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	commit, err := commitAt(r.store, hash)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	r.when = commit.Committer.When.UnixNano()
 	whole, err := r.node(objectKey{"", commit.TreeHash, filemode.Dir})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 
-	l = &layer{name: r.remote + " at " + ref, root: &node{}, ends: map[string]place{}}
+	l := &layer{name: r.remote + " at " + ref, commit: hash, root: &node{}, ends: map[string]place{}, outside: map[string]Entry{}}
 	root, mountpoint = cleanDir(root), cleanDir(strings.TrimPrefix(mountpoint, "salt://"))
 	top := whole.find(root)
 	if top == nil || !top.isDir() {
-		return l, []string{fmt.Sprintf("%s has no folder %s", l.name, root)}, nil
+		l.missingRoot = root
+		return l, nil
 	}
 	l.root = top
 	for dir := mountpoint; dir != "" && dir != "."; dir = path.Dir(dir) {
 		l.root = &node{kids: []*node{{name: path.Base(dir), kids: l.root.kids}}}
 	}
+	for _, name := range whole.submodules {
+		if _, inside := within(cmp.Or(root, "."), name); inside {
+			l.submodules = append(l.submodules, name)
+		}
+	}
 	top.eachLink("", func(from string, link *node) {
 		if to, n, inside := followLinks(top, from); inside {
 			l.ends[join(mountpoint, from)] = place{l, cleanDir(join(mountpoint, to)), n}
 		} else {
-			warnings = append(warnings, fmt.Sprintf("%s: %s is not served: it is a link to %s, outside the root", l.name, from, link.link))
+			l.outside[join(mountpoint, from)] = r.outsideEntry(l.name, whole.node, join(root, from), link.link)
 		}
 	})
-	return l, warnings, nil
+	return l, nil
+}
+
+// outsideEntry describes a link at name in the commit, which leads out of the root. Where Salt would give content
+// through it, reading it fails. Otherwise it is a link to nothing, which file.recurse can copy.
+func (r *reader) outsideEntry(layer string, whole *node, name, text string) Entry {
+	_, n, inCommit := followLinks(whole, name)
+	entry := Entry{Link: text}
+	if r.followsAnyLink || n != nil && n.file != nil {
+		entry.File = failedFile(layer+": "+name, fmt.Errorf("it is a link to %s, outside the remote's root", text))
+		entry.Unknown = !inCommit && path.Ext(name) == "" || n != nil && n.isDir()
+	}
+	return entry
 }
 
 func cleanDir(dir string) string { return path.Clean("/" + dir)[1:] }
@@ -170,7 +216,7 @@ func (r *reader) node(key objectKey) (sized, error) {
 		return n, nil
 	}
 	old, known := r.nodes[key]
-	n := sized{&node{name: path.Base(key.path)}, 1}
+	n := sized{node: &node{name: path.Base(key.path)}, names: 1}
 	var err error
 	switch {
 	case key.mode == filemode.Dir:
@@ -206,6 +252,9 @@ func (r *reader) fillDir(key objectKey, n *sized) error {
 		return err
 	}
 	for _, entry := range dir.Entries {
+		if entry.Mode == filemode.Submodule && len(n.submodules) < maxSubmodules {
+			n.submodules = append(n.submodules, join(key.path, entry.Name))
+		}
 		// Git itself would not check out such a name, but a repository can hold one.
 		if entry.Mode == filemode.Submodule || !fs.ValidPath(entry.Name) || entry.Name == "." || strings.Contains(entry.Name, "/") {
 			continue
@@ -218,6 +267,7 @@ func (r *reader) fillDir(key objectKey, n *sized) error {
 			return fmt.Errorf("it holds more than %d names", maxEntries)
 		}
 		n.kids = append(n.kids, kid.node)
+		n.submodules = append(n.submodules, kid.submodules[:min(len(kid.submodules), maxSubmodules-len(n.submodules))]...)
 	}
 	slices.SortFunc(n.kids, func(a, b *node) int { return cmp.Compare(a.name, b.name) })
 	return nil

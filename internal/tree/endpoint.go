@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-git/go-git/v5"
 	gitconfig "github.com/go-git/go-git/v5/config"
+	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/go-git/go-git/v5/plumbing/transport/client"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
@@ -104,17 +105,17 @@ func (e *endpoint) scrub(err error) string {
 	return text
 }
 
-// fetch makes the branches and tags of store those of the remote.
-func (e *endpoint) fetch(ctx context.Context, store storage.Storer) error {
+// fetch makes the branches and tags of store those of the remote, and brings the commits whose hashes start with pins.
+// If wantHead is set and there is no master, it returns the branch that the remote's HEAD names.
+func (e *endpoint) fetch(ctx context.Context, store storage.Storer, pins []string, wantHead bool) (head plumbing.ReferenceName, err error) {
 	options := &git.FetchOptions{
 		RefSpecs: []gitconfig.RefSpec{"+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"},
 		Tags:     git.NoTags, Force: true, Prune: true,
 	}
 	// Keys and certificates are read each time, so that they can be replaced.
-	var err error
 	switch e.address.Protocol {
 	case "file":
-		return copyLocal(ctx, e.url, store)
+		return copyLocal(ctx, e.url, store, pins)
 	case "ssh":
 		options.Auth, err = e.sshAuth()
 		id := rand.Text()
@@ -131,13 +132,24 @@ func (e *endpoint) fetch(ctx context.Context, store storage.Storer) error {
 		}
 	}
 	if err != nil {
-		return err
+		return "", err
 	}
 	remote := git.NewRemote(store, &gitconfig.RemoteConfig{Name: git.DefaultRemoteName, URLs: []string{e.url}})
-	if err := remote.FetchContext(ctx, options); !errors.Is(err, git.NoErrAlreadyUpToDate) {
-		return err
+	if err := remote.FetchContext(ctx, options); err != nil && !errors.Is(err, git.NoErrAlreadyUpToDate) {
+		return "", err
 	}
-	return nil
+	if _, err := store.Reference(plumbing.Master); err == nil || !wantHead {
+		return "", nil
+	}
+	listed, err := remote.ListContext(ctx, &git.ListOptions{
+		Auth: options.Auth, InsecureSkipTLS: options.InsecureSkipTLS, CABundle: options.CABundle, ProxyOptions: options.ProxyOptions,
+	})
+	for _, ref := range listed {
+		if ref.Name() == plumbing.HEAD {
+			head = ref.Target()
+		}
+	}
+	return head, err
 }
 
 // sshAuth never accepts a host that known_hosts lacks.

@@ -52,6 +52,28 @@ type keeper interface {
 	origin(f *File) string
 }
 
+// A failure is the keeper of a file that cannot be served, and must not pass for absent.
+type failure struct{ err error }
+
+func (k failure) read(*File, func(io.ReaderAt) error) error { return k.err }
+func (failure) origin(f *File) string                       { return f.path }
+
+func failedFile(origin string, err error) *File { return &File{from: failure{err}, path: origin} }
+
+// Err returns why a file cannot be read, if that is known without trying.
+func (f *File) Err() error {
+	if k, ok := f.from.(failure); ok {
+		return fmt.Errorf("%s: %w", f.Origin(), k.err)
+	}
+	return nil
+}
+
+// MayChange reports whether the file is on disk, where a later read may give ErrChanged.
+func (f *File) MayChange() bool {
+	_, onDisk := f.from.(*folder)
+	return onDisk
+}
+
 // Name returns the last part of the file's origin.
 func (f *File) Name() string { return path.Base(f.path) }
 
@@ -103,6 +125,18 @@ func (f *File) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
+// WriteTo implements io.WriterTo. After an error, what w has is not the file.
+func (f *File) WriteTo(w io.Writer) (n int64, err error) {
+	err = f.from.read(f, func(r io.ReaderAt) error {
+		n, err = io.Copy(w, io.NewSectionReader(r, 0, f.Size()))
+		return err
+	})
+	if err != nil {
+		return n, fmt.Errorf("%s: %w", f.Origin(), err)
+	}
+	return n, nil
+}
+
 // Hash returns the content's hash in hex, and remembers it.
 func (f *File) Hash(hash crypto.Hash) (string, error) {
 	f.mu.Lock()
@@ -111,12 +145,8 @@ func (f *File) Hash(hash crypto.Hash) (string, error) {
 		return f.sum, nil
 	}
 	h := hash.New()
-	err := f.from.read(f, func(r io.ReaderAt) error {
-		_, err := io.Copy(h, io.NewSectionReader(r, 0, f.Size()))
-		return err
-	})
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", f.Origin(), err)
+	if _, err := f.WriteTo(h); err != nil {
+		return "", err
 	}
 	f.hash, f.sum = hash, hex.EncodeToString(h.Sum(nil))
 	return f.sum, nil

@@ -52,6 +52,7 @@ func openGit(defaults settings, remotes []Remote, o GitOptions) (*Git, error) {
 		if err != nil {
 			return nil, fmt.Errorf("git remote %d: %w", i+1, err)
 		}
+		m.ownEnvs = len(remotes) == 1 || remote.options["saltenv"] != nil
 		g.mirrors = append(g.mirrors, m)
 		g.wakes = append(g.wakes, make(chan chan<- error))
 	}
@@ -79,13 +80,14 @@ func (g *Git) Update(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// Fault returns why the last update of any remote failed, or nil.
+// Fault returns all that was wrong at the last update of each remote. It never waits.
 func (g *Git) Fault() error {
 	var faults []error
 	for _, m := range g.mirrors {
-		m.mu.Lock()
-		faults = append(faults, m.fault)
-		m.mu.Unlock()
+		faults = append(faults, m.fault.Load().err)
+	}
+	if last := g.last.Load(); last != nil {
+		return cmp.Or(errors.Join(faults...), last.err)
 	}
 	return errors.Join(faults...)
 }
@@ -147,9 +149,17 @@ func (g *Git) follow(m *mirror, wake <-chan chan<- error) {
 	tried := sync.OnceFunc(func() { close(m.tried) })
 	for {
 		var asking []chan<- error
+		var recheck <-chan time.Time
+		if m.awaitsMemory() {
+			recheck = time.After(recheckInterval)
+		}
 		select {
 		case <-g.ctx.Done():
 			return
+		case <-recheck:
+			m.recheck(g.log)
+			g.publish()
+			continue
 		case <-timer.C:
 		case answer := <-wake:
 			asking = append(asking, answer)
@@ -193,29 +203,26 @@ func (g *Git) publish() {
 	g.last.Store(&outcome{snapshot: snapshot, err: err})
 }
 
-// A view is what one remote adds to a snapshot.
-type view struct {
-	envs     map[string]*layer
-	fallback *layer // for every other environment, if not nil
-	warnings []string
-}
-
 func overlay(views []*view) (*Snapshot, error) {
 	layers := map[string][]*layer{}
-	var warnings []string
+	var names, warnings []string
 	for _, v := range views {
 		warnings = append(warnings, v.warnings...)
 		for env := range v.envs {
-			layers[env] = nil
+			if layers[env] = nil; !v.unlisted[env] {
+				names = append(names, env)
+			}
 		}
 	}
-	names := slices.Sorted(maps.Keys(layers))
+	slices.Sort(names)
+	all := append(slices.Collect(maps.Keys(layers)), AnyEnv)
+	slices.Sort(all)
 	for _, v := range views {
-		for _, env := range append(slices.Clip(names), AnyEnv) {
+		for _, env := range slices.Compact(slices.Clone(all)) {
 			if l := cmp.Or(v.envs[env], v.fallback); l != nil {
 				layers[env] = append(layers[env], l)
 			}
 		}
 	}
-	return newSnapshot(names, layers, warnings)
+	return newSnapshot(slices.Compact(names), layers, warnings)
 }

@@ -110,7 +110,7 @@ func TestRemoteSettings(t *testing.T) {
 	for settings, want := range map[string]map[string]string{
 		`gitfs_remotes = [%q, %q]`: {"base:README": "top", "base:extra": "extra", "dev:extra": "absent", "base:salt/out": "top", "any:README": "absent"},
 		`gitfs_remotes = [{url = %q, root = "salt/", mountpoint = "salt://a/b"}, %q]`: {
-			"base:a/b/d/f": "master", "base:a/b/link": "master", "base:a/b/folder/f": "master", "base:a/b/out": "absent", "base:a/b/abs": "absent", "base:README": "other",
+			"base:a/b/d/f": "master", "base:a/b/link": "master", "base:a/b/folder/f": "master", "base:a/b/abs": "absent", "base:README": "other",
 		},
 		"gitfs_root = 'salt'\ngitfs_remotes = [{%q = [{base = 'dev'}]}, {url = %q, root = ''}]": {"base:d/f": "dev", "master:d/f": "master", "base:extra": "extra"},
 		`gitfs_remotes = [%q, {url = %q, all_saltenvs = "master"}]`:                             {"dev:extra": "extra", "any:extra": "extra", "dev:README": "top"},

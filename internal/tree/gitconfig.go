@@ -13,6 +13,10 @@ type GitOptions struct {
 	Base  string // relative paths in the configuration start here
 	Cache string // a folder for copies of the remotes, for this tenant and this use alone
 	Log   *zap.Logger
+
+	// These are as in Options.
+	Memory Memory
+	Top    string
 }
 
 // GitConfig is Salt's gitfs settings. All but the first are defaults for the
@@ -79,7 +83,7 @@ type GitPillarConfig struct {
 // its branch. The branch AnyEnv gives one for every branch and tag.
 func (c GitPillarConfig) OpenGit(o GitOptions, remotes ...Remote) (*Git, error) {
 	defaults := settings{
-		base: c.GitBase, branch: cmp.Or(c.GitBranch, defaultBranch), env: c.GitEnv,
+		base: c.GitBase, oneBranch: true, branch: c.GitBranch, env: c.GitEnv,
 		fallback: c.GitFallback, root: c.GitRoot, interval: c.GitInterval,
 		user: c.GitUser, password: c.GitPassword, insecureAuth: c.GitInsecureAuth,
 		privkey: c.GitPrivkey, passphrase: c.GitPassphrase, knownHosts: c.GitKnownHosts,
@@ -88,9 +92,25 @@ func (c GitPillarConfig) OpenGit(o GitOptions, remotes ...Remote) (*Git, error) 
 	return openGit(defaults, remotes, o)
 }
 
-// FollowsRequest reports whether the branch that r gives depends on the
-// environment that is asked for.
-func (c GitPillarConfig) FollowsRequest(r Remote) bool {
-	branch, _ := r.options["branch"].(string)
-	return cmp.Or(branch, c.GitBranch) == AnyEnv || r.options["all_saltenvs"] != nil
+// Select returns the name that the pillar of r has for a minion that asks for an environment, which may be "", and the
+// environment of r's source that holds it. If that is "", it is the source's only one.
+func (c GitPillarConfig) Select(r Remote, asked string) (name, env string) {
+	option := func(key, otherwise string) string {
+		text, _ := r.options[key].(string)
+		return cmp.Or(text, otherwise)
+	}
+	branch, base := option("branch", cmp.Or(c.GitBranch, defaultBranch)), option("base", cmp.Or(c.GitBase, defaultBranch))
+	name = option("env", c.GitEnv)
+	if branch == AnyEnv || r.options["all_saltenvs"] != nil {
+		env = cmp.Or(asked, "base")
+	}
+	switch {
+	case r.options["all_saltenvs"] != nil, name == "" && branch == AnyEnv:
+		return env, env
+	case name == AnyEnv: // with none asked for, Salt takes the name of the base branch
+		return cmp.Or(asked, c.GitBase, defaultBranch), env
+	case name == "" && branch == base:
+		return "base", env
+	}
+	return cmp.Or(name, branch), env
 }

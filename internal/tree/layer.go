@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
 )
 
 // maxEntries bounds the names under one root. Links to folders, and a git tree
@@ -76,10 +78,36 @@ func join(dir, name string) string {
 type layer struct {
 	name string // for messages
 	root *node
-	ends map[string]place // by the link's path; one that leaves the roots has none
+
+	// Each symlink is in one of these, by its path.
+	ends    map[string]place // where it leads within the roots
+	outside map[string]Entry // how it is listed, if it leaves them; the Path is not set
+
+	linked  bool   // it is in no environment, and is reached only by links
+	failed  *File  // stands for every file, if the layer cannot be served at all
+	onServe func() // may be nil
+
+	// These are of a commit.
+	commit      plumbing.Hash
+	missingRoot string // the configured folder, if the commit lacks it
+	submodules  []string
 
 	// hidesFrom, if set, names the environments that a layer for any environment is not for.
 	hidesFrom func(env string) bool
+}
+
+// failedLayer returns a layer in place of one that env should have.
+func failedLayer(env string, err error) *layer {
+	return &layer{name: env, root: &node{}, failed: failedFile("environment "+env, err)}
+}
+
+// holds reports whether there is a file at path, or a link that does not dangle.
+func (l *layer) holds(path string) bool {
+	if end, inside := l.ends[path]; inside {
+		return end.node != nil
+	}
+	n := l.root.find(path)
+	return n != nil && !n.isDir()
 }
 
 // A place is a path in a layer, and what is there: nil, if a link points there
@@ -100,26 +128,14 @@ func (l *layer) walk(yield func(Entry, []place) bool) {
 		defer func() { open = open[:len(open)-1] }()
 		for _, k := range dir.node.kids {
 			here := place{l, join(dir.path, k.name), k}
-			entry, end := Entry{Path: here.path}, here
+			end := here
 			var also []place
 			for _, alias := range aliases {
 				end = place{alias.layer, join(alias.path, k.name), k}
 				also = append(also, end)
 			}
-			if k.link != "" {
-				var inside bool
-				if end, inside = end.layer.ends[end.path]; !inside {
-					continue
-				}
-				if end.layer == l {
-					entry.Link = k.link
-				}
-				also, here.node = append(also, end), end.node
-			}
-			if here.node != nil {
-				entry.File, entry.Dir = here.node.file, here.node.isDir()
-				entry.Empty = entry.Dir && len(here.node.kids) == 0
-			}
+			var entry Entry
+			entry, also, here.node = l.describe(here, end, also)
 			if !yield(entry, also) || entry.Dir && !slices.Contains(open, here.node) && !descend(here, also) {
 				return false
 			}
@@ -127,6 +143,29 @@ func (l *layer) walk(yield func(Entry, []place) bool) {
 		return true
 	}
 	descend(place{l, "", l.root}, nil)
+}
+
+// describe returns the entry for a name, which really is at end. If it is a link, where it leads is added to its other
+// names, and the node is the one that is there.
+func (l *layer) describe(name, end place, aliases []place) (entry Entry, _ []place, n *node) {
+	if n = name.node; n.link != "" {
+		target, inside := end.layer.ends[end.path]
+		if !inside {
+			entry = end.layer.outside[end.path]
+		} else {
+			aliases = append(aliases, target)
+		}
+		if target.layer == l {
+			entry.Link = n.link
+		}
+		entry.Symlink, n = true, target.node
+	}
+	entry.Path = name.path
+	if n != nil {
+		entry.File, entry.Dir = n.file, n.isDir()
+		entry.Empty = entry.Dir && len(n.kids) == 0
+	}
+	return entry, aliases, n
 }
 
 // checkSize refuses a layer whose links spell out more than maxEntries names.

@@ -3,22 +3,67 @@ package tree
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 
-	"github.com/go-git/go-git/v5"
+	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/storage"
+	"github.com/go-git/go-git/v5/storage/filesystem"
 )
 
 // copyLocal fetches from a repository on this machine, for which go-git would
-// run the git program. It takes the commit at each ref, and no history.
-func copyLocal(ctx context.Context, dir string, to storage.Storer) error {
-	repo, err := git.PlainOpenWithOptions(dir, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
+// run the git program. It takes the commit at each ref and pin, and no history.
+// It returns the branch that HEAD names.
+func copyLocal(ctx context.Context, dir string, to storage.Storer, pins []string) (plumbing.ReferenceName, error) {
+	from, head, err := openLocal(dir)
 	if err != nil {
-		return err
+		return "", err
 	}
-	theirs, err := branchesAndTags(repo.Storer)
+	defer from.Close()
+	for _, pin := range pins {
+		if hash := findCommit(from, pin); !hash.IsZero() {
+			if err := copyObject(ctx, from, to, hash); err != nil {
+				return "", err
+			}
+		}
+	}
+	return head, copyRefs(ctx, from, to)
+}
+
+// openLocal opens a repository's objects and refs alone. go-git's own way refuses nearly every extension, though only two
+// of them change how those are kept.
+func openLocal(dir string) (*filesystem.Storage, plumbing.ReferenceName, error) {
+	if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+		dir = gitDirOf(dir)
+	}
+	dir = pathInFile(filepath.Join(dir, "commondir"), "", dir)
+	store := filesystem.NewStorage(osfs.New(dir), cache.NewObjectLRUDefault())
+	head, err := store.Reference(plumbing.HEAD)
+	if errors.Is(err, plumbing.ErrReferenceNotFound) {
+		return nil, "", errors.New("repository does not exist")
+	} else if err != nil {
+		return nil, "", err
+	}
+	cfg, err := store.Config()
+	if err != nil {
+		return nil, "", err
+	}
+	for _, known := range [][2]string{{"objectFormat", "sha1"}, {"refStorage", "files"}} {
+		if format := cfg.Raw.Section("extensions").Option(known[0]); format != "" && !strings.EqualFold(format, known[1]) {
+			return nil, "", fmt.Errorf("extensions.%s = %s is not supported", known[0], format)
+		}
+	}
+	return store, head.Target(), nil
+}
+
+func copyRefs(ctx context.Context, from, to storage.Storer) error {
+	theirs, err := branchesAndTags(from)
 	if err != nil {
 		return err
 	}
@@ -40,7 +85,7 @@ func copyLocal(ctx context.Context, dir string, to storage.Storer) error {
 		if ours[name] == hash {
 			continue
 		}
-		if err := copyObject(ctx, repo.Storer, to, hash); err != nil {
+		if err := copyObject(ctx, from, to, hash); err != nil {
 			return err
 		}
 		if err := to.SetReference(plumbing.NewHashReference(name, hash)); err != nil {

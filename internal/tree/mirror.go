@@ -11,8 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/gofrs/flock"
@@ -30,15 +30,34 @@ type mirror struct {
 	objects     *objects
 	tried       chan struct{} // closed after the first fetch, however it went
 
-	mu    sync.Mutex
-	refs  refs // that view was made from
-	view  *view
-	fault error // of the last update
+	followsHead  bool // no branch is configured, so the remote's HEAD stands in for a master that it lacks
+	ownEnvs      bool // the refs in envs are meant for this remote, and not for whichever remote has them
+	top          string
+	records      *records
+	recordPrefix string // before an environment's name
+
+	fault atomic.Pointer[mirrorFault]
+
+	mu         sync.Mutex
+	refs       refs // that view was made from
+	view       *view
+	fetchFault error
+}
+
+// A mirrorFault is what was wrong at the last update, and as much of it as tells a new fault from one that has been logged.
+type mirrorFault struct {
+	err     error
+	down    bool
+	content string
 }
 
 func newMirror(remote Remote, s settings, o GitOptions) (*mirror, error) {
 	if err := s.apply(remote.options); err != nil {
 		return nil, err
+	}
+	followsHead := s.base == "" && (s.branch == "" || s.branch == AnyEnv)
+	if s.oneBranch {
+		s.branch = cmp.Or(s.branch, defaultBranch)
 	}
 	s.base = cmp.Or(s.base, defaultBranch)
 	for _, kind := range s.refTypes {
@@ -54,7 +73,10 @@ func newMirror(remote Remote, s settings, o GitOptions) (*mirror, error) {
 	// the same one. Credentials are left out: a new password keeps the copy.
 	key := sha256.Sum256(fmt.Appendf(nil, "%q", []string{e.url, s.branch, s.env, s.base, s.root, s.mountpoint}))
 	dir := filepath.Join(o.Cache, hex.EncodeToString(key[:16]))
-	m := &mirror{settings: s, endpoint: e, dir: dir, objects: &objects{dir: dir, remote: e.name}, tried: make(chan struct{})}
+	m := &mirror{settings: s, endpoint: e, dir: dir, tried: make(chan struct{}), followsHead: followsHead, top: o.Top}
+	m.objects = &objects{dir: dir, remote: e.name, followsAnyLink: s.oneBranch}
+	m.records, m.recordPrefix = &records{memory: o.Memory, log: o.Log}, s.recordPrefix(e.name)
+	m.fault.Store(&mirrorFault{})
 	if m.allow, err = envPatterns(s.whitelist); err != nil {
 		return nil, fmt.Errorf("saltenv_whitelist: %w", err)
 	}
@@ -64,31 +86,78 @@ func newMirror(remote Remote, s settings, o GitOptions) (*mirror, error) {
 	return m, nil
 }
 
+// recordPrefix tells apart the uses of one repository that have different content.
+func (s settings) recordPrefix(repository string) string {
+	prefix := "gitfs:" + repository
+	if s.oneBranch {
+		prefix = "git:" + repository + "@" + s.branch
+	}
+	if root := cleanDir(s.root); root != "" {
+		prefix += ":" + root
+	}
+	return prefix + "#"
+}
+
 func (m *mirror) cached() bool {
 	_, err := os.Stat(filepath.Join(m.dir, refsFile))
 	return err == nil
 }
 
-// update fetches, and reads what came. It logs a fault once, and its end.
+// update fetches, and reads what came.
 func (m *mirror) update(ctx context.Context, log *zap.Logger) error {
-	err := m.fetch(ctx)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if err == nil {
-		err = m.load()
+	if m.cached() {
+		_, _ = m.current() // so that the commits from before the start count as the last good ones
 	}
+	err := m.fetch(ctx)
 	if err != nil {
 		err = fmt.Errorf("git remote %s: %s", m.endpoint.url, m.endpoint.scrub(err))
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.fetchFault = err
+	if ctx.Err() != nil {
+		return err
+	}
+	return m.reload(log)
+}
+
+// recheck makes the view again if the Memory has changed.
+func (m *mirror) recheck(log *zap.Logger) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_ = m.reload(log) // Fault has it
+}
+
+// awaitsMemory reports whether the view may change, or a record be saved, with no change to the remote.
+func (m *mirror) awaitsMemory() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.view != nil && m.view.recorded != nil || m.view == nil && m.cached() || m.records.pending()
+}
+
+// reload is load, and returns all that is wrong with the remote. It logs each new fault, and their end.
+func (m *mirror) reload(log *zap.Logger) error {
+	var faults []error
+	if m.cached() {
+		if err := m.load(); err != nil {
+			faults = append(faults, fmt.Errorf("git remote %s: %w", m.endpoint.url, err))
+		}
+	}
+	if m.view != nil {
+		faults = append(faults, m.view.faults...)
+	}
+	content := errors.Join(faults...)
+	fault := errors.Join(m.fetchFault, content)
+	was := m.fault.Swap(&mirrorFault{fault, m.fetchFault != nil, fmt.Sprint(content)})
 	switch {
-	case ctx.Err() != nil:
-	case err != nil && m.fault == nil:
-		log.Error("cannot update a git remote; what was fetched before keeps serving", zap.Error(err))
-	case err == nil && m.fault != nil:
+	case m.fetchFault != nil && !was.down:
+		log.Error("cannot update a git remote; what was fetched before keeps serving", zap.Error(fault))
+	case content != nil && content.Error() != was.content:
+		log.Error("cannot serve a git remote as it is; the last good commit serves, if there is one", zap.Error(content))
+	case fault == nil && was.err != nil:
 		log.Info("a git remote is up to date again", zap.String("remote", m.endpoint.url))
 	}
-	m.fault = err
-	return err
+	return fault
 }
 
 func (m *mirror) fetch(ctx context.Context) error {
@@ -105,20 +174,30 @@ func (m *mirror) fetch(ctx context.Context) error {
 	defer lock.Close()
 	dropUnfinishedPacks(m.dir) // of a crash
 	defer dropUnfinishedPacks(m.dir)
-	known, err := readRefs(m.dir)
+	known, err := readRefs(m.dir, refsFile)
 	if err != nil {
 		return err
 	}
 	store := newFetchStore(m.dir, known)
 	defer store.Close()
-	if err := m.endpoint.fetch(ctx, store); err != nil {
+	head, err := m.endpoint.fetch(ctx, store, m.pins(), m.followsHead)
+	if err != nil {
 		return err
 	}
 	fetched, err := branchesAndTags(store)
-	if err != nil || known != nil && maps.Equal(fetched, known) {
+	if err != nil {
 		return err
 	}
-	return fetched.write(m.dir)
+	fetched.setHead(head)
+	for _, pin := range m.pins() {
+		if hash := findCommit(store.Storage, pin); !hash.IsZero() {
+			fetched[plumbing.ReferenceName(commitPrefix+pin)] = hash
+		}
+	}
+	if known != nil && maps.Equal(fetched, known) {
+		return nil
+	}
+	return fetched.write(m.dir, refsFile)
 }
 
 // current returns the last good view, which may be from before a restart.
@@ -129,82 +208,49 @@ func (m *mirror) current() (*view, error) {
 		return m.view, nil
 	}
 	if !m.cached() {
-		return nil, cmp.Or(m.fault, fmt.Errorf("git remote %s: the first fetch has not finished", m.endpoint.url))
+		return nil, cmp.Or(m.fetchFault, fmt.Errorf("git remote %s: the first fetch has not finished", m.endpoint.url))
 	}
-	if err := m.load(); err != nil {
+	if err := m.load(); m.view == nil {
 		return nil, fmt.Errorf("git remote %s: %w", m.endpoint.url, err)
 	}
 	return m.view, nil
 }
 
-// load makes a new view if the refs have moved.
+// load makes a new view if the refs have moved, or a loss has been allowed.
 func (m *mirror) load() error {
-	refs, err := readRefs(m.dir)
-	if err != nil || m.view != nil && maps.Equal(refs, m.refs) {
+	fetched, err := readRefs(m.dir, refsFile)
+	unmoved := m.view != nil && maps.Equal(fetched, m.refs)
+	if err != nil || unmoved && m.view.recorded == nil && !m.records.pending() {
+		return err
+	}
+	recorded, err := m.records.read()
+	if err != nil || unmoved && (m.view.recorded == nil || maps.Equal(recorded, m.view.recorded)) {
+		return err
+	}
+	lastGood, err := readRefs(m.dir, goodFile)
+	if err != nil {
 		return err
 	}
 	commits := m.objects.reopen()
-	v, err := m.viewOf(refs, commits)
+	v, err := m.viewOf(fetched, lastGood, recorded, commits)
 	if err != nil {
 		return err
 	}
 	commits.keep()
-	m.refs, m.view = refs, v
-	return nil
+	m.refs, m.view = fetched, v
+	if maps.Equal(v.good, lastGood) {
+		return nil
+	}
+	return v.good.write(m.dir, goodFile)
 }
 
-func (m *mirror) viewOf(refs refs, commits *reader) (*view, error) {
-	byName := map[string]plumbing.Hash{}
-	for ref, hash := range refs {
-		if ref.IsBranch() && m.uses("branch") {
-			byName[strings.TrimPrefix(ref.String(), "refs/heads/")] = hash
-		}
+// pins returns the configured refs that may be the hash of a commit.
+func (m *mirror) pins() []string {
+	names := []string{m.base, m.branch, m.fallback, m.allEnvs}
+	for _, own := range m.envs {
+		names = append(names, own["ref"])
 	}
-	for ref, hash := range refs { // a branch wins over a tag
-		if name := strings.TrimPrefix(ref.String(), "refs/tags/"); ref.IsTag() && m.uses("tag") && byName[name].IsZero() {
-			byName[name] = hash
-		}
-	}
-
-	v := &view{envs: map[string]*layer{}}
-	layerFor := func(env, ref string) (*layer, error) {
-		own := m.envs[env]
-		ref = cmp.Or(m.allEnvs, ref)
-		hash := cmp.Or(byName[ref], byName[m.fallback])
-		if hash.IsZero() {
-			return nil, nil
-		}
-		l, warnings, err := commits.layer(ref, hash, cmp.Or(own["root"], m.root), cmp.Or(own["mountpoint"], m.mountpoint))
-		if env == "base" { // enough to show a slip, without a line for each tag
-			v.warnings = append(v.warnings, warnings...)
-		}
-		return l, err
-	}
-	wanted := m.mapping(byName)
-	for _, env := range slices.Sorted(maps.Keys(wanted)) {
-		l, err := layerFor(env, wanted[env])
-		switch {
-		case errors.Is(err, errNotCommit):
-		case err != nil:
-			return nil, fmt.Errorf("%s: %w", wanted[env], err)
-		case l != nil:
-			v.envs[env] = l
-		case m.single():
-			return nil, fmt.Errorf("it has no branch or tag %q", m.branch)
-		default:
-			v.warnings = append(v.warnings, fmt.Sprintf("git remote %s has no branch or tag %q for the environment %s", m.endpoint.url, wanted[env], env))
-		}
-	}
-	if ref := cmp.Or(m.allEnvs, m.fallback); ref != "" && (!m.single() || m.allEnvs != "") {
-		var err error
-		if v.fallback, err = layerFor(AnyEnv, ref); err != nil {
-			return nil, fmt.Errorf("%s: %w", ref, err)
-		}
-		if v.fallback != nil {
-			v.fallback.hidesFrom = m.hides
-		}
-	}
-	return v, nil
+	return slices.DeleteFunc(names, func(name string) bool { return !m.uses("sha") || !isHex(name, minHashPrefix) })
 }
 
 func (m *mirror) uses(kind string) bool {
@@ -213,30 +259,6 @@ func (m *mirror) uses(kind string) bool {
 
 // single reports whether the remote gives one branch, rather than them all.
 func (m *mirror) single() bool { return m.branch != "" && m.branch != AnyEnv }
-
-// mapping returns the ref that each environment should be.
-func (m *mirror) mapping(refs map[string]plumbing.Hash) map[string]string {
-	if m.single() {
-		if m.branch == m.base {
-			return map[string]string{cmp.Or(m.env, "base"): m.branch}
-		}
-		return map[string]string{cmp.Or(m.env, m.branch): m.branch}
-	}
-	wanted := map[string]string{}
-	for ref := range refs {
-		if ref != m.base && ref != AnyEnv && !m.disableMapping {
-			wanted[ref] = ref
-		}
-	}
-	wanted["base"] = m.base
-	for env, own := range m.envs {
-		if own["ref"] != "" {
-			wanted[env] = own["ref"]
-		}
-	}
-	maps.DeleteFunc(wanted, func(env, _ string) bool { return m.hides(env) })
-	return wanted
-}
 
 // hides applies saltenv_whitelist and saltenv_blacklist.
 func (m *mirror) hides(env string) bool {

@@ -60,7 +60,7 @@ type user struct {
 
 func (w *watch) raise() {
 	for u := range w.users.Range {
-		u.(user).set.raise(u.(user).dir)
+		u.(user).set.event.Store(true)
 	}
 }
 
@@ -79,9 +79,7 @@ func watchOf(dir string) *watch {
 
 // A watchSet is the folders that one source has watched.
 type watchSet struct {
-	event atomic.Bool // whether dirty has anything
-	mu    sync.Mutex
-	dirty map[string]bool // where something has happened
+	event atomic.Bool // something has happened since the last scan began
 
 	// The source's lock guards the rest.
 	dirs    map[string]folderID
@@ -89,27 +87,6 @@ type watchSet struct {
 	retry   time.Time // when to try again, if they are not
 	joined  bool
 	warned  bool
-}
-
-func (s *watchSet) raise(dir string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.dirty == nil {
-		s.dirty = map[string]bool{}
-	}
-	s.dirty[dir] = true
-	s.event.Store(true)
-}
-
-// take forgets the events so far. It returns a test for a folder in which, by
-// their account, nothing has happened.
-func (s *watchSet) take() (quiet func(dir string, id folderID) bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	dirty := s.dirty
-	s.dirty = nil
-	s.event.Store(false)
-	return func(dir string, id folderID) bool { return s.covered && s.dirs[dir] == id && !dirty[dir] }
 }
 
 // cover watches exactly dirs if it can, and otherwise none. A new watch counts
@@ -181,7 +158,7 @@ func (s *watchSet) add(dir string, id folderID) error {
 			replaced.end()
 		}
 		if err := notifier.watcher.Add(dir); errors.Is(err, fs.ErrNotExist) {
-			s.raise(dir)
+			s.event.Store(true)
 			return nil
 		} else if err != nil {
 			return err
@@ -191,7 +168,7 @@ func (s *watchSet) add(dir string, id folderID) error {
 		notifier.byID[id] = w
 	}
 	if _, had := w.users.LoadOrStore(user{s, dir}, nil); !had {
-		s.raise(dir)
+		s.event.Store(true)
 	}
 	return nil
 }

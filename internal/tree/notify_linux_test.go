@@ -2,10 +2,10 @@ package tree
 
 import (
 	"os"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
+
+	"github.com/fsnotify/fsnotify"
 
 	"strait/internal/lab"
 )
@@ -24,22 +24,32 @@ func wantHeard(t *testing.T, s *Source, root, name string) {
 	await(t, s, "base", name, "heard")
 }
 
+// dropEvents loses the events of some folders, until the kernel's queue is said to have overflowed.
+func dropEvents(dirs ...string) (overflow func()) {
+	var watches []*watch
+	for _, dir := range dirs {
+		watches = append(watches, watchOf(dir))
+		notifier.watches.Delete(dir)
+	}
+	return func() {
+		time.Sleep(4 * settle) // for the events to be read
+		for _, w := range watches {
+			notifier.watches.Store(w.dir, w)
+		}
+		notifier.watcher.Errors <- fsnotify.ErrEventOverflow
+	}
+}
+
 func TestAFolderThatIsReplacedWhileEventsAreLostIsStillWatched(t *testing.T) {
-	limit, err := strconv.Atoi(strings.TrimSpace(lab.ReadFile(t, "/proc/sys/fs/inotify/max_queued_events")))
-	must(t, err)
-	dir := write(t, t.TempDir(), map[string]string{"0": "", "1": "", "sub/": ""})
+	dir := write(t, t.TempDir(), map[string]string{"sub/": ""})
 	s := watchDirs(t, dir, map[string][]string{"base": {"."}})
 	current(t, s)
 
-	s.watches.mu.Lock() // holds up the reading of events
-	const inHand = 4096 // what fsnotify may have read already
-	for i := range limit + inHand {
-		must(t, os.Chmod(dir+"/"+strconv.Itoa(i%2), 0o644))
-	}
+	overflow := dropEvents(dir, dir+"/sub")
 	must(t, os.Remove(dir+"/sub"))
 	write(t, dir, map[string]string{"sub/f": "unheard"}) // ext4 gives the folder the old one's inode
 	s.nextScan = time.Now().Add(time.Hour)
-	s.watches.mu.Unlock()
+	overflow()
 
 	await(t, s, "base", "sub/f", "unheard")
 	wantHeard(t, s, dir, "sub/g")

@@ -24,6 +24,13 @@ type Options struct {
 	MayBeMissing bool
 }
 
+// A Follower is a Source or a Git.
+type Follower interface {
+	Current() (*Snapshot, error)
+	Fault() error
+	Close()
+}
+
 // A Memory records, by name, the roots and git environments that have had content. It outlives the process.
 type Memory interface {
 	Names() ([]string, error)

@@ -23,8 +23,39 @@ import (
 // choose names on our disk.
 const refsFile = "fetched-refs"
 
+// goodFile holds the last commit with content of each environment, in the same form.
+const goodFile = "good-commits"
+
+// Beside branches and tags, refs hold the branch that HEAD names and the configured hashes, under these prefixes.
+const (
+	headPrefix   = "HEAD:"
+	commitPrefix = "commit:"
+)
+
 // refs are a repository's branches and tags.
 type refs map[plumbing.ReferenceName]plumbing.Hash
+
+// setHead notes the remote's default branch. A bare repository's HEAD often names one that was never pushed, so an only
+// branch counts too.
+func (r refs) setHead(head plumbing.ReferenceName) {
+	branches := slices.DeleteFunc(slices.Collect(maps.Keys(r)), func(name plumbing.ReferenceName) bool { return !name.IsBranch() })
+	if len(branches) == 1 {
+		head = branches[0]
+	}
+	if slices.Contains(branches, head) {
+		r[headPrefix+head] = r[head]
+	}
+}
+
+// head returns the branch that setHead noted, or "".
+func (r refs) head() string {
+	for name := range r {
+		if branch, ok := strings.CutPrefix(name.String(), headPrefix+"refs/heads/"); ok {
+			return branch
+		}
+	}
+	return ""
+}
 
 // A fetchStore keeps objects on disk and refs in memory.
 type fetchStore struct {
@@ -35,7 +66,9 @@ type fetchStore struct {
 func newFetchStore(dir string, known refs) fetchStore {
 	store := fetchStore{openStore(dir), memory.ReferenceStorage{}}
 	for name, hash := range known {
-		store.ReferenceStorage[name] = plumbing.NewHashReference(name, hash)
+		if name.IsBranch() || name.IsTag() {
+			store.ReferenceStorage[name] = plumbing.NewHashReference(name, hash)
+		}
 	}
 	return store
 }
@@ -54,9 +87,9 @@ func branchesAndTags(store storer.ReferenceStorer) (refs, error) {
 	})
 }
 
-// readRefs returns nil if the mirror in dir has never been fetched.
-func readRefs(dir string) (refs, error) {
-	text, err := os.ReadFile(filepath.Join(dir, refsFile))
+// readRefs returns nil if the mirror in dir does not have the file yet.
+func readRefs(dir, file string) (refs, error) {
+	text, err := os.ReadFile(filepath.Join(dir, file))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -73,12 +106,12 @@ func readRefs(dir string) (refs, error) {
 	return found, nil
 }
 
-func (r refs) write(dir string) error {
+func (r refs) write(dir, file string) error {
 	var text []byte
 	for _, name := range slices.Sorted(maps.Keys(r)) {
 		if !strings.Contains(name.String(), "\n") {
 			text = fmt.Appendf(text, "%s %s\n", r[name], name)
 		}
 	}
-	return disk.Write(filepath.Join(dir, refsFile), text, 0o600)
+	return disk.Write(filepath.Join(dir, file), text, 0o600)
 }

@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -55,7 +54,7 @@ func (r Remote) Mounted() bool {
 // one that it names, or else its base.
 func (r Remote) Open(o GitOptions) (*Git, error) {
 	base, _ := r.options["base"].(string)
-	return openGit(settings{branch: cmp.Or(base, defaultBranch), env: "base", sslVerify: true}, []Remote{r}, o)
+	return openGit(settings{oneBranch: true, branch: base, env: "base", sslVerify: true}, []Remote{r}, o)
 }
 
 // UnmarshalTOML implements toml.Unmarshaler.
@@ -123,6 +122,7 @@ func tableOf(data any) (map[string]any, bool) {
 // settings are a remote's options, laid over the defaults.
 type settings struct {
 	branch, env                     string // one branch alone, and its environment
+	oneBranch                       bool   // as for pillar and the policy, unless the branch is AnyEnv
 	base, fallback, allEnvs         string
 	root, mountpoint                string
 	refTypes, whitelist, blacklist  []string

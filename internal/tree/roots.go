@@ -11,67 +11,105 @@ import (
 	"strings"
 )
 
-// A layout says where the configured roots are at the moment.
+// A layout says where the configured roots are at the moment. Its folders have no links in them.
 type layout struct {
-	dirs    map[string][]string // by environment; with no links in them
-	missing []string            // roots that have never existed
+	dirs    map[string][]string // by environment
+	fixed   map[string]string   // by root; "" for one that may be missing, and is
+	varying map[string]string   // by root, with an environment's name in place of AnyEnv
+	barren  []string            // folders that should hold one for each environment, and hold none
 }
 
 func (l layout) equal(m layout) bool {
-	return maps.EqualFunc(l.dirs, m.dirs, slices.Equal) && slices.Equal(l.missing, m.missing)
+	return maps.EqualFunc(l.dirs, m.dirs, slices.Equal) && slices.Equal(l.barren, m.barren)
 }
 
-// locate resolves the roots. It adds those that exist to seen.
-func locate(roots map[string][]string, seen *history) (layout, error) {
-	l := layout{dirs: map[string][]string{}}
+// FixedPart returns the folder that must exist for a root of env: the root, or the part of it above AnyEnv.
+func FixedPart(env, root string) string {
+	if before, _, varies := strings.Cut(root, AnyEnv); varies && env == AnyEnv {
+		return filepath.Dir(before + AnyEnv)
+	}
+	return root
+}
+
+// locate resolves the roots.
+func locate(roots map[string][]string, mayBeMissing bool) (layout, error) {
+	l := layout{dirs: map[string][]string{}, fixed: map[string]string{}, varying: map[string]string{}}
 	found := map[string]bool{}
+	var errs []error
 	for _, env := range slices.Sorted(maps.Keys(roots)) {
 		l.dirs[env] = nil
 		for _, root := range roots[env] {
-			fixed := root
-			if before, _, varies := strings.Cut(root, AnyEnv); varies && env == AnyEnv {
-				fixed = filepath.Dir(before + AnyEnv)
-			}
+			fixed := FixedPart(env, root)
 			dir, err := realDir(fixed)
 			switch {
-			case errors.Is(err, fs.ErrNotExist) && !seen.has(fixed):
-				l.missing = append(l.missing, fixed)
-				continue
+			case errors.Is(err, fs.ErrNotExist) && mayBeMissing:
+				l.fixed[fixed] = ""
 			case errors.Is(err, fs.ErrNotExist):
-				return l, fmt.Errorf("root %s has vanished; restore it, or take it out of the configuration", fixed)
+				errs = append(errs, fmt.Errorf("root %s does not exist; make or mount it, or take it out of the configuration", fixed))
 			case err != nil:
-				return l, fmt.Errorf("root %s: %w", fixed, err)
-			}
-			seen.add(fixed)
-			if fixed == root {
-				l.dirs[env] = append(l.dirs[env], dir)
-			} else if err := findEnvs(root, fixed, found); err != nil {
-				return l, fmt.Errorf("root %s: %w", root, err)
+				errs = append(errs, fmt.Errorf("root %s: %w", fixed, err))
+			case fixed == root:
+				l.dirs[env], l.fixed[root] = append(l.dirs[env], dir), dir
+			default:
+				errs = append(errs, l.findEnvs(root, fixed, found))
 			}
 		}
 	}
-	for env := range found {
-		if _, own := roots[env]; own {
+	for _, env := range slices.Sorted(maps.Keys(found)) {
+		if _, own := roots[env]; !own {
+			errs = append(errs, l.addEnv(env, roots[AnyEnv]))
+		}
+	}
+	return l, errors.Join(errs...)
+}
+
+// addEnv adds those of the roots of AnyEnv that exist for env.
+func (l *layout) addEnv(env string, roots []string) error {
+	for _, pattern := range roots {
+		root := strings.ReplaceAll(pattern, AnyEnv, env)
+		dir, err := realDir(root)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return fmt.Errorf("root %s: %w", root, err)
+		}
+		l.dirs[env] = append(l.dirs[env], dir)
+		if root != pattern {
+			l.varying[root] = dir
+		}
+	}
+	return nil
+}
+
+// envOfRoot returns the environment whose name makes root of one of the roots of AnyEnv.
+func envOfRoot(roots map[string][]string, root string) (string, bool) {
+	for _, pattern := range roots[AnyEnv] {
+		places := strings.Count(pattern, AnyEnv)
+		if places == 0 {
 			continue
 		}
-		for _, root := range roots[AnyEnv] {
-			dir, err := realDir(strings.ReplaceAll(root, AnyEnv, env))
-			if err == nil {
-				l.dirs[env] = append(l.dirs[env], dir)
-			} else if !errors.Is(err, fs.ErrNotExist) {
-				return l, fmt.Errorf("root %s: %w", root, err)
-			}
+		start, length := strings.Index(pattern, AnyEnv), len(AnyEnv)+(len(root)-len(pattern))/places
+		if length <= 0 || start+length > len(root) {
+			continue
+		}
+		env := root[start : start+length]
+		_, own := roots[env]
+		if !own && !strings.ContainsAny(env, "/"+topSeparator) && strings.ReplaceAll(pattern, AnyEnv, env) == root {
+			return env, true
 		}
 	}
-	return l, nil
+	return "", false
 }
 
 // findEnvs adds to found the names that could stand for AnyEnv in root, which
 // is beneath parent. They come from the disk, and never from a request.
-func findEnvs(root, parent string, found map[string]bool) error {
+func (l *layout) findEnvs(root, parent string, found map[string]bool) error {
 	entries, err := os.ReadDir(parent)
 	if err != nil {
-		return err
+		return fmt.Errorf("root %s: %w", root, err)
+	}
+	if !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name()[0] != '.' && e.Name() != "lost+found" }) {
+		l.barren = append(l.barren, parent)
 	}
 	before, after, _ := strings.Cut(root, AnyEnv)
 	_, prefix := filepath.Split(before)
@@ -105,41 +143,4 @@ func realPath(path string) (string, error) {
 		return "", err
 	}
 	return filepath.EvalSymlinks(path)
-}
-
-// linkFolders finds where each symlink in the layers leads, and describes those
-// that lead out of them all. A layer's name is its folder.
-func linkFolders(layers map[string]*layer) (warnings []string) {
-	dirs := slices.Sorted(maps.Keys(layers))
-	for _, dir := range dirs {
-		l := layers[dir]
-		l.ends = map[string]place{}
-		ownFirst := append([]string{dir}, dirs...)
-		l.root.eachLink("", func(path string, link *node) {
-			from := filepath.Join(dir, path)
-			to, err := filepath.EvalSymlinks(from)
-			if err != nil { // it dangles, but file.recurse can still copy it
-				if to = link.link; !filepath.IsAbs(to) {
-					to = filepath.Join(filepath.Dir(from), to)
-				}
-			}
-			for _, root := range ownFirst {
-				rel, relErr := filepath.Rel(root, to)
-				if relErr != nil || !filepath.IsLocal(rel) {
-					continue
-				}
-				end := place{layer: layers[root]}
-				if rel != "." {
-					end.path = filepath.ToSlash(rel)
-				}
-				if n := end.layer.root.find(end.path); err == nil && n != nil && n.link == "" {
-					end.node = n
-				}
-				l.ends[path] = end
-				return
-			}
-			warnings = append(warnings, fmt.Sprintf("%s is not served: it is a link to %s, outside the roots", from, to))
-		})
-	}
-	return warnings
 }

@@ -13,9 +13,11 @@ package tree
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -28,6 +30,9 @@ type Snapshot struct {
 	names    []string
 	envs     map[string]*Env // also those that AnyEnv found, which names lacks
 	warnings []string
+
+	faults      []error // of the parts that cannot be served
+	linkTargets []string
 }
 
 // Envs returns the sorted names of the environments. As in Salt, AnyEnv is one
@@ -41,8 +46,19 @@ func (s *Snapshot) Env(name string) *Env { return s.whole(name).seenAs(name) }
 func (s *Snapshot) whole(name string) *Env { return cmp.Or(s.envs[name], s.envs[AnyEnv]) }
 
 // Warnings describes what the snapshot leaves out that an operator may expect
-// in it: roots that have never existed, and links that lead out of the roots.
+// in it, as Salt does too.
 func (s *Snapshot) Warnings() []string { return s.warnings }
+
+// LinkTargets returns the sorted files and folders outside the roots that symlinks lead to, and may not.
+func (s *Snapshot) LinkTargets() []string { return s.linkTargets }
+
+// fault may be called on nil.
+func (s *Snapshot) fault() error {
+	if s == nil {
+		return nil
+	}
+	return errors.Join(s.faults...)
+}
 
 // Overlay returns one snapshot of several, the first on top.
 func Overlay(snapshots ...*Snapshot) *Snapshot {
@@ -112,15 +128,18 @@ type Env struct {
 	entries []Entry
 	files   map[string]*Entry
 	paths   []string
+	unknown []Entry
 }
 
 // An Entry is a name in an environment: a file, a folder, or a link to nothing.
 type Entry struct {
-	Path  string
-	File  *File // nil unless it is a file, or leads to one
-	Dir   bool
-	Empty bool   // a folder that holds nothing
-	Link  string // the text of a symlink, if it stays within its own root
+	Path    string
+	File    *File // nil for a folder and a link to nothing; a link that may not be followed has one that cannot be read
+	Dir     bool
+	Empty   bool // a folder that holds nothing
+	Symlink bool
+	Link    string // the text of a symlink that Salt lists as one: any in git, and on disk one that stays within its root
+	Unknown bool   // there may be files beneath it, and File says why they cannot be listed
 
 	// Aliases are its other names: one for each symlink that Path is or passes
 	// through, with that link resolved.
@@ -130,7 +149,8 @@ type Entry struct {
 // A Name is a path in an environment, or in the one at hand if Env is empty.
 type Name struct{ Env, Path string }
 
-// Lookup returns the file at a clean, relative, slash-separated path.
+// Lookup returns the file at a clean, relative, slash-separated path. Where it cannot be known whether there is one, it
+// returns a file whose reading fails with the cause.
 func (e *Env) Lookup(path string) (*File, bool) {
 	entry, ok := e.Entry(path)
 	return entry.File, ok
@@ -138,13 +158,34 @@ func (e *Env) Lookup(path string) (*File, bool) {
 
 // Entry is like Lookup, and also tells how the file was reached.
 func (e *Env) Entry(path string) (Entry, bool) {
-	if entry := e.indexed().files[path]; entry != nil {
+	e = e.indexed()
+	for _, dir := range e.unknown {
+		if dir.Path == "" || strings.HasPrefix(path, dir.Path+"/") {
+			return Entry{Path: path, File: dir.File}, true
+		}
+	}
+	if entry := e.files[path]; entry != nil {
 		return *entry, true
 	}
 	return Entry{}, false
 }
 
-// Paths returns the sorted paths of the files.
+// Unknown returns the folders whose files cannot be listed. The path "" stands for the whole environment.
+func (e *Env) Unknown() []Entry { return e.indexed().unknown }
+
+// MarkServed records that a minion depends on the environment, so that a git branch behind it may no longer vanish.
+func (e *Env) MarkServed() {
+	if e == nil {
+		return
+	}
+	for _, l := range e.layers {
+		if l.onServe != nil {
+			l.onServe()
+		}
+	}
+}
+
+// Paths returns the sorted paths of the files and, as in Salt, of the links to nothing.
 func (e *Env) Paths() []string { return e.indexed().paths }
 
 // Entries returns everything, sorted by path. A file is there once, from the
@@ -184,28 +225,46 @@ func (e *Env) indexed() *Env {
 func (e *Env) index() {
 	e.files = map[string]*Entry{}
 	for _, l := range e.layers {
+		if l.failed != nil {
+			e.unknown = append(e.unknown, Entry{File: l.failed, Unknown: true})
+		}
 		for entry, aliases := range l.walk {
+			if entry.Unknown {
+				e.unknown = append(e.unknown, entry)
+			}
 			if entry.File != nil {
 				if _, shadowed := e.files[entry.Path]; shadowed {
 					continue
 				}
 				e.files[entry.Path] = nil
 			}
-			for _, alias := range aliases {
-				name := Name{Path: cmp.Or(alias.path, ".")}
-				if !slices.Contains(e.layers, alias.layer) {
-					name.Env = e.home[alias.layer]
-				}
-				entry.Aliases = append(entry.Aliases, name)
-			}
+			entry.Aliases = e.namesOf(aliases)
 			e.entries = append(e.entries, entry)
 		}
 	}
 	slices.SortStableFunc(e.entries, func(a, b Entry) int { return cmp.Compare(a.Path, b.Path) })
 	for i := range e.entries {
-		if entry := &e.entries[i]; entry.File != nil {
+		entry := &e.entries[i]
+		if entry.File != nil {
 			e.files[entry.Path] = entry
+		}
+		if !entry.Dir {
 			e.paths = append(e.paths, entry.Path)
 		}
 	}
+	e.paths = slices.Compact(e.paths)
+}
+
+func (e *Env) namesOf(places []place) (names []Name) {
+	for _, p := range places {
+		if p.layer.linked { // no minion can ask for it there
+			continue
+		}
+		name := Name{Path: cmp.Or(p.path, ".")}
+		if !slices.Contains(e.layers, p.layer) {
+			name.Env = e.home[p.layer]
+		}
+		names = append(names, name)
+	}
+	return names
 }

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,9 +18,8 @@ const (
 	glance = 200 * time.Millisecond
 
 	// A source in use also scans unasked, though never more than once in
-	// minPoll: rarely if it is watched, since network file systems send no
-	// events, and otherwise as often as it can afford. The factors multiply
-	// the time that a scan takes.
+	// minPoll: rarely if it is watched, and otherwise as often as it can
+	// afford. The factors multiply the time that a scan takes.
 	minPoll         = 500 * time.Millisecond
 	watchedFactor   = 200
 	unwatchedFactor = 3
@@ -36,21 +36,27 @@ const (
 // A Source follows folders on disk. It has no goroutine: the work is done in
 // Current, so a source that nobody asks costs nothing.
 type Source struct {
-	roots map[string][]string
-	log   *zap.Logger
+	roots     map[string][]string
+	options   Options
+	holdLimit time.Duration
+	log       *zap.Logger
+	records   records
 
-	last  atomic.Pointer[outcome]
-	size  atomic.Int64
-	wrong atomic.Bool // a read has found the snapshot to be out of date
+	last   atomic.Pointer[outcome]
+	fault  atomic.Pointer[error]
+	size   atomic.Int64
+	wrong  atomic.Bool // a read has found the snapshot to be out of date
+	closed atomic.Bool
 
 	mu       sync.Mutex
-	history  history
-	layout   layout
-	nodes    map[string]*node // by folder
-	snapshot *Snapshot        // the last good one
+	latest   *reading  // the last scan that succeeded, whose nodes the next one shares
+	accepted *reading  // the last scan of a tree that was quiet
+	served   *reading  // what snapshot was made from
+	snapshot *Snapshot // the last good one
+	change   *change   // under way, or nil
+	restless map[string]*node
 	nextScan time.Time
 	watches  watchSet
-	closed   bool
 }
 
 // An outcome is what Current returns until it has reason to look again.
@@ -59,17 +65,27 @@ type outcome struct {
 	err      error
 	calm     time.Time // events wait until then, so that a storm cannot stop the serving
 	expires  time.Time
+	unsure   bool // it may end with no change on disk, so nothing short of a scan renews it
 }
+
+// Watch is [Options.Watch] with no options, for a tree that no minion depends on.
+func Watch(roots map[string][]string, log *zap.Logger) *Source { return Options{}.Watch(roots, log) }
 
 // Watch returns a source for roots, which gives each environment's folders, the
 // first on top. Nothing is read or watched until Current is called.
-func Watch(roots map[string][]string, log *zap.Logger) *Source {
-	return &Source{roots: roots, log: log, history: history{seen: map[string]bool{}, log: log}}
+func (o Options) Watch(roots map[string][]string, log *zap.Logger) *Source {
+	o.Quiet = max(o.Quiet, settle)
+	return &Source{roots: roots, options: o, holdLimit: holdLimit, log: log, records: records{memory: o.Memory, log: log}}
 }
 
-// Current returns the tree as it is now, or was within the last second: the same
-// snapshot until something changes. A root that cannot be read, or that has
-// vanished, is an error. One that has never existed is empty.
+// Current returns the tree as it was when it was last quiet: the same snapshot
+// until something changes. It waits while the tree is changing, for at most
+// holdLimit. A root that is missing, cannot be read or has lost its content is
+// an error.
+//
+// A caller may get the old snapshot just after a change has begun. That mixes
+// nothing: its names are those of the old tree, and a file that has changed
+// since gives ErrChanged.
 func (s *Source) Current() (*Snapshot, error) {
 	if o := s.last.Load(); s.holds(o) {
 		return o.snapshot, o.err
@@ -89,11 +105,20 @@ func (s *Source) holds(o *outcome) bool {
 	return o != nil && now.Before(o.expires) && !s.wrong.Load() && (!s.watches.event.Load() || now.Before(o.calm))
 }
 
+// Fault returns all that was wrong with the tree at the last call of Current, even
+// if that gave a snapshot. It never waits.
+func (s *Source) Fault() error {
+	if fault := s.fault.Load(); fault != nil {
+		return *fault
+	}
+	return nil
+}
+
 // Close stops watching. Snapshots stay usable, and Current falls back on polling.
 func (s *Source) Close() {
+	s.closed.Store(true)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.closed = true
 	s.nextScan = time.Time{}
 	s.watches.close()
 }
@@ -102,129 +127,157 @@ func (s *Source) Close() {
 func (s *Source) Size() int { return int(s.size.Load()) }
 
 // Release forgets the tree and stops watching it, until Current is next called.
-// A root that has existed still may not vanish.
+// It leaves alone a tree that is being read or waited for.
 func (s *Source) Release() {
-	s.mu.Lock()
+	if !s.mu.TryLock() {
+		return
+	}
 	defer s.mu.Unlock()
 	s.last.Store(nil)
 	s.size.Store(0)
-	s.layout, s.nodes, s.snapshot = layout{}, nil, nil
+	s.latest, s.accepted, s.served, s.snapshot, s.change = nil, nil, nil, nil, nil
 	s.watches.close()
 }
 
 func (s *Source) refresh(old *outcome) *outcome {
 	s.last.Store(nil) // others now wait for the answer
-	start := time.Now()
-	layout, err := locate(s.roots, &s.history)
-	// Events say which folders to read. Any other reason calls for them all.
-	whole := s.wrong.Swap(false) || err != nil || old == nil || old.err != nil || !layout.equal(s.layout)
-	due := start.After(s.nextScan)
-	if !whole && !s.watches.event.Load() {
-		same := &outcome{snapshot: old.snapshot, expires: start.Add(glance)}
-		if !due {
+	if wrong := s.wrong.Swap(false); !wrong && s.seemsUnchanged(old) {
+		now := time.Now()
+		same := &outcome{snapshot: old.snapshot, expires: now.Add(glance)}
+		if now.Before(s.nextScan) {
 			return same
 		}
-		if s.watches.covered { // nothing is known to be wrong, so others need not wait
-			same.expires = start.Add(time.Minute)
+		if s.watches.covered && !s.accepted.network { // nothing is known to be wrong, so others need not wait
+			same.expires = now.Add(time.Minute)
 			s.last.Store(same)
 		}
 	}
-	if err == nil {
-		err = s.rescan(layout, whole || due)
-	} else {
-		s.watches.take()
-	}
-	now := time.Now()
-	o := &outcome{err: err, calm: now.Add(min(now.Sub(start), glance)), expires: now.Add(glance)}
+
+	r, changing := s.awaitQuiet()
+	o := &outcome{unsure: true}
 	switch {
-	case err == nil:
+	case changing != nil && s.snapshot != nil:
 		o.snapshot = s.snapshot
-	case old == nil || old.err == nil || old.err.Error() != err.Error():
-		s.log.Error("cannot read a tree", zap.Error(err))
+	case changing != nil:
+		o.err = changing
+	case r.err != nil:
+		o.err = r.err
+	case r == s.served && old != nil && !old.unsure:
+		o.snapshot, o.unsure = s.snapshot, false
+	default:
+		o = s.publish(r)
+	}
+	s.report(errors.Join(changing, o.snapshot.fault()), o.err)
+
+	now := time.Now()
+	o.calm, o.expires = now.Add(min(r.cost, glance)), now.Add(glance)
+	if o.unsure {
+		o.expires = now.Add(max(recheckInterval, unwatchedFactor*r.cost))
+	}
+	if changing != nil || len(s.restless) > 0 {
+		o.calm = now.Add(max(glance, unwatchedFactor*r.cost))
 	}
 	return o
 }
 
-// rescan brings s.snapshot up to date.
-func (s *Source) rescan(layout layout, whole bool) error {
-	nodes, pass, err := s.scan(layout, s.nodes, whole)
-	if err != nil {
-		return err
+// seemsUnchanged reports whether old stands, by all that can be learnt without a scan.
+func (s *Source) seemsUnchanged(old *outcome) bool {
+	if old == nil || old.unsure || s.watches.event.Load() {
+		return false
 	}
-	if age := time.Since(time.Unix(0, pass.newest)); age.Abs() < settle {
-		time.Sleep(settle - max(age, 0))
-		if s.watches.event.Load() {
-			if nodes, _, err = s.scan(layout, nodes, false); err != nil {
-				return err
-			}
-		}
-	}
-	if s.snapshot != nil && layout.equal(s.layout) && maps.Equal(nodes, s.nodes) {
-		return nil
-	}
-	snapshot, err := s.assemble(layout, nodes)
-	if err != nil {
-		return err
-	}
-	for _, warning := range snapshot.warnings {
-		if s.snapshot == nil || !slices.Contains(s.snapshot.warnings, warning) {
-			s.log.Warn("part of a tree is left out", zap.String("why", warning))
-		}
-	}
-	s.layout, s.nodes, s.snapshot = layout, nodes, snapshot
-	count := 0
-	for _, n := range nodes {
-		count += n.count()
-	}
-	s.size.Store(int64(count) * nodeSize)
-	return nil
+	layout, err := locate(s.roots, s.options.MayBeMissing)
+	return err == nil && layout.equal(s.accepted.layout)
 }
 
-// scan reads the folders of the layout, and has them watched.
-func (s *Source) scan(layout layout, old map[string]*node, whole bool) (map[string]*node, *scan, error) {
-	start := time.Now()
-	quiet := s.watches.take()
-	pass := &scan{dirs: map[string]folderID{}, quiet: func(dir string, id folderID) bool { return !whole && quiet(dir, id) }}
-	nodes := map[string]*node{}
-	for _, dirs := range layout.dirs {
-		for _, dir := range dirs {
-			if nodes[dir] != nil {
-				continue
-			}
-			n, err := pass.root(&folder{dir: dir, stale: func() { s.wrong.Store(true) }}, old[dir])
-			if err != nil {
-				return nil, nil, fmt.Errorf("root %s: %w", dir, err)
-			}
-			nodes[dir] = n
-		}
+// report keeps what is wrong for Fault, and logs each change of it. A failure of the whole tree says it all.
+func (s *Source) report(partial, whole error) {
+	fault := whole
+	if fault == nil {
+		fault = partial
 	}
-	cost := time.Since(start)
-	if !s.closed {
-		s.watches.cover(pass.dirs, s.log)
+	was := s.Fault()
+	s.fault.Store(&fault)
+	switch {
+	case fmt.Sprint(was) == fmt.Sprint(fault):
+	case fault == nil:
+		s.log.Info("a tree is served whole again")
+	case whole != nil:
+		s.log.Error("cannot serve a tree", zap.Error(fault))
+	default:
+		s.log.Error("cannot serve all of a tree as it is on disk", zap.Error(fault))
 	}
-	if !s.watches.covered {
-		s.nextScan = start.Add(max(unwatchedFactor*cost, minPoll))
-	} else if whole {
-		s.nextScan = start.Add(max(watchedFactor*cost, minPoll))
-	}
-	return nodes, pass, nil
 }
 
-func (s *Source) assemble(layout layout, nodes map[string]*node) (*Snapshot, error) {
-	byDir := map[string]*layer{}
-	for dir, n := range nodes {
-		byDir[dir] = &layer{name: dir, root: n}
+// publish makes a snapshot of a tree that is quiet, unless a root has lost its content.
+func (s *Source) publish(r *reading) *outcome {
+	recorded, err := s.records.read()
+	if err != nil {
+		return &outcome{err: err, unsure: true}
 	}
+	layers, faults := s.layersOf(r)
+	lostEnvs, err := s.findLosses(r, layers, recorded)
+	if err != nil {
+		return &outcome{err: err, unsure: true}
+	}
+
 	byEnv := map[string][]*layer{}
-	for env, dirs := range layout.dirs {
+	for env, dirs := range r.layout.dirs {
 		byEnv[env] = nil
 		for _, dir := range dirs {
-			byEnv[env] = append(byEnv[env], byDir[dir])
+			byEnv[env] = append(byEnv[env], layers[dir])
 		}
 	}
-	var warnings []string
-	for _, root := range layout.missing {
-		warnings = append(warnings, fmt.Sprintf("root %s does not exist", root))
+	for _, env := range slices.Sorted(maps.Keys(lostEnvs)) {
+		byEnv[env], faults = []*layer{failedLayer(env, lostEnvs[env])}, append(faults, lostEnvs[env])
 	}
-	return newSnapshot(slices.Sorted(maps.Keys(s.roots)), byEnv, append(warnings, linkFolders(byDir)...))
+	o := &outcome{unsure: len(lostEnvs) > 0 || s.records.pending()}
+	if r != s.served || fmt.Sprint(errors.Join(faults...)) != fmt.Sprint(s.snapshot.fault()) {
+		snapshot, err := newSnapshot(slices.Sorted(maps.Keys(s.roots)), byEnv, nil)
+		if err != nil {
+			return &outcome{err: err, unsure: true}
+		}
+		snapshot.faults, snapshot.linkTargets = faults, r.targetsOutside(layers)
+		s.served, s.snapshot = r, snapshot
+		s.size.Store(int64(r.count()) * nodeSize)
+	}
+	o.snapshot = s.snapshot
+	return o
+}
+
+// findLosses compares the roots with what is recorded of them, and records what they have. A folder that stands for
+// AnyEnv fails only its own environment. Any other root fails the whole tree.
+func (s *Source) findLosses(r *reading, layers map[string]*layer, recorded map[string]bool) (map[string]error, error) {
+	var errs []error
+	var records []string
+	check := func(name, top string, l *layer) error {
+		records = append(records, recordsOf(name, top, l)...)
+		if lost := findLoss(name, top, l, recorded); lost != nil {
+			return lost
+		}
+		return nil
+	}
+	for _, root := range slices.Sorted(maps.Keys(r.layout.fixed)) {
+		errs = append(errs, check(root, s.options.Top, layers[r.layout.fixed[root]]))
+	}
+	for _, parent := range r.layout.barren {
+		errs = append(errs, check(parent, "", &layer{root: &node{}}))
+	}
+	for _, dir := range slices.Sorted(maps.Keys(layers)) {
+		if l := layers[dir]; l.linked && l.root.isDir() {
+			errs = append(errs, check(dir, "", l))
+		}
+	}
+
+	lostEnvs := map[string]error{}
+	names := slices.Concat(slices.Collect(maps.Keys(r.layout.varying)), slices.Collect(maps.Keys(recorded)))
+	slices.Sort(names)
+	for _, root := range slices.Compact(names) {
+		if env, ok := envOfRoot(s.roots, root); ok {
+			if err := check(root, s.options.Top, layers[r.layout.varying[root]]); err != nil {
+				lostEnvs[env] = errors.Join(lostEnvs[env], err)
+			}
+		}
+	}
+	s.records.add(records...)
+	return lostEnvs, errors.Join(errs...)
 }

@@ -143,7 +143,7 @@ func TestSymlinks(t *testing.T) {
 	s := watchDirs(t, dir, map[string][]string{"base": {"base"}, "prod": {"prod"}})
 	expect(t, s, map[string]string{
 		"base:rel": "f", "base:abs": "f", "base:folder/f": "f", "base:other": "p", "base:folder/hop": "p",
-		"base:out": "absent", "base:outdir/secret": "absent", "base:dangling": "absent", "base:self": "absent", "base:d/up/rel": "absent",
+		"base:dangling": "absent", "base:self": "absent", "base:d/up/rel": "absent",
 	})
 	snapshot := current(t, s)
 	entry, _ := snapshot.Env("base").Entry("folder/hop")
@@ -153,8 +153,13 @@ func TestSymlinks(t *testing.T) {
 	if entry, _ := snapshot.Env("base").Entry("rel"); entry.Link != "d/f" {
 		t.Errorf("rel: %+v", entry)
 	}
-	if got := snapshot.Warnings(); len(got) != 2 || !strings.Contains(got[0], "outside the roots") {
-		t.Errorf("warnings: %q", got)
+	for _, path := range []string{"out", "outdir/secret"} {
+		if got := read(s, "base", path); !strings.Contains(got, "outside the roots") {
+			t.Errorf("%s: %q", path, got)
+		}
+	}
+	if got := snapshot.LinkTargets(); !slices.Equal(got, []string{dir, dir + "/secret"}) || s.Fault() == nil {
+		t.Errorf("targets %q, fault %v", got, s.Fault())
 	}
 }
 
@@ -256,13 +261,13 @@ func TestSwappedRoots(t *testing.T) {
 func TestMissingRoots(t *testing.T) {
 	dir := write(t, t.TempDir(), map[string]string{"file": ""})
 	s := watchDirs(t, dir, map[string][]string{"base": {"late"}})
-	if got := current(t, s).Warnings(); len(got) != 1 || !strings.Contains(got[0], "does not exist") {
-		t.Errorf("warnings: %q", got)
+	if got := read(s, "base", "f"); !strings.Contains(got, "late does not exist") {
+		t.Errorf("a root that has never existed gave %q", got)
 	}
 	write(t, dir, map[string]string{"late/f": "here"})
 	await(t, s, "base", "f", "here")
 	must(t, os.Rename(dir+"/late", dir+"/away"))
-	await(t, s, "base", "f", "has vanished")
+	await(t, s, "base", "f", "does not exist")
 	must(t, os.Rename(dir+"/away", dir+"/late"))
 	await(t, s, "base", "f", "here")
 
