@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"sync"
@@ -98,7 +99,9 @@ func (b *batch) fill() error {
 	call := b.order.Call
 	call.Selector = listOf(group)
 	jid, outcomes, err := b.publish(call, group)
-	if err != nil {
+	if changed, ok := errors.AsType[jobs.KeysChanged](err); ok {
+		return b.skip(changed)
+	} else if err != nil {
 		return err
 	}
 	b.waiting, b.free, b.running = b.waiting[len(group):], b.free-len(group), b.running+len(group)
@@ -112,6 +115,19 @@ func (b *batch) fill() error {
 		}
 	})
 	return b.watch.published(jid, group)
+}
+
+// skip leaves out the ids that are no longer the machines that the batch began with.
+func (b *batch) skip(ids jobs.KeysChanged) error {
+	omitted := make([]omission, len(ids))
+	for i, id := range ids {
+		omitted[i] = omission{id, Skipped, "its key has been deleted or replaced since the batch began"}
+	}
+	b.waiting = slices.DeleteFunc(b.waiting, func(id string) bool {
+		_, changed := slices.BinarySearch(ids, id)
+		return changed
+	})
+	return b.watch.tellOf(omitted)
 }
 
 func (b *batch) take(result batchResult) (halt bool, err error) {
@@ -152,6 +168,10 @@ func (r *request) detachBatch(o *order, minions []string, watch observer) error 
 				return nil
 			},
 			finished: func(string, jobs.Outcome) error { return nil },
+			omitted: func(o omission) error {
+				r.server.log.Warn("a batch skipped a minion", zap.String("tenant", own.tenant.Name()), zap.String("minion", o.minion), zap.String("cause", o.reason))
+				return nil
+			},
 		})
 		once.Do(func() { started <- first{err: err} })
 		if err != nil {

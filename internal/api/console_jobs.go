@@ -155,13 +155,19 @@ func startReport(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	started := &value.Map{}
-	err = r.run(o, observer{published: func(jid string, _ []string) error {
-		started.Set("jid", jid)
-		return nil
-	}})
+	started, skipped := &value.Map{}, ""
+	err = r.run(o, observer{
+		published: func(jid string, _ []string) error {
+			started.Set("jid", jid)
+			return nil
+		},
+		omitted: func(o omission) error {
+			skipped = "; " + o.minion + " was skipped: " + o.reason
+			return nil
+		},
+	})
 	if err == nil && started.Len() == 0 {
-		err = invalid("no minion matches the target")
+		err = invalid("no minion matches the target%s", skipped)
 	}
 	return started, err
 }

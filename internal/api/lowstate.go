@@ -109,6 +109,14 @@ func (r *request) executeLocal(client string, chunk *value.Map) ([]any, error) {
 			}
 			return nil
 		},
+		omitted: func(left omission) error {
+			if o.batch == "" && !o.async {
+				all.Set(left.minion, resultOrFull(noReturn(NotSent(left.reason)), isTrue(chunk.Get("full_return"))))
+			} else if !o.async && left.state == Skipped {
+				inTurn = append(inTurn, value.MapOf(left.minion, NotSent(left.reason)))
+			}
+			return nil
+		},
 	})
 	if o.batch != "" {
 		return inTurn, err
@@ -117,10 +125,18 @@ func (r *request) executeLocal(client string, chunk *value.Map) ([]any, error) {
 }
 
 func localResult(jid string, outcome jobs.Outcome, full bool) any {
-	result := value.MapOf("out", "no_return", "ret", NoReturn(jid, outcome.State), "retcode", 1)
+	result := noReturn(NoReturn(jid, outcome.State))
 	if outcome.Result != nil {
 		result = copyFields(value.MapOf("ret", outcome.Result.Get("return")), outcome.Result, "out", "retcode", "jid")
 	}
+	return resultOrFull(result, full)
+}
+
+func noReturn(text string) *value.Map {
+	return value.MapOf("out", "no_return", "ret", text, "retcode", 1)
+}
+
+func resultOrFull(result *value.Map, full bool) any {
 	if full {
 		return result
 	}

@@ -13,6 +13,7 @@ import (
 	"strait/internal/config"
 	"strait/internal/jobarg"
 	"strait/internal/master"
+	"strait/internal/target"
 	"strait/internal/value"
 )
 
@@ -108,13 +109,18 @@ func batchSize(batch string, minions int) (int, error) {
 	return 0, invalid("batch must be a number such as 10 or a share such as 25%%, not %.50q", batch)
 }
 
-// resolve returns the accepted minions that a target matches. A caller who may not read pillar can match only its whole
-// values, or it could find a secret a letter at a time.
-func (r *request) resolve(s master.Selector) ([]string, error) {
+// compile compiles a caller's target. A caller who may not read pillar can match only its whole values, or it could
+// find a secret a letter at a time.
+func (r *request) compile(s master.Selector) (*target.Target, error) {
 	if rights := r.who.rights; !rights.Holds(acl.Pillar).Or(rights.Where(acl.Call{Fun: "pillar.items"})).All {
 		s.Kind = master.ExactPillar(s.Kind)
 	}
-	compiled, err := r.tenant.Compile(s)
+	return r.tenant.Compile(s)
+}
+
+// resolve returns the accepted minions that a target matches.
+func (r *request) resolve(s master.Selector) ([]string, error) {
+	compiled, err := r.compile(s)
 	if err != nil {
 		return nil, err
 	}

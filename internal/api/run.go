@@ -23,19 +23,30 @@ func previewTarget(r *request) (any, error) {
 	if err := r.decode(fields); err != nil {
 		return nil, err
 	}
-	ids, err := r.resolveInReach(parseSelector(fields))
-	return value.MapOf("minions", ids), err
+	ids, omitted, err := r.resolveAll(parseSelector(fields))
+	if err != nil {
+		return nil, err
+	}
+	ids, err = r.tenant.Within(r.ctx, r.who.rights.Reach(), ids)
+	preview := value.MapOf("minions", ids)
+	for _, o := range omitted {
+		preview.Set("omitted", append(preview.List("omitted"), o.describe()))
+	}
+	return preview, err
 }
 
-// An observer hears how an order goes. Either function may end it with an error.
+// An observer hears how an order goes. Any function may end it with an error.
 type observer struct {
 	// published is called once, or in a batch for each group of minions.
 	published func(jid string, minions []string) error
 	// finished is called once for each minion. One that a batch left out has no jid.
 	finished func(jid string, outcome jobs.Outcome) error
+	// omitted is called, instead of finished, for each minion that the job is not sent to although it may have been meant.
+	omitted func(omission) error
 }
 
-// startJob streams {jid, count} when the job is published, and then each minion's outcome. With no match, it sends nothing.
+// startJob streams {jid, count} when the job is published, and then each minion's outcome. With no match, it sends
+// only the minions that it had to skip.
 func startJob(r *request) (any, error) {
 	fields := &value.Map{}
 	if err := r.decode(fields); err != nil {
@@ -55,6 +66,7 @@ func startJob(r *request) (any, error) {
 				return send(message)
 			},
 			finished: func(jid string, outcome jobs.Outcome) error { return send(describeOutcome(jid, outcome)) },
+			omitted:  func(o omission) error { return send(o.describe()) },
 		})
 	}), err
 }
@@ -71,13 +83,19 @@ func describeOutcome(jid string, o jobs.Outcome) *value.Map {
 // run resolves and authorises an order, and carries it out. It is the only way from a caller's function to a minion.
 func (r *request) run(o *order, watch observer) error {
 	o.User = r.who.name
-	minions, err := r.resolve(o.Selector)
+	minions, omitted, err := r.resolveAll(o.Selector)
 	if err == nil {
 		err = r.authorize(o, minions)
 	}
+	if err == nil && (o.subset > 0 || o.batch != "") { // the job follows only after a while
+		o.Keys, err = r.tenant.AcceptedKeys(r.ctx, minions)
+	}
 	if err == nil && o.subset > 0 {
 		minions, err = r.pickSubset(o, minions)
-		o.Selector = listOf(minions)
+		o.Selector, omitted = listOf(minions), nil
+	}
+	if err == nil && (o.batch != "" || len(minions) == 0) {
+		err = watch.tellOf(omitted)
 	}
 	switch {
 	case err != nil || len(minions) == 0:
@@ -90,6 +108,9 @@ func (r *request) run(o *order, watch observer) error {
 	jid, outcomes, err := r.publish(o.Call, minions)
 	if err == nil {
 		err = watch.published(jid, minions)
+	}
+	if err == nil {
+		err = watch.tellOf(omitted)
 	}
 	if err != nil || o.async {
 		return err

@@ -22,6 +22,11 @@ func (r *runCommand) run() error {
 			return err
 		}
 		minions := matched.List("minions")
+		for _, omitted := range matched.List("omitted") {
+			if outcome, ok := omitted.(*value.Map); ok && r.preview {
+				r.remarkOmitted(outcome)
+			}
+		}
 		if r.preview && len(minions) == 0 {
 			return r.nothingReturned(minions)
 		} else if r.preview {
@@ -37,6 +42,13 @@ func (r *runCommand) run() error {
 	r.job.Set("batch_wait", r.batchWait)
 	r.job.Set("failhard", r.failHard)
 	r.job.Set("async", r.async)
+	if err := r.runInMode(); err != nil || !r.skipped {
+		return err
+	}
+	return r.exit(1, "ERROR: The job was not sent to every minion that it may have been meant for")
+}
+
+func (r *runCommand) runInMode() error {
 	switch {
 	case r.async:
 		return r.runAsync()
@@ -59,6 +71,8 @@ func (r *runCommand) follow(published func(*value.Map), finished func(*value.Map
 		case err != nil && jid != "":
 			return jid, fmt.Errorf("job %s: %w", jid, err)
 		case err != nil:
+		case message.Has("reason") && (jid == "" || !r.showsOmitted):
+			r.remarkOmitted(message)
 		case message.Has("id"):
 			err = finished(message)
 		default:
@@ -69,10 +83,16 @@ func (r *runCommand) follow(published func(*value.Map), finished func(*value.Map
 			return jid, err
 		}
 	}
-	if jid == "" {
+	if jid == "" && !r.skipped {
 		r.suggestKind()
 	}
 	return jid, nil
+}
+
+// remarkOmitted tells of a minion that the job is not sent to. Where Salt would not fail for a missing one, nor do we.
+func (r *runCommand) remarkOmitted(outcome *value.Map) {
+	r.skipped = r.skipped || outcome.Text("state") == api.Skipped
+	fmt.Fprintf(r.stderr, "Minion %s is left out: %s.\n", outputter.Safe(outcome.Text("id")), outputter.Safe(outcome.Text("reason")))
 }
 
 // suggestKind is for a glob that matched nobody, and looks like another kind of target.
@@ -113,17 +133,24 @@ func (r *runCommand) runAsync() error {
 // runLive prints each return as it comes, and keeps none.
 func (r *runCommand) runLive() error {
 	t := tally{names: r.verbose}
+	r.showsOmitted = true
 	jid, err := r.follow(func(job *value.Map) {
 		t.expected = int(job.Int("count"))
 		r.announce(job.Text("jid"))
 	}, func(outcome *value.Map) error {
 		failed := t.add(outcome)
 		if r.progressBar {
+			if outcome.Has("reason") {
+				t.expected++
+				r.remarkOmitted(outcome)
+			}
 			t.drawProgress(r.stderr)
 			return nil
 		}
 		result, out := outcome.Get("return"), outcome.Text("out")
-		if !returned(outcome) {
+		if outcome.Has("reason") {
+			result, out = api.NotSent(outcome.Text("reason")), "no_return"
+		} else if !returned(outcome) {
 			result, out = api.NoReturn(outcome.Text("jid"), store.JobState(outcome.Text("state"))), "no_return"
 		}
 		return r.show(value.MapOf(outcome.Text("id"), result), out, failed)

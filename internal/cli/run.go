@@ -58,6 +58,9 @@ type runCommand struct {
 	ctx    context.Context
 	client *api.Client
 	job    *value.Map
+
+	showsOmitted bool // a minion that the job is not sent to is shown among the returns, and not as a remark
+	skipped      bool // there has been a remark on one that the master skipped
 }
 
 func (a *app) runCommand() *cobra.Command {

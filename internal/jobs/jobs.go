@@ -80,6 +80,8 @@ type Request struct {
 	// Load has Salt's fields: fun, arg, tgt, tgt_type, user, and any others that the minions should get.
 	Load    *value.Map
 	Minions []string
+	// Keys, if set, has the public key that each minion must still have. Otherwise the error is a KeysChanged.
+	Keys map[string]string
 	// Peer is the minion that asks, if it is one.
 	Peer string
 	// Timeout is how long to wait for a minion before asking whether it is still at work, and Gather how long to wait
@@ -128,6 +130,9 @@ func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job,
 	hold := max(r.Timeout, min(expected, r.Timeout+r.Gather))
 	job := Job{store.Job{Load: r.Load, Peer: r.Peer, HoldUntil: time.Now().Add(min(hold, maxHold))}, r.Timeout, r.Gather}
 	err := s.store.Update(ctx, func(tx *store.Tx) (err error) {
+		if err := checkKeys(tx, r); err != nil {
+			return err
+		}
 		if job.Serial, err = tx.AddJob(job.Job, r.Minions, checkAt); err != nil || r.Audit == nil {
 			return err
 		}

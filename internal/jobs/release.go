@@ -1,6 +1,9 @@
 package jobs
 
 import (
+	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"strait/internal/store"
@@ -17,4 +20,32 @@ func Release(tx *store.Tx, minions []string) error {
 		_, err = tx.Move(held[i].Serial, minions, store.Offline, store.Lost)
 	}
 	return err
+}
+
+// KeysChanged refuses a job. It lists the ids that no longer have the keys that they were chosen with, in the request's order.
+type KeysChanged []string
+
+func (k KeysChanged) Error() string {
+	return fmt.Sprintf("these minions' keys have just been deleted or replaced: %.500s", strings.Join(k, ", "))
+}
+
+// checkKeys runs in the transaction that adds the job, so a key either changed before, or Release will find the job.
+func checkKeys(tx *store.Tx, r Request) error {
+	if r.Keys == nil {
+		return nil
+	}
+	var changed KeysChanged
+	for _, id := range r.Minions {
+		row, err := tx.Minion(tx.Context(), id)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		if row.State != store.Accepted || row.PublicKey != r.Keys[id] {
+			changed = append(changed, id)
+		}
+	}
+	if len(changed) > 0 {
+		return changed
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package master
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -26,6 +27,9 @@ type Call struct {
 	Extra *value.Map
 	User  string
 	Peer  string // the minion that asks, if it is one
+	// Keys, if set, is what AcceptedKeys returned when the minions were chosen. If one of them has another key by now, no job
+	// starts, and the error wraps a jobs.KeysChanged.
+	Keys map[string]string
 	// Timeout and Gather are the tenant's timeout and gather_job_timeout, if zero.
 	Timeout, Gather time.Duration
 }
@@ -61,13 +65,32 @@ func (t *Tenant) Publish(ctx context.Context, call Call, minions []string) (jobs
 		return jobs.Job{}, invalidf("the job cannot be sent: %w", err)
 	}
 	c, minions := t.Config(), slices.Compact(slices.Sorted(slices.Values(minions)))
-	return l.jobs.Start(ctx, jobs.Request{
-		Load: load, Minions: minions, Peer: call.Peer, Connecting: l.anyConnecting(minions),
+	job, err := l.jobs.Start(ctx, jobs.Request{
+		Load: load, Minions: minions, Keys: call.Keys, Peer: call.Peer, Connecting: l.anyConnecting(minions),
 		Timeout: cmp.Or(call.Timeout, time.Duration(c.Timeout)), Gather: cmp.Or(call.Gather, time.Duration(c.GatherTimeout)),
 		// The arguments may be secrets, so the audit log does without them.
 		Audit: &store.Record{Actor: call.User, Action: "job.run", Detail: fmt.Sprintf("%s on %d minions, by the %s target %.200s",
 			value.Str(call.Fun), len(minions), kind, value.Str(call.Target))},
 	})
+	if _, changed := errors.AsType[jobs.KeysChanged](err); changed {
+		err = invalidf("%w", err)
+	}
+	return job, err
+}
+
+// AcceptedKeys returns the public keys of those of ids that are accepted.
+func (t *Tenant) AcceptedKeys(ctx context.Context, ids []string) (map[string]string, error) {
+	l, err := t.wake(ctx)
+	if err != nil {
+		return nil, err
+	}
+	keys := make(map[string]string, len(ids))
+	for _, id := range ids {
+		if m := l.roster.Lookup(id); m.Accepted() {
+			keys[id] = m.PublicKey
+		}
+	}
+	return keys, nil
 }
 
 // Jobs returns the tenant's job service.
