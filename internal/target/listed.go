@@ -10,5 +10,6 @@ func (t *Target) Listed() []string {
 			ids = append(ids, n.ids...)
 		}
 	})
-	return slices.DeleteFunc(listOf(ids).ids, func(id string) bool { return id == "" })
+	slices.Sort(ids)
+	return slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return id == "" })
 }
