@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -22,8 +23,10 @@ func (a *app) importCommand() *cobra.Command {
 		Use:   "import SALT_CONF_DIR",
 		Short: "Make a tenant of a Salt master: its options, keys, grains and mine",
 		Long: "Make a tenant of a Salt master: its options, keys, grains and mine.\n\n" +
-			"It creates the configuration, or adds lines to it, and changes nothing of Salt's. What cannot be carried is\n" +
-			"listed as a warning. Run again, it carries what has changed in Salt, and undoes nothing that was done here.",
+			"It creates the configuration, or adds lines to it, and changes nothing of Salt's. Where Salt is installed, it\n" +
+			"compares every minion's pillar with Salt's. Whatever it cannot carry that would change a pillar, a state run, an\n" +
+			"automatic action or who may do what is a blocker: it then writes nothing and exits with 1, unless --without names\n" +
+			"each. Run again, it carries what has changed in Salt, and undoes nothing that was done here.",
 		Example: "  master import --config /etc/strait/master.toml --tenant acme --data-dir /var/lib/strait /etc/salt",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -40,11 +43,12 @@ func (a *app) importCommand() *cobra.Command {
 				}
 				o.KeyPass = strings.TrimRight(string(text), "\r\n")
 			}
+			o.Comparing = func(minions int) { remark(cmd, "Comparing the pillar of %s with Salt's.", counted(minions, "minion")) }
 			report, err := migrate.Import(cmd.Context(), o)
-			if err == nil {
-				printImport(cmd, o, report)
+			if err != nil && !errors.Is(err, migrate.ErrBlocked) {
+				return err
 			}
-			return err
+			return printImport(cmd, o, report)
 		},
 	}
 	flags := cmd.Flags()
@@ -52,16 +56,47 @@ func (a *app) importCommand() *cobra.Command {
 	flags.StringSliceVar(&o.Listen, "listen", nil, "an `address` for the tenant's minions, in place of Salt's two; may be repeated")
 	flags.StringSliceVar(&o.Names, "name", nil, "a host `name` by which relays and edges ask for the tenant; may be repeated")
 	flags.StringVar(&passFile, "key-pass-file", "", "a `file` with the passphrase of Salt's private keys")
-	flags.BoolVar(&o.DryRun, "dry-run", false, "print the settings and the warnings, and change nothing")
+	flags.StringSliceVar(&o.Without, "without", nil, "accept the loss of the blocker with this `name`, such as reactor or ext_pillar.vault; may be repeated")
+	flags.StringVar(&o.SaltPython, "salt-python", "", "the `program` that runs Salt, if salt-run is not on PATH")
+	flags.BoolVar(&o.DryRun, "dry-run", false, "print the settings and the verdict, and change nothing")
 	return cmd
 }
 
-func printImport(cmd *cobra.Command, o migrate.Options, report *migrate.Report) {
+// printImport ends with the verdict, and returns the exit status.
+func printImport(cmd *cobra.Command, o migrate.Options, report *migrate.Report) (status error) {
+	if o.DryRun {
+		fmt.Fprint(cmd.OutOrStdout(), report.Settings)
+	}
 	printWarnings(cmd, report)
+	if len(report.Tuning) > 0 {
+		remark(cmd, "Not carried, and harmless: %s.", strings.Join(report.Tuning, ", "))
+	}
+	printBlockers(cmd, "without", report.Accepted)
+	printBlockers(cmd, "blocker", report.Blockers)
+	if len(report.Blockers) > 0 {
+		status = daemon.ExitCode(1)
+	} else {
+		printImported(cmd, o, report)
+	}
+	remark(cmd, "%s", report.Verdict())
+	return status
+}
+
+func printBlockers(cmd *cobra.Command, label string, blockers []*migrate.Blocker) {
+	for _, b := range blockers {
+		for _, reason := range b.Reasons {
+			cmd.PrintErrln(outputter.Safe(label + " " + b.Name + ": " + reason))
+		}
+		if b.More > 0 {
+			remark(cmd, "%s %s: and %d more", label, b.Name, b.More)
+		}
+	}
+}
+
+func printImported(cmd *cobra.Command, o migrate.Options, report *migrate.Report) {
 	out, verb := cmd.OutOrStdout(), "Imported"
 	if o.DryRun {
 		verb = "Would import"
-		fmt.Fprint(out, report.Settings)
 	}
 	cmd.PrintErrf("%s into the tenant %s: %s; grains of %s, and mine data of %d.\n",
 		verb, report.Tenant, countKeys(report), counted(report.Grains, "minion"), report.Mine)
@@ -69,8 +104,11 @@ func printImport(cmd *cobra.Command, o migrate.Options, report *migrate.Report) 
 		cmd.PrintErrln("An edge in Salt's place needs this route:")
 		fmt.Fprint(out, "\n", report.Route)
 	}
+	if report.StoreKey != "" {
+		cmd.PrintErrln(report.StoreKey)
+	}
 	if !o.DryRun && report.Settings != "" {
-		cmd.PrintErrf("Wrote %s. Send a running master SIGHUP, or stop salt-master and run:\n\n  %s --config %[1]s\n", o.Config, daemon.Command("master serve"))
+		cmd.PrintErrf("Wrote %s. Send a running master SIGHUP, or stop salt-master and run:\n\n  %s --config %[1]s\n\n", o.Config, daemon.Command("master serve"))
 	}
 }
 

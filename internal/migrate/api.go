@@ -14,6 +14,10 @@ import (
 // apiOptions are the settings of salt-api's servers that are carried.
 var apiOptions = strings.Fields("host address port ssl_crt ssl_key disable_ssl webhook_disable_auth cors_origin")
 
+// apiTuning are the settings of salt-api's servers that are harmless to lose.
+const apiTuning = `debug log_* thread_pool socket_queue_size expire_responses max_request_body_size collect_stats stats_disable_auth
+	backlog num_processes`
+
 // carryAPI gives a new configuration an API where salt-api was. One that exists is shared, and so not an import's to open.
 func (im *importer) carryAPI() {
 	c, option := im.salt, "rest_cherrypy"
@@ -37,15 +41,16 @@ func (im *importer) carryAPI() {
 		cfg, err = master.ParseConfig(im.file.path, text)
 	}
 	if im.handled[option] = true; err != nil {
-		c.warnf(option, "is not carried, so the API is off: %v", err)
+		c.blockf(option, "is not carried, so the API is off: %v", err)
 		return
 	}
 	im.file.text, im.handled["token_expire"] = text, true
 	if cfg.API.TLS && cfg.API.Cert == "" {
 		c.warnf(option, "has no certificate, and the API is in the clear only on loopback: clients must use https, and trust master pki ca.crt")
 	}
-	if left := slices.DeleteFunc(texts(rest.Keys()), func(key string) bool { return slices.Contains(apiOptions, key) }); len(left) > 0 {
-		c.warnf(option, "is carried without %s: the routes are at their usual paths, and no files are served", strings.Join(left, ", "))
+	left := slices.DeleteFunc(texts(rest.Keys()), func(key string) bool { return slices.Contains(apiOptions, key) || matchesAny(apiTuning, key) })
+	if len(left) > 0 {
+		c.blockPartf(option, "routes", "is carried without %s: the routes are at their usual paths, and no files are served", strings.Join(left, ", "))
 	}
 }
 

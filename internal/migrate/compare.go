@@ -18,6 +18,9 @@ type Difference struct {
 	Minion string `json:"minion"`
 	Key    string `json:"key"` // with colons between its levels; empty if it is about the whole pillar
 	What   string `json:"what"`
+
+	failure   error // of the pillar here
+	saltFails bool
 }
 
 func (d Difference) String() string {
@@ -35,13 +38,14 @@ func Compare(ctx context.Context, t *master.Tenant, dir, python string, found fu
 	if err != nil {
 		return 0, err
 	}
-	if python == "" {
-		if python, err = findPython(); err != nil {
-			return 0, err
-		}
-	} else if filepath.Base(python) != python {
-		python = absolute(python)
+	if python, err = pythonFor(python); err != nil {
+		return 0, err
 	}
+	return compare(ctx, t, salt, python, &value.Map{}, found)
+}
+
+// compare is Compare for a Salt whose options are changed by overrides.
+func compare(ctx context.Context, t *master.Tenant, salt *saltConfig, python string, overrides *value.Map, found func(Difference)) (compared int, err error) {
 	scratch, err := os.MkdirTemp("", "strait-salt-")
 	if err != nil {
 		return 0, err
@@ -60,11 +64,14 @@ func Compare(ctx context.Context, t *master.Tenant, dir, python string, found fu
 		return 0, err
 	}
 	defer func() { err = cmp.Or(compiler.close(), err) }()
+	if err := compiler.send(overrides); err != nil {
+		return 0, err
+	}
 
 	for row, err := range t.Rows().Minions(ctx) {
 		if err == nil && row.State == store.Accepted {
 			compared++
-			err = compareMinion(ctx, t, compiler, row.ID, func(key, what string) { found(Difference{row.ID, key, what}) })
+			err = compareMinion(ctx, t, compiler, row.ID, found)
 		}
 		if err != nil {
 			return compared, err
@@ -73,7 +80,7 @@ func Compare(ctx context.Context, t *master.Tenant, dir, python string, found fu
 	return compared, nil
 }
 
-func compareMinion(ctx context.Context, t *master.Tenant, compiler *saltCompiler, id string, found func(key, what string)) error {
+func compareMinion(ctx context.Context, t *master.Tenant, compiler *saltCompiler, id string, found func(Difference)) error {
 	grains, err := t.Claimed(ctx, id)
 	if err != nil {
 		return err
@@ -85,21 +92,23 @@ func compareMinion(ctx context.Context, t *master.Tenant, compiler *saltCompiler
 	}
 	theirs := answer.Map("pillar")
 	saltFails := theirs == nil || theirs.Has("_errors")
-	switch ours, err := t.Pillar(ctx, id, grains, master.PillarOptions{}); {
+	ours, err := t.Pillar(ctx, id, grains, master.PillarOptions{})
+	report := func(key, what string) { found(Difference{id, key, what, err, saltFails}) }
+	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case err != nil && saltFails:
-		found("", "the pillar fails here, and in Salt too; master pillar says why")
+		report("", "the pillar fails here, and in Salt too; master pillar says why")
 	case err != nil:
-		found("", "the pillar fails here, and not in Salt; master pillar says why")
+		report("", "the pillar fails here, and not in Salt; master pillar says why")
 	case saltFails:
-		found("", "the pillar fails in Salt, and not here")
+		report("", "the pillar fails in Salt, and not here")
 	default:
 		data := ours.Data.Copy()
 		if !theirs.Has("trusted_grains") {
 			data.Delete("trusted_grains") // which is ours by design
 		}
-		differences("", data, theirs, found)
+		differences("", data, theirs, report)
 	}
 	return nil
 }

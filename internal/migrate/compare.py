@@ -1,7 +1,8 @@
 """Compile pillars with the installed Salt, leaving its folders as they are.
 
 The arguments are the master's file, a scratch folder and a copy of the GnuPG folder. Each message, in and out, is a
-length in four bytes and then msgpack: {id, grains} comes in, and {pillar} or {failed} goes out.
+length in four bytes and then msgpack. The first to come in has options to change. Then {id, grains} comes in, and
+{pillar} or {failed} goes out.
 """
 
 import importlib
@@ -10,6 +11,7 @@ import os
 import shutil
 import struct
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,12 @@ def options(conf_file: str, scratch: Path, gpg_keydir: str) -> Any:
     return opts
 
 
+def messages() -> Iterator[bytes]:
+    """Yield the messages that come in."""
+    while head := sys.stdin.buffer.read(4):
+        yield sys.stdin.buffer.read(struct.unpack(">I", head)[0])
+
+
 def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a template prints must not end up among the answers
@@ -39,8 +47,9 @@ def main() -> None:
     )
     logging.disable(logging.CRITICAL)  # Salt's messages quote pillar files
     opts = options(sys.argv[1], Path(sys.argv[2]), sys.argv[3])
-    while head := sys.stdin.buffer.read(4):
-        minion = payload.loads(sys.stdin.buffer.read(struct.unpack(">I", head)[0]))
+    requests = map(payload.loads, messages())
+    opts.update(next(requests))
+    for minion in requests:
         try:
             data = pillar.Pillar(
                 opts, minion["grains"], minion["id"], None

@@ -35,10 +35,11 @@ type exporter struct {
 	writes    map[string][]byte
 	removals  []string
 	conflicts []string
+	options   []byte // for exportedOptions, if that is to change
 }
 
-// Export writes a tenant's keys as Salt keeps them. If any file there holds another key, then without Force it fails,
-// and writes nothing.
+// Export writes a tenant's keys as Salt keeps them, and the options that Salt's configuration lacks. If any file there
+// holds another key, then without Force it fails, and writes nothing.
 func Export(ctx context.Context, t *master.Tenant, o ExportOptions) (_ *Report, err error) {
 	e := &exporter{ExportOptions: o, Report: &Report{Tenant: t.Name(), Keys: map[store.KeyState]int{}}, writes: map[string][]byte{}}
 	if e.salt = bareSalt(o.Dir); isConfigDir(o.Dir) {
@@ -48,7 +49,7 @@ func Export(ctx context.Context, t *master.Tenant, o ExportOptions) (_ *Report, 
 	} else if entries, _ := os.ReadDir(o.Dir); len(entries) > 0 && !exists(filepath.Join(o.Dir, keyFolders[0].name)) {
 		e.warnf("%s holds other things than Salt's keys; salt-master reads only its pki_dir, such as /etc/salt/pki/master", o.Dir)
 	}
-	if err := errors.Join(e.planMaster(ctx, t), e.planMinions(ctx, t.Rows())); err != nil {
+	if err := errors.Join(e.planMaster(ctx, t), e.planMinions(ctx, t.Rows()), e.planOptions(t.Config())); err != nil {
 		return nil, err
 	}
 	if n := len(e.conflicts); n > 0 && !o.Force {
@@ -206,6 +207,11 @@ func (e *exporter) apply() error {
 			write = writePrivate
 		}
 		if err := write(path, content); err != nil {
+			return err
+		}
+	}
+	if e.options != nil { // a site's options may hold passwords
+		if err := writePrivate(filepath.Join(e.salt.dir, exportedOptions), e.options); err != nil {
 			return err
 		}
 	}

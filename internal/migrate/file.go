@@ -23,12 +23,13 @@ import (
 
 // A configFile is the master's file, to which an import only ever adds lines.
 type configFile struct {
-	path    string
-	tenant  string
-	isNew   bool
-	written string         // what is on disk
-	text    string         // what the tenant's lines will be added to
-	loaded  *master.Config // from text
+	path     string
+	tenant   string
+	isNew    bool
+	gainsKey bool           // text has a store_key that the file lacks
+	written  string         // what is on disk
+	text     string         // what the tenant's lines will be added to
+	loaded   *master.Config // from text
 }
 
 func openConfig(ctx context.Context, o Options, salt *saltConfig) (*configFile, error) {
@@ -50,6 +51,9 @@ func openConfig(ctx context.Context, o Options, salt *saltConfig) (*configFile, 
 	if f.loaded, err = master.ParseConfig(f.path, f.text); err != nil {
 		return nil, err
 	}
+	if err := f.addStoreKey(); err != nil {
+		return nil, err
+	}
 	if o.DataDir != "" && absolute(o.DataDir) != filepath.Clean(f.loaded.DataDir) {
 		return nil, fmt.Errorf("%s keeps its data in %s; --data-dir is only for a new file", f.path, f.loaded.DataDir)
 	}
@@ -65,18 +69,40 @@ func openConfig(ctx context.Context, o Options, salt *saltConfig) (*configFile, 
 	return f, err
 }
 
-// openStore opens the master's database without the file's tenants, whose faults are no business of an import.
-func (f *configFile) openStore(ctx context.Context, open opener) (*master.Server, error) {
-	cfg := *f.loaded
-	cfg.Tenants = nil
-	return open(ctx, &cfg, zap.NewNop())
+// addStoreKey gives a store key to a master whose database is yet to be made. To seal one in use is not an import's job.
+func (f *configFile) addStoreKey() (err error) {
+	if f.loaded.StoreKey != "" || f.loaded.Store != "" || exists(f.loaded.DatabasePath()) && !f.isNew {
+		return nil
+	}
+	line := tomlLines(value.MapOf("store_key", master.StoreKeyFile))
+	if f.gainsKey = true; f.isNew {
+		f.text += line
+	} else {
+		f.text = f.ended(line) + f.text // above every table
+	}
+	f.loaded, err = master.ParseConfig(f.path, f.text)
+	return err
 }
 
-type opener func(context.Context, *master.Config, *zap.Logger) (*master.Server, error)
+// withoutTenants returns the configuration without the file's tenants, whose faults are no business of an import.
+func (f *configFile) withoutTenants() *master.Config {
+	cfg := *f.loaded
+	cfg.Tenants = nil
+	return &cfg
+}
+
+// inspectStore opens the master's database, and writes nothing.
+func (f *configFile) inspectStore(ctx context.Context) (*master.Server, error) {
+	cfg := f.withoutTenants()
+	if f.gainsKey && !exists(cfg.StoreKey) {
+		cfg.StoreKey = ""
+	}
+	return master.Inspect(ctx, cfg, zap.NewNop())
+}
 
 // findAdded counts the tenants that were added by command among the file's. A table of the same name would hide one.
 func (f *configFile) findAdded(ctx context.Context) error {
-	server, err := f.openStore(ctx, master.Inspect)
+	server, err := f.inspectStore(ctx)
 	if err != nil {
 		return err
 	}
@@ -123,15 +149,20 @@ func (f *configFile) insert(tenant string, settings *value.Map) (string, bool) {
 	return f.join(strings.Join(lines[:line], ""), tomlLines(settings)) + strings.Join(lines[line:], ""), true
 }
 
-// join adds lines to a text, ending them as the file does.
+// join adds lines to a text.
 func (f *configFile) join(text, lines string) string {
 	if !strings.HasSuffix(text, "\n") {
 		lines = "\n" + lines
 	}
+	return text + f.ended(lines)
+}
+
+// ended ends lines as the file does.
+func (f *configFile) ended(lines string) string {
 	if strings.Contains(f.text, "\r\n") {
-		lines = strings.ReplaceAll(lines, "\n", "\r\n")
+		return strings.ReplaceAll(lines, "\n", "\r\n")
 	}
-	return text + lines
+	return lines
 }
 
 func (f *configFile) header() string { return "[" + toml.Key{"tenant", f.tenant}.String() + "]\n" }
@@ -175,6 +206,20 @@ func (f *configFile) write(text string, secret bool, report *Report) error {
 	return disk.Write(f.path, []byte(text), 0o600)
 }
 
+// ownChoices are the settings that the file may keep against Salt's with no change to what minions get or may do.
+const ownChoices = "default names listen publish_port"
+
+// keptOwn reports a setting for which the file has another value than Salt's.
+func (im *importer) keptOwn(name string, salts any) {
+	text := fmt.Sprintf("%s keeps its own %s; from Salt's it would be %s", im.file.path, name,
+		tomlValue(masked(value.MapOf(name, salts)).(*value.Map).Get(name)))
+	if matchesAny(ownChoices, name) || isHarmless(name) {
+		im.warnf("%s", text)
+	} else {
+		im.blockf(name, "%s", text)
+	}
+}
+
 // newSettings returns those of the table's keys that are to be added to the file. One that the file has stays as it
 // is, and one that an earlier import added, and the file has lost since, stays away.
 func (im *importer) newSettings() *value.Map {
@@ -189,12 +234,11 @@ func (im *importer) newSettings() *value.Map {
 		case !im.file.hasTenant(), changed && !has:
 			news.Set(name, v)
 		case changed && !reflect.DeepEqual(ours, wanted["v"]):
-			im.warnf("%s keeps its own %s; from Salt's it would be %s", im.file.path, name,
-				tomlValue(masked(value.MapOf(name, v)).(*value.Map).Get(name)))
+			im.keptOwn(name, v)
 		}
 	}
 	if _, editable := im.file.insert(im.file.tenant, news); im.file.hasTenant() && !editable && news.Len() > 0 {
-		im.warnf("%s has no line %s, so it is left as it is; wherever the tenant is defined, give it these settings:\n%s",
+		im.blockf("settings", "%s has no line %s to add to; wherever the tenant is defined, give it these settings:\n%s",
 			im.file.path, strings.TrimSpace(im.file.header()), strings.TrimSpace(tomlLines(masked(news).(*value.Map))))
 		return &value.Map{}
 	}

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"crypto/rsa"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -43,6 +44,7 @@ type site struct {
 func newSite(t *testing.T, settings string, files map[string]string) *site {
 	s := &site{T: t, root: lab.Dir(t)} // whose name needs no quotes in YAML
 	s.Options = Options{Salt: filepath.Join(s.root, "etc/salt"), Config: filepath.Join(t.TempDir(), "strait/master.toml"), Tenant: "acme"}
+	t.Setenv("PATH", "") // an installed Salt would compare the pillars
 	for _, option := range []string{"file_roots", "pillar_roots"} {
 		if !strings.Contains(settings, option) {
 			settings += "\n" + option + ": {base: [ROOT/srv]}"
@@ -72,17 +74,49 @@ func (s *site) configure(text string) {
 
 func (s *site) text() string { return strings.ReplaceAll(lab.ReadFile(s, s.Config), s.root, "ROOT") }
 
-// run imports, and sees that Salt's files are as they were. There must be a warning with each text, and no other.
+// run imports, and sees that Salt's files are as they were. There must be a warning with each text, and no other. The
+// blockers must be those of Without.
 func (s *site) run(warnings ...string) *Report {
 	s.Helper()
 	before := contents(s, s.root)
 	report, err := Import(s.Context(), s.Options)
+	if errors.Is(err, ErrBlocked) {
+		s.Fatalf("blocked: %s", reasons(report.Blockers))
+	}
 	s.ok(err)
 	if !maps.Equal(before, contents(s, s.root)) {
 		s.Error("the import changed Salt's files")
 	}
 	s.wantWarnings(report, warnings...)
 	return report
+}
+
+// wantBlocked sees that an import writes nothing, because of just these blockers. Then it accepts their loss.
+func (s *site) wantBlocked(names ...string) *Report {
+	s.Helper()
+	dir := filepath.Dir(s.Config)
+	before, existed := contents(s, dir), exists(dir)
+	s.Without = nil
+	report, err := Import(s.Context(), s.Options)
+	if !errors.Is(err, ErrBlocked) {
+		s.Fatalf("got %v, want the blockers %q", err, names)
+	}
+	if got := namesOf(report.Blockers); !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(names))) {
+		s.Fatalf("want the blockers %q, got:\n%s", names, reasons(report.Blockers))
+	}
+	after := contents(s, dir)
+	if before["master.toml"] != after["master.toml"] || len(before) != len(after) || exists(dir) != existed {
+		s.Errorf("a blocked import left %q", slices.Sorted(maps.Keys(after)))
+	}
+	s.Without = names
+	return report
+}
+
+func reasons(blockers []*Blocker) (text string) {
+	for _, b := range blockers {
+		text += b.Name + ": " + strings.Join(b.Reasons, "; ") + "\n"
+	}
+	return text
 }
 
 func (s *site) wantWarnings(report *Report, wanted ...string) {

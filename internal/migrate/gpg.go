@@ -32,7 +32,7 @@ func (im *importer) carryGPG(ctx context.Context) {
 		err = im.trial.add(value.MapOf("gpg_keydir", "gpgkeys"))
 	}
 	if err != nil {
-		im.warnf("the keys in %s are not carried, so pillars that need them will fail: %v", dir, err)
+		im.blockf("gpg_keydir", "the keys in %s are not carried, so pillars that need them will fail: %v", dir, err)
 		return
 	}
 	im.table.Set("gpg_keydir", strings.TrimSuffix(im.addExtra("gpgkeys/secret.asc", keys), "/secret.asc"))

@@ -10,9 +10,10 @@ package migrate
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
+
+	"go.uber.org/zap"
 
 	"strait/internal/disk"
 	"strait/internal/master"
@@ -30,22 +31,10 @@ type Options struct {
 	Names   []string
 	KeyPass string // opens Salt's private keys, if its configuration does not
 	DryRun  bool   // change nothing
-}
 
-// A Report says what an import or an export did or, in a dry run, would do.
-type Report struct {
-	Tenant   string
-	Settings string   // the lines added to the configuration, with secrets masked
-	Route    string   // for an edge's configuration, if the tenant has names or ports of its own
-	Secrets  []string // the names of the master's keys that were written
-	Keys     map[store.KeyState]int
-	Grains   int // of how many minions
-	Mine     int
-	Warnings []string // what was left behind or differs, and what that means
-}
-
-func (r *Report) warnf(format string, a ...any) {
-	r.Warnings = append(r.Warnings, fmt.Sprintf(format, a...))
+	Without    []string          // the blockers whose loss is accepted
+	SaltPython string            // that runs Salt; if empty, the one that Salt's programs on PATH use
+	Comparing  func(minions int) // if not nil, is called before the pillars are compared, which may take long
 }
 
 // An importer is one run of Import.
@@ -62,14 +51,18 @@ type importer struct {
 	extras  map[string][]byte // files that the table names, by their paths from the configuration's folder
 	secrets map[string][]byte // by their names in the store
 	keys    []minionKey
+
+	lostSources map[any]string // the blockers of ext_pillar, by position
 }
 
-// Import makes a tenant of a Salt master. What it cannot carry over is a warning, not an error. A later run carries
-// only what has changed in Salt since, and never over a change made here. A master may be running meanwhile.
+// Import makes a tenant of a Salt master. If it finds a [Blocker] that o.Without does not name, it writes nothing and
+// returns the report with [ErrBlocked]. A later run carries only what has changed in Salt since, and never over a change
+// made here. A master may be running meanwhile.
 func Import(ctx context.Context, o Options) (_ *Report, err error) {
 	im := &importer{
 		Options: o, Report: &Report{Keys: map[store.KeyState]int{}},
 		table: &value.Map{}, handled: map[string]bool{}, extras: map[string][]byte{}, secrets: map[string][]byte{},
+		lostSources: map[any]string{},
 	}
 	if im.salt, err = readSalt(o.Salt, im.Report); err != nil {
 		return nil, err
@@ -90,54 +83,84 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 	if im.keys, err = readMinionKeys(im.salt.minionsDir(), im.Report); err != nil {
 		return nil, err
 	}
+	if err := im.stageMinions(ctx); err != nil {
+		return nil, err
+	}
 	im.carryOptions()
+	im.carryTLS()
+	im.carryLinkRoots()
 	im.carryAPI()
 	im.carryGPG(ctx)
+	im.sortTheRest()
 	im.checkStateTop(ctx)
-	im.explainTheRest()
-	return im.Report, im.commit(ctx)
+	news, text, err := im.planSettings(ctx)
+	if err == nil {
+		err = im.checkPillars(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := im.decide(im.Without); err != nil {
+		return im.Report, err
+	}
+	return im.Report, im.commit(ctx, text, holdsSecret(news))
+}
+
+// planSettings reads the ledger, and returns the settings that the file is to gain, and its text with them.
+func (im *importer) planSettings(ctx context.Context) (news *value.Map, text string, err error) {
+	server, err := im.file.inspectStore(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	im.ledger, err = readLedger(ctx, server.Store().Tenant(im.file.tenant))
+	if err = errors.Join(err, server.Close()); err != nil {
+		return nil, "", err
+	}
+	news = im.newSettings()
+	im.Settings = im.file.preview(news)
+	text, err = im.file.with(news)
+	return news, text, err
 }
 
 // commit writes the rows before the file, so that a master that loads the file finds its keys; and the ledger last, so
 // that a run which is cut short can be repeated.
-func (im *importer) commit(ctx context.Context) (err error) {
-	if !im.file.hasTenant() { // all of the table is new, so a fault shows before any folder is made
-		if _, err := im.file.with(im.table); err != nil {
-			return err
-		}
-	}
-	open := master.Inspect
-	if !im.DryRun {
-		if err := os.MkdirAll(filepath.Dir(im.file.path), 0o755); err != nil {
-			return err
-		}
-		open = master.Open
-	}
-	server, err := im.file.openStore(ctx, open)
+func (im *importer) commit(ctx context.Context, text string, isSecret bool) (err error) {
+	server, err := im.openStore(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
 	rows := server.Store().Tenant(im.file.tenant)
-	if im.ledger, err = readLedger(ctx, rows); err != nil {
-		return err
-	}
-	news := im.newSettings()
-	text, err := im.file.with(news)
-	if err != nil {
-		return err
-	}
-	im.Settings = im.file.preview(news)
 	if err := im.putRows(ctx, rows); err != nil || im.DryRun {
 		return err
 	}
 	if err := im.writeExtras(); err != nil {
 		return err
 	}
-	if err := im.file.write(text, holdsSecret(news), im.Report); err != nil {
+	if err := im.file.write(text, isSecret, im.Report); err != nil {
 		return err
 	}
 	return im.update(ctx, rows, im.ledger.write)
+}
+
+// openStore opens the master's database, and first makes the store key of a new one.
+func (im *importer) openStore(ctx context.Context) (_ *master.Server, err error) {
+	f := im.file
+	if f.loaded.StoreKey == "" {
+		im.warnf("%s has no store_key, so the database holds Salt's private keys in the clear; master pki seal adds one", f.path)
+	}
+	if im.DryRun {
+		return f.inspectStore(ctx)
+	}
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
+		return nil, err
+	}
+	if f.gainsKey {
+		if im.StoreKey, err = master.CreateStoreKey(f.loaded.StoreKey); err != nil {
+			return nil, err
+		}
+	}
+	return master.Open(ctx, f.withoutTenants(), zap.NewNop())
 }
 
 // addExtra plans a file beside the configuration, and returns the path to name it by.

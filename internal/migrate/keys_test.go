@@ -46,7 +46,8 @@ func TestKeysAndCachesOfEachRelease(t *testing.T) {
 				pki + "minions/torn": public(1)[:200], pki + "minions/old01": public(2), pki + "minions/.key_cache": "\x90",
 				pki + "minions/db01": public(2), "var/cache/salt/master/minions/db01/data.p": "\xc1",
 			})
-			s.run("torn: not a key", "minions_rejected too", "data.p")
+			s.wantBlocked("damaged_keys")
+			s.run("minions_rejected too", "data.p")
 			tenant := s.open()
 			s.wantMasterKeys(tenant, 1)
 			s.wantKeys(tenant, "db01 accepted 2", "new01 pending 1", "old01 rejected 2", "web01 accepted 1", "web01 denied 2")
@@ -101,7 +102,7 @@ func TestATenantsOwnMasterKey(t *testing.T) {
 			s.wantRefusal("which its minions know")
 			continue
 		}
-		s.run("replaces the one")
+		s.run("replaces the one", "no store_key")
 		s.wantMasterKeys(s.open(), -1)
 	}
 }
@@ -120,8 +121,8 @@ func TestWhereTheMasterKeyIs(t *testing.T) {
 		block, err := x509.EncryptPEMBlock(rand.Reader, "RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(testKeys()[0]), []byte("open"), x509.PEMCipherAES256)
 		s := newSite(t, "key_pass: sdb://ring/pass", map[string]string{pki + "master.pem": string(pem.EncodeToMemory(block))})
 		s.ok(err)
-		s.run("--key-pass-file")
-		s.KeyPass = "open"
+		s.wantBlocked("master_key")
+		s.KeyPass, s.Without = "open", nil
 		s.run()
 		s.wantMasterKeys(s.open(), -1)
 	})
@@ -139,7 +140,10 @@ func TestAPrecomputedSignature(t *testing.T) {
 	s.wantMasterKeys(s.open(), 1)
 
 	s = site(public(0) + "\n")
-	s.run("with a final newline")
+	if said := reasons(s.wantBlocked("master_sign_pubkey").Blockers); !strings.Contains(said, "with a final newline") {
+		t.Errorf("the import said %s", said)
+	}
+	s.Without = nil
 	s.write(map[string]string{pki + "shared.pem": private(1)})
 	s.run("will sign with")
 	s.wantMasterKeys(s.open(), 1)

@@ -3,12 +3,12 @@ package migrate
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 
 	"strait/internal/master"
+	"strait/internal/sls/stock"
 	"strait/internal/store"
 	"strait/internal/value"
 )
@@ -21,6 +21,7 @@ const largeFleet = 2000
 var notByName = []string{
 	"names", "default", "listen", "public_address", "tunnel", "cert", "key", "acme", "policy",
 	"publish_port", "master_sign_pubkey", "master_sign_key", "master_pubkey_signature", "gpg_keydir",
+	"salt_options", "link_roots",
 }
 
 // formerNames are options that older releases spelt otherwise.
@@ -50,16 +51,27 @@ func (im *importer) carryOptions() {
 			if types[name] == nil || isNested(v) != nested {
 				continue
 			}
-			if im.handled[name] = true; v == nil {
-				continue
-			}
-			if v = im.translate(name, v, types[name]); !isNested(v) || value.Truth(v) {
-				im.carry(name, v)
-			}
+			im.handled[name] = true
+			im.carryOption(name, v, types[name])
 		}
 	}
-	im.carryTLS()
 }
+
+func (im *importer) carryOption(name string, v any, t reflect.Type) {
+	if v == nil && !keptEmpty(name) {
+		return
+	}
+	im.checkSDB(name, v)
+	if contains(v, hasRefspecs) {
+		im.salt.blockPartf(name, "refspecs", "has a remote with refspecs, which are not carried: %s", meaningOf("gitfs_refspecs"))
+	}
+	if v = im.translate(name, v, t); !isNested(v) || value.Truth(v) || keptEmpty(name) {
+		im.carry(name, v)
+	}
+}
+
+// keptEmpty reports whether an option allows nothing when it is empty, and everything when it is absent.
+func keptEmpty(option string) bool { return option == "mine_get" }
 
 // withDefaults returns Salt's options under today's names, with those of its defaults that differ from ours.
 func (im *importer) withDefaults() *value.Map {
@@ -70,7 +82,7 @@ func (im *importer) withDefaults() *value.Map {
 			options.Set(name, c.Get(old))
 		}
 	}
-	if im.handled["keep_jobs"] = true; !c.Has("keep_jobs_seconds") {
+	if !c.Has("keep_jobs_seconds") {
 		switch hours := c.Get("keep_jobs").(type) {
 		case int64:
 			options.Set("keep_jobs_seconds", hours*3600)
@@ -82,15 +94,14 @@ func (im *importer) withDefaults() *value.Map {
 		options.Set("fileserver_backend", []any{"roots"})
 		c.warnf("gitfs_remotes", "is carried but, as in Salt, unused until fileserver_backend lists gitfs")
 	}
-	for _, roots := range [][2]string{{"file_roots", "salt"}, {"pillar_roots", "pillar"}} {
-		option, folder := roots[0], roots[1]
+	for _, option := range []string{"file_roots", "pillar_roots"} {
 		if c.Map.Map(option) != nil {
 			continue
 		}
 		if c.Get(option) != nil {
 			c.warnf(option, "is not a table of environments, so Salt's default stands, as it does in Salt")
 		}
-		options.Set(option, value.MapOf("base", defaultRoots(folder)))
+		options.Set(option, stock.MasterOptions().Get(option))
 	}
 	if !c.Has("sign_pub_messages") {
 		options.Set("sign_pub_messages", true)
@@ -101,33 +112,46 @@ func (im *importer) withDefaults() *value.Map {
 	return options
 }
 
-func defaultRoots(folder string) []any {
-	if packaged := "/srv/spm/" + folder; exists(packaged) {
-		return []any{"/srv/" + folder, packaged}
-	}
-	return []any{"/srv/" + folder}
-}
-
 // carry adds a setting to the table if it loads or, of a list or a table, the parts that do.
 func (im *importer) carry(name string, v any) {
 	err := im.trial.add(value.MapOf(name, v))
-	if err != nil && !isNested(v) {
-		im.salt.warnf(name, "is not carried, so the default holds: %v", err)
-		return
+	switch {
+	case err == nil:
+		im.table.Set(name, v)
+	case isDefault(name, v):
+	case isHarmless(name):
+		im.Tuning = append(im.Tuning, name)
+	case isNested(v):
+		im.carryParts(name, v)
+	default:
+		im.salt.blockf(name, "is not carried, so the default holds: %v", err)
 	}
-	if err != nil {
-		v = im.trial.addParts(name, v, func(label, part any, why error) {
-			what := value.Repr(label)
-			if _, isList := v.([]any); isList {
-				what = fmt.Sprintf("item %v (%s)", label, maskText(nameOf(part)))
-			}
-			im.salt.warnf(name, "is carried without %s: %v. %s", what, why, cmp.Or(losses[name], "It has no effect here."))
-		})
-		if !value.Truth(v) {
-			return
+}
+
+func (im *importer) carryParts(name string, whole any) {
+	_, isList := whole.([]any)
+	loaded := im.trial.addParts(name, whole, func(label, part any, why error) {
+		what, partName := value.Repr(label), value.Str(label)
+		if isList {
+			what = fmt.Sprintf("item %v (%s)", label, maskText(nameOf(part)))
 		}
+		switch name {
+		case "ext_pillar", "fileserver_backend":
+			if isList {
+				partName = nameOf(part)
+			}
+		case "peer", "mine_get": // their keys are patterns, which are awkward to type
+			partName = "patterns"
+		}
+		if name == "ext_pillar" {
+			im.lostSources[label] = name + "." + partName
+		}
+		im.salt.blockPartf(name, partName, "is carried without %s: %v. %s", what, why, cmp.Or(losses[name], "It has no effect here."))
+	})
+	// Without a backend, Salt's remaining ones must not give way to the master's default.
+	if value.Truth(loaded) || keptEmpty(name) || name == "fileserver_backend" && isList {
+		_ = im.carryTogether(value.MapOf(name, loaded)) // what does not load is a blocker by now
 	}
-	im.table.Set(name, v)
 }
 
 // losses say what it means to lose a part of an option.
@@ -138,6 +162,7 @@ var losses = map[string]string{
 	"fileserver_backend": "Its files will be absent, and states that clean folders will delete their copies.",
 	"nodegroups":         "Targets and top files that name the group will fail.",
 	"peer":               "Those minions may not publish.",
+	"mine_get":           "Those minions may not read the mine.",
 }
 
 // nameOf returns what an item of a list goes by, without its settings.
@@ -174,6 +199,8 @@ func (im *importer) translate(name string, v any, t reflect.Type) any {
 		if format, template, old := strings.Cut(value.Str(v), "_"); old && !strings.Contains(value.Str(v), "|") {
 			return template + "|" + format
 		}
+	case "peer", "mine_get":
+		return im.rights(name, v)
 	case "nodegroups":
 		return nodegroups(v)
 	case "gitfs_remotes":
@@ -200,51 +227,4 @@ func (im *importer) translate(name string, v any, t reflect.Type) any {
 		return value.List(texts(v))
 	}
 	return v
-}
-
-// roots expands globs, as Salt does at its start, and names the folders that are missing.
-func (im *importer) roots(option string, envs *value.Map) *value.Map {
-	backends := texts(im.salt.Get("fileserver_backend"))
-	used := option == "pillar_roots" || len(backends) == 0 || slices.Contains(backends, "roots")
-	roots := &value.Map{}
-	for env, written := range envs.All() {
-		if _, isList := written.([]any); !isList && written != nil {
-			im.salt.warnf(option, "gives %s no list of folders, so it is empty, as it is in Salt", value.Repr(env))
-			written = nil
-		}
-		folders := []any{}
-		for _, folder := range texts(written) {
-			if !filepath.IsAbs(folder) {
-				im.salt.warnf(option, "has the relative root %q, which is taken as %s", folder, absolute(folder))
-			}
-			found := []string{absolute(folder)}
-			if strings.ContainsAny(folder, "*?[") {
-				found = glob("", absolute(folder))
-				im.salt.warnf(option, "has the pattern %s, which is carried as the %d folders that match it now", folder, len(found))
-			} else if used && !exists(found[0]) && !strings.Contains(folder, "__env__") {
-				im.salt.warnf(option, "has the root %s, which is missing: it is carried, and is empty until it is made", found[0])
-			}
-			folders = append(folders, value.List(found)...)
-		}
-		roots.Set(value.Str(env), folders)
-	}
-	return roots
-}
-
-// carryTLS carries the certificate of Salt's ssl. Every port here takes TLS, and plain connections too.
-func (im *importer) carryTLS() {
-	ssl := im.salt.Map.Map("ssl")
-	if im.handled["ssl"] = true; ssl.Len() == 0 {
-		return
-	}
-	cert := absolute(ssl.Text("certfile"))
-	pair := value.MapOf("cert", cert, "key", absolute(cmp.Or(ssl.Text("keyfile"), cert)))
-	if err := im.trial.add(pair); err != nil {
-		im.salt.warnf("ssl", "is not carried, so minions that verify the master's certificate will refuse ours: %v", err)
-		return
-	}
-	im.table.Update(pair)
-	if ssl.Text("cert_reqs") == "CERT_REQUIRED" {
-		im.salt.warnf("ssl", "is carried without cert_reqs: a minion is known by its accepted key, and needs no certificate, nor TLS")
-	}
 }

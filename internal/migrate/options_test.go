@@ -18,6 +18,7 @@ func TestANewFile(t *testing.T) {
 	s.run()
 	want := `listen = ["[::1]:14506", "[::1]:14505"]
 data_dir = "data"
+store_key = "store.key"
 
 [tenant.acme]
 default = true
@@ -43,6 +44,7 @@ func TestOptions(t *testing.T) {
 		files    map[string]string
 		lines    []string
 		warnings []string
+		blockers []string
 	}{
 		"master.d merges, then replaces, and include comes last": {
 			settings: "timeout: 1\nfile_ignore_glob: [lost]\nhash_type: md5\ninclude: [more/*, absent]",
@@ -71,9 +73,10 @@ func TestOptions(t *testing.T) {
 		"roots keep their order, and globs are expanded": {
 			settings: "file_roots: {base: [ROOT/f/*, ROOT/gone]}\npillar_roots: {z: [], 1: [], a: []}",
 			files:    map[string]string{"f/b/x": "", "f/a/x": "", "f/.git/x": ""},
-			lines: []string{`file_roots = { base = ["ROOT/f/a", "ROOT/f/b", "ROOT/gone"] }`,
+			lines: []string{`file_roots = { base = ["ROOT/f/a", "ROOT/f/b"] }`,
 				`pillar_roots = { z = [], 1 = [], a = [] }`},
-			warnings: []string{"the 2 folders", "gone, which is missing"},
+			warnings: []string{"the 2 folders"},
+			blockers: []string{"file_roots.base"},
 		},
 		"what loads of an option is kept": {
 			settings: "ext_pillar:\n  - vault: {password: hunter2}\n  - cmd_json: cmdb %s\n  - nodegroups:\n" +
@@ -83,12 +86,18 @@ func TestOptions(t *testing.T) {
 				`ext_pillar = [{ cmd_json = "cmdb %s" }, { nodegroups = {} }]`, `fileserver_backend = ["roots"]`,
 				`nodegroups = { first = "N@last", last = "web*" }`, "jinja_env = { trim_blocks = true }",
 			},
-			warnings: []string{"item 1 (vault)", "item 1 (s3fs)", "without 'loop'", "without 'finalize'", "renderer is not carried", "timeout is not carried"},
+			blockers: []string{"ext_pillar.vault", "fileserver_backend.s3fs", "nodegroups.loop", "jinja_env.finalize", "renderer"},
 		},
-		"the rest is explained": {
-			settings: "reactor: [{x: [y]}]\nworker_threads: 9\nauto_acept: True\nmysql.pass: hunter2\ntransport: ws\npolicy: strict\nopen_mode: True",
-			warnings: []string{"master:2: reactor is not carried: there are no reactors", "worker_threads is not carried: no loss",
-				"slip for auto_accept", "mysql.pass is not", "on ws cannot connect", "policy is not", "open_mode is not"},
+		"a site's own options": {
+			settings: "auto_acept: True\nmysql.pass: hunter2\npolicy: strict\nlog_server: {port: 514}\nsite: ''",
+			lines: []string{`salt_options.auto_acept = true`, `salt_options."mysql.pass" = "hunter2"`, `salt_options.policy = "strict"`,
+				`salt_options.log_server = { port = 514 }`, `salt_options.site = ""`},
+			warnings: []string{"slip for auto_accept"},
+		},
+		"the only backend is lost": {
+			settings: "fileserver_backend: [hgfs]\nhgfs_base: tip",
+			lines:    []string{"fileserver_backend = []"},
+			blockers: []string{"fileserver_backend.hgfs"},
 		},
 		"remotes that Salt does not use": {
 			settings: "gitfs_remotes: [ROOT/repo]",
@@ -98,18 +107,24 @@ func TestOptions(t *testing.T) {
 		"salt-api and peers": {
 			settings: "token_expire: 600\nrest_cherrypy: {port: 8000, disable_ssl: True, app: /srv/ui}\npeer: {'web.*': [test.ping, {'db*': [mine.update]}]}",
 			lines: []string{"[api]\nlisten = \"0.0.0.0:8000\"\ntoken_expire = 600",
-				`peer = { "web.*" = ["test.ping", { "db*" = ["mine.update"] }] }`},
-			warnings: []string{"clients must use https", "without app"},
+				`peer = { "web.*" = ["test.ping.*", { "db*" = ["mine.update.*"] }] }`},
+			warnings: []string{"clients must use https", "only the start of a name"},
+			blockers: []string{"rest_cherrypy.routes"},
 		},
 		"ssl without its files": {
-			settings: "ssl: {certfile: ROOT/no.crt, keyfile: ROOT/no.key}",
-			warnings: []string{"ssl is not carried"},
+			settings: "transport: tcp\nssl: {certfile: ROOT/no.crt, keyfile: ROOT/no.key}",
+			lines:    []string{"require_tls = true"},
+			blockers: []string{"ssl.certfile"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, c.settings, c.files)
-			if report := s.run(c.warnings...); strings.Contains(strings.Join(report.Warnings, ""), "hunter2") {
-				t.Errorf("a secret is in the warnings: %q", report.Warnings)
+			if c.blockers != nil {
+				s.wantBlocked(c.blockers...)
+			}
+			report := s.run(c.warnings...)
+			if shown := strings.Join(report.Warnings, "") + reasons(report.Accepted) + report.Settings; strings.Contains(shown, "hunter2") {
+				t.Errorf("a secret is shown: %s", shown)
 			}
 			s.wantLines(c.lines...)
 			s.open()
@@ -122,7 +137,7 @@ func TestCertificates(t *testing.T) {
 	s := newSite(t, "ssl: {certfile: ROOT/tls.pem, keyfile: ROOT/tls.pem, cert_reqs: CERT_REQUIRED}\n"+
 		"rest_cherrypy: {host: 127.0.0.1, port: 8443, ssl_crt: ROOT/tls.pem, ssl_key: ROOT/tls.pem}", map[string]string{"tls.pem": string(pair)})
 	s.ok(err)
-	s.run("without cert_reqs")
+	s.run("no effect on ZeroMQ")
 	const lines = "cert = \"ROOT/tls.pem\"\nkey = \"ROOT/tls.pem\""
 	if s.open(); strings.Count(s.text(), lines) != 2 {
 		t.Errorf("the file is:\n%s", s.text())
@@ -145,15 +160,16 @@ ext_pillar:
 `, nil)
 	s.configure("data_dir = 'data'\nlisten = [':4505', ':4506']\n")
 	s.DryRun = true
-	report := s.run("item 2 (git)")
-	if shown := report.Settings + strings.Join(report.Warnings, ""); strings.Contains(shown, "hunter2") || !strings.Contains(shown, "b.git") {
+	s.wantBlocked("ext_pillar.git")
+	report := s.run()
+	if shown := report.Settings + reasons(report.Accepted); strings.Contains(shown, "hunter2") || !strings.Contains(shown, "b.git") {
 		t.Errorf("a dry run shows:\n%s", shown)
 	}
 	if files := contents(t, filepath.Dir(s.Config)); len(files) != 1 || strings.Contains(s.text(), "tenant") {
 		t.Errorf("a dry run left %q", files)
 	}
 	s.DryRun = false
-	s.run("item 2 (git)", "only its owner may read it")
+	s.run("only its owner may read it")
 	s.wantMode(s.Config, 0o600)
 	if want := `{ url = "main https://127.0.0.1:1/b.git", user = "bot", password = "hunter2", env = "2024" }`; !strings.Contains(s.text(), want) {
 		t.Errorf("the file is:\n%s", s.text())
@@ -174,7 +190,7 @@ func TestAFurtherTenant(t *testing.T) {
 	if route := s.run("not on Salt's port 4506 or 4505").Route; route != "[[route]]\nnames = [\"acme.example.com\"]\nbackends = [\"192.0.2.1:443\"]\n" {
 		t.Errorf("the route is:\n%s", route)
 	}
-	if !strings.HasPrefix(s.text(), before+"default = true\r\nauto_accept = true\r\n\r\n[tenant.acme]\r\nnames =") {
+	if !strings.HasPrefix(s.text(), "store_key = \"store.key\"\r\n"+before+"default = true\r\nauto_accept = true\r\n\r\n[tenant.acme]\r\nnames =") {
 		t.Errorf("the file is:\n%s", s.text())
 	}
 
@@ -200,7 +216,10 @@ func TestATenantThatWasAddedByCommand(t *testing.T) {
 	defer server.Close()
 	s.ok(server.AddTenant(t.Context(), "test", "acme", "default = true"))
 
-	if s.run("not on Salt's port 4505", "timeout = 7"); s.text() != text {
+	if said := reasons(s.wantBlocked("settings").Blockers); !strings.Contains(said, "timeout = 7") {
+		t.Errorf("the import said %s", said)
+	}
+	if s.run("not on Salt's port 4505", "no store_key"); s.text() != text {
 		t.Errorf("the file is:\n%s", s.text())
 	}
 	s.wantMasterKeys(s.open(), 1)
@@ -220,6 +239,9 @@ func TestALaterImportKeepsTheOperatorsEdits(t *testing.T) {
 	s.write(map[string]string{"etc/salt/master.d/new.conf": "failhard: True\ntimeout: 9"})
 	s.run("keeps its own timeout; from Salt's it would be 9")
 	s.wantLines("[tenant.acme]\nfailhard = true", "timeout = 8 # slow links")
+
+	s.write(map[string]string{"etc/salt/master.d/new.conf": "failhard: False"})
+	s.wantBlocked("failhard")
 }
 
 func TestStateTopThatNeedsTheMinion(t *testing.T) {

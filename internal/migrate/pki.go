@@ -60,7 +60,7 @@ func readMinionKeys(dir string, report *Report) (keys []minionKey, err error) {
 				continue
 			}
 			if err := auth.CheckID(key.id); err != nil {
-				report.warnf("%q is not carried: %v", path, err)
+				report.loseKey(key, "%q is not carried: %v", path, err)
 				continue
 			}
 			if other := first[key.slot()]; other != "" {
@@ -69,7 +69,7 @@ func readMinionKeys(dir string, report *Report) (keys []minionKey, err error) {
 			}
 			first[key.slot()] = folder.name
 			if public, err := readKeyFile(path, auth.ParsePublicKey); err != nil {
-				report.warnf("%v; the %s key is not carried, so the minion will show as pending", err, key.state)
+				report.loseKey(key, "%v; the %s key is not carried, so the minion will count as new", err, key.state)
 			} else {
 				key.text = auth.PublicText(public)
 			}
@@ -77,6 +77,15 @@ func readMinionKeys(dir string, report *Report) (keys []minionKey, err error) {
 		}
 	}
 	return keys, nil
+}
+
+// loseKey reports a key that is not carried. That is a blocker if somebody had decided about the key.
+func (r *Report) loseKey(key minionKey, format string, a ...any) {
+	if key.state == store.Accepted || key.state == store.Rejected {
+		r.blockf("damaged_keys", format, a...)
+	} else {
+		r.warnf(format, a...)
+	}
 }
 
 func (im *importer) count(state store.KeyState) (n int) {
@@ -145,7 +154,7 @@ func (im *importer) readMasterKeys() {
 	c := im.salt
 	key, err := im.readPrivateKey(c.masterKeyPath())
 	if err != nil {
-		im.warnf("%v; the master key is not carried, and minions will refuse any other: mend this and import again before serving", err)
+		im.blockf("master_key", "%v; the master key is not carried, and minions will refuse any other", err)
 	} else {
 		im.secrets[master.MasterKey] = auth.PrivateText(key)
 	}
@@ -166,8 +175,7 @@ func (im *importer) readMasterKeys() {
 			im.warnf("%v; the master will sign with %s.pem instead", offline, signer)
 		}
 	case signs:
-		im.warnf("%v; minions that verify the master key will refuse it: mend this and import again, or see master pki sign",
-			cmp.Or(offline, err))
+		im.blockf("master_sign_pubkey", "%v; minions that verify the master key will refuse it; see master pki sign", cmp.Or(offline, err))
 	case !errors.Is(err, os.ErrNotExist):
 		im.warnf("%v; the signing key is not carried, and Salt is not using it", err)
 	}

@@ -21,6 +21,17 @@ import (
 //go:embed compare.py
 var compareScript string
 
+// pythonFor returns the interpreter that the operator has named or, if that is empty, Salt's own.
+func pythonFor(named string) (string, error) {
+	switch {
+	case named == "":
+		return findPython()
+	case filepath.Base(named) != named:
+		return absolute(named), nil
+	}
+	return named, nil
+}
+
 // findPython returns the interpreter that Salt's programs on PATH run under.
 func findPython() (string, error) {
 	for _, name := range []string{"salt-run", "salt-master"} {
@@ -70,9 +81,14 @@ func startCompiler(ctx context.Context, python, confFile, scratch, gpgDir string
 	return c, c.cmd.Start()
 }
 
+func (c *saltCompiler) send(message *value.Map) error {
+	packed := wire.Marshal(message)
+	_, err := c.requests.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(packed))), packed...))
+	return err
+}
+
 func (c *saltCompiler) compile(id string, grains *value.Map) (*value.Map, error) {
-	request := wire.Marshal(value.MapOf("id", id, "grains", grains))
-	if _, err := c.requests.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(request))), request...)); err != nil {
+	if err := c.send(value.MapOf("id", id, "grains", grains)); err != nil {
 		return nil, err
 	}
 	var size uint32

@@ -33,10 +33,8 @@ func (im *importer) putRows(ctx context.Context, rows *store.Tenant) error {
 			arrivals[i] = im.gather(key, ours[key.slot()])
 		}
 		err := im.update(ctx, rows, func(tx *store.Tx) error {
-			for _, a := range arrivals {
-				if err := a.put(tx); err != nil {
-					return err
-				}
+			if err := putAll(tx, arrivals); err != nil {
+				return err
 			}
 			return tx.Audit(store.Record{Actor: "import", Action: "key.import", Subject: some[0].id,
 				Detail: fmt.Sprintf("the first of %d keys from %s", len(some), im.salt.minionsDir())})
@@ -160,6 +158,15 @@ func (im *importer) gather(key, ours minionKey) arrival {
 	im.Grains += min(a.grains.Len(), 1)
 	im.Mine += min(a.mine.Len(), 1)
 	return a
+}
+
+func putAll(tx *store.Tx, arrivals []arrival) error {
+	for _, a := range arrivals {
+		if err := a.put(tx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (a arrival) put(tx *store.Tx) (err error) {

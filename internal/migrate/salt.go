@@ -170,7 +170,21 @@ func (c *saltConfig) addresses() []string {
 
 // warnf reports something about an option, from where it is set.
 func (c *saltConfig) warnf(option, format string, a ...any) {
-	c.report.warnf("%s: %s %s", cmp.Or(c.origins[option], "Salt's default"), option, fmt.Sprintf(format, a...))
+	c.report.warnf("%s", c.describe(option, format, a))
+}
+
+// blockf makes an option a blocker.
+func (c *saltConfig) blockf(option, format string, a ...any) {
+	c.report.blockf(option, "%s", c.describe(option, format, a))
+}
+
+// blockPartf makes a part of an option a blocker, such as ext_pillar.vault.
+func (c *saltConfig) blockPartf(option, part, format string, a ...any) {
+	c.report.blockf(option+"."+part, "%s", c.describe(option, format, a))
+}
+
+func (c *saltConfig) describe(option, format string, a []any) string {
+	return fmt.Sprintf("%s: %s %s", cmp.Or(c.origins[option], "Salt's default"), option, fmt.Sprintf(format, a...))
 }
 
 // texts reads a list, or a lone item, as strings.

@@ -19,6 +19,27 @@ func flatten(v any) (*value.Map, bool) {
 	return table, true
 }
 
+// contains reports whether v, or any value within it, passes a test.
+func contains(v any, test func(any) bool) bool {
+	inner, _ := v.([]any)
+	if table, isTable := v.(*value.Map); isTable {
+		for _, item := range table.All() {
+			inner = append(inner, item)
+		}
+	}
+	return test(v) || slices.ContainsFunc(inner, func(item any) bool { return contains(item, test) })
+}
+
+func hasRefspecs(v any) bool {
+	table, _ := v.(*value.Map)
+	return table.Has("refspecs") && !isDefault("gitfs_refspecs", table.Get("refspecs"))
+}
+
+func isBeyondTOML(v any) bool {
+	table, _ := v.(*value.Map)
+	return v == nil || slices.ContainsFunc(table.Keys(), func(key any) bool { return key != value.Str(key) })
+}
+
 func nodegroups(v any) any {
 	groups, ok := flatten(v)
 	if !ok {
@@ -34,7 +55,7 @@ func nodegroups(v any) any {
 	return groups
 }
 
-// gitHousekeeping are a remote's settings for Salt's copy of it, which change nothing that is served.
+// gitHousekeeping are a remote's settings for Salt's copy of it. Of them, only refspecs can change what is served.
 var gitHousekeeping = []string{"depth", "global_lock", "refspecs", "name", "pubkey"}
 
 // remotes gives each remote that has settings as one table, with its url among them.
@@ -95,17 +116,27 @@ func extPillars(v any) any {
 		return v
 	}
 	var sources []any
+	for _, source := range eachSource(written) {
+		kind := source.Keys()[0]
+		setting := source.Get(kind)
+		if kind == "git" {
+			setting = remotes(setting)
+		} else if setting == nil {
+			setting = &value.Map{}
+		}
+		sources = append(sources, value.MapOf(kind, setting))
+	}
+	return sources
+}
+
+// eachSource returns the items of ext_pillar as tables of one key each.
+func eachSource(written []any) (sources []*value.Map) {
 	for _, item := range written {
 		table, isTable := item.(*value.Map)
 		if !isTable {
 			table = value.MapOf(value.Str(item), nil)
 		}
 		for kind, setting := range table.All() {
-			if kind == "git" {
-				setting = remotes(setting)
-			} else if setting == nil {
-				setting = &value.Map{}
-			}
 			sources = append(sources, value.MapOf(kind, setting))
 		}
 	}

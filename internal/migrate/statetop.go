@@ -42,7 +42,7 @@ func (im *importer) checkStateTop(ctx context.Context) {
 	snapshot, err := fetch(ctx, t.Files())
 	fetched := err == nil
 	if !fetched {
-		im.warnf("the state top could not be read everywhere, so run master check before serving: %s", maskText(err.Error()))
+		im.blockf("files", "not every source of files can be read, and minions get no files until each can: %s", maskText(err.Error()))
 		roots := tree.Watch(t.Config().FileRoots, zap.NewNop())
 		defer roots.Close()
 		if snapshot, err = roots.Current(); err != nil {

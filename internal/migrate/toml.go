@@ -100,12 +100,23 @@ func masked(v any) any {
 		for key, item := range v.All() {
 			if text, _ := item.(string); text != "" && secretKey.MatchString(value.Str(key)) {
 				item = mask
+			} else if site, isTable := item.(*value.Map); isTable && key == "salt_options" {
+				item = maskedWhole(site)
 			}
 			table.Set(masked(key), masked(item))
 		}
 		return table
 	}
 	return v
+}
+
+// maskedWhole hides every value of a site's own options, since any of them may be a secret.
+func maskedWhole(options *value.Map) *value.Map {
+	hidden := &value.Map{}
+	for name := range options.All() {
+		hidden.Set(name, mask)
+	}
+	return hidden
 }
 
 func holdsSecret(table *value.Map) bool { return tomlValue(masked(table)) != tomlValue(table) }
