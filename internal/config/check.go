@@ -89,6 +89,9 @@ func (f *File) checkTable(key []string, table map[string]any, t reflect.Type) er
 	return nil
 }
 
+// Keys returns the type of each key that a table takes when it is read into the struct T.
+func Keys[T any]() map[string]reflect.Type { return fields(reflect.TypeFor[T]()) }
+
 // fields returns the keys that a struct takes, those of embedded structs included. Any other type has none.
 func fields(t reflect.Type) map[string]reflect.Type {
 	if t.Kind() == reflect.Pointer {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
+	"strait/internal/config"
 	"strait/internal/master"
 	"strait/internal/sls/stock"
 	"strait/internal/store"
@@ -32,11 +32,9 @@ var formerNames = map[string]string{
 
 // tenantKeys returns the type of every key of a tenant's table. A key that is added there is imported from then on.
 func tenantKeys() map[string]reflect.Type {
-	keys := map[string]reflect.Type{}
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[master.TenantConfig]()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("toml"), ","); name != "" && !slices.Contains(notByName, name) {
-			keys[name] = field.Type
-		}
+	keys := config.Keys[master.TenantConfig]()
+	for _, name := range notByName {
+		delete(keys, name)
 	}
 	return keys
 }

@@ -94,6 +94,10 @@ func TestOptions(t *testing.T) {
 				`salt_options.log_server = { port = 514 }`, `salt_options.site = ""`},
 			warnings: []string{"slip for auto_accept"},
 		},
+		"merging strategies": {
+			settings: "pillar_source_merging_strategy: overwrite\ntop_file_merging_strategy: same",
+			lines:    []string{`pillar_source_merging_strategy = "overwrite"`, `top_file_merging_strategy = "same"`},
+		},
 		"the only backend is lost": {
 			settings: "fileserver_backend: [hgfs]\nhgfs_base: tip",
 			lines:    []string{"fileserver_backend = []"},
