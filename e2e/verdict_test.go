@@ -50,5 +50,5 @@ func TestImportComparesPillarsAndGivesAVerdict(t *testing.T) {
 	if result.Code != 0 || verdict != "This master can move, without ext_pillar.cmdb; the pillar is the same as Salt's for 1 of 1 minions." {
 		t.Errorf("without it: %+v", result)
 	}
-	wantValue(t, "site", parseMap(t, s.must("pillar", "db01", "--json"), "").Get("site"), `"ams"`)
+	wantValue(t, "site", parseMap(t, s.must("pillar", "db01"), "").Get("site"), `"ams"`)
 }

@@ -77,7 +77,7 @@ func (im *importer) carryLinkRoots() {
 // servesLinks reports whether Salt serves what the symlinks in its file roots lead to.
 func (c *saltConfig) servesLinks() bool {
 	follows := !c.Has("fileserver_followsymlinks") || c.on("fileserver_followsymlinks")
-	return c.servesRoots() && follows && !c.on("fileserver_ignoresymlinks")
+	return c.servesRoots() && follows
 }
 
 // linkedFolders returns the folders outside some roots that hold what the symlinks in them lead to.

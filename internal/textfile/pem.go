@@ -6,8 +6,9 @@ import (
 	"regexp"
 )
 
-// A byte order mark starts a line where two files were joined.
-var indentation = regexp.MustCompile(`(?m)^[ \t\x{FEFF}]+`)
+// lineBreak matches the end of a line and the indentation of the next, in which a byte order mark is left where two
+// files were joined.
+var lineBreak = regexp.MustCompile(`(\r\n?|\n)[ \t\x{FEFF}]*`)
 
 // ReadPEM is [Read] for a file of keys or certificates. See [DecodePEM].
 func ReadPEM(path string) ([]byte, error) {
@@ -22,5 +23,5 @@ func DecodePEM(raw []byte) []byte {
 	if !bytes.Contains(text, []byte("-----BEGIN ")) {
 		return raw
 	}
-	return indentation.ReplaceAll(text, nil)
+	return lineBreak.ReplaceAll(bytes.TrimLeft(text, " \t"), []byte("\n"))
 }
