@@ -151,57 +151,64 @@ func (m *master) flood(t *testing.T, minions, connections int) (stored int) {
 	return int(taken.Load())
 }
 
-// unfinished has each of many connections announce a box, and send all but its end.
-func (m *master) unfinished(t *testing.T, sources, each int) {
+// unfinished has each of many connections announce a box, and send all but its end, or as much as is taken in time.
+func (m *master) unfinished(t *testing.T, sources, each int, patience time.Duration) {
 	frame := append([]byte(opening("aes")+header(0xc6, 8*mib)), make([]byte, 8*mib-1)...)
 	var conns []net.Conn
 	for i := range sources * each {
 		conns = append(conns, dial(t, source(i%sources), m.addr))
 	}
-	for _, conn := range conns {
-		_, _ = conn.Write(frame)
-	}
+	atOnce(len(conns), func(i int) {
+		_ = conns[i].SetWriteDeadline(time.Now().Add(patience))
+		_, _ = conns[i].Write(frame)
+	})
 }
 
 // This is the control: a flood from TestFloods, under the same cap, kills a master whose budget is too large for it.
 func TestTheCapBites(t *testing.T) {
 	m := startMaster(t, floodCap, `max_unverified = "64GiB"`, "", nil)
-	m.unfinished(t, 100, 1)
+	m.unfinished(t, 100, 1, lab.Patience)
 	if m.Wait(); !strings.Contains(m.Log(), "out of memory") && !strings.Contains(m.Log(), "cannot allocate memory") {
 		t.Error("the master died of something else")
 	}
 }
 
 func TestFloods(t *testing.T) {
-	m := startMaster(t, floodCap, budgets, `max_event_backlog = "8MiB"
+	m := startMaster(t, floodCap, budgets+`frame_timeout = "12s"`, `max_event_backlog = "8MiB"
 max_event_rate = "1GiB"
 max_stored_bytes_per_minion = "32MiB"`, nil)
 	fits := func(sources, each int) func(*testing.T) {
 		return func(t *testing.T) {
-			m.Until("let go of earlier frames", func() bool {
-				before := m.refusals(t, "over_budget")
-				var all []*minion
-				for i := range sources * each {
-					all = append(all, m.minion(t, "web01").on(dial(t, source(i%sources), m.addr)))
-				}
-				atOnce(len(all), func(i int) { _, _ = all[i].ask("_master_tops", "padding", make([]byte, 8*mib-kib)) })
-				return m.refusals(t, "over_budget") == before
-			})
+			var all []*minion
+			for i := range sources * each {
+				all = append(all, m.minion(t, fmt.Sprint("web", i)).on(dial(t, source(i%sources), m.addr)))
+			}
+			atOnce(len(all), func(i int) { all[i].want(t, &value.Map{}, "_master_tops", "padding", make([]byte, 8*mib-kib)) })
+		}
+	}
+	stalls := func(sources, each int) func(*testing.T) {
+		return func(t *testing.T) {
+			m.unfinished(t, sources, each, 2*time.Second)
+			m.minion(t, "web01").want(t, true, "_return", "jid", "req", "return", make([]byte, mib))
 		}
 	}
 	m.try(t,
-		limit{"max_unverified_per_source", "over_budget", fits(1, 4), func(t *testing.T) { m.unfinished(t, 1, 100) }},
-		limit{"max_unverified", "over_budget", fits(8, 1), func(t *testing.T) { m.unfinished(t, 100, 1) }},
+		limit{"max_unverified_per_source", "too_slow", fits(1, 12), stalls(1, 100)},
+		limit{"max_unverified", "too_slow", fits(12, 1), stalls(100, 1)},
 		limit{"max_request_memory", "no_room", func(t *testing.T) {
 			if stored := m.flood(t, 24, 1); stored != 24 {
 				t.Errorf("of requests that only had to wait their turn, %d were stored", stored)
 			}
 		}, func(t *testing.T) { m.minion(t, "web01").want(t, hungUp, "_return", "return", emptyMaps(3_900_000)) }},
-		limit{"one minion's heavy requests", "no_room", func(t *testing.T) {
+		limit{"one minion's heavy requests", "", func(t *testing.T) {
 			if stored := m.flood(t, 1, 9); stored != 9 {
 				t.Errorf("%d were stored", stored)
 			}
-		}, func(t *testing.T) { m.flood(t, 1, 31) }},
+		}, func(t *testing.T) {
+			if stored := m.flood(t, 1, 31); stored != 31 {
+				t.Errorf("of requests that only had to wait their turn, %d were stored", stored)
+			}
+		}},
 		limit{"max_stored_bytes_per_minion", "over_quota", func(t *testing.T) {
 			for range 8 {
 				m.minion(t, "hoarder").want(t, true, "_return", "jid", "req", "return", make([]byte, 4*mib-kib))
