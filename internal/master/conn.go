@@ -49,6 +49,7 @@ type conn struct {
 	idle              *time.Timer         // runs from a silence until the next message
 	answered          bool                // since idle was last set
 	received          int                 // messages
+	begun             time.Time           // when the last of those began to arrive
 	certificates      []*x509.Certificate // the client's, until they have been looked at
 	boxer             wire.Boxer          // zero while it is parked
 	done              bool                // the last request was a report, and seldom does another follow one
@@ -169,6 +170,7 @@ func (c *conn) receive() (wire.Message, error) {
 	}
 	c.idle.Stop()
 	c.received++
+	c.begun = time.Now()
 	c.readWithin(time.Duration(c.limits.FrameTimeout))
 	message, err := c.peer.Receive()
 	stalled := c.arriving.stop()

@@ -178,9 +178,10 @@ func (t *live) run(ctx context.Context, cmd command, r *request) (any, error) {
 	return answer, err
 }
 
+// checkAge goes by when the request began to arrive, since the master may have made it wait.
 func (t *live) checkAge(r *request) error {
 	ttl := time.Duration(t.Config().RequestTTL)
-	if age := time.Since(time.Unix(r.load.Int("ts"), 0)); ttl > 0 && r.version >= 3 && age > ttl {
+	if age := r.conn.begun.Sub(time.Unix(r.load.Int("ts"), 0)); ttl > 0 && r.version >= 3 && age > ttl {
 		return refuse(replayed, "the request is %v old, by the minion's clock, which is beyond request_server_ttl", age.Round(time.Second))
 	}
 	return nil

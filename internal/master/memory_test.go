@@ -5,7 +5,9 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 
+	"strait/internal/budget"
 	"strait/internal/lab"
 	"strait/internal/value"
 	"strait/internal/wire"
@@ -97,6 +99,14 @@ func TestAReaderThatStallsGivesWayToTheNext(t *testing.T) {
 	must(stalled.conn.Read(make([]byte, 1)))
 	wantJSON(t, "the waiter's answer", len(waiter.ask("_mine_get", "tgt", "*", "fun", "f").(*value.Map).Bytes("waiter")), fmt.Sprint(16<<20))
 	r.refused(notReading)
+}
+
+func TestWaitingForMemoryDoesNotAgeARequest(t *testing.T) {
+	r := newRig(t, openTenant+"request_server_ttl = \"1s\"\n", nil)
+	m, sent := r.signedIn("web01", 3), time.Now().Add(2*time.Second)
+	other := must(r.memory.frames.Reserve(t.Context(), 1, budget.Limit{Name: "minion acme/web01"}))
+	time.AfterFunc(time.Until(sent)+1100*time.Millisecond, other.Release)
+	wantJSON(t, "the return", m.ask("_return", "jid", "req", "ts", sent.Unix(), "return", make([]byte, 100<<10)), "true")
 }
 
 func TestAPublishCannotHideFromItsWeight(t *testing.T) {
