@@ -43,7 +43,7 @@ func loadBench(flags *flag.FlagSet) func(lab.T) {
 		if r.program == "" {
 			r.program = lab.Build(t, "master")
 		}
-		r.results.add("work", "outcome", "s", "master, MiB", "command, MiB", "target")
+		r.results.add("work", "outcome", "master's CPU, s", "master, MiB", "command, MiB", "target")
 		r.restart()
 		r.fleet = enrolFleet(t, r.addr, floodMinions)
 		r.floods()
@@ -77,13 +77,12 @@ func (r *loadRig) row(name string, limit int, work func() (outcome string, ok bo
 		return
 	}
 	r.restart()
-	start := time.Now()
 	outcome, ok, commandPeak := work()
 	peak, shown := peakMiB(r.Pid()), ""
 	if commandPeak > 0 {
 		shown = fmt.Sprint(commandPeak)
 	}
-	r.results.add(name, outcome, figure(time.Since(start).Seconds()), fmt.Sprint(peak), shown, fmt.Sprint(limit))
+	r.results.add(name, outcome, figure(usageOf(r.t, r.Pid()).cpu.Seconds()), fmt.Sprint(peak), shown, fmt.Sprint(limit))
 	r.t.Logf("%s", strings.Join(r.results[len(r.results)-1], " | "))
 	if !ok || max(peak, commandPeak) >= limit {
 		r.missed = append(r.missed, name)

@@ -15,6 +15,8 @@ import (
 
 // largeJob stores a job whose returns are more than one answer keeps in memory.
 func (f *fixture) largeJob(size int) (jid string, returns *value.Map) {
+	_, err := f.acme.Jobs(f.t.Context()) // which gives the tenant its row
+	f.check(err)
 	returns = value.MapOf("a", "small", "b", strings.Repeat("b", size), "c", value.MapOf("k", []any{int64(1), "é"}))
 	f.check(f.acme.Rows().Update(f.t.Context(), func(tx *store.Tx) error {
 		load := value.MapOf("fun", "test.arg", "tgt", "*", "tgt_type", "glob")

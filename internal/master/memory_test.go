@@ -61,6 +61,7 @@ func TestSendersBeyondTheBudgetWaitAndLoseNothing(t *testing.T) {
 func TestStrangersWhoStallHoldUpNoMinion(t *testing.T) {
 	r := newRig(t, smallBudgets+"frame_timeout = \"1h\"\n"+openTenant, nil)
 	old, current := r.signedIn("old", 2), r.signedIn("current", 3)
+	r.restart() // which forgets where they signed in
 	for range 20 {
 		r.stallingStranger()
 	}

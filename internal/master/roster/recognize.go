@@ -9,7 +9,8 @@ import (
 )
 
 // Recognize returns the member whose box seems to begin with these bytes, or nil. It tries the likely one, which may be
-// nil, and then the newest at the source. The answer proves nothing, since the start of a box can be copied.
+// nil, and then up to freeTries others, the newest at the source first. The answer proves nothing, since the start of a
+// box can be copied.
 func (r *Roster) Recognize(start []byte, likely *Member, source netip.Addr, c Clock) *Member {
 	probe := wire.NewProbe(start)
 	if probe == nil {
@@ -19,12 +20,14 @@ func (r *Roster) Recognize(start []byte, likely *Member, source netip.Addr, c Cl
 		return likely
 	}
 	tries := 0
-	for m := range r.candidates(&Search{Source: source})[0].members() {
-		if m.fitsRequest(probe, c) {
-			return m
-		}
-		if tries++; tries == freeTries {
-			break
+	for _, list := range r.candidates(&Search{Source: source}) {
+		for m := range list.members() {
+			if m.fitsRequest(probe, c) {
+				return m
+			}
+			if tries++; tries == freeTries {
+				return nil
+			}
 		}
 	}
 	return nil
