@@ -19,6 +19,8 @@ func tenantRoutes() []route {
 type TenantTable struct {
 	Name     string `json:"name,omitempty"`
 	Settings string `json:"settings"`
+	// Adopt lets a new tenant keep the users, keys and data that the store still has under its name.
+	Adopt bool `json:"adopt,omitempty"`
 }
 
 func listTenants(r *request) (any, error) { return r.server.master.DescribeTenants(r.ctx) }
@@ -28,7 +30,11 @@ func addTenant(r *request) (any, error) {
 	if err := r.decode(&table); err != nil {
 		return nil, err
 	}
-	if err := r.server.master.AddTenant(r.ctx, r.who.name, table.Name, table.Settings); err != nil {
+	add := r.server.master.AddTenant
+	if table.Adopt {
+		add = r.server.master.AdoptTenant
+	}
+	if err := add(r.ctx, r.who.name, table.Name, table.Settings); err != nil {
 		return nil, err
 	}
 	return r.server.master.DescribeTenant(r.ctx, table.Name)
@@ -46,6 +52,7 @@ func showTenant(r *request) (any, error) {
 	return r.server.master.DescribeTenant(r.ctx, name)
 }
 
+// updateTenant takes dry_run, to get the table as it would be stored.
 func updateTenant(r *request) (any, error) {
 	table := TenantTable{Name: r.http.PathValue("name")}
 	if err := r.decode(&table); err != nil {
@@ -56,6 +63,10 @@ func updateTenant(r *request) (any, error) {
 	}
 	if table.Settings == "" {
 		return nil, invalid("the settings are empty; they replace all that the tenant has")
+	}
+	if r.http.URL.Query().Has("dry_run") {
+		settings, err := r.server.master.CheckUpdate(r.ctx, table.Name, table.Settings)
+		return TenantTable{Name: table.Name, Settings: settings}, err
 	}
 	if err := r.server.master.UpdateTenant(r.ctx, r.who.name, table.Name, table.Settings); err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"go.uber.org/zap"
+	"golang.org/x/text/encoding/unicode"
 
 	"strait/auth"
 	"strait/internal/api"
@@ -33,7 +34,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:   "testdata",
 		Setup: func(env *testscript.Env) error { env.Setenv("STRAIT_CONFIG", env.WorkDir+"/master.toml"); return nil },
-		Cmds:  map[string]func(*testscript.TestScript, bool, []string){"serve": serve, "keep": keep, "exits": exits},
+		Cmds:  map[string]func(*testscript.TestScript, bool, []string){"serve": serve, "keep": keep, "exits": exits, "utf16": utf16},
 	})
 }
 
@@ -97,4 +98,12 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	if err := ts.Exec(args[1], args[2:]...); err == nil || err.Error() != "exit status "+args[0] {
 		ts.Fatalf("got %v, want exit status %s", err, args[0])
 	}
+}
+
+// utf16 FILE saves a file again as Windows PowerShell would.
+func utf16(ts *testscript.TestScript, _ bool, args []string) {
+	text := strings.ReplaceAll(ts.ReadFile(args[0]), "\n", "\r\n")
+	saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte(text))
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), saved, 0o600))
 }

@@ -20,6 +20,7 @@ import (
 	"strait/internal/config"
 	"strait/internal/daemon"
 	"strait/internal/master"
+	"strait/internal/textfile"
 )
 
 // tableFlags give the keys of a tenant's table.
@@ -120,7 +121,7 @@ func (f *tableFlags) readFile(cmd *cobra.Command, tenant string) (string, error)
 		return "", err
 	}
 	prefix := `(?m)^([ \t]*\[\[?)[ \t]*tenant\.["']?` + regexp.QuoteMeta(tenant) + `["']?[ \t]*`
-	text := regexp.MustCompile(prefix+`\]`).ReplaceAllString(strings.TrimPrefix(string(raw), "\ufeff"), "")
+	text := regexp.MustCompile(prefix+`\]`).ReplaceAllString(string(textfile.Decode(raw)), "")
 	text = regexp.MustCompile(prefix+`\.`).ReplaceAllString(text, "$1")
 	_, err = config.Parse(f.file, []byte(text), &master.TenantConfig{}) // the master would not know the file's name
 	return text, err
@@ -146,6 +147,7 @@ func (a *app) tenantAddCommand() *cobra.Command {
 	}
 	table, asJSON, ttl := newTableFlags(cmd), jsonFlag(cmd), span(7*day)
 	uses := cmd.Flags().Uint("uses", 1, "how many minions the join token enrols, `N`")
+	adopt := cmd.Flags().Bool("adopt", false, "keep the users, keys and data that the store still has under this name")
 	cmd.Flags().Var(&ttl, "ttl", "how long the join token can be used")
 	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
 		if *uses == 0 {
@@ -156,7 +158,8 @@ func (a *app) tenantAddCommand() *cobra.Command {
 			return err
 		}
 		var w welcome
-		if err := client.Call(cmd.Context(), http.MethodPost, "/v1/tenants", api.TenantTable{Name: args[0], Settings: settings}, &w); err != nil {
+		request := api.TenantTable{Name: args[0], Settings: settings, Adopt: *adopt}
+		if err := client.Call(cmd.Context(), http.MethodPost, "/v1/tenants", request, &w); err != nil {
 			return err
 		}
 		var credential api.Credential
@@ -196,25 +199,4 @@ func makeRoots(cmd *cobra.Command, t master.TenantInfo) {
 	if err := master.MakeRoots(t.FileRoots, t.PillarRoots); err != nil {
 		remark(cmd, "warning: the tenant serves no files or pillar until its roots exist: %v", err)
 	}
-}
-
-func (a *app) tenantUpdateCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "update NAME --file FILE",
-		Short:   "Replace the whole table of a tenant that was added",
-		Example: "  master tenant show acme --settings > acme.toml\n  master tenant update acme --file acme.toml",
-		Args:    cobra.ExactArgs(1),
-	}
-	var table tableFlags
-	cmd.Flags().StringVar(&table.file, "file", "", "a TOML `FILE` with all the keys of its table, or - for stdin")
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
-		if table.file == "" {
-			return misuse("give the new table with --file")
-		}
-		settings, err := table.readFile(cmd, args[0])
-		if err != nil {
-			return err
-		}
-		return client.Call(cmd.Context(), http.MethodPut, tenantPath(args[0]), api.TenantTable{Settings: settings}, nil)
-	})
 }

@@ -83,8 +83,10 @@ func (s *Service) claimCheck(ctx context.Context, serial int64) (silent []string
 	}
 	var ours bool
 	err = s.store.Update(ctx, func(tx *store.Tx) (err error) {
-		ours, err = tx.PutOffCheck(serial, now, next)
-		return err
+		if ours, err = tx.PutOffCheck(serial, now, next); !ours {
+			return err
+		}
+		return tx.DropWholeLoad(serial) // the first check comes after the job's hold and maxDelay
 	})
 	if !ours {
 		return nil, err

@@ -233,6 +233,11 @@ func (d *sender) sendNew(serial int64) error {
 
 // offer sends a job to the streams that are ready, and holds it for the minions that have none.
 func (d *sender) offer(job store.Job) error {
+	whole, err := d.store.WholeLoad(d.ctx, job)
+	if err != nil {
+		return err
+	}
+	job.Load = whole
 	held := &heldJob{Job: job, publish: newPublish(job), offline: map[string]bool{}}
 	var ready []*subscriber
 	for target, err := range d.store.Targets(d.ctx, job.Serial) {

@@ -32,7 +32,7 @@ func (t *live) takeGrains(ctx context.Context, r *request) (*policy.Belief, erro
 		return nil, err
 	}
 	dropCredentials(claimed)
-	packed := wire.Marshal(claimed)
+	packed := store.Redacted(wire.Marshal(claimed)) // or it would never equal what is stored
 	if limit := t.Config().MaxGrainsSize; int64(len(packed)) > int64(limit) {
 		return nil, refuse(overQuota, "the grains take %d bytes, and max_grains_size is %v", len(packed), limit)
 	}

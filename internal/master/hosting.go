@@ -66,35 +66,65 @@ func (c *TenantConfig) withDefaults() string {
 }
 
 // AddTenant stores a tenant, which every node then serves. Settings are the keys of a [tenant.NAME] table, in TOML.
-// Rows that the store still has under the name, from when the configuration defined it, become the new tenant's.
+// It refuses a name under which the store still has rows, as from when the configuration defined it.
 func (s *Server) AddTenant(ctx context.Context, actor, name, settings string) error {
-	return s.putTenant(ctx, actor, name, settings, false)
+	return s.putTenant(ctx, actor, addTenant, name, settings)
+}
+
+// AdoptTenant is AddTenant for a tenant that is to keep such rows, its users and keys among them.
+func (s *Server) AdoptTenant(ctx context.Context, actor, name, settings string) error {
+	return s.putTenant(ctx, actor, adoptTenant, name, settings)
 }
 
 // UpdateTenant replaces the settings of a tenant that was added. Its connections stay open.
 func (s *Server) UpdateTenant(ctx context.Context, actor, name, settings string) error {
-	return s.putTenant(ctx, actor, name, settings, true)
+	return s.putTenant(ctx, actor, updateTenant, name, settings)
 }
 
-func (s *Server) putTenant(ctx context.Context, actor, name, settings string, exists bool) error {
-	s.hosting.Lock()
-	defer s.hosting.Unlock()
-	action, taken := "tenant.add", invalidf("there is a tenant %q already", name)
+// CheckUpdate returns the settings as UpdateTenant would store them, with their defaults, or why it would refuse.
+func (s *Server) CheckUpdate(ctx context.Context, name, settings string) (string, error) {
+	return s.checkPut(ctx, updateTenant, name, settings)
+}
+
+// The ways to store a tenant's table, by their actions in the audit log.
+const (
+	addTenant    = "tenant.add"
+	adoptTenant  = "tenant.add.adopt"
+	updateTenant = "tenant.update"
+)
+
+func errNameTaken(name string) error { return invalidf("there is a tenant %q already", name) }
+
+// checkPut returns a table with its defaults, if it may be stored under the name.
+func (s *Server) checkPut(ctx context.Context, action, name, settings string) (_ string, err error) {
 	switch r := s.routing.Load(); {
 	case r.config.Tenants[name] != nil:
-		return invalidf("the tenant %q is defined in %s, and can be changed only there", name, r.config.Tenants[name].file.Name())
-	case exists && !r.added(name):
-		return r.unknown(name)
-	case exists:
-		action = "tenant.update"
-	case r.added(name):
-		return taken
+		err = invalidf("the tenant %q is defined in %s, and can be changed only there", name, r.config.Tenants[name].file.Name())
+	case action == updateTenant && !r.added(name):
+		err = r.unknown(name)
+	case action != updateTenant && r.added(name):
+		err = errNameTaken(name)
+	case action != updateTenant && tenantName.MatchString(name): // vet refuses any other name
+		err = s.checkNewName(ctx, name, action == adoptTenant)
 	}
-	settings, err := s.vet(name, settings)
 	if err != nil {
-		// No file has these lines, so the folder in their name would only mislead.
-		return invalidf("%s", strings.ReplaceAll(err.Error(), s.Config().file.Path("<tenant "), "<tenant "))
+		return "", err
 	}
+	if settings, err = s.vet(name, settings); err != nil {
+		// No file has these lines, so the folder in their name would only mislead.
+		return "", invalidf("%s", strings.ReplaceAll(err.Error(), s.Config().file.Path("<tenant "), "<tenant "))
+	}
+	return settings, nil
+}
+
+func (s *Server) putTenant(ctx context.Context, actor, action, name, settings string) error {
+	s.hosting.Lock()
+	defer s.hosting.Unlock()
+	settings, err := s.checkPut(ctx, action, name, settings)
+	if err != nil {
+		return err
+	}
+	exists := action == updateTenant
 	if !exists {
 		s.makeRoots(name, settings)
 	}
@@ -104,7 +134,7 @@ func (s *Server) putTenant(ctx context.Context, actor, name, settings string, ex
 		case err != nil && !errors.Is(err, store.ErrNotFound):
 			return err
 		case added && !exists:
-			return taken
+			return errNameTaken(name)
 		case exists && !added:
 			return s.routing.Load().unknown(name)
 		}
@@ -125,7 +155,7 @@ func (s *Server) vet(name, settings string) (string, error) {
 		c, err = r.config.parseAdded(name, c.withDefaults())
 	}
 	if err == nil {
-		err = errors.Join(r.checkRoom(c), s.tryPorts(c))
+		err = errors.Join(r.checkRoom(c), s.tryPorts(c), c.checkEnrolment())
 	}
 	if err != nil {
 		return "", err

@@ -85,7 +85,7 @@ func TestAnAddedTenantIsCheckedAsTheConfigurationIs(t *testing.T) {
 		{"../up", "", "a tenant's name"},
 		{"new", "\nauto_acept = true", `<tenant new>:2: `},
 		{"new", "names = ['ACME.test']", "also a name of the tenant acme"},
-		{"Globex", "", "also a name of the tenant globex"},
+		{"Globex", "", "letter case"},
 		{"new", "default = true", "the default already"},
 		{"new", "listen = ['" + r.Addr("").String() + "']", "address already in use"},
 		{"new", "file_roots.base = ['.']", "whose keys every minion could then fetch"},

@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 	"time"
+
+	"strait/internal/redact"
 )
 
 // maxAuditText bounds each field of an audit record, since peers choose some.
@@ -19,8 +21,14 @@ type Record struct {
 	Detail  string    `json:"detail,omitempty"`
 }
 
+func (r Record) redacted() Record {
+	r.Actor, r.Subject, r.Detail = redact.Text(r.Actor), redact.Text(r.Subject), redact.Text(r.Detail)
+	return r
+}
+
 // Audit adds a record, at the present time.
 func (tx *Tx) Audit(r Record) error {
+	r = r.redacted()
 	clip := func(s string) string { return s[:min(len(s), maxAuditText)] }
 	return tx.run(`INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 		tx.tenant, flag(r.Refusal), micros(time.Now()), clip(r.Actor), r.Action, clip(r.Subject), clip(r.Detail))
@@ -38,7 +46,7 @@ type AuditFilter struct {
 
 // Audit returns the newest records that the filter picks, newest first.
 func (t *Tenant) Audit(ctx context.Context, f AuditFilter) ([]Record, error) {
-	return all(ctx, t.sql, func(r *Record) []any {
+	records, err := all(ctx, t.sql, func(r *Record) []any {
 		return []any{timeIn{&r.At}, &r.Refusal, &r.Actor, &r.Action, &r.Subject, &r.Detail}
 	}, `SELECT at, refusal, actor, action, subject, detail FROM audit
 		WHERE tenant = $1 AND refusal >= $2 AND at >= $3 AND (at < $4 OR $4 = 0)
@@ -47,6 +55,10 @@ func (t *Tenant) Audit(ctx context.Context, f AuditFilter) ([]Record, error) {
 		ORDER BY at DESC LIMIT $8`,
 		t.tenant, flag(f.Refusals), micros(f.Since), micros(f.Until), f.Actor, f.Subject,
 		strings.TrimSuffix(f.Action, ".")+".", f.Limit)
+	for i := range records {
+		records[i] = records[i].redacted()
+	}
+	return records, err
 }
 
 // PruneAudit keeps only the newest records: that many of refusals, and as many of the rest.

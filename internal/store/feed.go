@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"strait/internal/redact"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -67,7 +68,7 @@ func (tx *Tx) note(c Change) {
 
 // Announce raises an event on every node. The minion is the one that it is about or from, if any.
 func (tx *Tx) Announce(minion, tag string, data *value.Map) {
-	tx.note(Change{Kind: Event, Minion: minion, Tag: tag, Data: data})
+	tx.note(Change{Kind: Event, Minion: minion, Tag: redact.Text(tag), Data: data})
 }
 
 func touchesCaches(changes []Change) bool {
@@ -80,7 +81,7 @@ func touchesCaches(changes []Change) bool {
 func (tx *Tx) sealEvents() (err error) {
 	for i := 0; i < len(tx.changes) && err == nil; i++ {
 		if c := &tx.changes[i]; c.Kind == Event {
-			c.stored, err = tx.seal(inEvents, wire.Marshal(c.Data))
+			c.stored, err = tx.sealRedacted(inEvents, wire.Marshal(c.Data))
 		}
 	}
 	return err
@@ -119,7 +120,7 @@ func unpackChanges(body []byte) []Change {
 func (s *Store) openEvents(ctx context.Context, changes []Change) ([]Change, error) {
 	opened := changes[:0]
 	for _, c := range changes {
-		packed, err := s.Tenant(c.Tenant).open(ctx, inEvents, c.stored)
+		packed, err := s.Tenant(c.Tenant).openRedacted(ctx, inEvents, c.stored)
 		if errors.Is(err, errUnreadable) {
 			s.log.Warn("an event is dropped", zap.String("tenant", c.Tenant), zap.Error(err))
 			continue

@@ -18,7 +18,7 @@ func (v View) readGrains(ctx context.Context, where string, args ...any) ([]Grai
 	rows, err := all(ctx, v.sql, func(g *Grains) []any { return []any{&g.Minion, &g.Claimed, &g.FalseClaims} },
 		`SELECT minion, claimed, false_claims FROM grains `+where, args...)
 	for i := 0; i < len(rows) && err == nil; i++ {
-		rows[i].Claimed, err = v.open(ctx, inGrains, rows[i].Claimed)
+		rows[i].Claimed, err = v.openRedacted(ctx, inGrains, rows[i].Claimed)
 	}
 	return rows, err
 }
@@ -59,7 +59,7 @@ func (tx *Tx) PutGrains(g Grains) error {
 	if err := tx.deleteGrains(g.Minion); err != nil {
 		return err
 	}
-	claimed, err := tx.seal(inGrains, g.Claimed)
+	claimed, err := tx.sealRedacted(inGrains, g.Claimed)
 	if err != nil {
 		return err
 	}

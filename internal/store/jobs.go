@@ -7,6 +7,7 @@ import (
 	"iter"
 	"time"
 
+	"strait/internal/redact"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -16,19 +17,21 @@ type Job struct {
 	// Serial is the time at which the job was stored, in microseconds, moved on where needed so that it always rises.
 	// Being a time, it keeps rising after a restore too.
 	Serial int64
-	// Load has Salt's fields: fun, arg, tgt, tgt_type, user and so on.
+	// Load has Salt's fields: fun, arg, tgt, tgt_type, user and so on. It is redacted when it is read; see WholeLoad.
 	Load *value.Map
 	// Peer is the minion that published the job, if one did.
 	Peer string
 	// HoldUntil is how long a minion that was offline may still get the job.
 	HoldUntil time.Time
+
+	wholeBox, unredacted []byte // nil unless the job holds a token or a signed grain
 }
 
 // maxFun bounds the name of a function, where it is stored beside its job.
 const maxFun = 256
 
 func funOf(load *value.Map) string {
-	fun := load.Text("fun")
+	fun := redact.Text(load.Text("fun"))
 	return fun[:min(len(fun), maxFun)]
 }
 
@@ -49,7 +52,7 @@ const jobColumns = `SELECT serial, load, peer, hold_until FROM jobs `
 func jobFields(j *jobRow) []any { return []any{&j.Serial, &j.load, &j.Peer, timeIn{&j.HoldUntil}} }
 
 func (v View) openJob(ctx context.Context, row jobRow) (_ Job, err error) {
-	row.Load, err = v.openMap(ctx, inJobs, row.load)
+	err = v.openLoad(ctx, &row.Job, row.load)
 	return row.Job, err
 }
 
@@ -62,7 +65,7 @@ func (tx *Tx) AddJob(job Job, minions []string, checkAt time.Time) (int64, error
 	if err != nil {
 		return 0, err
 	}
-	load, err := tx.seal(inJobs, wire.Marshal(job.Load))
+	load, err := tx.sealLoad(job)
 	if err != nil {
 		return 0, err
 	}

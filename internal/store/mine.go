@@ -5,6 +5,8 @@ import (
 	"errors"
 	"iter"
 	"slices"
+
+	"strait/internal/redact"
 )
 
 // A MineEntry is what one minion has put in the mine for one function.
@@ -65,7 +67,7 @@ func (v View) completeMineEntry(ctx context.Context, fun string, e MineEntry) (_
 			`SELECT entry FROM mine WHERE tenant = $1 AND fun = $2 AND minion = $3`, v.tenant, fun, e.Minion)
 	}
 	if err == nil {
-		e.Packed, err = v.open(ctx, inMine, e.Packed)
+		e.Packed, err = v.openRedacted(ctx, inMine, e.Packed)
 	}
 	return e, err
 }
@@ -75,12 +77,12 @@ func (tx *Tx) PutMine(minion, fun string, packed []byte) error {
 	if err := tx.DeleteMine(minion, fun); err != nil {
 		return err
 	}
-	sealed, err := tx.seal(inMine, packed)
+	sealed, err := tx.sealRedacted(inMine, packed)
 	if err != nil {
 		return err
 	}
 	tx.grown += mineSize(sealed)
-	return tx.run(`INSERT INTO mine VALUES ($1, $2, $3, $4)`, tx.tenant, fun, minion, sealed)
+	return tx.run(`INSERT INTO mine VALUES ($1, $2, $3, $4)`, tx.tenant, redact.Text(fun), minion, sealed)
 }
 
 // MineOverhead is what an entry counts for beyond its bytes, so that many small ones cannot slip under the limit.
@@ -93,7 +95,7 @@ func mineSize(packed []byte) int64 { return int64(len(packed)) + MineOverhead }
 // DeleteMine deletes a minion's entry for a function.
 func (tx *Tx) DeleteMine(minion, fun string) error {
 	_, err := tx.shrink(`DELETE FROM mine WHERE tenant = $1 AND fun = $2 AND minion = $3`+mineDeleted,
-		tx.tenant, fun, minion)
+		tx.tenant, redact.Text(fun), minion)
 	return err
 }
 

@@ -39,9 +39,9 @@ var sealedColumns = []sealedColumn{
 	{inSchedules, "schedule", []string{"minion"}, false},
 }
 
-// openMap opens a stored map. NULL gives nil.
+// openMap opens a stored map, and redacts it. NULL gives nil.
 func (v View) openMap(ctx context.Context, purpose string, stored []byte) (*value.Map, error) {
-	packed, err := v.open(ctx, purpose, stored)
+	packed, err := v.openRedacted(ctx, purpose, stored)
 	if err != nil || len(packed) == 0 {
 		return nil, err
 	}

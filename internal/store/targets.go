@@ -94,7 +94,7 @@ const putResult = `UPDATE targets SET state = 'returned', failed = $4, result = 
 // PutResult stores a minion's return. It reports false, and stores nothing, if the minion is not a target of the job
 // or has returned before.
 func (tx *Tx) PutResult(serial int64, minion string, result wire.Packed, failed bool) (bool, error) {
-	sealed, err := tx.seal(inReturns, result)
+	sealed, err := tx.sealRedacted(inReturns, result)
 	if err != nil {
 		return false, err
 	}
@@ -111,7 +111,7 @@ func (t *Tenant) PutResult(ctx context.Context, serial int64, minion string, res
 	err = t.store.writer.do(&update{
 		ctx: ctx, view: t.View, size: len(result),
 		first: func(tx *Tx) (_ statement, err error) {
-			sealed, err = tx.seal(inReturns, result)
+			sealed, err = tx.sealRedacted(inReturns, result)
 			return statement{putResult, []any{t.tenant, serial, minion, failed, sealed}}, err
 		},
 		change: func(tx *Tx) error {

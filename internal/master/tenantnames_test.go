@@ -1,0 +1,43 @@
+package master
+
+import (
+	"errors"
+	"testing"
+
+	"strait/internal/store"
+)
+
+func TestANewTenantInheritsRowsOnlyIfAsked(t *testing.T) {
+	r := newRig(t, openTenant+"[tenant.globex]\n[tenant.initech]\n", nil)
+	ctx, rows := t.Context(), r.Store().Tenant("globex")
+	check(t, rows.Update(ctx, func(tx *store.Tx) error { return tx.PutUser("old-admin", "hash", []byte{0x90}) }))
+	check(t, r.Reload(must(r.load(openTenant))))
+
+	err := r.AddTenant(ctx, "test", "globex", "")
+	if wantFailure(t, err, "users: 1"); !errors.Is(err, ErrInvalid) {
+		t.Errorf("%v does not blame the request", err)
+	}
+	wantFailure(t, err, "--adopt")
+	wantFailure(t, r.AddTenant(ctx, "test", "GLOBEX", "names = ['g.test']"), "letter case")
+	check(t, r.AdoptTenant(ctx, "test", "globex", ""))
+	must(rows.User(ctx, "old-admin"))
+
+	wantFailure(t, r.AddTenant(ctx, "test", "initech", ""), "tenant remove initech") // which has only a key
+	check(t, r.RemoveTenant(ctx, "test", "initech"))
+	check(t, r.AddTenant(ctx, "test", "initech", ""))
+}
+
+func TestNewNamesDifferByMoreThanCase(t *testing.T) {
+	r := newRig(t, openTenant, nil)
+	r.addTenant("globex", "")
+	wantFailure(t, r.AddTenant(t.Context(), "test", "Acme", ""), `letter case from that of the tenant "acme"`)
+	wantFailure(t, r.Reload(must(r.load(openTenant+"[tenant.Globex]\n"))), "master.toml:6: the name \"Globex\" differs")
+	wantFailure(t, r.Reload(must(r.load(openTenant+"[tenant.new]\n[tenant.New]\n"))), "letter case")
+	check(t, r.AddTenant(t.Context(), "test", "Acme2", ""))
+
+	// A pair that the store already has keeps working.
+	check(t, r.Store().Tenant("Acme").Ensure(t.Context()))
+	check(t, r.Reload(must(r.load(openTenant+"[tenant.Acme]\n"))))
+	r.restart()
+	must(r.Tenant("Acme"))
+}
