@@ -97,30 +97,30 @@ func (c *cluster) measure(key *rsa.PrivateKey, minions int) (r clusterResult) {
 		c.t.Cleanup(minion.Close)
 		answerPings(c.t, minion)
 	}
-	c.ping(operator, "*", minions) // which opens the request connections
+	ping(c.t, operator, "*", minions) // which opens the request connections
 	r.memory = float64(c.usage().minus(before).memory) / float64(minions)
 	r.ret = c.cost(clusterBroadcasts*minions, func() {
 		for range clusterBroadcasts {
-			c.ping(operator, "*", minions)
+			ping(c.t, operator, "*", minions)
 		}
 	})
 	r.job = c.cost(clusterSingles, func() {
 		for i := range clusterSingles {
-			c.ping(operator, fmt.Sprint("m", i%minions), 1)
+			ping(c.t, operator, fmt.Sprint("m", i%minions), 1)
 		}
 	})
 	return r
 }
 
-func (c *cluster) ping(operator *api.Client, target string, want int) {
+func ping(t lab.T, operator *api.Client, target string, want int) {
 	returned := 0
 	for message, err := range operator.Stream(context.Background(), "POST", "jobs", value.MapOf("tgt", target, "fun", "test.ping", "timeout", 30)) {
-		if must(c.t, err); message.Get("return") == true {
+		if must(t, err); message.Get("return") == true {
 			returned++
 		}
 	}
 	if returned != want {
-		c.t.Fatalf("%d of %d minions answered", returned, want)
+		t.Fatalf("%d of %d minions answered", returned, want)
 	}
 }
 

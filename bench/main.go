@@ -27,6 +27,7 @@ var benches = []struct {
 	{"pillar", "compiling pillar beside Salt", pillarBench},
 	{"tenants", "a thousand tenants, and a quiet one beside a noisy one", tenantsBench},
 	{"cluster", "two nodes beside one, and the work of their database", clusterBench},
+	{"sealing", "a ping with a store key, beside one without", sealingBench},
 	{"scale", "a large fleet through the edge, beside a tenth of it", scaleBench},
 	{"load", "peak memory under a flood of returns, and while reading them back", loadBench},
 }

@@ -37,10 +37,55 @@ func TestReleasedBackupRestores(t *testing.T) {
 	t.Parallel()
 	eachRelease(t, func(s site) {
 		s.check(os.RemoveAll(filepath.Join(s.dir, "data")))
-		lab.WriteTree(s.t, s.dir, map[string]string{"store.key": strings.Repeat("0123", 16)}) // a backup needs no old key
-		s.master("restore --tenant= strait.backup")
+		restore := "restore strait.backup"
+		if strings.HasPrefix(lab.ReadFile(s.t, s.dir, "strait.backup"), "age-") { // a plain backup needs no old key
+			s.check(os.Rename(filepath.Join(s.dir, "store.key"), filepath.Join(s.dir, "old.key")))
+			restore += " --identity old.key"
+		}
+		lab.WriteTree(s.t, s.dir, map[string]string{"store.key": strings.Repeat("0123", 16)})
+		s.master(restore)
 		s.serves()
 	})
+}
+
+func TestReleasedDataFolderIsSealed(t *testing.T) {
+	t.Parallel()
+	eachRelease(t, func(s site) {
+		s.master("pki seal")
+		s.wantSealed()
+		lab.Start(s.t, s.command("master", "serve")).WaitFor("serving")
+		s.answersAsTheReleaseDid()
+	})
+}
+
+// wantSealed looks in the database's files for a private key, a job's argument, the mine, a grain and a tenant's settings.
+func (s site) wantSealed() {
+	files, _ := filepath.Glob(filepath.Join(s.dir, "data", "strait.db*"))
+	for _, file := range files {
+		content := lab.ReadFile(s.t, file)
+		for _, secret := range []string{"PRIVATE KEY", "naïve", "192.0.2.7", "saltversion", "max_minions"} {
+			if strings.Contains(content, secret) {
+				s.t.Errorf("%s has %q in the clear", filepath.Base(file), secret)
+			}
+		}
+	}
+}
+
+func TestARestoreKeepsWhatAReleaseRevoked(t *testing.T) {
+	t.Parallel()
+	found, _ := filepath.Glob("testdata/*/earlier.backup")
+	if len(found) == 0 {
+		t.Fatal("no release has an earlier backup")
+	}
+	for _, path := range found {
+		s := copySite(t, filepath.Dir(path))
+		got := lab.Run(t, s.command("master", "restore --force earlier.backup"))
+		for _, line := range []string{`keys that .*: rejected01\n`, `grains that .*: gone01\n`, `tokens that .*: \w{12}`, `users that .*: gone\n`} {
+			if got.Code != 0 || !regexp.MustCompile(line).MatchString(got.Stderr) {
+				t.Errorf("%s: nothing like %q was kept out: %+v", path, line, got)
+			}
+		}
+	}
 }
 
 // A site is a copy of what a release left, moved to free ports.
@@ -66,6 +111,9 @@ func copySite(t *testing.T, release string) site {
 func (s site) serves() {
 	lab.Start(s.t, s.command("master", "serve")).WaitFor("serving")
 	s.answersAsTheReleaseDid()
+	if strings.Contains(lab.ReadFile(s.t, s.dir, "master.toml"), "store_key") {
+		s.wantSealed()
+	}
 
 	// web01 has the master's key on file, and verifies its signature. Its grains come from three sources.
 	s.hasFacts("web01", `[["web", "café"], "prod", "north"]`)

@@ -326,7 +326,11 @@ func TestClusterCommandsGuardTheirFiles(t *testing.T) {
 	fails("cut short", "restore", "--force", filepath.Join(s.Dir, "short.backup"))
 	fails("not a file from master backup", "restore", filepath.Join(s.Dir, "notes.txt"))
 	fails("--force", "restore", file)
-	restore := s.command("restore", "--force", "-")
+	rotated := ca()
+	if s.must("restore", "--force", file); ca() != rotated {
+		t.Error("the restore undid the rotation unasked")
+	}
+	restore := s.command("restore", "--force", "--undo-revocations", "-")
 	restore.Stdin = strings.NewReader(lab.ReadFile(t, file))
 	if lab.Output(t, restore); ca() != first {
 		t.Error("the restore did not bring the first CA back")

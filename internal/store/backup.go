@@ -69,7 +69,7 @@ func (s *Store) auditBackup(ctx context.Context, o BackupOptions, encryption str
 		tenants = append(tenants, Host)
 	}
 	record := Record{Actor: o.Actor, Action: "backup.create", Subject: cmp.Or(o.Tenant, "*"), Detail: "to " + o.Destination + ", " + encryption}
-	return s.Tenant(Host).Update(ctx, func(tx *Tx) error {
+	return s.Tenant(Host).expire(ctx, func(tx *Tx) error { // so that a full disk blocks no backup
 		for _, tenant := range tenants {
 			if err := tx.session.tx(tx.ctx, tenant).Audit(record); err != nil {
 				return err

@@ -1,0 +1,1 @@
+facts: {{ [grains.get('roles'), grains.get('stage'), grains.get('zone')] | json }}
