@@ -179,7 +179,7 @@ func (t *live) compile(ctx context.Context, belief *policy.Belief, o PillarOptio
 
 	var undecided error
 	result, err := s.pillar.Compile(context.WithValue(ctx, rendering{}, depth+1), pillar.Request{
-		Minion: minion, Groups: p.Groups(), SaltEnv: o.SaltEnv, PillarEnv: o.PillarEnv, Override: o.Override,
+		Minion: minion, Groups: p.Groups(), Reserved: p.Reserves, SaltEnv: o.SaltEnv, PillarEnv: o.PillarEnv, Override: o.Override,
 		MayUse: func(env string) bool {
 			decision, err := p.PillarEnv(minion, env)
 			undecided = errors.Join(undecided, err)

@@ -11,8 +11,13 @@ import (
 )
 
 // The cases record what Salt 3008.6 gives.
-func TestRecordedCases(t *testing.T) {
-	text, err := os.ReadFile("testdata/templates.json")
+func TestRecordedCases(t *testing.T) { replay(t, "testdata/templates.json") }
+
+// These are what a renderer can get wrong without failing.
+func TestRecordedFaults(t *testing.T) { replay(t, "testdata/faults.json") }
+
+func replay(t *testing.T, file string) {
+	text, err := os.ReadFile(file)
 	check(t, err)
 	var cases []struct {
 		Name, ID       string
@@ -20,6 +25,7 @@ func TestRecordedCases(t *testing.T) {
 		Options        map[string]any
 		Grains, Expect *value.Map
 		Error          bool
+		Unsupported    string // what the case needs Python for, and must fail by
 	}
 	check(t, json.Unmarshal(text, &cases))
 	for _, c := range cases {
@@ -31,6 +37,10 @@ func TestRecordedCases(t *testing.T) {
 			req.Minion.Grains = c.Grains
 			c.Grains.Set("id", c.ID)
 			for range 2 { // fresh, and then remembered
+				if c.Unsupported != "" {
+					f.fails(req, c.Unsupported)
+					continue
+				}
 				if c.Error {
 					f.fails(req, ".sls:")
 					continue

@@ -36,9 +36,9 @@ type Options struct {
 	Envs     []string     // the keys of pillar_roots as they are written, since their order counts; else by name
 	Renderer *sls.Renderer
 	Top      top.Settings
-	Opts     *value.Map // more for templates to read in opts; nothing secret
-	Base     string     // relative paths in the Config start here, and programs run here
-	Cache    string     // a folder for copies of git remotes, for this tenant's pillar alone
+	Master   *sls.MasterOptions // for templates to read in opts; Salt's defaults if nil
+	Base     string             // relative paths in the Config start here, and programs run here
+	Cache    string             // a folder for copies of git remotes, for this tenant's pillar alone
 	Log      *zap.Logger
 }
 
@@ -53,11 +53,7 @@ type Compiler struct {
 func New(cfg Config, opts Options) (*Compiler, error) {
 	cfg.CommandTimeout = cmp.Or(cfg.CommandTimeout, config.Duration(defaultCommandTimeout))
 	cfg.CommandOutput = cmp.Or(cfg.CommandOutput, defaultCommandOutput)
-	opts.Opts = opts.Opts.Copy()
-	opts.Opts.Set("__role", "master")
-	opts.Opts.Set("pillar_source_merging_strategy", string(cmp.Or(cfg.MergingStrategy, sls.Smart)))
-	opts.Opts.Set("pillar_merge_lists", cfg.MergeLists)
-	opts.Opts.Set("pillar_raise_on_missing", cfg.RaiseOnMissing)
+	opts.Master = cmp.Or(opts.Master, sls.DefaultMasterOptions())
 
 	c := &Compiler{cfg: cfg, opts: opts}
 	for i, ext := range cfg.ExtPillar {
@@ -116,6 +112,8 @@ type Request struct {
 
 	MayUse func(env string) bool // false hides an environment; nil hides none
 	Mine   sls.MineFunc
+	// Reserved, if set, reports whether a grain is trusted or could pass for one that is. A top file may not change it.
+	Reserved func(grain string) bool
 }
 
 // A Result is a pillar. Its data shares parts with other results, and must not be changed.
@@ -176,10 +174,10 @@ func (c *Compiler) begin(req Request) (*compilation, error) {
 			req.PillarEnv = req.SaltEnv
 		}
 	}
-	opts := c.opts.Opts.Copy()
-	opts.Set("saltenv", orNone(req.SaltEnv))
-	opts.Set("pillarenv", orNone(req.PillarEnv))
-	input := sls.Input{ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: opts, Groups: req.Groups, Mine: req.Mine, Budget: &sls.Budget{}}
+	opts := value.MapOf("saltenv", orNone(req.SaltEnv), "pillarenv", orNone(req.PillarEnv),
+		"pillar_source_merging_strategy", string(cmp.Or(c.cfg.MergingStrategy, sls.Smart)),
+		"pillar_merge_lists", c.cfg.MergeLists, "pillar_raise_on_missing", c.cfg.RaiseOnMissing)
+	input := sls.Input{ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: opts, Master: c.opts.Master, Groups: req.Groups, Mine: req.Mine, Budget: &sls.Budget{}}
 	return &compilation{Compiler: c, Request: req, snapshot: snapshot, input: input, anchors: anchors{}}, nil
 }
 

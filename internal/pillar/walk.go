@@ -22,6 +22,7 @@ type walk struct {
 
 	top      *top.Top
 	badTop   bool                   // then it is not known which files are the minion's, and it gets none
+	grains   *value.Map             // those that targets see: as the top files left them
 	known    *value.Map             // the pillar that targets see
 	rendered map[string]*value.Map  // in the environment at hand, each sls so far without its includes
 	results  map[string]*sls.Result // what each of those came from
@@ -71,6 +72,7 @@ func (w *walk) run(ctx context.Context, known *value.Map) (written, rendered *va
 	w.rendered, w.results = map[string]*value.Map{}, map[string]*sls.Result{}
 	w.input.Pillar = nil // as in Salt, the top file is rendered before any pillar is known
 	envs := w.readTop(ctx)
+	w.grains = w.input.Grains
 	known = sls.Merge(w.input.Pillar, known, sls.Overwrite, false)
 	w.known, w.input.Pillar = known, known
 	for _, env := range envs {
@@ -105,7 +107,7 @@ func (w *walk) readTop(ctx context.Context) []string {
 		Settings: w.opts.Top,
 		Groups:   w.Groups,
 		Files:    func(env string) top.Files { return w.roots[env] },
-		Render:   func(env, path string) (*sls.Result, error) { return w.render(ctx, source{env: env, path: path}) },
+		Render:   func(env, path string) (*sls.Result, error) { return w.renderTop(ctx, source{env: env, path: path}) },
 	}.Pillar(w.envs)
 	w.failTop(err)
 	w.result.Written = append(w.result.Written, w.top.Written()...)
@@ -127,7 +129,7 @@ func (w *walk) applies(entry *top.Entry) bool {
 		return false
 	}
 	minion := w.Minion
-	minion.Pillar = w.known
+	minion.Grains, minion.Pillar = w.grains, w.known
 	matched, err := entry.Matches(minion)
 	w.failTop(err)
 	if w.review != nil {

@@ -104,10 +104,16 @@ func (c *cache) remember(file *tree.File, in *Input, probes []probe, result *Res
 		key = appendValue(appendText(appendText(key, string(r.Kind)), r.Key), r.Whole)
 		size += 48 + len(r.Key)
 	}
-	if size+len(probes)*nodeSize > c.limit/2 {
+	place, cost := edge{nil, resultPart, string(shorten(key))}, size+len(probes)*nodeSize
+	if in.Lines {
+		size += sizeOf(result.Data)
+		cost += 3 * size // a top file, which is compiled as well
+	}
+	if !c.worthKeeping(place, cost, maker(in, probes)) {
 		return result
 	}
-	shared, part := c.add(edge{nil, resultPart, string(shorten(key))}, &node{part: result, size: size})
+	result.kept = &kept{cache: c, at: place, node: &node{part: result, size: size}}
+	shared, part := c.add(place, result.kept.node)
 	result, _ = part.(*Result)
 
 	// Any order is right. With the probes that tell minions apart last, they share the nodes of the others.
@@ -133,8 +139,9 @@ func (c *cache) remember(file *tree.File, in *Input, probes []probe, result *Res
 	}
 }
 
-// shared returns a part of the work, which it makes if need be. build also returns about how much memory it holds.
-func shared[T any](c *cache, ref any, key []byte, build func() (T, int, error)) (T, error) {
+// shared returns a part of the work, which it makes if need be for the minion id, or for all if that is empty. build also
+// returns about how much memory it holds.
+func shared[T any](c *cache, ref any, key []byte, id string, build func() (T, int, error)) (T, error) {
 	at := edge{nil, ref, string(shorten(key))}
 	c.mu.RLock()
 	part, ok := c.nodes[at].touch().(*T)
@@ -143,7 +150,7 @@ func shared[T any](c *cache, ref any, key []byte, build func() (T, int, error)) 
 		return *part, nil
 	}
 	made, size, err := build()
-	if err == nil && size <= c.limit/2 {
+	if err == nil && c.worthKeeping(at, size, id) {
 		c.add(at, &node{part: &made, size: size})
 	}
 	return made, err

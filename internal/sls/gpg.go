@@ -123,7 +123,7 @@ func (r *Renderer) decryptAll(v any, pay func(size int)) (any, error) {
 		if !ok {
 			break
 		}
-		plain, err := shared(&r.cache, plaintextPart, []byte(message), func() ([]byte, int, error) {
+		plain, err := shared(&r.cache, plaintextPart, []byte(message), "", func() ([]byte, int, error) {
 			plain, err := r.keyring.open(message)
 			return plain, cap(plain), err
 		})

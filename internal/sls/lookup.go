@@ -16,7 +16,7 @@ func lookupFunctions() []*py.Func {
 			return r.get(Grain, a.At(0), a.At(1), a.Str(2))
 		}),
 		hosted("grains.has_value(key)", func(r *run, a py.Args) any {
-			_, ok := pure.Traverse(r.t, r.dict(Grain), a.At(0), ":")
+			_, ok := pure.Traverse(r.t, r.grainsForFunctions(r.topKey(a.At(0), ":")), a.At(0), ":")
 			return ok
 		}),
 		hosted("grains.equals(key, value)", func(r *run, a py.Args) any {
@@ -25,7 +25,7 @@ func lookupFunctions() []*py.Func {
 		hosted("grains.item(*args, default='', delimiter=':')", func(r *run, a py.Args) any {
 			return r.items(Grain, a.Rest(), a.At(1), a.Str(2))
 		}),
-		hosted("grains.items()", func(r *run, _ py.Args) any { return r.dict(Grain).Copy(r.t) }),
+		hosted("grains.items()", func(r *run, _ py.Args) any { return r.allGrainsForFunctions() }),
 		hosted("grains.ls()", func(r *run, _ py.Args) any {
 			keys := r.t.Items(r.dict(Grain))
 			r.t.Sort(keys, nil, false)
@@ -57,7 +57,11 @@ func lookupFunctions() []*py.Func {
 }
 
 func (r *run) get(kind Kind, key, fallback any, delimiter string) any {
-	if v, ok := pure.Traverse(r.t, r.dict(kind), key, delimiter); ok {
+	source := r.dict(kind)
+	if kind == Grain {
+		source = r.grainsForFunctions(r.topKey(key, delimiter))
+	}
+	if v, ok := pure.Traverse(r.t, source, key, delimiter); ok {
 		return v
 	}
 	return fallback
@@ -116,55 +120,4 @@ func fileExists(r *run, a py.Args) any {
 	}
 	r.probe(p)
 	return r.in.exists(p.env, name)
-}
-
-// settings returns where config.get and config.option look, the first on top, less those whose argument is true.
-func (r *run) settings(a py.Args, omitOpts, omitGrains, omitPillar, omitMaster int) []any {
-	var sources []any
-	for i, kind := range []Kind{Opt, Grain, Pillar} {
-		if !r.t.Truth(a.At([]int{omitOpts, omitGrains, omitPillar}[i])) {
-			sources = append(sources, r.dict(kind))
-		}
-	}
-	if master, ok := r.dict(Pillar).Get(r.t, "master"); ok && !r.t.Truth(a.At(omitMaster)) {
-		sources = append(sources, master)
-	}
-	return sources
-}
-
-func configGet(r *run, a py.Args) any {
-	sources := r.settings(a, 4, 7, 5, 6)
-	if a.At(3) != nil {
-		first, _, _ := strings.Cut(a.Str(0), a.Str(2))
-		merged := any(r.t.NewDict())
-		for i := range sources {
-			if v, ok := r.t.Item(sources[len(sources)-1-i], first); ok {
-				merged = pure.Merge(r.t, merged, r.t.NewDict(first, v), r.t.Str(a.At(3)), r.option("pillar_merge_lists"))
-			}
-		}
-		sources = []any{merged}
-	}
-	for _, source := range sources {
-		if v, ok := pure.Traverse(r.t, source, a.At(0), a.Str(2)); ok {
-			if text, _ := py.AsString(v); strings.HasPrefix(text, "sdb://") {
-				py.Check(py.Unsupported("config.get(%s) leads to an sdb:// address, which is not supported", r.t.Repr(a.At(0))))
-			}
-			return v
-		}
-	}
-	return a.At(1)
-}
-
-func configOption(r *run, a py.Args) any {
-	if !r.t.Truth(a.At(6)) {
-		for _, source := range r.settings(a, 2, 3, 4, 5) {
-			if v, ok := r.t.Item(source, a.At(0)); ok {
-				return v
-			}
-		}
-	}
-	if a.At(1) == nil {
-		return ""
-	}
-	return a.At(1)
 }

@@ -45,13 +45,17 @@ type probe struct {
 func (p *probe) answer(b []byte, in *Input) (ref any, _ []byte) {
 	switch p.Kind {
 	case Grain:
-		b = appendEntry(b, in.Grains, p.Read)
+		if b = appendEntry(b, in.Grains, p.Read); in.copiesDiffer {
+			b = appendEntry(append(b, '+'), in.copies, p.Read)
+		}
 	case Pillar:
 		b = appendEntry(b, in.Pillar, p.Read)
 	case Opt:
 		switch {
 		case p.Whole:
-			b = appendValue(b, in.opts())
+			ref, b = in.Groups, appendValue(appendText(appendValue(b, in.Opts), in.ID), in.Grains)
+		case p.Key == "nodegroups":
+			ref, b = in.Groups, appendEntry(b, in.Opts, p.Read)
 		case p.Key == "id" || p.Key == "minion_id":
 			b = appendText(b, in.ID)
 		case p.Key == "grains":
@@ -89,14 +93,6 @@ func (p *probe) size() int {
 	return fixed + len(p.Key) + len(p.env)
 }
 
-func (in *Input) opts() *value.Map {
-	opts := Merge(value.MapOf("__role", "master", "file_client", "local", "test", false), in.Opts, Overwrite, false)
-	opts.Set("id", in.ID)
-	opts.Set("minion_id", in.ID)
-	opts.Set("grains", in.Grains.Copy())
-	return opts
-}
-
 func (in *Input) exists(env, path string) bool {
 	if env != "" || in.Files == nil {
 		return in.file(env, path) != nil
@@ -109,6 +105,7 @@ func (in *Input) appendNames(b []byte) []byte {
 	for _, name := range [...]string{in.SaltEnv, in.Path, in.SLS, in.Pipeline} {
 		b = appendText(b, name)
 	}
+	b = appendValue(b, in.Master != nil)
 	return shorten(append(appendValue(appendValue(b, in.Lines), in.Defaults), in.Text...))
 }
 

@@ -30,7 +30,8 @@ type run struct {
 	file *tree.File // nil for a text
 
 	grains, pillar, opts lent
-	probes               []probe // in the order they were made
+	copies               *py.Dict // see grainsForFunctions
+	probes               []probe  // in the order they were made
 	probed               map[probe]bool
 	layout               []byte // see cache.remember
 	logged               int
@@ -52,7 +53,7 @@ func (r *run) render() (*Result, error) {
 			r.locate(result, d)
 		}
 		r.noteReads()
-		result.changed = r.changes()
+		result.changed = r.changes(r.noteCopies(result))
 	})
 	if err != nil {
 		return nil, located(err, r.in.Path)
@@ -194,7 +195,7 @@ func (r *run) loadYAML(text string) (any, error) {
 	if len(text) < minSharedYAML {
 		return yaml.Load(data)
 	}
-	v, err := shared(&r.cache, yamlPart, data, func() (any, int, error) {
+	v, err := shared(&r.cache, yamlPart, data, r.in.ID, func() (any, int, error) {
 		v, err := yaml.Load([]byte(text))
 		return v, sizeOf(v), err
 	})

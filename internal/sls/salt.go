@@ -1,10 +1,14 @@
 package sls
 
 import (
+	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 
 	"strait/internal/jinja/py"
 	"strait/internal/sls/pure"
+	"strait/internal/sls/stock"
 )
 
 // functions returns the execution functions that a template can call, by their dotted names.
@@ -29,8 +33,7 @@ func hosted(signature string, f func(r *run, a py.Args) any) *py.Func {
 	})
 }
 
-// A module is the variable salt, or a name within it that is no function of ours. Salt may well have that one, so it
-// exists, and fails when it is called.
+// A module is the variable salt, or one of Salt's modules within it.
 type module struct{ name string }
 
 func (*module) TypeName() string { return "module" }
@@ -46,26 +49,52 @@ func (m *module) Attr(t *py.Thread, name string) (any, bool) {
 	if f, ok := r.provided(name); ok {
 		return f, true
 	}
-	return &module{name}, true
+	mayExist := stock.HasFunction(name) || stock.HasModule(name) || r.in.Master.mayHaveOwnModules()
+	switch {
+	case name == "get":
+		return py.NewFunc("get(key, default=None)", getFunction), true
+	case slices.Contains([]string{"keys", "items", "values"}, name), mayExist && strings.Contains(name, "."):
+		return lacking{name}, true
+	case mayExist:
+		return &module{name}, true
+	}
+	return &py.Undefined{Lenient: t.Lenient, Why: func() string {
+		return fmt.Sprintf("salt[%q] is not supported: stock Salt has no such module or function, and a site's own cannot run here", name)
+	}}, true
 }
 
 func (m *module) Item(t *py.Thread, key any) (any, bool) { return m.Attr(t, t.Str(key)) }
 
-// Contains cannot say no, since a template would then do without what it has in Salt.
+// Contains cannot answer for a function that we lack. Whether Salt has it depends on the machine that it runs on.
 func (m *module) Contains(t *py.Thread, key any) bool {
-	f, _ := m.Item(t, key)
-	if other, ok := f.(*module); ok {
-		py.Check(unsupported(other.name))
+	found, _ := m.Item(t, key)
+	if f, ok := found.(lacking); ok {
+		py.Check(unsupported(f.name))
 	}
-	return true
+	_, isFunction := found.(*py.Func)
+	return isFunction
 }
 
-func (m *module) Call(t *py.Thread, args []any, _ []py.Keyword) any {
-	if m.name != "get" || len(args) == 0 {
-		py.Check(unsupported(m.name))
+// getFunction is salt.get.
+func getFunction(t *py.Thread, a py.Args) any {
+	found, _ := new(module).Item(t, a.At(0))
+	if _, isFunction := found.(py.Callable); isFunction {
+		return found
 	}
-	f, _ := new(module).Item(t, args[0])
-	return f
+	return a.At(1)
+}
+
+// lacking is a function that Salt has, or may have, and we lack. It is defined, so that a template does not silently do
+// without it, and fails when it is called.
+type lacking struct{ name string }
+
+func (lacking) TypeName() string { return "function" }
+
+func (lacking) Attr(*py.Thread, string) (any, bool) { return nil, false }
+
+func (f lacking) Call(*py.Thread, []any, []py.Keyword) any {
+	py.Check(unsupported(f.name))
+	return nil
 }
 
 func unsupported(function string) error {

@@ -72,7 +72,9 @@ type Input struct {
 	Grains, Pillar *value.Map
 	// Opts is the template's opts, with id, minion_id, grains, test, __role and file_client added. Salt's functions look in it for
 	// pillar_merge_lists and pillar_raise_on_missing.
-	Opts     *value.Map
+	Opts *value.Map
+	// Master, for a file of a pillar, lies beneath Opts. All the inputs of one Renderer that have it must have the same.
+	Master   *MasterOptions
 	Defaults *value.Map // more variables, from an include
 	Groups   *target.Groups
 	Mine     MineFunc // if nil, mine.get fails
@@ -80,6 +82,9 @@ type Input struct {
 	Functions map[string]Func // more functions of salt, by their dotted names
 
 	Budget *Budget // of the request, if it has many files; the render spends from it
+
+	copies       *value.Map // the grains that functions have copied in earlier files; see grainsForFunctions
+	copiesDiffer bool       // they may differ from Grains
 }
 
 // Files are the environments that a render can see.
@@ -114,6 +119,8 @@ type Result struct {
 	lines   *yaml.Lines
 	origins []origin // by line of the text that was parsed; nil if that was the file itself
 	changed *Input   // the grains, pillar and opts that the template changed
+	copied  []any    // the grains that its functions copied
+	kept    *kept    // nil unless it is remembered
 }
 
 // An origin is a line of a file.
@@ -134,6 +141,7 @@ func (r *Result) Line(path ...any) (file string, line int) {
 // Carry gives in the grains, pillar and opts as the template left them, and reports whether it changed any. In Salt,
 // such a change shows in the files that are rendered after it for the same request.
 func (r *Result) Carry(in *Input) bool {
+	r.carryCopies(in)
 	if r.changed == nil {
 		return false
 	}

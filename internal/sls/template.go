@@ -69,10 +69,11 @@ func (r *run) parse(d *document, text string) (*jinja.Template, JinjaEnv) {
 	env := r.cfg.jinjaEnv(d.sls)
 	text = d.takeSettings(text, &env)
 	key := templateKey("main", d.name, env)
-	if d.file == nil {
-		key = append(key, text...)
+	var id string
+	if d.file == nil { // a template may have made the text
+		key, id = append(key, text...), r.in.ID
 	}
-	tmpl, err := shared(&r.cache, templateOf{d.file}, key, func() (*jinja.Template, int, error) {
+	tmpl, err := shared(&r.cache, templateOf{d.file}, key, id, func() (*jinja.Template, int, error) {
 		tmpl, err := environment().Parse(d.name, text, jinja.Options(env))
 		return tmpl, len(text) * templateGrowth, err
 	})
@@ -139,7 +140,7 @@ func (r *run) imported(name string, dir *string, env JinjaEnv) (*jinja.Template,
 		return nil, globals, fmt.Errorf("%s: %w", full, missing(r.in.SaltEnv))
 	}
 	r.t.Alloc(int(file.Size()))
-	tmpl, err := shared(&r.cache, templateOf{file}, templateKey("import", full, env), func() (tmpl *jinja.Template, size int, err error) {
+	tmpl, err := shared(&r.cache, templateOf{file}, templateKey("import", full, env), "", func() (tmpl *jinja.Template, size int, err error) {
 		err = py.Try(func() { tmpl = py.Must(environment().Parse(full, r.text(py.Must(file.Bytes())), jinja.Options(env))) })
 		return tmpl, int(file.Size()) * templateGrowth, err
 	})

@@ -3,7 +3,6 @@ package sls
 import (
 	"cmp"
 	"path"
-	"slices"
 	"strings"
 
 	"strait/internal/jinja/py"
@@ -65,23 +64,10 @@ func (r *run) dict(kind Kind) *py.Dict {
 	}
 	if l.Watch == nil {
 		if l.Watch = py.NewWatch(source); kind == Opt {
-			l.Missing = refuseHostOption
+			l.Missing = r.in.Master.refuseUnknown
 		}
 	}
 	return l.Dict
-}
-
-// hostOptions describe the machine that renders, and always have a value in Salt.
-var hostOptions = []string{
-	"cachedir", "conf_file", "extension_modules", "file_roots", "fileserver_backend", "hash_type", "log_file",
-	"pidfile", "pillar_roots", "pki_dir", "publish_port", "ret_port", "root_dir", "sock_dir", "state_top",
-}
-
-// refuseHostOption keeps a template from taking its default where Salt would give it a value.
-func refuseHostOption(key string) {
-	if slices.Contains(hostOptions, key) {
-		py.Raise("the option %q is not supported: a template cannot see the master's configuration", key)
-	}
 }
 
 // probe notes that the result depends on the answer to p, after all that has been read until now.
@@ -118,13 +104,13 @@ func (r *run) note(p probe) {
 	}
 }
 
-// changes returns those of grains, pillar and opts that the template has changed, or nil.
-func (r *run) changes() *Input {
+// changes returns those of grains, pillar and opts that the template has changed, with the changed copies of grains, or nil.
+func (r *run) changes(copies *value.Map) *Input {
 	grains, pillar, opts := r.changed(r.grains), r.changed(r.pillar), r.changed(r.opts)
-	if cmp.Or(grains, pillar, opts) == nil {
+	if cmp.Or(grains, pillar, opts, copies) == nil {
 		return nil
 	}
-	return &Input{Grains: grains, Pillar: pillar, Opts: opts}
+	return &Input{Grains: grains, Pillar: pillar, Opts: opts, copies: copies}
 }
 
 func (r *run) changed(l lent) *value.Map {

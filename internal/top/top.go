@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"strait/internal/sls"
 	"strait/internal/target"
@@ -200,15 +199,29 @@ func (t Tree) load(top *Top, env string, states bool) ([]*file, error) {
 	return loaded, errors.Join(errs...)
 }
 
-// compiled holds the last compilation of each rendered top file that is still remembered.
-var compiled memo[sls.Result, *atomic.Pointer[compilation]]
-
-type compilation struct {
+// A compilationKey is all that the compilation of a rendered top file depends on.
+type compilationKey struct {
 	place  Place
 	groups *target.Groups
 	states bool
-	file   *file
-	err    error
+}
+
+type compilation struct {
+	file *file
+	err  error
+}
+
+// size estimates the memory that a compiled file holds.
+func (f *file) size() (bytes int) {
+	const entrySize, refSize, warningSize = 768, 80, 512
+	for _, s := range f.sections {
+		for _, e := range s.entries {
+			if bytes += entrySize + len(e.SLS)*refSize + 4*len(e.Target); e.target != nil {
+				bytes += e.target.Size()
+			}
+		}
+	}
+	return bytes + len(f.warnings)*warningSize
 }
 
 func (t Tree) read(top *Top, env, path string, states bool) (*file, error) {
@@ -224,14 +237,11 @@ func (t Tree) read(top *Top, env, path string, states bool) (*file, error) {
 	case !isMap:
 		return nil, errorAt(place, "a top file must map environments to targets, such as base: {'*': [common]}")
 	}
-	last := compiled.get(rendered, func() *atomic.Pointer[compilation] { return new(atomic.Pointer[compilation]) })
-	c := last.Load()
-	if c == nil || c.place != place || c.groups != t.Groups || c.states != states {
+	c := sls.Derive(rendered, compilationKey{place, t.Groups, states}, func() (compilation, int) {
 		p := parser{env: env, rendered: rendered, groups: t.Groups, states: states}
-		c = &compilation{place: place, groups: t.Groups, states: states}
-		c.file, c.err = p.parse(data)
-		last.Store(c)
-	}
+		f, err := p.parse(data)
+		return compilation{f, err}, f.size()
+	})
 	top.read = append(top.read, c.file)
 	top.Warnings = append(top.Warnings, c.file.warnings...)
 	return c.file, c.err

@@ -41,7 +41,7 @@ func toDate(t *py.Thread, v any) time.Time {
 	_, err := strconv.ParseUint(text, 10, 64)
 	seconds, ok := t.ToFloat(py.Defined(v))
 	if !ok || isText && (err != nil || len(text) < 9) || !(math.Abs(seconds) < 2.5e11) {
-		py.Raise("cannot read the date %.100s: give None, seconds since 1970, or a form such as 2030-12-31 23:59:00", t.Repr(v))
+		py.Check(py.Unsupported("the date %.100s is not supported by strftime: give None, seconds since 1970, or a form such as 2030-12-31 23:59:00", t.Repr(v)))
 	}
 	return time.UnixMicro(int64(math.RoundToEven(seconds * 1e6)))
 }
