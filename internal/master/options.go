@@ -8,7 +8,7 @@ import (
 	"strait/internal/value"
 )
 
-var tenantKeys = sync.OnceValue(func() (keys []string) {
+var tableKeys = sync.OnceValue(func() (keys []string) {
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[TenantConfig]()) {
 		keys = append(keys, field.Tag.Get("toml"))
 	}
@@ -42,5 +42,5 @@ func (c *TenantConfig) masterOptions() (*sls.MasterOptions, error) {
 	if !table.Has("fileserver_backend") && len(c.Remotes) > 0 {
 		table.Set("fileserver_backend", []any{"roots", "gitfs"})
 	}
-	return sls.NewMasterOptions(table, tenantKeys())
+	return sls.NewMasterOptions(table, tableKeys())
 }

@@ -111,12 +111,16 @@ func (s *setup) openTrees(t *Tenant, trees tree.Options) error {
 	if err != nil {
 		return err
 	}
+	masterOptions, err := s.masterOptions()
+	if err != nil {
+		return err
+	}
 	s.renderer, renderer.Turn = renderer, t.renderTurn
 	withTop := trees
 	withTop.Top = s.Settings.Path()
 	s.pillarRoots = withTop.Watch(s.PillarRoots, t.log)
 	s.pillar, err = pillar.New(s.pillarConfig, pillar.Options{
-		Source: s.pillarRoots, Envs: s.file.Keys(s.key("pillar_roots")...), Renderer: renderer, Top: s.Settings,
+		Source: s.pillarRoots, Envs: s.file.Keys(s.key("pillar_roots")...), Renderer: renderer, Top: s.Settings, Master: masterOptions,
 		Base: s.base(), Cache: t.workDir("pillar"), Log: t.log, Trees: trees,
 	})
 	if err != nil {
