@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"strait/internal/lab"
-	"strait/internal/minion/channel"
 	"strait/internal/minion/dial"
 )
 
@@ -25,11 +24,11 @@ func (r *run) startClient(who name, command, ca, settings string) *program {
 }
 
 // startRelay returns the way through it.
-func (r *run) startRelay(who name, ca string) channel.DialFunc {
+func (r *run) startRelay(who name, ca string) dial.Master {
 	relay := dial.Master{Addr: lab.FreeAddr(r.t), PublishPort: lab.FreePort(r.t)}
 	settings := fmt.Sprintf("relay_listen: '%s', relay_publish_listen: '127.0.0.1:%d'", relay.Addr, relay.PublishPort)
 	r.startClient(who, "relay", ca, settings).WaitFor("relaying")
-	return channel.To(dial.New(dial.Config{Plain: true}), relay)
+	return relay
 }
 
 func (r *run) startAgent(who name, ca string) {

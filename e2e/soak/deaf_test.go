@@ -29,7 +29,7 @@ func (r *run) deafMinions() fault {
 				deaf.Wait()
 			}
 			drops := func(m *minion) int {
-				return r.master.metric(fmt.Sprintf(`strait_master_refusals_total{reason="not_reading",tenant=%q}`, m.tenant))
+				return r.nodes[0].metric(fmt.Sprintf(`strait_master_refusals_total{reason="not_reading",tenant=%q}`, m.tenant))
 			}
 			// The master counts by tenant, so each has its own.
 			subscriber, asker := r.minions[0], r.minions[len(r.minions)-1]
@@ -51,7 +51,7 @@ const deafID = "deaf"
 
 // deafTwin returns a client that has the minion's tenant and key, and has signed in. wrap gets each of its later connections.
 func (m *minion) deafTwin(ctx context.Context, wrap func(net.Conn) net.Conn) *channel.Client {
-	config, direct := m.config, channel.To(m.dialer, dial.Master{Addr: m.edge.addr, SNI: m.tenant + ".direct.test"})
+	config, direct := m.config, m.directlyTo(0)
 	signedIn := false
 	config.Minion.ID, config.Version, config.Timeout = deafID, 3, time.Hour
 	config.Dial = func(ctx context.Context, s dial.Stream, port int) (net.Conn, error) {
@@ -80,7 +80,7 @@ func (m *minion) subscribeDeafly(ctx, flood context.Context) {
 				context.AfterFunc(ctx, stream.Close)
 			}
 		}
-		m.publish(m.tenant, "", order, true)
+		m.publish(0, m.tenant, "", order, true)
 	}
 }
 

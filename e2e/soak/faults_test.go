@@ -15,29 +15,40 @@ import (
 )
 
 func (r *run) faults() []fault {
-	return []fault{
-		r.kill(r.edge), r.kill(r.master), r.fullDisk(),
-		r.cut("front", r.front), r.stall("front", r.front), r.delay("front", r.front),
-		r.cut("back", r.back), r.stall("back", r.back), r.delay("back", r.back),
-		r.edgeReload(), r.badEdgeReload(), r.masterReload(), r.badMasterReload(), r.badPolicy(),
-		r.deafMinions(),
+	var back []*link
+	for _, n := range r.nodes {
+		back = append(back, n.link)
 	}
+	faults := []fault{
+		r.kill(r.edge), r.cut("front", r.front), r.stall("front", r.front), r.delay("front", r.front),
+		r.cut("back", r.nodes[0].link), r.stall("back", back...), r.delay("back", back...),
+		r.edgeReload(), r.badEdgeReload(), r.masterReload(), r.badMasterReload(), r.badPolicy(), r.deafMinions(),
+		r.deploy(), r.unmountRoot(), r.renameRoot(), r.renameBranch(),
+	}
+	for _, n := range r.nodes {
+		faults = append(faults, r.kill(n.server))
+	}
+	if r.database != nil {
+		return append(faults, r.crashDatabase())
+	}
+	return append(faults, r.fullDisk())
 }
 
 func (r *run) counter(e event) func() int { return func() int { return r.ledger.count(e) } }
 
-// outage takes something away for a moment. Amid another fault, the minions may have no way to notice.
+// outage takes something away for a moment. The minions may have no way to notice amid another fault, or if all of them
+// are at the other node.
 func (r *run) outage(down, up func()) int {
 	before := r.ledger.count(broken)
 	down()
-	r.await("a stream to break", func() bool { return r.amid || r.ledger.count(broken) > before })
+	r.await("a stream to break", func() bool { return r.amid || len(r.nodes) > 1 || r.ledger.count(broken) > before })
 	r.linger()
 	up()
 	return r.ledger.count(broken) - before
 }
 
 func (r *run) kill(s *server) fault {
-	return fault{name: "kill the " + s.name, sign: string(broken), kills: true, strike: func() int { return r.outage(s.kill, s.start) }}
+	return fault{name: "kill " + s.title, sign: string(broken), kills: true, strike: func() int { return r.outage(s.kill, s.start) }}
 }
 
 func (r *run) cut(which string, l *link) fault {
@@ -47,38 +58,60 @@ func (r *run) cut(which string, l *link) fault {
 }
 
 // stall stops a link in one direction or both. When only answers stop, the master stores returns that come again.
-func (r *run) stall(which string, l *link) fault {
+func (r *run) stall(which string, links ...*link) fault {
 	return fault{
 		name: "stall the " + which + " link", sign: string(failed),
 		strike: func() int {
 			ways := 1 + r.dice.IntN(3)
 			return r.bite(r.counter(failed), func() {
-				l.up.shut.Store(ways&1 != 0)
-				l.down.shut.Store(ways&2 != 0)
+				for _, l := range links {
+					l.up.shut.Store(ways&1 != 0)
+					l.down.shut.Store(ways&2 != 0)
+				}
 			})
 		},
 		heal: func() {
-			l.up.shut.Store(false)
-			l.down.shut.Store(false)
+			for _, l := range links {
+				l.up.shut.Store(false)
+				l.down.shut.Store(false)
+			}
 		},
 	}
 }
 
-func (r *run) delay(which string, l *link) fault {
+func (r *run) delay(which string, links ...*link) fault {
 	set := func(d time.Duration) {
-		l.up.delay.Store(int64(d))
-		l.down.delay.Store(int64(d))
+		for _, l := range links {
+			l.up.delay.Store(int64(d))
+			l.down.delay.Store(int64(d))
+		}
+	}
+	delayed := func() (pieces int) {
+		for _, l := range links {
+			pieces += int(min(l.up.delayed.Load(), l.down.delayed.Load()))
+		}
+		return pieces
 	}
 	return fault{
 		name: "delay the " + which + " link", sign: "pieces delayed",
 		strike: func() int {
-			return r.bite(func() int { return int(min(l.up.delayed.Load(), l.down.delayed.Load())) }, func() {
+			return r.bite(delayed, func() {
 				set(time.Duration(50+r.dice.IntN(400)) * time.Millisecond)
 				r.linger()
 			})
 		},
 		heal: func() { set(0) },
 	}
+}
+
+func (r *run) crashDatabase() fault {
+	return fault{name: "crash the database", sign: string(failed), strike: func() int {
+		defer r.database.Start()
+		return r.bite(r.counter(failed), func() {
+			r.database.Crash()
+			r.linger()
+		})
+	}}
 }
 
 // fullDisk shrinks the disk to what it holds. The master goes on for as long as its log has room that it can reuse. Since
@@ -134,7 +167,9 @@ func (r *run) checkRoute(route string, want bool) {
 // masterReload leaves it to the minions to see that every later pillar is of the new edition.
 func (r *run) masterReload() fault {
 	return fault{name: "reload the master", sign: "new pillar roots served", strike: func() int {
-		r.master.reload(r.masterConfig(r.edition.Load()+1), "INFO reloaded")
+		for _, n := range r.nodes {
+			n.reload(r.masterConfig(n, r.edition.Load()+1), "INFO reloaded")
+		}
 		r.edition.Add(1)
 		return 1
 	}}
@@ -153,7 +188,7 @@ func (r *run) badEdgeReload() fault {
 
 func (r *run) badMasterReload() fault {
 	return fault{name: "reload the master badly", sign: "refusals", strike: func() int {
-		r.reloadBadly(r.master, r.masterConfig(badEdition), "was not reloaded")
+		r.reloadBadly(r.nodes[0].server, r.masterConfig(r.nodes[0], badEdition), "was not reloaded")
 		return 1
 	}}
 }
@@ -178,7 +213,13 @@ func (r *run) badPolicy() fault {
 		name: "spoil a policy", sign: "refusals",
 		strike: func() int {
 			mark := fmt.Sprint("spoilt", r.dice.Int64())
-			return r.bite(func() int { return strings.Count(r.master.Log(), mark) }, func() {
+			logged := func() (times int) {
+				for _, n := range r.nodes {
+					times += strings.Count(n.Log(), mark)
+				}
+				return times
+			}
+			return r.bite(logged, func() {
 				write("files: [{path: '**', allow: '*'}]\n" + mark + ": true")
 			})
 		},

@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"crypto/sha256"
 	"slices"
 	"sync"
 	"testing"
@@ -24,6 +25,8 @@ const (
 	acknowledged event = "returns acknowledged"
 	answered     event = "returns shown to the operator"
 	served       event = "rounds of pillar and files"
+	applied      event = "highstates applied by stock minions"
+	large        event = "returns of a highstate's size"
 	verified     event = "returns found in the store"
 
 	unpublished event = "jobs refused for a full disk"
@@ -32,6 +35,9 @@ const (
 	woken       event = "sleeps returned"
 	broken      event = "streams broken"
 	failed      event = "requests failed"
+
+	failedHighstate event = "highstates that failed, and did no harm"
+	restarted       event = "stock minions restarted"
 )
 
 // The ledger has what was asked and promised, and fails the test as soon as anything contradicts it.
@@ -43,7 +49,7 @@ type ledger struct {
 	latest map[happening]time.Time
 	meant  map[string][]name // by a job's token
 	runs   map[deed]bool
-	owed   map[deed]string // the returns that the master has answered for; the deeds have jids
+	owed   map[deed]digest // the returns that the master has answered for; the deeds have jids
 	open   int             // jobs and returns under way
 }
 
@@ -58,10 +64,15 @@ type deed struct {
 	job string
 }
 
+// A digest stands for a return, which may be large.
+type digest [sha256.Size]byte
+
+func digestOf(result any) digest { return sha256.Sum256(value.JSON(result)) }
+
 func newLedger(t *testing.T) *ledger {
 	return &ledger{
 		t: t, counts: map[event]int{}, latest: map[happening]time.Time{}, meant: map[string][]name{},
-		runs: map[deed]bool{}, owed: map[deed]string{},
+		runs: map[deed]bool{}, owed: map[deed]digest{},
 	}
 }
 
@@ -135,29 +146,32 @@ func (l *ledger) run(who name, token string) {
 }
 
 // owe notes that the master must keep a return from now on.
-func (l *ledger) owe(who name, jid, result string) {
+func (l *ledger) owe(who name, jid string, result any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.owed[deed{who, jid}] = result
+	l.owed[deed{who, jid}] = digestOf(result)
 }
 
 // checkStore looks for every such return in the database that the master has left behind.
-func (l *ledger) checkStore(path string) {
+func (l *ledger) checkStore(address, keyFile string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	rows, err := store.Open(l.t.Context(), path, zap.NewNop())
+	rows, err := store.Open(l.t.Context(), address, zap.NewNop())
 	if err != nil {
 		l.t.Fatal(err)
 	}
 	defer rows.Close()
+	if err := rows.UseKeyFile(l.t.Context(), keyFile); err != nil {
+		l.t.Fatal(err)
+	}
 	for d, want := range l.owed {
 		var stored *value.Map
 		serial, err := jobs.Serial(d.job)
 		if err == nil {
 			stored, err = rows.Tenant(d.tenant).Result(l.t.Context(), serial, d.id)
 		}
-		if got := stored.Text("return"); got != want {
-			l.t.Fatalf("the return of %s for the job %s was acknowledged as %q, and is stored as %q (%v)", d.name, d.job, want, got, err)
+		if got := stored.Get("return"); digestOf(got) != want {
+			l.t.Fatalf("the return of %s for the job %s was acknowledged, and is stored otherwise: %.200s (%v)", d.name, d.job, value.JSON(got), err)
 		}
 		l.counts[verified]++
 	}

@@ -44,8 +44,8 @@ func (r *run) startMinions() {
 		r.check(err)
 	}
 	r.clients = map[name]*program{}
-	for _, tenant := range tenants {
-		ca := lab.Output(r.t, r.master.command("pki", "--tenant", tenant, "ca.crt"))
+	for t, tenant := range tenants {
+		ca := lab.Output(r.t, r.nodes[0].command("pki", "--tenant", tenant, "ca.crt"))
 		block, _ := pem.Decode([]byte(ca))
 		roots, err := x509.ParseCertificates(block.Bytes)
 		r.check(err)
@@ -56,7 +56,7 @@ func (r *run) startMinions() {
 				Dial: channel.To(m.dialer, dial.Master{Addr: r.front.Listen, SNI: tenant + ".salt.test"}),
 			}
 			if i == 0 {
-				m.config.Dial = r.startRelay(m.name, ca)
+				m.config.Dial = channel.To(dial.New(dial.Config{Plain: true}), r.startRelay(m.name, ca))
 			}
 			m.client.Store(channel.New(m.config))
 			r.minions = append(r.minions, m)
@@ -64,6 +64,7 @@ func (r *run) startMinions() {
 			r.workers.Go(m.fetch)
 		}
 		r.startAgent(name{tenant, ids[len(keys)]}, ca)
+		r.startStockMinion(tenant, ca, stockKinds[t])
 	}
 }
 
@@ -75,14 +76,14 @@ func (m *minion) listen() {
 		if cancel(); err != nil {
 			continue
 		}
-		m.follow(stream)
+		m.runJobs(stream)
 		stream.Close()
 		m.ledger.add(broken)
 		m.client.Swap(channel.New(m.config)).Close()
 	}
 }
 
-func (m *minion) follow(stream *channel.Subscription) {
+func (m *minion) runJobs(stream *channel.Subscription) {
 	for {
 		job, err := stream.Next(m.ctx)
 		if errors.Is(err, channel.ErrDropped) {
@@ -92,7 +93,7 @@ func (m *minion) follow(stream *channel.Subscription) {
 			return
 		}
 		var result any = &value.Map{} // which tells saltutil.find_job that nothing is running
-		if fun := job.Text("fun"); fun == "cmd.run" || fun == "test.sleep" {
+		if fun := job.Text("fun"); fun == "cmd.run" || fun == "test.sleep" || fun == "state.apply" {
 			token := tokenOf(value.Str(job.List("arg")[0]))
 			m.ledger.run(m.name, token)
 			result = m.result(token)
@@ -129,8 +130,8 @@ func (m *minion) deliver(job *value.Map, result any) {
 	if reply != true {
 		m.t.Errorf("%s returned the job %s, and was answered %v", m.name, job.Text("jid"), reply)
 	}
-	if text, ok := result.(string); ok {
-		m.ledger.owe(m.name, job.Text("jid"), text)
+	if value.Truth(result) {
+		m.ledger.owe(m.name, job.Text("jid"), result)
 		m.ledger.add(acknowledged)
 	}
 }
@@ -141,13 +142,22 @@ func (m *minion) request(load *value.Map) (any, error) {
 	return m.client.Load().Request(ctx, load)
 }
 
-// attempt signs in n times, and is refused a file as often.
-func (m *minion) attempt(n int) {
+// directlyTo returns the way to one node, round the links.
+func (m *minion) directlyTo(node int) channel.DialFunc {
+	return channel.To(m.dialer, dial.Master{Addr: m.edge.addr, SNI: m.tenant + "." + nodeDomain(node)})
+}
+
+// attempt signs in at a node n times, and is refused a file as often.
+func (m *minion) attempt(node, n int) {
+	twin := &minion{run: m.run, name: m.name, config: m.config}
+	twin.config.Dial = m.directlyTo(node)
+	twin.client.Store(channel.New(twin.config))
+	defer twin.client.Load().Close()
 	for range n {
 		ctx, cancel := context.WithTimeout(m.ctx, lab.Patience)
-		_, err := m.client.Load().SignIn(ctx)
+		_, err := twin.client.Load().SignIn(ctx)
 		cancel()
-		if err = errors.Join(err, m.fetchFile("hosts/"+ids[0]+"/key", "")); err != nil {
+		if err = errors.Join(err, twin.fetchFile("hosts/"+ids[0]+"/key", "")); err != nil {
 			m.t.Errorf("%s, with no fault in force: %v", m.name, err)
 			return
 		}
@@ -175,7 +185,10 @@ func (m *minion) fetchPillar(turn int64) error {
 	if err != nil {
 		return err
 	}
-	if got.Has("_errors") && got.Len() == 1 {
+	if got.Has("_errors") {
+		if got.Has("secret") && got.Text("secret") != m.secret("pillar") {
+			m.t.Errorf("%s got the pillar %v", m.name, got)
+		}
 		return errors.New("the pillar failed")
 	}
 	// A reload may have come meanwhile.
@@ -191,16 +204,23 @@ func (m *minion) fetchFiles(turn int64) error {
 	switch turn % 8 {
 	case 0:
 		return m.fetchFile("archive", archive(m.tenant))
-	case 4:
+	case 1, 4, 7:
 		got, err := m.request(value.MapOf("cmd", "_file_list", "saltenv", "base"))
-		if want := []any{"archive", own, "page"}; err == nil && !value.Equal(got, want) {
-			m.t.Errorf("%s got the list %v, want %v", m.name, got, want)
+		if err == nil && !slices.ContainsFunc(releases, func(release string) bool { return value.Equal(got, fileList(release, own)) }) {
+			m.t.Errorf("%s got the list %v, which is no release's", m.name, got)
 		}
 		return err
 	case 2, 6:
 		return m.fetchFile(other, "")
 	}
 	return m.fetchFile(own, m.secret("key"))
+}
+
+func fileList(release, own string) (list []any) {
+	for _, file := range appFiles(release) {
+		list = append(list, "app/"+file)
+	}
+	return append(list, "archive", own, "page", "site.sls", "top.sls")
 }
 
 func (m *minion) fetchFile(path, want string) error {

@@ -3,8 +3,10 @@
 package soak
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,8 +29,23 @@ func command(token string) string {
 
 func tokenOf(command string) string { return strings.Fields(command)[1] }
 
-// result is what that command prints.
-func (n name) result(token string) string { return fmt.Sprintf("%s ran %s", n, token) }
+// largePrefix starts the token of a job that simulated minions answer as they would a highstate.
+const largePrefix = "highstate"
+
+// result is what that command prints, or 200 KB in the shape of a highstate's return.
+func (n name) result(token string) any {
+	text := fmt.Sprintf("%s ran %s", n, token)
+	if !strings.HasPrefix(token, largePrefix) {
+		return text
+	}
+	states := &value.Map{}
+	for i := range int64(400) {
+		path := fmt.Sprint("/etc/app/", i, ".conf")
+		states.Set("file_|-"+path+"_|-"+path+"_|-managed", value.MapOf("name", path, "result", true, "comment", text,
+			"changes", value.MapOf("diff", strings.Repeat("+a = b\n", 40)), "__sls__", "app", "__run_num__", i, "__id__", path))
+	}
+	return states
+}
 
 // operate runs one job after another, on all of a tenant's minions or on some. It never asks twice for one.
 func (r *run) operate(desk int) {
@@ -40,14 +57,17 @@ func (r *run) operate(desk int) {
 		token, chosen := fmt.Sprintf("job%d.%d", desk, n), slices.Clone(ids)
 		order := value.MapOf("fun", "cmd.run", "arg", []any{command(token)}, "tgt", "web*",
 			"timeout", r.patience().Seconds(), "async", dice.IntN(10) == 0)
-		if dice.IntN(2) == 0 {
+		if n%10 == 9 {
+			token, chosen = largePrefix+token, chosen[:len(chosen)-1] // the agent runs no states
+			order.Update(value.MapOf("fun", "state.apply", "arg", []any{command(token)}, "tgt", value.List(chosen), "tgt_type", "list"))
+		} else if dice.IntN(2) == 0 {
 			dice.Shuffle(len(chosen), func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
 			chosen = chosen[:1+dice.IntN(len(chosen)-1)]
 			order.Set("tgt", value.List(chosen))
 			order.Set("tgt_type", "list")
 		}
 		r.ledger.intend(token, tenant, chosen)
-		r.publish(tenant, token, order, dice.IntN(10) == 0)
+		r.publish(n, tenant, token, order, dice.IntN(10) == 0)
 	}
 }
 
@@ -58,31 +78,45 @@ func (r *run) startSleepers() {
 		tenant, token, chosen := tenants[0], fmt.Sprint("sleep", rand.Uint64()), ids[:len(ids)-1]
 		r.ledger.intend(token, tenant, chosen)
 		order := value.MapOf("fun", "test.sleep", "arg", []any{command(token)}, "tgt", value.List(chosen), "tgt_type", "list")
-		r.publish(tenant, token, order, true)
+		r.publish(0, tenant, token, order, true)
 		time.Sleep(retryAfter)
 		return r.ledger.count(slept) > before
 	})
 }
 
 // publish starts a job and checks its returns, unless it is to hang up on them.
-func (r *run) publish(tenant, token string, order *value.Map, hangUp bool) {
+func (r *run) publish(turn int, tenant, token string, order *value.Map, hangUp bool) {
+	begun := time.Now()
+	r.follow(turn, tenant, order, func(message *value.Map) bool {
+		if who := (name{tenant, message.Text("id")}); message.Text("state") == "returned" {
+			want := who.result(token)
+			if got := message.Get("return"); !value.Equal(got, want) {
+				r.t.Errorf("the operator was told that %s returned %.200s for the job %q", who, value.JSON(got), token)
+			}
+			if strings.HasPrefix(token, largePrefix) {
+				r.ledger.add(large)
+			}
+			r.ledger.owe(who, message.Text("jid"), want)
+			r.ledger.succeed(answered, who, begun)
+		}
+		return !hangUp
+	})
+}
+
+// follow starts a job at the node whose turn it is, and passes on its messages until more reports false.
+func (r *run) follow(turn int, tenant string, order *value.Map, more func(message *value.Map) bool) {
 	defer r.ledger.begin()()
-	begun, client := time.Now(), api.Local(filepath.Join(r.disk, "master.sock"), tenant)
+	client := api.Local(filepath.Join(r.nodes[turn%len(r.nodes)].dataDir, "master.sock"), tenant)
 	defer client.Close()
 	for message, err := range client.Stream(r.ctx, "POST", "jobs", order) {
-		switch who := (name{tenant, message.Text("id")}); {
-		case err != nil && strings.Contains(err.Error(), "full"):
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusInsufficientStorage {
 			r.ledger.add(unpublished)
-		case message.Has("count"):
-			if r.ledger.add(published); hangUp {
-				return
-			}
-		case message.Text("state") == "returned":
-			if got := message.Text("return"); got != who.result(token) {
-				r.t.Errorf("the operator was told that %s returned %q for the job %q", who, got, token)
-			}
-			r.ledger.owe(who, message.Text("jid"), who.result(token))
-			r.ledger.succeed(answered, who, begun)
+		}
+		if message.Has("count") {
+			r.ledger.add(published)
+		}
+		if err != nil || !more(message) {
+			return
 		}
 	}
 }

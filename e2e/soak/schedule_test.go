@@ -48,6 +48,9 @@ func (r *run) suffer(length time.Duration, kills bool) {
 		healed := time.Now()
 		r.awaitRecovery()
 		s.slowest = max(s.slowest, time.Since(healed))
+		if (turn+1)%len(all) == 0 {
+			r.awaitHighstates()
+		}
 	}
 }
 
@@ -91,7 +94,7 @@ func (r *run) report() {
 		}
 	}
 	fmt.Fprintln(table)
-	for _, e := range []event{published, ran, acknowledged, repeated, answered, verified, served} {
+	for _, e := range []event{published, ran, acknowledged, repeated, answered, large, verified, served, applied, failedHighstate, restarted} {
 		fmt.Fprintf(table, "%s\t%d\n", e, r.ledger.count(e))
 	}
 	r.check(table.Flush())

@@ -56,14 +56,15 @@ func (p *program) checkLog() {
 	}
 }
 
-// A server is the edge or the master.
+// A server is the edge or a master.
 type server struct {
 	program
-	addr, admin string
+	title, addr, admin string
+	databasePort       string
 }
 
-func newServer(t *testing.T, dir, name string) *server {
-	return &server{program{t: t, name: name, config: filepath.Join(dir, name+".toml")}, lab.FreeAddr(t), lab.FreeAddr(t)}
+func newServer(t *testing.T, dir, name, title string) *server {
+	return &server{program{t: t, name: name, config: filepath.Join(dir, title+".toml")}, title, lab.FreeAddr(t), lab.FreeAddr(t), "0"}
 }
 
 func (s *server) start() {
@@ -105,13 +106,23 @@ func (m metrics) get(series string) int {
 	return int(n)
 }
 
+// sum adds up those series of a metric that have a label with the given value.
+func (m metrics) sum(metric, label string) (n int) {
+	for line := range strings.Lines(string(m)) {
+		if series, _, _ := strings.Cut(line, "} "); strings.HasPrefix(series, metric+"{") && strings.Contains(series, strconv.Quote(label)) {
+			n += m.get(series + "}")
+		}
+	}
+	return n
+}
+
 func (s *server) metric(series string) int { return s.scrape().get(series) }
 
 // A usage is what a server holds.
 type usage struct {
 	goroutines     int
 	descriptors    int // but for the next
-	pooled         int // the edge's pipes and the master's database files, which are opened as needed and then kept
+	pooled         int // the edge's pipes and the master's ways to its database, which are opened as needed and then kept
 	heap, resident int // in KiB
 }
 
@@ -158,10 +169,12 @@ func (s *server) measure() usage {
 
 func (s *server) descriptors() (own, pooled int) {
 	links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", s.Pid())) // the pattern is sound
+	toDatabase := lab.Output(s.t, exec.Command(lab.Program(s.t, "ss", "iproute2"), "-Hnte", "dport", "=", ":"+s.databasePort))
 	for _, link := range links {
 		switch target, err := os.Readlink(link); {
 		case err != nil: // closed just now
-		case strings.HasPrefix(target, "pipe:"), strings.Contains(target, "strait.db"):
+		case strings.HasPrefix(target, "pipe:"), strings.Contains(target, "strait.db"),
+			strings.Contains(toDatabase, " ino:"+strings.Trim(target, "socket:[]")+" "):
 			pooled++
 		default:
 			own++
@@ -176,7 +189,7 @@ func (s *server) checkBackAt(before usage) {
 	for ; !after.within(before) && time.Since(begun) < lab.Patience; after = s.measure() {
 		time.Sleep(time.Second)
 	}
-	s.t.Logf("%s, after %v of rest\nbefore: %v\nafter:  %v", s.name, time.Since(begun).Round(time.Second), before, after)
+	s.t.Logf("%s, after %v of rest\nbefore: %v\nafter:  %v", s.title, time.Since(begun).Round(time.Second), before, after)
 	s.checkLog()
 	if !after.within(before) {
 		s.Signal(syscall.SIGQUIT) // which lists its goroutines

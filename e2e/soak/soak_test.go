@@ -1,9 +1,10 @@
 //go:build e2e
 
-// Package soak keeps minions at work through a real edge and a real master, while a seeded schedule of faults breaks
-// both, their disk and their links.
+// Package soak keeps minions at work through a real edge and real masters, while a seeded schedule of faults breaks
+// them, their database, their trees and their links. There are two runs, side by side:
 //
-//	minions ── front link ── edge ── back link ── master ── a small disk
+//	minions ── front link ── edge ── back link ── master ── SQLite on a small disk
+//	minions ── front link ── edge ══ back links ══ two masters ══ PostgreSQL
 //
 // The seed decides the faults, their order and their lengths. Each fault lasts until it is seen to bite, and the next
 // waits until every minion is served again, so a slow machine makes the run longer and does not fail it.
@@ -36,11 +37,23 @@ var (
 const programsVariable = "STRAIT_SOAK_PROGRAMS"
 
 func TestSoak(t *testing.T) {
-	if os.Getenv(programsVariable) == "" {
-		runApart(t)
-		return
+	apart, programs := os.Getenv(programsVariable) != "", ""
+	if !apart {
+		programs = buildPrograms(t)
 	}
-	r := begin(t)
+	for _, database := range []string{"sqlite", "postgres"} {
+		t.Run(database, func(t *testing.T) {
+			if apart {
+				soak(begin(t, database == "postgres"))
+				return
+			}
+			t.Parallel()
+			runApart(t, programs)
+		})
+	}
+}
+
+func soak(r *run) {
 	r.suffer(*length/2, true)
 
 	// A kill would wipe out a leak, so the second half has none, and the same two processes are measured around it.
@@ -48,21 +61,22 @@ func TestSoak(t *testing.T) {
 		r.fillAttempts()
 	}
 	r.rest()
-	edge, master := r.edge.measure(), r.master.measure()
+	before := map[*server]usage{}
+	for _, s := range r.servers() {
+		before[s] = s.measure()
+	}
 	r.resume()
 	r.suffer(*length/2, false)
 	r.rest()
-	r.edge.checkBackAt(edge)
-	r.master.checkBackAt(master)
-
-	r.master.kill()
-	r.ledger.checkStore(filepath.Join(r.disk, "strait.db"))
+	for _, s := range r.servers() {
+		s.checkBackAt(before[s])
+		s.kill()
+	}
+	r.ledger.checkStore(r.store, filepath.Join(r.dir, "store.key"))
 	r.checkClients()
 }
 
-// runApart runs the test again in namespaces of its own. There it can mount a disk that ends with it, and have socket
-// buffers so small that a peer which does not read soon blocks the writer.
-func runApart(t *testing.T) {
+func buildPrograms(t *testing.T) string {
 	programs, cgo := filepath.Join(lab.Root(t), "bin", "soak"), "CGO_ENABLED=0"
 	if *detect {
 		programs, cgo = filepath.Join(lab.Root(t), "bin", "race"), "CGO_ENABLED=1"
@@ -72,12 +86,22 @@ func runApart(t *testing.T) {
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	return programs
+}
+
+// runApart runs the test again in namespaces of its own. There it can mount disks that end with it, and have socket
+// buffers so small that a peer which does not read soon blocks the writer.
+func runApart(t *testing.T, programs string) {
+	scratch := lab.Dir(t)
+	if err := os.Chmod(scratch, 0o711); err != nil { // PostgreSQL runs as another user
+		t.Fatal(err)
+	}
 	script := lab.Program(t, "ip", "iproute2") + ` link set lo up mtu 1500 &&
 		echo 4096 65536 65536 >/proc/sys/net/ipv4/tcp_rmem && echo 4096 65536 65536 >/proc/sys/net/ipv4/tcp_wmem && exec "$@"`
-	cmd := exec.Command(lab.Program(t, "unshare", "util-linux"), "--map-root-user", "--mount", "--net", "sh", "-c", script, "sh", os.Args[0],
+	cmd := exec.Command(lab.Program(t, "unshare", "util-linux"), "--mount", "--net", "sh", "-c", script, "sh", os.Args[0],
 		"-test.run=^"+t.Name()+"$", fmt.Sprint("-test.v=", testing.Verbose()),
 		fmt.Sprint("-length=", *length), fmt.Sprint("-seed=", *seed), fmt.Sprint("-detect-races=", *detect))
-	cmd.Env = append(os.Environ(), programsVariable+"="+programs, "TMPDIR="+lab.Dir(t), "GORACE=halt_on_error=1")
+	cmd.Env = append(os.Environ(), programsVariable+"="+programs, "TMPDIR="+scratch, "GORACE=halt_on_error=1")
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if err := cmd.Run(); err != nil {
 		t.Fatalf("seed %d: %v", *seed, err)
@@ -89,6 +113,7 @@ type run struct {
 	*site
 	ledger  *ledger
 	minions []*minion
+	stock   []*stockMinion
 	clients map[name]*program // agents and relays
 
 	ctx      context.Context // ends with the test
@@ -104,8 +129,8 @@ type run struct {
 	tally map[string]*score // by fault
 }
 
-func begin(t *testing.T) *run {
-	r := &run{site: newSite(t), ledger: newLedger(t), ctx: t.Context(), began: time.Now()}
+func begin(t *testing.T, postgres bool) *run {
+	r := &run{site: newSite(t, postgres), ledger: newLedger(t), ctx: t.Context(), began: time.Now()}
 	r.dice, r.tally = rand.New(rand.NewPCG(*seed, 0)), map[string]*score{}
 	r.waiting.Store(&r.began)
 	t.Cleanup(r.report)
@@ -115,6 +140,7 @@ func begin(t *testing.T) *run {
 		r.workers.Go(func() { r.operate(desk) })
 	}
 	r.awaitRecovery()
+	r.awaitHighstates()
 	return r
 }
 
@@ -127,8 +153,9 @@ func (r *run) await(what string, done func() bool) {
 	r.t.Helper()
 	begun := time.Now()
 	lab.Eventually(r.t, what, func() bool {
-		r.edge.checkAlive()
-		r.master.checkAlive()
+		for _, s := range r.servers() {
+			s.checkAlive()
+		}
 		for _, p := range r.clients {
 			p.checkAlive()
 		}
@@ -160,8 +187,10 @@ func (r *run) fillAttempts() {
 	const remembered = 2048
 	var fillers sync.WaitGroup
 	for _, m := range r.minions {
-		if m.id == ids[1] {
-			fillers.Go(func() { m.attempt(remembered) })
+		for node := range r.nodes {
+			if m.id == ids[1] {
+				fillers.Go(func() { m.attempt(node, remembered) })
+			}
 		}
 	}
 	fillers.Wait()
@@ -173,7 +202,9 @@ func (r *run) rest() {
 	r.await("every return to be acknowledged", r.ledger.settled)
 	r.front.Stop()
 	r.await("the edge to hold no stream", func() bool { return r.edge.metric("strait_edge_streams") == 0 })
-	r.await("the master to hold no connection", func() bool { return r.master.metric("strait_master_connections") == 0 })
+	for _, n := range r.nodes {
+		r.await(n.title+" to hold no connection", func() bool { return n.metric("strait_master_connections") == 0 })
+	}
 }
 
 func (r *run) resume() {
