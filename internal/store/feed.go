@@ -139,6 +139,7 @@ func (s *Store) openEvents(ctx context.Context, changes []Change) ([]Change, err
 // The feed follows the change log.
 type feed struct {
 	store *Store
+	sql   *statements // which wait for no turn
 	wake  chan struct{}
 
 	mu       sync.Mutex
@@ -149,7 +150,7 @@ type feed struct {
 }
 
 func newFeed(s *Store) *feed {
-	return &feed{store: s, wake: make(chan struct{}, 1), advanced: make(chan struct{})}
+	return &feed{store: s, sql: s.newStatements(s.db), wake: make(chan struct{}, 1), advanced: make(chan struct{})}
 }
 
 // Follow calls apply for every change from now until ctx ends or the store closes, one at a time and in commit order.
@@ -205,7 +206,7 @@ func (f *feed) catchUp(ctx context.Context, apply func(context.Context, []Change
 		asked := time.Now()
 		// A row without a body stands for the changes that were pruned before we read them, or for those that a
 		// database has lost by going back in time, as a standby may when it takes over.
-		rows, err := all(ctx, f.store.pool, func(r *changeRow) []any { return []any{&r.seq, &r.body} }, `
+		rows, err := all(ctx, f.sql, func(r *changeRow) []any { return []any{&r.seq, &r.body} }, `
 			SELECT seq, body FROM changes WHERE seq > $1
 			UNION ALL SELECT pruned, NULL FROM clock WHERE pruned > $1
 			UNION ALL SELECT seq, NULL FROM clock WHERE seq < $1

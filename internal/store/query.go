@@ -18,6 +18,10 @@ import (
 // pageSize is how many rows are read at once where there may be any number. No connection is held between pages.
 const pageSize = 256
 
+// maxQueries is how many reads may have or wait for a connection; the rest wait in order before that. database/sql gives a
+// free connection to a waiter at random, so a crowd there could keep the feed from the log until no tenant is served.
+const maxQueries = 16
+
 var errSpoilt = errors.New("an earlier statement has failed")
 
 type preparer interface {
@@ -31,6 +35,7 @@ type statements struct {
 	postgres bool
 	patience time.Duration // for each statement; zero is no limit
 	prepared sync.Map      // of query to *sql.Stmt
+	turns    chan struct{} // of maxQueries; nil where queries need none
 
 	// fault is the first error on a writer's connection. It may have ended the transaction, whatever the caller made
 	// of it, and SQLite would then commit each further statement by itself. So none runs until the rollback.
@@ -132,6 +137,14 @@ func (s *statements) execAll(ctx context.Context, b batch) (rows []int64, err er
 func all[T any](ctx context.Context, s *statements, fields func(*T) []any, query string, args ...any) ([]T, error) {
 	ctx, cancel := s.limit(ctx)
 	defer cancel()
+	if s.turns != nil {
+		select {
+		case s.turns <- struct{}{}:
+			defer func() { <-s.turns }()
+		case <-ctx.Done():
+			return nil, s.failed(ctx.Err())
+		}
+	}
 	stmt, err := s.get(ctx, query)
 	if err != nil {
 		return nil, s.failed(err)

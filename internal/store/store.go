@@ -66,6 +66,7 @@ func Open(ctx context.Context, address string, log *zap.Logger) (s *Store, err e
 		return nil, errors.Join(fmt.Errorf("%s: %w", name, err), s.db.Close())
 	}
 	s.pool, s.feed, s.writer = s.newStatements(s.db), newFeed(s), newWriter(s)
+	s.pool.turns = make(chan struct{}, maxQueries)
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.workers.Go(func() { s.writer.run(s.ctx) })
 	return s, nil

@@ -360,7 +360,10 @@ func sizeHint(v any) (size int) {
 	case Packed:
 		return len(v)
 	case *value.Map:
-		for _, item := range v.All() {
+		for key, item := range v.All() {
+			if _, packed := item.(Packed); packed { // there may be thousands, as in an answer from the mine
+				size += msgp.StringPrefixSize + len(value.Str(key))
+			}
 			if _, nested := item.(*value.Map); !nested {
 				size += sizeHint(item)
 			}
