@@ -90,7 +90,7 @@ func readConfig(decode func(*Config) (*config.File, error)) (*Config, error) {
 		return nil, err
 	}
 	if !c.file.Has("listen") {
-		c.Listen = []string{":4506"}
+		c.Listen = []string{":4506", ":4505"}
 	}
 	c.DataDir = c.file.Path(cmp.Or(c.DataDir, defaultDataDir))
 	c.StoreKey = c.file.Path(c.StoreKey)

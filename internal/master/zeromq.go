@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"net"
 	"slices"
@@ -18,6 +19,7 @@ import (
 )
 
 const (
+	saltRequestPort = 4506
 	// saltPublishPort is where a stock ZeroMQ minion expects its subscription, unless its own publish_port says otherwise.
 	// Its status.master looks for a connection to that port, whatever port the master told it, and reconnects if there is
 	// none. That check runs with master_alive_interval and, in 3007.17 and 3008.6, after any reconnect.
@@ -52,10 +54,33 @@ func (t *live) listensForSubscriptions(c *conn) bool {
 	}
 	address, _, _ := strings.Cut(c.port, " ")
 	dialledHost, _, _ := net.SplitHostPort(address)
-	return slices.ContainsFunc(listen, func(other string) bool {
-		host, port, _ := net.SplitHostPort(other)
-		return port == strconv.Itoa(saltPublishPort) && (host == dialledHost || host == "")
+	return hasPublishPort(listen, dialledHost)
+}
+
+func hasPublishPort(listen []string, wantedHost string) bool {
+	return slices.ContainsFunc(listen, func(address string) bool {
+		host, port, _ := net.SplitHostPort(address)
+		return port == strconv.Itoa(saltPublishPort) && (host == wantedHost || host == "")
 	})
+}
+
+// CheckPublishPort finds a tenant that stock ZeroMQ minions can dial on Salt's request port, without its publish port.
+func (t *Tenant) CheckPublishPort() error {
+	r, c := t.server.routing.Load(), t.Config()
+	if len(r.config.ProxyFrom) > 0 || c.PublishPort != 0 {
+		return nil
+	}
+	listen := c.Listen
+	if len(listen) == 0 && r.unnamed == t {
+		listen = r.config.Listen
+	}
+	for _, address := range listen {
+		if host, port, _ := net.SplitHostPort(address); port == strconv.Itoa(saltRequestPort) && !hasPublishPort(listen, host) {
+			return fmt.Errorf("listen has %q without %q, so a stock ZeroMQ minion may keep reconnecting; add that address, "+
+				"or set publish_port: %s on each such minion", address, net.JoinHostPort(host, strconv.Itoa(saltPublishPort)), port)
+		}
+	}
+	return nil
 }
 
 // ShouldAskName implements wire.NameAsker.
