@@ -34,13 +34,19 @@ type reconnectCount struct {
 	started bool // the daemon has raised its start event since it last lost a subscription
 }
 
-// started notes a start event, which only a daemon raises.
-func (r *reconnects) started(id string) {
+// started notes a start event, which only a daemon raises, and reports whether the minion keeps reconnecting. A second one
+// means a lost subscription even if that looks open, since the processes of its jobs can hold it open for long.
+func (r *reconnects) started(id string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	count := r.recent(id)
+	again := count.started
+	if again {
+		count.lost++
+	}
 	count.started, count.last = true, time.Now()
 	r.byID[id] = count
+	return again && count.lost >= manyReconnects
 }
 
 // ended notes the end of a subscription, which may be known to have been the daemon's. It reports whether the minion
@@ -71,6 +77,16 @@ func (r *reconnects) recent(id string) reconnectCount {
 	return reconnectCount{}
 }
 
+// noteStart reports a minion that keeps reconnecting, if it has a stream to this node.
+func (t *live) noteStart(id string) {
+	if !t.reconnects.started(id) {
+		return
+	}
+	if streams := t.seats.streamsOf(id); len(streams) > 0 {
+		streams[len(streams)-1].reportReconnects(id, false)
+	}
+}
+
 // reportReconnects says why a stream has most likely ended. TimedOut is true if libzmq's handshake timer ended it.
 func (st *stream) reportReconnects(id string, timedOut bool) {
 	st.mu.Lock()
@@ -93,6 +109,5 @@ func (st *stream) reportReconnects(id string, timedOut bool) {
 	}
 	a := c.attempt()
 	a.Minion = id
-	c.server.report(c.tenant, a, refuse(reconnecting, "the minion keeps reconnecting, and its last subscription lasted %v: %s",
-		time.Since(st.since).Round(time.Second), cause))
+	c.server.report(c.tenant, a, refuse(reconnecting, "the minion keeps losing its subscription: %s", cause))
 }

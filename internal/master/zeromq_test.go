@@ -195,8 +195,13 @@ func TestAMinionThatKeepsReconnectingShowsInDiagnose(t *testing.T) {
 		s.next() // so the event has been applied
 		hangUp("tcp", s)
 	}
+	leaky := r.signedIn("leaky", 3)
+	leaky.subscribeByZeroMQ() // which one of its jobs holds open
+	for range manyReconnects + 1 {
+		leaky.ask("_minion_event", "tag", startTag("leaky"))
+	}
 	port := r.Addr("").(*net.TCPAddr).Port
-	for id, want := range map[string]string{"zeromq": fmt.Sprintf("set publish_port: %d on the minion", port), "tcp": "look for restarts"} {
+	for id, want := range map[string]string{"zeromq": fmt.Sprintf("set publish_port: %d on the minion", port), "leaky": "status.master", "tcp": "look for restarts"} {
 		lab.Eventually(t, "a cause for "+id, func() bool { return len(causes(id)) > 0 })
 		if got := causes(id)[0]; !strings.Contains(got, want) {
 			t.Errorf("%s: %s", id, got)
