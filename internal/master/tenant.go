@@ -168,7 +168,7 @@ func (t *live) applyEvent(event store.Change) {
 	}
 	t.events.publish(event)
 	if event.Tag == startTag(event.Minion) {
-		t.reconnects.started(event.Minion)
+		t.noteStart(event.Minion)
 		t.repeatEarlyJobs(event.Minion)
 	}
 }
