@@ -42,6 +42,9 @@ func (a *app) checkCommand() *cobra.Command {
 			if len(tenants) == 0 {
 				remark(cmd, "%s is valid, but no tenant is served; add a [tenant.NAME] table.", *a.configPath)
 			}
+			if server.Config().StoreKey == "" && !*asJSON {
+				remark(cmd, "warning: without store_key, private keys, jobs and returns are stored in the clear; run: %s", daemon.Command("master pki seal"))
+			}
 			var results []checked
 			switch { // each way of checking gives a result for each tenant
 			case saltDir != "":
