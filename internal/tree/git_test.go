@@ -142,7 +142,7 @@ func TestRemoteSettings(t *testing.T) {
 		expect(t, open("master"), map[string]string{"base:d/f": "master", "dev:d/f": "absent"})
 		expect(t, open("dev"), map[string]string{"dev:d/f": "dev", "base:d/f": "absent"})
 		expect(t, open(AnyEnv), map[string]string{"dev:d/f": "dev", "base:d/f": "master"})
-		if got := read(open("nope"), "nope", "d/f"); !strings.Contains(got, `no branch or tag "nope"`) {
+		if got := read(open("nope"), "nope", "d/f"); !strings.Contains(got, `no branch, tag or commit "nope"`) {
 			t.Errorf("a missing branch gave %q", got)
 		}
 	})

@@ -49,6 +49,12 @@ func (r *testRepo) commit(files map[string]string) plumbing.Hash {
 	work, err := r.Worktree()
 	must(r.t, err)
 	must(r.t, work.AddWithOptions(&git.AddOptions{All: true}))
+	return r.commitStaged()
+}
+
+func (r *testRepo) commitStaged() plumbing.Hash {
+	work, err := r.Worktree()
+	must(r.t, err)
 	hash, err := work.Commit("change", &git.CommitOptions{Author: author})
 	must(r.t, err)
 	return hash

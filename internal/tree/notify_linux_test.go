@@ -57,7 +57,7 @@ func TestAFolderThatIsReplacedWhileEventsAreLostIsStillWatched(t *testing.T) {
 
 // The kernel keeps one watch for a folder, whatever its names. A bind mount gives it two as well.
 func TestAFolderThatMovesToAnotherTreeIsWatchedThere(t *testing.T) {
-	dir := write(t, t.TempDir(), map[string]string{"staging/app/files/f": "f", "prod/": ""})
+	dir := write(t, t.TempDir(), map[string]string{"staging/app/files/f": "f", "staging/top.sls": "", "prod/": ""})
 	staging := watchDirs(t, dir, map[string][]string{"base": {"staging"}})
 	prod := watchDirs(t, dir, map[string][]string{"base": {"prod"}})
 	current(t, staging)
