@@ -146,7 +146,7 @@ func (p *plan) enrol(ctx context.Context, token auth.JoinToken, remarks io.Write
 			return nil
 		case errors.Is(err, auth.Pending) && !waiting:
 			waiting = true
-			fmt.Fprintf(remarks, "the token did not enrol %s: it may be spent, expired, revoked or for other ids\n", p.id)
+			fmt.Fprintf(remarks, "the token did not enrol %s: it may be spent, expired, revoked or for other ids, or lack the --id that an id with trusted grains needs\n", p.id)
 			fmt.Fprintf(remarks, "waiting for the key %s to be accepted; %s\n", auth.Fingerprint(auth.PublicText(&cfg.Key.PublicKey)), signInAdvice(err, p.id))
 		case errors.Is(err, auth.Rejected):
 			return fmt.Errorf("%w; %s, or choose another with --id", err, signInAdvice(err, p.id))

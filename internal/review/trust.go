@@ -84,3 +84,27 @@ func letsMinionsChooseIDs(ctx context.Context, t *master.Tenant) (string, error)
 	}
 	return strings.Join(causes, ", and "), err
 }
+
+// checkEnrolment reports the lists of ids that cannot be read, and grains that wait for an id which a stranger could take.
+func (c *check) checkEnrolment(ctx context.Context) {
+	c.fail("configuration", "", c.tenant.CheckEnrolment())
+	cause := "auto_accept"
+	if cfg := c.tenant.Config(); !cfg.AutoAccept {
+		if cause = "autosign_grains_dir"; cfg.AutosignGrainsDir == "" {
+			return
+		}
+	}
+	grants, err := c.tenant.Rows().AllGrants(ctx)
+	c.fail("trust", "", err)
+	for _, grant := range grants {
+		if grant.Source != policy.FromOperator {
+			continue
+		}
+		enrolled, err := isAccepted(ctx, c.tenant, grant.Minion)
+		c.fail("trust", "", err)
+		if !enrolled && err == nil {
+			c.add(false, "trust", grant.Minion, "an id that has not enrolled has trusted grains, and "+cause+
+				" gives them to whoever signs in first under it; turn that off, and enrol it with a token made with --id")
+		}
+	}
+}
