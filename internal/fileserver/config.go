@@ -19,10 +19,11 @@ type Config struct {
 	Backends []string `toml:"fileserver_backend"` // the order of roots and gitfs
 	HTTP     []Mount  `toml:"fileserver_http"`
 
-	IgnoreRegex []string    `toml:"file_ignore_regex"`
-	IgnoreGlob  []string    `toml:"file_ignore_glob"`
-	HashType    string      `toml:"hash_type"`
-	BufferSize  config.Size `toml:"file_buffer_size"`
+	IgnoreRegex    []string    `toml:"file_ignore_regex"`
+	IgnoreGlob     []string    `toml:"file_ignore_glob"`
+	IgnoreSymlinks bool        `toml:"fileserver_ignoresymlinks"` // leaves the symlinks of file_roots out of lists
+	HashType       string      `toml:"hash_type"`
+	BufferSize     config.Size `toml:"file_buffer_size"`
 
 	StateTopOnMaster *bool `toml:"state_top_on_master"`
 

@@ -13,7 +13,8 @@ import (
 
 // A treeBackend serves snapshots: of file_roots, or of gitfs_remotes.
 type treeBackend struct {
-	source tree.Follower
+	source          tree.Follower
+	ignoresSymlinks bool // in lists; as in Salt, a link can still be fetched by its name
 
 	mu       sync.Mutex
 	snapshot *tree.Snapshot // what catalogs were made from
@@ -47,6 +48,7 @@ func (s *Server) openTrees() error {
 				return ignored && err == nil
 			}
 			b.source = options.Watch(roots, s.options.Log)
+			b.ignoresSymlinks = s.cfg.IgnoreSymlinks
 		case name == "gitfs" && len(s.cfg.Remotes) > 0:
 			o := tree.GitOptions{Base: s.options.Base, Cache: filepath.Join(s.options.DataDir, "gitfs"), Log: s.options.Log, Memory: s.options.Trees.Memory}
 			if s.git, err = s.cfg.Open(o); err != nil {
@@ -126,7 +128,9 @@ func (b *treeBackend) list(_ context.Context, r *request, env, _ string) (*catal
 		return nil, r.refuseHash(b, env)
 	}
 	build := func() (*catalog, error) {
-		c, err := r.newCatalog(env, key.env.Entries(), r.withholds)
+		c, err := r.newCatalog(env, key.env.Entries(), func(entry *tree.Entry) bool {
+			return b.ignoresSymlinks && entry.Symlink || r.withholds(entry)
+		})
 		if err == nil {
 			c.tree = key.env
 		}

@@ -21,6 +21,11 @@ import (
 	"strait/internal/store"
 )
 
+func TestMain(m *testing.M) {
+	_ = os.Setenv("PATH", "") // an installed Salt would compare the pillars
+	m.Run()
+}
+
 var testKeys = sync.OnceValue(func() (keys [3]*rsa.PrivateKey) {
 	for i := range keys {
 		keys[i], _ = auth.GenerateKey()
@@ -44,7 +49,6 @@ type site struct {
 func newSite(t *testing.T, settings string, files map[string]string) *site {
 	s := &site{T: t, root: lab.Dir(t)} // whose name needs no quotes in YAML
 	s.Options = Options{Salt: filepath.Join(s.root, "etc/salt"), Config: filepath.Join(t.TempDir(), "strait/master.toml"), Tenant: "acme"}
-	t.Setenv("PATH", "") // an installed Salt would compare the pillars
 	for _, option := range []string{"file_roots", "pillar_roots"} {
 		if !strings.Contains(settings, option) {
 			settings += "\n" + option + ": {base: [ROOT/srv]}"

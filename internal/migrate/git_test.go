@@ -11,6 +11,7 @@ import (
 )
 
 func TestAnImportedGitRemoteServesAsItDidInSalt(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, `fileserver_backend: [git, roots]
 gitfs_base: main
 gitfs_remotes:

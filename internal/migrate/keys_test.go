@@ -38,6 +38,7 @@ func (s *site) wantMasterKeys(tenant *master.Tenant, signer int) {
 }
 
 func TestKeysAndCachesOfEachRelease(t *testing.T) {
+	t.Parallel()
 	for _, release := range []string{"3005.1", "3007.17", "3008.6"} {
 		t.Run(release, func(t *testing.T) {
 			s := newSite(t, "", fourStates())
@@ -65,6 +66,7 @@ func TestKeysAndCachesOfEachRelease(t *testing.T) {
 }
 
 func TestALaterImportCarriesOnlySaltsChanges(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "", fourStates())
 	s.write(map[string]string{pki + "minions/stolen": public(1), pki + "minions/both": public(1), pki + "minions/gone": public(1)})
 	s.run()
@@ -86,6 +88,7 @@ func TestALaterImportCarriesOnlySaltsChanges(t *testing.T) {
 }
 
 func TestATenantsOwnMasterKey(t *testing.T) {
+	t.Parallel()
 	for _, used := range []bool{false, true} {
 		s := newSite(t, "", nil)
 		s.configure("listen = [':4505', ':4506']\ndata_dir = 'data'\n[tenant.acme]\n")
@@ -108,6 +111,7 @@ func TestATenantsOwnMasterKey(t *testing.T) {
 }
 
 func TestWhereTheMasterKeyIs(t *testing.T) {
+	t.Parallel()
 	t.Run("behind 3008's link, in a copy of the folder", func(t *testing.T) {
 		s := newSite(t, "", nil)
 		dir := filepath.Join(s.root, pki)
@@ -129,6 +133,7 @@ func TestWhereTheMasterKeyIs(t *testing.T) {
 }
 
 func TestAPrecomputedSignature(t *testing.T) {
+	t.Parallel()
 	site := func(signed string) *site {
 		signature, _ := auth.Endorse(testKeys()[1], signed, 0)
 		return newSite(t, "master_sign_pubkey: True\nmaster_use_pubkey_signature: True\nmaster_sign_key_name: shared",
@@ -150,6 +155,7 @@ func TestAPrecomputedSignature(t *testing.T) {
 }
 
 func TestExport(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "", fourStates())
 	s.run()
 	tenant := s.open()
@@ -194,6 +200,7 @@ func TestExport(t *testing.T) {
 }
 
 func TestDifferencesNameKeysOnly(t *testing.T) {
+	t.Parallel()
 	parse := func(text string) *value.Map {
 		m := &value.Map{}
 		if err := m.UnmarshalJSON([]byte(text)); err != nil {

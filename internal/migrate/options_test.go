@@ -14,6 +14,7 @@ import (
 )
 
 func TestANewFile(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "interface: '::1'\nret_port: 14506\npublish_port: 14505\nauto_accept: True\n", nil)
 	s.run()
 	want := `listen = ["[::1]:14506", "[::1]:14505"]
@@ -39,6 +40,7 @@ pillar_roots = { base = ["ROOT/srv"] }
 }
 
 func TestOptions(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		settings string
 		files    map[string]string
@@ -137,6 +139,7 @@ func TestOptions(t *testing.T) {
 }
 
 func TestCertificates(t *testing.T) {
+	t.Parallel()
 	pair, err := straittls.NewCA("salt")
 	s := newSite(t, "ssl: {certfile: ROOT/tls.pem, keyfile: ROOT/tls.pem, cert_reqs: CERT_REQUIRED}\n"+
 		"rest_cherrypy: {host: 127.0.0.1, port: 8443, ssl_crt: ROOT/tls.pem, ssl_key: ROOT/tls.pem}", map[string]string{"tls.pem": string(pair)})
@@ -149,6 +152,7 @@ func TestCertificates(t *testing.T) {
 }
 
 func TestPasswordsStayPrivate(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, `gitfs_password: hunter2
 ext_pillar:
   - git:
@@ -181,6 +185,7 @@ ext_pillar:
 }
 
 func TestAFurtherTenant(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "", nil)
 	const before = "# Ours.\r\nlisten = ['192.0.2.1:443']\r\ndata_dir = 'data'\r\n[tenant.first] # the old one\r\n"
 	s.configure(before + "auto_accept = true")
@@ -210,6 +215,7 @@ func TestAFurtherTenant(t *testing.T) {
 }
 
 func TestATenantThatWasAddedByCommand(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "timeout: 7", fourStates())
 	const text = "data_dir = 'data'\n"
 	s.configure(text)
@@ -232,6 +238,7 @@ func TestATenantThatWasAddedByCommand(t *testing.T) {
 }
 
 func TestALaterImportKeepsTheOperatorsEdits(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "auto_accept: True\ntimeout: 7\nhash_type: sha512", nil)
 	s.run()
 	edited := strings.NewReplacer("auto_accept = true\n", "", "timeout = 7", "timeout = 8 # slow links").Replace(lab.ReadFile(t, s.Config))
@@ -249,6 +256,7 @@ func TestALaterImportKeepsTheOperatorsEdits(t *testing.T) {
 }
 
 func TestStateTopThatNeedsTheMinion(t *testing.T) {
+	t.Parallel()
 	for top, why := range map[string]string{
 		"base: {'G@os:{{ grains.os }}': [{{ salt['grains.get']('roles')[0] }}]}": "",
 		"{% if false %}\n{{ salt['cmd.run']('id') }}{% endif %}":                 "top.sls:2, in base, calls cmd.run",
@@ -270,6 +278,7 @@ func TestStateTopThatNeedsTheMinion(t *testing.T) {
 }
 
 func TestWhatIsNoSaltMaster(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "timeout: [\n", nil)
 	s.wantRefusal("etc/salt/master:")
 	s.Salt = s.root

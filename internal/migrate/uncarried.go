@@ -43,7 +43,6 @@ var blocking = []struct{ patterns, meaning string }{
 	{"on_demand_ext_pillar", "pillar.ext is refused"},
 	{"saltenv environment lock_saltenv", "the master holds no minion to one environment; a policy's file rules can"},
 	{"fileserver_followsymlinks", "symlinks are followed as far as they stay within the roots"},
-	{"fileserver_ignoresymlinks", "symlinks in the roots are listed and served; name them in file_ignore_glob to hide them"},
 	{"gitfs_refspecs git_pillar_refspecs", "every branch and tag is fetched, and no other ref"},
 	{"git_pillar_includes", "remotes of one environment can always include each other's files"},
 	{"git_pillar_ref_types git_pillar_disable_saltenv_mapping", "a pillar remote may name any branch or tag"},

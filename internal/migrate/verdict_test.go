@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"strait/internal/acl"
+	"strait/internal/fileserver"
 	"strait/internal/lab"
 	"strait/internal/master"
 	"strait/internal/sls/stock"
@@ -18,6 +19,7 @@ import (
 )
 
 func TestEveryOptionOfSaltsIsSorted(t *testing.T) {
+	t.Parallel()
 	for key := range stock.MasterOptions().All() {
 		name := key.(string)
 		if tenantKeys()[name] == nil && !matchesAny(read, name) && meaningOf(name) == "" && !isHarmless(name) {
@@ -27,6 +29,7 @@ func TestEveryOptionOfSaltsIsSorted(t *testing.T) {
 }
 
 func TestSaltsDefaultsAreNeitherTuningNorBlockers(t *testing.T) {
+	t.Parallel()
 	defaults := stock.MasterOptions().Copy()
 	for _, name := range []string{"root_dir", "pki_dir", "cachedir", "extension_modules", "file_roots", "pillar_roots"} {
 		defaults.Delete(name) // they name this machine's folders
@@ -38,13 +41,14 @@ func TestSaltsDefaultsAreNeitherTuningNorBlockers(t *testing.T) {
 }
 
 func TestBlockersStopAnImportUntilEachIsNamed(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, `ext_pillar: [{cmdb: {}}, {nodegroups: {}}]
 extension_modules: ROOT/ext
 reactor: [{x: [y]}]
 reactor_worker_threads: 3
 job_cache: False
 minion_data_cache: False
-fileserver_ignoresymlinks: True
+fileserver_followsymlinks: False
 gitfs_refspecs: ['+refs/pull/*:refs/pull/*']
 on_demand_ext_pillar: []
 open_mode: False
@@ -55,7 +59,7 @@ site: {token: sdb://vault/x}
 spare: null
 `, map[string]string{"ext/pillar/cmdb.py": "", "ext/runners/deploy.py": "", pki + "minions_autosign/web09": ""})
 	names := []string{
-		"ext_pillar.cmdb", "reactor", "job_cache", "minion_data_cache", "fileserver_ignoresymlinks", "gitfs_refspecs", "transport",
+		"ext_pillar.cmdb", "reactor", "job_cache", "minion_data_cache", "fileserver_followsymlinks", "gitfs_refspecs", "transport",
 		"site", "spare", "extension_modules.runners", "minions_autosign",
 	}
 	report := s.wantBlocked(names...)
@@ -78,6 +82,7 @@ spare: null
 }
 
 func TestAPillarThatFailsIsABlockerWithoutSalt(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "", map[string]string{
 		pki + "minions/web01": public(1), "etc/salt/master.d/pillar.conf": "pillar_roots: {base: [ROOT/pillar]}",
 		"pillar/top.sls": "base: {'*': [db]}", "pillar/db.sls": "#!py\ndef run(): return {}",
@@ -95,6 +100,7 @@ func TestAPillarThatFailsIsABlockerWithoutSalt(t *testing.T) {
 }
 
 func TestASaltThatCannotRunIsABlocker(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "", map[string]string{pki + "minions/web01": public(1)})
 	s.SaltPython = filepath.Join(s.root, "no-python")
 	s.wantBlocked("comparison")
@@ -102,6 +108,7 @@ func TestASaltThatCannotRunIsABlocker(t *testing.T) {
 }
 
 func TestPatternsKeepTheirMeaning(t *testing.T) {
+	t.Parallel()
 	// Python's re.match finds each pattern at the start of the first name, and not of the second.
 	for pattern, names := range map[string][2]string{
 		"web":           {"web01", "aweb"},
@@ -122,6 +129,7 @@ func TestPatternsKeepTheirMeaning(t *testing.T) {
 }
 
 func TestPeerAndMineGet(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "peer: {web: [test], 'web.*': [{'db*': [{cmd.run: {args: [ls]}}]}]}\nmine_get: {web: [network], db: [disk]}",
 		map[string]string{pki + "minions/web01": public(1)})
 	s.wantBlocked("peer.arguments", "mine_get.ids")
@@ -138,6 +146,7 @@ func TestPeerAndMineGet(t *testing.T) {
 }
 
 func TestSSLIsRequiredAsInSalt(t *testing.T) {
+	t.Parallel()
 	pair, err := straittls.NewCA("salt")
 	for _, c := range []struct {
 		transport, ssl, warning, blocker string
@@ -162,6 +171,7 @@ func TestSSLIsRequiredAsInSalt(t *testing.T) {
 }
 
 func TestLinksOutOfTheRootsAreGranted(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "pillar_roots: {base: [ROOT/pillar]}", map[string]string{
 		pki + "minions/web01": public(1), "pillar/top.sls": "base: {'*': [users.*]}",
 		"private/users/alice.sls": "alice: 1", "further/bob.sls": "bob: 2", "unlinked/x": "",
@@ -179,7 +189,28 @@ func TestLinksOutOfTheRootsAreGranted(t *testing.T) {
 	}
 }
 
+func TestIgnoredSymlinksAreLeftOutOfListsAlone(t *testing.T) {
+	t.Parallel()
+	for setting, want := range map[string][]string{
+		"True":  {"README", "dir/f", "dirlink/f"}, // as Salt's roots backend lists them
+		"False": {"README", "dir/f", "dirlink/f", "link"},
+	} {
+		s := newSite(t, "fileserver_ignoresymlinks: "+setting, map[string]string{"srv/dir/f": "content"})
+		s.ok(errors.Join(os.Symlink("dir/f", s.root+"/srv/link"), os.Symlink("dir", s.root+"/srv/dirlink")))
+		s.run()
+		files, minion := s.open().Files(), fileserver.Minion{ID: "web01"}
+		listed, errList := files.List(t.Context(), minion, fileserver.Files, "base", "")
+		links, errLinks := files.Links(t.Context(), minion, "base", "")
+		chunk, errRead := files.Read(t.Context(), minion, "base", "link", 0)
+		s.ok(errors.Join(errList, errLinks, errRead))
+		if !slices.Equal(listed, want) || (len(links) == 0) != (setting == "True") || string(chunk.Data) != "content" {
+			t.Errorf("under %s the files are %q, the links %q, and the link has %q", setting, listed, links, chunk.Data)
+		}
+	}
+}
+
 func TestSaltsDefaultRootsAreLeftOutWhereMissing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "# file_roots and pillar_roots are Salt's defaults", nil)
 	s.run()
 	for _, root := range []string{"/srv/salt", "/srv/spm/salt", "/srv/pillar", "/srv/spm/pillar"} {
@@ -190,6 +221,7 @@ func TestSaltsDefaultRootsAreLeftOutWhereMissing(t *testing.T) {
 }
 
 func TestImportSealsTheKeysThatItStores(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "", nil)
 	if advice := s.run().StoreKey; !strings.Contains(advice, "Keep a copy elsewhere") {
 		t.Errorf("the import said %q", advice)
@@ -205,6 +237,7 @@ func TestImportSealsTheKeysThatItStores(t *testing.T) {
 }
 
 func TestSaltsFilesAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
 	for form, key := range lab.SavedPEM(private(0)) {
 		t.Run(form, func(t *testing.T) {
 			s := newSite(t, "", map[string]string{pki + "master.pem": key, "etc/salt/master.d/a.conf": lab.UTF16("timeout: 7\r\n")})
@@ -217,6 +250,7 @@ func TestSaltsFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestExportHandsBackOptions(t *testing.T) {
+	t.Parallel()
 	pair, err := straittls.NewCA("salt")
 	s := newSite(t, "site: ams\nrack: 1", map[string]string{"tls.pem": string(pair)})
 	s.ok(err)
