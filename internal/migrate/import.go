@@ -79,10 +79,10 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 	if err := im.place(); err != nil {
 		return nil, err
 	}
-	im.readMasterKeys()
 	if im.keys, err = readMinionKeys(im.salt.minionsDir(), im.Report); err != nil {
 		return nil, err
 	}
+	im.readMasterKeys()
 	if err := im.stageMinions(ctx); err != nil {
 		return nil, err
 	}

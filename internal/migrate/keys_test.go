@@ -120,6 +120,15 @@ func TestWhereTheMasterKeyIs(t *testing.T) {
 		s.run()
 		s.wantMasterKeys(s.open(), -1)
 	})
+	t.Run("in a copy of the folder that pki_dir does not name", func(t *testing.T) {
+		s := newSite(t, "pki_dir: ROOT/elsewhere", nil)
+		s.wantBlocked("master_key")
+	})
+	t.Run("nowhere, since Salt has never run", func(t *testing.T) {
+		s := newSite(t, "", nil)
+		s.ok(os.Remove(filepath.Join(s.root, pki, "master.pem")))
+		s.run("has never run")
+	})
 	t.Run("under a passphrase", func(t *testing.T) {
 		//nolint:staticcheck // it is what Salt writes
 		block, err := x509.EncryptPEMBlock(rand.Reader, "RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(testKeys()[0]), []byte("open"), x509.PEMCipherAES256)

@@ -153,10 +153,13 @@ func (im *importer) readPrivateKey(path, passOption string) (*rsa.PrivateKey, er
 func (im *importer) readMasterKeys() {
 	c := im.salt
 	key, err := im.readPrivateKey(c.masterKeyPath())
-	if err != nil {
-		im.blockf("master_key", "%v; the master key is not carried, and minions will refuse any other", err)
-	} else {
+	switch {
+	case err == nil:
 		im.secrets[master.MasterKey] = auth.PrivateText(key)
+	case errors.Is(err, os.ErrNotExist) && len(im.keys) == 0 && len(glob(c.dir, "pki/master/*.pem")) == 0:
+		im.warnf("%s has no keys, so this Salt master has never run; if it has, correct root_dir or pki_dir", c.pkiDir())
+	default:
+		im.blockf("master_key", "%v; the master key is not carried, and minions will refuse any other", err)
 	}
 
 	signer := filepath.Join(c.pkiDir(), c.text("master_sign_key_name", "master_sign"))
