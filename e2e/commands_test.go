@@ -195,7 +195,7 @@ func TestCommandLinesMatchSalt(t *testing.T) {
 
 	ours := &strait{t: t, Dir: lab.Dir(t), Addr: stock.Addr}
 	ours.Config = filepath.Join(ours.Dir, "master.toml")
-	ours.must("import", "--tenant", "acme", stock.ConfigDir)
+	ours.must("import", "--tenant", "acme", "--without", "external_auth,netapi_enable_clients", stock.ConfigDir)
 	for _, name := range []string{"salt", "salt-key", "salt-run"} {
 		if err := os.Symlink(lab.Build(t, "master"), filepath.Join(ours.Dir, name)); err != nil {
 			t.Fatal(err)

@@ -13,6 +13,7 @@ import (
 
 	"strait/internal/api"
 	"strait/internal/jobarg"
+	"strait/internal/textfile"
 	"strait/internal/value"
 )
 
@@ -223,7 +224,7 @@ func (a *arguments) complete(cmd *cobra.Command, args []string) ([]string, error
 	if !a.fromStdin {
 		return args, nil
 	}
-	lines := bufio.NewScanner(cmd.InOrStdin())
+	lines := bufio.NewScanner(textfile.NewReader(cmd.InOrStdin()))
 	lines.Buffer(nil, 16<<20)
 	for lines.Scan() {
 		args = append(args, lines.Text())

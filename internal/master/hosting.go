@@ -13,6 +13,7 @@ import (
 
 	"strait/internal/config"
 	"strait/internal/store"
+	"strait/internal/textfile"
 )
 
 // ErrSuspended is wrapped by the error for a tenant that the host's operator has suspended.
@@ -62,7 +63,7 @@ func (c *TenantConfig) withDefaults() string {
 	if _, err := os.Stat(c.Path(policy)); err == nil && !c.file.Has("policy") {
 		fmt.Fprintf(&text, "policy = %q\n", policy)
 	}
-	return text.String() + strings.TrimPrefix(c.settings, "\ufeff")
+	return text.String() + string(textfile.Decode([]byte(c.settings)))
 }
 
 // AddTenant stores a tenant, which every node then serves. Settings are the keys of a [tenant.NAME] table, in TOML.

@@ -1,19 +1,16 @@
 package master
 
 import (
-	"reflect"
+	"maps"
+	"slices"
 	"sync"
 
+	"strait/internal/config"
 	"strait/internal/sls"
 	"strait/internal/value"
 )
 
-var tableKeys = sync.OnceValue(func() (keys []string) {
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[TenantConfig]()) {
-		keys = append(keys, field.Tag.Get("toml"))
-	}
-	return keys
-})
+var tableKeys = sync.OnceValue(func() []string { return slices.Collect(maps.Keys(config.Keys[TenantConfig]())) })
 
 // masterOptions returns the table as a pillar's templates see it.
 func (c *TenantConfig) masterOptions() (*sls.MasterOptions, error) {
