@@ -141,7 +141,7 @@ func (a *app) tenantAddCommand() *cobra.Command {
 		Use:   "add NAME",
 		Short: "Add a tenant, and print what its minions need to join",
 		Long: "Add a tenant, which every node serves at once. Unless told otherwise, its trees are srv/NAME/salt and\n" +
-			"srv/NAME/pillar beside the configuration, and its policy is srv/NAME/policy.yaml if that exists.",
+			"srv/NAME/pillar beside the configuration, and its policy is srv/NAME/policy.yaml once that exists.",
 		Example: "  master tenant add acme --name acme.salt.example.com --set max_minions=500",
 		Args:    cobra.ExactArgs(1),
 	}
