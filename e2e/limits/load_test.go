@@ -90,11 +90,11 @@ func TestAFloodOfMineGetsSparesAnotherTenant(t *testing.T) {
 	var done atomic.Bool
 	atOnce(2, func(i int) {
 		if i == 0 {
-			defer done.Store(true)
 			whole := func(answer any) bool { entries, _ := answer.(*value.Map); return entries.Len() == len(f) }
 			if wrong := f.askAll(t, m, whole, "_mine_get", "tgt", "*", "fun", "facts"); wrong > 0 {
 				t.Errorf("%d minions did not get the whole mine", wrong)
 			}
+			done.Store(true)
 		}
 		for !done.Load() && !t.Failed() {
 			neighbour.want(t, &value.Map{}, "_pillar", "grains", &value.Map{})

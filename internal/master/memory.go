@@ -83,7 +83,7 @@ func (t *live) reserveFrame(c *conn, size int64, start []byte) (err error) {
 	var limits []budget.Limit
 	most, key := all, "max_unverified"
 	if m := t.roster.Recognize(start, c.member, c.source.Addr(), t.clock()); m != nil {
-		limits = []budget.Limit{t.oneAtATime(m.ID), {Name: "tenant " + t.name, Bytes: all / 8, MaxCharge: all / 64}}
+		limits = []budget.Limit{t.oneAtATime(m.ID), {Name: "tenant " + t.name, Bytes: all / 12, MaxCharge: all / 96}}
 	} else {
 		perSource := int64(c.limits.MaxUnverifiedPerSource)
 		limits = []budget.Limit{{Name: "source " + sourceOf(c.source.Addr()).String(), Bytes: perSource}, {Name: "strangers", Bytes: all / 2}}
