@@ -109,6 +109,9 @@ func (l *listing) explanation(e review.Explanation) {
 		l.row("", strings.Join(e.FileEnvs, ", "))
 	}
 	l.entries("State top", e.States, e.StateErrors)
+	for _, doubt := range e.StateDoubts {
+		l.row("", "note: "+doubt)
+	}
 }
 
 func (l *listing) entries(title string, entries []review.Entry, failures []string) {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"strings"
+	"unicode"
 
 	"strait/internal/sls"
 	"strait/internal/value"
@@ -62,40 +64,32 @@ func (s *Server) MasterOpts(ctx context.Context, m Minion) (*value.Map, error) {
 	), nil
 }
 
-// ownGroups defines each group as everyone or no one. So N@ on the minion agrees
-// with the master, and the minion learns nothing of the other members.
+// ownGroups defines each group as everyone, as no one, or by what it asks of the pillar of the state run. So N@ on the
+// minion agrees with the master, and the minion learns nothing of the other members.
 func (r *request) ownGroups(ctx context.Context) (*value.Map, error) {
+	groups := &value.Map{}
 	if len(r.policy.Groups().Names()) == 0 {
-		return &value.Map{}, nil
+		return groups, nil
 	}
 	m, err := r.wholeTarget(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if r.policy.GroupsReadPillar() {
-		if m.Pillar, err = r.pillar(ctx); err != nil {
-			return nil, err
-		}
+	if len(r.minion.TrustedNames) > 0 {
+		m.Pillar = value.MapOf(TrustedPillarKey, r.minion.Trusted.Copy())
 	}
-	in, err := r.policy.Groups().Of(m)
+	remainders, err := r.policy.Groups().Remainders(m)
 	if err != nil {
 		return nil, err
 	}
-	groups := &value.Map{}
 	for _, name := range r.policy.Groups().Names() {
-		groups.Set(name, "E@(?!)")
-	}
-	for _, name := range in {
-		groups.Set(name, "*")
+		if words := remainders[name]; len(words) == 1 && !strings.ContainsFunc(words[0], unicode.IsSpace) {
+			groups.Set(name, words[0])
+		} else {
+			groups.Set(name, value.List(words))
+		}
 	}
 	return groups, nil
-}
-
-func (r *request) pillar(ctx context.Context) (*value.Map, error) {
-	if r.minion.Pillar == nil {
-		return &value.Map{}, nil
-	}
-	return r.minion.Pillar(ctx)
 }
 
 // jinjaOptions returns the settings that are set.

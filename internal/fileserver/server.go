@@ -65,6 +65,10 @@ type Minion struct {
 	AllGrains func(context.Context) (*value.Map, error)
 	Pillar    func(context.Context) (*value.Map, error)
 	Mine      sls.MineFunc // for a state top that calls mine.get; may be nil
+
+	TrustedNames       []string    // of all the trusted grains, whether it has them or not
+	SaltEnv, PillarEnv string      // its own, for StateTop
+	TopFailed          func(error) // if not nil, it is given the cause when the minion is told that its top failed
 }
 
 // A Server serves one tenant's files. It is safe for concurrent use.

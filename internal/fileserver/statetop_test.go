@@ -47,18 +47,41 @@ func TestEachMinionGetsItsOwnTop(t *testing.T) {
 	x.expect(minion("outcast"), "base", map[string]string{"top.sls": absent})
 }
 
-func TestPillarIsFetchedOnlyForATopThatNeedsIt(t *testing.T) {
-	good, bad := minion("web01"), minion("web01")
-	good.Pillar = func(context.Context) (*value.Map, error) { return value.MapOf("app", "shop"), nil }
-	bad.Pillar = func(context.Context) (*value.Map, error) { return nil, errors.New("no pillar today") }
-	if got := start(t, roots, topFiles(stateTop)).get(bad, "base", "top.sls"); !strings.Contains(got, "nginx") {
+// inRun returns the answer to _master_tops for a run with the given options.
+func (x *tenant) inRun(m Minion, opts ...any) string {
+	states, err := x.MasterTops(context.Background(), m, value.MapOf(opts...))
+	if err != nil {
+		return "error: " + err.Error()
+	}
+	return states.String()
+}
+
+func TestARunGetsTheTopOfItsOwnPillar(t *testing.T) {
+	x, m := start(t, roots, topFiles("base: {'I@app:shop': [shop], 'I@app:blog': [blog]}")), minion("web01")
+	m.Pillar = func(context.Context) (*value.Map, error) { return nil, errors.New("no pillar today") }
+	equal(t, x.get(m, "base", "top.sls"), served(`{"base":{"not *":[]}}`))
+	equal(t, x.inRun(m, "pillar", value.MapOf("app", "shop")), "{'base': ['shop']}")
+	equal(t, x.inRun(m, "pillar", value.MapOf("app", "shop"), "state_top", "salt://other.sls"), "{}")
+	equal(t, x.inRun(minion("outcast"), "pillar", value.MapOf("app", "shop")), "{}")
+
+	x = start(t, roots+"state_top_on_master = false", topFiles("base: {'I@app:shop': [shop]}"))
+	equal(t, x.inRun(m, "pillar", value.MapOf("app", "shop")), "{}")
+}
+
+func TestNothingInARunStandsInForATrustedGrain(t *testing.T) {
+	x := start(t, roots, topFiles(`base:
+  I@trusted_grains:roles:db: [by_pillar]
+  '*': [{{ 'by_config' if 'db' in salt['config.get']('roles', []) else 'none' }}, {{ 'by_opts' if opts.grains.get('roles') else 'none' }}]`))
+	db, liar := minion("db01", "db"), minion("web01")
+	db.TrustedNames, liar.TrustedNames = []string{"roles"}, []string{"roles"}
+	roles := value.MapOf("roles", []any{"db"})
+	equal(t, x.inRun(db, "roles", "web"), "{'base': ['by_pillar', 'by_config', 'by_opts']}")
+	equal(t, x.inRun(liar, "roles", []any{"db"}, "grains", roles, "pillar", value.MapOf("trusted_grains", roles)), "{'base': ['none', 'none']}")
+	if got := x.inRun(liar, "pillar", roles); !strings.Contains(got, "would take the run's pillar for the trusted grain roles") {
 		t.Error(got)
 	}
-	for _, top := range []string{"base: {'I@app:shop': [shop]}", "base: {'*': [{{ pillar.get('app', 'none') }}]}"} {
-		x := start(t, roots, topFiles(top))
-		equal(t, x.get(good, "base", "top.sls"), served(`{"base":{"*":["shop"]}}`))
-		fails(t, x.get(bad, "base", "top.sls"), "no pillar today")
-	}
+	liar.Pillar = func(context.Context) (*value.Map, error) { return roles, nil }
+	equal(t, x.inRun(liar, "pillar", roles), "{'base': ['by_config', 'none']}")
 }
 
 func TestAllGrainsAreFetchedOnlyForTopsAndGroups(t *testing.T) {
@@ -74,18 +97,24 @@ func TestAllGrainsAreFetchedOnlyForTopsAndGroups(t *testing.T) {
 	equal(t, x.get(m, "prod", "billing.sls"), "")
 }
 
-func TestABrokenTopFails(t *testing.T) {
-	for _, top := range []string{"base: [", "base: {'*': [{{ salt['cmd.run']('id') }}]}", "{% include 'nothing' %}"} {
-		fails(t, start(t, roots, topFiles(top)).get(minion("web01"), "base", "top.sls"), "top.sls")
+func TestABrokenTopIsAnsweredWithItsLine(t *testing.T) {
+	for _, top := range []string{"base: [", "base: {'*': [{{ nope }}]}", "{% include 'nothing' %}"} {
+		x, m, reported := start(t, roots, topFiles(top)), minion("web01"), 0
+		m.TopFailed = func(error) { reported++ }
+		for _, got := range []string{x.get(m, "base", "top.sls"), x.inRun(m, "saltenv", nil)} {
+			if strings.HasPrefix(got, "error") || !strings.Contains(got, "The state top failed at top.sls:") || reported == 0 {
+				t.Errorf("%s gives %s, and is reported %d times", top, got, reported)
+			}
+		}
 	}
 }
 
 func TestMasterOptsTellOfNoOtherMinion(t *testing.T) {
-	x := start(t, roots+"state_aggregate = ['pkg']\nnodegroups = {db = 'db01'}", topFiles(stateTop))
+	x := start(t, roots+"state_aggregate = ['pkg']\nnodegroups = {db = 'db01', live = 'L@web01,web02 and I@tier:prod'}", topFiles(stateTop))
 	opts, err := x.MasterOpts(t.Context(), minion("web01"))
 	must(t, err)
 	for key, want := range map[string]string{
-		"file_roots": `{"base":[]}`, "nodegroups": `{"db":"E@(?!)","web":"*"}`, "state_top": `"top.sls"`, "renderer": `"jinja|yaml"`,
+		"file_roots": `{"base":[]}`, "nodegroups": `{"db":"E@(?!)","live":"I@tier:prod","web":"*"}`, "state_top": `"top.sls"`, "renderer": `"jinja|yaml"`,
 		"state_aggregate": `["pkg"]`, "jinja_env": `{}`, "state_auto_order": "true",
 	} {
 		equal(t, string(value.JSON(opts.Get(key))), want)

@@ -48,6 +48,7 @@ var commands = map[string]command{
 	"_symlink_list":        {(*live).symlinkList, fileKind, nil, nil},
 	"_file_envs":           {(*live).fileEnvs, fileKind, nil, nil},
 	"_master_opts":         {(*live).masterOpts, fileKind, nil, nil},
+	"_master_tops":         {(*live).masterTops, fileKind, nil, nil},
 	"_file_recv":           {(*live).receiveFile, actionKind, false, false},
 
 	"_mine":        {(*live).putMine, actionKind, false, nil},
@@ -60,8 +61,7 @@ var commands = map[string]command{
 
 	"revoke_auth": {(*live).revokeOwnKey, actionKind, false, nil},
 
-	// Every minion asks these. The state top is served as a file, and resources are not supported.
-	"_master_tops":        {answer(nothing), queryKind, nothing, nil},
+	// Minions ask these of any master. External nodes and resources are not supported.
 	"_ext_nodes":          {answer(nothing), queryKind, nothing, nil},
 	"_register_resources": {answer(true), queryKind, nothing, nil},
 	"minion_runner":       {forbid(noRunners), queryKind, value.MapOf("error", noRunners, "success", false), nil},

@@ -30,8 +30,10 @@ type Attempt struct {
 	Cause       string    `json:"cause,omitempty"`
 }
 
-// MayQuotePillar reports whether the cause is a failure in compiling the minion's pillar.
-func (a Attempt) MayQuotePillar() bool { return reason(a.Reason) == pillarFailed }
+// MayQuotePillar reports whether the cause is a failure in compiling the minion's pillar, or a top file that reads it.
+func (a Attempt) MayQuotePillar() bool {
+	return reason(a.Reason) == pillarFailed || reason(a.Reason) == stateTopFailed
+}
 
 // MastersFault reports whether the cause is a failure of the master's own, which may name its files and programs.
 func (a Attempt) MastersFault() bool { return reason(a.Reason) == unavailable }

@@ -2,6 +2,7 @@ package master
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -20,7 +21,7 @@ func (t *live) asker(ctx context.Context, id string) (fileserver.Minion, error) 
 		return fileserver.Minion{}, err
 	}
 	return fileserver.Minion{
-		ID: id, Grains: belief.Grains, Trusted: belief.Trusted,
+		ID: id, Grains: belief.Grains, Trusted: belief.Trusted, TrustedNames: t.Config().TrustedGrains,
 		AllGrains: func(ctx context.Context) (*value.Map, error) {
 			belief, err := t.Belief(ctx, id)
 			if err != nil {
@@ -42,7 +43,10 @@ func (t *Tenant) Asker(ctx context.Context, id string) (fileserver.Minion, error
 	if err != nil {
 		return fileserver.Minion{}, err
 	}
-	return l.asker(ctx, id)
+	minion, errMinion := l.asker(ctx, id)
+	own, errOwn := t.Environments(ctx, id)
+	minion.SaltEnv, minion.PillarEnv = own.SaltEnv, own.PillarEnv
+	return minion, cmp.Or(errMinion, errOwn)
 }
 
 // A fileRequest is what all file commands share.
@@ -54,6 +58,7 @@ type fileRequest struct {
 
 func (t *live) fileRequest(ctx context.Context, r *request) (fileRequest, error) {
 	minion, err := t.asker(ctx, r.minion.ID)
+	minion.TopFailed = func(err error) { r.conn.report(refuse(stateTopFailed, "%w", err)) }
 	// An environment named by a number arrives as one.
 	return fileRequest{t.Files(), minion, value.Str(r.load.Get("saltenv")), r.load.Text("path")}, err
 }
@@ -149,6 +154,14 @@ func (t *live) masterOpts(ctx context.Context, r *request) (any, error) {
 		return nil, err
 	}
 	return f.MasterOpts(ctx, f.minion)
+}
+
+func (t *live) masterTops(ctx context.Context, r *request) (any, error) {
+	f, err := t.fileRequest(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return f.MasterTops(ctx, f.minion, r.load.Map("opts"))
 }
 
 func (t *live) receiveFile(_ context.Context, r *request) (any, error) {

@@ -43,6 +43,7 @@ const (
 	tooManyStreams     reason = "too_many_streams"
 	unavailable        reason = "unavailable"
 	pillarFailed       reason = "pillar_failed"
+	stateTopFailed     reason = "state_top_failed"
 )
 
 // These go in the audit log too.

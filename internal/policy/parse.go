@@ -143,10 +143,6 @@ func (p *parser) parseGroups(data any, nodegroups Nodegroups) error {
 	}
 	var err error
 	if p.groups, err = target.NewGroups(p.groupDefs); err == nil {
-		p.groupsReadPillar = slices.ContainsFunc(p.groups.Names(), func(name string) bool {
-			t, err := target.Compile("nodegroup", name, target.Options{Groups: p.groups})
-			return err != nil || t.Facts().Pillar
-		})
 		return nil
 	}
 	if fault, ok := errors.AsType[*target.GroupError](err); ok && p.groupAt[fault.Group] != (Position{}) {

@@ -39,8 +39,6 @@ type Policy struct {
 	pillarAt   Position
 	targets    []*allowance // every distinct target, for Warnings
 	remarks    []string
-
-	groupsReadPillar bool
 }
 
 // A Position is a line of the policy. The zero Position is nowhere.
@@ -80,9 +78,6 @@ func (d Decision) String() string {
 
 // Groups returns the policy's groups and the configuration's nodegroups.
 func (p *Policy) Groups() *target.Groups { return p.groups }
-
-// GroupsReadPillar reports whether any group rests on a minion's pillar.
-func (p *Policy) GroupsReadPillar() bool { return p.groupsReadPillar }
 
 // Group returns how a group is defined, and where: nowhere, for a nodegroup.
 func (p *Policy) Group(name string) (definition any, at Position) {

@@ -14,6 +14,7 @@ import (
 	"strait/internal/pillar"
 	"strait/internal/policy"
 	"strait/internal/target"
+	"strait/internal/tree"
 	"strait/internal/value"
 )
 
@@ -68,6 +69,8 @@ type check struct {
 	tenant *master.Tenant
 	policy *policy.Policy
 	ids    []string
+	states *tree.Snapshot // nil if the trees cannot be read
+	slips  slips
 
 	mu      sync.Mutex
 	found   map[[2]string]*Finding // by area and text
@@ -135,9 +138,18 @@ func within(folder, path string) (string, bool) {
 	return way, err == nil && filepath.IsLocal(way)
 }
 
+// compilePillar compiles a minion's own pillar, and looks for slips in the top files on the way.
+func (c *check) compilePillar(ctx context.Context, id string) (*pillar.Result, error) {
+	result, err := c.tenant.Pillar(ctx, id, nil, master.PillarOptions{})
+	if result != nil {
+		c.checkSpelling("pillar", result.Written, pillarEnvs(c.tenant))
+	}
+	return result, err
+}
+
 // checkPillar reports whether anything could be believed of the minion.
 func (c *check) checkPillar(ctx context.Context, id string) bool {
-	result, err := c.tenant.Pillar(ctx, id, nil, master.PillarOptions{})
+	result, err := c.compilePillar(ctx, id)
 	if _, inTree := errors.AsType[pillar.Failures](err); err != nil && !inTree {
 		c.fail("trust", id, err)
 		return false
@@ -184,7 +196,7 @@ func (c *check) reviewPillar(ctx context.Context) {
 		}
 	}
 	if len(c.ids) == 0 {
-		_, err := c.tenant.Pillar(ctx, standIn, nil, master.PillarOptions{})
+		_, err := c.compilePillar(ctx, standIn)
 		for _, text := range causes(err) {
 			if lacksSupport(text) { // other failures may be due to its having no grains
 				c.add(true, "pillar", "", text)

@@ -56,6 +56,7 @@ type Explanation struct {
 	FileEnvs     []string    `json:"file_envs"` // those in which it sees anything
 	States       []Entry     `json:"state_top"`
 	StateErrors  []string    `json:"state_errors,omitempty"`
+	StateDoubts  []string    `json:"state_doubts,omitempty"` // why a real run may have other matches
 }
 
 // Explain tells of an id, which need not be enrolled, by the grains that it last claimed.
@@ -80,7 +81,7 @@ func Explain(ctx context.Context, t *master.Tenant, id string, o master.PillarOp
 	}
 	outcome, err := t.Files().StateTop(ctx, s.asker, o.SaltEnv)
 	if e.StateErrors = causes(err); err == nil {
-		e.States = entries(s.policy, outcome.Matches)
+		e.States, e.StateDoubts = entries(s.policy, outcome.Matches), causes(errors.Join(outcome.Doubts...))
 	}
 	return e, ctx.Err()
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -42,12 +43,14 @@ func (c *check) checkStateFiles(ctx context.Context) bool {
 		return false
 	}
 	cfg := c.tenant.Config()
+	c.states = snapshot
 	for _, env := range snapshot.Envs() {
 		for _, name := range snapshot.Env(env).Paths() {
 			in := &sls.Input{Files: sls.In(snapshot), SaltEnv: env, Path: name, Groups: c.policy.Groups()}
 			if name == cfg.Settings.Path() && c.topOnMaster() {
-				c.scanTop(ctx, renderer, in)
-			} else if file, ok := snapshot.Env(env).Lookup(name); ok && len(cfg.TrustedGrains) > 0 && mayReadGrains(file) {
+				continue // no minion's word for a trusted grain reaches it
+			}
+			if file, ok := snapshot.Env(env).Lookup(name); ok && len(cfg.TrustedGrains) > 0 && mayReadGrains(file) {
 				c.scanState(ctx, renderer, in)
 			}
 		}
@@ -62,17 +65,6 @@ func mayReadGrains(file *tree.File) bool {
 	text, err := file.Bytes()
 	has := func(word string) bool { return bytes.Contains(text, []byte(word)) }
 	return err == nil && utf8.Valid(text) && (has("grain") || has("match.") || has("config."))
-}
-
-func (c *check) scanTop(ctx context.Context, renderer *sls.Renderer, in *sls.Input) {
-	scan, err := renderer.Scan(ctx, in)
-	if err != nil {
-		return // evaluating the top finds it again
-	}
-	for _, use := range scan.Unsupported {
-		c.add(false, "states", "", fmt.Sprintf("%s: %s is not implemented, so a minion that reaches this call gets no highstate; "+
-			"state_top_on_master = false leaves the file to the minions", top.Place{Env: in.SaltEnv, Path: in.Path, Line: use.Line}, use.Name))
-	}
 }
 
 // scanState warns where a file that minions render reads a trusted key from grains.
@@ -106,9 +98,10 @@ func (c *check) stateTop(ctx context.Context, id string) (fileserver.Minion, *to
 	} else if err != nil {
 		return asker, nil, err
 	}
-	for _, warning := range outcome.Warnings {
+	for _, warning := range slices.Concat(outcome.Warnings, outcome.Doubts) {
 		c.add(false, "states", "", warning.Error())
 	}
+	c.checkSpelling("states", outcome.Written, c.states.Envs())
 	return asker, outcome, nil
 }
 
@@ -123,7 +116,7 @@ func (c *check) checkStateTop(ctx context.Context, id string) {
 			if problem, err := c.missing(ctx, asker, ref); err != nil {
 				c.fail("states", id, err)
 			} else if problem != "" {
-				c.add(false, "states", id, fmt.Sprintf("%s: the state %q %s", ref.Place, ref.Name, problem))
+				c.add(c.states.Env(entry.Env) == nil, "states", id, fmt.Sprintf("%s: the state %q %s", ref.Place, ref.Name, problem))
 			}
 		}
 	}

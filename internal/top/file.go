@@ -2,7 +2,7 @@ package top
 
 import (
 	"errors"
-	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +39,7 @@ type Entry struct {
 	Target string
 	SLS    []Ref
 
+	sectionLine int
 	order       int64
 	readsPillar bool
 	target      *target.Target
@@ -75,6 +76,9 @@ func findSection(sections []section, env string) (section, bool) {
 	return sections[i], true
 }
 
+// minionsMatcher finds the words of a compound target that are for range clusters and resources.
+var minionsMatcher = regexp.MustCompile(`(^|\s)[RTM]@`)
+
 type parser struct {
 	file
 	env      string
@@ -90,11 +94,11 @@ func (p *parser) at(path ...any) Place {
 }
 
 func (p *parser) failf(at Place, format string, a ...any) {
-	p.errs = append(p.errs, fmt.Errorf("%s: %w", at, fmt.Errorf(format, a...)))
+	p.errs = append(p.errs, errorAt(at, format, a...))
 }
 
 func (p *parser) warnf(at Place, format string, a ...any) {
-	p.warnings = append(p.warnings, fmt.Errorf("%s: %w", at, fmt.Errorf(format, a...)))
+	p.warnings = append(p.warnings, errorAt(at, format, a...))
 }
 
 func (p *parser) parse(data *value.Map) (*file, error) {
@@ -128,7 +132,7 @@ func (p *parser) include(body any) {
 }
 
 func (p *parser) entry(env, key, body any) *Entry {
-	e := &Entry{Place: p.at(env, key), Env: value.Str(env), Key: value.Str(key), Kind: "compound"}
+	e := &Entry{Place: p.at(env, key), Env: value.Str(env), Key: value.Str(key), Kind: "compound", sectionLine: p.at(env).Line}
 	items, ok := body.([]any)
 	if !ok {
 		p.failf(e.Place, "target %.60q must hold a list of sls names; write [] for none", e.Key)
@@ -166,7 +170,7 @@ func (p *parser) setting(e *Entry, at Place, name string, v any) {
 	case name == "order":
 		e.order = orderOf(v)
 	case name == "subfilter" && p.states:
-		p.failf(at, "subfilter is not implemented; join the two targets with \"and\"")
+		p.failf(at, "%w", unsupported("only a minion reads subfilter"))
 	case isText && p.states:
 		e.SLS = append(e.SLS, Ref{name, text, at})
 	default:
@@ -194,6 +198,9 @@ func (p *parser) compile(e *Entry, key any, settings *value.Map) {
 	switch {
 	case named != (e.Kind == "target"):
 		p.failf(e.Place, "the named entry %.60q needs both \"- match: target\" and \"- target: EXPRESSION\"", e.Key)
+		return
+	case p.states && (e.Kind == "data" || e.Kind == "range" || e.Kind == "compound" && minionsMatcher.MatchString(e.Key)):
+		p.failf(e.Place, "%w", unsupported("only a minion has this target's matcher"))
 		return
 	case named:
 		e.Kind, e.Target = "compound", value.Str(expr)

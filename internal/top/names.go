@@ -51,7 +51,7 @@ func glob(env *tree.Env, pattern string) []string {
 	if env == nil {
 		return nil
 	}
-	names := slsNames.get(env, func() []string { return listNames(env) })
+	names := slsNames.get(env, func() []string { return namesOf(env.Paths()) })
 	wildcard := strings.IndexAny(pattern, "*?[")
 	if wildcard < 0 {
 		if i, found := slices.BinarySearch(names, pattern); found {
@@ -86,9 +86,10 @@ func globUnknown(env *tree.Env, pattern string) (names []string) {
 
 var slsNames memo[tree.Env, []string]
 
-func listNames(env *tree.Env) []string {
+// namesOf returns the sorted names of the sls files among paths.
+func namesOf(paths []string) []string {
 	var names []string
-	for _, file := range env.Paths() {
+	for _, file := range paths {
 		if stem, ok := strings.CutSuffix(file, ".sls"); ok {
 			names = append(names, strings.ReplaceAll(strings.TrimSuffix(stem, "/init"), "/", "."))
 		}

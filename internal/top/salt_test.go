@@ -8,9 +8,11 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"strait/internal/lab"
+	"strait/internal/value"
 )
 
 // saltStates lists, for each job, the states that a stock minion finds for itself.
@@ -70,7 +72,7 @@ func TestServedTopsAgainstSalt(t *testing.T) {
 		maps.Copy(all, content)
 		for _, env := range saltEnvs {
 			if _, found := content[env+"/"+settings.StateTop]; found {
-				served, _, err := s.Serve(t.Context(), req, env)
+				served, err := s.Serve(t.Context(), req, env)
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -118,4 +120,56 @@ func highstate(t *testing.T, s State, req Request, saltenv string) (states []str
 	}
 	slices.Sort(states)
 	return slices.Compact(states)
+}
+
+// If a top reads pillar, the answer to _master_tops must be what a stock minion finds in the real files, in its order.
+func TestMasterTopsAgainstSalt(t *testing.T) {
+	r, all := rand.New(rand.NewPCG(3, 4)), files{}
+	var jobs []map[string]any
+	var ours [][]string
+	for i := range 90 {
+		settings := Settings{StateTop: fmt.Sprintf("top%d.sls", i), MergingStrategy: []Strategy{"merge", "same", "merge_all"}[i%3]}
+		settings.EnvOrder = [][]string{{}, {}, {"qa", "base"}}[r.IntN(3)]
+		saltenv, content := []string{"", "", "", "base", "dev"}[r.IntN(5)], files{}
+		for _, env := range saltEnvs {
+			otherEnvs := settings.MergingStrategy != "merge_all"
+			content[fmt.Sprintf("%s/more%d.sls", env, i)] = generateTop(r, otherEnvs)
+			if env == "dev" || r.IntN(4) > 0 {
+				include := []string{"", fmt.Sprintf("include: [more%d]\n", i)}[r.IntN(2)]
+				content[env+"/"+settings.StateTop] = include + generateTop(r, otherEnvs) + fmt.Sprintf("  I@a:%d: [p]\n", r.IntN(2))
+			}
+		}
+		s, req := setup(t, content)
+		s.Settings, req.Minion.Pillar = settings, value.MapOf("a", 1)
+		maps.Copy(all, content)
+		states, err := s.MasterTops(t.Context(), req, saltenv)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var names []string
+		for env := range states.All() {
+			for _, name := range states.List(env) {
+				names = append(names, fmt.Sprint(env, ":", name))
+			}
+		}
+		ours = append(ours, names)
+		jobs = append(jobs, map[string]any{
+			"state_top": "salt://" + settings.StateTop, "top_file_merging_strategy": settings.MergingStrategy,
+			"env_order": settings.EnvOrder, "saltenv": saltenv,
+		})
+	}
+	input, err := json.Marshal(jobs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	script := strings.NewReplacer("sorted(matches)", "matches", "dict.fromkeys(matches[env])", "matches[env]").Replace(saltStates)
+	var answers [][]string
+	if err := json.Unmarshal([]byte(lab.Python(t, lab.Latest, script, string(input), lab.WriteTree(t, t.TempDir(), all))), &answers); err != nil {
+		t.Fatal(err)
+	}
+	for i, theirs := range answers {
+		if !slices.Equal(theirs, ours[i]) {
+			t.Errorf("%v:\nSalt %v\nours %v", jobs[i], theirs, ours[i])
+		}
+	}
 }

@@ -4,99 +4,185 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"sync"
 
 	"strait/internal/sls"
 	"strait/internal/target"
+	"strait/internal/textfile"
 	"strait/internal/tree"
 	"strait/internal/value"
 )
 
+// nobody is a target that matches no minion.
+const nobody = "not *"
+
 // State evaluates state tops on the master, so that a minion learns only of its own matches.
+//
+// In a state run, a minion fetches its top files and then asks for _master_tops, with its options and its pillar. What
+// its top files need decides which of the two gives it its states:
+//
+//   - If they need only its id and grains, each file is served with its matches.
+//   - If one reads options or pillar, each is served without any, and _master_tops has them all.
+//   - If one does what only the minion can, that one and any that reads options or pillar are served as they are.
 type State struct {
 	Settings Settings
 	Renderer *sls.Renderer
-	Opts     *value.Map // for templates to read in opts; nothing secret
 }
 
 // A Request is the minion that a state top is evaluated for.
 type Request struct {
 	Minion   target.Minion
+	Trusted  []string // the names of the trusted grains
 	Groups   *target.Groups
 	Snapshot *tree.Snapshot
-	MayUse   func(env string) bool // false hides an environment; nil hides none
+	MayUse   func(env string) bool              // false hides an environment; nil hides none
+	MayRead  func(env, path string) bool        // whether the minion can fetch a file; nil allows all
+	List     func(env string) ([]string, error) // the files that it can see; may be nil
 	Mine     sls.MineFunc
 
-	// Pillar, if not nil, stands in for Minion.Pillar. It is called at most once, and only if the top needs it.
-	Pillar func() (*value.Map, error)
+	// The rest describes a state run, and Serve does without it.
+
+	// Opts are the options that the minion sent in a state run, whose pillar is then Minion.Pillar.
+	Opts *value.Map
+	// NoRun is set if there is no such run. An option that Opts lacks may then have any value, and OwnPillar is used.
+	NoRun bool
+	// OwnPillar, if not nil, compiles the minion's own pillar. It is called at most once, and only if the top needs it.
+	OwnPillar func() (*value.Map, error)
 }
 
-func (req Request) files(env string) Files {
-	if files := req.Snapshot.Env(env); files != nil && (req.MayUse == nil || req.MayUse(env)) {
-		return Files{files}
+// An Outcome is what state tops say about one minion.
+type Outcome struct {
+	Written  []*Entry // all that the files have, heeded or not
+	Matches  []*Entry
+	Warnings []error // mistakes that Salt passes over too
+	Doubts   []error // why a real run may have other matches
+}
+
+// Serve returns the top file to give the minion in place of the one in env.
+func (s State) Serve(ctx context.Context, req Request, env string) ([]byte, error) {
+	e := s.begin(ctx, req)
+	if err := e.fault(env); err != nil {
+		return nil, err
+	}
+	switch {
+	case e.need() == needsRun:
+		return asFile(value.MapOf(env, value.MapOf(nobody, []any{}))), nil // saltutil.sync_all looks no further if it is empty
+	case e.try(env).need == needsNothing:
+		return e.ownMatches(env)
+	}
+	file, _ := e.files(env).Lookup(s.Settings.Path())
+	data, err := file.Bytes()
+	return textfile.Decode(data), err
+}
+
+// fault returns what fails the top files of env in any state run.
+func (e *evaluation) fault(env string) error {
+	switch t := e.try(env); {
+	case t.need == needsNothing:
+		return t.err
+	case t.need == needsRun && e.need() == needsMinion:
+		return e.checkHandover(env, e.whyHandover())
 	}
 	return nil
 }
 
-// A view shows templates only the environments that a minion may see.
-type view struct{ Request }
-
-func (v view) Envs() []string                             { return v.Snapshot.Envs() }
-func (v view) Lookup(env, path string) (*tree.File, bool) { return v.files(env).Lookup(path) }
-
-// An Outcome is what state tops say about one minion.
-type Outcome struct {
-	Entries  []*Entry // all of them, matched or not
-	Matches  []*Entry
-	Warnings []error // mistakes that Salt passes over too
+func (e *evaluation) whyHandover() (why error) {
+	for _, env := range e.Snapshot.Envs() {
+		why = cmp.Or(why, e.try(env).why)
+	}
+	return why
 }
 
-// Serve returns the top file to give the minion in place of the one in env: each section that it may see, holding only
-// the states that match it. The minion merges the files of several environments itself, as it would the real ones.
-func (s State) Serve(ctx context.Context, req Request, env string) ([]byte, *Outcome, error) {
-	e := s.begin(ctx, req)
-	var top Top
-	files, err := e.tree.load(&top, env, true)
-	if err != nil {
-		return nil, nil, err
+// faults returns what fails a highstate that reads the top files of envs.
+func (e *evaluation) faults(envs []string) error {
+	var errs []error
+	for _, env := range envs {
+		errs = append(errs, e.fault(env))
 	}
+	return errors.Join(errs...)
+}
+
+// ownMatches returns a top file with each section that the minion may see, holding only the states that match it. The
+// minion merges the files of several environments itself, as it would the real ones.
+func (e *evaluation) ownMatches(env string) ([]byte, error) {
+	var top Top
 	served := &value.Map{}
-	for i, f := range files {
+	for i, f := range e.try(env).files {
+		// Sections for other environments are passed on, since the minion's own strategy may heed them.
 		for _, sec := range f.sections {
-			// Sections for other environments are passed on, since the minion's own strategy may heed them.
 			if e.visible(sec.env) {
 				served.Set(sec.env, &value.Map{})
-				if i == 0 || sec.env != env || s.heeds(&top, env, env) {
-					top.add(sec, s.combine())
-				}
+			}
+			if !e.hidden(sec.env) && (i == 0 || sec.env != env || e.heeds(&top, env, env)) {
+				top.add(sec, e.combine())
 			}
 		}
 	}
-	outcome, err := e.match(&top)
+	matches, err := e.match(&top)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	for _, name := range top.Envs() {
-		if items, matched := e.items(outcome.Matches, name); matched {
+		if items, matched := e.items(matches, name); matched {
 			served.Set(name, value.MapOf("*", items))
 		} else if env == "base" && name != env && e.hasTop(name) {
 			// A section in base silences that environment's own top file, but only if it has a target.
-			served.Set(name, value.MapOf("not *", []any{}))
+			served.Set(name, value.MapOf(nobody, []any{}))
 		}
 	}
-	return slices.Concat([]byte("#!json\n"), value.JSON(served), []byte("\n")), outcome, nil
+	return asFile(served), nil
+}
+
+func asFile(top *value.Map) []byte {
+	return slices.Concat([]byte("#!json\n"), value.JSON(top), []byte("\n"))
+}
+
+// MasterTops returns the answer to _master_tops: by environment, the states that the served files have left out.
+func (s State) MasterTops(ctx context.Context, req Request, saltenv string) (*value.Map, error) {
+	e, states := s.begin(ctx, req), &value.Map{}
+	if err := e.faults(s.envs(req.Snapshot.Envs(), saltenv)); err != nil || e.need() != needsRun {
+		return states, err
+	}
+	outcome, err := e.highstate(saltenv)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range outcome.Matches {
+		if !states.Has(entry.Env) {
+			states.Set(entry.Env, []any{}) // the minion syncs its modules
+		}
+		for _, ref := range entry.SLS {
+			if ref.Env == entry.Env || e.visible(ref.Env) {
+				states.Set(ref.Env, append(states.List(ref.Env), ref.Name))
+			}
+		}
+	}
+	return states, nil
 }
 
 // Highstate merges the top files as a minion does for a highstate, in one environment or, if saltenv is "", in all.
 func (s State) Highstate(ctx context.Context, req Request, saltenv string) (*Outcome, error) {
-	e := s.begin(ctx, req)
-	envs := s.envs(req.Snapshot.Envs(), saltenv)
+	e, envs := s.begin(ctx, req), s.envs(req.Snapshot.Envs(), saltenv)
+	if err := e.faults(envs); err != nil {
+		return nil, err
+	}
+	for _, env := range envs {
+		if t := e.try(env); t.need == needsMinion {
+			doubt := fmt.Errorf("%w; so the top is served as it is, and only the minion knows its matches", t.why)
+			return &Outcome{Written: entriesOf(t.files), Doubts: []error{doubt}}, nil
+		}
+	}
+	return e.highstate(saltenv)
+}
+
+func (e *evaluation) highstate(saltenv string) (*Outcome, error) {
+	envs := e.envs(e.Snapshot.Envs(), saltenv)
 	var top Top
 	var errs []error
 	loaded := map[string][]*file{}
 	for _, env := range envs {
-		files, err := e.tree.load(&top, env, true)
+		files, err := e.load(&top, env, e.renderForRun)
 		loaded[env], errs = files, append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -104,18 +190,22 @@ func (s State) Highstate(ctx context.Context, req Request, saltenv string) (*Out
 	}
 	for _, env := range envs {
 		files := loaded[env]
-		if s.Settings.MergingStrategy == "same" && !slices.ContainsFunc(files, func(f *file) bool { return len(f.sections) > 0 }) {
-			files = loaded[cmp.Or(s.Settings.DefaultTop, "base")]
+		if e.Settings.MergingStrategy == "same" && !slices.ContainsFunc(files, func(f *file) bool { return len(f.sections) > 0 }) {
+			files = loaded[cmp.Or(e.Settings.DefaultTop, "base")]
 		}
 		for _, f := range files {
 			for _, sec := range f.sections {
-				if e.visible(sec.env) && s.heeds(&top, env, sec.env) && (saltenv == "" || sec.env == saltenv) {
-					top.add(sec, s.combine())
+				if !e.hidden(sec.env) && e.heeds(&top, env, sec.env) && (saltenv == "" || sec.env == saltenv) {
+					top.add(sec, e.combine())
 				}
 			}
 		}
 	}
-	return e.match(&top)
+	matches, err := e.match(&top)
+	if err != nil {
+		return nil, err
+	}
+	return &Outcome{Written: top.Written(), Matches: matches, Warnings: top.Warnings, Doubts: e.doubts}, nil
 }
 
 // envs returns the environments whose top files a highstate reads, in the order in which it merges them.
@@ -154,71 +244,33 @@ func (s State) combine() func(earlier, later *Entry) *Entry {
 		if later.Kind == "compound" && later.Target == later.Key { // it names no matcher, so the earlier one holds
 			both = *earlier
 		}
-		both.SLS = slices.Concat(earlier.SLS, later.SLS)
+		both.SLS = slices.Clone(earlier.SLS)
+		for _, ref := range later.SLS {
+			if !slices.ContainsFunc(both.SLS, func(other Ref) bool { return other.Env == ref.Env && other.Name == ref.Name }) {
+				both.SLS = append(both.SLS, ref)
+			}
+		}
 		return &both
 	}
 }
 
-// An evaluation is one request's pass over the state tops.
-type evaluation struct {
-	Request
-	tree   Tree
-	pillar func() (*value.Map, error)
-}
-
-func (s State) begin(ctx context.Context, req Request) *evaluation {
-	e := &evaluation{Request: req, pillar: func() (*value.Map, error) { return req.Minion.Pillar, nil }}
-	if req.Pillar != nil {
-		e.pillar = sync.OnceValues(req.Pillar)
-	}
-	render := func(env, path string) (*sls.Result, error) {
-		in := &sls.Input{
-			Files: view{req}, SaltEnv: env, Path: path, Lines: true,
-			ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: s.Opts, Groups: req.Groups, Mine: req.Mine,
-		}
-		// Most top files never look at pillar, which is costly. Trying without it is the way to find out.
-		result, err := s.Renderer.Render(ctx, in)
-		if errors.Is(err, sls.ErrLimit) || err == nil && !slices.ContainsFunc(result.Reads, mayReadPillar) {
-			return result, err
-		}
-		if in.Pillar, err = e.pillar(); err != nil {
-			return nil, err
-		}
-		return s.Renderer.Render(ctx, in)
-	}
-	e.tree = Tree{Settings: s.Settings, Groups: req.Groups, Files: req.files, Render: render}
-	return e
-}
-
-func mayReadPillar(read sls.Read) bool { return read.Kind == sls.Pillar || read.Kind == sls.Match }
-
-func (e *evaluation) visible(env string) bool { return len(e.files(env)) > 0 }
-
-func (e *evaluation) hasTop(env string) bool {
-	_, found := e.files(env).Lookup(e.tree.Settings.Path())
-	return found
-}
-
-func (e *evaluation) match(top *Top) (*Outcome, error) {
-	outcome := &Outcome{Warnings: top.Warnings}
+func (e *evaluation) match(top *Top) (matches []*Entry, err error) {
 	for _, s := range top.sections {
-		outcome.Entries = append(outcome.Entries, s.entries...)
-	}
-	for _, entry := range outcome.Entries {
-		minion := e.Minion
-		if entry.readsPillar {
-			var err error
-			if minion.Pillar, err = e.pillar(); err != nil {
+		for _, entry := range s.entries {
+			minion := e.Minion
+			if entry.readsPillar {
+				if minion.Pillar, err = e.pillar(); err != nil {
+					return nil, err
+				}
+			}
+			if matched, err := entry.Matches(minion); err != nil {
 				return nil, err
+			} else if matched {
+				matches = append(matches, entry)
 			}
 		}
-		if matched, err := entry.Matches(minion); err != nil {
-			return nil, err
-		} else if matched {
-			outcome.Matches = append(outcome.Matches, entry)
-		}
 	}
-	return outcome, nil
+	return matches, nil
 }
 
 // items returns the states that the matches in env assign, as a top file lists them, and whether there is any match.

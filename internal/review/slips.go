@@ -1,0 +1,41 @@
+package review
+
+import (
+	"slices"
+	"sync"
+
+	"strait/internal/top"
+)
+
+// slips looks once at each entry of the top files, however many minions meet it.
+type slips struct {
+	mu      sync.Mutex
+	speller *top.Speller
+	seen    map[writtenEntry]bool
+}
+
+type writtenEntry struct {
+	place          top.Place
+	area, env, key string
+}
+
+// checkSpelling adds an error for each slip in entries, which are of a tree with the environments envs.
+func (c *check) checkSpelling(area string, entries []*top.Entry, envs []string) {
+	s := &c.slips
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.speller == nil {
+		s.speller, s.seen = top.NewSpeller(c.ids), map[writtenEntry]bool{}
+	}
+	for _, entry := range entries {
+		written := writtenEntry{entry.Place, area, entry.Env, entry.Key}
+		if s.seen[written] {
+			continue
+		}
+		s.seen[written] = true
+		// The environment of its own file exists, though it may come from git.
+		for _, slip := range s.speller.Slips(entry, append(slices.Clip(envs), entry.Place.Env)) {
+			c.fail(area, "", slip)
+		}
+	}
+}
