@@ -55,6 +55,7 @@ func (r Report) Errors() (n int) {
 func Check(ctx context.Context, t *master.Tenant) (Report, error) {
 	c := &check{tenant: t, found: map[[2]string]*Finding{}, samples: map[string]string{}}
 	c.checkRoots()
+	c.checkEnrolment(ctx)
 	c.checkSources()
 	c.checkPolicyFile()
 	var err error
