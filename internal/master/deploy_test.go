@@ -76,8 +76,9 @@ func TestNoDeployIsServedHalfDone(t *testing.T) {
 					case slices.Contains(want, got):
 						right.Add(1)
 					case strings.HasPrefix(got, "failed: "):
-						failed.Add(1)
-						t.Logf("%.200s", got)
+						if failed.Add(1) == 1 {
+							t.Logf("%.200s", got)
+						}
 					default:
 						wrong.Add(1)
 					}

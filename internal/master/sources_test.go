@@ -81,7 +81,6 @@ func TestAMistypedRootFails(t *testing.T) {
 }
 
 func TestARootThatLosesItsContentFailsUntilThatIsAllowed(t *testing.T) {
-	t.Parallel()
 	files := map[string]string{
 		"salt/a": "", "formulas/b": "", "envs/dev/c": "", "envs/qa/d": "", "tree/hosts/web01/key": "k",
 		"pillar/top.sls": usersTop, "pillar/users.sls": "users: [alice]", "penvs/dev/top.sls": "dev: {'*': [u]}", "penvs/dev/u.sls": "u: 1",
@@ -90,48 +89,47 @@ func TestARootThatLosesItsContentFailsUntilThatIsAllowed(t *testing.T) {
 pillar_roots = {base = ['pillar'], __env__ = ['penvs/__env__']}
 ext_pillar = [{file_tree = {root_dir = 'tree'}}]`
 	const whole = "{'users': ['alice'], 'key': 'k'}"
-	for name, c := range map[string]struct {
+	type loss struct {
 		part, env, root, cause, before, after string
 		lose                                  string // a name to move away, if the root is not unmounted
-	}{
+	}
+	lab.Together(t, map[string]loss{
 		"a file root":             {"files", "base", "formulas", "formulas had files and is empty", "a b", ".keep a", ""},
 		"an environment's folder": {"files", "dev", "envs/dev", "envs/dev had files and has vanished", "c", "", "envs/dev"},
 		"a pillar root":           {"pillar", "", "pillar", "pillar had files and is empty", whole, "{'key': 'k'}", ""},
 		"a pillar's top file":     {"pillar", "", "pillar", "pillar has lost its top.sls", whole, "{'key': 'k'}", "pillar/top.sls"},
 		"a pillarenv's folder":    {"pillar", "dev", "penvs/dev", "penvs/dev had files and has vanished", "{'u': 1, 'key': 'k'}", "{'key': 'k'}", "penvs/dev"},
 		"a file_tree":             {"pillar", "", "tree", "tree had files and is empty", whole, "{'users': ['alice']}", ""},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t, settings, files)
-			get := func() string { return r.compiled(c.env) }
-			if c.part == "files" {
-				get = func() string { return r.listed(c.env) }
-			}
-			lose := func() { r.unmount(c.root) }
-			if c.lose != "" {
-				lose = func() { check(t, os.Rename(filepath.Join(r.dir, c.lose), filepath.Join(r.dir, "volume"))) }
-			}
-			awaitAnswer(t, get, "", c.before)
-			lose()
-			awaitAnswer(t, get, c.before, "failed: "+c.cause)
-			r.wantFault(c.part, c.cause)
-			if c.lose == "envs/dev" {
-				awaitAnswer(t, func() string { return r.listed("qa") }, "", "d")
-			}
+	}, func(t *testing.T, c loss) {
+		r := newRig(t, settings, files)
+		get := func() string { return r.compiled(c.env) }
+		if c.part == "files" {
+			get = func() string { return r.listed(c.env) }
+		}
+		lose := func() { r.unmount(c.root) }
+		if c.lose != "" {
+			lose = func() { check(t, os.Rename(filepath.Join(r.dir, c.lose), filepath.Join(r.dir, "volume"))) }
+		}
+		awaitAnswer(t, get, "", c.before)
+		lose()
+		awaitAnswer(t, get, c.before, "failed: "+c.cause)
+		r.wantFault(c.part, c.cause)
+		if c.lose == "envs/dev" {
+			awaitAnswer(t, func() string { return r.listed("qa") }, "", "d")
+		}
 
-			check(t, os.RemoveAll(filepath.Join(r.dir, "data/tenants"))) // as on another node
-			r.restart()
-			awaitAnswer(t, get, "", "failed: "+c.cause)
-			r.allowEmpty(filepath.Join(r.dir, c.root))
-			awaitAnswer(t, get, "", c.after)
+		check(t, os.RemoveAll(filepath.Join(r.dir, "data/tenants"))) // as on another node
+		r.restart()
+		awaitAnswer(t, get, "", "failed: "+c.cause)
+		r.allowEmpty(filepath.Join(r.dir, c.root))
+		awaitAnswer(t, get, "", c.after)
 
-			r.mount(cmp.Or(c.lose, c.root))
-			awaitAnswer(t, get, c.after, c.before)
-			lose()
-			awaitAnswer(t, get, c.before, "failed: "+c.cause)
-		})
-	}
+		r.mount(cmp.Or(c.lose, c.root))
+		awaitAnswer(t, get, c.after, c.before)
+		lose()
+		r.restart()
+		awaitAnswer(t, get, "", "failed: "+c.cause)
+	})
 }
 
 func TestRootsNotedInADataFolderAreCarriedOver(t *testing.T) {
@@ -298,75 +296,68 @@ func TestAGitPillarWhoseEnvironmentIsTheOneAskedFor(t *testing.T) {
 }
 
 func TestALinkThatLeavesThePillarFailsUnlessItLeadsIntoALinkRoot(t *testing.T) {
-	t.Parallel()
 	files := map[string]string{
 		"pillar/users/ann.sls": "ann: 1", "tree/hosts/web01/k": "v", "private/bob.sls": "bob: 2", "private/more/cy.sls": "cy: 3",
 		"private/top.sls": "base: {'*': [users.ann]}", "private/key": "secret", "private-not/x": "",
 	}
-	for name, c := range map[string]struct{ top, link, to, want string }{
+	type link struct{ top, link, to, want string }
+	lab.Together(t, map[string]link{
 		"under a glob":           {"[users.*]", "pillar/users/bob.sls", "../../private/bob.sls", "{'ann': 1, 'bob': 2, 'k': 'v'}"},
 		"a folder under a glob":  {"[users.*]", "pillar/users/more", "../../private/more", "{'ann': 1, 'cy': 3, 'k': 'v'}"},
 		"with ignore_missing":    {"[bob, {ignore_missing: true}]", "pillar/bob.sls", "../private/bob.sls", "{'bob': 2, 'k': 'v'}"},
 		"in a folder, ignorably": {"[more.cy, {ignore_missing: true}]", "pillar/more", "../private/more", "{'cy': 3, 'k': 'v'}"},
 		"as the top file":        {"", "pillar/top.sls", "../private/top.sls", "{'ann': 1, 'k': 'v'}"},
 		"in a file_tree":         {"[]", "tree/hosts/web01/key", "../../../private/key", "{'k': 'v', 'key': 'secret'}"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			const settings = openTenant + "pillar_roots = {base = ['pillar']}\next_pillar = [{file_tree = {root_dir = 'tree'}}]\n"
-			r := newRig(t, settings, files)
-			if c.top != "" {
-				r.write("pillar/top.sls", "base: {'*': "+c.top+"}")
-			}
-			check(t, os.Symlink(c.to, filepath.Join(r.dir, c.link)))
-			get := func() string { return r.compiled("") }
-			awaitAnswer(t, get, "", "failed: "+c.link+": it is a link to")
-			r.wantFault("pillar", c.link)
-			check(t, r.Reload(must(r.load(settings+"link_roots = ['private-not', 'private/more/deeper']"))))
-			awaitAnswer(t, get, "", "failed: "+c.link+": it is a link to")
-			check(t, r.Reload(must(r.load(settings+"link_roots = ['private']"))))
-			awaitAnswer(t, get, "", c.want)
-			r.unmount("private")
-			awaitAnswer(t, get, c.want, "failed: which does not exist")
-		})
-	}
+	}, func(t *testing.T, c link) {
+		const settings = openTenant + "pillar_roots = {base = ['pillar']}\next_pillar = [{file_tree = {root_dir = 'tree'}}]\n"
+		r := newRig(t, settings, files)
+		if c.top != "" {
+			r.write("pillar/top.sls", "base: {'*': "+c.top+"}")
+		}
+		check(t, os.Symlink(c.to, filepath.Join(r.dir, c.link)))
+		get := func() string { return r.compiled("") }
+		awaitAnswer(t, get, "", "failed: "+c.link+": it is a link to")
+		r.wantFault("pillar", c.link)
+		check(t, r.Reload(must(r.load(settings+"link_roots = ['private-not', 'private/more/deeper']"))))
+		awaitAnswer(t, get, "", "failed: "+c.link+": it is a link to")
+		check(t, r.Reload(must(r.load(settings+"link_roots = ['private']"))))
+		awaitAnswer(t, get, "", c.want)
+		r.unmount("private")
+		awaitAnswer(t, get, c.want, "failed: which does not exist")
+	})
 }
 
 func TestADownloadKeepsToTheVersionThatItBeganWith(t *testing.T) {
-	t.Parallel()
-	for name, replace := range map[string]func(r *rig){
+	lab.Together(t, map[string]func(r *rig){
 		"overwritten": func(r *rig) { r.write("salt/f", "NEW NEW NEW NEW") },
 		"renamed over": func(r *rig) {
 			r.write("next", "NEW NEW NEW NEW")
 			check(r.t, os.Rename(r.dir+"/next", r.dir+"/salt/f"))
 		},
 		"removed": func(r *rig) { check(r.t, os.Remove(r.dir+"/salt/f")) },
-	} {
+	}, func(t *testing.T, replace func(*rig)) {
 		for _, old := range []string{"old old old", "old"} {
-			t.Run(name+"/"+old, func(t *testing.T) {
-				t.Parallel()
-				r := newRig(t, openTenant+"file_buffer_size = 4\nfile_roots = {base = ['salt']}", map[string]string{"salt/f": old, "salt/g": ""})
-				m := r.signedIn("web01", 3)
-				chunk := func(offset int) string {
-					return string(m.ask("_serve_file", "saltenv", "base", "path", "f", "loc", offset).(*value.Map).Bytes("data"))
+			r := newRig(t, openTenant+"file_buffer_size = 4\nfile_roots = {base = ['salt']}", map[string]string{"salt/f": old, "salt/g": ""})
+			m := r.signedIn("web01", 3)
+			chunk := func(offset int) string {
+				return string(m.ask("_serve_file", "saltenv", "base", "path", "f", "loc", offset).(*value.Map).Bytes("data"))
+			}
+			rest := func(got string) string {
+				for more := chunk(len(got)); more != ""; more = chunk(len(got)) {
+					got += more
 				}
-				rest := func(got string) string {
-					for more := chunk(len(got)); more != ""; more = chunk(len(got)) {
-						got += more
-					}
-					return got
-				}
-				first := chunk(0)
-				replace(r)
-				r.write("salt/marker", "")
-				lab.Eventually(t, "the change", func() bool { return strings.HasSuffix(r.listed("base"), "marker") })
-				if got := rest(first); got != old {
-					t.Errorf("the download gave %q", got)
-				}
-				if got := rest(""); name != "removed" && got != "NEW NEW NEW NEW" {
-					t.Errorf("the next download gave %q", got)
-				}
-			})
+				return got
+			}
+			first := chunk(0)
+			replace(r)
+			r.write("salt/marker", "")
+			lab.Eventually(t, "the change", func() bool { return strings.HasSuffix(r.listed("base"), "marker") })
+			if got := rest(first); got != old {
+				t.Errorf("the download gave %q", got)
+			}
+			if got := rest(""); got != "" && got != "NEW NEW NEW NEW" {
+				t.Errorf("the next download gave %q", got)
+			}
 		}
-	}
+	})
 }

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -12,6 +13,9 @@ import (
 
 // holdLimit is how long callers wait for a tree that keeps changing. After that the last good snapshot serves.
 const holdLimit = 10 * time.Second
+
+// lossFactor multiplies the quiet time for a root that has just vanished or been emptied, before that counts as a fault.
+const lossFactor = 10
 
 // A change is what has been seen of a tree since it stopped being the one that was accepted.
 type change struct {
@@ -66,6 +70,9 @@ func (s *Source) untilQuiet(c *change, r *reading) time.Duration {
 	if r.lock != "" {
 		return quiet
 	}
+	if s.seemsLost(r) { // the deploy that removed it may be busy with another folder, which is not ours to watch
+		return min(quiet, lossFactor*quiet-r.start.Sub(c.sameSince))
+	}
 	// Where only temporary files come and go, the times of folders never rest.
 	wait := min(quiet-r.start.Sub(c.stillSince), s.holdLimit/2-r.start.Sub(c.sameSince))
 	// The times on disk save a second scan, if they are by our clock and none was passed over.
@@ -73,6 +80,30 @@ func (s *Source) untilQuiet(c *change, r *reading) time.Duration {
 		wait = min(wait, quiet-age)
 	}
 	return min(wait, quiet)
+}
+
+// seemsLost reports whether r lacks a root, or all the content of one, that the accepted tree has.
+func (s *Source) seemsLost(r *reading) bool {
+	was := s.accepted
+	if was == nil || was.err != nil {
+		return false
+	}
+	if r.err != nil {
+		return true
+	}
+	for _, roots := range []map[string]string{was.layout.fixed, was.layout.varying} {
+		for root := range roots {
+			if was.hasContent(root) && !r.hasContent(root) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (r *reading) hasContent(root string) bool {
+	n := r.nodes[cmp.Or(r.layout.fixed[root], r.layout.varying[root])]
+	return n != nil && n.hasContent()
 }
 
 func (r *reading) whyNotQuiet() error {

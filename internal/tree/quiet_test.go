@@ -17,7 +17,6 @@ import (
 
 // watchQuietly follows dir with the master's quiet time, and gives up on a change sooner.
 func watchQuietly(t *testing.T, dir string) *Source {
-	t.Parallel()
 	s := Options{Quiet: QuietTime}.Watch(map[string][]string{"base": {dir}}, zap.NewNop())
 	s.holdLimit = 3 * QuietTime
 	t.Cleanup(s.Close)
@@ -60,6 +59,7 @@ func wantPaths(t *testing.T, s *Source, want ...string) {
 }
 
 func TestASnapshotFromBeforeAnEventMixesNothing(t *testing.T) {
+	t.Parallel()
 	dir := write(t, t.TempDir(), map[string]string{"a": "old", "b": "old"})
 	s := watchQuietly(t, dir)
 	before := current(t, s).Env("base") // as for a request that overtakes the event
@@ -72,6 +72,7 @@ func TestASnapshotFromBeforeAnEventMixesNothing(t *testing.T) {
 }
 
 func TestATreeThatNeverGoesQuietKeepsItsLastSnapshot(t *testing.T) {
+	t.Parallel()
 	dir := write(t, t.TempDir(), map[string]string{"a": "a", "b": "b"})
 	s := watchQuietly(t, dir)
 	wantPaths(t, s, "a", "b")
@@ -90,51 +91,60 @@ func TestATreeThatNeverGoesQuietKeepsItsLastSnapshot(t *testing.T) {
 	awaitFault(t, s, "<nil>")
 }
 
+func TestARootThatIsSoonPutBackIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	dir := write(t, t.TempDir(), map[string]string{"r/a": "old"})
+	s := watchQuietly(t, dir+"/r")
+	s.holdLimit = holdLimit
+	expect(t, s, map[string]string{"base:a": "old"})
+	must(t, os.RemoveAll(dir+"/r"))
+	time.AfterFunc(3*QuietTime, func() { write(t, dir, map[string]string{"r/a": "new"}) })
+	s.wrong.Store(true)
+	expect(t, s, map[string]string{"base:a": "new"})
+}
+
 func TestAFileThatIsAlwaysBeingWrittenHoldsUpNoOther(t *testing.T) {
-	for name, step := range map[string]func(t *testing.T, dir string, i int){
+	lab.Together(t, map[string]func(*testing.T, string, int){
 		"in place": func(t *testing.T, dir string, i int) { write(t, dir, map[string]string{"r/log": fmt.Sprint(i)}) },
 		"by renaming": func(t *testing.T, dir string, i int) {
 			write(t, dir, map[string]string{"next": fmt.Sprint(i)})
 			must(t, os.Rename(dir+"/next", dir+"/r/log"))
 		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			dir := write(t, t.TempDir(), map[string]string{"r/a": "one"})
-			s := watchQuietly(t, dir+"/r")
-			stop := keepDoing(t, func(i int) { step(t, dir, i) })
-			await(t, s, "base", "log", "always being written")
-			write(t, dir, map[string]string{"r/a": "two"})
-			await(t, s, "base", "a", "two")
-			stop()
-			write(t, dir, map[string]string{"r/log": "at rest"})
-			await(t, s, "base", "log", "at rest")
-		})
-	}
+	}, func(t *testing.T, step func(*testing.T, string, int)) {
+		dir := write(t, t.TempDir(), map[string]string{"r/a": "one"})
+		s := watchQuietly(t, dir+"/r")
+		stop := keepDoing(t, func(i int) { step(t, dir, i) })
+		await(t, s, "base", "log", "always being written")
+		write(t, dir, map[string]string{"r/a": "two"})
+		await(t, s, "base", "a", "two")
+		stop()
+		write(t, dir, map[string]string{"r/log": "at rest"})
+		await(t, s, "base", "log", "at rest")
+	})
 }
 
 func TestWhatGitChangesUnderItsLockIsNotServed(t *testing.T) {
-	for name, files := range map[string]map[string]string{
+	lab.Together(t, map[string]map[string]string{
 		"above the root": {".git/index.lock": ""},
 		"in the root":    {"salt/sub/.git/index.lock": ""},
 		"in a worktree":  {".git": "gitdir: main/worktrees/w\n", "main/worktrees/w/index.lock": ""},
-	} {
-		t.Run(name, func(t *testing.T) {
-			dir := write(t, t.TempDir(), map[string]string{"salt/a": "a", "salt/b": "b", "salt/sub/": ""})
-			s := watchQuietly(t, dir+"/salt")
-			wantPaths(t, s, "a", "b")
-			write(t, dir, files)
-			must(t, os.Remove(dir+"/salt/b"))
-			awaitFault(t, s, "index.lock")
-			wantPaths(t, s, "a", "b")
-			for name := range files {
-				must(t, os.Remove(dir+"/"+name))
-			}
-			await(t, s, "base", "b", "absent")
-		})
-	}
+	}, func(t *testing.T, files map[string]string) {
+		dir := write(t, t.TempDir(), map[string]string{"salt/a": "a", "salt/b": "b", "salt/sub/": ""})
+		s := watchQuietly(t, dir+"/salt")
+		wantPaths(t, s, "a", "b")
+		write(t, dir, files)
+		must(t, os.Remove(dir+"/salt/b"))
+		awaitFault(t, s, "index.lock")
+		wantPaths(t, s, "a", "b")
+		for name := range files {
+			must(t, os.Remove(dir+"/"+name))
+		}
+		await(t, s, "base", "b", "absent")
+	})
 }
 
 func TestALockThatChangedNothingHoldsUpNothing(t *testing.T) {
+	t.Parallel()
 	dir := write(t, t.TempDir(), map[string]string{"a": "one"})
 	s := watchQuietly(t, dir)
 	write(t, dir, map[string]string{".git/": ""})
