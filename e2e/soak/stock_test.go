@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"strait/internal/lab"
@@ -29,7 +30,8 @@ type stockMinion struct {
 	*run
 	name
 	*lab.Minion
-	onTCP bool
+	onTCP  bool
+	latest atomic.Pointer[value.Map] // the outcome of a highstate
 }
 
 func (r *run) startStockMinion(tenant, ca string, o lab.MinionOptions) {
@@ -38,6 +40,11 @@ func (r *run) startStockMinion(tenant, ca string, o lab.MinionOptions) {
 	o.ID, o.Master = stockID, relay.Addr
 	o.Config = map[string]any{"publish_port": relay.PublishPort, "request_channel_timeout": 5, "log_level": "warning"}
 	m.Minion = lab.StartMinion(r.t, o)
+	r.t.Cleanup(func() {
+		if r.t.Failed() {
+			r.t.Logf("the latest highstate of %s: %.2000s", m.name, value.JSON(m.latest.Load()))
+		}
+	})
 	r.stock = append(r.stock, m)
 	r.workers.Go(m.applyHighstates)
 }
@@ -49,6 +56,9 @@ func (m *stockMinion) applyHighstates() {
 		}
 		begun, order := time.Now(), value.MapOf("fun", "state.apply", "tgt", stockID, "timeout", highstateTimeout)
 		m.follow(turn, m.tenant, order, func(message *value.Map) bool {
+			if message.Has("state") {
+				m.latest.Store(message)
+			}
 			if message.Text("state") == "returned" {
 				m.ledger.owe(m.name, message.Text("jid"), message.Get("return"))
 				m.checkHighstate(message.Map("return"), begun)
