@@ -16,10 +16,8 @@ import (
 
 const (
 	stockID        = "stock"
-	highstateEvery = 4 * time.Second
-	// highstateTimeout is in seconds. An operator who has waited that long starts another.
-	highstateTimeout = 15
-	stuckAfter       = 40 * time.Second
+	highstateEvery = 8 * time.Second
+	stuckAfter     = time.Minute
 )
 
 // stockKinds has the stock minion of each tenant.
@@ -54,7 +52,7 @@ func (m *stockMinion) applyHighstates() {
 		if m.resting.Load() {
 			continue
 		}
-		begun, order := time.Now(), value.MapOf("fun", "state.apply", "tgt", stockID, "timeout", highstateTimeout)
+		begun, order := time.Now(), value.MapOf("fun", "state.apply", "tgt", stockID, "timeout", 10, "gather_job_timeout", 15)
 		m.follow(turn, m.tenant, order, func(message *value.Map) bool {
 			if message.Has("state") {
 				m.latest.Store(message)
@@ -99,15 +97,15 @@ func (m *stockMinion) checkHighstate(states *value.Map, begun time.Time) {
 func (r *run) awaitHighstates() {
 	now := time.Now()
 	for _, m := range r.stock {
-		restart := m.onTCP && r.ledger.last(applied, m.name).After(r.began)
-		r.await(m.name.String()+" to apply a highstate", func() bool {
-			if restart && time.Since(now) > stuckAfter {
-				restart = false
+		done := func() bool { return r.ledger.last(applied, m.name).After(now) }
+		if m.onTCP && len(r.tally) > 0 {
+			r.await(m.name.String()+" to recover, or be stuck", func() bool { return done() || time.Since(now) > stuckAfter })
+			if !done() {
 				r.ledger.add(restarted)
 				m.Kill()
 				m.Start()
 			}
-			return r.ledger.last(applied, m.name).After(now)
-		})
+		}
+		r.await(m.name.String()+" to apply a highstate", done)
 	}
 }
