@@ -2,6 +2,7 @@ package master
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -325,6 +326,29 @@ func TestALinkThatLeavesThePillarFailsUnlessItLeadsIntoALinkRoot(t *testing.T) {
 		r.unmount("private")
 		awaitAnswer(t, get, c.want, "failed: which does not exist")
 	})
+}
+
+// The cases record what Salt 3008.6 gives, which follows every link.
+func TestRecordedPillarsWithLinks(t *testing.T) {
+	t.Parallel()
+	var cases []struct {
+		Name         string
+		Files, Links map[string]string
+		Expect       *value.Map
+	}
+	check(t, json.Unmarshal([]byte(lab.ReadFile(t, "testdata/links.json")), &cases))
+	for _, c := range cases {
+		const settings = openTenant + "pillar_roots = {base = ['pillar/root']}\n"
+		r := newRig(t, settings, nil)
+		dir := lab.WriteTree(t, filepath.Join(r.dir, "pillar"), c.Files)
+		for link, to := range c.Links {
+			check(t, os.Symlink(to, filepath.Join(dir, link)))
+		}
+		get := func() string { return r.compiled("") }
+		awaitAnswer(t, get, "", "failed: outside the roots")
+		check(t, r.Reload(must(r.load(settings+"link_roots = ['pillar']"))))
+		awaitAnswer(t, get, "", c.Expect.String())
+	}
 }
 
 func TestADownloadKeepsToTheVersionThatItBeganWith(t *testing.T) {
