@@ -82,6 +82,9 @@ func diagnose(r *request) (any, error) {
 		}
 	}
 	d, err := r.tenant.Diagnose(r.ctx, who)
+	for i := range d.Sources { // they name the host's folders
+		d.Sources[i].Cause = faultWithheld
+	}
 	for i, attempt := range d.Attempts {
 		if attempt.MastersFault() {
 			d.Attempts[i].Cause = faultWithheld

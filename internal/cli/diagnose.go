@@ -52,6 +52,9 @@ func (l *listing) diagnosis(who string, d master.Diagnosis) {
 		l.row(fmt.Sprintf("%s in %s: key %s, envelope version %s", who, d.Tenant, d.State, orDash(d.Version)))
 		l.row("fingerprint " + d.Fingerprint)
 	}
+	for _, fault := range d.Sources {
+		l.row(fmt.Sprintf("failing source of %s's %s: %s", fault.Tenant, fault.Part, fault.Cause))
+	}
 	l.row(counted(len(d.Streams), "open stream"))
 	for _, s := range d.Streams {
 		proof := "proven"

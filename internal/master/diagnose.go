@@ -80,6 +80,7 @@ type Diagnosis struct {
 	Version     int            `json:"version,omitempty"`
 	Attempts    []Attempt      `json:"attempts"` // oldest first
 	Streams     []StreamInfo   `json:"streams"`
+	Sources     []SourceFault  `json:"failing_sources,omitempty"` // of its tenant
 }
 
 // Diagnose tells of an id or an address.
@@ -89,6 +90,7 @@ func (t *Tenant) Diagnose(ctx context.Context, who string) (Diagnosis, error) {
 		return Diagnosis{}, err
 	}
 	d := Diagnosis{Tenant: t.name, Attempts: append(t.signedIn.about(who), t.refused.about(who)...), Streams: l.streamsAbout(who)}
+	d.Sources = t.SourceFaults()
 	slices.SortFunc(d.Attempts, func(a, b Attempt) int { return a.Time.Compare(b.Time) })
 	if m := l.roster.Lookup(who); m != nil {
 		d.State, d.Fingerprint, d.Version = m.State, auth.Fingerprint(m.PublicKey), m.Version()
@@ -111,6 +113,9 @@ func (s *Server) Diagnose(ctx context.Context, who string, tenants ...*Tenant) (
 			return Diagnosis{}, err
 		}
 		all.Attempts, all.Streams = append(all.Attempts, d.Attempts...), append(all.Streams, d.Streams...)
+		if len(tenants) == 1 || d.State != "" || len(d.Attempts) > 0 {
+			all.Sources = append(all.Sources, d.Sources...)
+		}
 		if len(tenants) == 1 || all.State == "" && d.State != "" {
 			all.Tenant, all.State, all.Fingerprint, all.Version = d.Tenant, d.State, d.Fingerprint, d.Version
 		}

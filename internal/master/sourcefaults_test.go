@@ -33,7 +33,7 @@ func (r *rig) wantFault(part, cause string) {
 		r.t.Errorf("the log lacks %q", cause)
 	}
 	isIt := func(f SourceFault) bool { return f.Part == part && strings.Contains(f.Cause, cause) }
-	if faults := r.acme().SourceFaults(); !slices.ContainsFunc(faults, isIt) {
+	if faults := must(r.Diagnose(r.t.Context(), "web01", r.acme())).Sources; !slices.ContainsFunc(faults, isIt) {
 		r.t.Errorf("diagnose has %v, want %q", faults, cause)
 	}
 	if metrics, want := r.sourceMetrics(), fmt.Sprintf(`{part=%q,tenant="acme"} 1`, part); !strings.Contains(metrics, want) {
