@@ -175,7 +175,9 @@ func TestALargeJobIsNeverWholeInMemory(t *testing.T) {
 func (m *master) jobAfter(t *testing.T, old string) (jid string) {
 	m.Until("start a job", func() bool {
 		newest := must(yaml.Load([]byte(lab.Output(t, m.command(t, "runner", "jobs.list_jobs_filter", "1", "--out=yaml")))))
-		jid = newest.([]any)[0].(*value.Map).Text("JID")
+		for _, job := range value.AsList(newest) {
+			jid = job.(*value.Map).Text("JID")
+		}
 		return jid != old
 	})
 	return jid
