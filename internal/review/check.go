@@ -58,6 +58,9 @@ func Check(ctx context.Context, t *master.Tenant) (Report, error) {
 	c.checkEnrolment(ctx)
 	c.checkSources()
 	c.checkPolicyFile()
+	if err := t.CheckPublishPort(); err != nil {
+		c.add(false, "configuration", "", err.Error())
+	}
 	var err error
 	if c.policy, _ = t.Policy(); c.policy != nil { // without one, nothing is served
 		c.fail("policy", "", t.CheckPeers())
