@@ -41,13 +41,15 @@ func TestStockMinionsSignCertificatesScheduleJobsAndFailBack(t *testing.T) {
 	policy := func(minions string) []any {
 		return []any{map[string]any{"minions": minions}, map[string]any{"signing_private_key": keys + "/ca.key"}, map[string]any{"signing_cert": keys + "/ca.crt"}}
 	}
-	lab.StartMinion(t, lab.MinionOptions{ID: "ca", Master: second + ":4506", Config: map[string]any{
+	ca := lab.StartMinion(t, lab.MinionOptions{ID: "ca", Master: second + ":4506", Config: map[string]any{
 		"x509_signing_policies": map[string]any{"web": policy("web*"), "db": policy("db*")},
 	}})
 	web := lab.StartMinion(t, lab.MinionOptions{ID: "web01", Transport: "zeromq", Config: map[string]any{
 		"master": []string{first, second}, "master_type": "failover", "master_failback": true, "retry_dns": 0,
 		"master_alive_interval": 60, "master_failback_interval": 5, "auth_timeout": 2, "auth_tries": 1,
 	}})
+	ca.WaitReady()
+	web.WaitReady()
 	s.awaitPing("acme", "ca")
 	s.awaitPing("acme", "web01")
 
