@@ -85,7 +85,7 @@ type Server struct {
 
 	overlay   overlay
 	held      held
-	downloads downloads
+	downloads *downloads
 	reported  reported
 	inbox     inbox
 }
@@ -103,7 +103,7 @@ func New(cfg Config, policies *policy.Source, o Options) (*Server, error) {
 	case cfg.RecvMaxSize < 0 || cfg.RecvMaxSize > 1<<30:
 		return nil, errors.New("file_recv_max_size: give it in MiB")
 	}
-	s.downloads = downloads{dir: o.DataDir, log: o.Log, byMinion: map[string][]*download{}, copies: map[*tree.File]*fileCopy{}}
+	s.downloads = &downloads{dir: o.DataDir, log: o.Log, byMinion: map[string][]*download{}, copies: map[*tree.File]*fileCopy{}}
 	var err error
 	if s.ignores, err = cfg.ignores(); err != nil {
 		return nil, err
@@ -120,6 +120,9 @@ func New(cfg Config, policies *policy.Source, o Options) (*Server, error) {
 	}
 	return s, nil
 }
+
+// TakeOver has s go on with the downloads that began under old, which it replaces. It must come before any use of s.
+func (s *Server) TakeOver(old *Server) { s.downloads = old.downloads }
 
 // Close stops watching and fetching.
 func (s *Server) Close() {

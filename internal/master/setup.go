@@ -49,6 +49,9 @@ func (t *Tenant) prepare(cfg *Config, c *TenantConfig) (_ *setup, err error) {
 	if err := s.openTrees(t, t.treeOptions(cfg, c)); err != nil {
 		return nil, c.blame(err)
 	}
+	if old != nil {
+		s.files.TakeOver(old.files)
+	}
 	if err := s.openCertificates(t, cfg); err != nil {
 		return nil, err
 	}

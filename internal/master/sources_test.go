@@ -358,6 +358,10 @@ func TestADownloadKeepsToTheVersionThatItBeganWith(t *testing.T) {
 			r.write("next", "NEW NEW NEW NEW")
 			check(r.t, os.Rename(r.dir+"/next", r.dir+"/salt/f"))
 		},
+		"overwritten, with a reload": func(r *rig) {
+			r.write("salt/f", "NEW NEW NEW NEW")
+			check(r.t, r.Reload(must(r.load(openTenant+"file_buffer_size = 5\nfile_roots = {base = ['salt']}"))))
+		},
 		"removed": func(r *rig) { check(r.t, os.Remove(r.dir+"/salt/f")) },
 	}, func(t *testing.T, replace func(*rig)) {
 		for _, old := range []string{"old old old", "old"} {
