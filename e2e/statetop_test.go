@@ -124,7 +124,7 @@ nodegroups = { live = "web* and ( I@tier:prod or I@tier:canary )", staged = "web
 		}
 	}
 
-	edit("prod/top.sls", "prod: [", "top.sls:1 (prod)")
+	edit("prod/top.sls", "prod: [", "(environment prod)")
 	want(`true`, "saltutil.refresh_pillar", "wait=True")
 	each(func(id string, returned any) {
 		if pillar, _ := returned.(*value.Map); !pillar.Has("_errors") || pillar.Has("tier") || !pillar.Map("schedule").Has("heal") {

@@ -246,7 +246,7 @@ func (s State) combine() func(earlier, later *Entry) *Entry {
 		}
 		both.SLS = slices.Clone(earlier.SLS)
 		for _, ref := range later.SLS {
-			if !slices.ContainsFunc(both.SLS, func(other Ref) bool { return other.Env == ref.Env && other.Name == ref.Name }) {
+			if !slices.ContainsFunc(earlier.SLS, func(other Ref) bool { return other.Env == ref.Env && other.Name == ref.Name }) {
 				both.SLS = append(both.SLS, ref)
 			}
 		}
