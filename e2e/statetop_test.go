@@ -107,6 +107,15 @@ nodegroups = { live = "web* and ( I@tier:prod or I@tier:canary )", staged = "web
 		t.Errorf("in prod are %v", answered)
 	}
 
+	stock := lab.NewMaster(t, lab.MasterOptions{Config: map[string]any{"pillar_roots": map[string][]string{
+		"base": {filepath.Join(s.Dir, "dev")}, "prod": {filepath.Join(s.Dir, "prod")}, "dev": {filepath.Join(s.Dir, "dev")},
+	}}})
+	compare := s.command("check", "--against-salt", stock.ConfigDir)
+	compare.Env = append(os.Environ(), "PATH="+filepath.Dir(stock.Command("salt-run").Path)+":"+os.Getenv("PATH"))
+	if result := lab.Run(t, compare); result.Code != 0 || !strings.Contains(result.Stderr, "same as Salt's for 2 minions") {
+		t.Errorf("check --against-salt: %+v", result)
+	}
+
 	edit("salt/top.sls", topByMinion, "only the minion knows")
 	want(`{"base": ["live", "default"]}`, "state.show_top")
 	want(`{"base": ["wipe", "default"]}`, "state.show_top", "pillarenv=dev")

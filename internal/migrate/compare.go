@@ -86,7 +86,11 @@ func compareMinion(ctx context.Context, t *master.Tenant, compiler *saltCompiler
 		return err
 	}
 	grains.Set("id", id)
-	answer, err := compiler.compile(id, grains)
+	own, err := t.Environments(ctx, id)
+	if err != nil {
+		return err
+	}
+	answer, err := compiler.compile(id, grains, own)
 	if err != nil {
 		return errors.Join(errors.New("no answer came from Salt"), err)
 	}

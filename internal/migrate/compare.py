@@ -1,8 +1,8 @@
 """Compile pillars with the installed Salt, leaving its folders as they are.
 
 The arguments are the master's file, a scratch folder and a copy of the GnuPG folder. Each message, in and out, is a
-length in four bytes and then msgpack. The first to come in has options to change. Then {id, grains} comes in, and
-{pillar} or {failed} goes out.
+length in four bytes and then msgpack. The first to come in has options to change. Then
+{id, grains, saltenv, pillarenv} comes in, and {pillar} or {failed} goes out.
 """
 
 import importlib
@@ -52,7 +52,11 @@ def main() -> None:
     for minion in requests:
         try:
             data = pillar.Pillar(
-                opts, minion["grains"], minion["id"], None
+                opts,
+                minion["grains"],
+                minion["id"],
+                minion["saltenv"] or None,
+                pillarenv=minion["pillarenv"] or None,
             ).compile_pillar()
             answer = payload.dumps({"pillar": data}, use_bin_type=True)
         except Exception as error:  # noqa: BLE001 - a finding; the rest go on

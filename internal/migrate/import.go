@@ -92,7 +92,6 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 	im.carryAPI()
 	im.carryGPG(ctx)
 	im.sortTheRest()
-	im.checkStateTop(ctx)
 	news, text, err := im.planSettings(ctx)
 	if err == nil {
 		err = im.checkPillars(ctx)

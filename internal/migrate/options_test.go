@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -255,25 +254,12 @@ func TestALaterImportKeepsTheOperatorsEdits(t *testing.T) {
 	s.wantBlocked("failhard")
 }
 
-func TestStateTopThatNeedsTheMinion(t *testing.T) {
+func TestStateTopThatNeedsTheMinionNeedsNoSetting(t *testing.T) {
 	t.Parallel()
-	for top, why := range map[string]string{
-		"base: {'G@os:{{ grains.os }}': [{{ salt['grains.get']('roles')[0] }}]}": "",
-		"{% if false %}\n{{ salt['cmd.run']('id') }}{% endif %}":                 "top.sls:2, in base, calls cmd.run",
-		"{% from 'map.jinja' import x %}":                                        "map.jinja:1, in base, calls file.file_exists",
-		"#!py\ndef run(): return {}":                                             "cannot read",
-		"base: {'*': [{{ salt.config.get('role') }}]}":                           "the minion's own settings",
-		"base: {'*': [{{ salt['cmd' ~ '.run']('id') }}]}":                        "fails for web01",
-	} {
-		s := newSite(t, "", map[string]string{
-			"srv/top.sls": top, "srv/map.jinja": "{% set x = salt.file.file_exists('/x') %}", pki + "minions/web01": public(1),
-			"etc/salt/master.d/pillar.conf": "pillar_roots: {base: []}",
-		})
-		s.ok(os.CopyFS(filepath.Join(s.root, "var/cache/salt/master"), os.DirFS("testdata/3008.6")))
-		s.run(texts(why)...)
-		if onMaster := s.open().Config().StateTopOnMaster; (onMaster != nil && !*onMaster) != (why != "") {
-			t.Errorf("for %q the file is:\n%s", top, s.text())
-		}
+	s := newSite(t, "", map[string]string{"srv/top.sls": "base: {'*': [{{ salt['cmd.run']('id') }}, {{ salt.config.get('role') }}]}"})
+	s.run()
+	if s.open().Config().StateTopOnMaster != nil {
+		t.Errorf("the file is:\n%s", s.text())
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -87,8 +88,8 @@ func (c *saltCompiler) send(message *value.Map) error {
 	return err
 }
 
-func (c *saltCompiler) compile(id string, grains *value.Map) (*value.Map, error) {
-	if err := c.send(value.MapOf("id", id, "grains", grains)); err != nil {
+func (c *saltCompiler) compile(id string, grains *value.Map, envs store.Environments) (*value.Map, error) {
+	if err := c.send(value.MapOf("id", id, "grains", grains, "saltenv", envs.SaltEnv, "pillarenv", envs.PillarEnv)); err != nil {
 		return nil, err
 	}
 	var size uint32

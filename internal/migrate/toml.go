@@ -19,7 +19,7 @@ func tomlLines(table *value.Map) string {
 	var b strings.Builder
 	for key, v := range table.All() {
 		name := value.Str(key)
-		if remark := remarks[name]; remark != "" && value.Truth(v) == (name != "state_top_on_master") {
+		if remark := remarks[name]; remark != "" && value.Truth(v) {
 			fmt.Fprintf(&b, "# %s\n", remark)
 		}
 		line := toml.Key{name}.String() + " = " + tomlValue(v)
@@ -44,8 +44,7 @@ func tomlLines(table *value.Map) string {
 
 // remarks go above the settings that an operator would not expect.
 var remarks = map[string]string{
-	"sign_pub_messages":   "This costs a signature for each minion and job. Only minions that set it too need it.",
-	"state_top_on_master": "The state top needs the minion's modules.",
+	"sign_pub_messages": "This costs a signature for each minion and job. Only minions that set it too need it.",
 }
 
 // tomlValue writes a value on one line. TOML has no null, so a key that has it is left out.
