@@ -31,6 +31,7 @@ type conn struct {
 	limits *Limits
 	spot   *parking.Spot
 
+	serving atomic.Bool // from the start of a request to the end of its reply
 	closed  atomic.Bool
 	endWait atomic.Pointer[context.CancelCauseFunc] // while it waits for memory
 
@@ -136,6 +137,7 @@ func (t *live) converse(c *conn) error {
 }
 
 func (t *live) answer(c *conn, request wire.Message) error {
+	defer c.serving.Store(false)
 	t.touch()
 	t.meter.requests.Add(1)
 	reply, err := t.dispatch(c, request.Envelope)
@@ -171,6 +173,7 @@ func (c *conn) receive() (wire.Message, error) {
 	c.idle.Stop()
 	c.received++
 	c.begun = time.Now()
+	c.serving.Store(true)
 	c.readWithin(time.Duration(c.limits.FrameTimeout))
 	message, err := c.peer.Receive()
 	stalled := c.arriving.stop()

@@ -110,6 +110,24 @@ func TestWaitingForMemoryDoesNotAgeARequest(t *testing.T) {
 	wantJSON(t, "the return", m.ask("_return", "jid", "req", "ts", sent.Unix(), "return", make([]byte, 100<<10)), "true")
 }
 
+func TestAConnectionTooManyClosesAnIdleOneAndSparesOneThatWaits(t *testing.T) {
+	r := newRig(t, openTenant+"max_streams_per_minion = 3\n", nil)
+	first := r.signedIn("web01", 3)
+	waiting, idle := first.redialled(), first.redialled()
+	for _, m := range []*minion{first, waiting, idle} {
+		m.ask("_master_tops")
+	}
+	lab.Eventually(t, "all three to be idle", func() bool { return !running("(*live).answer") })
+	other := must(r.memory.frames.Reserve(t.Context(), 1, budget.Limit{Name: "minion acme/web01"}))
+	check(t, waiting.send(waiting.envelope(value.MapOf("cmd", "_return", "jid", "req", "return", make([]byte, 40<<10)))))
+	r.awaitMemoryQueue(1)
+	first.redialled().ask("_master_tops")
+	other.Release()
+	_, _, err := waiting.frames.Read()
+	check(t, err)
+	wantClosed(t, idle.conn)
+}
+
 func TestAPublishCannotHideFromItsWeight(t *testing.T) {
 	r := newRig(t, openTenant+"peer = { web01 = [\"test.arg\"] }\n", nil)
 	m := r.signedIn("web01", 3)

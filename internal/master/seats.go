@@ -67,10 +67,11 @@ func (s *seats) requested(c *conn, m *roster.Member, limit int) {
 	if seat == nil {
 		return
 	}
-	// Old releases leave their used connections open. The first is the daemon's own, so the next goes.
+	// Old releases leave their used connections open. The first is the daemon's own, so the next idle one goes.
 	if seat.requests = append(seat.requests, c); len(seat.requests) > max(limit, 2) {
-		seat.requests[1].close()
-		seat.requests = slices.Delete(seat.requests, 1, 2)
+		i := 1 + max(0, slices.IndexFunc(seat.requests[1:], func(other *conn) bool { return !other.serving.Load() }))
+		seat.requests[i].close()
+		seat.requests = slices.Delete(seat.requests, i, i+1)
 	}
 	if !slices.Contains(seat.sources, source) {
 		seat.sources = append(seat.sources[max(0, len(seat.sources)+1-keepSources):], source)
