@@ -42,25 +42,33 @@ func TestRequireTLS(t *testing.T) {
 	plain, secure := r.signedIn("web01", 3), r.overTLS("web02")
 	check(t, secure.signIn())
 	plainStream, secureStream := plain.subscribe(), secure.subscribe()
-	plainZeroMQ, secureZeroMQ := r.subscribeByZeroMQ(r.dial(), "web01"), r.subscribeByZeroMQ(secure.dial(), "web02")
-	r.awaitStream("web01", plainZeroMQ)
-	r.awaitStream("web02", secureZeroMQ)
+	plainZeroMQ := r.signedIn("db1", 3).subscribeByZeroMQ()
+	zeroMQ := r.overTLS("mail001")
+	check(t, zeroMQ.signIn())
+	unproven := r.claimOn(r.dial(), zeroMQ.ID)
+	challenge := unproven.next(zeroMQ)
 
 	check(t, r.Reload(must(r.load(openTenant+"require_tls = true\n"))))
 	wantClosed(t, plainStream)
 	wantClosed(t, plainZeroMQ)
+	zeroMQ.ask("_return", "jid", challenge.Get("jid"), "return", true)
+	wantClosed(t, unproven)
 	if body, err := plain.exchange(plain.envelope(value.MapOf("cmd", "_pillar"))); err == nil {
 		t.Errorf("a connection from before the reload was answered: %v", body)
 	}
 	r.minion("web01", 3).wantShutOut(plain, tlsRequired)
-	wantClosed(t, r.subscribeByZeroMQ(r.dial(), "web01"))
-	if err := r.minion("new01", 3).signIn(); err == nil || len(r.keys("acme")) != 2 {
+	wantClosed(t, r.claimOn(r.dial(), "web01"))
+	if err := r.minion("new01", 3).signIn(); err == nil || len(r.keys("acme")) != 4 {
 		t.Errorf("a new minion without TLS: %v, and the keys are %v", err, r.keys("acme"))
 	}
 
 	secure.pillar()
-	r.awaitStream("web02", secureZeroMQ)
-	r.publish(time.Second, "web02")
+	secureZeroMQ := r.claimOn(zeroMQ.dial(), zeroMQ.ID)
+	zeroMQ.ask("_return", "jid", secureZeroMQ.next(zeroMQ).Get("jid"), "return", true)
+	job := r.publish(time.Minute, "web02", zeroMQ.ID)
+	if got := secureZeroMQ.next(zeroMQ).Text("jid"); got != jidOf(job) {
+		t.Errorf("ZeroMQ over TLS got the job %s", got)
+	}
 	wantJSON(t, "the job over TLS", secureStream.next().Get("fun"), `"test.ping"`)
 }
 
@@ -79,7 +87,7 @@ func TestRequireClientCert(t *testing.T) {
 	wantClosed(t, streamWithout)
 	r.minion("web01", 3).wantShutOut(without, tlsRequired)
 	r.overTLS("web01").wantShutOut(without, certRequired)
-	wantClosed(t, r.subscribeByZeroMQ(without.dial(), "web01"))
+	wantClosed(t, r.claimOn(without.dial(), "web01"))
 	for _, bad := range []tls.Certificate{
 		ca.issue("web01", 2, -time.Minute), ca.issue("web01", 13, time.Hour), newTestCA().issue("web01", 3, time.Hour),
 	} {
@@ -106,10 +114,9 @@ func TestRequireClientCert(t *testing.T) {
 	wantFailure(t, err, "needs client_ca")
 }
 
-// subscribeByZeroMQ speaks ZMTP 2.0, as a SUB socket with an identity does.
-func (r *rig) subscribeByZeroMQ(conn net.Conn, id string) net.Conn {
-	size := byte(len(id))
-	greeting := []byte{0xff, 0, 0, 0, 0, 0, 0, 0, size + 1, 0x7f, 1, 2, 0, size}
-	must(conn.Write(append(append(greeting, id...), 0, 1, 1)))
-	return conn
+// claimOn subscribes by ZeroMQ on any connection, under a name that is yet to be proven.
+func (r *rig) claimOn(conn net.Conn, id string) zmtpConn {
+	c := greetZMTP(r.t, conn, 2, id)
+	must(c.Write([]byte{0, 1, 1}))
+	return c
 }

@@ -79,6 +79,9 @@ func (t *live) subscribeTCP(st *stream, hello wire.Message) error {
 
 // start has a minion's jobs sent on a stream that is proven to be that minion's.
 func (st *stream) start(m *roster.Member) error {
+	if err := st.conn.checkRequiredTLS(); err != nil { // a reload may have come since it subscribed
+		return err
+	}
 	t := st.tenant
 	st.mu.Lock()
 	st.minion, st.epoch = m, m.Epoch(t.clock())

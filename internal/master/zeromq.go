@@ -136,7 +136,11 @@ func (s *zeroMQSubscriber) Challenge(to *roster.Member, jid string, again bool) 
 			return
 		}
 		s.takenAs = to
-		if err := s.sealAndWrite(to, to.Keys(s.tenant.clock()), job); err != nil {
+		err := s.conn.checkRequiredTLS()
+		if err == nil {
+			err = s.sealAndWrite(to, to.Keys(s.tenant.clock()), job)
+		}
+		if err != nil {
 			s.drop(err)
 		}
 	})
