@@ -52,6 +52,11 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} differs from the other nodes in the {{ $labels.part }} of {{ $labels.tenant }}."}
+      - alert: StraitMasterSourceFailing
+        expr: strait_master_source_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} cannot serve a source of the {{ $labels.part }} of {{ $labels.tenant }}; run master check."}
       - alert: StraitMinionsMissing
         expr: |
           max by (tenant) (strait_master_tenant_connected_minions and strait_master_tenant_served == 1)

@@ -24,6 +24,8 @@ tests:
       - {series: 'strait_edge_certificate_expiry_timestamp_seconds{instance="good"}', values: 700000x61}
       - {series: 'strait_master_store_up{instance="bad"}', values: 1 0x60}
       - {series: 'strait_master_store_up{instance="good"}', values: 1x61}
+      - {series: 'strait_master_source_failing{tenant="bad"}', values: 0 1x60}
+      - {series: 'strait_master_source_failing{tenant="good"}', values: 0x61}
       - {series: 'strait_master_node_differs{instance="bad"}', values: _ 1x60}
       - {series: 'strait_master_tenant_connected_minions{tenant="bad"}', values: 100 70x60}
       - {series: 'strait_master_tenant_connected_minions{tenant="good"}', values: 100 90x60}
@@ -39,7 +41,7 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing", instance="bad"} or ALERTS{alertstate="firing", tenant="bad"}))
         eval_time: 45m
-        exp_samples: [{labels: "{}", value: 13}]
+        exp_samples: [{labels: "{}", value: 14}]
       - expr: max_over_time(ALERTS{alertstate="firing", instance!="bad", tenant!="bad"}[45m])
         eval_time: 45m
         exp_samples: []
