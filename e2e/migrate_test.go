@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -66,11 +67,12 @@ func TestRunningMinionsFollowAnImportAndAnExport(t *testing.T) {
 	signer, signerPublic := lab.KeyPair(t)
 	lab.WriteTree(t, stock.PKIDir, map[string]string{"master_sign.pem": signer, "master_sign.pub": signerPublic})
 	stock.Start()
+	publishPort := netip.MustParseAddrPort(stock.PublishAddr).Port() // 3007 reconnects unless it finds a connection to its own
 	var minions []*lab.Minion
 	for _, release := range lab.Releases {
 		m := lab.NewMinion(t, lab.MinionOptions{
 			Release: release, ID: "m" + release, Master: stock.Addr, Transport: "zeromq", PKI: map[string]string{"master_sign.pub": signerPublic},
-			Config: map[string]any{"verify_master_pubkey_sign": true},
+			Config: map[string]any{"verify_master_pubkey_sign": true, "publish_port": publishPort},
 		})
 		stock.Accept(m.ID, m.PublicKey())
 		m.Start()

@@ -92,6 +92,7 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 	im.carryAPI()
 	im.carryGPG(ctx)
 	im.sortTheRest()
+	im.checkFiles(ctx)
 	news, text, err := im.planSettings(ctx)
 	if err == nil {
 		err = im.checkPillars(ctx)

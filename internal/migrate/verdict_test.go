@@ -99,6 +99,11 @@ func TestAPillarThatFailsIsABlockerWithoutSalt(t *testing.T) {
 	}
 }
 
+func TestARemoteThatCannotBeFetchedIsABlocker(t *testing.T) {
+	t.Parallel()
+	newSite(t, "fileserver_backend: [gitfs]\ngitfs_remotes: [ROOT/no-repo]", nil).wantBlocked("files")
+}
+
 func TestASaltThatCannotRunIsABlocker(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", map[string]string{pki + "minions/web01": public(1)})

@@ -1,0 +1,30 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// fetchTimeout is how long an import waits for git remotes.
+const fetchTimeout = 2 * time.Minute
+
+// checkFiles blocks the import unless every root and git remote can be read. A fetch that is given up ends when the
+// trial closes.
+func (im *importer) checkFiles(ctx context.Context) {
+	done := make(chan error, 1)
+	go func() {
+		_, err := im.trial.tenant().Files().Check()
+		done <- err
+	}()
+	var err error
+	select {
+	case err = <-done:
+	case <-time.After(fetchTimeout):
+		err = fmt.Errorf("git remotes gave no answer in %v", fetchTimeout)
+	case <-ctx.Done(): // the next step returns the cause
+	}
+	if err != nil {
+		im.blockf("files", "not every source of files can be read, and minions get no files until each can: %s", maskText(err.Error()))
+	}
+}
