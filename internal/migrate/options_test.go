@@ -216,7 +216,7 @@ func TestAFurtherTenant(t *testing.T) {
 func TestATenantThatWasAddedByCommand(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "timeout: 7", fourStates())
-	const text = "data_dir = 'data'\nlisten = [':4506']\n"
+	const text = "data_dir = 'data'\n"
 	s.configure(text)
 	cfg, err := master.LoadConfig(s.Config)
 	s.ok(err)
