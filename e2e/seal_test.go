@@ -43,9 +43,10 @@ func TestAfterInitAStockMinionsSecretsAreSealed(t *testing.T) {
 	})
 	s.start()
 	lab.StartMinion(t, lab.MinionOptions{ID: "web01", Master: s.Addr, Config: map[string]any{"grains": map[string]any{"pin": sealedPassword}}})
-	s.Until("get the pillar", func() bool {
-		return strings.Contains(s.run("run", "web01", "pillar.get", "password").Stdout, sealedPassword)
-	})
+	s.awaitPing("main", "web01")
+	if got := s.must("run", "web01", "pillar.get", "password", "unmask=True"); !strings.Contains(got, sealedPassword) {
+		t.Errorf("the pillar has %s", got)
+	}
 	s.must("run", "web01", "event.send", "deploy/done", "password="+sealedPassword)
 	s.must("run", "web01", "mine.send", "echo", "mine_function=test.echo", sealedPassword)
 	if got := s.must("runner", "mine.get", "web01", "echo"); !strings.Contains(got, sealedPassword) {
