@@ -2,35 +2,56 @@ package store
 
 import (
 	"context"
+	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/crypto/chacha20poly1305"
 )
 
 // Each tenant's values are sealed under a data key of its own, and only the data keys under the store key. So a new
 // store key rewrites one row for each tenant, and deleting that row makes what is left of a tenant unreadable.
 //
-// A sealed value is sealedMark, a random nonce, and XChaCha20-Poly1305. AES-GCM allows only 2^32 random nonces under one
-// key, which a large fleet's returns would use up in weeks.
+// A sealed value is sealedMark, the number of the hour in four bytes, and AES-256-GCM with a random nonce. GCM allows
+// 2^32 random nonces under one key, which a large fleet's returns would use up in weeks. So each hour has a key of its
+// own, derived from the data key.
 const (
 	sealedMark   = 0xc1 // the one byte that msgpack never starts with
-	sealedHeader = 1 + chacha20poly1305.NonceSizeX
+	sealedHeader = 1 + 4
+	dataKeySize  = 32
 )
 
 // errUnreadable is wrapped by the error for a sealed value that this node cannot open, however often it asks.
 var errUnreadable = errors.New("cannot open the tenant's sealed data")
 
-type dataKey struct{ aead cipher.AEAD }
+type dataKey struct {
+	secret []byte
+	recent [32]atomic.Pointer[hourKey] // a cache, by the hour's number
+}
 
-func newDataKey(secret []byte) (*dataKey, error) {
-	aead, err := chacha20poly1305.NewX(secret)
-	return &dataKey{aead}, err
+type hourKey struct {
+	hour uint32
+	cipher.AEAD
+}
+
+func (k *dataKey) forHour(hour uint32) cipher.AEAD {
+	slot := &k.recent[hour%uint32(len(k.recent))]
+	if cached := slot.Load(); cached != nil && cached.hour == hour {
+		return cached.AEAD
+	}
+	// None of these fails for a key of this size.
+	derived, _ := hkdf.Expand(sha256.New, k.secret, fmt.Sprint("strait hour ", hour), dataKeySize)
+	block, _ := aes.NewCipher(derived)
+	aead, _ := cipher.NewGCMWithRandomNonce(block)
+	slot.Store(&hourKey{hour, aead})
+	return aead
 }
 
 // seal ties a value to its purpose, so that it cannot be moved to a column that more people may read. Without a key,
@@ -39,17 +60,17 @@ func (k *dataKey) seal(purpose string, plain []byte) []byte {
 	if k == nil {
 		return blob(plain)
 	}
-	header := make([]byte, sealedHeader, sealedHeader+len(plain)+chacha20poly1305.Overhead)
-	header[0] = sealedMark
-	rand.Read(header[1:])
-	return k.aead.Seal(header, header[1:], plain, []byte(purpose))
+	hour := uint32(time.Now().Unix() / 3600)
+	aead := k.forHour(hour)
+	header := append(make([]byte, 0, sealedHeader+len(plain)+aead.Overhead()), sealedMark)
+	return aead.Seal(binary.BigEndian.AppendUint32(header, hour), nil, plain, []byte(purpose))
 }
 
 func (k *dataKey) open(purpose string, sealed []byte) (plain []byte, ok bool) {
 	if len(sealed) < sealedHeader {
 		return nil, false
 	}
-	plain, err := k.aead.Open(nil, sealed[1:sealedHeader], sealed[sealedHeader:], []byte(purpose))
+	plain, err := k.forHour(binary.BigEndian.Uint32(sealed[1:])).Open(nil, nil, sealed[sealedHeader:], []byte(purpose))
 	return plain, err == nil
 }
 
@@ -107,11 +128,9 @@ func (v View) readDataKey(ctx context.Context) (*dataKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	key, err := newDataKey(secret)
-	if err == nil {
-		v.keys.dataKeys.Store(v.tenant, key)
-	}
-	return key, err
+	key := &dataKey{secret: secret}
+	v.keys.dataKeys.Store(v.tenant, key)
+	return key, nil
 }
 
 // open returns a stored value, which need not be sealed. It may run a query, so no other may be under way.
@@ -177,7 +196,7 @@ func (tx *Tx) addDataKey() (*dataKey, error) {
 	if err != nil || sealing.KeyID == "" {
 		return nil, err
 	}
-	secret := make([]byte, chacha20poly1305.KeySize)
+	secret := make([]byte, dataKeySize)
 	rand.Read(secret)
 	row, err := tx.keys.wrap(sealing.KeyID, tx.tenant, secret)
 	if err != nil {
@@ -186,7 +205,7 @@ func (tx *Tx) addDataKey() (*dataKey, error) {
 	if err := errors.Join(tx.run(insertDataKey, row.tenant, row.keyID, row.sealed), tx.newKeyEpoch()); err != nil {
 		return nil, err
 	}
-	return newDataKey(secret)
+	return &dataKey{secret: secret}, nil
 }
 
 // seal returns a value as it is to be stored.

@@ -61,7 +61,7 @@ func ReadKeyFile(path string) (KeyFile, error) {
 		return f, err
 	}
 	for i, line := range strings.Split(string(text), "\n") {
-		line = strings.Trim(line, "\ufeff \t\r")
+		line = strings.TrimSpace(line)
 		switch passphrase, retired := strings.CutPrefix(line, retiredPrefix); {
 		case line == "" || line[0] == '#':
 		case retired:
