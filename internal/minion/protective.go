@@ -3,10 +3,12 @@ package minion
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"strait/internal/config"
+	"strait/internal/textfile"
 	"strait/internal/value"
 )
 
@@ -31,6 +33,7 @@ var stockLookalikes = []string{"ssl.cert_reqs", "ssl.ssl_version", "ssl.ciphers"
 
 // refuseSlips adds a fault for each key that was evidently meant as a protective one, and is misspelt or misplaced.
 func (f *file) refuseSlips(known []string) {
+	f.refuseIncludedProtection()
 	for key, v := range f.root.All() {
 		name := value.Str(key)
 		f.refuseSlip(name, known)
@@ -45,6 +48,29 @@ func (f *file) refuseSlips(known []string) {
 		}
 		if strings.HasPrefix(name, "ssl.") && slices.Contains(protectiveKeys, name) {
 			f.failAt(max(f.lines.At(name), 1), name, "belongs under ssl, as in \"ssl: {%s: ...}\"", strings.TrimPrefix(name, "ssl."))
+		}
+	}
+}
+
+// refuseIncludedProtection adds a fault for a protective key in a file that include names, since that file is not read.
+func (f *file) refuseIncludedProtection() {
+	for _, item := range value.AsList(f.root.Get("include")) {
+		pattern := value.Str(item)
+		if !filepath.IsAbs(pattern) {
+			pattern = f.beside(pattern)
+		}
+		paths, _ := filepath.Glob(pattern) // a malformed pattern names no file
+		for _, path := range paths {
+			text, _ := textfile.Read(path) // neither does a folder
+			included, err := parseFile(path, text)
+			if err != nil {
+				continue
+			}
+			for _, key := range protectiveKeys {
+				if value.Truth(included.root.Get(key)) && !f.root.Has(key) {
+					f.fail("include", "%s sets %s, but included files are not read; set it in this file", path, key)
+				}
+			}
 		}
 	}
 }

@@ -73,3 +73,13 @@ func TestAProtectionThatWouldNotBeAppliedIsAFault(t *testing.T) {
 		}
 	}
 }
+
+func TestAProtectiveKeyInAnIncludedFileIsAFault(t *testing.T) {
+	dir := lab.WriteTree(t, t.TempDir(), map[string]string{"finger.conf": "master_finger: ab", "harmless.conf": "log_level: info"})
+	if _, err := load(t, "master: salt\ninclude: "+dir+"/*.conf"); !strings.Contains(fmt.Sprint(err), "finger.conf sets master_finger") {
+		t.Errorf("an included master_finger gave %v", err)
+	}
+	if _, err := load(t, "master: salt\ninclude: ["+dir+"/harmless.conf, missing.conf]"); err != nil {
+		t.Error(err)
+	}
+}
