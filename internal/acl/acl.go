@@ -27,6 +27,7 @@ const (
 	Explain Right = "@explain" // see what decided a minion's files and states, and how it connects
 	Tokens  Right = "@tokens"  // make and revoke join tokens
 	Audit   Right = "@audit"   // read the audit log
+	Hooks   Right = "@hooks"   // post to /hook
 	Admin   Right = "@admin"   // everything in the tenant, its users included
 )
 
@@ -55,6 +56,11 @@ func (r rule) admits(fun string, call Call) bool {
 
 // Everything returns the list that holds only [Admin].
 func Everything() *List { return &List{entries: []any{string(Admin)}, admin: true} }
+
+// Only returns the list that holds one right, over the whole tenant.
+func Only(right Right) *List {
+	return &List{entries: []any{string(right)}, rules: []rule{{right: right}}}
+}
 
 // Entries returns the list as it was written.
 func (l *List) Entries() []any { return l.entries }
