@@ -1,0 +1,52 @@
+package ops
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"strait/internal/acl"
+	"strait/internal/client"
+	"strait/internal/ratelimit"
+	"strait/internal/refusal"
+	"strait/internal/store"
+)
+
+// maxAuditLimit bounds the records in one answer.
+const maxAuditLimit = 1_000_000
+
+// Audit returns records from the tenant's audit log, or the host's, newest first.
+func (c *Caller) Audit(ctx context.Context, filter client.AuditFilter) ([]client.AuditRecord, error) {
+	op, err := c.beginEither(ctx, holds(acl.Audit, ""))
+	if err != nil {
+		return nil, err
+	}
+	if filter.Limit < 1 || filter.Limit > maxAuditLimit {
+		return nil, refusal.Invalidf("limit is a number from 1 to %d", maxAuditLimit)
+	}
+	rows, err := op.rows().Audit(ctx, store.AuditFilter(filter))
+	records := make([]client.AuditRecord, len(rows))
+	for i, row := range rows {
+		records[i] = client.AuditRecord(row)
+		if err := op.redactRecord(&records[i]); err != nil {
+			return nil, err
+		}
+	}
+	return records, err
+}
+
+// auditLimit is the rate at which minions' refusals are audited too. Without it, any user could fill the disk.
+func auditLimit(tenant string) ratelimit.Limit {
+	return ratelimit.Limit{Key: "refusals in " + tenant, Burst: 200, Interval: time.Second / 20}
+}
+
+func (s *Service) auditRefusal(ctx context.Context, tenant string, record store.Record) {
+	if s.limiter.Take(auditLimit(tenant)) != nil {
+		return
+	}
+	record.Refusal = true
+	if err := s.master.Store().Tenant(tenant).Update(ctx, func(tx *store.Tx) error { return tx.Audit(record) }); err != nil {
+		s.throttle.Warn("audit", "a refusal was not recorded", zap.Error(err))
+	}
+}

@@ -1,0 +1,119 @@
+package ops
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"strait/internal/acl"
+	"strait/internal/master"
+	"strait/internal/value"
+)
+
+// eventHeartbeat keeps proxies from closing a quiet stream, and bounds how long one outlives its token.
+const eventHeartbeat = 15 * time.Second
+
+// FollowEvents delivers the events that the caller may see. An event without data comes first, once it is listening, and
+// then as a heartbeat.
+func (c *Caller) FollowEvents(ctx context.Context, deliver func(tag string, data *value.Map) error) error {
+	op, err := c.begin(ctx, anyCaller)
+	if err != nil {
+		return err
+	}
+	var worker sync.WaitGroup
+	defer worker.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	events, err := op.tenant.Events(ctx)
+	if err != nil {
+		return err
+	}
+	next := make(chan master.Event)
+	worker.Go(func() {
+		for event, err := range events {
+			if err != nil {
+				cancel(err)
+				return
+			}
+			select {
+			case next <- event:
+			case <-ctx.Done():
+			}
+		}
+	})
+	heartbeat := time.NewTicker(eventHeartbeat)
+	defer heartbeat.Stop()
+	for event := (master.Event{}); ; {
+		if op, err = op.who.begin(op.ctx, anyCaller); err != nil {
+			return err
+		}
+		if err := offerEvent(op, event, deliver); err != nil {
+			return err
+		}
+		select {
+		case event = <-next:
+		case <-heartbeat.C:
+			event = master.Event{}
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func offerEvent(op *operation, event master.Event, deliver func(string, *value.Map) error) (err error) {
+	if event.Data != nil && !op.who.rights.Holds(acl.Admin).All {
+		if event.Data, err = narrowEvent(op, event); event.Data == nil || err != nil {
+			return ignoreNotFound(err)
+		}
+	}
+	return deliver(event.Tag, op.redactPillar(event.Data))
+}
+
+// narrowEvent returns as much of an event's data as the caller may see, or nil.
+func narrowEvent(op *operation, event master.Event) (_ *value.Map, err error) {
+	var allowed bool
+	rights := op.who.rights
+	switch parts := append(strings.Split(event.Tag, "/"), "", ""); parts[0] + "/" + parts[1] {
+	case "salt/job":
+		return narrowJobEvent(History{op: op}, event, parts[2])
+	case "salt/run", "salt/wheel":
+		allowed = event.Minion == "" && event.Data.Text("user") == op.who.Actor()
+	case "salt/key", "salt/auth":
+		allowed = listKeys.allows(op.who.Principal, nil)
+	default:
+		scope := rights.Unbounded()
+		if rights.Holds(acl.Events).All {
+			scope = rights.Reach()
+		}
+		if parts[0] == "strait" { // these tell of trusted grains
+			scope = trustScope(op.who.Principal)
+		}
+		allowed, err = op.covers(scope, event.Minion)
+	}
+	if !allowed {
+		return nil, err
+	}
+	return event.Data, nil
+}
+
+// narrowJobEvent goes by the job as it is stored, never by what a minion's event says of it.
+func narrowJobEvent(h History, event master.Event, jid string) (*value.Map, error) {
+	row, err := h.row(jid)
+	if err != nil {
+		return nil, err
+	}
+	if event.Minion != "" {
+		if ids, err := h.visible(row.Load, []string{event.Minion}); len(ids) == 0 {
+			return nil, err
+		}
+		return event.Data, nil
+	}
+	job, err := h.narrow(row, true)
+	if job == nil {
+		return nil, err
+	}
+	data := event.Data.Copy()
+	data.Update(value.MapOf("tgt", job.Target, "tgt_type", job.Kind, "minions", job.IDs()))
+	return data, nil
+}

@@ -1,0 +1,257 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"strait/auth"
+	"strait/internal/acl"
+	"strait/internal/client"
+	"strait/internal/field"
+	"strait/internal/refusal"
+	"strait/internal/review"
+	"strait/internal/store"
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+const (
+	maxLabel      = 100 // characters of a grain that is shown in a list
+	maxCensusRows = 20  // since each minion may claim a version of its own
+)
+
+// Fleet are the operations on the accepted minions that the caller may know of.
+type Fleet struct{ caller *Caller }
+
+// Fleet returns the operations on the accepted minions that the caller may know of.
+func (c *Caller) Fleet() Fleet { return Fleet{c} }
+
+// A fleetView is some of the fleet at one moment.
+type fleetView struct {
+	op          *operation
+	ids         []string // sorted
+	present     map[string]netip.Addr
+	falseClaims map[string]bool // only of those whose trust the caller may see
+}
+
+func viewFleet(op *operation, s Selector, again bool) (*fleetView, error) {
+	matched, err := op.search(s, again)
+	if err != nil {
+		return nil, err
+	}
+	v := &fleetView{op: op, falseClaims: map[string]bool{}}
+	if v.ids, err = op.inReach(matched); err != nil {
+		return nil, err
+	}
+	if v.present, err = op.tenant.Present(op.ctx); err != nil {
+		return nil, err
+	}
+	claimants, err := op.rows().FalseClaimants(op.ctx)
+	if err == nil {
+		claimants, err = op.within(trustScope(op.who.Principal), claimants)
+	}
+	for _, id := range claimants {
+		v.falseClaims[id] = true
+	}
+	return v, err
+}
+
+func (v *fleetView) connected(id string) bool {
+	_, ok := v.present[id]
+	return ok
+}
+
+func (v *fleetView) claimsFalsely(id string) bool { return v.falseClaims[id] }
+
+func (v *fleetView) where(wanted func(id string) bool) []string {
+	return slices.DeleteFunc(slices.Clone(v.ids), func(id string) bool { return !wanted(id) })
+}
+
+func (v *fleetView) describe(id string) (client.Minion, error) {
+	grains, err := v.op.rows().Grains(v.op.ctx, id)
+	system, version := labels(grains.Claimed)
+	return client.Minion{
+		ID: id, Connected: v.connected(id), Address: v.present[id], System: system.Value, Version: version.Value, FalseClaims: v.falseClaims[id],
+	}, err
+}
+
+// Summary counts the fleet.
+func (f Fleet) Summary(ctx context.Context) (summary client.FleetSummary, err error) {
+	op, err := f.caller.begin(ctx, anyCaller)
+	if err != nil {
+		return summary, err
+	}
+	v, err := viewFleet(op, EveryMinion, false)
+	if err != nil {
+		return summary, err
+	}
+	summary.Accepted, summary.Connected, summary.FalseClaims = len(v.ids), len(v.where(v.connected)), len(v.where(v.claimsFalsely))
+	if listKeys.allows(op.who.Principal, nil) {
+		summary.Pending, err = op.rows().CountPending(ctx)
+	}
+	return summary, err
+}
+
+// A MinionQuery asks for a page of the minions that a target matches.
+type MinionQuery struct {
+	Target, Kind  string
+	Show          string // connected, lost or false, for only those
+	Offset, Limit int
+	// Again lets the answer go by the caller's last such search. The caller's reach is applied afresh either way.
+	Again bool
+}
+
+// Search returns a page of minions.
+func (f Fleet) Search(ctx context.Context, q MinionQuery) (*client.MinionPage, error) {
+	op, err := f.caller.begin(ctx, anyCaller)
+	if err != nil {
+		return nil, err
+	}
+	s := Selector{Target: q.Target, Kind: cmp.Or(q.Kind, "glob")}
+	if q.Target == "" {
+		s, q.Again = EveryMinion, false
+	}
+	v, err := viewFleet(op, s, q.Again)
+	if err != nil {
+		return nil, err
+	}
+	wanted, known := map[string]func(string) bool{
+		"":          func(string) bool { return true },
+		"connected": v.connected,
+		"lost":      func(id string) bool { return !v.connected(id) },
+		"false":     v.claimsFalsely,
+	}[q.Show]
+	if !known {
+		return nil, refusal.Invalidf("show must be connected, lost or false, not %.40q", q.Show)
+	}
+	shown := v.where(wanted)
+	page := &client.MinionPage{
+		Matched: len(v.ids), Connected: len(v.where(v.connected)), FalseClaims: len(v.where(v.claimsFalsely)),
+		Total: len(shown), Minions: []client.Minion{},
+	}
+	for _, id := range shown[min(q.Offset, len(shown)):min(q.Offset+q.Limit, len(shown))] {
+		minion, err := v.describe(id)
+		if err != nil {
+			return nil, err
+		}
+		page.Minions = append(page.Minions, minion)
+	}
+	return page, nil
+}
+
+// A Profile tells of one minion. Claimed and Trust are nil if the caller may not see them.
+type Profile struct {
+	client.Minion
+	Fingerprint string        `json:"fingerprint"`
+	Accepted    time.Time     `json:"accepted"`
+	MayRun      bool          `json:"may_run"`
+	MayExplain  bool          `json:"may_explain"`
+	MayPillar   bool          `json:"may_pillar"`
+	Claimed     *value.Map    `json:"-"`
+	Trust       *review.Trust `json:"-"`
+}
+
+// Profile refuses alike a minion that is not accepted and one that the caller may not know of.
+func (f Fleet) Profile(ctx context.Context, id string) (*Profile, error) {
+	op, err := f.caller.begin(ctx, anyCaller)
+	if err != nil {
+		return nil, err
+	}
+	v, err := viewFleet(op, ListOf([]string{id}), false)
+	if err != nil {
+		return nil, err
+	} else if len(v.ids) == 0 {
+		return nil, fmt.Errorf("the minion %.100q is %w", id, store.ErrNotFound)
+	}
+	key, err := op.rows().Minion(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	rights, trusted := op.who.rights, trustScope(op.who.Principal)
+	p := &Profile{Fingerprint: auth.Fingerprint(key.PublicKey), Accepted: key.Changed, MayRun: !rights.Observer()}
+	var seesTrust, seesGrains bool
+	for answer, scope := range map[*bool]acl.Scope{
+		&p.MayExplain: rights.Holds(acl.Explain),
+		&p.MayPillar:  rights.Holds(acl.Pillar),
+		&seesTrust:    trusted,
+		&seesGrains:   trusted.Or(rights.Where(acl.Call{Fun: "grains.items"})),
+	} {
+		if *answer, err = op.covers(scope, id); err != nil {
+			return nil, err
+		}
+	}
+	if seesGrains {
+		claimed, err := op.tenant.Claimed(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		p.Claimed = cmp.Or(claimed, &value.Map{})
+	}
+	if seesTrust {
+		trust, err := review.TrustOf(ctx, op.tenant, id)
+		if err != nil {
+			return nil, err
+		}
+		p.Trust = &trust
+	}
+	p.Minion, err = v.describe(id)
+	return p, err
+}
+
+// Census counts the fleet by system and by version. It reads every minion's grains.
+func (f Fleet) Census(ctx context.Context) (*client.Census, error) {
+	op, err := f.caller.begin(ctx, anyCaller)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := op.resolveInReach(EveryMinion)
+	if err != nil {
+		return nil, err
+	}
+	systems, versions := map[client.Label]int{}, map[client.Label]int{}
+	for row, err := range op.rows().AllGrains(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		if _, counted := slices.BinarySearch(ids, row.Minion); counted {
+			system, version := labels(row.Claimed)
+			systems[system]++
+			versions[version]++
+		}
+	}
+	return &client.Census{Total: len(ids), Systems: commonest(systems), Versions: commonest(versions)}, nil
+}
+
+// labels reads no more of a minion's packed grains than it needs.
+func labels(claimed []byte) (system, version client.Label) {
+	systems, versions := []string{"osfinger", "os"}, []string{"saltversion"}
+	grains, _ := wire.UnmarshalKeys(claimed, func(key string) bool { // a minion that has claimed none has no labels
+		return slices.Contains(systems, key) || slices.Contains(versions, key)
+	})
+	first := func(keys []string) client.Label {
+		for _, key := range keys {
+			if v := grains.Get(key); value.Truth(v) {
+				return client.Label{Grain: key, Value: field.Shorten(value.Str(v), maxLabel)}
+			}
+		}
+		return client.Label{}
+	}
+	return first(systems), first(versions)
+}
+
+func commonest(counts map[client.Label]int) []client.LabelCount {
+	delete(counts, client.Label{})
+	sorted := slices.SortedFunc(maps.Keys(counts), func(a, b client.Label) int {
+		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(b.Value, a.Value))
+	})
+	rows := []client.LabelCount{}
+	for _, l := range sorted[:min(len(sorted), maxCensusRows)] {
+		rows = append(rows, client.LabelCount{Label: l, Count: counts[l]})
+	}
+	return rows
+}

@@ -1,0 +1,125 @@
+package ops
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	"strait/auth"
+	"strait/internal/acl"
+	"strait/internal/fileserver"
+	"strait/internal/master"
+	"strait/internal/pillar"
+	"strait/internal/refusal"
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+// An Invocation is all that a runner or a function of the wheel can do. Only [Caller.Invoke] makes one, so the right to
+// the function has been checked. Its methods keep to the minions that the caller may know of.
+type Invocation struct{ op *operation }
+
+// Keys returns the tenant's keys.
+func (i Invocation) Keys() KeyTable { return KeyTable{i.op} }
+
+// History returns the tenant's stored jobs.
+func (i Invocation) History() History { return History{op: i.op} }
+
+// Envs returns the environments of the file server.
+func (i Invocation) Envs() ([]string, error) { return i.op.tenant.Files().AllEnvs(i.op.ctx) }
+
+// Paths returns the files or the folders of an environment.
+func (i Invocation) Paths(kind fileserver.Kind, env string) ([]string, error) {
+	paths, err := i.op.tenant.Files().ListAll(i.op.ctx, kind, env, "")
+	if errors.Is(err, fileserver.ErrAbsent) {
+		return nil, nil
+	}
+	return paths, err
+}
+
+// UpdateRemotes fetches every git remote of the tenant's.
+func (i Invocation) UpdateRemotes() error { return updateRemotes(i.op) }
+
+// Pillar compiles the pillar of an id, or of *, with some grains laid over those that it claims. It needs the right
+// @pillar, and over all minions if anyMinion is set or grains are given, since one minion can then pass for others.
+func (i Invocation) Pillar(id string, grains *value.Map, envs Envs, anyMinion bool) (*pillar.Result, error) {
+	over := id
+	if anyMinion || grains.Len() > 0 {
+		over = ""
+	}
+	if err := i.op.require(acl.Pillar, over); err != nil {
+		return nil, err
+	}
+	if err := auth.CheckID(id); err != nil && id != "*" {
+		return nil, refusal.Invalidf("%v", err)
+	}
+	claimed, err := i.op.tenant.Claimed(i.op.ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	claimed = claimed.Copy()
+	claimed.Update(grains)
+	return readPillar(i.op, id, claimed, envs)
+}
+
+// Mine returns what minions have put in the mine under a function's name, or under several.
+func (i Invocation) Mine(s Selector, fun any) (*value.Map, error) {
+	minions, err := i.op.resolveInReach(s)
+	if err != nil || len(minions) == 0 {
+		return &value.Map{}, err
+	}
+	return i.op.tenant.Mine(i.op.ctx, ListOf(minions), fun)
+}
+
+// Grains returns the grains that the master believes, by minion. Those that held has no room for are deferred.
+func (i Invocation) Grains(s Selector, held *wire.Holder) (*value.Map, error) {
+	minions, err := i.op.resolveInReach(s)
+	if err != nil {
+		return nil, err
+	}
+	withTrust, err := i.op.within(trustScope(i.op.who.Principal), minions)
+	if err != nil {
+		return nil, err
+	}
+	withTrust, all := slices.Sorted(slices.Values(withTrust)), &value.Map{}
+	for _, id := range minions {
+		_, seesTrust := slices.BinarySearch(withTrust, id)
+		read := value.Deferred(func() (any, error) { return i.op.believedGrains(id, seesTrust) })
+		grains, err := read()
+		if err != nil {
+			return nil, err
+		}
+		if !held.Fits(grains) {
+			grains = read
+		}
+		all.Set(id, grains)
+	}
+	return all, nil
+}
+
+// Presence returns the minions that a target matches, and the addresses of those that are connected.
+func (i Invocation) Presence(s Selector) (minions []string, connected map[string]netip.Addr, err error) {
+	if minions, err = i.op.resolveInReach(s); err == nil {
+		connected, err = i.op.tenant.Present(i.op.ctx)
+	}
+	return minions, connected, err
+}
+
+// Ping sorts the minions that a target matches into those that answer and those that do not.
+func (i Invocation) Ping(s Selector, timeout, gather time.Duration) (up, down []string, err error) {
+	minions, err := i.op.resolveInReach(s)
+	if err != nil {
+		return nil, nil, err
+	}
+	return i.op.ping(master.Call{Selector: s, Timeout: timeout, Gather: gather}, minions)
+}
+
+// AskAll runs a harmless function without arguments, such as test.version, on every minion.
+func (i Invocation) AskAll(fun string, each func(Outcome)) error {
+	minions, err := i.op.resolveInReach(EveryMinion)
+	if err != nil {
+		return err
+	}
+	return i.op.ask(fun, master.Call{Selector: EveryMinion}, minions, each)
+}

@@ -1,0 +1,107 @@
+// Package ops has each thing that can be asked of a master, once, for every front end.
+//
+//	caller, err := service.ByToken(ctx, origin, token)
+//	caller, err = caller.In(ctx, "acme", "")
+//	keys, err := caller.Keys().List(ctx, []string{"web*"}, false)
+//
+// Every operation starts with begin, in caller.go. That checks that the node is fresh, proves the caller again, finds the
+// tenant unless it is suspended, and checks a right. The operation then does its work, audits it, and returns only what
+// the caller may see; redact.go has the rules for that. Nothing here knows HTTP or a connection.
+package ops
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
+
+	"strait/internal/account"
+	"strait/internal/daemon"
+	"strait/internal/master"
+	"strait/internal/ratelimit"
+	"strait/internal/refusal"
+	"strait/internal/store"
+)
+
+// A Service carries out the operations of one node.
+type Service struct {
+	master    *master.Server
+	accounts  *account.Service
+	functions []string // the names of the runners and the wheel's functions
+	log       *zap.Logger
+	throttle  *daemon.Throttle
+
+	limiter   *ratelimit.Limiter
+	keyMakers *semaphore.Weighted
+	detached  sync.Map // by tenant, a *semaphore.Weighted that counts its detached batches
+	searches  searchCache
+
+	lifetime context.Context // of work that outlives its request; ends with Close
+	stop     context.CancelFunc
+	tasks    sync.WaitGroup
+}
+
+// New returns a master's operations. Functions are the names that rights such as @manage may refer to.
+func New(m *master.Server, functions []string, log *zap.Logger) *Service {
+	s := &Service{
+		master: m, functions: functions, log: log, throttle: daemon.NewThrottle(log),
+		limiter: ratelimit.New(), keyMakers: semaphore.NewWeighted(maxKeyMakers),
+	}
+	s.accounts = account.New(m.Store(), s.limiter)
+	s.lifetime, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Close ends the work that has outlived its requests, and waits for it.
+func (s *Service) Close() {
+	s.stop()
+	s.tasks.Wait()
+}
+
+// Failed is the reason that [Service.Explain] gives for a failure of the master's own.
+const Failed refusal.Reason = "failed"
+
+const faultWithheld = "the master failed; its log says why"
+
+// Explain returns an error with the Text that a caller, who may be nil, is to be told. The master's own failures name its
+// files, so they are logged, and only an operator is told of them.
+func (s *Service) Explain(c *Caller, route string, err error) *refusal.Error {
+	told := &refusal.Error{Reason: Failed, Text: err.Error(), Cause: err}
+	withheld := ""
+	switch known := refusal.Of(err); {
+	case known != nil:
+		told.Reason, told.RetryAfter = known.Reason, known.RetryAfter
+		if known.Text != known.Error() {
+			withheld = known.Text
+		}
+	case errors.Is(err, master.ErrInvalid):
+		told.Reason = refusal.Invalid
+	case errors.Is(err, store.ErrNotFound):
+		told.Reason = refusal.NotFound
+	case errors.Is(err, store.ErrBehind):
+		told.Reason = refusal.Unavailable
+	case errors.Is(err, store.ErrFull):
+		told.Reason = refusal.DiskFull
+	case errors.Is(err, context.Canceled):
+		told.Reason, told.Text = refusal.Unavailable, "the master is stopping"
+	default:
+		s.throttle.Warn("api", "a request failed", zap.String("route", route), zap.Error(err))
+		withheld = faultWithheld
+	}
+	if withheld != "" && (c == nil || c.Kind != Operator) {
+		told.Text = withheld
+	}
+	return told
+}
+
+// CountRefusal counts, for metrics, a request that a front end has refused at a limit.
+func (s *Service) CountRefusal(label string) { s.master.CountRefusal(label) }
+
+func ignoreNotFound(err error) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	return err
+}

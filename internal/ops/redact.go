@@ -1,0 +1,110 @@
+package ops
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"strait/internal/acl"
+	"strait/internal/client"
+	"strait/internal/jobarg"
+	"strait/internal/value"
+)
+
+// hidden stands for a value that the caller may not see.
+const hidden = "…"
+
+const pillarWithheld = "it fails; the cause may quote pillar values, so seeing it needs the right " + string(acl.Pillar)
+
+// trustScope has the minions whose trusted grains and false claims a principal may see, by any route.
+func trustScope(who Principal) acl.Scope {
+	return who.rights.Holds(acl.Trust).Or(who.rights.Holds(acl.Explain))
+}
+
+// pillarFuns starts the names of the functions that are there to show pillar, or what was rendered from it.
+var pillarFuns = []string{"pillar.", "config.", "slsutil.", "sdb.", "state.show_", "cp.get_template", "saltutil.runner", "publish."}
+
+func showsPillar(fun any) bool {
+	return slices.ContainsFunc(pillarFuns, func(prefix string) bool { return strings.HasPrefix(value.Str(fun), prefix) })
+}
+
+// redactPillar returns a job's load, a return or an event without any pillar= argument, unless the caller may read every
+// minion's pillar. It never changes m.
+func (op *operation) redactPillar(m *value.Map) *value.Map {
+	if m == nil || op.who.rights.Holds(acl.Pillar).All {
+		return m
+	}
+	fields := []string{"arg", "fun_args", "data"}
+	if strings.Contains(value.Str(m.Get("fun")), "saltutil.") { // find_job and running return other jobs' loads
+		fields = append(fields, "return")
+	}
+	m = m.Copy()
+	for _, name := range fields {
+		if v, ok := m.Lookup(name); ok {
+			m.Set(name, withoutPillar(v, isArguments(name)))
+		}
+	}
+	return m
+}
+
+func isArguments(key any) bool { return key == "arg" || key == "fun_args" }
+
+// withoutPillar looks at any depth, since compound jobs and functions such as schedule.add nest their arguments.
+func withoutPillar(v any, inArguments bool) any {
+	switch v := v.(type) {
+	case string, []byte:
+		if name, _, ok := jobarg.Keyword(fmt.Sprintf("%s", v)); inArguments && ok && name == "pillar" {
+			return "pillar=" + hidden
+		}
+	case []any:
+		list := make([]any, len(v))
+		for i, item := range v {
+			list[i] = withoutPillar(item, inArguments)
+		}
+		return list
+	case *value.Map:
+		m := &value.Map{}
+		for key, item := range v.All() {
+			if inArguments && key == "pillar" {
+				item = hidden
+			}
+			m.Set(key, withoutPillar(item, inArguments || isArguments(key)))
+		}
+		return m
+	}
+	return v
+}
+
+// believedGrains returns the grains that the master goes by, without the trusted ones unless the caller may see those.
+func (op *operation) believedGrains(id string, seesTrust bool) (*value.Map, error) {
+	belief, err := op.tenant.Belief(op.ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	grains := belief.Grains
+	if !seesTrust {
+		grains = grains.Copy()
+		for key := range belief.Trusted.All() {
+			grains.Delete(key)
+		}
+	}
+	return grains, nil
+}
+
+// trustActions are those whose details in the audit log quote trusted grains.
+var trustActions = []string{"trust.set", "trust.sign", "token.create", "refused.false_claim"}
+
+func (op *operation) redactRecord(record *client.AuditRecord) error {
+	if !slices.Contains(trustActions, record.Action) {
+		return nil
+	}
+	minion := record.Subject
+	if record.Action == "token.create" {
+		minion = ""
+	}
+	sees, err := op.covers(trustScope(op.who.Principal), minion)
+	if !sees {
+		record.Detail = hidden
+	}
+	return err
+}

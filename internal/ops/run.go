@@ -1,0 +1,222 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"slices"
+
+	"strait/internal/acl"
+	"strait/internal/client"
+	"strait/internal/jobs"
+	"strait/internal/master"
+	"strait/internal/value"
+)
+
+// Jobs are the operations on jobs.
+type Jobs struct{ caller *Caller }
+
+// Jobs returns the operations on jobs.
+func (c *Caller) Jobs() Jobs { return Jobs{c} }
+
+// Preview returns the minions that a target matches, and those that a job for it would leave out.
+func (j Jobs) Preview(ctx context.Context, s Selector) (minions []string, omitted []Outcome, err error) {
+	op, err := j.caller.begin(ctx, anyCaller)
+	if err != nil {
+		return nil, nil, err
+	}
+	if minions, omitted, err = op.resolveAll(s); err == nil {
+		minions, err = op.inReach(minions)
+	}
+	return minions, omitted, err
+}
+
+// An Observer hears how a job goes. Either function may end that with an error.
+type Observer struct {
+	// Published is called once, or in a batch for each group of minions.
+	Published func(jid string, minions []string) error
+	// Finished is called once for each minion. Of an async job, it hears only of those that are left out.
+	Finished func(Outcome) error
+}
+
+func (o Observer) finishAll(outcomes []Outcome) error {
+	for _, outcome := range outcomes {
+		if err := o.Finished(outcome); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Run resolves and authorises a job, and carries it out. It is the only way from a caller's function to a minion.
+func (j Jobs) Run(ctx context.Context, job Job, observer Observer) error {
+	op, err := j.caller.begin(ctx, anyCaller)
+	if err != nil {
+		return err
+	}
+	calls, err := job.calls()
+	if err != nil {
+		return err
+	}
+	return (&run{op, job, calls, observer}).start()
+}
+
+// A run is a job that is being carried out.
+type run struct {
+	op       *operation
+	job      Job
+	calls    []acl.Call
+	observer Observer
+}
+
+func (r *run) start() error {
+	job := &r.job
+	minions, omitted, err := r.op.resolveAll(job.Selector)
+	if err == nil {
+		err = r.authorize(minions)
+	}
+	if err == nil && (job.Subset > 0 || job.Batch != "") { // the job follows only after a while
+		job.Keys, err = r.op.tenant.AcceptedKeys(r.op.ctx, minions)
+	}
+	if err == nil && job.Subset > 0 {
+		minions, err = r.pickSubset(minions)
+		job.Selector, omitted = ListOf(minions), nil
+	}
+	if err == nil && (job.Batch != "" || len(minions) == 0) {
+		err = r.observer.finishAll(omitted)
+	}
+	switch {
+	case err != nil || len(minions) == 0:
+		return err
+	case job.Batch != "" && job.Async:
+		return r.detachBatch(minions)
+	case job.Batch != "":
+		return r.runBatch(minions)
+	}
+	jid, outcomes, err := r.op.publish(job.Call, minions)
+	if err == nil {
+		err = r.observer.Published(jid, minions)
+	}
+	if err == nil {
+		err = r.observer.finishAll(omitted)
+	}
+	if err != nil || job.Async {
+		return err
+	}
+	return Each(outcomes, r.observer.Finished)
+}
+
+// Each calls f for each item, until either the sequence or f gives an error.
+func Each[T any](items iter.Seq2[T, error], f func(T) error) error {
+	for item, err := range items {
+		if err == nil {
+			err = f(item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// authorize refuses the job unless each of its functions may run on each of the minions. It names none of them.
+func (r *run) authorize(minions []string) error {
+	who := r.op.who
+	check := func(what string, scope acl.Scope) error {
+		inside, err := r.op.within(scope, minions)
+		if err == nil && (scope.Empty() || len(inside) < len(minions)) {
+			err = r.op.forbid("the user %s may not %s on the target %.200s", who.Name, what, value.Str(r.job.Target))
+		}
+		return err
+	}
+	for _, call := range r.calls {
+		if err := check(fmt.Sprintf("make this call of %.100s", call.Fun), who.rights.Where(call)); err != nil {
+			return err
+		}
+	}
+	if i := slices.IndexFunc(privilegedFields, func(f string) bool { return value.Truth(r.job.Extra.Get(f)) }); i >= 0 {
+		return check("give "+privilegedFields[i], who.rights.Unbounded())
+	}
+	return nil
+}
+
+// pickSubset returns random minions that answer and have the job's functions. Salt asks the whole target for its
+// functions; we ask as few as may do, the connected ones first.
+func (r *run) pickSubset(minions []string) (picked []string, err error) {
+	present, err := r.op.tenant.Present(r.op.ctx)
+	if err != nil {
+		return nil, err
+	}
+	absent := func(id string) int {
+		if _, ok := present[id]; ok {
+			return 0
+		}
+		return 1
+	}
+	rand.Shuffle(len(minions), func(i, j int) { minions[i], minions[j] = minions[j], minions[i] })
+	slices.SortStableFunc(minions, func(a, b string) int { return cmp.Compare(absent(a), absent(b)) })
+	for size := r.job.Subset; err == nil && len(minions) > 0 && len(picked) < r.job.Subset; size *= 2 {
+		some := minions[:min(size, len(minions))]
+		minions = minions[len(some):]
+		like := master.Call{Selector: ListOf(some), Timeout: r.job.Timeout, Gather: r.job.Gather}
+		err = r.op.ask("sys.list_functions", like, some, func(answer Outcome) {
+			able := len(picked) < r.job.Subset
+			for _, call := range r.calls {
+				able = able && slices.ContainsFunc(answer.Result.List("return"), func(fun any) bool { return value.Equal(fun, call.Fun) })
+			}
+			if able {
+				picked = append(picked, answer.Minion)
+			}
+		})
+	}
+	return picked, err
+}
+
+// publish starts a job in the caller's name. The tenant refuses one that is over its quota, and audits the rest.
+func (op *operation) publish(call master.Call, minions []string) (jid string, outcomes iter.Seq2[Outcome, error], err error) {
+	service, err := op.tenant.Jobs(op.ctx)
+	if err != nil {
+		return "", nil, err
+	}
+	call.User = op.who.Actor()
+	job, err := op.tenant.Publish(op.ctx, call, minions)
+	jid = jobs.JID(job.Serial)
+	return jid, func(yield func(Outcome, error) bool) {
+		for o, err := range service.Collect(op.ctx, job) {
+			if !yield(Outcome{Minion: o.Minion, State: client.JobState(o.State), JID: jid, Result: op.redactPillar(o.Result), op: op}, err) {
+				return
+			}
+		}
+	}, err
+}
+
+// ask runs a harmless function of the master's choosing, such as test.ping, with the target and the times of like.
+func (op *operation) ask(fun string, like master.Call, minions []string, each func(Outcome)) error {
+	if len(minions) == 0 {
+		return nil
+	}
+	_, outcomes, err := op.publish(master.Call{Selector: like.Selector, Fun: fun, Arg: []any{}, Timeout: like.Timeout, Gather: like.Gather}, minions)
+	if err != nil {
+		return err
+	}
+	return Each(outcomes, func(outcome Outcome) error {
+		each(outcome)
+		return nil
+	})
+}
+
+// ping sorts minions into those that answer and those that do not.
+func (op *operation) ping(like master.Call, minions []string) (up, down []string, err error) {
+	err = op.ask("test.ping", like, minions, func(answer Outcome) {
+		if answer.Result != nil {
+			up = append(up, answer.Minion)
+		} else {
+			down = append(down, answer.Minion)
+		}
+	})
+	slices.Sort(up)
+	slices.Sort(down)
+	return up, down, err
+}
