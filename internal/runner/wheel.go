@@ -1,0 +1,140 @@
+package runner
+
+import (
+	"slices"
+	"strconv"
+
+	"strait/internal/client"
+	"strait/internal/field"
+	"strait/internal/refusal"
+	"strait/internal/value"
+)
+
+// wheelFunctions are Salt's functions for keys. Its others write the master's files, and are left out.
+func wheelFunctions() map[string]function {
+	const accepting, rejecting = "match include_rejected=False include_denied=False", "match include_accepted=False include_denied=False"
+	return map[string]function{
+		"key.list_all":      {body: func(c call) (any, error) { return listStates(c, client.KeyStates) }},
+		"key.list":          {params: "match", body: keyList},
+		"key.glob_match":    {params: "match", body: keyMatch},
+		"key.name_match":    {params: "match", body: keyMatch},
+		"key.print":         {params: "match", body: keyPrint},
+		"key.finger":        {params: "match hash_type=sha256", body: keyFinger},
+		"key.finger_master": {params: "hash_type=sha256", body: keyFingerMaster},
+		"key.accept":        {params: accepting, body: keyChange(client.Accept, false)},
+		"key.accept_dict":   {params: accepting, body: keyChange(client.Accept, true)},
+		"key.reject":        {params: rejecting, body: keyChange(client.Reject, false)},
+		"key.reject_dict":   {params: rejecting, body: keyChange(client.Reject, true)},
+		"key.delete":        {params: "match", body: keyChange(client.Delete, false)},
+		"key.delete_dict":   {params: "match", body: keyChange(client.Delete, true)},
+		"key.gen":           {params: "id_= keysize=2048", body: keyGenerate},
+		"key.gen_accept":    {params: "id_ keysize=2048 force=False", body: keyGenerateAccepted},
+	}
+}
+
+func listStates(c call, states []client.KeyState) (any, error) {
+	keys, err := c.Keys().Find(func(string) bool { return true }, false)
+	if err != nil {
+		return nil, err
+	}
+	listed := client.ListKeys(keys, states, true)
+	if len(states) > 1 {
+		local, err := c.Keys().Local()
+		if err != nil {
+			return nil, err
+		}
+		listed.Set("local", local.Keys())
+	}
+	return listed, nil
+}
+
+func keyList(c call) (any, error) {
+	states, _ := client.StatesNamed(c.args.Text("match"))
+	return listStates(c, states)
+}
+
+func matchKeys(c call, withText bool) ([]client.Key, error) {
+	wanted, err := field.MatchGlobs(field.Words(c.args.Get("match")))
+	if err != nil {
+		return nil, err
+	}
+	return c.Keys().Find(wanted, withText)
+}
+
+func keyMatch(c call) (any, error) {
+	keys, err := matchKeys(c, false)
+	return client.ListKeys(keys, client.KeyStates, false), err
+}
+
+func keyPrint(c call) (any, error) {
+	keys, err := matchKeys(c, true)
+	return client.DetailKeys(keys), err
+}
+
+func checkHashType(args *value.Map) error {
+	if args.Get("hash_type") != "sha256" {
+		return refusal.Invalidf("fingerprints are sha256 only")
+	}
+	return nil
+}
+
+func keyFinger(c call) (any, error) {
+	if err := checkHashType(c.args); err != nil {
+		return nil, err
+	}
+	keys, err := matchKeys(c, false)
+	return client.DetailKeys(keys), err
+}
+
+func keyFingerMaster(c call) (any, error) {
+	if err := checkHashType(c.args); err != nil {
+		return nil, err
+	}
+	local, err := c.Keys().Local()
+	return value.MapOf("local", field.Copy(&value.Map{}, local, "master.pub")), err
+}
+
+// keyChange returns a function that acts on the keys that match globs or, byFolder, on ids under the names of their
+// states. As in Salt, it returns the states that those ids are in afterwards.
+func keyChange(act client.KeyAct, byFolder bool) func(call) (any, error) {
+	return func(c call) (any, error) {
+		listed := map[client.Key]bool{}
+		wanted, err := field.MatchGlobs(field.Words(c.args.Get("match")))
+		if err != nil && !byFolder {
+			return nil, err
+		}
+		if byFolder {
+			for state, folder := range client.KeyFolders {
+				for _, id := range c.args.Map("match").List(folder) {
+					listed[client.Key{ID: value.Str(id), State: state}], listed[client.Key{ID: value.Str(id)}] = true, true
+				}
+			}
+			wanted = func(id string) bool { return listed[client.Key{ID: id}] }
+		}
+		keys, err := c.Keys().Find(wanted, false)
+		keys = slices.DeleteFunc(keys, func(key client.Key) bool {
+			included := act == client.Delete || key.State == client.Pending || field.IsTrue(c.args.Get("include_"+string(key.State)))
+			return !included || byFolder && !listed[client.Key{ID: key.ID, State: key.State}]
+		})
+		if err == nil && byFolder {
+			_, err = c.Keys().ChangeListed(act, keys)
+		} else if err == nil {
+			_, err = c.Keys().Change(act, keys)
+		}
+		if err == nil {
+			keys, err = c.Keys().Find(wanted, false)
+		}
+		return client.ListKeys(keys, client.KeyStates, false), err
+	}
+}
+
+func keySize(c call) int {
+	bits, _ := strconv.Atoi(value.Str(c.args.Get("keysize"))) // 0 is refused
+	return bits
+}
+
+func keyGenerate(c call) (any, error) { return c.Keys().Generate(keySize(c)) }
+
+func keyGenerateAccepted(c call) (any, error) {
+	return c.Keys().GenerateAccepted(value.Str(c.args.Get("id_")), keySize(c), field.IsTrue(c.args.Get("force")))
+}
