@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"strait/auth"
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/lab"
 	"strait/internal/minion/channel"
 	"strait/internal/minion/dial"
@@ -112,7 +112,7 @@ func (c *cluster) measure(key *rsa.PrivateKey, minions int) (r clusterResult) {
 	return r
 }
 
-func ping(t lab.T, operator *api.Client, target string, want int) {
+func ping(t lab.T, operator *client.Client, target string, want int) {
 	returned := 0
 	for message, err := range operator.Stream(context.Background(), "POST", "jobs", value.MapOf("tgt", target, "fun", "test.ping", "timeout", 30)) {
 		if must(t, err); message.Get("return") == true {

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"strait/auth"
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/lab"
 	"strait/internal/master"
 	"strait/internal/minion/channel"
@@ -107,16 +107,16 @@ func (h *host) start(tenants string) time.Duration {
 	return took
 }
 
-func (h *host) operator(tenant string) *api.Client {
-	return api.Local((&master.Config{DataDir: filepath.Join(h.dir, "data")}).SocketPath(), tenant)
+func (h *host) operator(tenant string) *client.Client {
+	return client.Local((&master.Config{DataDir: filepath.Join(h.dir, "data")}).SocketPath(), tenant)
 }
 
 // join enrols a minion as a customer would: with a token, over TLS.
 func (h *host) join(tenant string, key *rsa.PrivateKey) *channel.Client {
 	operator := h.operator(tenant)
 	defer operator.Close()
-	var credential api.Credential
-	must(h.t, operator.Call(context.Background(), "POST", "tokens", api.Grant{TTL: 600, Uses: 1}, &credential))
+	var credential client.Credential
+	must(h.t, operator.Call(context.Background(), "POST", "tokens", client.CredentialRequest{TTL: 600, Uses: 1}, &credential))
 	token, err := auth.ParseJoinToken(credential.Text)
 	must(h.t, err)
 	fingerprint, err := dial.ParseFingerprint(token.CAFingerprint)

@@ -19,7 +19,7 @@ import (
 	"go.uber.org/zap"
 
 	"strait/auth"
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/jobs"
 	"strait/internal/lab"
 	"strait/internal/minion/agent"
@@ -157,15 +157,15 @@ func (l *clusterLoad) stream(ctx context.Context) {
 			order.Set("fun", "cmd.run")
 			order.Set("arg", []any{fmt.Sprintf("echo %d >> %s", n, l.ran)})
 		}
-		client := api.Local(filepath.Join(l.nodes[n%len(l.nodes)].Dir, "data", "master.sock"), "acme")
-		for message, err := range client.Stream(ctx, "POST", "jobs", order) {
+		api := client.Local(filepath.Join(l.nodes[n%len(l.nodes)].Dir, "data", "master.sock"), "acme")
+		for message, err := range api.Stream(ctx, "POST", "jobs", order) {
 			if err == nil {
 				l.mu.Lock()
 				l.started = append(l.started, message.Text("jid"))
 				l.mu.Unlock()
 			}
 		}
-		client.Close()
+		api.Close()
 		clusterPause(ctx, 100*time.Millisecond)
 	}
 }

@@ -22,7 +22,7 @@ import (
 const apiPassword = "correct horse"
 
 var apiUsers = map[string][]any{
-	"release": {".*", "@wheel", "@runner", "@jobs"},
+	"release": {".*", "@wheel", "@runner", "@jobs", "@hooks"},
 	"oncall":  {map[string]any{"web*": []any{"test.ping", map[string]any{"test.echo": map[string]any{"args": []any{"hello"}}}}}},
 }
 

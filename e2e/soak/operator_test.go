@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/value"
 )
 
@@ -106,10 +106,10 @@ func (r *run) publish(turn int, tenant, token string, order *value.Map, hangUp b
 // follow starts a job at the node whose turn it is, and passes on its messages until more reports false.
 func (r *run) follow(turn int, tenant string, order *value.Map, more func(message *value.Map) bool) {
 	defer r.ledger.begin()()
-	client := api.Local(filepath.Join(r.nodes[turn%len(r.nodes)].dataDir, "master.sock"), tenant)
-	defer client.Close()
-	for message, err := range client.Stream(r.ctx, "POST", "jobs", order) {
-		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusInsufficientStorage {
+	api := client.Local(filepath.Join(r.nodes[turn%len(r.nodes)].dataDir, "master.sock"), tenant)
+	defer api.Close()
+	for message, err := range api.Stream(r.ctx, "POST", "jobs", order) {
+		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusInsufficientStorage {
 			r.ledger.add(unpublished)
 		}
 		if message.Has("count") {

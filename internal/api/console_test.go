@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"net/http"
@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"strait/internal/client"
+	"strait/internal/field"
 	"strait/internal/jobs"
 	"strait/internal/lab"
 	"strait/internal/store"
@@ -15,7 +17,7 @@ import (
 )
 
 // read gets a path below the user's tenant.
-func (f *fixture) read(c *Client, path string) *value.Map {
+func (f *fixture) read(c *client.Client, path string) *value.Map {
 	f.t.Helper()
 	answer := &value.Map{}
 	f.check(answer.UnmarshalJSON([]byte(f.want(http.StatusOK, c.Token, "GET /v1/tenants/-/"+path, "").body)))
@@ -32,7 +34,7 @@ func pluck(list []any, field string) []any {
 }
 
 // finishReport runs a job as the console does, and returns its path once nobody is waited for.
-func (f *fixture) finishReport(c *Client, job string) (path string) {
+func (f *fixture) finishReport(c *client.Client, job string) (path string) {
 	f.t.Helper()
 	var started struct{ JID string }
 	f.check(c.Call(f.t.Context(), "POST", "reports", strings.NewReader(job), &started))
@@ -75,7 +77,7 @@ func TestMinionsArePagedWithinReach(t *testing.T) {
 		f.want(status, oncall.Token, "GET /v1/tenants/-/"+path, "")
 	}
 	f.wantValue("false claims", f.read(admin, "minions/web01").Get("false"), `[{key: stage, text: prod}]`)
-	f.wantValue("oncall's view of grains", copyFields(&value.Map{}, f.read(oncall, "minions/web01"), "claimed", "trusted", "false"),
+	f.wantValue("oncall's view of grains", field.Copy(&value.Map{}, f.read(oncall, "minions/web01"), "claimed", "trusted", "false"),
 		`{claimed: null, trusted: null, 'false': null}`)
 }
 
@@ -125,24 +127,12 @@ func TestAMinionsOwnJobIsListedWithoutLargeArguments(t *testing.T) {
 		_, err := minion.Request(t.Context(), value.MapOf("cmd", "_return", "jid", "req", "fun", "test.arg", "fun_args", slices.Repeat([]any{"a"}, n)))
 		f.check(err)
 	}
-	arguments := func(c *Client) []any {
+	arguments := func(c *client.Client) []any {
 		listed, _ := f.low(c, `{client: runner, fun: jobs.list_jobs_filter, count: 9}`).([]any)
 		return pluck(listed, "Arguments")
 	}
 	f.wantValue("all", arguments(admin), `[[a], ["`+jobs.LeftOut+`"]]`)
 	f.wantValue("for one whose rights may rest on arguments", arguments(watcher), `[[a]]`)
-}
-
-func TestAListOfJobsHasALimit(t *testing.T) {
-	job, list := &seenJob{load: value.MapOf("arg", strings.Repeat("x", 1<<20))}, jobList{}
-	for range 200 {
-		if list.add(job) != nil {
-			break
-		}
-	}
-	if n := len(list.jobs); n != maxListWeight/(6<<20) {
-		t.Errorf("it took %d jobs of 1 MiB", n)
-	}
 }
 
 func TestFailedMinionsComeFirst(t *testing.T) {
@@ -154,7 +144,7 @@ func TestFailedMinionsComeFirst(t *testing.T) {
 		return err
 	}))
 	for id, failed := range map[string]bool{"a": false, "c": true} {
-		_, err := f.acme.Rows().PutResult(t.Context(), serial, id, wire.Marshal(value.MapOf("return", strings.Repeat("x", 2*maxGist))), failed)
+		_, err := f.acme.Rows().PutResult(t.Context(), serial, id, wire.Marshal(value.MapOf("return", strings.Repeat("x", 2*300))), failed)
 		f.check(err)
 	}
 	admin, path := f.user("admin", `['@admin']`), "reports/"+jobs.JID(serial)
@@ -162,7 +152,7 @@ func TestFailedMinionsComeFirst(t *testing.T) {
 	f.wantValue("the order", pluck(outcomes, "id"), `[c, b, a]`)
 	f.wantValue("the endings", pluck(outcomes, "ending"), `[failed, silent, succeeded]`)
 	f.wantValue("what is cut", pluck(outcomes, "partial"), `[true, null, true]`)
-	f.wantValue("the whole", f.read(admin, path+"/c").Get("text"), strings.Repeat("x", 2*maxGist))
+	f.wantValue("the whole", f.read(admin, path+"/c").Get("text"), strings.Repeat("x", 2*300))
 	f.wantValue("a page", pluck(f.read(admin, path+"?offset=1&limit=1").List("outcomes"), "id"), `[b]`)
 	f.wantValue("a filter", pluck(f.read(admin, path+"?show=succeeded").List("outcomes"), "id"), `[a]`)
 	f.wantValue("the list's tally", pluck(f.read(admin, "reports").List("jobs"), "tally"), `[{failed: 1, silent: 1, succeeded: 1, waiting: 0}]`)

@@ -1,16 +1,17 @@
-package api
+package api_test
 
 import (
 	"strings"
 	"testing"
 
+	"strait/internal/client"
 	"strait/internal/lab"
 	"strait/internal/master"
 	"strait/internal/value"
 )
 
 // causes returns what a client is told of a minion's refusals, once it has had one for the reason.
-func (f *fixture) causes(c *Client, path, reason string) (causes string) {
+func (f *fixture) causes(c *client.Client, path, reason string) (causes string) {
 	f.t.Helper()
 	lab.Eventually(f.t, "a refusal as "+reason, func() bool {
 		var d master.Diagnosis

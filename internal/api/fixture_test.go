@@ -1,7 +1,10 @@
-package api
+package api_test
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
 	"io"
 	"math"
 	"net/http"
@@ -12,8 +15,11 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/crypto/argon2"
 
 	"strait/auth"
+	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/lab"
 	"strait/internal/master"
 	"strait/internal/minion/agent"
@@ -25,11 +31,24 @@ import (
 	"strait/internal/yaml"
 )
 
-const password = "correct horse"
+const (
+	password      = "correct horse"
+	yamlType      = "application/x-yaml"
+	formType      = "application/x-www-form-urlencoded"
+	sessionCookie = "session_id"
+	gitLabHeader  = "X-Gitlab-Token"
+)
+
+// quickHash is a password's hash at the least cost.
+func quickHash(password string) string {
+	salt, encode := []byte("a salt for tests"), base64.RawStdEncoding.EncodeToString
+	return "$argon2id$v=19$m=8,t=1,p=1$" + encode(salt) + "$" + encode(argon2.IDKey([]byte(password), salt, 1, 8, 1, 32))
+}
+
+func hashToken(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
 
 var (
-	minionKey    = sync.OnceValues(auth.GenerateKey)
-	passwordHash = sync.OnceValue(func() string { return hashWith(password, []byte("a salt for tests"), 8, 1) })
+	minionKey = sync.OnceValues(auth.GenerateKey)
 )
 
 // A fixture is a master with the tenants acme, which is the default, and globex, and with its API on loopback.
@@ -37,7 +56,7 @@ type fixture struct {
 	t      *testing.T
 	dir    string
 	master *master.Server
-	server *Server
+	server *api.Server
 	acme   *master.Tenant
 	url    string
 }
@@ -53,7 +72,7 @@ func newFixture(t *testing.T, apiSettings, acmeSettings string) *fixture {
 	f.master, err = master.Open(t.Context(), f.configure(apiSettings, acmeSettings), zap.NewNop())
 	f.check(err)
 	t.Cleanup(func() { f.check(f.master.Close()) })
-	f.server, err = Open(f.master, zap.NewNop())
+	f.server, err = api.Open(f.master, zap.NewNop())
 	f.check(err)
 	t.Cleanup(func() { f.check(f.server.Close()) })
 	f.check(f.master.Listen())
@@ -120,10 +139,10 @@ func (f *fixture) minion(id string) *channel.Client {
 	case <-time.After(lab.Patience):
 		f.t.Fatalf("%s did not connect", id)
 	}
-	client, err := a.Client(address)
+	c, err := a.Client(address)
 	f.check(err)
-	f.t.Cleanup(func() { client.Close() })
-	return client
+	f.t.Cleanup(func() { c.Close() })
+	return c
 }
 
 // key gives acme a key in some state, with no minion behind it.
@@ -134,8 +153,8 @@ func (f *fixture) key(id string, state store.KeyState) {
 	f.check(f.acme.Rows().Update(f.t.Context(), func(tx *store.Tx) error { return tx.PutMinion(id, state, auth.PublicText(&key.PublicKey)) }))
 }
 
-func (f *fixture) operator(tenant string) *Client {
-	c := Local(f.master.Config().SocketPath(), tenant)
+func (f *fixture) operator(tenant string) *client.Client {
+	c := client.Local(f.master.Config().SocketPath(), tenant)
 	f.t.Cleanup(c.Close)
 	return c
 }
@@ -144,14 +163,14 @@ func (f *fixture) operator(tenant string) *Client {
 func (f *fixture) addUser(tenant, name, rights string) {
 	f.t.Helper()
 	packed := wire.Marshal(f.yaml(rights))
-	f.check(f.master.Store().Tenant(tenant).Update(f.t.Context(), func(tx *store.Tx) error { return tx.PutUser(name, passwordHash(), packed) }))
+	f.check(f.master.Store().Tenant(tenant).Update(f.t.Context(), func(tx *store.Tx) error { return tx.PutUser(name, quickHash(password), packed) }))
 }
 
 // user adds a user to acme, and logs it in.
-func (f *fixture) user(name, rights string) *Client {
+func (f *fixture) user(name, rights string) *client.Client {
 	f.t.Helper()
 	f.addUser("acme", name, rights)
-	c, err := Remote(f.url, nil, "")
+	c, err := client.Remote(f.url, nil, "")
 	f.check(err)
 	f.t.Cleanup(c.Close)
 	f.check(c.Login(f.t.Context(), name, password))
@@ -171,7 +190,7 @@ func (f *fixture) open(ctx context.Context, token, line, body string, headers ..
 	request, err := http.NewRequestWithContext(ctx, method, f.url+path, strings.NewReader(body))
 	f.check(err)
 	request.Header.Set("Content-Type", yamlType)
-	request.Header.Set(tokenHeader, token)
+	request.Header.Set(client.TokenHeader, token)
 	for i := 0; i < len(headers); i += 2 {
 		if request.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
 			request.Host = headers[i+1]
@@ -196,7 +215,7 @@ func (f *fixture) want(status int, token, line, body string, headers ...string) 
 }
 
 // low posts a command that must succeed, and returns its first result.
-func (f *fixture) low(c *Client, command string) any {
+func (f *fixture) low(c *client.Client, command string) any {
 	f.t.Helper()
 	results := &value.Map{}
 	f.check(results.UnmarshalJSON([]byte(f.want(http.StatusOK, c.Token, "POST /", command).body)))
@@ -206,7 +225,7 @@ func (f *fixture) low(c *Client, command string) any {
 	return results.List("return")[0]
 }
 
-func (f *fixture) wantLow(c *Client, command, want string) {
+func (f *fixture) wantLow(c *client.Client, command, want string) {
 	f.t.Helper()
 	f.wantValue(command, f.low(c, command), want)
 }
@@ -218,7 +237,7 @@ func (f *fixture) wantValue(what string, got any, want string) {
 	}
 }
 
-func (f *fixture) refused(c *Client, commands ...string) {
+func (f *fixture) refused(c *client.Client, commands ...string) {
 	f.t.Helper()
 	for _, command := range commands {
 		f.want(http.StatusUnauthorized, c.Token, "POST /", command)

@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"cmp"
@@ -9,7 +9,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/http/httptest"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -20,9 +19,14 @@ import (
 	"go.uber.org/zap"
 
 	"strait/internal/acl"
+	"strait/internal/api"
+	"strait/internal/api/route"
+	"strait/internal/client"
 	"strait/internal/jobs"
 	"strait/internal/lab"
 	"strait/internal/master"
+	"strait/internal/ops"
+	"strait/internal/runner"
 	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
@@ -51,7 +55,7 @@ func newIsoHost(t *testing.T) *isoHost {
 	const both = "trusted_grains = ['role']\ntimeout = '10ms'\ngather_job_timeout = '10ms'\n"
 	dir := lab.WriteTree(t, lab.Dir(t), map[string]string{
 		"master.toml": "listen = [\"127.0.0.1:0\"]\ndata_dir = \"data\"\n" +
-			"[tenant.acme]\nnames = ['acme.test']\n" + both,
+			"[api]\nlisten = '127.0.0.1:0'\n[tenant.acme]\nnames = ['acme.test']\n" + both,
 		"srv/globex/pillar/top.sls":             "base: {'*': [" + isoMark + "]}",
 		"srv/globex/pillar/" + isoMark + ".sls": "password: " + isoMark,
 		"srv/globex/salt/" + isoMark + ".sls":   isoMark + ": test.nop",
@@ -62,11 +66,11 @@ func newIsoHost(t *testing.T) *isoHost {
 	h.check(err)
 	t.Cleanup(func() { h.check(h.master.Close()) })
 	h.check(h.master.Listen())
-	server, err := Open(h.master, zap.NewNop())
+	server, err := api.Open(h.master, zap.NewNop())
 	h.check(err)
-	public := httptest.NewServer(server.mux)
-	t.Cleanup(func() { public.Close(); h.check(server.Close()) })
-	h.url = public.URL
+	t.Cleanup(func() { h.check(server.Close()) })
+	h.check(server.Listen())
+	h.url = "http://" + server.Addr().String()
 
 	h.check(h.master.AddTenant(ctx, "test", "globex", "names = ['globex.test']\ndefault = true\n"+both+"# "+isoMark))
 	globex, err := h.master.Tenant("globex")
@@ -141,10 +145,10 @@ func (h *isoHost) ask(token, pattern, tenant string, body *value.Map) (status in
 	request, err := http.NewRequestWithContext(ctx, method, h.url+path, strings.NewReader(string(value.JSON(body))))
 	h.check(err)
 	request.Host = "globex.test"
-	request.Header.Set("Content-Type", jsonType)
-	request.Header.Set(tokenHeader, token)
+	request.Header.Set("Content-Type", client.JSONType)
+	request.Header.Set(client.TokenHeader, token)
 	if tenant != "acme" {
-		request.Header.Set(tenantHeader, "globex")
+		request.Header.Set(client.TenantHeader, "globex")
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil && patience != lab.Patience {
@@ -188,18 +192,19 @@ func (h *isoHost) othersRows() (dump []string) {
 
 // bodies returns what to send to a route: for one that takes a function, a call of each that there is.
 func (h *isoHost) bodies(pattern string) (bodies []*value.Map) {
-	calls := func(c client, flat bool) {
-		for _, name := range slices.Sorted(maps.Keys(c.functions)) {
-			params, _ := c.functions[name].names()
+	calls := func(table ops.Table, flat bool) {
+		for _, name := range runner.Names(table) {
+			usage, _, _ := strings.Cut(runner.Usage(name), "\n")
 			args := &value.Map{}
-			for _, param := range params {
-				if v := map[string]any{"jid": h.names["jid"], "tgt": "*", "match": "*", "minion": "db01", "fun": "secret"}[param]; v != nil {
+			for _, param := range strings.Fields(usage) {
+				param, _, _ = strings.Cut(param, "=")
+				if v := map[string]any{"jid": h.names["jid"], "tgt": "*", "minion": "db01", "fun": "secret"}[param]; v != nil {
 					args.Set(param, v)
 				}
 			}
-			body := value.MapOf("fun", name, "kwarg", args)
+			body := value.MapOf("fun", name, "kwarg", args, "match", "*")
 			if flat {
-				body.Set("client", c.name)
+				body.Set("client", string(table))
 			}
 			if !strings.HasPrefix(name, "key.gen") { // these take long, and name nothing that exists
 				bodies = append(bodies, body)
@@ -208,10 +213,10 @@ func (h *isoHost) bodies(pattern string) (bodies []*value.Map) {
 	}
 	switch {
 	case strings.Contains(pattern, "{fun}"):
-		calls(runners(), false)
+		calls(ops.Runner, false)
 	case pattern == "POST /{$}":
-		calls(runners(), true)
-		calls(wheel(), true)
+		calls(ops.Runner, true)
+		calls(ops.Wheel, true)
 	case strings.HasPrefix(pattern, "GET "):
 		return []*value.Map{{}}
 	}
@@ -222,9 +227,9 @@ func TestNoRouteGivesATenantsUserAnythingOfAnothers(t *testing.T) {
 	h := newIsoHost(t)
 	// The same requests do find the mark when globex's own user makes them.
 	found, own := 0, h.login("globex")
-	for _, route := range routes() {
-		if strings.HasPrefix(route.pattern, "GET ") {
-			if _, reply := h.ask(own, route.pattern, "globex", &value.Map{}); strings.Contains(reply, isoMark) {
+	for _, r := range api.Routes() {
+		if strings.HasPrefix(r.Pattern, "GET ") {
+			if _, reply := h.ask(own, r.Pattern, "globex", &value.Map{}); strings.Contains(reply, isoMark) {
 				found++
 			}
 		}
@@ -234,21 +239,21 @@ func TestNoRouteGivesATenantsUserAnythingOfAnothers(t *testing.T) {
 	}
 
 	before := h.othersRows()
-	for _, route := range routes() {
-		for _, tenant := range []string{"globex", impliedTenant, "acme"} {
-			for _, body := range h.bodies(route.pattern) {
-				status, reply := h.ask(h.login("acme"), route.pattern, tenant, body)
+	for _, r := range api.Routes() {
+		for _, tenant := range []string{"globex", client.ImpliedTenant, "acme"} {
+			for _, body := range h.bodies(r.Pattern) {
+				status, reply := h.ask(h.login("acme"), r.Pattern, tenant, body)
 				if strings.Contains(reply, isoMark) {
-					t.Errorf("%s for %s with %v gave %s", route.pattern, tenant, body, reply)
+					t.Errorf("%s for %s with %v gave %s", r.Pattern, tenant, body, reply)
 				}
-				barred := route.needs == operator || tenant == "globex" && strings.Contains(route.pattern, "{tenant}")
+				barred := r.Access == route.Host || tenant == "globex" && strings.Contains(r.Pattern, "{tenant}")
 				if barred && status != http.StatusForbidden {
-					t.Errorf("%s for %s gave %d, not a refusal: %s", route.pattern, tenant, status, reply)
+					t.Errorf("%s for %s gave %d, not a refusal: %s", r.Pattern, tenant, status, reply)
 				}
 			}
 		}
 		if after := h.othersRows(); !slices.Equal(before, after) {
-			t.Fatalf("%s changed rows that are not acme's:\n%q\n%q", route.pattern, before, after)
+			t.Fatalf("%s changed rows that are not acme's:\n%q\n%q", r.Pattern, before, after)
 		}
 	}
 }
@@ -257,10 +262,10 @@ func TestASuspendedTenantsUsersAreRefusedOnEveryRoute(t *testing.T) {
 	h := newIsoHost(t)
 	token, usage := h.login("globex"), "GET /v1/tenants/{tenant}/usage"
 	h.check(h.master.SuspendTenant(t.Context(), "test", "globex"))
-	for _, route := range routes() {
-		status, reply := h.ask(token, route.pattern, "globex", &value.Map{})
-		if route.needs != nothing && status != http.StatusUnauthorized || strings.Contains(reply, isoMark) {
-			t.Errorf("%s gave %d: %s", route.pattern, status, reply)
+	for _, r := range api.Routes() {
+		status, reply := h.ask(token, r.Pattern, "globex", &value.Map{})
+		if r.Access != route.Open && status != http.StatusUnauthorized || strings.Contains(reply, isoMark) {
+			t.Errorf("%s gave %d: %s", r.Pattern, status, reply)
 		}
 	}
 	h.check(h.master.ResumeTenant(t.Context(), "test", "globex"))

@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"io"
@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"strait/internal/client"
 	"strait/internal/jobs"
 	"strait/internal/store"
 	"strait/internal/value"
@@ -45,7 +46,7 @@ func TestALargeJobIsTheSameInEveryForm(t *testing.T) {
 	want("the runner client", f.low(admin, `{client: runner, fun: jobs.lookup_jid, jid: "`+jid+`"}`))
 	for kind, parse := range map[string]func(string) any{
 		yamlType: f.yaml,
-		jsonType: func(text string) any {
+		client.JSONType: func(text string) any {
 			v, err := value.ParseJSON([]byte(text))
 			f.check(err)
 			return v
@@ -78,10 +79,10 @@ func TestALargeJobOfTheLocalClientIsWhole(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.minion("web01")
 	admin, text := f.user("admin", `["@admin"]`), strings.Repeat("x", 3<<20)
-	for _, client := range []string{"local", "local_batch"} {
-		body := f.want(http.StatusOK, admin.Token, "POST /", `{"client": "`+client+`", "tgt": "*", "fun": "test.echo", "arg": ["`+text+`"]}`, "Content-Type", jsonType).body
+	for _, kind := range []string{"local", "local_batch"} {
+		body := f.want(http.StatusOK, admin.Token, "POST /", `{"client": "`+kind+`", "tgt": "*", "fun": "test.echo", "arg": ["`+text+`"]}`, "Content-Type", client.JSONType).body
 		if body != `{"return":[{"web01":"`+text+`"}]}` {
-			t.Errorf("%s gave %.200s", client, body)
+			t.Errorf("%s gave %.200s", kind, body)
 		}
 	}
 }

@@ -13,6 +13,8 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/net/netutil"
+
+	"strait/internal/client"
 )
 
 const (
@@ -111,5 +113,5 @@ func (s *Server) serveBrowsers(w http.ResponseWriter, h *http.Request) {
 		return
 	}
 	header.Set("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE")
-	header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, X-Requested-With, "+tokenHeader+", "+tenantHeader)
+	header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, X-Requested-With, "+client.TokenHeader+", "+client.TenantHeader)
 }

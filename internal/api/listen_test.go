@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"crypto/tls"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"strait/internal/client"
 	"strait/internal/lab"
 	straittls "strait/tls"
 )
@@ -34,7 +35,7 @@ func TestTheAPITakesItsOwnCertificateAndFollowsTheFiles(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.addUser("acme", "release", `[]`)
 	logIn := func(scheme string, roots *x509.CertPool) error {
-		c, err := Remote(scheme+"://"+f.server.Addr().String(), roots, "")
+		c, err := client.Remote(scheme+"://"+f.server.Addr().String(), roots, "")
 		f.check(err)
 		defer c.Close()
 		return c.Login(t.Context(), "release", password)

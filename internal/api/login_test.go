@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"crypto/x509"
@@ -8,11 +8,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
 
+	"strait/internal/api"
+	"strait/internal/api/route"
+	"strait/internal/client"
 	"strait/internal/lab"
 	"strait/internal/master"
 	"strait/internal/store"
@@ -31,7 +33,7 @@ func TestTheLifeOfAUser(t *testing.T) {
 		f.check(f.operator("acme").Call(t.Context(), method, "users/release", value.MapOf(fields...), nil))
 	}
 	logIn := func(password string) string {
-		return f.want(http.StatusOK, "", "POST /login", credentials("release", password)).header.Get(tokenHeader)
+		return f.want(http.StatusOK, "", "POST /login", credentials("release", password)).header.Get(client.TokenHeader)
 	}
 	change("POST", "password", password, "rights", []any{"@wheel"})
 	first, second := logIn(password), logIn(password)
@@ -87,23 +89,6 @@ func TestFailedLoginsAreThrottled(t *testing.T) {
 	f.want(http.StatusOK, "", "POST /login", credentials("oncall", password))
 }
 
-func TestThePacerForgets(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		p, l := newPacer(), limit{"key", 2, time.Minute}
-		p.spend(l, l)
-		if wait := p.wait(l); wait != time.Minute {
-			t.Errorf("after the burst, the wait is %v", wait)
-		}
-		time.Sleep(time.Hour)
-		if p.spend(l); p.wait(l) > 0 {
-			t.Error("an hour later, there is no room for a second")
-		}
-		if p.spend(l); p.wait(l) <= 0 {
-			t.Error("the quiet hour has made the burst longer")
-		}
-	})
-}
-
 func TestNamesakesAndOperators(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.addUser("acme", "release", `['@wheel']`)
@@ -111,22 +96,22 @@ func TestNamesakesAndOperators(t *testing.T) {
 	f.addUser(store.Host, "ops", `[]`)
 	f.key("web01", store.Accepted)
 	seesAcme := func(login string, headers ...string) bool {
-		token := f.want(http.StatusOK, "", "POST /login", login, headers...).header.Get(tokenHeader)
+		token := f.want(http.StatusOK, "", "POST /login", login, headers...).header.Get(client.TokenHeader)
 		return strings.Contains(f.want(http.StatusOK, token, "GET /keys", "", headers...).body, "web01")
 	}
-	f.want(http.StatusUnauthorized, "", "POST /login", credentials("release", password))
-	if !seesAcme(credentials("acme/release", password)) || seesAcme(credentials("globex/release", password)) ||
-		seesAcme(credentials("release", password), tenantHeader, "globex") {
+	if !seesAcme(credentials("release", password)) || seesAcme(credentials("release", password), "Host", "globex.test") ||
+		!seesAcme(credentials("acme/release", password)) || seesAcme(credentials("globex/release", password)) ||
+		seesAcme(credentials("release", password), client.TenantHeader, "globex") {
 		t.Error("a login reached its namesake's tenant")
 	}
-	if ops := credentials("ops", password); !seesAcme(ops) || seesAcme(ops, tenantHeader, "globex") || seesAcme(ops, "Host", "globex.test:8000") {
+	if ops := credentials("ops", password); !seesAcme(ops) || seesAcme(ops, client.TenantHeader, "globex") || seesAcme(ops, "Host", "globex.test:8000") {
 		t.Error("an operator did not reach the tenant that was named")
 	}
 
 	cfg := f.configure("", "")
 	cfg.Tenants["acme"].Default = false
 	f.check(f.master.Reload(cfg))
-	token := f.want(http.StatusOK, "", "POST /login", credentials("ops", password)).header.Get(tokenHeader)
+	token := f.want(http.StatusOK, "", "POST /login", credentials("ops", password)).header.Get(client.TokenHeader)
 	f.want(http.StatusBadRequest, token, "POST /", `{client: runner, fun: manage.up}`)
 	f.want(http.StatusOK, token, "POST /", `{client: runner, fun: manage.up, tenant: globex}`)
 	f.want(http.StatusOK, token, "POST /hook?tenant=globex", "")
@@ -146,11 +131,11 @@ func TestOtherSitesCannotUseTheCookie(t *testing.T) {
 // CVE-2020-11651: only the socket takes a caller's word.
 func TestTheSocketIsTheOwners(t *testing.T) {
 	f := newFixture(t, "", "")
-	f.want(http.StatusUnauthorized, "", "GET /v1/tenants/acme/keys", "", userHeader, "root")
+	f.want(http.StatusUnauthorized, "", "GET /v1/tenants/acme/keys", "", client.UserHeader, "root")
 	if info, err := os.Stat(f.master.Config().SocketPath()); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the socket is %v (%v)", info, err)
 	}
-	if _, err := Open(f.master, zap.NewNop()); err == nil || !strings.Contains(err.Error(), "already serving") {
+	if _, err := api.Open(f.master, zap.NewNop()); err == nil || !strings.Contains(err.Error(), "already serving") {
 		t.Errorf("a second server on the folder: %v", err)
 	}
 	f.check(f.operator("acme").Call(t.Context(), "GET", "keys", nil, nil))
@@ -170,7 +155,7 @@ func TestALongPathAndAStaleSocket(t *testing.T) {
 		if err := call(); err == nil || !strings.Contains(err.Error(), "no master is running") {
 			t.Errorf("without a server: %v", err)
 		}
-		s, err := Open(f.master, zap.NewNop())
+		s, err := api.Open(f.master, zap.NewNop())
 		f.check(err)
 		f.check(call())
 		f.check(s.Close())
@@ -184,10 +169,10 @@ func TestTLS(t *testing.T) {
 		f.check(err)
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(ca.CertPEM())
-		c, err := Remote("https://"+f.server.Addr().String(), roots, "")
+		c, err := client.Remote("https://"+f.server.Addr().String(), roots, "")
 		f.check(err)
 		defer c.Close()
-		return c.Login(t.Context(), "release", password)
+		return c.Login(t.Context(), "acme/release", password)
 	}
 	f.check(logIn(f.acme.CA(t.Context())))
 	if logIn(f.master.HostCA(t.Context())) == nil {
@@ -206,7 +191,7 @@ func TestTLS(t *testing.T) {
 			t.Errorf("on %s, TLS is not %v (%v)", address, want, err)
 		}
 	}
-	if _, err := Remote("http://192.0.2.1:8000", nil, ""); err == nil {
+	if _, err := client.Remote("http://192.0.2.1:8000", nil, ""); err == nil {
 		t.Error("a client would send its password in the clear")
 	}
 }
@@ -214,19 +199,9 @@ func TestTLS(t *testing.T) {
 func TestALoginThatIsTooLargeIsToldItsOwnLimit(t *testing.T) {
 	f := newFixture(t, "", "")
 	for _, line := range []string{"POST /v1/login", "POST /login"} {
-		f.want(http.StatusUnauthorized, "", line, "{}"+strings.Repeat(" ", maxLoginBody-2))
-		if got := f.want(http.StatusRequestEntityTooLarge, "", line, "{}"+strings.Repeat(" ", maxLoginBody-1)).body; !strings.Contains(got, " 16 KiB") {
+		f.want(http.StatusUnauthorized, "", line, "{}"+strings.Repeat(" ", route.MaxLoginBody-2))
+		if got := f.want(http.StatusRequestEntityTooLarge, "", line, "{}"+strings.Repeat(" ", route.MaxLoginBody-1)).body; !strings.Contains(got, " 16 KiB") {
 			t.Errorf("%s: %s", line, got)
 		}
 	}
-}
-
-func TestOnlySoManyLoginsWaitForAHash(t *testing.T) {
-	f := newFixture(t, "", "")
-	f.addUser("acme", "ann", `['test.ping']`)
-	login := `{username: ann, password: ` + password + `}`
-	f.server.passwords.waiting.Add(maxWaitingHashers - 1)
-	f.want(http.StatusOK, "", "POST /login", login)
-	f.server.passwords.waiting.Add(1)
-	f.want(http.StatusServiceUnavailable, "", "POST /login", login)
 }

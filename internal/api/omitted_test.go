@@ -1,9 +1,10 @@
-package api
+package api_test
 
 import (
 	"testing"
 
 	"strait/auth"
+	"strait/internal/client"
 	"strait/internal/store"
 	"strait/internal/value"
 )
@@ -43,7 +44,7 @@ func TestAUserIsToldOnlyOfMissingIDsThatTheyMayKnowOf(t *testing.T) {
 	for _, c := range [][3]string{{"nodegroup", "mixed", `[web09]`}, {"list", "web01,web09,db09", `[db09, web09]`}} {
 		var missing []any
 		for message, err := range oncall.Stream(t.Context(), "POST", "jobs", value.MapOf("tgt_type", c[0], "tgt", c[1], "fun", "test.ping")) {
-			if f.check(err); message.Text("state") == Missing {
+			if f.check(err); message.Text("state") == string(client.Missing) {
 				missing = append(missing, message.Get("id"))
 			}
 		}

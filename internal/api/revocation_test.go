@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"bufio"
@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"strait/internal/client"
 	"strait/internal/lab"
 	"strait/internal/store"
 	"strait/internal/value"
@@ -32,7 +33,7 @@ func (f *fixture) stall(token, line, body string) (finish func() int) {
 		return response.StatusCode
 	}
 	const head = "%s HTTP/1.1\r\nHost: master\r\n%s: %s\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n"
-	if status := exchange(fmt.Sprintf(head, line, tokenHeader, token, len(body))); status != http.StatusContinue {
+	if status := exchange(fmt.Sprintf(head, line, client.TokenHeader, token, len(body))); status != http.StatusContinue {
 		f.t.Fatalf("%s was not admitted: %d", line, status)
 	}
 	return func() int { return exchange(body) }
@@ -67,57 +68,33 @@ func TestARemovedTenantsUserIsToldOfNoOther(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.check(f.master.AddTenant(t.Context(), "test", "globe", ""))
 	f.addUser("globe", "admin", `['@admin']`)
-	token := f.want(http.StatusOK, "", "POST /login", credentials("globe/admin", password)).header.Get(tokenHeader)
-	r := &request{server: f.server, ctx: t.Context()}
-	var err error
-	r.who, err = f.server.identifyToken(t.Context(), token)
-	f.check(err)
-	r.tenant, err = f.master.Tenant("globe")
-	f.check(err)
-	f.check(r.recheck())
-
+	token := f.want(http.StatusOK, "", "POST /login", credentials("globe/admin", password)).header.Get(client.TokenHeader)
+	finish := f.stall(token, "POST /v1/tenants/globe/targets", `{"tgt": "*"}`)
 	f.check(f.master.RemoveTenant(t.Context(), "test", "globe"))
-	if err := r.recheck(); err == nil || strings.Contains(err.Error(), "globex") {
-		t.Errorf("the user is told: %v", err)
+	if status := finish(); status != http.StatusUnauthorized { // a 404 would suggest globex
+		t.Errorf("the user gets %d", status)
 	}
 }
 
-// A tenant that gives its own user an operator's name learns from each login whether their passwords are the same.
-func TestNewPasswordsComeNoFasterThanGuesses(t *testing.T) {
+// Otherwise a tenant that gives its own user an operator's name would learn from a login whether their passwords are the same.
+func TestALoginDoesNotTellThatAnOperatorHasTheSamePassword(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.addUser(store.Host, "ops", `[]`)
 	f.addUser("acme", "ops", `[]`)
-	token := f.user("admin", `['@admin']`).Token
-	const line, guess = "PATCH /v1/tenants/acme/users/", `{"password": "a long, wrong guess"}`
-	// Each of these takes up to a hash's time, in which a slow machine may earn another.
-	start, taken := time.Now(), 0
-	for taken <= maxGuesses+int(time.Since(start)/guessEvery) {
-		response := f.open(t.Context(), token, line+"ops", guess)
-		if response.Body.Close(); response.StatusCode == http.StatusTooManyRequests {
-			break
-		}
-		taken++
+	if body := f.want(http.StatusOK, "", "POST /v1/login", `{"username": "ops", "password": "`+password+`"}`).body; !strings.Contains(body, `"operator":false`) {
+		t.Errorf("the login gives %s", body)
 	}
-	if taken < maxGuesses || taken > maxGuesses+int(time.Since(start)/guessEvery) {
-		t.Errorf("%d passwords were set in %v", taken, time.Since(start))
-	}
-	f.check(f.operator("acme").Call(t.Context(), "PATCH", "users/ops", value.MapOf("password", "the operator's choice"), nil))
-	f.want(http.StatusNoContent, token, line+"ops", `{"rights": []}`)
-	f.want(http.StatusNoContent, token, line+"admin", guess)
 }
 
 func TestRefusalsCannotFloodTheAuditLog(t *testing.T) {
 	f := newFixture(t, "", "")
-	token := f.user("nobody", `[]`).Token
-	audited := func() int {
-		records, err := f.acme.Rows().Audit(t.Context(), store.AuditFilter{Refusals: true, Limit: 10})
-		f.check(err)
-		return len(records)
+	token, start := f.user("nobody", `[]`).Token, time.Now()
+	for range 400 {
+		f.want(http.StatusForbidden, token, "GET /v1/tenants", "")
 	}
-	f.want(http.StatusForbidden, token, "GET /v1/tenants", "")
-	f.server.pace.spend(limit{auditPace("acme").key, 1, time.Hour}) // as a flood would
-	f.want(http.StatusForbidden, token, "GET /v1/tenants", "")
-	if n := audited(); n != 1 {
-		t.Errorf("%d refusals were noted, want only the one before the flood", n)
+	records, err := f.acme.Rows().Audit(t.Context(), store.AuditFilter{Refusals: true, Limit: 1000})
+	f.check(err)
+	if most := 201 + int(20*time.Since(start).Seconds()); len(records) < 200 || len(records) > most {
+		t.Errorf("%d refusals were noted, want from 200 to %d", len(records), most)
 	}
 }

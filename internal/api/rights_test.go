@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"bufio"
@@ -9,6 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"strait/internal/api"
+	"strait/internal/api/route"
+	"strait/internal/client"
+	"strait/internal/lab"
 	"strait/internal/minion/channel"
 	"strait/internal/store"
 	"strait/internal/value"
@@ -120,7 +124,7 @@ func TestRightsNarrowEvents(t *testing.T) {
 	f := newFixture(t, "", "")
 	web, db := f.minion("web01"), f.minion("db01")
 	admin := f.user("admin", `['@admin']`)
-	listen := func(c *Client) func() string {
+	listen := func(c *client.Client) func() string {
 		response := f.open(t.Context(), c.Token, "GET /events", "")
 		t.Cleanup(func() { response.Body.Close() })
 		return func() (seen string) {
@@ -207,28 +211,6 @@ func TestABatchEndsWithItsRights(t *testing.T) {
 	}
 }
 
-func TestOnlySoManyBatchesAreDetached(t *testing.T) {
-	f := newFixture(t, "", "")
-	f.minion("web01")
-	f.minion("web02")
-	operator, places := f.operator("acme"), f.server.detachedOf("acme")
-	detach := func() (last error) {
-		job := value.MapOf("tgt", "*", "fun", "cmd.run", "arg", []any{"until [ -e " + f.dir + "/gate ]; do sleep 0.02; done"}, "batch", 1, "async", true)
-		for _, err := range operator.Stream(t.Context(), "POST", "jobs", job) {
-			last = err
-		}
-		return last
-	}
-	f.check(places.Acquire(t.Context(), maxDetached-1))
-	f.check(detach())
-	if err := detach(); err == nil || !strings.Contains(err.Error(), "256 batches") {
-		t.Errorf("one batch too many gives %v", err)
-	}
-	f.write("gate")
-	f.check(places.Acquire(t.Context(), 1)) // which the batch gives back at its end
-	f.wantValue("jobs", int64(f.jobCount("cmd.run")), "2")
-}
-
 // CVE-2026-47805, -47808 and -47824: paths in the arguments of runners and of the wheel.
 func TestNoArgumentNamesAFile(t *testing.T) {
 	f := newFixture(t, "", "")
@@ -252,35 +234,44 @@ var pathPart = regexp.MustCompile(`\{[^}]*\}`)
 
 func TestEveryRouteIsClosed(t *testing.T) {
 	f := newFixture(t, "", "")
-	admin, nobody := f.user("admin", `['@admin']`), f.user("nobody", `[]`)
-	for _, route := range routes() {
-		if route.needs == nothing {
+	admin := f.user("admin", `['@admin']`)
+	for _, r := range api.Routes() {
+		if r.Access == route.Open {
 			continue
 		}
 		at := func(tenant string) string {
-			return pathPart.ReplaceAllString(strings.NewReplacer("{tenant}", tenant, "{$}", "").Replace(route.pattern), "x")
+			return pathPart.ReplaceAllString(strings.NewReplacer("{tenant}", tenant, "{$}", "").Replace(r.Pattern), "x")
 		}
 		f.want(http.StatusUnauthorized, "", at("acme"), "")
 		f.want(http.StatusUnauthorized, strings.Repeat("0", 64), at("acme"), "")
-		if route.needs != anyUser {
-			f.want(http.StatusForbidden, nobody.Token, at("acme"), "")
-		}
 		switch {
-		case strings.Contains(route.pattern, "{tenant}"):
+		case strings.Contains(r.Pattern, "{tenant}"):
 			if known, unknown := f.want(http.StatusForbidden, admin.Token, at("globex"), ""), f.want(http.StatusForbidden, admin.Token, at("globez"), ""); known.body != unknown.body {
-				t.Errorf("%s tells that globex exists: %s", route.pattern, unknown.body)
+				t.Errorf("%s tells that globex exists: %s", r.Pattern, unknown.body)
 			}
-		case route.needs == operator:
+		case r.Access == route.Host:
 			f.want(http.StatusForbidden, admin.Token, at(""), "")
-		case !strings.Contains(route.pattern, " /v1/") && !strings.Contains(route.pattern, "logout"):
-			f.want(http.StatusUnauthorized, admin.Token, at(""), "", tenantHeader, "globex")
+		case !strings.Contains(r.Pattern, " /v1/") && !strings.Contains(r.Pattern, "logout"):
+			f.want(http.StatusUnauthorized, admin.Token, at(""), "{}", client.TenantHeader, "globex")
 		}
 	}
 	inGlobex := fmt.Sprintf(`{client: wheel, fun: key.list_all, tenant: globex, token: '%s'}`, admin.Token)
 	for _, line := range []string{"POST /", "POST /run", "POST /minions", "POST /keys", "POST /hook?tenant=globex"} {
 		f.want(http.StatusUnauthorized, admin.Token, line, inGlobex)
 	}
-	if refusal, _ := errors.AsType[*Error](admin.Call(t.Context(), "GET", "/v1/tenants/%20/keys", nil, nil)); refusal == nil {
+	if refusal, _ := errors.AsType[*client.Error](admin.Call(t.Context(), "GET", "/v1/tenants/%20/keys", nil, nil)); refusal == nil {
 		t.Error("a blank tenant was served")
 	}
+}
+
+func TestADetachedBatchOutlivesALogout(t *testing.T) {
+	f := newFixture(t, "", "")
+	f.minion("web01")
+	f.minion("web02")
+	user := f.user("oncall", `[cmd.run]`)
+	job := value.MapOf("tgt", "*", "fun", "cmd.run", "arg", []any{"until [ -e " + f.dir + "/gate ]; do sleep 0.02; done"}, "batch", 1, "async", true)
+	f.check(user.Call(t.Context(), "POST", "jobs", job, nil))
+	f.check(user.Logout(t.Context()))
+	f.write("gate")
+	lab.Eventually(t, "the second minion's job", func() bool { return f.jobCount("cmd.run") == 2 })
 }

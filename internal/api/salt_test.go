@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"archive/tar"
@@ -14,6 +14,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 
 	"strait/auth"
+	"strait/internal/api/route"
+	"strait/internal/client"
 	"strait/internal/lab"
 	"strait/internal/minion/channel"
 	"strait/internal/store"
@@ -25,9 +27,9 @@ func TestBodiesAndContentTypes(t *testing.T) {
 	f.minion("web01")
 	token := f.user("release", `['test.*']`).Token
 	for kind, body := range map[string]string{
-		jsonType + "; charset=UTF-8": `[{"client": "local", "tgt": "*", "fun": "test.echo", "arg": "a;b"}]`,
-		"text/plain":                 `{"client": "local", "tgt": "*", "fun": "test.echo", "kwarg": {"text": "a;b"}}`,
-		formType:                     `client=local&tgt=*&fun=test.echo&arg=a;b&timeout=30`,
+		client.JSONType + "; charset=UTF-8": `[{"client": "local", "tgt": "*", "fun": "test.echo", "arg": "a;b"}]`,
+		"text/plain":                        `{"client": "local", "tgt": "*", "fun": "test.echo", "kwarg": {"text": "a;b"}}`,
+		formType:                            `client=local&tgt=*&fun=test.echo&arg=a;b&timeout=30`,
 	} {
 		if got := f.want(http.StatusOK, token, "POST /", body, "Content-Type", kind).body; got != `{"return":[{"web01":"a;b"}]}` {
 			t.Errorf("%s gave %s", kind, got)
@@ -41,7 +43,7 @@ func TestBodiesAndContentTypes(t *testing.T) {
 	f.want(http.StatusNotAcceptable, token, "POST /", ping, "Content-Type", "image/png")
 	f.want(http.StatusAccepted, token, "POST /minions/", ping)
 	f.want(http.StatusMethodNotAllowed, token, "GET /run", "")
-	f.want(http.StatusRequestEntityTooLarge, "", "POST /login", strings.Repeat(" ", maxLoginBody+1))
+	f.want(http.StatusRequestEntityTooLarge, "", "POST /login", strings.Repeat(" ", route.MaxLoginBody+1))
 	for _, body := range []string{
 		``, `[1]`, `{client: local, fun: test.ping}`, `{client: local, tgt: '*'}`, `{client: local, tgt: '(', tgt_type: pcre, fun: test.ping}`,
 		`{client: local, tgt: '*', fun: test.ping, timeout: -1}`, `{client: local_batch, tgt: '*', fun: test.ping, batch: some}`,
@@ -55,9 +57,11 @@ func TestStrangersShareAFewLargeBodies(t *testing.T) {
 	f := newFixture(t, "", "")
 	token := f.user("release", `['@runner']`).Token
 	small := `{client: runner, fun: fileserver.envs, token: '` + token + `'}`
-	large := small + strings.Repeat(" ", maxLoginBody)
+	large := small + strings.Repeat(" ", route.MaxLoginBody)
 	f.want(http.StatusOK, "", "POST /run", large)
-	f.check(f.server.unproven.Acquire(t.Context(), maxUnproven)) // which shows that the request gave its place back
+	for range 16 { // which shows that the request gave its place back
+		f.stall("", "POST /run", large)
+	}
 	f.want(http.StatusServiceUnavailable, "", "POST /run", large)
 	f.want(http.StatusOK, "", "POST /run", small)
 	f.want(http.StatusOK, token, "POST /", large)

@@ -23,19 +23,17 @@ import (
 
 	"github.com/gofrs/flock"
 	"go.uber.org/zap"
-	"golang.org/x/sync/semaphore"
 
+	"strait/internal/api/route"
 	"strait/internal/daemon"
 	"strait/internal/master"
+	"strait/internal/ops"
+	"strait/internal/runner"
 )
 
 // These bound what a client can make the server hold.
 const (
 	maxHeader     = 32 << 10
-	maxBody       = 32 << 20 // accepting 100,000 keys at once takes several requests
-	maxUnproven   = 16       // bodies larger than a login's, from callers who have shown no token
-	maxKeyMakers  = 1        // an RSA key may take a core for seconds, outside any tenant's share
-	maxDetached   = 256      // a tenant's batches that outlive their requests
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 2 * time.Minute
 	closeTimeout  = 2 * time.Second
@@ -47,19 +45,14 @@ type Server struct {
 	log      *zap.Logger
 	throttle *daemon.Throttle
 	lock     *flock.Flock
+	ops      *ops.Service
 	mux      *http.ServeMux
-	searches searches
 
 	ctx   context.Context // of every request; ends with Close
 	stop  context.CancelFunc
 	tasks sync.WaitGroup
 
-	socket    *http.Server
-	passwords *passwords
-	unproven  *semaphore.Weighted
-	keyMakers *semaphore.Weighted
-	detached  sync.Map // by tenant, a *semaphore.Weighted
-	pace      *pacer
+	socket *http.Server
 
 	mu     sync.Mutex // held by Listen and Close
 	public *listener  // nil without [api] listen
@@ -78,10 +71,10 @@ func Open(m *master.Server, log *zap.Logger) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the operator's socket: %w", err), s.lock.Unlock())
 	}
-	s.unproven, s.keyMakers = semaphore.NewWeighted(maxUnproven), semaphore.NewWeighted(maxKeyMakers)
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.mux, s.passwords, s.pace = s.newMux(), newPasswords(), newPacer()
-	s.socket = s.newHTTP(context.WithValue(s.ctx, overSocket{}, true), s.mux)
+	s.ops = ops.New(m, runner.Names(ops.Runner, ops.Wheel), log)
+	s.mux = route.NewMux(s.ops, Routes())
+	s.socket = s.newHTTP(route.OverSocket(s.ctx), s.mux)
 	s.serve(s.socket, l)
 	return s, nil
 }
@@ -109,6 +102,7 @@ func (s *Server) Close() error {
 	shutDown(s.socket)
 	s.public.close()
 	s.tasks.Wait()
+	s.ops.Close()
 	return s.lock.Unlock()
 }
 

@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"strconv"
@@ -14,7 +14,7 @@ func TestATenantHasOnlySoManyUsers(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.check(f.master.Store().Tenant("acme").Update(t.Context(), func(tx *store.Tx) error {
 		count, err := tx.CountUsers(tx.Context())
-		for ; count < maxUsers-1 && err == nil; count++ {
+		for ; count < 10_000-1 && err == nil; count++ {
 			err = tx.PutUser(strconv.Itoa(count), "", wire.Marshal([]any{}))
 		}
 		return err

@@ -9,12 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"strait/internal/api"
-	"strait/internal/store"
+	"strait/internal/client"
 )
 
 func (a *app) auditCommand() *cobra.Command {
-	var f store.AuditFilter
+	var f client.AuditFilter
 	var since, until string
 	cmd := &cobra.Command{
 		Use:     "audit",
@@ -32,7 +31,7 @@ func (a *app) auditCommand() *cobra.Command {
 	flags.StringVar(&until, "until", "", "before this `TIME`")
 	flags.IntVarP(&f.Limit, "limit", "n", 1000, "only the newest `N`")
 	host := flags.Bool("host", false, "the log of the host's operators: their logins and accounts")
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, _ []string) error {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, _ []string) error {
 		query := url.Values{
 			"actor": {f.Actor}, "action": {f.Action}, "subject": {f.Subject}, "refusals": {fmt.Sprint(f.Refusals)}, "limit": {fmt.Sprint(f.Limit)},
 		}
@@ -47,8 +46,8 @@ func (a *app) auditCommand() *cobra.Command {
 		if *host {
 			path = "/v1/audit?"
 		}
-		var records []store.Record
-		if err := client.Call(cmd.Context(), http.MethodGet, path+query.Encode(), nil, &records); err != nil {
+		var records []client.AuditRecord
+		if err := api.Call(cmd.Context(), http.MethodGet, path+query.Encode(), nil, &records); err != nil {
 			return err
 		}
 		if len(records) == f.Limit && !flags.Changed("limit") {

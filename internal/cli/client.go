@@ -12,7 +12,7 @@ import (
 	"github.com/BurntSushi/toml"
 	"github.com/spf13/cobra"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/master"
 	"strait/internal/outputter"
 	straittls "strait/tls"
@@ -25,7 +25,7 @@ type connection struct {
 }
 
 // apiCommand makes cmd a client of the API: it adds the flags for reaching a master, and has it call run.
-func (a *app) apiCommand(cmd *cobra.Command, run func(cmd *cobra.Command, client *api.Client, args []string) error) *cobra.Command {
+func (a *app) apiCommand(cmd *cobra.Command, run func(cmd *cobra.Command, api *client.Client, args []string) error) *cobra.Command {
 	var c connection
 	flags := cmd.Flags()
 	flags.StringVar(&c.url, "url", "", "reach the master's API at this `URL`, not by its socket; also $STRAIT_URL")
@@ -36,27 +36,27 @@ func (a *app) apiCommand(cmd *cobra.Command, run func(cmd *cobra.Command, client
 		flags.StringVar(&c.password, "password", "", "the `PASSWORD` for --username; better $STRAIT_PASSWORD, or the prompt")
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, err := a.connect(cmd, c)
+		api, err := a.connect(cmd, c)
 		if err != nil {
 			return err
 		}
-		defer client.Close()
+		defer api.Close()
 		keep := cmd.Annotations[keepsToken] != ""
-		if !keep && c.username == "" && (client.Token != "" || c.name() == "" && !cmd.Flags().Changed("eauth")) {
-			return run(cmd, client, args)
+		if !keep && c.username == "" && (api.Token != "" || c.name() == "" && !cmd.Flags().Changed("eauth")) {
+			return run(cmd, api, args)
 		}
-		if err := c.logIn(cmd, client); err != nil {
+		if err := c.logIn(cmd, api); err != nil {
 			return err
 		}
 		if !keep {
-			defer client.Logout(context.WithoutCancel(cmd.Context())) //nolint:errcheck // the token expires, and was never shown
+			defer api.Logout(context.WithoutCancel(cmd.Context())) //nolint:errcheck // the token expires, and was never shown
 		}
-		return run(cmd, client, args)
+		return run(cmd, api, args)
 	}
 	return cmd
 }
 
-func (a *app) connect(cmd *cobra.Command, c connection) (client *api.Client, err error) {
+func (a *app) connect(cmd *cobra.Command, c connection) (api *client.Client, err error) {
 	if address := cmp.Or(c.url, os.Getenv("STRAIT_URL")); address != "" {
 		var roots *x509.CertPool
 		if file := cmp.Or(c.caFile, os.Getenv("STRAIT_CA_FILE")); file != "" {
@@ -64,17 +64,17 @@ func (a *app) connect(cmd *cobra.Command, c connection) (client *api.Client, err
 				return nil, err
 			}
 		}
-		client, err = api.Remote(address, roots, a.tenant)
+		api, err = client.Remote(address, roots, a.tenant)
 	} else {
 		var socket string
 		socket, err = a.socketPath(cmd)
-		client = api.Local(socket, a.tenant)
+		api = client.Local(socket, a.tenant)
 	}
 	if err != nil {
 		return nil, err
 	}
-	client.Token = cmp.Or(c.token, os.Getenv("STRAIT_TOKEN"))
-	return client, nil
+	api.Token = cmp.Or(c.token, os.Getenv("STRAIT_TOKEN"))
+	return api, nil
 }
 
 // keepsToken is the annotation of a command whose login outlives it.
@@ -82,7 +82,7 @@ const keepsToken = "keeps-token"
 
 func (c connection) name() string { return cmp.Or(c.username, os.Getenv("STRAIT_USERNAME")) }
 
-func (c connection) logIn(cmd *cobra.Command, client *api.Client) (err error) {
+func (c connection) logIn(cmd *cobra.Command, api *client.Client) (err error) {
 	if c.name() == "" {
 		return misuse("give --username to log in")
 	}
@@ -92,7 +92,7 @@ func (c connection) logIn(cmd *cobra.Command, client *api.Client) (err error) {
 			return err
 		}
 	}
-	return client.Login(cmd.Context(), c.name(), password)
+	return api.Login(cmd.Context(), c.name(), password)
 }
 
 // socketPath reads the configuration. A master keeps serving while its file has a mistake, so that is only a warning for

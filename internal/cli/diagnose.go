@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/daemon"
 	"strait/internal/master"
 )
@@ -27,17 +27,17 @@ func (a *app) diagnoseCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	asJSON := jsonFlag(cmd)
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		who := args[0]
 		if source, err := netip.ParseAddrPort(who); err == nil { // as copied from the log
 			who = source.Addr().String()
 		}
-		path := api.Path("diagnose", who)
+		path := client.Path("diagnose", who)
 		if a.tenant == "" {
 			path = "/v1/" + path
 		}
 		var d master.Diagnosis
-		if err := client.Call(cmd.Context(), http.MethodGet, path, nil, &d); err != nil {
+		if err := api.Call(cmd.Context(), http.MethodGet, path, nil, &d); err != nil {
 			return err
 		}
 		if len(d.Attempts) == 0 && !*asJSON {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/review"
 )
 
@@ -30,7 +30,7 @@ func (a *app) explainCommand() *cobra.Command {
 	cmd.Flags().StringVar(&file, "who", "", "list the minions that can read this salt:// `URL`")
 	cmd.Flags().StringVar(&key, "who-pillar", "", "list the minions that can get this pillar `KEY`, such as db:password")
 	cmd.MarkFlagsMutuallyExclusive("who", "who-pillar")
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		inEnv := func(file string) url.Values {
 			if envs.SaltEnv != "" && !strings.Contains(file, "?saltenv=") {
 				file += "?saltenv=" + envs.SaltEnv
@@ -39,20 +39,20 @@ func (a *app) explainCommand() *cobra.Command {
 		}
 		switch {
 		case file != "":
-			return ask(cmd, client, "who", inEnv(file), *asJSON, holders(cmd))
+			return ask(cmd, api, "who", inEnv(file), *asJSON, holders(cmd))
 		case key != "":
-			return ask(cmd, client, "who", url.Values{"pillar": {key}}, *asJSON, holders(cmd))
+			return ask(cmd, api, "who", url.Values{"pillar": {key}}, *asJSON, holders(cmd))
 		case len(args) == 2:
-			return ask(cmd, client, api.Path("explain", args[0]), inEnv(args[1]), *asJSON, (*listing).fileExplanation)
+			return ask(cmd, api, client.Path("explain", args[0]), inEnv(args[1]), *asJSON, (*listing).fileExplanation)
 		}
-		return ask(cmd, client, api.Path("explain", args[0]), envQuery(envs), *asJSON, (*listing).explanation)
+		return ask(cmd, api, client.Path("explain", args[0]), envQuery(envs), *asJSON, (*listing).explanation)
 	})
 }
 
 // ask lists the answer to a question.
-func ask[T any](cmd *cobra.Command, client *api.Client, path string, query url.Values, asJSON bool, describe func(*listing, T)) error {
+func ask[T any](cmd *cobra.Command, api *client.Client, path string, query url.Values, asJSON bool, describe func(*listing, T)) error {
 	var answer T
-	if err := client.Call(cmd.Context(), http.MethodGet, path+"?"+query.Encode(), nil, &answer); err != nil {
+	if err := api.Call(cmd.Context(), http.MethodGet, path+"?"+query.Encode(), nil, &answer); err != nil {
 		return err
 	}
 	return list(cmd, asJSON, answer, func(l *listing) { describe(l, answer) })

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
@@ -12,10 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"strait/internal/api"
-	"strait/internal/master"
+	"strait/internal/client"
 	"strait/internal/pyre"
-	"strait/internal/store"
 	"strait/internal/value"
 )
 
@@ -35,14 +32,14 @@ var keyActions = []struct{ name, letter, help, helpAll string }{
 type keyCommand struct {
 	display
 	yes, quiet, includeAll bool
-	include                map[store.KeyState]*bool
+	include                map[client.KeyState]*bool
 
-	ctx    context.Context
-	client *api.Client
+	ctx context.Context
+	api *client.Client
 }
 
 func (a *app) keyCommand() *cobra.Command {
-	k := &keyCommand{include: map[store.KeyState]*bool{}}
+	k := &keyCommand{include: map[client.KeyState]*bool{}}
 	cmd := &cobra.Command{
 		Use:     "key",
 		Short:   "List, accept, reject and delete minions' keys, as salt-key does",
@@ -53,7 +50,7 @@ func (a *app) keyCommand() *cobra.Command {
 		flags.StringP(action.name, action.letter, "", action.help)
 		flags.BoolP(action.name+"-all", strings.ToUpper(action.letter), false, action.helpAll)
 	}
-	for _, state := range api.KeyStates[1:] {
+	for _, state := range client.KeyStates[1:] {
 		k.include[state] = flags.Bool("include-"+string(state), false, "act on "+string(state)+" keys too")
 	}
 	flags.BoolVar(&k.includeAll, "include-all", false, "also accept rejected keys, or reject accepted ones")
@@ -61,13 +58,13 @@ func (a *app) keyCommand() *cobra.Command {
 	flags.BoolVarP(&k.quiet, "quiet", "q", false, "list no keys")
 	ignore(flags, "rotate-aes-key", "preserve-minions")
 	k.addFlags(cmd)
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if len(args) > 0 && cmd.Flags().Lookup(args[0]) != nil {
 			return misuse("as in salt-key, %s is a flag: write --%[1]s", args[0])
 		} else if len(args) > 0 {
 			return misuse("%q is not a flag; quote a glob, and join several with commas", args[0])
 		}
-		k.ctx, k.client = cmd.Context(), client
+		k.ctx, k.api = cmd.Context(), api
 		return k.with(cmd, func() error { return k.run(cmd) })
 	})
 }
@@ -84,14 +81,14 @@ func (k *keyCommand) run(cmd *cobra.Command) error {
 		case "print", "finger":
 			return k.print(cmp.Or(match, "*"), action.name == "finger")
 		}
-		return k.change(master.Act(action.name), cmp.Or(match, "*"), cmd.InOrStdin())
+		return k.change(client.KeyAct(action.name), cmp.Or(match, "*"), cmd.InOrStdin())
 	}
 	return k.list("all")
 }
 
-func (k *keyCommand) find(match string, withText bool) (keys []api.Key, err error) {
+func (k *keyCommand) find(match string, withText bool) (keys []client.Key, err error) {
 	query := url.Values{"match": {match}, "pub": {fmt.Sprint(withText)}}
-	err = k.client.Call(k.ctx, "GET", "keys?"+query.Encode(), nil, &keys)
+	err = k.api.Call(k.ctx, "GET", "keys?"+query.Encode(), nil, &keys)
 	return keys, err
 }
 
@@ -103,7 +100,7 @@ func (k *keyCommand) showKeys(byState *value.Map) error {
 }
 
 func (k *keyCommand) list(which string) error {
-	states, ok := api.StatesNamed(which)
+	states, ok := client.StatesNamed(which)
 	if !ok {
 		return misuse("--list takes accepted, unaccepted, rejected, denied or all, not %q", which)
 	}
@@ -111,7 +108,7 @@ func (k *keyCommand) list(which string) error {
 	if err != nil {
 		return err
 	}
-	return k.showKeys(api.ListKeys(keys, states, true))
+	return k.showKeys(client.ListKeys(keys, states, true))
 }
 
 func (k *keyCommand) print(match string, fingerprints bool) error {
@@ -119,10 +116,10 @@ func (k *keyCommand) print(match string, fingerprints bool) error {
 	if err != nil {
 		return err
 	}
-	shown := api.DetailKeys(keys)
+	shown := client.DetailKeys(keys)
 	if fingerprints {
 		local := &value.Map{}
-		if err := k.client.Call(k.ctx, "GET", "keys/local", nil, local); err != nil {
+		if err := k.api.Call(k.ctx, "GET", "keys/local", nil, local); err != nil {
 			return err
 		}
 		for _, name := range local.Keys() {
@@ -138,48 +135,50 @@ func (k *keyCommand) print(match string, fingerprints bool) error {
 }
 
 // statesFor returns the states of the keys that an act is for.
-func (k *keyCommand) statesFor(act master.Act) []store.KeyState {
-	states := []store.KeyState{store.Pending}
-	if act == master.Accept && (k.includeAll || *k.include[store.Rejected]) {
-		states = append(states, store.Rejected)
+func (k *keyCommand) statesFor(act client.KeyAct) []client.KeyState {
+	states := []client.KeyState{client.Pending}
+	if act == client.Accept && (k.includeAll || *k.include[client.Rejected]) {
+		states = append(states, client.Rejected)
 	}
-	if act == master.Reject && (k.includeAll || *k.include[store.Accepted]) {
-		states = append(states, store.Accepted)
+	if act == client.Reject && (k.includeAll || *k.include[client.Accepted]) {
+		states = append(states, client.Accepted)
 	}
-	if *k.include[store.Denied] {
-		states = append(states, store.Denied)
+	if *k.include[client.Denied] {
+		states = append(states, client.Denied)
 	}
 	return states
 }
 
 // change acts only on the very keys that it has shown: one that is swapped while it asks is left alone.
-func (k *keyCommand) change(act master.Act, match string, answers io.Reader) error {
+func (k *keyCommand) change(act client.KeyAct, match string, answers io.Reader) error {
 	keys, err := k.find(match, false)
 	if err != nil {
 		return err
 	}
 	states, done := k.statesFor(act), strings.TrimSuffix(string(act), "e")+"ed"
 	named := describeStates(states)
-	if act == master.Delete {
-		states = api.KeyStates
+	if act == client.Delete {
+		states = client.KeyStates
 	}
-	keys = slices.DeleteFunc(keys, func(key api.Key) bool { return !slices.Contains(states, key.State) })
-	slices.SortStableFunc(keys, func(a, b api.Key) int { return slices.Index(states, a.State) - slices.Index(states, b.State) })
+	keys = slices.DeleteFunc(keys, func(key client.Key) bool { return !slices.Contains(states, key.State) })
+	slices.SortStableFunc(keys, func(a, b client.Key) int { return slices.Index(states, a.State) - slices.Index(states, b.State) })
 	if len(keys) == 0 {
 		k.say("The key glob '%s' does not match any %s keys.", match, named)
 		return nil
 	}
 	k.say("The following keys are going to be %s:", done)
-	if err := k.showKeys(api.ListKeys(keys, states, false)); err != nil {
+	if err := k.showKeys(client.ListKeys(keys, states, false)); err != nil {
 		return err
 	}
-	if agreed, err := k.confirm(answers, act != master.Delete); !agreed {
-		return err
+	if !k.yes {
+		if agreed, err := prompt(k.ctx, answers, k.stdout, act != client.Delete); !agreed {
+			return err
+		}
 	}
 	missed := len(keys)
 	for some := range slices.Chunk(keys, keysPerRequest) {
-		var changed []api.Key
-		if err := k.client.Call(k.ctx, "POST", "keys/"+string(act), some, &changed); err != nil {
+		var changed []client.Key
+		if err := k.api.Call(k.ctx, "POST", "keys/"+string(act), some, &changed); err != nil {
 			return err
 		}
 		for _, key := range changed {
@@ -193,7 +192,7 @@ func (k *keyCommand) change(act master.Act, match string, answers io.Reader) err
 	return nil
 }
 
-func describeStates(states []store.KeyState) string {
+func describeStates(states []client.KeyState) string {
 	names := []string{"unaccepted"}
 	for _, state := range states[1:] {
 		names = append(names, string(state))
@@ -202,34 +201,4 @@ func describeStates(states []store.KeyState) string {
 		return strings.Join(names[:last], ", ") + " or " + names[last]
 	}
 	return names[0]
-}
-
-func (k *keyCommand) confirm(answers io.Reader, usually bool) (bool, error) {
-	if k.yes {
-		return true, nil
-	}
-	fmt.Fprint(k.stdout, map[bool]string{true: "Proceed? [n/Y] ", false: "Proceed? [N/y] "}[usually])
-	answer, err := interruptible(k.ctx, func() (string, error) { return bufio.NewReader(answers).ReadString('\n') })
-	if answer == "" && err != nil {
-		return false, fmt.Errorf("there was no answer (%w), so nothing was changed; give -y to go ahead without one", err)
-	}
-	answer = strings.ToLower(strings.TrimSpace(answer))
-	return answer == "" && usually || strings.HasPrefix(answer, "y"), nil
-}
-
-// interruptible returns when read does, or at Ctrl-C. A read of the terminal cannot be cancelled; it ends with the program.
-func interruptible(ctx context.Context, read func() (string, error)) (string, error) {
-	var text string
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		text, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return text, err
-	case <-ctx.Done():
-		return "", context.Cause(ctx)
-	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/daemon"
 	"strait/internal/master"
 	"strait/internal/value"
@@ -30,7 +30,7 @@ func (a *app) pillarCommand() *cobra.Command {
 	}
 	envs := envFlags(cmd)
 	cmd.Flags().StringVar(&grainsFile, "grains", "", "take the minion's grains from this JSON `FILE`, or from stdin for -")
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) (err error) {
 		id, data := args[0], &value.Map{}
 		var claimed *value.Map
 		if grainsFile != "" {
@@ -38,10 +38,10 @@ func (a *app) pillarCommand() *cobra.Command {
 				return err
 			}
 		} else {
-			err = client.Call(cmd.Context(), http.MethodGet, api.Path("pillar", id)+"?"+envQuery(envs).Encode(), nil, data)
-			tellStranger(cmd, client, id)
+			err = api.Call(cmd.Context(), http.MethodGet, client.Path("pillar", id)+"?"+envQuery(envs).Encode(), nil, data)
+			tellStranger(cmd, api, id)
 		}
-		if claimed != nil || errors.Is(err, api.ErrNotRunning) {
+		if claimed != nil || errors.Is(err, client.ErrNotRunning) {
 			data, err = a.compileHere(cmd, id, claimed, *envs)
 		}
 		if err != nil {

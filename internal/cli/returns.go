@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/daemon"
+	"strait/internal/jobs"
 	"strait/internal/outputter"
-	"strait/internal/store"
 	"strait/internal/value"
 )
 
@@ -18,7 +18,7 @@ const noMatch = "No minions matched the target. No command was sent, no jid was 
 func (r *runCommand) run() error {
 	if r.preview || r.safeLimit > 1 && r.batch == "" && !r.static {
 		matched := &value.Map{}
-		if err := r.client.Call(r.ctx, "POST", "targets", r.job, matched); err != nil {
+		if err := r.api.Call(r.ctx, "POST", "targets", r.job, matched); err != nil {
 			return err
 		}
 		minions := matched.List("minions")
@@ -64,10 +64,10 @@ func (r *runCommand) runInMode() error {
 
 // follow starts the job, and calls published for each group of minions that it is sent to, and finished for each minion.
 func (r *runCommand) follow(published func(*value.Map), finished func(*value.Map) error) (jid string, err error) {
-	for message, err := range r.client.Stream(r.ctx, "POST", "jobs", r.job) {
+	for message, err := range r.api.Stream(r.ctx, "POST", "jobs", r.job) {
 		switch {
 		case err != nil && jid != "" && r.ctx.Err() != nil:
-			return jid, r.exit(1, "\nThis job's jid is: "+jid+"\nExiting gracefully on Ctrl-c\n"+api.LookUp+jid)
+			return jid, r.exit(1, "\nThis job's jid is: "+jid+"\nExiting gracefully on Ctrl-c\n"+client.LookUp+jid)
 		case err != nil && jid != "":
 			return jid, fmt.Errorf("job %s: %w", jid, err)
 		case err != nil:
@@ -91,7 +91,7 @@ func (r *runCommand) follow(published func(*value.Map), finished func(*value.Map
 
 // remarkOmitted tells of a minion that the job is not sent to. Where Salt would not fail for a missing one, nor do we.
 func (r *runCommand) remarkOmitted(outcome *value.Map) {
-	r.skipped = r.skipped || outcome.Text("state") == api.Skipped
+	r.skipped = r.skipped || outcome.Text("state") == string(client.Skipped)
 	fmt.Fprintf(r.stderr, "Minion %s is left out: %s.\n", outputter.Safe(outcome.Text("id")), outputter.Safe(outcome.Text("reason")))
 }
 
@@ -105,7 +105,7 @@ func (r *runCommand) suggestKind() {
 	}
 }
 
-func returned(outcome *value.Map) bool { return outcome.Text("state") == string(store.Returned) }
+func returned(outcome *value.Map) bool { return outcome.Text("state") == string(client.Returned) }
 
 func (r *runCommand) nothingReturned(empty any) error {
 	if err := r.show(empty, "", false); err != nil {
@@ -149,9 +149,9 @@ func (r *runCommand) runLive() error {
 		}
 		result, out := outcome.Get("return"), outcome.Text("out")
 		if outcome.Has("reason") {
-			result, out = api.NotSent(outcome.Text("reason")), "no_return"
+			result, out = client.NotSent(outcome.Text("reason")), "no_return"
 		} else if !returned(outcome) {
-			result, out = api.NoReturn(outcome.Text("jid"), store.JobState(outcome.Text("state"))), "no_return"
+			result, out = client.NoReturn(outcome.Text("jid"), client.JobState(outcome.Text("state"))), "no_return"
 		}
 		return r.show(value.MapOf(outcome.Text("id"), result), out, failed)
 	})
@@ -228,7 +228,7 @@ func (r *runCommand) runBatch() error {
 			worst = max(worst, 1)
 			return nil
 		}
-		worst = max(worst, api.Retcode(outcome))
+		worst = max(worst, jobs.Retcode(outcome))
 		shown := value.MapOf("retcode", outcome.Get("retcode"), "jid", outcome.Get("jid"), id, outcome.Get("return"))
 		return r.show(shown, outcome.Text("out"), false)
 	})

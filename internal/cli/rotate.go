@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -176,10 +174,8 @@ func describeRotation(cmd *cobra.Command, r *master.Rotation) {
 
 func rotate(cmd *cobra.Command, name string, r *master.Rotation, yes bool) error {
 	if !yes {
-		fmt.Fprint(cmd.ErrOrStderr(), "Proceed? [N/y] ")
-		answer, _ := interruptible(cmd.Context(), func() (string, error) { return bufio.NewReader(cmd.InOrStdin()).ReadString('\n') })
-		if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
-			return errors.New("nothing was changed; answer y, or give -y, to go ahead")
+		if err := confirm(cmd, "", "changed"); err != nil {
+			return err
 		}
 	}
 	next, err := r.Do(cmd.Context(), hostActor())

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/jobarg"
 	"strait/internal/textfile"
 	"strait/internal/value"
@@ -56,9 +56,9 @@ type runCommand struct {
 	verbose, showJID, summary, progressBar bool
 	startEvent                             bool
 
-	ctx    context.Context
-	client *api.Client
-	job    *value.Map
+	ctx context.Context
+	api *client.Client
+	job *value.Map
 
 	showsOmitted bool // a minion that the job is not sent to is shown among the returns, and not as a remark
 	skipped      bool // there has been a remark on one that the master skipped
@@ -101,8 +101,8 @@ func (a *app) runCommand() *cobra.Command {
 	flags.Lookup("hide-timeout").Hidden = true
 	r.arguments.addFlags(cmd)
 	r.display.addFlags(cmd)
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
-		r.ctx, r.client = cmd.Context(), client
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
+		r.ctx, r.api = cmd.Context(), api
 		return r.with(cmd, func() error {
 			if err := r.describeJob(cmd, args); err != nil {
 				return err

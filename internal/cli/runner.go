@@ -10,10 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"strait/internal/acl"
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/jobarg"
+	"strait/internal/ops"
 	"strait/internal/outputter"
 	"strait/internal/pyre"
+	"strait/internal/runner"
 	"strait/internal/value"
 )
 
@@ -42,7 +44,7 @@ func (a *app) runnerCommand() *cobra.Command {
 	timeout := flags.Float64P("timeout", "t", 0, "wait this many `SECONDS` for minions, in the runners that ping them")
 	r.arguments.addFlags(cmd)
 	r.display.addFlags(cmd)
-	a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		return r.with(cmd, func() error {
 			args, err := r.complete(cmd, args)
 			if err != nil {
@@ -53,12 +55,12 @@ func (a *app) runnerCommand() *cobra.Command {
 			}
 			fun, typed := args[0], r.typed(args[1:])
 			if fun == "state.event" {
-				return r.printEvents(cmd.Context(), client, typed)
+				return r.printEvents(cmd.Context(), api, typed)
 			}
-			if _, kwargs := jobarg.Split(typed); *timeout > 0 && !kwargs.Has("timeout") && strings.Contains(api.Runners()[fun], " timeout=") {
+			if _, kwargs := jobarg.Split(typed); *timeout > 0 && !kwargs.Has("timeout") && strings.Contains(runner.Usage(fun), " timeout=") {
 				typed = append(typed, jobarg.Join(nil, value.MapOf("timeout", *timeout))...)
 			}
-			return r.call(cmd.Context(), client, fun, typed)
+			return r.call(cmd.Context(), api, fun, typed)
 		})
 	})
 	connected := cmd.RunE
@@ -72,8 +74,10 @@ func (a *app) runnerCommand() *cobra.Command {
 }
 
 func printRunners(cmd *cobra.Command, prefix string) error {
-	docs := api.Runners()
-	docs["state.event"] = eventDoc
+	docs := map[string]string{"state.event": eventDoc}
+	for _, name := range runner.Names(ops.Runner) {
+		docs[name] = runner.Usage(name)
+	}
 	maps.DeleteFunc(docs, func(name, _ string) bool { return !strings.HasPrefix(name, prefix) })
 	if len(docs) == 0 {
 		return fmt.Errorf("'%s' is not available", prefix)
@@ -84,10 +88,10 @@ func printRunners(cmd *cobra.Command, prefix string) error {
 	return nil
 }
 
-func (r *runnerCommand) call(ctx context.Context, client *api.Client, fun string, args []any) error {
+func (r *runnerCommand) call(ctx context.Context, api *client.Client, fun string, args []any) error {
 	var parts spool
 	defer parts.close()
-	report, err := client.Runner(ctx, fun, args, parts.put)
+	report, err := api.Runner(ctx, fun, args, parts.put)
 	if err != nil || r.quiet {
 		return err
 	}
@@ -97,7 +101,7 @@ func (r *runnerCommand) call(ctx context.Context, client *api.Client, fun string
 	return r.show(report.Get("return"), "", false)
 }
 
-func (r *runnerCommand) printEvents(ctx context.Context, client *api.Client, typed []any) error {
+func (r *runnerCommand) printEvents(ctx context.Context, api *client.Client, typed []any) error {
 	args, kwargs := jobarg.Split(typed)
 	given := value.MapOf("tagmatch", "*", "count", int64(-1))
 	for i, arg := range args[:min(len(args), len(eventParams))] {
@@ -112,7 +116,7 @@ func (r *runnerCommand) printEvents(ctx context.Context, client *api.Client, typ
 	text, left := value.Str(given.Get("tagmatch")), given.Int("count")
 	glob := pyre.NewGlob(text)
 	expression, _ := acl.ParseNames(text)
-	for event, err := range client.Stream(ctx, "GET", "events", nil) {
+	for event, err := range api.Stream(ctx, "GET", "events", nil) {
 		if ctx.Err() != nil {
 			return nil
 		} else if err != nil {

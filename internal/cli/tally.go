@@ -5,8 +5,8 @@ import (
 	"io"
 	"strings"
 
-	"strait/internal/api"
-	"strait/internal/store"
+	"strait/internal/client"
+	"strait/internal/jobs"
 	"strait/internal/value"
 )
 
@@ -27,11 +27,11 @@ func (t *tally) add(outcome *value.Map) bool {
 	t.seen++
 	var among *tallied
 	switch {
-	case outcome.Text("state") == string(store.Offline):
+	case outcome.Text("state") == string(client.Offline):
 		among = &t.offline
 	case !returned(outcome):
 		among = &t.lost
-	case api.Retcode(outcome) != 0:
+	case jobs.Retcode(outcome) != 0:
 		among = &t.failed
 	default:
 		return false

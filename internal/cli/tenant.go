@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -12,11 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/config"
 	"strait/internal/master"
 	"strait/internal/outputter"
-	"strait/internal/textfile"
 )
 
 func (a *app) tenantCommand() *cobra.Command {
@@ -30,7 +28,7 @@ func (a *app) tenantCommand() *cobra.Command {
 	return tenant
 }
 
-func tenantPath(parts ...string) string { return "/v1/tenants/" + api.Path(parts...) }
+func tenantPath(parts ...string) string { return "/v1/tenants/" + client.Path(parts...) }
 
 func tenantState(t master.TenantInfo) string {
 	switch {
@@ -52,9 +50,9 @@ func tenantSource(t master.TenantInfo) string {
 func (a *app) tenantListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the tenants with their usage", Example: "  master tenant list", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, _ []string) error {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, _ []string) error {
 		var tenants []master.TenantInfo
-		if err := client.Call(cmd.Context(), http.MethodGet, "/v1/tenants", nil, &tenants); err != nil {
+		if err := api.Call(cmd.Context(), http.MethodGet, "/v1/tenants", nil, &tenants); err != nil {
 			return err
 		}
 		return list(cmd, *asJSON, tenants, func(l *listing) {
@@ -77,9 +75,9 @@ func (a *app) tenantShowCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	settings := cmd.Flags().Bool("settings", false, "print only the table of an added tenant, for \"tenant update --file\"")
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		var t master.TenantInfo
-		if err := client.Call(cmd.Context(), http.MethodGet, tenantPath(cmp.Or(append(args, a.tenant, "-")...)), nil, &t); err != nil {
+		if err := api.Call(cmd.Context(), http.MethodGet, tenantPath(cmp.Or(append(args, a.tenant, "-")...)), nil, &t); err != nil {
 			return err
 		}
 		if *settings && !t.Added {
@@ -118,8 +116,8 @@ func (l *listing) places(t master.TenantInfo) {
 
 func (a *app) tenantSwitchCommand(act, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: act + " NAME", Short: short, Example: "  master tenant " + act + " acme", Args: cobra.ExactArgs(1)}
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
-		return client.Call(cmd.Context(), http.MethodPost, tenantPath(args[0], act), nil, nil)
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
+		return api.Call(cmd.Context(), http.MethodPost, tenantPath(args[0], act), nil, nil)
 	})
 }
 
@@ -131,38 +129,26 @@ func (a *app) tenantRemoveCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		ctx, path := cmd.Context(), tenantPath(args[0])
 		var t master.TenantInfo
-		if err := client.Call(ctx, http.MethodDelete, path+"?dry_run", nil, nil); err != nil {
+		if err := api.Call(ctx, http.MethodDelete, path+"?dry_run", nil, nil); err != nil {
 			return err
 		}
-		if err := client.Call(ctx, http.MethodGet, path, nil, &t); err != nil {
+		if err := api.Call(ctx, http.MethodGet, path, nil, &t); err != nil {
 			return err
 		}
 		if !*yes {
 			warning := fmt.Sprintf("This deletes the tenant %s for good, with its keys, users, audit log, %s and %s.",
 				t.Name, counted(int(t.Usage.Minions), "minion"), counted(int(t.Usage.Jobs), "job"))
-			if err := confirmTenantChange(cmd, warning, "removed"); err != nil {
+			if err := confirm(cmd, warning, "removed"); err != nil {
 				return err
 			}
 		}
-		if err := client.Call(ctx, http.MethodDelete, path, nil, nil); err != nil {
+		if err := api.Call(ctx, http.MethodDelete, path, nil, nil); err != nil {
 			return err
 		}
 		remark(cmd, "Removed the tenant %s. Its trees and policy are left where they are.", t.Name)
 		return nil
 	})
-}
-
-// confirmTenantChange returns an error unless the operator answers yes. Done names what would have been done.
-func confirmTenantChange(cmd *cobra.Command, warning, done string) error {
-	cmd.PrintErrf("%s\nProceed? [N/y] ", warning)
-	answer, _ := interruptible(cmd.Context(), func() (string, error) {
-		return bufio.NewReader(textfile.NewReader(cmd.InOrStdin())).ReadString('\n')
-	})
-	if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
-		return fmt.Errorf("nothing was %s; answer y, or give -y to go ahead without being asked", done)
-	}
-	return nil
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"strait/auth"
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/config"
 	"strait/internal/daemon"
 	"strait/internal/master"
@@ -149,7 +149,7 @@ func (a *app) tenantAddCommand() *cobra.Command {
 	uses := cmd.Flags().Uint("uses", 1, "how many minions the join token enrols, `N`")
 	adopt := cmd.Flags().Bool("adopt", false, "keep the users, keys and data that the store still has under this name")
 	cmd.Flags().Var(&ttl, "ttl", "how long the join token can be used")
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if *uses == 0 {
 			return misuse("--uses must be at least 1")
 		}
@@ -158,13 +158,13 @@ func (a *app) tenantAddCommand() *cobra.Command {
 			return err
 		}
 		var w welcome
-		request := api.TenantTable{Name: args[0], Settings: settings, Adopt: *adopt}
-		if err := client.Call(cmd.Context(), http.MethodPost, "/v1/tenants", request, &w); err != nil {
+		request := client.TenantTable{Name: args[0], Settings: settings, Adopt: *adopt}
+		if err := api.Call(cmd.Context(), http.MethodPost, "/v1/tenants", request, &w); err != nil {
 			return err
 		}
-		var credential api.Credential
-		grant := api.Grant{IDGlob: "*", Uses: int(*uses), TTL: time.Duration(ttl).Seconds()}
-		if err := client.Call(cmd.Context(), http.MethodPost, tenantPath(w.Name, "tokens"), grant, &credential); err != nil {
+		var credential client.Credential
+		grant := client.CredentialRequest{IDGlob: "*", Uses: int(*uses), TTL: time.Duration(ttl).Seconds()}
+		if err := api.Call(cmd.Context(), http.MethodPost, tenantPath(w.Name, "tokens"), grant, &credential); err != nil {
 			return fmt.Errorf("the tenant was added, but has no join token yet: %w", err)
 		}
 		token, err := auth.ParseJoinToken(credential.Text)

@@ -12,7 +12,7 @@ import (
 	"github.com/BurntSushi/toml"
 	"github.com/spf13/cobra"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/master"
 	"strait/internal/outputter"
 	"strait/internal/redact"
@@ -29,7 +29,7 @@ func (a *app) tenantUpdateCommand() *cobra.Command {
 	cmd.Flags().StringVar(&table.file, "file", "", "a TOML `FILE` with all the keys of its table, or - for stdin")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
 	dryRun := cmd.Flags().Bool("dry-run", false, "check the table and show what would change, and change nothing")
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if table.file == "" {
 			return misuse("give the new table with --file")
 		}
@@ -37,7 +37,7 @@ func (a *app) tenantUpdateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		changes, err := previewUpdate(cmd, client, args[0], settings)
+		changes, err := previewUpdate(cmd, api, args[0], settings)
 		if err != nil {
 			return err
 		}
@@ -51,22 +51,22 @@ func (a *app) tenantUpdateCommand() *cobra.Command {
 			return nil
 		}
 		if len(changes) > 0 && !*yes {
-			if err := confirmTenantChange(cmd, "The file replaces the whole table: a key that it lacks goes back to its default.", "changed"); err != nil {
+			if err := confirm(cmd, "The file replaces the whole table: a key that it lacks goes back to its default.", "changed"); err != nil {
 				return err
 			}
 		}
-		return client.Call(cmd.Context(), http.MethodPut, tenantPath(args[0]), api.TenantTable{Settings: settings}, nil)
+		return api.Call(cmd.Context(), http.MethodPut, tenantPath(args[0]), client.TenantTable{Settings: settings}, nil)
 	})
 }
 
 // previewUpdate has the master check a table and add its defaults, and returns how that differs from the table in force.
-func previewUpdate(cmd *cobra.Command, client *api.Client, name, settings string) ([]string, error) {
-	var next api.TenantTable
-	if err := client.Call(cmd.Context(), http.MethodPut, tenantPath(name)+"?dry_run", api.TenantTable{Settings: settings}, &next); err != nil {
+func previewUpdate(cmd *cobra.Command, api *client.Client, name, settings string) ([]string, error) {
+	var next client.TenantTable
+	if err := api.Call(cmd.Context(), http.MethodPut, tenantPath(name)+"?dry_run", client.TenantTable{Settings: settings}, &next); err != nil {
 		return nil, err
 	}
 	var current master.TenantInfo
-	if err := client.Call(cmd.Context(), http.MethodGet, tenantPath(name), nil, &current); err != nil {
+	if err := api.Call(cmd.Context(), http.MethodGet, tenantPath(name), nil, &current); err != nil {
 		return nil, err
 	}
 	return tableDifference(current.Settings, next.Settings)

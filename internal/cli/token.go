@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"strait/auth"
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/master"
 )
 
@@ -18,7 +18,7 @@ func (a *app) tokenCommand() *cobra.Command {
 }
 
 func (a *app) tokenCreateCommand() *cobra.Command {
-	var grant api.Grant
+	var grant client.CredentialRequest
 	var grains []string
 	ttl := span(day)
 	cmd := &cobra.Command{
@@ -31,7 +31,7 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&grains, "grain", nil, "give a trusted grain, as `KEY=VALUE` in YAML; may be repeated")
 	cmd.Flags().IntVar(&grant.Uses, "uses", 1, "enrol at most `N` minions")
 	cmd.Flags().Var(&ttl, "ttl", "how long it can be used, such as 15m or 7d")
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, _ []string) (err error) {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, _ []string) (err error) {
 		if grant.IDGlob == "" { // an unset variable in a script must not let in every id
 			return misuse("--id is empty; for any id, leave it out")
 		}
@@ -39,16 +39,16 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 			return err
 		}
 		grant.TTL = time.Duration(ttl).Seconds()
-		return printCredential(cmd, client, "tokens", grant)
+		return printCredential(cmd, api, "tokens", grant)
 	})
 }
 
 func (a *app) tokenListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the tokens, without their secrets", Example: "  master token list", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, _ []string) error {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, _ []string) error {
 		var tokens []master.Token
-		if err := client.Call(cmd.Context(), http.MethodGet, "tokens", nil, &tokens); err != nil {
+		if err := api.Call(cmd.Context(), http.MethodGet, "tokens", nil, &tokens); err != nil {
 			return err
 		}
 		return list(cmd, *asJSON, tokens, func(l *listing) {
@@ -72,12 +72,12 @@ func (a *app) tokenRevokeCommand() *cobra.Command {
 		Short:   "Delete tokens; minions that have joined keep what they were given",
 		Example: "  master token revoke 3f9c1a7be042",
 		Args:    cobra.MinimumNArgs(1),
-	}, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	}, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		for _, id := range args {
 			if token, err := auth.ParseJoinToken(id); err == nil { // a secret stays out of the URL
 				id = master.TokenID(token)
 			}
-			if err := client.Call(cmd.Context(), http.MethodDelete, api.Path("tokens", id), nil, nil); err != nil {
+			if err := api.Call(cmd.Context(), http.MethodDelete, client.Path("tokens", id), nil, nil); err != nil {
 				return err
 			}
 		}

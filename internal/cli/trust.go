@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/jobarg"
 	"strait/internal/review"
 	"strait/internal/value"
@@ -54,15 +54,15 @@ func (a *app) trustSetCommand() *cobra.Command {
 		Short:   "Give an id trusted grains, even before it enrols; values are YAML",
 		Example: "  master trust set db01 'roles=[db, backup]' stage=prod",
 		Args:    cobra.MinimumNArgs(2),
-	}, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	}, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		grains, err := parseGrains(cmd, args[1:])
 		if err != nil {
 			return err
 		}
-		if err := client.Call(cmd.Context(), http.MethodPatch, api.Path("trust", args[0]), grains, nil); err != nil {
+		if err := api.Call(cmd.Context(), http.MethodPatch, client.Path("trust", args[0]), grains, nil); err != nil {
 			return err
 		}
-		if trust, _ := trustIn(cmd, client, args[0]); trust.Stranger { // a user who may not ask is told nothing
+		if trust, _ := trustIn(cmd, api, args[0]); trust.Stranger { // a user who may not ask is told nothing
 			remark(cmd, "Stored. %s gets these grains when its key is accepted: by you, or by a token made with --id %[1]s.", args[0])
 		}
 		return nil
@@ -75,23 +75,23 @@ func (a *app) trustUnsetCommand() *cobra.Command {
 		Short:   "Take back grains that were given with set: those named, or all",
 		Example: "  master trust unset db01 roles",
 		Args:    cobra.MinimumNArgs(1),
-	}, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	}, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		id, keys := args[0], args[1:]
 		if slices.ContainsFunc(keys, func(key string) bool { return strings.Contains(key, "=") }) {
 			return misuse("unset takes keys without values; to keep some of a list, set it anew")
 		}
-		if before, err := trustIn(cmd, client, id); err == nil {
+		if before, err := trustIn(cmd, api, id); err == nil {
 			for _, key := range keys {
 				if !before.Grains.Has(key) {
 					remark(cmd, "%s has no trusted grain %q.", id, key)
 				}
 			}
 		}
-		path := api.Path("trust", id) + "?" + url.Values{"key": keys}.Encode()
-		if err := client.Call(cmd.Context(), http.MethodDelete, path, nil, nil); err != nil {
+		path := client.Path("trust", id) + "?" + url.Values{"key": keys}.Encode()
+		if err := api.Call(cmd.Context(), http.MethodDelete, path, nil, nil); err != nil {
 			return err
 		}
-		tellRemaining(cmd, client, id, keys)
+		tellRemaining(cmd, api, id, keys)
 		return nil
 	})
 }
@@ -102,20 +102,20 @@ func (a *app) trustRevokeCommand() *cobra.Command {
 		Short:   "Void every grain signed for an id so far, and those that its join token gave",
 		Example: "  master trust revoke db01",
 		Args:    cobra.MinimumNArgs(1),
-	}, func(cmd *cobra.Command, client *api.Client, args []string) error {
-		if err := client.Call(cmd.Context(), http.MethodPost, api.Path("trust", args[0], "revoke"), nil, nil); err != nil {
+	}, func(cmd *cobra.Command, api *client.Client, args []string) error {
+		if err := api.Call(cmd.Context(), http.MethodPost, client.Path("trust", args[0], "revoke"), nil, nil); err != nil {
 			return err
 		}
 		if len(args) > 1 {
 			remark(cmd, "All that was signed for %s is void, whatever its keys.", args[0])
 		}
-		tellRemaining(cmd, client, args[0], nil)
+		tellRemaining(cmd, api, args[0], nil)
 		return nil
 	})
 }
 
-func trustIn(cmd *cobra.Command, client *api.Client, id string) (trust review.Trust, err error) {
-	err = client.Call(cmd.Context(), http.MethodGet, api.Path("trust", id), nil, &trust)
+func trustIn(cmd *cobra.Command, api *client.Client, id string) (trust review.Trust, err error) {
+	err = api.Call(cmd.Context(), http.MethodGet, client.Path("trust", id), nil, &trust)
 	return trust, err
 }
 
@@ -123,15 +123,15 @@ func trustIn(cmd *cobra.Command, client *api.Client, id string) (trust review.Tr
 const stranger = "No accepted minion has the id %q."
 
 // tellStranger says nothing to a user who may not ask.
-func tellStranger(cmd *cobra.Command, client *api.Client, id string) {
-	if trust, _ := trustIn(cmd, client, id); trust.Stranger {
+func tellStranger(cmd *cobra.Command, api *client.Client, id string) {
+	if trust, _ := trustIn(cmd, api, id); trust.Stranger {
 		remark(cmd, stranger, id)
 	}
 }
 
 // tellRemaining keeps an operator from believing that a grain is gone while another source still gives it.
-func tellRemaining(cmd *cobra.Command, client *api.Client, id string, keys []string) {
-	trust, err := trustIn(cmd, client, id)
+func tellRemaining(cmd *cobra.Command, api *client.Client, id string, keys []string) {
+	trust, err := trustIn(cmd, api, id)
 	if err != nil {
 		remark(cmd, "Done, but what %s still has is not known: %v", id, err)
 	} else if trust.Stranger {
@@ -152,8 +152,8 @@ func (a *app) trustShowCommand() *cobra.Command {
 		Args:    cobra.MinimumNArgs(1),
 	}
 	asJSON := jsonFlag(cmd)
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
-		trust, err := trustIn(cmd, client, args[0])
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
+		trust, err := trustIn(cmd, api, args[0])
 		if err != nil {
 			return err
 		}
@@ -198,18 +198,18 @@ func (a *app) trustSignCommand() *cobra.Command {
 		Args:    cobra.MinimumNArgs(2),
 	}
 	cmd.Flags().Var(&ttl, "ttl", "how long it holds, such as 12h or 90d")
-	return a.apiCommand(cmd, func(cmd *cobra.Command, client *api.Client, args []string) error {
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		grains, err := parseGrains(cmd, args[1:])
 		if err != nil {
 			return err
 		}
-		return printCredential(cmd, client, api.Path("trust", args[0], "sign"), api.Grant{Grains: grains, TTL: time.Duration(ttl).Seconds()})
+		return printCredential(cmd, api, client.Path("trust", args[0], "sign"), client.CredentialRequest{Grains: grains, TTL: time.Duration(ttl).Seconds()})
 	})
 }
 
-func printCredential(cmd *cobra.Command, client *api.Client, path string, grant api.Grant) error {
-	var credential api.Credential
-	if err := client.Call(cmd.Context(), http.MethodPost, path, grant, &credential); err != nil {
+func printCredential(cmd *cobra.Command, api *client.Client, path string, grant client.CredentialRequest) error {
+	var credential client.Credential
+	if err := api.Call(cmd.Context(), http.MethodPost, path, grant, &credential); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintln(cmd.OutOrStdout(), credential.Text)

@@ -1,18 +1,15 @@
 package cli
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/daemon"
 	"strait/internal/outputter"
 	"strait/internal/textfile"
@@ -58,19 +55,19 @@ func (a *app) userCommand() *cobra.Command {
 			Example: "export STRAIT_TOKEN=$(master user login --url https://salt.example.com:8000 --username deploy)",
 		}, printToken),
 		a.apiCommand(&cobra.Command{Use: "logout", Short: "End a token", Example: "master user logout", Args: cobra.NoArgs},
-			func(cmd *cobra.Command, client *api.Client, _ []string) error { return client.Logout(cmd.Context()) }),
+			func(cmd *cobra.Command, api *client.Client, _ []string) error { return api.Logout(cmd.Context()) }),
 	)
 	return cmd
 }
 
 func (u *userCommand) path(name ...string) string {
 	if u.operator {
-		return "/v1/" + api.Path(append([]string{"operators"}, name...)...)
+		return "/v1/" + client.Path(append([]string{"operators"}, name...)...)
 	}
-	return api.Path(append([]string{"users"}, name...)...)
+	return client.Path(append([]string{"users"}, name...)...)
 }
 
-func (u *userCommand) add(cmd *cobra.Command, client *api.Client, args []string) error {
+func (u *userCommand) add(cmd *cobra.Command, api *client.Client, args []string) error {
 	user := &value.Map{}
 	if err := u.readRights(user); err != nil {
 		return err
@@ -78,22 +75,22 @@ func (u *userCommand) add(cmd *cobra.Command, client *api.Client, args []string)
 	if err := u.readNewPassword(cmd, user); err != nil {
 		return err
 	}
-	err := client.Call(cmd.Context(), "POST", u.path(args[0]), user, nil)
+	err := api.Call(cmd.Context(), "POST", u.path(args[0]), user, nil)
 	if err == nil && !u.operator && !user.Has("rights") {
 		fmt.Fprintf(cmd.ErrOrStderr(), "%s may do nothing yet; see %q\n", args[0], daemon.Command("master user rights --help"))
 	}
 	return err
 }
 
-func (u *userCommand) passwd(cmd *cobra.Command, client *api.Client, args []string) error {
+func (u *userCommand) passwd(cmd *cobra.Command, api *client.Client, args []string) error {
 	user := &value.Map{}
 	if err := u.readNewPassword(cmd, user); err != nil {
 		return err
 	}
-	return client.Call(cmd.Context(), "PATCH", u.path(args[0]), user, nil)
+	return api.Call(cmd.Context(), "PATCH", u.path(args[0]), user, nil)
 }
 
-func (u *userCommand) setRights(cmd *cobra.Command, client *api.Client, args []string) error {
+func (u *userCommand) setRights(cmd *cobra.Command, api *client.Client, args []string) error {
 	user := &value.Map{}
 	if err := u.readRights(user); err != nil {
 		return err
@@ -101,16 +98,16 @@ func (u *userCommand) setRights(cmd *cobra.Command, client *api.Client, args []s
 	if !user.Has("rights") {
 		return misuse("give --rights or --rights-file; '[]' takes all rights away")
 	}
-	return client.Call(cmd.Context(), "PATCH", u.path(args[0]), user, nil)
+	return api.Call(cmd.Context(), "PATCH", u.path(args[0]), user, nil)
 }
 
-func (u *userCommand) remove(cmd *cobra.Command, client *api.Client, args []string) error {
-	return client.Call(cmd.Context(), "DELETE", u.path(args[0]), nil, nil)
+func (u *userCommand) remove(cmd *cobra.Command, api *client.Client, args []string) error {
+	return api.Call(cmd.Context(), "DELETE", u.path(args[0]), nil, nil)
 }
 
-func (u *userCommand) list(cmd *cobra.Command, client *api.Client, _ []string) error {
+func (u *userCommand) list(cmd *cobra.Command, api *client.Client, _ []string) error {
 	users := &value.Map{}
-	if err := client.Call(cmd.Context(), "GET", u.path(), nil, users); err != nil {
+	if err := api.Call(cmd.Context(), "GET", u.path(), nil, users); err != nil {
 		return err
 	}
 	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
@@ -124,8 +121,8 @@ func (u *userCommand) list(cmd *cobra.Command, client *api.Client, _ []string) e
 	return table.Flush()
 }
 
-func printToken(cmd *cobra.Command, client *api.Client, _ []string) error {
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), client.Token)
+func printToken(cmd *cobra.Command, api *client.Client, _ []string) error {
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), api.Token)
 	return err
 }
 
@@ -181,28 +178,4 @@ func (u *userCommand) readNewPassword(cmd *cobra.Command, user *value.Map) error
 		err = errors.New("the passwords differ")
 	}
 	return err
-}
-
-// readPassword asks on a terminal, and otherwise takes the first line of stdin.
-func readPassword(cmd *cobra.Command, prompt string) (string, error) {
-	in := cmd.InOrStdin()
-	if !isTerminal(in) {
-		line, err := interruptible(cmd.Context(), func() (string, error) { return bufio.NewReader(textfile.NewReader(in)).ReadString('\n') })
-		if line == "" {
-			return "", fmt.Errorf("reading a password from stdin: %w", err)
-		}
-		return strings.TrimRight(line, "\r\n"), nil
-	}
-	terminal := int(in.(*os.File).Fd())
-	echoing, err := term.GetState(terminal)
-	if err != nil {
-		return "", err
-	}
-	defer term.Restore(terminal, echoing) //nolint:errcheck // for Ctrl-C; otherwise ReadPassword has done it
-	fmt.Fprint(cmd.ErrOrStderr(), prompt)
-	defer fmt.Fprintln(cmd.ErrOrStderr())
-	return interruptible(cmd.Context(), func() (string, error) {
-		password, err := term.ReadPassword(terminal)
-		return string(password), err
-	})
 }

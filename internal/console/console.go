@@ -1,9 +1,9 @@
 // Package console is the master's web interface: static pages that call its API with the visitor's own login.
 //
-//	mux.Handle("GET "+console.Path, console.Handler())
+//	mux := route.NewMux(service, console.Routes())
 //
 // The pages are in static/, as they are served: there is no build step and no library. main.js is the frame, views/ has
-// a module for each view, and lib/ what they share. This package decides nothing about rights; the API does.
+// a module for each view, and lib/ what they share. The Go files make the JSON that they show, from package ops.
 package console
 
 import (
@@ -51,6 +51,3 @@ func Handler() http.Handler {
 		_, _ = w.Write(content) // there is nobody left to tell
 	})
 }
-
-// Visited reports whether a request is a person opening an address in a browser. Scripts that ask for HTML are not.
-func Visited(r *http.Request) bool { return r.Header.Get("Sec-Fetch-Dest") == "document" }

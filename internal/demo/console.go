@@ -5,7 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/console"
 	"strait/internal/value"
 )
@@ -15,9 +15,9 @@ func (s *stage) openConsole(ctx context.Context) error {
 	if err := s.operators.Listen(); err != nil {
 		return err
 	}
-	client, password := api.Local(s.server.Config().SocketPath(), ""), rand.Text()
-	defer client.Close()
-	if err := client.Call(ctx, "POST", "/v1/operators/"+operator, value.MapOf("password", password), nil); err != nil {
+	api, password := client.Local(s.server.Config().SocketPath(), ""), rand.Text()
+	defer api.Close()
+	if err := api.Call(ctx, "POST", "/v1/operators/"+operator, value.MapOf("password", password), nil); err != nil {
 		return err
 	}
 	fmt.Fprintf(s.Out, "\n%s http://%s%s\n  user: %s\n  password: %s\n", s.paint(bold, "The console:"), s.operators.Addr(), console.Path, operator, password)

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
-	"strait/internal/api"
+	"strait/internal/client"
 	"strait/internal/master"
 	"strait/internal/minion/agent"
 	"strait/internal/value"
@@ -39,11 +39,11 @@ func TestKeepServesUntilStoppedAndLeavesNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	client, pillar := api.Local(cfg.SocketPath(), "acme"), &value.Map{}
-	if err := client.Call(ctx, "GET", "pillar/db01", nil, pillar); err != nil || !pillar.Has("db_password") {
+	api, pillar := client.Local(cfg.SocketPath(), "acme"), &value.Map{}
+	if err := api.Call(ctx, "GET", "pillar/db01", nil, pillar); err != nil || !pillar.Has("db_password") {
 		t.Errorf("over the socket, db01's pillar is %v: %v", pillar, err)
 	}
-	client.Close()
+	api.Close()
 	wantLogin(t, text.String())
 	stop()
 	if err := <-done; err != nil {

@@ -37,7 +37,7 @@ func (tx *Tx) Audit(r Record) error {
 // An AuditFilter picks records. Empty fields pick all.
 type AuditFilter struct {
 	Since, Until time.Time
-	Actor        string
+	Actor        string // NAME also picks TENANT/NAME
 	Action       string // or its part before a dot: "key" picks "key.accept"
 	Subject      string
 	Refusals     bool // only those
@@ -50,7 +50,7 @@ func (t *Tenant) Audit(ctx context.Context, f AuditFilter) ([]Record, error) {
 		return []any{timeIn{&r.At}, &r.Refusal, &r.Actor, &r.Action, &r.Subject, &r.Detail}
 	}, `SELECT at, refusal, actor, action, subject, detail FROM audit
 		WHERE tenant = $1 AND refusal >= $2 AND at >= $3 AND (at < $4 OR $4 = 0)
-			AND $5 IN ('', actor) AND $6 IN ('', subject)
+			AND ($5 IN ('', actor) OR tenant || '/' || $5 = actor) AND $6 IN ('', subject)
 			AND ($7 = '.' OR substr(action || '.', 1, length($7)) = $7)
 		ORDER BY at DESC LIMIT $8`,
 		t.tenant, flag(f.Refusals), micros(f.Since), micros(f.Until), f.Actor, f.Subject,

@@ -298,6 +298,5 @@ func TestSummariesAgree(t *testing.T) {
 		want(t, "false claimants", len(must(acme.FalseClaimants(ctx))), 0)
 		want(t, "suspended", must(s.Standings(ctx))[0].Suspended, true)
 		want(t, "the session's user", must(s.SessionUser(ctx, "token", time.Now())).Name, "ops")
-		want(t, "namesakes", len(must(s.Namesakes(ctx, "ops", 9))), 1)
 	})
 }

@@ -36,11 +36,6 @@ func (v View) Users(ctx context.Context) ([]User, error) {
 	return all(ctx, v.sql, userFields, userColumns+`WHERE tenant = $1 ORDER BY name`, v.tenant)
 }
 
-// Namesakes returns the oldest users, of any tenant, that have a name. It is for a login that names no tenant.
-func (s *Store) Namesakes(ctx context.Context, name string, limit int) ([]User, error) {
-	return all(ctx, s.Tenant(Host).sql, userFields, userColumns+`WHERE name = $1 ORDER BY created LIMIT $2`, text(name), limit)
-}
-
 // SessionUser returns the user, of any tenant, whose token has this hash and has not expired, or ErrNotFound.
 func (s *Store) SessionUser(ctx context.Context, hash string, now time.Time) (User, error) {
 	return one(ctx, s.Tenant(Host).sql, userFields, userColumns+`JOIN sessions

@@ -1,0 +1,117 @@
+package api
+
+import (
+	"cmp"
+	"time"
+
+	"strait/internal/api/route"
+	"strait/internal/client"
+	"strait/internal/field"
+	"strait/internal/ops"
+	"strait/internal/value"
+)
+
+// jobsPerPage is how many jobs are listed, unless the request says.
+const jobsPerPage = 100
+
+func previewTarget(r *route.Request, fields *value.Map) (any, error) {
+	ids, omitted, err := r.Caller.Jobs().Preview(r.Ctx, ops.ParseSelector(fields))
+	preview := value.MapOf("minions", ids)
+	for _, o := range omitted {
+		preview.Set("omitted", append(preview.List("omitted"), describeOutcome(o)))
+	}
+	return preview, err
+}
+
+// startJob streams {jid, count} when the job is published, and then each minion's outcome. With no match, it sends
+// only the minions that it had to skip.
+func startJob(r *route.Request, fields *value.Map) (any, error) {
+	if err := ops.CheckSpelling(fields); err != nil {
+		return nil, err
+	}
+	job, err := ops.ParseJob(fields)
+	return route.Stream(func(send func(*value.Map) error) error {
+		return r.Caller.Jobs().Run(r.Ctx, job, ops.Observer{
+			Published: func(jid string, minions []string) error {
+				message := value.MapOf("jid", jid, "count", len(minions))
+				if job.Async || job.Batch != "" {
+					message.Set("minions", minions)
+				}
+				return send(message)
+			},
+			Finished: func(o ops.Outcome) error { return send(describeOutcome(o)) },
+		})
+	}), err
+}
+
+func describeOutcome(o ops.Outcome) *value.Map {
+	message := value.MapOf("id", o.Minion, "state", string(o.State))
+	if o.JID != "" {
+		message.Set("jid", o.JID)
+	}
+	if o.Reason != "" {
+		message.Set("reason", o.Reason)
+	}
+	return field.Copy(message, o.Result, "return", "retcode", "success", "out")
+}
+
+func describeJob(job *ops.StoredJob) *value.Map {
+	counts, failed := map[client.JobState]int{}, 0
+	for _, o := range job.Minions {
+		counts[o.State]++
+		if o.Failed {
+			failed++
+		}
+	}
+	states := &value.Map{}
+	for _, state := range []client.JobState{client.Offline, client.Sent, client.Returned, client.Lost} {
+		states.Set(string(state), counts[state])
+	}
+	described := value.MapOf("jid", job.JID, "time", job.Started.Format(time.RFC3339Nano), "count", len(job.Minions), "states", states,
+		"failed", failed, "fun", job.Fun, "arg", job.Arg, "tgt", job.Target, "tgt_type", job.Kind, "user", job.User)
+	return field.Copy(described, job.Extra, "metadata")
+}
+
+// listJobs streams the newest jobs. It takes limit, and before, which is a jid.
+func listJobs(r *route.Request) (any, error) {
+	left, err := field.Number(value.MapOf("limit", r.Query("limit")), "limit", 1e9)
+	if err != nil {
+		return nil, err
+	}
+	left = cmp.Or(left, jobsPerPage)
+	found, err := r.Caller.Jobs().List(r.Ctx, ops.JobQuery{Before: r.Query("before"), WithMinions: true})
+	return route.Stream(func(send func(*value.Map) error) error {
+		for job, err := range found {
+			if err == nil {
+				err = send(describeJob(job))
+			}
+			if left--; err != nil || left < 1 {
+				return err
+			}
+		}
+		return nil
+	}), err
+}
+
+// showJob streams the job, and then each minion's part in it.
+func showJob(r *route.Request) (any, error) {
+	job, err := r.Caller.Jobs().Find(r.Ctx, r.Path("jid"))
+	return route.Stream(func(send func(*value.Map) error) error {
+		if err := send(describeJob(job)); err != nil {
+			return err
+		}
+		return ops.Each(job.Outcomes(), func(o ops.Outcome) error { return send(describeOutcome(o)) })
+	}), err
+}
+
+// streamEvents sends {tag, data} for each event, and an empty message at the start and as a heartbeat.
+func streamEvents(r *route.Request) (any, error) {
+	return route.Stream(func(send func(*value.Map) error) error {
+		return r.Caller.FollowEvents(r.Ctx, func(tag string, data *value.Map) error {
+			if data == nil {
+				return send(&value.Map{})
+			}
+			return send(value.MapOf("tag", tag, "data", data))
+		})
+	}), nil
+}

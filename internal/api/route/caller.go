@@ -1,0 +1,104 @@
+package route
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"strait/internal/account"
+	"strait/internal/client"
+	"strait/internal/ops"
+	"strait/internal/value"
+)
+
+const sessionCookie = "session_id"
+
+type overSocket struct{}
+
+// OverSocket marks the context of the requests on the operator's socket, which need no token.
+func OverSocket(ctx context.Context) context.Context {
+	return context.WithValue(ctx, overSocket{}, true)
+}
+
+// Identify sets the Caller, by the request's token or its socket.
+func (r *Request) Identify() error {
+	if token := tokenOf(r.HTTP); token != "" {
+		return r.become(r.Ops.ByToken(r.Ctx, r.Origin(), token))
+	}
+	if r.Anonymous() {
+		return account.ErrNoLogin
+	}
+	r.Caller = r.Ops.Owner(r.Origin(), r.HTTP.Header.Get(client.UserHeader))
+	return nil
+}
+
+// Anonymous reports whether the request has no token, and is not on the socket.
+func (r *Request) Anonymous() bool { return tokenOf(r.HTTP) == "" && r.Ctx.Value(overSocket{}) == nil }
+
+// tokenOf never looks in the URL, which ends up in logs.
+func tokenOf(h *http.Request) string {
+	if token := h.Header.Get(client.TokenHeader); token != "" {
+		return token
+	}
+	if scheme, token, _ := strings.Cut(h.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	if cookie, err := h.Cookie(sessionCookie); err == nil {
+		return cookie.Value
+	}
+	return ""
+}
+
+// Origin says where the request comes from. On IPv6, one machine has a whole /64.
+func (r *Request) Origin() ops.Origin {
+	from := ops.Origin{Source: "the socket", Route: r.HTTP.Pattern}
+	peer, err := netip.ParseAddrPort(r.HTTP.RemoteAddr)
+	if ip := peer.Addr().Unmap(); ip.Is4() {
+		from.Source = ip.String()
+	} else if err == nil {
+		from.Source = netip.PrefixFrom(ip, 64).Masked().String()
+	}
+	return from
+}
+
+// TenantHint returns the tenant that a request names outside its path, in a field, a header or the query, and its host name.
+func (r *Request) TenantHint(fields *value.Map) (tenant, host string) {
+	tenant = cmp.Or(fields.Text("tenant"), r.HTTP.Header.Get(client.TenantHeader), r.Query("tenant"), client.ImpliedTenant)
+	return tenant, (&url.URL{Host: r.HTTP.Host}).Hostname()
+}
+
+// Credentials reads the fields username and password.
+func Credentials(r *Request, fields *value.Map) ops.Credentials {
+	tenant, host := r.TenantHint(fields)
+	return ops.Credentials{Name: fields.Text("username"), Password: fields.Text("password"), Tenant: tenant, Host: host}
+}
+
+// LogIn checks a name and a password, and returns a new token with what Salt's /login says of one.
+func LogIn(r *Request, fields *value.Map) (*value.Map, error) {
+	who, session, err := r.Ops.Login(r.Ctx, r.Origin(), Credentials(r, fields))
+	if err != nil {
+		return nil, err
+	}
+	r.Writer.Header().Set(client.TokenHeader, session.Token)
+	setCookie(r, session.Token, session.Expires)
+	unix := func(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
+	return value.MapOf("token", session.Token, "expire", unix(session.Expires), "start", unix(session.Start), "eauth", fields.Text("eauth"),
+		"user", who.Name, "perms", who.Rights(), "tenant", who.Tenant, "operator", who.Kind == ops.Operator), nil
+}
+
+// LogOut ends the request's token.
+func LogOut(r *Request) error {
+	setCookie(r, "", time.Unix(0, 0))
+	return r.Caller.Logout(r.Ctx)
+}
+
+func setCookie(r *Request, token string, expires time.Time) {
+	http.SetCookie(r.Writer, &http.Cookie{
+		Name: sessionCookie, Value: token, Path: "/", Expires: expires,
+		HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: r.HTTP.TLS != nil,
+	})
+}

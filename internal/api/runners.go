@@ -1,0 +1,61 @@
+package api
+
+import (
+	"slices"
+
+	"strait/internal/api/route"
+	"strait/internal/field"
+	"strait/internal/jobarg"
+	"strait/internal/ops"
+	"strait/internal/runner"
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+// callRunner takes {arg, kwarg}, and answers {return}. With parts=true in the query, it streams that in parts.
+func callRunner(r *route.Request, fields *value.Map) (any, error) {
+	args, kwargs := jobarg.Split(jobarg.Join(value.AsList(fields.Get("arg")), fields.Map("kwarg")))
+	report, err := runner.Call(r.Ctx, r.Caller, runner.Request{Table: ops.Runner, Name: r.Path("fun"), Args: args, Kwargs: kwargs}, &r.Held)
+	if field.IsTrue(r.Query("parts")) {
+		return inParts(report), err
+	}
+	return report, err
+}
+
+// inParts streams an answer with nil for each deferred value, and then {path, packed} for each of those.
+func inParts(answer *value.Map) route.Stream {
+	return func(send func(*value.Map) error) error {
+		var parts []answerPart
+		if err := send(takeParts(answer, nil, &parts)); err != nil {
+			return err
+		}
+		for _, part := range parts {
+			v, err := part.load()
+			if err == nil {
+				err = send(value.MapOf("path", part.path, "packed", wire.Marshal(v)))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+type answerPart struct {
+	path []any // of keys
+	load value.Deferred
+}
+
+func takeParts(m *value.Map, path []any, parts *[]answerPart) *value.Map {
+	m = m.Copy()
+	for key, item := range m.All() {
+		if load, ok := item.(value.Deferred); ok {
+			*parts = append(*parts, answerPart{append(slices.Clip(path), key), load})
+			m.Set(key, nil)
+		} else if inner, ok := item.(*value.Map); ok && value.HoldsDeferred(inner) {
+			m.Set(key, takeParts(inner, append(slices.Clip(path), key), parts))
+		}
+	}
+	return m
+}
