@@ -3,9 +3,6 @@ package store
 import (
 	"context"
 	"time"
-
-	"strait/internal/value"
-	"strait/internal/wire"
 )
 
 // Unaccepted keys, false claims and failures each have a partial index, so that finding them does not read the whole fleet.
@@ -58,19 +55,17 @@ type Period struct {
 
 // Activity returns n periods of one length. It leaves out the jobs of the function except.
 func (v View) Activity(ctx context.Context, start time.Time, length time.Duration, n int, except string) ([]Period, error) {
+	const jobsInSpan = `(SELECT COUNT(*) FROM targets t WHERE t.tenant = j.tenant AND t.serial = j.serial AND t.failed = 1) AS failures
+		FROM jobs j WHERE tenant = $1 AND serial >= $2 AND serial < $3`
 	type row struct {
 		Period
 		index int
 	}
-	// A job from an earlier release has no fun until it is sealed, and its load starts with the function.
-	opening := wire.Marshal(value.MapOf("fun", except))[1:] // after the byte that counts the map's keys
+	first, end := micros(start), micros(start.Add(time.Duration(n)*length))
 	rows, err := all(ctx, v.sql, func(r *row) []any { return []any{&r.index, &r.Jobs, &r.Failing, &r.Failures} }, `
 		SELECT slot, COUNT(*), COUNT(NULLIF(failures, 0)), CAST(SUM(failures) AS BIGINT) FROM (
-			SELECT (serial - $2) / $3 AS slot,
-				(SELECT COUNT(*) FROM targets t WHERE t.tenant = j.tenant AND t.serial = j.serial AND t.failed = 1) AS failures
-			FROM jobs j WHERE tenant = $1 AND serial >= $2 AND serial < $4 AND fun <> $7 AND substr(load, 2, $5) <> $6
-		) AS counted GROUP BY slot`,
-		v.tenant, micros(start), length.Microseconds(), micros(start.Add(time.Duration(n)*length)), len(opening), opening, except)
+			SELECT (serial - $2) / $4 AS slot, `+jobsInSpan+` AND fun NOT IN ($5, '')
+		) AS counted GROUP BY slot`, v.tenant, first, end, length.Microseconds(), except)
 	periods := make([]Period, n)
 	for _, r := range rows {
 		periods[r.index] = r.Period
@@ -78,5 +73,30 @@ func (v View) Activity(ctx context.Context, start time.Time, length time.Duratio
 	for i := range periods {
 		periods[i].Start = start.Add(time.Duration(i) * length)
 	}
-	return periods, err
+	if err != nil {
+		return periods, err
+	}
+
+	// A job from an earlier release has its function only in its load, until it is sealed. Loads may be large.
+	const loadsPerPage = 16
+	type oldJob struct {
+		serial   int64
+		load     []byte
+		failures int
+	}
+	for job, err := range paged(func(after oldJob) ([]oldJob, error) {
+		return all(ctx, v.sql, func(j *oldJob) []any { return []any{&j.serial, &j.load, &j.failures} },
+			`SELECT serial, load, `+jobsInSpan+` AND fun = '' ORDER BY serial LIMIT $4`, v.tenant, max(first, after.serial+1), end, loadsPerPage)
+	}) {
+		if err != nil {
+			return periods, err
+		}
+		if funOfPacked(job.load) != except {
+			p := &periods[(job.serial-first)/length.Microseconds()]
+			p.Jobs++
+			p.Failing += min(job.failures, 1)
+			p.Failures += job.failures
+		}
+	}
+	return periods, nil
 }

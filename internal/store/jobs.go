@@ -37,8 +37,12 @@ func funOf(load *value.Map) string {
 
 // nameJob fills in the function of a job that an earlier release stored.
 func (b *batch) nameJob(tenant string, serial any, packed []byte) {
-	load, _ := wire.UnmarshalMap(packed) // one that cannot be read has no function
-	b.add(`UPDATE jobs SET fun = $3 WHERE tenant = $1 AND serial = $2`, tenant, serial, funOf(load))
+	b.add(`UPDATE jobs SET fun = $3 WHERE tenant = $1 AND serial = $2`, tenant, serial, funOfPacked(packed))
+}
+
+func funOfPacked(packed []byte) string {
+	load, _ := wire.UnmarshalMap(packed) // a load that cannot be read has no function
+	return funOf(load)
 }
 
 // A jobRow is a job whose load has not been opened.
