@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"strait/auth"
+	"strait/internal/alpn"
 	"strait/internal/lab"
 	"strait/internal/minion/dial"
 	"strait/internal/value"
@@ -293,7 +294,7 @@ func (d *driver) dial(m *scaleMinion, kind dial.Stream) (*tlsLink, error) {
 	dialer := tls.Dialer{
 		NetDialer: &net.Dialer{LocalAddr: &net.TCPAddr{IP: m.Source.AsSlice()}, KeepAlive: -1, Control: choosePortLater},
 		// These spare the simulated side's CPU. A sign-in shows that the master is the right one.
-		Config: &tls.Config{ServerName: serverName, NextProtos: []string{string(kind), "strait"}, InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}},
+		Config: &tls.Config{ServerName: serverName, NextProtos: []string{string(kind), alpn.Heartbeat}, InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}},
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", d.Edge)
 	if err != nil {

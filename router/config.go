@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"strait/internal/alpn"
 	"strait/internal/config"
 	straittls "strait/tls"
 )
@@ -91,7 +92,7 @@ type Route struct {
 }
 
 // PublishALPN is the ALPN value that selects a route's PublishBackends.
-const PublishALPN = "salt-publish"
+const PublishALPN = alpn.Publish
 
 // Limits say who may open streams, and how many. Zero is no limit. A source is
 // an IPv4 address or an IPv6 /64. A stream is pending for the edge until its

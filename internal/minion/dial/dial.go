@@ -23,6 +23,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"strait/internal/alpn"
 )
 
 const (
@@ -47,8 +49,8 @@ type Stream string
 
 // The kinds of stream.
 const (
-	Request Stream = "salt-request"
-	Publish Stream = "salt-publish"
+	Request Stream = alpn.Request
+	Publish Stream = alpn.Publish
 )
 
 // Advertised is a [Master.PublishPort] that stands for the port that the master

@@ -10,15 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"reflect"
 	"slices"
 	"strings"
 
+	"strait/internal/alpn"
 	"strait/internal/textfile"
 )
-
-// heartbeats is the ALPN value by which a master promises to write on an idle
-// publish stream every 20 seconds.
-const heartbeats = "strait"
 
 var errFingerprint = errors.New("the certificate does not chain to the CA of ca_fingerprint")
 
@@ -51,7 +49,7 @@ func ReadCertificate(certFile, keyFile string) (tls.Certificate, error) {
 func (d *Dialer) secure(ctx context.Context, conn net.Conn, addr, name string, s Stream) (net.Conn, error) {
 	cfg := &tls.Config{
 		ServerName: name,
-		NextProtos: []string{string(s), heartbeats},
+		NextProtos: []string{string(s), alpn.Heartbeat},
 		// crypto/tls cannot trust a root that it first sees in the handshake.
 		InsecureSkipVerify: true, // VerifyConnection checks chain and name.
 		VerifyConnection:   func(cs tls.ConnectionState) error { return d.verify(cs.PeerCertificates, name) },
@@ -73,7 +71,7 @@ func (d *Dialer) secure(ctx context.Context, conn net.Conn, addr, name string, s
 	}
 	state := secured.ConnectionState()
 	d.cfg.Trace(HopTLS, fmt.Sprintf("%s verified, %s", name, tls.VersionName(state.Version)))
-	if state.NegotiatedProtocol == heartbeats {
+	if state.NegotiatedProtocol == alpn.Heartbeat {
 		return &watched{Conn: secured, stream: s}, nil
 	}
 	return secured, nil
@@ -143,6 +141,9 @@ func addCerts(pool *x509.CertPool, certs []*x509.Certificate) *x509.CertPool {
 	return pool
 }
 
+// alertUnrecognizedName is from RFC 6066. crypto/tls reports the peer's alert as a number of an unexported type.
+const alertUnrecognizedName = 112
+
 // explainTLS words a failed handshake, and picks the advice that fits it.
 func explainTLS(hop Hop, peer string, err error, onWrongCA, onWrongName string) *Error {
 	fail := func(cause error, advice string) *Error { return &Error{hop, peer, cause, advice} }
@@ -165,7 +166,7 @@ func explainTLS(hop Hop, peer string, err error, onWrongCA, onWrongName string) 
 		return fail(err, "this is another master, or a proxy that inspects TLS, which takes a tunnel")
 	}
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
-		if strings.Contains(alert.Error(), "unrecognized name") {
+		if code := reflect.ValueOf(alert.Err); code.CanUint() && code.Uint() == alertUnrecognizedName {
 			return fail(errors.New("the server does not know this name"), onWrongName)
 		}
 		return fail(err, "the server refused the handshake: its log says why")

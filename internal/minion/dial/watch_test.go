@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"strait/internal/alpn"
 )
 
 // untilError reads conn in the background, and returns a function that waits for d
@@ -54,7 +56,7 @@ func TestSilence(t *testing.T) {
 	}
 
 	synctest.Test(t, func(t *testing.T) {
-		ours, master := pair(t, Publish, heartbeats)
+		ours, master := pair(t, Publish, alpn.Heartbeat)
 		after := untilError(ours)
 		check(t, "before the hello", after(time.Hour), nil)
 		_, _ = io.WriteString(ours, "hello")
@@ -70,7 +72,7 @@ func TestSilence(t *testing.T) {
 		check(t, "a stock master", untilError(ours)(24*time.Hour), nil)
 	})
 	synctest.Test(t, func(t *testing.T) {
-		ours, master := pair(t, Request, heartbeats)
+		ours, master := pair(t, Request, alpn.Heartbeat)
 		after := untilError(ours)
 		_, _ = io.WriteString(ours, "request")
 		_, _ = io.WriteString(master, "reply")
