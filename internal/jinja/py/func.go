@@ -2,9 +2,10 @@ package py
 
 import (
 	"math/big"
-	"slices"
 	"strconv"
 	"strings"
+
+	"strait/internal/signature"
 )
 
 // A Func is a Go function that Python can call. It holds no state of a thread, and can be shared.
@@ -16,8 +17,8 @@ type Func struct {
 // NewFunc returns a function with the given signature (see [NewSignature]):
 //
 //	py.NewFunc("repeat(text, times=2)", func(t *py.Thread, a py.Args) any { return t.Repeat(a.Str(0), a.Int(1)) })
-func NewFunc(signature string, run func(t *Thread, a Args) any) *Func {
-	return &Func{NewSignature(signature), run}
+func NewFunc(text string, run func(t *Thread, a Args) any) *Func {
+	return &Func{NewSignature(text), run}
 }
 
 // Call calls f.
@@ -35,58 +36,18 @@ func (t *Thread) Call(fn any, args []any, keywords []Keyword) any {
 	return c.Call(t, args, keywords)
 }
 
-// A Signature binds a call's arguments to a function's parameters.
+// A Signature is the name and the parameters of a function.
 type Signature struct {
-	Name string
-
-	params     []string
-	defaults   []any // by parameter: a value, absent{} or required{}
-	positional int   // how many can be given by position
-	nameless   int   // how many can only be given so
-	rest, more int   // the places of *args and **kwargs, or -1
+	Name   string
+	params *signature.Signature
 }
-
-type (
-	required struct{}
-	absent   struct{}
-)
 
 // NewSignature reads a signature written as in Python: "name(a, /, b=None, c?, *rest, d='x', **more)". Parameters are
 // parted by ", ". A default is None, True, False, a number or a 'string'; "c?" is optional with no default (see
 // [Args.Has]). It panics on a malformed signature.
 func NewSignature(text string) *Signature {
 	name, list, _ := strings.Cut(strings.TrimSuffix(text, ")"), "(")
-	s := &Signature{Name: name, positional: -1, rest: -1, more: -1}
-	for param := range strings.SplitSeq(list, ", ") {
-		n := len(s.params)
-		var fallback any = required{}
-		switch name, literal, hasDefault := strings.Cut(param, "="); {
-		case param == "":
-			continue
-		case param == "/":
-			s.nameless = n
-			continue
-		case param == "*":
-			s.positional = n
-			continue
-		case strings.HasPrefix(param, "**"):
-			s.more = n
-		case strings.HasPrefix(param, "*"):
-			s.rest, s.positional = n, n
-		case strings.HasSuffix(param, "?"):
-			param, fallback = strings.TrimSuffix(param, "?"), absent{}
-		case hasDefault:
-			param, fallback = name, parseDefault(literal)
-		}
-		s.params, s.defaults = append(s.params, param), append(s.defaults, fallback)
-	}
-	if s.positional < 0 {
-		s.positional = len(s.params)
-		if s.more >= 0 {
-			s.positional--
-		}
-	}
-	return s
+	return &Signature{name, signature.New(strings.Split(list, ", "), parseDefault)}
 }
 
 func parseDefault(literal string) any {
@@ -107,40 +68,21 @@ func parseDefault(literal string) any {
 
 // Bind matches arguments to parameters, and raises if they do not fit.
 func (s *Signature) Bind(t *Thread, args []any, keywords []Keyword) Args {
-	if len(args) == len(s.params) && len(args) == s.positional && len(keywords) == 0 {
-		return Args{args, s}
+	values, rest, keywords, err := s.params.Bind(args, keywords)
+	if err != nil {
+		Raise("%s() %w", s.Name, err)
 	}
-	if len(args) > s.positional && s.rest < 0 {
-		Raise("%s() takes at most %d positional arguments (%d given)", s.Name, s.positional, len(args))
+	if i := s.params.Rest; i >= 0 {
+		values[i] = Tuple(rest)
 	}
-	bound := slices.Clone(s.defaults)
-	given := copy(bound[:s.positional], args)
-	if s.rest >= 0 {
-		bound[s.rest] = Tuple(args[given:])
-	}
-	var more *Dict
-	if s.more >= 0 {
-		more = t.NewDict()
-		bound[s.more] = more
-	}
-	for _, k := range keywords {
-		switch i := slices.Index(s.params, k.Name); {
-		case i >= s.nameless && i < given:
-			Raise("%s() got multiple values for argument '%s'", s.Name, k.Name)
-		case i >= s.nameless && i != s.rest && i != s.more:
-			bound[i] = k.Value
-		case more != nil:
+	if i := s.params.More; i >= 0 {
+		more := t.NewDict()
+		for _, k := range keywords {
 			more.Set(t, k.Name, k.Value)
-		default:
-			Raise("%s() got an unexpected keyword argument '%s'", s.Name, k.Name)
 		}
+		values[i] = more
 	}
-	for i, v := range bound {
-		if v == (required{}) {
-			Raise("%s() is missing the argument '%s'", s.Name, s.params[i])
-		}
-	}
-	return Args{bound, s}
+	return Args{values, s}
 }
 
 // Args are a call's arguments, one for each parameter in the order of the signature. The value of *args is a Tuple,
@@ -159,7 +101,7 @@ func (a Args) At(i int) any {
 }
 
 // Has reports false for a "name?" that was not given.
-func (a Args) Has(i int) bool { return a.values[i] != absent{} }
+func (a Args) Has(i int) bool { return a.values[i] != signature.Absent{} }
 
 // Str returns a string or Markup.
 func (a Args) Str(i int) string {
@@ -192,20 +134,20 @@ func (a Args) Dict(i int) *Dict {
 
 // Rest returns *args.
 func (a Args) Rest() Tuple {
-	rest, _ := a.values[a.of.rest].(Tuple)
+	rest, _ := a.values[a.of.params.Rest].(Tuple)
 	return rest
 }
 
 // Keywords returns **kwargs, in the form that a call takes.
 func (a Args) Keywords(t *Thread) []Keyword {
 	var keywords []Keyword
-	for name, v := range a.Dict(a.of.more).All(t) {
-		keywords = append(keywords, Keyword{t.Str(name), v})
+	for name, v := range a.Dict(a.of.params.More).All(t) {
+		keywords = append(keywords, Keyword{Name: t.Str(name), Value: v})
 	}
 	return keywords
 }
 
 // Refuse raises, saying what argument i should have been.
 func (a Args) Refuse(i int, want string) {
-	Raise("%s(): '%s' must be %s, not %s", a.of.Name, a.of.params[i], want, TypeName(Defined(a.At(i))))
+	Raise("%s(): '%s' must be %s, not %s", a.of.Name, a.of.params.Params[i], want, TypeName(Defined(a.At(i))))
 }

@@ -13,7 +13,7 @@ var grainsModule = map[string]function{
 	"grains.get":   {"key default? delimiter? ordered?", grainsGet},
 	"grains.fetch": {"key default? delimiter? ordered?", grainsGet},
 	"grains.items": {"sanitize?", func(c *call) (any, error) { return c.sanitize(c.host.Grains()), nil }},
-	"grains.item":  {"* default? delimiter? sanitize? **", func(c *call) (any, error) { return c.sanitize(c.items(c.host.Grains())), nil }},
+	"grains.item":  {"*args default? delimiter? sanitize? **", func(c *call) (any, error) { return c.sanitize(c.items(c.host.Grains())), nil }},
 	"grains.ls":    {"", func(c *call) (any, error) { return sortedKeys(c.host.Grains()), nil }},
 	"grains.has_value": {"key", func(c *call) (any, error) {
 		_, ok := c.lookup(c.host.Grains(), c.text("key", ""))

@@ -12,11 +12,11 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
 	"strait/internal/jobarg"
+	"strait/internal/signature"
 	"strait/internal/value"
 )
 
@@ -53,9 +53,7 @@ type Result struct {
 // ErrUnknown is the Err of a function that does not exist.
 var ErrUnknown = errors.New("no such function")
 
-// A function is one entry of the table. Its params are the names of Salt's
-// parameters in order, each optional one ending in "?", and then "*" and "**"
-// if it takes further arguments and keywords.
+// A function is one entry of the table. Its params are those of Salt's function, between spaces; see [signature.New].
 type function struct {
 	params string
 	run    func(*call) (any, error)
@@ -126,53 +124,32 @@ type call struct {
 }
 
 func (c *call) bind(params string, arg []any) error {
-	var names, required []string
-	var moreArgs, moreKeywords bool
-	for p := range strings.FieldsSeq(params) {
-		switch name, optional := strings.CutSuffix(p, "?"); {
-		case p == "*":
-			moreArgs = true
-		case p == "**":
-			moreKeywords = true
-		case optional:
-			names = append(names, name)
-		default:
-			names, required = append(names, name), append(required, name)
-		}
+	s := signature.New(strings.Fields(params), nil)
+	named, rest, err := s.BindNamed(split(arg))
+	if misfit, ok := errors.AsType[*signature.Error](err); ok {
+		return inSaltsWords(misfit)
 	}
-	// As in Python, parameters after "*" are given by keyword only.
-	positions := len(names)
-	if moreArgs {
-		positions = slices.Index(strings.Fields(params), "*")
-	}
-
-	positional, keywords := split(arg)
-	c.named, c.rest, c.keywords = map[string]any{}, positional[min(positions, len(positional)):], &value.Map{}
-	if len(c.rest) > 0 && !moreArgs {
-		return badArguments(fmt.Sprintf("takes %d positional arguments but %d were given", positions, len(positional)))
-	}
-	for i, v := range positional[:len(positional)-len(c.rest)] {
-		c.named[names[i]] = v
-	}
-	for key, v := range keywords.All() {
-		name := value.Str(key)
-		switch _, taken := c.named[name]; {
-		case taken:
-			return badArguments(fmt.Sprintf("got multiple values for argument '%s'", name))
-		case slices.Contains(names, name):
+	c.named, c.rest, c.keywords = map[string]any{}, rest, &value.Map{}
+	for key, v := range named.All() {
+		if name := value.Str(key); s.Index(name) >= 0 {
 			c.named[name] = v
-		case moreKeywords:
+		} else {
 			c.keywords.Set(name, v)
-		default:
-			return badKeyword(fmt.Sprintf("The following keyword arguments are not valid: %s=%s", name, value.Str(v)))
-		}
-	}
-	for _, name := range required {
-		if _, ok := c.named[name]; !ok {
-			return badArguments(fmt.Sprintf("missing required positional argument: '%s'", name))
 		}
 	}
 	return nil
+}
+
+func inSaltsWords(e *signature.Error) error {
+	switch e.Problem {
+	case signature.TooMany:
+		return badArguments(fmt.Sprintf("takes %d positional arguments but %d were given", e.Takes, e.Given))
+	case signature.Unknown:
+		return badKeyword(fmt.Sprintf("The following keyword arguments are not valid: %s=%s", e.Name, value.Str(e.Value)))
+	case signature.Missing:
+		return badArguments(fmt.Sprintf("missing required positional argument: '%s'", e.Name))
+	}
+	return badArguments(e.Error())
 }
 
 // split divides a job's arguments. To a minion, a text such as "k=v" is a keyword too.

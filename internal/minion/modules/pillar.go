@@ -7,7 +7,7 @@ import (
 // Values are never masked, so unmask is taken and has no effect.
 const (
 	pillarGetParams   = "key default? merge? merge_nested_lists? delimiter? pillarenv? saltenv? unmask?"
-	pillarItemsParams = "* pillar? pillar_enc? pillarenv? saltenv? unmask?"
+	pillarItemsParams = "*args pillar? pillar_enc? pillarenv? saltenv? unmask?"
 )
 
 var pillarModule = map[string]function{
@@ -23,7 +23,7 @@ var pillarModule = map[string]function{
 		pillar, err := c.freshPillar()
 		return obfuscate(pillar), err
 	}},
-	"pillar.item": {"* default? delimiter? pillarenv? saltenv? unmask?", func(c *call) (any, error) {
+	"pillar.item": {"*args default? delimiter? pillarenv? saltenv? unmask?", func(c *call) (any, error) {
 		pillar, err := c.pillar()
 		return c.items(pillar), err
 	}},

@@ -20,8 +20,8 @@ var saltutilModule = map[string]function{
 }
 
 var sysModule = map[string]function{
-	"sys.list_functions": {"* **", listFunctions},
-	"sys.list_modules":   {"*", listModules},
+	"sys.list_functions": {"*args **", listFunctions},
+	"sys.list_modules":   {"*args", listModules},
 }
 
 // refreshPillar always waits, so that the next job sees the new pillar.

@@ -28,10 +28,10 @@ var testModule = map[string]function{
 	"test.versions":             {"", versionsReport},
 
 	"test.kwarg":     {"**", func(c *call) (any, error) { return c.allKeywords(), nil }},
-	"test.arg":       {"* **", func(c *call) (any, error) { return value.MapOf("args", c.rest, "kwargs", c.allKeywords()), nil }},
-	"test.arg_clean": {"* **", func(c *call) (any, error) { return value.MapOf("args", c.rest, "kwargs", c.keywords), nil }},
-	"test.arg_repr":  {"* **", argRepr},
-	"test.arg_type":  {"* **", argType},
+	"test.arg":       {"*args **", func(c *call) (any, error) { return value.MapOf("args", c.rest, "kwargs", c.allKeywords()), nil }},
+	"test.arg_clean": {"*args **", func(c *call) (any, error) { return value.MapOf("args", c.rest, "kwargs", c.keywords), nil }},
+	"test.arg_repr":  {"*args **", argRepr},
+	"test.arg_type":  {"*args **", argType},
 
 	"test.sleep":       {"length", sleep},
 	"test.rand_sleep":  {"max?", randSleep},
