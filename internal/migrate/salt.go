@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"strait/internal/sls"
 	"strait/internal/textfile"
 	"strait/internal/value"
 	"strait/internal/yaml"
@@ -110,7 +109,7 @@ func (c *saltConfig) include(patterns any, parents []string, mustMatch bool) (*v
 				return nil, err
 			}
 			options.Update(nested)
-			merged = sls.Merge(merged, options, sls.Recurse, true)
+			merged = value.Merge(merged, options, value.Recurse, true)
 		}
 	}
 	return merged, nil

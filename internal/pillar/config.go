@@ -7,19 +7,19 @@ import (
 	"strings"
 
 	"strait/internal/config"
-	"strait/internal/sls"
 	"strait/internal/tree"
+	"strait/internal/value"
 )
 
 // Config is a tenant's pillar settings, under Salt's names where Salt has them.
 type Config struct {
-	PillarEnv        string       `toml:"pillarenv"` // for a minion that names none
-	EnvFromSaltEnv   bool         `toml:"pillarenv_from_saltenv"`
-	MergingStrategy  sls.Strategy `toml:"pillar_source_merging_strategy"`
-	MergeLists       bool         `toml:"pillar_merge_lists"`
-	IncludesOverride bool         `toml:"pillar_includes_override_sls"`
-	RaiseOnMissing   bool         `toml:"pillar_raise_on_missing"`
-	Layers           bool         `toml:"pillar_layers"` // entries and templates see what came before them
+	PillarEnv        string         `toml:"pillarenv"` // for a minion that names none
+	EnvFromSaltEnv   bool           `toml:"pillarenv_from_saltenv"`
+	MergingStrategy  value.Strategy `toml:"pillar_source_merging_strategy"`
+	MergeLists       bool           `toml:"pillar_merge_lists"`
+	IncludesOverride bool           `toml:"pillar_includes_override_sls"`
+	RaiseOnMissing   bool           `toml:"pillar_raise_on_missing"`
+	Layers           bool           `toml:"pillar_layers"` // entries and templates see what came before them
 
 	ExtPillar      []ExtPillar     `toml:"ext_pillar"`
 	ExtPillarFirst bool            `toml:"ext_pillar_first"`

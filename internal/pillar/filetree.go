@@ -13,7 +13,6 @@ import (
 	"unicode/utf8"
 
 	"strait/internal/pyre"
-	"strait/internal/sls"
 	"strait/internal/tree"
 	"strait/internal/value"
 )
@@ -84,7 +83,7 @@ func (ft *fileTree) data(ctx context.Context, job *compilation) (*value.Map, err
 		folders = append(folders, "hosts/"+job.Minion.ID)
 	}
 
-	var merged sls.Merger
+	var merged value.Merger
 	add := func(env *tree.Env, root string) error {
 		for _, folder := range folders {
 			files, err := ft.read(ctx, job, env, root+folder+"/")

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"strait/internal/sls"
 	"strait/internal/top"
 	"strait/internal/tree"
 	"strait/internal/value"
@@ -92,7 +91,7 @@ func (g gitPillar) data(ctx context.Context, job *compilation) (*value.Map, erro
 		}
 		walk := walk{compilation: job, roots: roots{env: files}, envs: []string{env}}
 		written, rendered := walk.run(ctx, nil)
-		layers = append(layers, sls.Merge(written, rendered, sls.Overwrite, false))
+		layers = append(layers, value.Merge(written, rendered, value.Overwrite, false))
 	}
 	return job.merge(layers...), nil
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"strait/internal/sls"
 	"strait/internal/top"
 	"strait/internal/value"
 )
@@ -83,7 +82,7 @@ func (w *walk) reuse(name string, where func() top.Place) {
 // overwriteFirst does what Salt's overwrite strategy does to the first of the maps that it merges: where the second has
 // the same key, the first takes its value, and shows it to whichever file includes it next.
 func (w *walk) overwriteFirst(layers []*value.Map) {
-	if w.cfg.MergingStrategy != sls.Overwrite || len(layers) < 2 {
+	if w.cfg.MergingStrategy != value.Overwrite || len(layers) < 2 {
 		return
 	}
 	for key, v := range layers[1].All() {
@@ -95,7 +94,7 @@ func (w *walk) overwriteFirst(layers []*value.Map) {
 
 // detach returns data in a map of its own, if overwriteFirst might change it.
 func (w *walk) detach(data *value.Map) *value.Map {
-	if w.cfg.MergingStrategy == sls.Overwrite {
+	if w.cfg.MergingStrategy == value.Overwrite {
 		return data.Copy()
 	}
 	return data

@@ -3,7 +3,6 @@ package pillar
 import (
 	"slices"
 
-	"strait/internal/sls"
 	"strait/internal/value"
 )
 
@@ -11,21 +10,21 @@ import (
 func (job *compilation) merge(layers ...*value.Map) *value.Map {
 	layers = slices.Compact(slices.DeleteFunc(layers, func(layer *value.Map) bool { return layer.Len() == 0 }))
 	strategy := job.cfg.MergingStrategy
-	if len(job.anchors) > 0 && strategy != sls.Overwrite && strategy != sls.Aggregate {
+	if len(job.anchors) > 0 && strategy != value.Overwrite && strategy != value.Aggregate {
 		data := &value.Map{}
 		for _, layer := range layers {
 			job.update(data, job.anchors.copyMap(layer, map[*value.Map]*value.Map{}), mapSet{})
 		}
 		return data
 	}
-	merger := sls.Merger{Strategy: strategy, Lists: job.cfg.MergeLists}
+	merger := value.Merger{Strategy: strategy, Lists: job.cfg.MergeLists}
 	for _, layer := range layers {
 		merger.Add(layer)
 	}
 	return merger.Data()
 }
 
-// update merges src into dst in place, as Salt does. That differs from [sls.Merge] where a YAML anchor has put one map
+// update merges src into dst in place, as Salt does. That differs from [value.Merge] where a YAML anchor has put one map
 // in two places: what is merged into it at either shows at both.
 func (job *compilation) update(dst, src *value.Map, updated mapSet) {
 	again := updated[dst] // then it may hold maps of src by now, and changing those could tie a loop
@@ -36,7 +35,7 @@ func (job *compilation) update(dst, src *value.Map, updated mapSet) {
 		case mine != nil && theirs != nil && !again:
 			job.update(mine, theirs, updated)
 		case dst.Has(key):
-			merged := sls.Merge(value.MapOf(key, dst.Get(key)), value.MapOf(key, v), job.cfg.MergingStrategy, job.cfg.MergeLists)
+			merged := value.Merge(value.MapOf(key, dst.Get(key)), value.MapOf(key, v), job.cfg.MergingStrategy, job.cfg.MergeLists)
 			dst.Set(key, merged.Get(key))
 		default:
 			dst.Set(key, v)

@@ -73,7 +73,7 @@ func (w *walk) run(ctx context.Context, known *value.Map) (written, rendered *va
 	w.input.Pillar = nil // as in Salt, the top file is rendered before any pillar is known
 	envs := w.readTop(ctx)
 	w.grains = w.input.Grains
-	known = sls.Merge(w.input.Pillar, known, sls.Overwrite, false)
+	known = value.Merge(w.input.Pillar, known, value.Overwrite, false)
 	w.known, w.input.Pillar = known, known
 	for _, env := range envs {
 		clear(w.rendered)
@@ -158,7 +158,7 @@ func (w *walk) expand(ctx context.Context, ref top.Ref) (layers []*value.Map) {
 	for _, name := range names {
 		state := w.detach(w.load(ctx, source{env: ref.Env, name: name}, func() top.Place { return ref.Place }))
 		if layers = append(layers, state); w.cfg.Layers {
-			w.known = sls.Merge(w.known, state, w.cfg.MergingStrategy, w.cfg.MergeLists)
+			w.known = value.Merge(w.known, state, w.cfg.MergingStrategy, w.cfg.MergeLists)
 			w.input.Pillar = w.known
 		}
 	}

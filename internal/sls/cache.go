@@ -1,11 +1,13 @@
 package sls
 
 import (
+	"crypto/sha256"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"strait/internal/tree"
+	"strait/internal/value"
 )
 
 // nodeSize is about what a node and its edge cost.
@@ -97,11 +99,11 @@ func (n *node) leaf() *Result {
 // remember adds the result of a render that made the given probes. It returns an equal result, which others may share.
 // layout holds whatever tells result from another with the same data and reads.
 func (c *cache) remember(file *tree.File, in *Input, probes []probe, result *Result, layout []byte) *Result {
-	key := appendValue(appendText(appendText(nil, layout), result.path), result.Data)
-	key = appendValue(key, int64(len(result.Anchors)))
+	key := value.AppendCacheKey(value.AppendCacheText(value.AppendCacheText(nil, layout), result.path), result.Data)
+	key = value.AppendCacheKey(key, int64(len(result.Anchors)))
 	size := nodeSize + sizeOf(result.Data) + len(layout)*8
 	for _, r := range result.Reads {
-		key = appendValue(appendText(appendText(key, string(r.Kind)), r.Key), r.Whole)
+		key = value.AppendCacheKey(value.AppendCacheText(value.AppendCacheText(key, string(r.Kind)), r.Key), r.Whole)
 		size += 48 + len(r.Key)
 	}
 	place, cost := edge{nil, resultPart, string(shorten(key))}, size+len(probes)*nodeSize
@@ -214,4 +216,15 @@ func (n *node) touch() any {
 		n.used.Store(true)
 	}
 	return n.part
+}
+
+// shorten replaces a long key with its digest. Minions choose their grains, so it must be one that nobody can find a
+// collision for. The last byte tells the two forms apart.
+func shorten(b []byte) []byte {
+	const longest = 128
+	if len(b) <= longest {
+		return append(b, 0)
+	}
+	digest := sha256.Sum256(b)
+	return append(append(b[:0], digest[:]...), 1)
 }

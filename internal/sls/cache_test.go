@@ -73,7 +73,7 @@ func TestRememberedEqualsFresh(t *testing.T) {
 }
 
 func compareWithFresh(t *testing.T, r *Renderer, text string, minions []Input) {
-	merged := Merger{Lists: true}
+	merged := value.Merger{Lists: true}
 	for _, in := range minions {
 		in.Text = []byte(text)
 		result, err := r.Render(t.Context(), &in)

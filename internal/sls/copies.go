@@ -53,12 +53,12 @@ func (r *run) noteCopies(result *Result) (changed *value.Map) {
 	}
 	copies, _ := r.t.ToValue(r.copies).(*value.Map)
 	for key, now := range copies.All() {
-		result.copied, r.layout = append(result.copied, key), appendValue(r.layout, key)
+		result.copied, r.layout = append(result.copied, key), value.AppendCacheKey(r.layout, key)
 		was, ok := r.in.copies.Lookup(key)
 		if !ok {
 			was = r.in.Grains.Get(key)
 		}
-		if !bytes.Equal(appendValue(nil, now), appendValue(nil, was)) {
+		if !bytes.Equal(value.AppendCacheKey(nil, now), value.AppendCacheKey(nil, was)) {
 			changed = copies
 		}
 	}
@@ -74,6 +74,6 @@ func (r *Result) carryCopies(in *Input) {
 		}
 	}
 	if r.changed != nil {
-		in.copies, in.copiesDiffer = Merge(in.copies, r.changed.copies, Overwrite, false), true
+		in.copies, in.copiesDiffer = value.Merge(in.copies, r.changed.copies, value.Overwrite, false), true
 	}
 }

@@ -68,7 +68,7 @@ func renderString(r *run, a py.Args) any {
 	defer r.t.Leave()
 	vars, _ := r.t.ToValue(a.Dict(3)).(*value.Map)
 	d := &document{name: r.in.Path + " (slsutil.renderer)", sls: vars.Text("sls"), data: a.Str(1)}
-	d.vars = Merge(vars, vars.Map("context"), Overwrite, false)
+	d.vars = value.Merge(vars, vars.Map("context"), value.Overwrite, false)
 	r.t.AllocEach(len(a.Str(1)), templateGrowth)
 	r.pipe(d, py.Must(parsePipeline(a.Str(2))))
 	return r.t.FromValue(d.data)

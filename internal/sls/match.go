@@ -45,7 +45,7 @@ type targetIn struct{ groups *target.Groups }
 func (r *run) matches(kind string, tgt, id any, delimiter string) bool {
 	expr := r.t.ToValue(tgt)
 	text := value.Str(expr)
-	key := appendValue(appendText(appendText(nil, kind), delimiter), expr)
+	key := value.AppendCacheKey(value.AppendCacheText(value.AppendCacheText(nil, kind), delimiter), expr)
 	compiled := py.Must(shared(&r.cache, targetIn{r.in.Groups}, key, r.in.ID, func() (*target.Target, int, error) {
 		compiled, err := target.Compile(kind, expr, target.Options{Groups: r.in.Groups, Delimiter: delimiter, Lenient: true})
 		if err != nil {

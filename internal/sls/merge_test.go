@@ -32,7 +32,7 @@ func TestMergerAgreesWithTheSlowWayAndChangesNothing(t *testing.T) {
 	r := renderer(Config{})
 	for seed := range 600 {
 		all := rapid.SliceOfN(layers(2), 2, 6).Example(seed)
-		m := Merger{Strategy: []Strategy{Smart, Overwrite, Aggregate, None, Recurse}[seed%5], Lists: seed%3 > 0}
+		m := value.Merger{Strategy: []value.Strategy{value.Smart, value.Overwrite, value.Aggregate, value.None, value.Recurse}[seed%5], Lists: seed%3 > 0}
 		before := value.Repr(value.List(all))
 		m.Add(all[0])
 		m.Add(all[1])
@@ -44,7 +44,7 @@ func TestMergerAgreesWithTheSlowWayAndChangesNothing(t *testing.T) {
 		if want := shown(r.Render(t.Context(), &Input{Text: text, Defaults: value.MapOf("all", value.List(all))})); m.Data().String() != want {
 			t.Fatalf("%s of %s, lists %v\n got %s\nwant %s", m.Strategy, before, m.Lists, m.Data(), want)
 		}
-		if value.Repr(value.List(all)) != before || !value.Equal(early, Merge(all[0], all[1], m.Strategy, m.Lists)) {
+		if value.Repr(value.List(all)) != before || !value.Equal(early, value.Merge(all[0], all[1], m.Strategy, m.Lists)) {
 			t.Fatalf("merging %s changed a layer or an earlier result", before)
 		}
 	}

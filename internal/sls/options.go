@@ -1,7 +1,6 @@
 package sls
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -33,9 +32,9 @@ func NewMasterOptions(table *value.Map, keys []string) (*MasterOptions, error) {
 	for key, v := range table.Map("salt_options").All() {
 		switch name := value.Str(key); {
 		case slices.Contains(requestOptions, name):
-			return nil, fmt.Errorf("salt_options: %s comes from each minion's request, and cannot be set", name)
+			return nil, config.KeyErrorf("salt_options", "salt_options: %s comes from each minion's request, and cannot be set", name)
 		case stock.IsMasterOption(name) && slices.Contains(keys, name):
-			return nil, fmt.Errorf("salt_options: %s would have no effect here; set it in the tenant's own table", name)
+			return nil, config.KeyErrorf("salt_options", "salt_options: %s would have no effect here; set it in the tenant's own table", name)
 		}
 		set.Set(key, v)
 	}
@@ -167,7 +166,7 @@ func (in *Input) opts() *value.Map {
 		opts.Set("__role", "master")
 		opts.Set("file_client", "local")
 		opts.Set("state_top", "salt://"+strings.TrimPrefix(strings.TrimPrefix(opts.Text("state_top"), "salt://"), "/"))
-		opts.Set("nodegroups", Merge(opts.Map("nodegroups"), in.Groups.Definitions(), Overwrite, false))
+		opts.Set("nodegroups", value.Merge(opts.Map("nodegroups"), in.Groups.Definitions(), value.Overwrite, false))
 	}
 	opts.Update(in.Opts)
 	opts.Set("id", in.ID)

@@ -53,13 +53,13 @@ func (p *probe) answer(b []byte, in *Input) (ref any, _ []byte) {
 	case Opt:
 		switch {
 		case p.Whole:
-			ref, b = in.Groups, appendValue(appendText(appendValue(b, in.Opts), in.ID), in.Grains)
+			ref, b = in.Groups, value.AppendCacheKey(value.AppendCacheText(value.AppendCacheKey(b, in.Opts), in.ID), in.Grains)
 		case p.Key == "nodegroups":
 			ref, b = in.Groups, appendEntry(b, in.Opts, p.Read)
 		case p.Key == "id" || p.Key == "minion_id":
-			b = appendText(b, in.ID)
+			b = value.AppendCacheText(b, in.ID)
 		case p.Key == "grains":
-			b = appendValue(b, in.Grains)
+			b = value.AppendCacheKey(b, in.Grains)
 		default:
 			b = appendEntry(b, in.Opts, p.Read)
 		}
@@ -67,11 +67,11 @@ func (p *probe) answer(b []byte, in *Input) (ref any, _ []byte) {
 		ref = in.Groups
 	case Match:
 		matches, err := p.target.Decide(target.Minion{ID: cmp.Or(p.id, in.ID), Grains: in.Grains, Pillar: in.Pillar})
-		b = appendValue(appendValue(b, matches), err == nil)
+		b = value.AppendCacheKey(value.AppendCacheKey(b, matches), err == nil)
 	case Import:
 		ref = in.file(in.SaltEnv, p.Key)
 	case Exists:
-		b = appendValue(b, in.exists(p.env, p.Key))
+		b = value.AppendCacheKey(b, in.exists(p.env, p.Key))
 	}
 	return ref, shorten(b)
 }
@@ -103,18 +103,18 @@ func (in *Input) exists(env, path string) bool {
 // appendNames appends what every render of a file depends on.
 func (in *Input) appendNames(b []byte) []byte {
 	for _, name := range [...]string{in.SaltEnv, in.Path, in.SLS, in.Pipeline} {
-		b = appendText(b, name)
+		b = value.AppendCacheText(b, name)
 	}
-	b = appendValue(b, in.Master != nil)
-	return shorten(append(appendValue(appendValue(b, in.Lines), in.Defaults), in.Text...))
+	b = value.AppendCacheKey(b, in.Master != nil)
+	return shorten(append(value.AppendCacheKey(value.AppendCacheKey(b, in.Lines), in.Defaults), in.Text...))
 }
 
 func appendEntry(b []byte, m *value.Map, r Read) []byte {
 	if r.Whole {
-		return appendValue(b, m)
+		return value.AppendCacheKey(b, m)
 	}
 	if v, ok := m.Lookup(r.Key); ok {
-		return appendValue(b, v)
+		return value.AppendCacheKey(b, v)
 	}
 	return b
 }

@@ -11,6 +11,7 @@ import (
 
 	"strait/internal/jinja"
 	"strait/internal/jinja/py"
+	"strait/internal/notimplemented"
 	"strait/internal/textfile"
 	"strait/internal/tree"
 	"strait/internal/value"
@@ -174,7 +175,9 @@ func (r *run) pipe(d *document, fallback []string) {
 			r.jinja(d, text)
 		case stage == "yaml":
 			data, err := r.loadYAML(text)
-			if e, ok := errors.AsType[*yaml.Error](err); ok {
+			if e, ok := errors.AsType[*yaml.Error](err); ok && notimplemented.Is(e) {
+				py.Check(d.errorAt(e.Line, notimplemented.Errorf("bad YAML: %s", e.Message)))
+			} else if ok {
 				py.Check(d.errorAt(e.Line, errors.New("bad YAML: "+e.Message)))
 			}
 			if d.parsed, d.data = text, data; !value.Truth(data) {
@@ -211,12 +214,11 @@ func (r *run) json(d *document, text string) {
 		return
 	}
 	var err error
-	if d.data, err = r.loadJSON(text); err != nil {
-		var line int
-		place, problem, _ := strings.Cut(err.Error(), ": ")
-		_, _ = fmt.Sscanf(place, "line %d", &line) // without it, the file is named
-		py.Check(d.errorAt(line, errors.New(problem)))
+	d.data, err = r.loadJSON(text)
+	if fault, ok := errors.AsType[*value.JSONError](err); ok {
+		err = d.errorAt(fault.Line, fault.Err)
 	}
+	py.Check(err)
 }
 
 func (r *run) loadJSON(text string) (any, error) {
@@ -255,7 +257,7 @@ func (d *document) lines() *yaml.Lines {
 }
 
 func (r *run) locate(result *Result, d *document) {
-	result.lines, r.layout = d.lines(), appendText(nil, d.parsed)
+	result.lines, r.layout = d.lines(), value.AppendCacheText(nil, d.parsed)
 	if d.output == nil {
 		return
 	}
@@ -264,8 +266,8 @@ func (r *run) locate(result *Result, d *document) {
 	for line := range count {
 		at := d.origin(line + 1)
 		if line == 0 || at.file != result.origins[line-1].file {
-			r.layout = appendValue(r.layout, at.file)
+			r.layout = value.AppendCacheKey(r.layout, at.file)
 		}
-		result.origins, r.layout = append(result.origins, at), appendValue(r.layout, int64(at.line))
+		result.origins, r.layout = append(result.origins, at), value.AppendCacheKey(r.layout, int64(at.line))
 	}
 }

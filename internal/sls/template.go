@@ -3,7 +3,6 @@ package sls
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -85,7 +84,7 @@ func (r *run) parse(d *document, text string) (*jinja.Template, JinjaEnv) {
 type templateOf struct{ file *tree.File }
 
 func templateKey(role, name string, env JinjaEnv) []byte {
-	key := appendText([]byte(role), name)
+	key := value.AppendCacheText([]byte(role), name)
 	if env != (JinjaEnv{}) {
 		key = fmt.Appendf(key, "%#v", env)
 	}
@@ -162,8 +161,7 @@ func (r *run) load(format string, v any) any {
 	r.t.Alloc(len(text))
 	data, err := parse(text)
 	if err != nil {
-		// Not wrapped: the line is one of the text, and the template's own is put before it.
-		py.Check(errors.New("cannot load " + strings.ToUpper(format) + ": " + err.Error()))
+		py.Raise("cannot load %s: %w", strings.ToUpper(format), err)
 	}
 	if format == "yaml" && strings.Contains(text, "!binary") {
 		data = r.decoded(data)

@@ -71,18 +71,12 @@ func (c *call) filterBy(data *value.Map, path string) (any, error) {
 	return result, nil
 }
 
-// merge returns under with over laid on it, map by map.
+// merge returns under with over merged into it. A minion's maps are unordered, so lists are joined by [union].
 func merge(under, over *value.Map, joinLists bool) *value.Map {
-	merged := under.Copy()
-	for k, v := range over.All() {
-		if a, b := under.Map(k), over.Map(k); a != nil && b != nil {
-			v = merge(a, b, joinLists)
-		} else if a, b := under.List(k), over.List(k); joinLists && a != nil && b != nil {
-			v = union(a, b)
-		}
-		merged.Set(k, v)
-	}
-	return merged
+	m := value.Merger{Lists: joinLists, JoinLists: union}
+	m.Add(under)
+	m.Add(over)
+	return m.Data()
 }
 
 // union returns a, followed by what only b has.

@@ -1,10 +1,8 @@
-package sls
+package value
 
 import (
 	"fmt"
 	"slices"
-
-	"strait/internal/value"
 )
 
 // A Strategy is a way to merge one map into another, by its name in Salt. The zero value is Recurse.
@@ -30,7 +28,7 @@ func (s *Strategy) UnmarshalText(text []byte) error {
 
 // Merge returns a with b merged into it. It changes neither, and shares with them what it can. With lists, a list
 // gains the items of b's that it lacks.
-func Merge(a, b *value.Map, s Strategy, lists bool) *value.Map {
+func Merge(a, b *Map, s Strategy, lists bool) *Map {
 	m := Merger{Strategy: s, Lists: lists, data: a}
 	m.Add(b)
 	return m.Data()
@@ -41,16 +39,19 @@ func Merge(a, b *value.Map, s Strategy, lists bool) *value.Map {
 type Merger struct {
 	Strategy Strategy
 	Lists    bool
+	// JoinLists, if set, replaces the usual way in which Lists joins two lists. It must change neither.
+	JoinLists func(a, b []any) []any
 
-	data *value.Map
-	// owned holds the maps that nobody else has seen. For each list in one that is also our own, it has the items.
-	owned map[*value.Map]map[any]itemSet
+	data *Map
+	// owned holds the maps that the Merger copied, and so may change. Under each, by key, are the items of the lists
+	// that it copied.
+	owned map[*Map]map[any]itemSet
 }
 
 type itemSet map[string]bool
 
 // Add merges b in. It neither changes b nor lets a later call do so.
-func (m *Merger) Add(b *value.Map) {
+func (m *Merger) Add(b *Map) {
 	if m.data.Len() == 0 {
 		m.data = b
 	} else {
@@ -59,20 +60,20 @@ func (m *Merger) Add(b *value.Map) {
 }
 
 // Data returns the result so far, which later calls to Add leave alone. It is never nil.
-func (m *Merger) Data() *value.Map {
+func (m *Merger) Data() *Map {
 	if m.owned = nil; m.data == nil {
-		return &value.Map{}
+		return &Map{}
 	}
 	return m.data
 }
 
-func (m *Merger) merge(a, b *value.Map) *value.Map {
+func (m *Merger) merge(a, b *Map) *Map {
 	if b.Len() == 0 {
 		return a
 	}
 	if _, ok := m.owned[a]; !ok {
 		if m.owned == nil {
-			m.owned = map[*value.Map]map[any]itemSet{}
+			m.owned = map[*Map]map[any]itemSet{}
 		}
 		a = a.Copy()
 		m.owned[a] = nil
@@ -80,7 +81,7 @@ func (m *Merger) merge(a, b *value.Map) *value.Map {
 	deep := m.Strategy != Overwrite && m.Strategy != Aggregate
 	for key, theirs := range b.All() {
 		switch theirs := theirs.(type) {
-		case *value.Map:
+		case *Map:
 			if mine := a.Map(key); deep && mine != nil {
 				a.Set(key, m.merge(mine, theirs))
 				continue
@@ -100,8 +101,12 @@ func (m *Merger) merge(a, b *value.Map) *value.Map {
 }
 
 // extend adds to a list in a the items that it lacks. As in Salt, an item that is new and repeated is added twice.
-func (m *Merger) extend(a *value.Map, key any, items []any) {
+func (m *Merger) extend(a *Map, key any, items []any) {
 	list, has := a.List(key), m.owned[a][key]
+	if m.JoinLists != nil {
+		a.Set(key, m.JoinLists(list, items))
+		return
+	}
 	if has == nil {
 		list, has = slices.Clone(list), itemSet{}
 		has.add(list)
@@ -139,5 +144,5 @@ func itemKey(item any) string {
 			item = int64(v)
 		}
 	}
-	return string(appendValue(nil, item))
+	return string(AppendCacheKey(nil, item))
 }
