@@ -131,3 +131,16 @@ func (f *File) Line(key ...string) int {
 func (f *File) Errorf(key []string, format string, a ...any) error {
 	return fmt.Errorf("%s:%d: %w", f.name, f.Line(key...), fmt.Errorf(format, a...))
 }
+
+// A KeyError is a fault in the value of a key, found by a package that does not know the file. The caller that has
+// the [File] adds the line.
+type KeyError struct {
+	Key string
+	Err error
+}
+
+// KeyErrorf returns a [*KeyError] whose text is the format's alone. The format may use %w.
+func KeyErrorf(key, format string, a ...any) error { return &KeyError{key, fmt.Errorf(format, a...)} }
+
+func (e *KeyError) Error() string { return e.Err.Error() }
+func (e *KeyError) Unwrap() error { return e.Err }

@@ -9,6 +9,7 @@ import (
 
 	"strait/internal/jinja/py"
 	"strait/internal/jinja/syntax"
+	"strait/internal/notimplemented"
 )
 
 // within runs f as part of another run, one level deeper.
@@ -146,7 +147,7 @@ func (r *renderer) includeStatement(s *syntax.Include, f *frame) {
 	case s.Context:
 		r.template(l.tmpl, r.share(f))
 	case r.out != r.run.out:
-		py.Raise("'include' without context is not supported in a macro or a captured block, where Jinja misplaces its text")
+		py.Check(notimplemented.Errorf("'include' without context is not supported in a macro or a captured block, where Jinja misplaces its text"))
 	default:
 		r.write(r.sharedModule(l).text, false)
 	}

@@ -1,8 +1,6 @@
 package policy
 
 import (
-	"errors"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -34,22 +32,22 @@ func (c Config) check() error {
 	for i, key := range c.TrustedGrains {
 		switch {
 		case !plainKey.MatchString(key):
-			return fmt.Errorf("trusted_grains: %q is not the name of a top-level grain", key)
+			return config.KeyErrorf("trusted_grains", "trusted_grains: %q is not the name of a top-level grain", key)
 		case slices.Contains(credentials, key):
-			return fmt.Errorf("trusted_grains: %q carries a secret, and is never kept", key)
+			return config.KeyErrorf("trusted_grains", "trusted_grains: %q carries a secret, and is never kept", key)
 		case slices.ContainsFunc(c.TrustedGrains[:i], func(other string) bool { return strings.EqualFold(key, other) }):
-			return fmt.Errorf("trusted_grains: %q is there twice", key)
+			return config.KeyErrorf("trusted_grains", "trusted_grains: %q is there twice", key)
 		}
 	}
 	if len(c.TrustedCommand) > 0 && len(c.TrustedGrains) == 0 {
-		return errors.New("trusted_command can give only the keys in trusted_grains, which is empty")
+		return config.KeyErrorf("trusted_command", "trusted_command can give only the keys in trusted_grains, which is empty")
 	}
 	return checkMode(c.FilesMode)
 }
 
 func checkMode(mode string) error {
 	if mode != "" && mode != "enforce" && mode != "audit" {
-		return fmt.Errorf("files_mode is enforce or audit, not %q", mode)
+		return config.KeyErrorf("files_mode", "files_mode is enforce or audit, not %q", mode)
 	}
 	return nil
 }

@@ -148,7 +148,7 @@ func (p *parser) parseGroups(data any, nodegroups Nodegroups) error {
 	if fault, ok := errors.AsType[*target.GroupError](err); ok && p.groupAt[fault.Group] != (Position{}) {
 		return fmt.Errorf("%s: %w", p.groupAt[fault.Group], err)
 	}
-	return fmt.Errorf("nodegroups: %w", err)
+	return config.KeyErrorf("nodegroups", "nodegroups: %w", err)
 }
 
 // allowance compiles a compound target, or a list of them that means any one.

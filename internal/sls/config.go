@@ -2,7 +2,6 @@ package sls
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"strait/internal/config"
@@ -56,7 +55,7 @@ func (c *Config) check() error {
 	}
 	for key, env := range map[string]JinjaEnv{"jinja_env": c.JinjaEnv, "jinja_sls_env": c.JinjaSLSEnv} {
 		if _, err := new(jinja.Env).Parse(key, "", jinja.Options(env)); err != nil {
-			return fmt.Errorf("%s: %w", key, errors.Unwrap(err))
+			return config.KeyErrorf(key, "%s: %w", key, errors.Unwrap(err))
 		}
 	}
 	return nil

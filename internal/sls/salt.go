@@ -1,12 +1,12 @@
 package sls
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"strait/internal/jinja/py"
+	"strait/internal/notimplemented"
 	"strait/internal/sls/pure"
 	"strait/internal/sls/stock"
 )
@@ -58,8 +58,8 @@ func (m *module) Attr(t *py.Thread, name string) (any, bool) {
 	case mayExist:
 		return &module{name}, true
 	}
-	return &py.Undefined{Lenient: t.Lenient, Why: func() string {
-		return fmt.Sprintf("salt[%q] is not supported: stock Salt has no such module or function, and a site's own cannot run here", name)
+	return &py.Undefined{Lenient: t.Lenient, Why: func() error {
+		return notimplemented.Errorf("salt[%q] is not supported: stock Salt has no such module or function, and a site's own cannot run here", name)
 	}}, true
 }
 

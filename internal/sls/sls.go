@@ -18,6 +18,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"strait/internal/config"
 	"strait/internal/jinja/py"
 	"strait/internal/target"
 	"strait/internal/tree"
@@ -49,10 +50,10 @@ func New(cfg Config, log *zap.Logger) (*Renderer, error) {
 	r := &Renderer{cfg: cfg, log: log, cache: cache{limit: cmp.Or(int(cfg.CacheSize), defaultCacheSize)}}
 	var err error
 	if r.pipeline, err = parsePipeline(cmp.Or(cfg.Pipeline, "jinja|yaml")); err != nil {
-		return nil, fmt.Errorf("renderer: %w", err)
+		return nil, config.KeyErrorf("renderer", "renderer: %w", err)
 	}
 	if r.keyring, err = loadKeyring(cfg.GPGKeyDir); err != nil {
-		return nil, fmt.Errorf("gpg_keydir: %w", err)
+		return nil, config.KeyErrorf("gpg_keydir", "gpg_keydir: %w", err)
 	}
 	return r, nil
 }

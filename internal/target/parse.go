@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"strait/internal/notimplemented"
 	"strait/internal/pyre"
 )
 
@@ -183,7 +184,7 @@ func (p *parser) term(kind, pattern, delimiter string) (n *node, err error) {
 		n = &node{op: opGroup}
 		n.group, err = p.group(pattern)
 	default:
-		err = fmt.Errorf("the %.60q matcher is not implemented; use glob, pcre, list, grain, grain_pcre, pillar, "+
+		err = notimplemented.Errorf("the %.60q matcher is not implemented; use glob, pcre, list, grain, grain_pcre, pillar, "+
 			"pillar_pcre, pillar_exact, ipcidr, nodegroup or compound", kind)
 	}
 	return n, err

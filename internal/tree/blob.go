@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/go-git/go-git/v5/plumbing"
+
+	"strait/internal/notimplemented"
 )
 
 // A blob larger than this is unpacked to a file when first read. Minions read
@@ -21,7 +23,7 @@ const (
 	maxLFSPointer = 1024
 )
 
-var errLFS = errors.New("its content is in Git LFS, which is not supported; serve it from a root")
+var errLFS = notimplemented.Errorf("its content is in Git LFS, which is not supported; serve it from a root")
 
 // copyTo writes a blob to w. The caller holds mu.
 func (o *objects) copyTo(w io.Writer, hash plumbing.Hash, limit int64) error {

@@ -23,6 +23,7 @@ import (
 	"github.com/go-git/go-git/v5/storage"
 	"golang.org/x/net/proxy"
 
+	"strait/internal/notimplemented"
 	"strait/internal/textfile"
 )
 
@@ -84,7 +85,7 @@ func newEndpoint(raw string, s settings, base string) (*endpoint, error) {
 		}
 	case "git":
 	default:
-		return nil, fmt.Errorf("%s:// is not supported; use https, ssh or a local path", address.Protocol)
+		return nil, notimplemented.Errorf("%s:// is not supported; use https, ssh or a local path", address.Protocol)
 	}
 	path := strings.TrimSuffix(strings.TrimRight(cmp.Or(address.Path, "/"), "/"), ".git")
 	if address.Protocol == "file" {

@@ -3,7 +3,6 @@ package tree
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +14,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/storage"
 	"github.com/go-git/go-git/v5/storage/filesystem"
+
+	"strait/internal/notimplemented"
 )
 
 // copyLocal fetches from a repository on this machine, for which go-git would
@@ -56,7 +57,7 @@ func openLocal(dir string) (*filesystem.Storage, plumbing.ReferenceName, error) 
 	}
 	for _, known := range [][2]string{{"objectFormat", "sha1"}, {"refStorage", "files"}} {
 		if format := cfg.Raw.Section("extensions").Option(known[0]); format != "" && !strings.EqualFold(format, known[1]) {
-			return nil, "", fmt.Errorf("extensions.%s = %s is not supported", known[0], format)
+			return nil, "", notimplemented.Errorf("extensions.%s = %s is not supported", known[0], format)
 		}
 	}
 	return store, head.Target(), nil

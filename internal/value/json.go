@@ -14,6 +14,15 @@ import (
 	"strait/internal/textfile"
 )
 
+// A JSONError is the error of [ParseJSON].
+type JSONError struct {
+	Line int // from 1
+	Err  error
+}
+
+func (e *JSONError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *JSONError) Unwrap() error { return e.Err }
+
 // ParseJSON reads one JSON document, keeping the order of keys and telling integers from floats.
 func ParseJSON(text []byte) (any, error) {
 	d := json.NewDecoder(bytes.NewReader(textfile.Decode(text)))
@@ -28,7 +37,7 @@ func ParseJSON(text []byte) (any, error) {
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("line %d: bad JSON: %w", 1+bytes.Count(text[:d.InputOffset()], []byte("\n")), err)
+		return nil, &JSONError{1 + bytes.Count(text[:d.InputOffset()], []byte("\n")), fmt.Errorf("bad JSON: %w", err)}
 	}
 	return v, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	goyaml "go.yaml.in/yaml/v4"
 
+	"strait/internal/notimplemented"
 	"strait/internal/value"
 )
 
@@ -46,7 +47,8 @@ type pair struct {
 }
 
 func errorAt(n *goyaml.Node, format string, a ...any) error {
-	return &Error{Line: n.Line, Message: fmt.Sprintf(format, a...)}
+	err := fmt.Errorf(format, a...)
+	return &Error{Line: n.Line, Message: err.Error(), cause: err}
 }
 
 func limitAt(n *goyaml.Node, format string, a ...any) error {
@@ -100,7 +102,7 @@ func (b *builder) content(n *goyaml.Node, depth int) (result built, err error) {
 	case n.Kind == goyaml.ScalarNode:
 		result.size = len(n.Value)
 		if result.value, err = scalar(n.Value, tag, n.Style == 0 || n.Tag == "!"); err != nil {
-			err = errorAt(n, "%v", err)
+			err = errorAt(n, "%w", err)
 		}
 		result.lines = b.linesAt(n)
 	case depth >= value.MaxDepth:
@@ -110,7 +112,7 @@ func (b *builder) content(n *goyaml.Node, depth int) (result built, err error) {
 	case n.Kind == goyaml.MappingNode && (tag == "" || tag == "!!map" || tag == "!!omap"):
 		result, err = b.mapping(n, depth)
 	default:
-		err = errorAt(n, "the tag %s is not supported here", tag)
+		err = errorAt(n, "%w", notimplemented.Errorf("the tag %s is not supported here", tag))
 	}
 	result.size += bytesPerValue
 	return result, err

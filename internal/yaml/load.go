@@ -25,9 +25,12 @@ type Error struct {
 	Line    int // from 1
 	Message string
 	Limit   bool // the document is only more than we allow, and Salt may well read it
+
+	cause error // may be nil
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Message) }
+func (e *Error) Unwrap() error { return e.cause }
 
 // Load reads one document, and gives nil for an empty one. An alias shares the value of its anchor. Any error is an
 // [*Error].

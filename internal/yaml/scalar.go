@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"strait/internal/notimplemented"
 )
 
 // Reading an integer takes time in the square of its length, so Python refuses those longer than this, and so do we.
@@ -79,7 +81,7 @@ func scalar(text, tag string, plain bool) (any, error) {
 	case "!!merge", "!!value":
 		return nil, fmt.Errorf("a bare %.10s has a meaning of its own in YAML; put it in quotes", text)
 	}
-	return nil, fmt.Errorf("the tag %s is not supported here", tag)
+	return nil, notimplemented.Errorf("the tag %s is not supported here", tag)
 }
 
 func cutSign(text string) (rest string, negative bool) {

@@ -30,20 +30,25 @@ func (t *Thread) Subscript(v, key any) any {
 	return t.Missing(v, key)
 }
 
+// A MissingError is raised by the use of an attribute or item that is not there.
+type MissingError string
+
+func (e MissingError) Error() string { return string(e) }
+
 // Missing returns the undefined value for an attribute or item that v lacks.
 func (t *Thread) Missing(v, key any) *Undefined {
 	if u, ok := key.(*Undefined); ok {
 		return &Undefined{Lenient: t.Lenient, Why: u.Why}
 	}
-	return &Undefined{Lenient: t.Lenient, Why: func() string {
+	return &Undefined{Lenient: t.Lenient, Why: func() error {
 		owner := TypeName(v) + " object"
 		if v == nil {
 			owner = "None"
 		}
 		if _, ok := AsString(key); ok {
-			return sprintf("'%s' has no attribute %.200s", owner, t.Repr(key))
+			return MissingError(sprintf("'%s' has no attribute %.200s", owner, t.Repr(key)))
 		}
-		return sprintf("%s has no element %.200s", owner, t.Repr(key))
+		return MissingError(sprintf("%s has no element %.200s", owner, t.Repr(key)))
 	}}
 }
 

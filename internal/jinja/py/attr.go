@@ -5,6 +5,8 @@ import (
 	"math/big"
 	"slices"
 	"strings"
+
+	"strait/internal/notimplemented"
 )
 
 // A methods table holds a type's methods, each of which takes the value as its first argument.
@@ -26,7 +28,9 @@ func addOn[T any](m methods, signature string, run func(t *Thread, self T, a Arg
 // refuse adds methods that exist, so that a template finds them defined, but fail when called.
 func (m methods) refuse(owner, names string) {
 	for name := range strings.FieldsSeq(names) {
-		m.add(name+"(*args, **kwargs)", func(*Thread, Args) any { panic(errorf("%s.%s is not implemented", owner, name)) })
+		m.add(name+"(*args, **kwargs)", func(*Thread, Args) any {
+			panic(exception{notimplemented.Errorf("%s.%s is not implemented", owner, name)})
+		})
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"strait/internal/notimplemented"
 )
 
 // codecs gives the encodings, by their names without punctuation, as the last character that each can hold.
@@ -23,7 +25,7 @@ func (t *Thread) codecName(name string) string { return codecPunctuation.Replace
 func (t *Thread) codec(name string) rune {
 	last, ok := codecs[t.codecName(name)]
 	if !ok {
-		Raise("the encoding %.40q is not implemented", name)
+		Check(notimplemented.Errorf("the encoding %.40q is not implemented", name))
 	}
 	return last
 }
@@ -38,7 +40,7 @@ func unconvertible(encoding, errors, replacement string) string {
 	case "strict":
 		Raise("the text does not fit the encoding %.40q", encoding)
 	}
-	panic(errorf("the error handler %.40q is not implemented", errors))
+	panic(exception{notimplemented.Errorf("the error handler %.40q is not implemented", errors)})
 }
 
 func (t *Thread) encode(s, encoding, errors string) Bytes {

@@ -3,6 +3,8 @@ package py
 import (
 	"strings"
 	"unicode/utf8"
+
+	"strait/internal/notimplemented"
 )
 
 const prettyWidth = 80
@@ -70,7 +72,7 @@ func (p prettyPrinter) format(v any, indent, reserve int, top bool) {
 		}
 		p.items(items, opening, closing, indent, reserve, false)
 	case Bytes:
-		Raise("pretty-printing long bytes is not implemented")
+		Check(notimplemented.Errorf("pretty-printing long bytes is not implemented"))
 	default:
 		p.Add(t.Repr(v))
 	}

@@ -11,7 +11,12 @@
 // exceptions have no classes. Complex numbers and attributes that begin with an underscore are left out.
 package py
 
-import "math/big"
+import (
+	"fmt"
+	"math/big"
+
+	"strait/internal/signature"
+)
 
 // Markup is a string that HTML escaping leaves alone. Some of its operators escape their other operand.
 type Markup string
@@ -45,10 +50,7 @@ type Callable interface {
 }
 
 // A Keyword is an argument that is passed by name.
-type Keyword struct {
-	Name  string
-	Value any
-}
+type Keyword = signature.Keyword
 
 // An Indexer answers object[key].
 type Indexer interface {
@@ -75,15 +77,15 @@ type Describer interface{ Repr(t *Thread) string }
 // Undefined stands for a variable, attribute or item that is not there. It can be passed around and tested for;
 // any other use raises.
 type Undefined struct {
-	// Why is the message to raise. It is a function since most undefined values only meet a test or a default.
-	Why func() string
+	// Why gives the error to raise. It is a function since most undefined values only meet a test or a default.
+	Why func() error
 	// Lenient makes it print as nothing, be false and hold no items.
 	Lenient bool
 }
 
 // Undefinedf returns a strict undefined value that raises the given message.
 func Undefinedf(format string, a ...any) *Undefined {
-	return &Undefined{Why: func() string { return sprintf(format, a...) }}
+	return &Undefined{Why: func() error { return fmt.Errorf(format, a...) }}
 }
 
 // Undefinedf returns an undefined value that is as strict as the thread.
@@ -96,7 +98,7 @@ func (t *Thread) Undefinedf(format string, a ...any) *Undefined {
 // Defined returns v, but raises if it is undefined.
 func Defined(v any) any {
 	if u, ok := v.(*Undefined); ok {
-		Raise("%s", u.Why())
+		Check(u.Why())
 	}
 	return v
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/google/uuid"
 
 	"strait/internal/jinja/py"
+	"strait/internal/notimplemented"
 )
 
 var hashFilters = []*py.Func{
@@ -65,7 +66,7 @@ var algorithms = map[string]func() hash.Hash{
 
 func algorithm(name string) func() hash.Hash {
 	if algorithms[name] == nil {
-		py.Raise("the hash %q is not supported", name)
+		py.Check(notimplemented.Errorf("the hash %q is not supported", name))
 	}
 	return algorithms[name]
 }

@@ -9,6 +9,7 @@ package pure
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -175,7 +176,7 @@ func isSequence(v any) bool {
 func method(t *py.Thread, v any, name string, args ...any) any {
 	m, ok := t.Attr(py.Defined(v), name)
 	if !ok {
-		py.Raise("'%s' object has no attribute '%s'", py.TypeName(v), name)
+		py.Check(py.MissingError(fmt.Sprintf("'%s' object has no attribute '%s'", py.TypeName(v), name)))
 	}
 	return t.Call(m, args, nil)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"strait/internal/jinja/py"
+	"strait/internal/notimplemented"
 	"strait/internal/value"
 	"strait/internal/yaml"
 )
@@ -174,7 +175,7 @@ var formats = byName([]*py.Func{
 func serialize(t *py.Thread, a py.Args) any {
 	format := formats[a.Str(0)]
 	if format == nil {
-		py.Raise("slsutil.serialize: the serializer %q is not supported; there are yaml and json", a.Str(0))
+		py.Check(notimplemented.Errorf("slsutil.serialize: the serializer %q is not supported; there are yaml and json", a.Str(0)))
 	}
 	if u := undefinedIn(t, a.At(1)); u != nil {
 		py.Defined(u)

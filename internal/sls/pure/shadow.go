@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"strait/internal/jinja/py"
+	"strait/internal/notimplemented"
 )
 
 const (
@@ -18,7 +19,7 @@ const (
 func shadowHash(t *py.Thread, password, salt any, name string) string {
 	prefix, ok := map[string]string{"sha256": "$5$", "sha512": "$6$"}[name]
 	if !ok {
-		py.Raise("the password hash %q is not supported; there are sha512 and sha256", name)
+		py.Check(notimplemented.Errorf("the password hash %q is not supported; there are sha512 and sha256", name))
 	}
 	if salt == nil {
 		salt = randomText(t, []rune(cryptAlphabet), maxCryptSalt)

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"strait/internal/jinja/py"
+	"strait/internal/notimplemented"
 )
 
 var textFilters = []*py.Func{
@@ -47,7 +48,7 @@ var textFilters = []*py.Func{
 	py.NewFunc("path_join(*parts, use_posixpath=False)", pathJoin),
 	py.NewFunc("method_call(obj, f_name, *f_args, **f_kwargs)", func(t *py.Thread, a py.Args) any {
 		if strings.HasPrefix(a.Str(1), "_") {
-			py.Raise("method_call: %s is not supported, as no name is that begins with an underscore", a.Str(1))
+			py.Check(notimplemented.Errorf("method_call: %s is not supported, as no name is that begins with an underscore", a.Str(1)))
 		}
 		if m, ok := t.Attr(py.Defined(a.At(0)), a.Str(1)); ok {
 			return t.Call(m, a.Rest(), a.Keywords(t))
