@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
-	"github.com/dlclark/regexp2/v2/syntax"
+	syntax2 "github.com/dlclark/regexp2/v2/syntax"
 )
 
 // timeout bounds one search by the backtracking engine.
@@ -66,7 +66,7 @@ func Compile(pattern string, flags Flags) (*Regexp, error) {
 		return re, nil
 	}
 	if _, err := re.floating(); err != nil {
-		if fault, ok := errors.AsType[*syntax.Error](err); ok { // its own text quotes the translated pattern
+		if fault, ok := errors.AsType[*syntax2.Error](err); ok { // its own text quotes the translated pattern
 			err = fmt.Errorf(string(fault.Code), fault.Args...)
 		}
 		return nil, fmt.Errorf("bad regular expression %.200q: %w", pattern, err)
