@@ -28,8 +28,8 @@ const (
 	portsPerEdge = 12_000
 	// answeringAtOnce is how many minions may have a connection open for a return.
 	answeringAtOnce = 256
-	// scalePatience bounds each step.
-	scalePatience = 20 * time.Minute
+	// scaleTimeout bounds each step.
+	scaleTimeout = 20 * time.Minute
 	// memoryFloor is what the bench leaves of the machine's memory.
 	memoryFloor = 1 << 30
 )
@@ -238,8 +238,8 @@ func (d *deployment) until(what string, done func() bool) {
 		switch available := kibibytesIn("/proc/meminfo", "MemAvailable") << 10; {
 		case held > d.budget || available < memoryFloor:
 			d.t.Fatalf("stopped for memory: the processes hold %.0f MiB, and the machine has %.0f MiB left", mebibytes(held), mebibytes(available))
-		case time.Since(start) > scalePatience:
-			d.t.Fatalf("gave up after %v of waiting for %s", scalePatience, what)
+		case time.Since(start) > scaleTimeout:
+			d.t.Fatalf("gave up after %v of waiting for %s", scaleTimeout, what)
 		}
 		must(d.t, context.Cause(d.ctx))
 	}

@@ -73,12 +73,12 @@ type registry struct {
 
 // A plan is what one table asks of the registry.
 type plan struct {
-	backends      map[string]*duty
+	backends      map[string]*backendCheck
 	timeouts      *relay.Timeouts
 	health, fresh time.Duration
 }
 
-type duty struct {
+type backendCheck struct {
 	*backend
 	rivalled bool // some route has another to choose
 	sources  []netip.Addr
@@ -96,7 +96,7 @@ func (g *registry) current() (*plan, <-chan struct{}) {
 func (g *registry) update(ctx context.Context, t *table) {
 	old, _ := g.current()
 	p := &plan{
-		backends: map[string]*duty{},
+		backends: map[string]*backendCheck{},
 		timeouts: t.timeouts,
 		health:   cmp.Or(time.Duration(t.cfg.HealthInterval), defaultHealthInterval),
 		fresh:    cmp.Or(time.Duration(t.cfg.ResolveInterval), defaultResolveInterval),
@@ -111,7 +111,7 @@ func (g *registry) update(ctx context.Context, t *table) {
 			for i, b := range pool {
 				d := p.backends[b.name]
 				if d == nil {
-					d = &duty{backend: b, sources: r.sources}
+					d = &backendCheck{backend: b, sources: r.sources}
 					if known := old.backends[b.name]; known != nil {
 						d.backend = known.backend
 					} else if !b.setLiteral() {
@@ -189,14 +189,14 @@ func (g *registry) watch(ctx context.Context) {
 
 // due says what d needs this round. A route's only address is probed just
 // while it is down: until then a probe could change no choice.
-func (d *duty) due(p *plan) (resolve, probe bool) {
+func (d *backendCheck) due(p *plan) (resolve, probe bool) {
 	found := d.found.Load()
 	lost := !slices.ContainsFunc(found.endpoints, func(e *endpoint) bool { return !e.down.Load() })
 	resolve = !found.at.IsZero() && (lost || time.Since(found.at) >= p.fresh)
 	return resolve, lost || d.rivalled || len(found.endpoints) > 1
 }
 
-func (g *registry) check(ctx context.Context, p *plan, d *duty, resolve bool) {
+func (g *registry) check(ctx context.Context, p *plan, d *backendCheck, resolve bool) {
 	if resolve {
 		bounded, cancel := context.WithTimeout(ctx, p.timeouts.Dial)
 		g.resolve(bounded, d.backend)

@@ -17,7 +17,7 @@ var errUnresolved = errors.New("no backend's name has an address")
 // Dial implements [relay.Session].
 func (s *session) Dial(failed error) (relay.Target, bool) {
 	if failed != nil {
-		if s.blame(failed) {
+		if s.noteFailedDial(failed) {
 			s.retries++
 			return s.target(), true
 		}
@@ -44,9 +44,9 @@ func (s *session) Dial(failed error) (relay.Target, bool) {
 	return relay.Target{}, false
 }
 
-// blame notes a failed dial, and reports whether the same endpoint is worth
+// noteFailedDial notes a failed dial, and reports whether the same endpoint is worth
 // trying from another source address.
-func (s *session) blame(failed error) bool {
+func (s *session) noteFailedDial(failed error) bool {
 	s.endpoint.failures.Add(1)
 	if !outOfPorts(failed) {
 		s.router.backends.report(s.endpoint, failed)

@@ -20,8 +20,8 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 )
 
-// patience bounds each wait. No test depends on anything being quick.
-const patience = 30 * time.Second
+// testTimeout bounds each wait. No test depends on anything being quick.
+const testTimeout = 30 * time.Second
 
 var (
 	anyPort = []string{"127.0.0.1:0"}
@@ -61,7 +61,7 @@ func (t lab) must(err error) {
 
 func (t lab) eventually(what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !done(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("still waiting for %s", what)
 		}
@@ -153,7 +153,7 @@ type peer struct {
 }
 
 func (t lab) peer(conn net.Conn) peer {
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(testTimeout))
 	t.Cleanup(func() { _ = conn.Close() })
 	return peer{conn, t}
 }
@@ -178,16 +178,16 @@ func (p peer) send(data []byte) {
 func (p peer) expect(want []byte) {
 	p.t.Helper()
 	got := make([]byte, len(want))
-	if n, err := io.ReadFull(patient{p}, got); err != nil || !bytes.Equal(got, want) {
+	if n, err := io.ReadFull(deadlineConn{p}, got); err != nil || !bytes.Equal(got, want) {
 		p.t.Fatalf("read %d of %d bytes (%v): got %.40q, want %.40q", n, len(want), err, got[:n], want)
 	}
 }
 
 // A patient connection waits afresh for each read, however long all of them take.
-type patient struct{ net.Conn }
+type deadlineConn struct{ net.Conn }
 
-func (p patient) Read(b []byte) (int, error) {
-	_ = p.SetDeadline(time.Now().Add(patience))
+func (p deadlineConn) Read(b []byte) (int, error) {
+	_ = p.SetDeadline(time.Now().Add(testTimeout))
 	return p.Conn.Read(b)
 }
 
@@ -258,7 +258,7 @@ func (s *server) next() peer {
 	select {
 	case conn := <-s.conns:
 		return s.t.peer(conn)
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		s.t.Fatalf("no stream reached %s", s.Addr())
 		return peer{}
 	}

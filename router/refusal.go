@@ -75,7 +75,7 @@ var refusals = map[reason]struct {
 	portClosed:        {"its listener was removed by a reload", 0},
 }
 
-// counters are those that belong to no route.
+// counters are the metrics that belong to no route.
 type counters struct {
 	accepted, silent      atomic.Uint64
 	acceptErrors, noPorts atomic.Uint64

@@ -37,7 +37,7 @@ func pour(work *sync.WaitGroup, from, to peer, data []byte) {
 // clog writes data until the stream will take no more, and returns what it took.
 func (p peer) clog(data []byte) []byte {
 	p.t.Helper()
-	defer func() { _ = p.SetDeadline(time.Now().Add(patience)) }()
+	defer func() { _ = p.SetDeadline(time.Now().Add(testTimeout)) }()
 	for sent := 0; sent < len(data); {
 		_ = p.SetDeadline(time.Now().Add(100 * time.Millisecond))
 		n, err := p.Write(data[sent:])

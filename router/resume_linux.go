@@ -34,7 +34,7 @@ func Resume(cfg *Config, log *zap.Logger, ready func() error) (*Router, error) {
 	defer conn.Close()
 	r, err := take(conn, cfg, log)
 	if err != nil {
-		_ = conn.Send(word{Failure: err.Error()}, nil)
+		_ = conn.Send(upgradeMessage{Failure: err.Error()}, nil)
 		return nil, err
 	}
 	// There is no way back now, and the streams matter more.
@@ -93,7 +93,7 @@ func (r *Router) receiveStreams(conn handover.Conn) (int, error) {
 	for _, route := range t.routes {
 		routes[route.label] = route
 	}
-	if err := conn.Send(word{}, nil); err != nil {
+	if err := conn.Send(upgradeMessage{}, nil); err != nil {
 		return 0, err
 	}
 	var saved []savedStream
@@ -114,9 +114,9 @@ func (r *Router) receiveStreams(conn handover.Conn) (int, error) {
 	if err := engine.Adopt(frozen); err != nil {
 		return 0, err
 	}
-	// An old process that wants its streams back kills this one before it hangs
-	// up. So if it has hung up, it has died, and they are ours all the same.
-	err = ask(conn, word{}, nil)
+	// If the old process wants its streams back, it kills this one before it closes the connection. So a closed
+	// connection means that it has died, and this process keeps the streams.
+	err = ask(conn, upgradeMessage{}, nil)
 	if err != nil && !hungUp(err) {
 		return 0, err
 	}

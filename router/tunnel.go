@@ -81,8 +81,8 @@ func (t *table) forwards(p *port, peer netip.Addr) bool {
 	return p.route != nil && p.route.tunnel && t.cfg.Tunnel.ForwardedFrom.Contains(peer)
 }
 
-// forwardedClient walks back along X-Forwarded-For for as long as each hop is
-// one of our balancers. What stands before that is the client's own word.
+// forwardedClient walks back along X-Forwarded-For for as long as each hop is one of our balancers. The client can
+// forge any entry before that.
 func forwardedClient(header http.Header, peer netip.AddrPort, balancers Ranges) netip.AddrPort {
 	hops := strings.Split(strings.Join(header.Values("X-Forwarded-For"), ","), ",")
 	for _, hop := range slices.Backward(hops) {

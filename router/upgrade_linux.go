@@ -39,9 +39,9 @@ type offer struct {
 	Streams   int      // about how many will follow
 }
 
-// A word is "prepared", "adopted" or "commit", by its place in the exchange,
-// unless it says why the new process gives up.
-type word struct{ Failure string }
+// An upgradeMessage means "prepared", "adopted" or "commit", by its place in the exchange. If Failure is set, it says
+// why the new process gave up.
+type upgradeMessage struct{ Failure string }
 
 // A savedStream is a stream on its way to the next process.
 type savedStream struct {
@@ -154,15 +154,15 @@ func sendStreams(conn handover.Conn, frozen []relay.Frozen) error {
 	if err := ask(conn, saved, fds); err != nil {
 		return fmt.Errorf("handing streams to the new process: %w", err)
 	}
-	return conn.Send(word{}, nil)
+	return conn.Send(upgradeMessage{}, nil)
 }
 
-// ask sends a message and waits for the word that answers it.
+// ask sends a message and waits for the upgradeMessage that answers it.
 func ask(conn handover.Conn, message any, fds []int) error {
 	if err := conn.Send(message, fds); err != nil {
 		return err
 	}
-	var answer word
+	var answer upgradeMessage
 	if _, err := conn.Receive(&answer); err != nil {
 		return err
 	}

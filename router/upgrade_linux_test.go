@@ -145,7 +145,7 @@ func TestStreamsThawIfTheNewProcessDiesHoldingThem(tt *testing.T) {
 	go func() {
 		defer theirs.Close()
 		listeners, _ := theirs.Receive(&offer{})
-		_ = theirs.Send(word{}, nil)
+		_ = theirs.Send(upgradeMessage{}, nil)
 		sockets, _ := theirs.Receive(&[]savedStream{})
 		handover.Close(append(listeners, sockets...))
 		taken <- len(sockets)

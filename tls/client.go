@@ -22,8 +22,8 @@ var (
 	ErrUnavailable = errors.New("certificates cannot be checked")
 )
 
-// A ClientCA judges client certificates by a file of CAs and a file of CRLs. Both are read again when they change, and
-// while either is unreadable, or a CRL is past its next update, nobody passes.
+// A ClientCA verifies client certificates against a file of CAs and a file of CRLs. Both are read again when they
+// change. While either is unreadable, or a CRL is past its next update, every certificate is refused.
 type ClientCA struct{ trust watched[*trust] }
 
 // trust is one reading of the files.

@@ -152,14 +152,14 @@ func (m *master) flood(t *testing.T, minions, connections int) (stored int) {
 }
 
 // unfinished has each of many connections announce a box, and send all but its end, or as much as is taken in time.
-func (m *master) unfinished(t *testing.T, sources, each int, patience time.Duration) {
+func (m *master) unfinished(t *testing.T, sources, each int, timeout time.Duration) {
 	frame := append([]byte(opening("aes")+header(0xc6, 8*mib)), make([]byte, 8*mib-1)...)
 	var conns []net.Conn
 	for i := range sources * each {
 		conns = append(conns, dial(t, source(i%sources), m.addr))
 	}
 	atOnce(len(conns), func(i int) {
-		_ = conns[i].SetWriteDeadline(time.Now().Add(patience))
+		_ = conns[i].SetWriteDeadline(time.Now().Add(timeout))
 		_, _ = conns[i].Write(frame)
 	})
 }

@@ -18,8 +18,8 @@ import (
 	"sync"
 )
 
-// A Limit bounds the reservations that name it. One that is too large for the limit gets it when nobody else has any of
-// it, so a limit of no bytes admits one at a time.
+// A Limit bounds the total of the reservations that name it. A reservation larger than the limit is granted when no
+// other is held, so a limit of zero bytes admits one at a time.
 type Limit struct {
 	Name  string
 	Bytes int64

@@ -83,7 +83,7 @@ func (s *Service) claimCheck(ctx context.Context, serial int64) (silent []string
 	}
 	var ours bool
 	err = s.store.Update(ctx, func(tx *store.Tx) (err error) {
-		if ours, err = tx.PutOffCheck(serial, now, next); !ours {
+		if ours, err = tx.PostponeCheck(serial, now, next); !ours {
 			return err
 		}
 		return tx.DropWholeLoad(serial) // the first check comes after the job's hold and maxDelay

@@ -60,7 +60,7 @@ func (t *live) believe(ctx context.Context, id string, claimed *value.Map) (*pol
 }
 
 // storedGrants returns those of an id's grants that still hold.
-func (t *live) storedGrants(s *setup, id string) (grants []policy.Grant, err error) {
+func (t *live) storedGrants(s *setup, id string) (grants []policy.GrantedGrains, err error) {
 	for _, g := range t.roster.Grants(id) {
 		grains := g.Grains
 		if g.Source == policy.FromCertificate {
@@ -69,7 +69,7 @@ func (t *live) storedGrants(s *setup, id string) (grants []policy.Grant, err err
 			}
 		}
 		if g.Expires.IsZero() || time.Now().Before(g.Expires) {
-			grants = append(grants, policy.Grant{Source: g.Source, Grains: grains})
+			grants = append(grants, policy.GrantedGrains{Source: g.Source, Grains: grains})
 		}
 	}
 	return grants, nil
@@ -103,12 +103,12 @@ type commandCache struct {
 }
 
 type commandAnswer struct {
-	policy.Grant
+	policy.GrantedGrains
 	source  *policy.Source
 	expires time.Time
 }
 
-func (c *commandCache) ask(ctx context.Context, s *setup, id string) (policy.Grant, error) {
+func (c *commandCache) ask(ctx context.Context, s *setup, id string) (policy.GrantedGrains, error) {
 	c.mu.Lock()
 	if c.answers == nil {
 		c.answers, c.places = map[string]commandAnswer{}, make(chan struct{}, maxCommands)
@@ -116,13 +116,13 @@ func (c *commandCache) ask(ctx context.Context, s *setup, id string) (policy.Gra
 	known := c.answers[id]
 	c.mu.Unlock()
 	if known.source == s.policy && time.Now().Before(known.expires) {
-		return known.Grant, nil
+		return known.GrantedGrains, nil
 	}
 
 	select {
 	case c.places <- struct{}{}:
 	case <-ctx.Done():
-		return policy.Grant{}, context.Cause(ctx)
+		return policy.GrantedGrains{}, context.Cause(ctx)
 	}
 	grant, err := s.policy.RunCommand(ctx, id)
 	<-c.places

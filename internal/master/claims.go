@@ -86,7 +86,7 @@ func (t *live) takeSignedGrains(ctx context.Context, r *request, presented any) 
 		texts = []any{presented}
 	}
 	var signer auth.GrainSigner
-	var grants []store.Grant
+	var grants []store.GrantRow
 	if len(texts) > 0 {
 		var err error
 		if signer, err = t.grainSigner(ctx, m.ID); err != nil {
@@ -106,7 +106,7 @@ func (t *live) takeSignedGrains(ctx context.Context, r *request, presented any) 
 			grants = append(grants, grant)
 		}
 	}
-	if slices.EqualFunc(grants, t.grantsFrom(policy.FromSigned, m.ID), func(a store.Grant, b *roster.Grant) bool {
+	if slices.EqualFunc(grants, t.grantsFrom(policy.FromSigned, m.ID), func(a store.GrantRow, b *roster.Grant) bool {
 		return a.Expires.Equal(b.Expires) && value.Equal(a.Grains, b.Grains)
 	}) {
 		return nil
@@ -151,7 +151,7 @@ func (t *live) takeCertificate(ctx context.Context, c *conn, m *roster.Member) e
 		c.certificates = nil
 		return nil
 	}
-	grant := store.Grant{Grains: s.certGrains(client), Proof: chain, Expires: client.Expires}
+	grant := store.GrantRow{Grains: s.certGrains(client), Proof: chain, Expires: client.Expires}
 	return t.updateFor(ctx, m, func(tx *store.Tx) error {
 		if err := tx.PutGrants(m.ID, policy.FromCertificate, grant); err != nil {
 			return err

@@ -29,8 +29,8 @@ func (n *node) compare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stored := map[string]store.Served{}
-	served = slices.DeleteFunc(served, func(d store.Served) bool {
+	stored := map[string]store.ServedDigests{}
+	served = slices.DeleteFunc(served, func(d store.ServedDigests) bool {
 		if d.Node == n.id {
 			stored[d.Tenant] = d
 		}
@@ -40,7 +40,7 @@ func (n *node) compare(ctx context.Context) error {
 		if l.idleFor() > time.Duration(n.server.Config().CacheIdleTime) {
 			// Its trees have been dropped, and are not worth reading for this. Empty digests have no vote.
 			if _, votes := stored[name]; votes {
-				if err := db.PutServed(ctx, store.Served{Tenant: name, Node: n.id}); err != nil {
+				if err := db.PutServedDigests(ctx, store.ServedDigests{Tenant: name, Node: n.id}); err != nil {
 					return err
 				}
 			}
@@ -48,7 +48,7 @@ func (n *node) compare(ctx context.Context) error {
 		}
 		d := l.setup.Load().digests()
 		if d.Tenant, d.Node = name, n.id; d != stored[name] {
-			if err := db.PutServed(ctx, d); err != nil {
+			if err := db.PutServedDigests(ctx, d); err != nil {
 				return err
 			}
 		}
@@ -75,18 +75,18 @@ func (n *node) reportDifferences(found []difference) {
 	n.differing = looks
 }
 
-func servedByAlive(ctx context.Context, db *store.Store) ([]store.Served, error) {
+func servedByAlive(ctx context.Context, db *store.Store) ([]store.ServedDigests, error) {
 	alive, err := aliveNodes(ctx, db)
 	if err != nil {
 		return nil, err
 	}
-	served, err := db.AllServed(ctx)
-	return slices.DeleteFunc(served, func(d store.Served) bool { return alive[d.Node].ID == "" || d.Files == "" }), err
+	served, err := db.AllServedDigests(ctx)
+	return slices.DeleteFunc(served, func(d store.ServedDigests) bool { return alive[d.Node].ID == "" || d.Files == "" }), err
 }
 
 // oddOnesOut returns, by node, the parts in which it is not with a majority. Of two nodes that disagree, that is both.
-func oddOnesOut(served []store.Served) map[string][]difference {
-	parts := func(d store.Served) map[string]string {
+func oddOnesOut(served []store.ServedDigests) map[string][]difference {
+	parts := func(d store.ServedDigests) map[string]string {
 		return map[string]string{"files": d.Files, "pillar": d.Pillar, "policy": d.Policy}
 	}
 	voters, votes := map[string]int{}, map[[3]string]int{}
@@ -111,8 +111,8 @@ func oddOnesOut(served []store.Served) map[string][]difference {
 // unreadable stands for the digest of what cannot be served at all.
 const unreadable = "unreadable"
 
-func (s *setup) digests() store.Served {
-	d := store.Served{Files: digestTree(s.files.Snapshot()), Pillar: digestTree(s.pillarRoots.Current()), Policy: unreadable}
+func (s *setup) digests() store.ServedDigests {
+	d := store.ServedDigests{Files: digestTree(s.files.Snapshot()), Pillar: digestTree(s.pillarRoots.Current()), Policy: unreadable}
 	if inputs, err := s.policy.Inputs(); err == nil {
 		d.Policy = digestFiles(inputs)
 	}

@@ -129,7 +129,7 @@ func storeKey(tx *store.Tx, request *auth.SignIn, v verdict, token *store.Token,
 		spent, err := tx.SpendToken(token.Hash, time.Now())
 		if spent {
 			v = verdict{store.Accepted, "token " + tokenID(token.Hash)}
-			err = tx.PutGrants(id, policy.FromToken, store.Grant{Grains: token.Grains, Proof: []byte(tokenID(token.Hash))})
+			err = tx.PutGrants(id, policy.FromToken, store.GrantRow{Grains: token.Grains, Proof: []byte(tokenID(token.Hash))})
 		}
 		if err != nil {
 			return err

@@ -75,7 +75,7 @@ func TestATargetIsNoID(t *testing.T) {
 	check(t, acme.SetTrust(ctx, "test", "app@host.example.com", dbRole))
 
 	check(t, acme.rows.Update(ctx, func(tx *store.Tx) error {
-		return tx.PutGrants("web*", policy.FromOperator, store.Grant{Grains: dbRole})
+		return tx.PutGrants("web*", policy.FromOperator, store.GrantRow{Grains: dbRole})
 	}))
 	check(t, acme.UnsetTrust(ctx, "test", "web*", nil))
 }

@@ -130,7 +130,7 @@ func (s *Server) putTenant(ctx context.Context, actor, action, name, settings st
 		s.makeRoots(name, settings)
 	}
 	return s.changeTenant(ctx, actor, action, name, func(tx *store.Tx) error {
-		row, err := tx.Standing(tx.Context()) // another node may have come first
+		row, err := tx.TenantRow(tx.Context()) // another node may have come first
 		switch added := row.Settings != ""; {
 		case err != nil && !errors.Is(err, store.ErrNotFound):
 			return err
@@ -234,7 +234,7 @@ func (s *Server) CheckRemoval(ctx context.Context, name string) error {
 		return r.unknown(name)
 	}
 	rows := s.store.Tenant(name)
-	_, err := rows.Standing(ctx)
+	_, err := rows.TenantRow(ctx)
 	if errors.Is(err, store.ErrNotFound) { // "master pki" makes keys for a tenant that has never been used
 		if secrets, err := rows.Secrets(ctx); err != nil || len(secrets) > 0 {
 			return err

@@ -141,19 +141,19 @@ func (t *live) rekey(ctx context.Context) error {
 }
 
 // verifyGrain checks a signed grain under the grain key or, until the overlap ends, the one before.
-func (t *Tenant) verifyGrain(ctx context.Context, signer auth.GrainSigner, text string) (_ store.Grant, refused, err error) {
+func (t *Tenant) verifyGrain(ctx context.Context, signer auth.GrainSigner, text string) (_ store.GrantRow, refused, err error) {
 	grains, expires, refused := signer.Verify(text, time.Now())
 	if refused == nil {
-		return store.Grant{Grains: grains, Expires: expires}, nil, nil
+		return store.GrantRow{Grains: grains, Expires: expires}, nil, nil
 	}
 	old, err := t.rows.Secret(ctx, previous(GrainKey))
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return store.Grant{}, nil, err
+		return store.GrantRow{}, nil, err
 	}
 	if signer.Key = old.Value; old.Expires.After(time.Now()) {
 		if grains, expires, err := signer.Verify(text, time.Now()); err == nil {
-			return store.Grant{Grains: grains, Expires: slices.MinFunc([]time.Time{expires, old.Expires}, time.Time.Compare)}, nil, nil
+			return store.GrantRow{Grains: grains, Expires: slices.MinFunc([]time.Time{expires, old.Expires}, time.Time.Compare)}, nil, nil
 		}
 	}
-	return store.Grant{}, refused, nil
+	return store.GrantRow{}, refused, nil
 }

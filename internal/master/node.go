@@ -148,7 +148,7 @@ func (n *node) reportMinions(ctx context.Context) error {
 	for name, last := range n.reported {
 		rows, l := n.server.store.Tenant(name), awake[name]
 		if l != last.of || last.joins != joins {
-			if err := rows.Withdraw(ctx, n.id); err != nil {
+			if err := rows.ForgetNode(ctx, n.id); err != nil {
 				return err
 			}
 			*last = report{joins, l, map[string]sighting{}}
@@ -157,7 +157,7 @@ func (n *node) reportMinions(ctx context.Context) error {
 			delete(n.reported, name)
 			continue
 		}
-		if err := rows.PutSightings(ctx, l.seats.update(n.id, last.sightings)); err != nil {
+		if err := rows.PutPresence(ctx, l.seats.update(n.id, last.sightings)); err != nil {
 			last.joins = 0
 			return err
 		}

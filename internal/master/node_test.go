@@ -65,11 +65,11 @@ func TestTwoNodes(t *testing.T) {
 
 	// Trust, and a dead node's minions.
 	check(t, a.acme().rows.Update(t.Context(), func(tx *store.Tx) error {
-		return tx.PutGrants("web", "operator", store.Grant{Grains: value.MapOf("roles", "db")})
+		return tx.PutGrants("web", "operator", store.GrantRow{Grains: value.MapOf("roles", "db")})
 	}))
 	lab.Eventually(t, "trust to cross", func() bool { return len(b.resolve("grain", "roles:db")) == 1 })
 	a.signedIn("far", 3)
-	check(t, a.acme().rows.PutSightings(t.Context(), []store.Sighting{{Minion: "far", Node: "c", Subscribed: true, Address: "192.0.2.1"}}))
+	check(t, a.acme().rows.PutPresence(t.Context(), []store.Presence{{Minion: "far", Node: "c", Subscribed: true, Address: "192.0.2.1"}}))
 	for _, seen := range []time.Duration{time.Hour, -time.Hour} {
 		must(a.store.Heartbeat(t.Context(), store.Node{ID: "c", Name: "c", Seen: time.Now().Add(seen)}))
 		wantJSON(t, "the presence of a third node's minion", present(a, "far"), fmt.Sprint(seen > 0))

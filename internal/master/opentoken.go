@@ -32,7 +32,7 @@ func (t *live) checkOpenToken(ctx context.Context, token *store.Token, id string
 	if err != nil {
 		return err
 	}
-	common := []policy.Grant{{Source: policy.FromToken, Grains: token.Grains}}
+	common := []policy.GrantedGrains{{Source: policy.FromToken, Grains: token.Grains}}
 	grants := slices.Concat(stored, common)
 	if s.policy.HasCommand() {
 		own, err := t.commands.ask(ctx, s, id)

@@ -77,7 +77,7 @@ func (t *live) addOthers(ctx context.Context, seen map[string]sighting) error {
 	if err != nil || len(others) == 0 {
 		return err
 	}
-	for row, err := range t.rows.Sightings(ctx) {
+	for row, err := range t.rows.Presence(ctx) {
 		if err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func (s *seats) stir(id string) {
 
 // update brings what a node has reported up to date, and returns the rows that say so. It looks only at the minions that
 // have stirred since the last call, unless nothing is reported.
-func (s *seats) update(node string, reported map[string]sighting) (rows []store.Sighting) {
+func (s *seats) update(node string, reported map[string]sighting) (rows []store.Presence) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	ids := maps.Keys(s.stirred)
@@ -117,7 +117,7 @@ func (s *seats) update(node string, reported map[string]sighting) (rows []store.
 		if reported[id] = seen; seen == (sighting{}) {
 			delete(reported, id)
 		}
-		row := store.Sighting{Minion: id, Node: node, Subscribed: seen.subscribed}
+		row := store.Presence{Minion: id, Node: node, Subscribed: seen.subscribed}
 		if seen.address.IsValid() {
 			row.Address = seen.address.String()
 		}

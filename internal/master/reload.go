@@ -69,7 +69,7 @@ func (s *Server) rebuild(ctx context.Context, cfg *Config, anew bool) error {
 
 // fill builds all that the tenants need, and changes nothing. The configuration's come first, so they win a clash.
 func (d *draft) fill(ctx context.Context) error {
-	standings, err := d.server.store.Standings(ctx)
+	standings, err := d.server.store.TenantRows(ctx)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (d *draft) fill(ctx context.Context) error {
 	return d.openAPICertificate(d.server)
 }
 
-func (d *draft) takeAdded(row store.Standing) (err error) {
+func (d *draft) takeAdded(row store.TenantRow) (err error) {
 	c := d.old.tables[row.Name]
 	if c == nil || d.anew || c.settings != row.Settings || !d.continues(row.Name) {
 		if c, err = d.config.parseAdded(row.Name, row.Settings); err != nil {

@@ -207,10 +207,10 @@ func TestARunningNodeFollowsARestore(t *testing.T) {
 }
 
 func TestTheOddNodeOut(t *testing.T) {
-	same := func(tenant, node string) store.Served {
-		return store.Served{Tenant: tenant, Node: node, Files: "f", Pillar: "p", Policy: "y"}
+	same := func(tenant, node string) store.ServedDigests {
+		return store.ServedDigests{Tenant: tenant, Node: node, Files: "f", Pillar: "p", Policy: "y"}
 	}
-	served := []store.Served{same("acme", "a"), same("acme", "b"), same("acme", "c"), same("globex", "a"), same("globex", "b"), same("alone", "c")}
+	served := []store.ServedDigests{same("acme", "a"), same("acme", "b"), same("acme", "c"), same("globex", "a"), same("globex", "b"), same("alone", "c")}
 	served[2].Policy, served[4].Files = "other", "other"
 	if got := fmt.Sprint(oddOnesOut(served)); got != "map[a:[{globex files}] b:[{globex files}] c:[{acme policy}]]" {
 		t.Error(got)

@@ -19,8 +19,8 @@ type routing struct {
 	config    *Config
 	tenants   map[string]*Tenant // suspended ones too
 	tables    map[string]*TenantConfig
-	standings map[string]store.Standing // of those that were added or are suspended
-	faults    map[string]string         // why some that were added are not among tenants
+	standings map[string]store.TenantRow // of those that were added or are suspended
+	faults    map[string]string          // why some that were added are not among tenants
 
 	byName   map[string]*Tenant // wildcards keep their "*."
 	byListen map[string]*Tenant // by port key
@@ -32,7 +32,7 @@ type routing struct {
 
 func newRouting(cfg *Config) *routing {
 	return &routing{
-		config: cfg, tenants: map[string]*Tenant{}, tables: map[string]*TenantConfig{}, standings: map[string]store.Standing{},
+		config: cfg, tenants: map[string]*Tenant{}, tables: map[string]*TenantConfig{}, standings: map[string]store.TenantRow{},
 		faults: map[string]string{}, byName: map[string]*Tenant{}, byListen: map[string]*Tenant{},
 	}
 }

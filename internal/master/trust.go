@@ -98,7 +98,7 @@ func (t *Tenant) changeTrust(ctx context.Context, record store.Record, change fu
 		}
 		grants = nil
 		if change(held); held.Len() > 0 {
-			grants = []store.Grant{{Grains: held}}
+			grants = []store.GrantRow{{Grains: held}}
 		}
 		if err := tx.PutGrants(id, policy.FromOperator, grants...); err != nil {
 			return err

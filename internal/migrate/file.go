@@ -106,7 +106,7 @@ func (f *configFile) findAdded(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	standings, err := server.Store().Standings(ctx)
+	standings, err := server.Store().TenantRows(ctx)
 	for _, row := range standings {
 		if row.Settings == "" || f.loaded.Tenants[row.Name] != nil {
 			continue
@@ -220,14 +220,14 @@ func (im *importer) keptOwn(name string, salts any) {
 	}
 }
 
-// newSettings returns those of the table's keys that are to be added to the file. One that the file has stays as it
-// is, and one that an earlier import added, and the file has lost since, stays away.
+// newSettings returns the table's keys that must be added to the file. It leaves out a key that the file has, and one
+// that an earlier import added and the user has since removed.
 func (im *importer) newSettings() *value.Map {
 	present, _ := im.file.table(im.file.tenant)
 	news := &value.Map{}
 	for key, v := range im.table.All() {
 		name := key.(string)
-		changed := im.ledger.note("option", name, digest(tomlValue(v)))
+		changed := im.importRecord.note("option", name, digest(tomlValue(v)))
 		var wanted map[string]any
 		_, _ = toml.Decode("v = "+tomlValue(v), &wanted) // it has loaded once
 		switch ours, has := present[name]; {

@@ -41,10 +41,10 @@ type Options struct {
 type importer struct {
 	Options
 	*Report
-	salt   *saltConfig
-	file   *configFile
-	ledger ledger
-	trial  *trial
+	salt         *saltConfig
+	file         *configFile
+	importRecord importRecord
+	trial        *trial
 
 	table   *value.Map        // the tenant's keys, as Salt's configuration gives them
 	handled map[string]bool   // Salt's options that need no further word
@@ -106,13 +106,13 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 	return im.Report, im.commit(ctx, text, holdsSecret(news))
 }
 
-// planSettings reads the ledger, and returns the settings that the file is to gain, and its text with them.
+// planSettings reads the import record, and returns the settings that the file is to gain, and its text with them.
 func (im *importer) planSettings(ctx context.Context) (news *value.Map, text string, err error) {
 	server, err := im.file.inspectStore(ctx)
 	if err != nil {
 		return nil, "", err
 	}
-	im.ledger, err = readLedger(ctx, server.Store().Tenant(im.file.tenant))
+	im.importRecord, err = readImportRecord(ctx, server.Store().Tenant(im.file.tenant))
 	if err = errors.Join(err, server.Close()); err != nil {
 		return nil, "", err
 	}
@@ -122,7 +122,7 @@ func (im *importer) planSettings(ctx context.Context) (news *value.Map, text str
 	return news, text, err
 }
 
-// commit writes the rows before the file, so that a master that loads the file finds its keys; and the ledger last, so
+// commit writes the rows before the file, so that a master that loads the file finds its keys; and the import record last, so
 // that a run which is cut short can be repeated.
 func (im *importer) commit(ctx context.Context, text string, isSecret bool) (err error) {
 	server, err := im.openStore(ctx)
@@ -140,7 +140,7 @@ func (im *importer) commit(ctx context.Context, text string, isSecret bool) (err
 	if err := im.file.write(text, isSecret, im.Report); err != nil {
 		return err
 	}
-	return im.update(ctx, rows, im.ledger.write)
+	return im.update(ctx, rows, im.importRecord.write)
 }
 
 // openStore opens the master's database, and first makes the store key of a new one.
@@ -173,7 +173,7 @@ func (im *importer) addExtra(name string, content []byte) string {
 // writeExtras writes the planned files that are new, or that have changed in Salt.
 func (im *importer) writeExtras() error {
 	for name, content := range im.extras {
-		if !im.ledger.note("file", name, digest(string(content))) && im.file.hasTenant() {
+		if !im.importRecord.note("file", name, digest(string(content))) && im.file.hasTenant() {
 			continue
 		}
 		if err := writePrivate(filepath.Join(filepath.Dir(im.file.path), name), content); err != nil {

@@ -42,7 +42,7 @@ func tenantKeys() map[string]reflect.Type {
 // carryOptions adds to the table each option that a tenant has too.
 func (im *importer) carryOptions() {
 	options, types := im.withDefaults(), tenantKeys()
-	// Remotes and the like come after the plain settings that they rest on.
+	// Remotes and the like come after the plain settings that they depend on.
 	for _, nested := range []bool{false, true} {
 		for key, v := range options.All() {
 			name := key.(string)

@@ -21,13 +21,13 @@ func (im *importer) stageMinions(ctx context.Context) error {
 		return err
 	}
 	for some := range slices.Chunk(im.acceptedKeys(), keysAtOnce) {
-		arrivals := make([]arrival, len(some))
+		minions := make([]importedMinion, len(some))
 		for i, key := range some { // a damaged file is reported when it is carried
-			arrivals[i].minionKey = key
-			arrivals[i].grains, _ = im.salt.cachedGrains(key.id)
-			arrivals[i].mine, _ = im.salt.cachedMine(key.id)
+			minions[i].minionKey = key
+			minions[i].grains, _ = im.salt.cachedGrains(key.id)
+			minions[i].mine, _ = im.salt.cachedMine(key.id)
 		}
-		if err := rows.Update(ctx, func(tx *store.Tx) error { return putAll(tx, arrivals) }); err != nil {
+		if err := rows.Update(ctx, func(tx *store.Tx) error { return putAll(tx, minions) }); err != nil {
 			return err
 		}
 	}

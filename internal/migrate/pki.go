@@ -79,7 +79,7 @@ func readMinionKeys(dir string, report *Report) (keys []minionKey, err error) {
 	return keys, nil
 }
 
-// loseKey reports a key that is not carried. That is a blocker if somebody had decided about the key.
+// loseKey reports a key that is not carried. That is a blocker if an operator had accepted or rejected the key.
 func (r *Report) loseKey(key minionKey, format string, a ...any) {
 	if key.state == store.Accepted || key.state == store.Rejected {
 		r.blockf("damaged_keys", format, a...)

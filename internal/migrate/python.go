@@ -103,7 +103,7 @@ func (c *saltCompiler) compile(id string, grains *value.Map, envs store.Environm
 	return wire.UnmarshalMap(answer)
 }
 
-// close waits for the process. If that failed, the error has its last words.
+// close waits for the process. If the process failed, the error includes the end of its output.
 func (c *saltCompiler) close() error {
 	_ = c.requests.Close() // Wait says what went wrong
 	if err := c.cmd.Wait(); err != nil {

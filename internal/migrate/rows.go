@@ -28,12 +28,12 @@ func (im *importer) putRows(ctx context.Context, rows *store.Tenant) error {
 		return err
 	}
 	for some := range slices.Chunk(im.newKeys(ours), keysAtOnce) {
-		arrivals := make([]arrival, len(some))
+		minions := make([]importedMinion, len(some))
 		for i, key := range some {
-			arrivals[i] = im.gather(key, ours[key.slot()])
+			minions[i] = im.gather(key, ours[key.slot()])
 		}
 		err := im.update(ctx, rows, func(tx *store.Tx) error {
-			if err := putAll(tx, arrivals); err != nil {
+			if err := putAll(tx, minions); err != nil {
 				return err
 			}
 			return tx.Audit(store.Record{Actor: "import", Action: "key.import", Subject: some[0].id,
@@ -73,7 +73,7 @@ func storedKeys(ctx context.Context, rows *store.Tenant) (keys map[string]minion
 func (im *importer) putSecrets(ctx context.Context, rows *store.Tenant, inUse bool) error {
 	for _, name := range []string{master.MasterKey, master.SigningKey} {
 		text := im.secrets[name]
-		if text == nil || !im.ledger.note("secret", name, digest(string(text))) {
+		if text == nil || !im.importRecord.note("secret", name, digest(string(text))) {
 			continue
 		}
 		switch old, err := rows.Secret(ctx, name); {
@@ -113,12 +113,12 @@ func (k minionKey) digest() string {
 
 // newKeys returns the keys that have changed in Salt since the last import, where ours have not.
 func (im *importer) newKeys(ours map[string]minionKey) (news []minionKey) {
-	gone := maps.Clone(im.ledger["key"])
+	gone := maps.Clone(im.importRecord["key"])
 	for _, key := range im.keys {
 		before, our := gone[key.slot()], ours[key.slot()]
 		delete(gone, key.slot())
 		switch {
-		case key.text == "" || !im.ledger.note("key", key.slot(), key.digest()) || our == key:
+		case key.text == "" || !im.importRecord.note("key", key.slot(), key.digest()) || our == key:
 		case our.digest() == before, before == "" && (our.state == store.Pending || our.state == store.Denied):
 			news = append(news, key) // a key that only knocked here was nobody's decision
 		case our.text == "":
@@ -136,15 +136,15 @@ func (im *importer) newKeys(ours map[string]minionKey) (news []minionKey) {
 	return news
 }
 
-// An arrival is a key, with what Salt has cached about its minion.
-type arrival struct {
+// An importedMinion is a key, with what Salt has cached about its minion.
+type importedMinion struct {
 	minionKey
 	replaces     bool // another key, from which it must inherit nothing
 	grains, mine *value.Map
 }
 
-func (im *importer) gather(key, ours minionKey) arrival {
-	a := arrival{minionKey: key, replaces: ours.text != "" && ours.text != key.text}
+func (im *importer) gather(key, ours minionKey) importedMinion {
+	a := importedMinion{minionKey: key, replaces: ours.text != "" && ours.text != key.text}
 	if im.Keys[key.state]++; key.state != store.Accepted {
 		return a
 	}
@@ -160,8 +160,8 @@ func (im *importer) gather(key, ours minionKey) arrival {
 	return a
 }
 
-func putAll(tx *store.Tx, arrivals []arrival) error {
-	for _, a := range arrivals {
+func putAll(tx *store.Tx, minions []importedMinion) error {
+	for _, a := range minions {
 		if err := a.put(tx); err != nil {
 			return err
 		}
@@ -169,7 +169,7 @@ func putAll(tx *store.Tx, arrivals []arrival) error {
 	return nil
 }
 
-func (a arrival) put(tx *store.Tx) (err error) {
+func (a importedMinion) put(tx *store.Tx) (err error) {
 	if a.state == store.Denied {
 		return tx.PutDeniedKey(a.id, a.text)
 	}

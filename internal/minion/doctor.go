@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// answerLimit is the doctor's patience with a sign-in.
+	// answerLimit is how long the doctor waits for the answer to a sign-in.
 	answerLimit = 15 * time.Second
 	// settleTime is how long a publish stream must stay open. A master does not
 	// acknowledge a subscription, but hangs up on one that it refuses.
@@ -37,25 +37,25 @@ func Doctor(ctx context.Context, cfg *Config, w io.Writer) (healthy bool, err er
 	healthy = true
 	for _, m := range cfg.Agent.Masters {
 		fmt.Fprintln(w, "master", m.Addr)
-		e := examination{cfg: cfg, master: m, w: w}
-		healthy = e.reach(ctx) && e.speak(ctx) && healthy
+		e := diagnosis{cfg: cfg, master: m, w: w}
+		healthy = e.reach(ctx) && e.checkSignIn(ctx) && healthy
 	}
 	return healthy, ctx.Err()
 }
 
-// An examination is the doctor's look at one master.
-type examination struct {
+// A diagnosis is the doctor's check of one master.
+type diagnosis struct {
 	cfg    *Config
 	master dial.Master
 	w      io.Writer
 }
 
-func (e examination) line(verdict, hop, text string) {
+func (e diagnosis) line(verdict, hop, text string) {
 	fmt.Fprintf(e.w, "  %-4s  %-7s  %s\n", verdict, hop, strings.ReplaceAll(outputter.Safe(text), "\n", " "))
 }
 
 // fail always returns false.
-func (e examination) fail(hop, cause, advice string) bool {
+func (e diagnosis) fail(hop, cause, advice string) bool {
 	e.line("FAIL", hop, cause)
 	if advice != "" {
 		e.line("", "", advice)
@@ -64,7 +64,7 @@ func (e examination) fail(hop, cause, advice string) bool {
 }
 
 // reach tries the hops below Salt's protocol.
-func (e examination) reach(ctx context.Context) bool {
+func (e diagnosis) reach(ctx context.Context) bool {
 	route := e.cfg.Agent.Dial
 	route.Trace = func(hop dial.Hop, detail string) { e.line("ok", string(hop), detail) }
 	conn, err := dial.New(route).Dial(ctx, e.master, dial.Request)
@@ -78,8 +78,8 @@ func (e examination) reach(ctx context.Context) bool {
 	return true
 }
 
-// speak signs in and subscribes.
-func (e examination) speak(ctx context.Context) bool {
+// checkSignIn signs in and subscribes.
+func (e diagnosis) checkSignIn(ctx context.Context) bool {
 	cfg := e.cfg.Agent
 	cfg.RequestTimeout = answerLimit
 	var err error

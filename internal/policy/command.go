@@ -49,8 +49,8 @@ func (s *Source) HasCommand() bool { return len(s.cfg.TrustedCommand) > 0 }
 // RunCommand asks trusted_command about a minion. If it fails, so must whatever
 // needed the answer. Without a command, the grant is empty. The caller bounds how
 // many run at once.
-func (s *Source) RunCommand(ctx context.Context, id string) (Grant, error) {
-	grant := Grant{Source: FromCommand}
+func (s *Source) RunCommand(ctx context.Context, id string) (GrantedGrains, error) {
+	grant := GrantedGrains{Source: FromCommand}
 	if !s.HasCommand() {
 		return grant, nil
 	}
@@ -62,7 +62,7 @@ func (s *Source) RunCommand(ctx context.Context, id string) (Grant, error) {
 		grant.Grains, err = s.parseOutput(output)
 	}
 	if err != nil {
-		return Grant{}, fmt.Errorf("trusted_command for %q: %w", id, err)
+		return GrantedGrains{}, fmt.Errorf("trusted_command for %q: %w", id, err)
 	}
 	return grant, nil
 }

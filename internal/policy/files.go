@@ -34,7 +34,7 @@ type fileRules struct {
 	applied   applied
 }
 
-// Rules are the file rules that bear on one environment.
+// Rules are the file rules that apply to one environment.
 type Rules struct {
 	at       Position
 	byFolder map[string][]*fileRule // by the folder that all of a rule's matches are beneath
@@ -74,7 +74,7 @@ func (f *fileRules) in(env string) *Rules {
 func (f *fileRules) choose(matches []envMatch) *Rules {
 	r := &Rules{at: f.at, audit: f.audit, byFolder: map[string][]*fileRule{}}
 	for _, rule := range f.rules {
-		if rule.bearsOn(matches) {
+		if rule.appliesTo(matches) {
 			r.add(rule)
 		}
 	}
@@ -94,7 +94,7 @@ func (f *fileRules) choose(matches []envMatch) *Rules {
 	return r
 }
 
-func (rule *fileRule) bearsOn(matches []envMatch) bool {
+func (rule *fileRule) appliesTo(matches []envMatch) bool {
 	return rule.envs == nil || slices.ContainsFunc(rule.envs, func(i int) bool { return matches[i] == fullMatch })
 }
 

@@ -6,9 +6,9 @@ import (
 	"strait/internal/value"
 )
 
-// Gains returns the trusted grains that a minion would have for being called id, and that a minion of any other name
-// could lack. Grants are all that id would have, and common are those that any id would have in its place.
-func (p *Policy) Gains(id string, grants, common []Grant) ([]Fact, error) {
+// Gains returns the trusted grains that a minion would get only because its name is id. grants are all the grants that
+// id would have, and common are those that a minion of any other name would have too.
+func (p *Policy) Gains(id string, grants, common []GrantedGrains) ([]Fact, error) {
 	facts, err := p.facts(id, grants)
 	if err != nil {
 		return nil, err
@@ -23,5 +23,5 @@ func (p *Policy) Gains(id string, grants, common []Grant) ([]Fact, error) {
 	for _, fact := range commonFacts {
 		anyID.Set(fact.Key, fact.Value)
 	}
-	return slices.DeleteFunc(facts, func(f Fact) bool { return !overstates(f.Value, anyID.Get(f.Key)) }), nil
+	return slices.DeleteFunc(facts, func(f Fact) bool { return !claimsTooMuch(f.Value, anyID.Get(f.Key)) }), nil
 }

@@ -6,8 +6,8 @@ import (
 	"strait/internal/tree"
 )
 
-// Inputs returns the files that the policy in force was made from, by their names relative to its folder, with nil for
-// those that it looked for in vain. It fails while the policy as now written is bad.
+// Inputs returns the files that the policy in force was made from, by their names relative to its folder. A file that
+// was looked for and not found is nil. Inputs fails while the policy on disk has an error.
 func (s *Source) Inputs() (map[string]*tree.File, error) {
 	if err := s.Fault(); err != nil {
 		return nil, err

@@ -128,8 +128,8 @@ func (p pattern) forAnyID() pattern {
 	return p
 }
 
-// blursID reports whether {id} shares a name with a star.
-func (p pattern) blursID() bool {
+// hasStarBesideID reports whether {id} shares a name with a star.
+func (p pattern) hasStarBesideID() bool {
 	return slices.ContainsFunc(strings.Split(p.text, "/"), func(name string) bool {
 		return strings.Contains(name, idMark) && strings.Contains(name, "*")
 	})

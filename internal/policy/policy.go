@@ -88,7 +88,7 @@ func (p *Policy) Group(name string) (definition any, at Position) {
 func (p *Policy) Trusts(key string) bool { return key == "id" || slices.Contains(p.trusted, key) }
 
 // Reserves reports whether a target could take the grain name for a trusted one.
-func (p *Policy) Reserves(name string) bool { return p.Trusts(p.passesFor(name)) }
+func (p *Policy) Reserves(name string) bool { return p.Trusts(p.protectedKeyFor(name)) }
 
 // CheckTrusted returns an error unless t rests only on facts that a minion
 // cannot choose: its id, trusted grains, and groups made of those.
@@ -197,7 +197,7 @@ func (p *Policy) Warnings(anyID string) []string {
 		if anyID != "" && rule.path.personal() {
 			warn(rule.at, "%s decides by id, %s", rule.path.text, pickedID)
 		}
-		if rule.path.blursID() {
+		if rule.path.hasStarBesideID() {
 			warn(rule.at, "in %s, {id} shares a name with a wildcard, so web1 may also match the files of web1.example.com or web10; give each minion a folder", rule.path.text)
 		}
 	}

@@ -25,7 +25,7 @@ func (p *parser) runTests(data any) error {
 			return p.errorf(w, "the test asserts nothing; give it a minion, and can or cannot")
 		}
 		for _, id := range ids {
-			belief, err := p.Believe(id, nil, []Grant{{FromOperator, grains}})
+			belief, err := p.Believe(id, nil, []GrantedGrains{{FromOperator, grains}})
 			if err != nil {
 				return err
 			}

@@ -26,8 +26,8 @@ var precedence = []string{FromOperator, FromPolicy, FromCommand, FromCertificate
 // credentials are grains that carry secrets to the master, and are never kept.
 var credentials = []string{"strait_join", "strait_signed"}
 
-// A Grant is what one source says of a minion. The caller has verified it.
-type Grant struct {
+// GrantedGrains are the trusted grains that one source gives a minion. The caller has verified them.
+type GrantedGrains struct {
 	Source string
 	Grains *value.Map
 }
@@ -63,7 +63,7 @@ func (b *Belief) Minion() target.Minion {
 // Believe turns what a minion claims into what the master believes. Each trusted
 // key takes its value from the strongest source that has it, and from the first
 // of two grants with one source. A grant's other keys count for nothing.
-func (p *Policy) Believe(id string, claimed *value.Map, grants []Grant) (*Belief, error) {
+func (p *Policy) Believe(id string, claimed *value.Map, grants []GrantedGrains) (*Belief, error) {
 	facts, err := p.facts(id, grants)
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (p *Policy) Believe(id string, claimed *value.Map, grants []Grant) (*Belief
 		name, isText := key.(string)
 		reserved := ""
 		if isText {
-			reserved = p.passesFor(name)
+			reserved = p.protectedKeyFor(name)
 		}
 		switch {
 		case reserved == "":
@@ -87,7 +87,7 @@ func (p *Policy) Believe(id string, claimed *value.Map, grants []Grant) (*Belief
 				b.False = append(b.False, Claim{name, v})
 			}
 		case slices.Contains(credentials, reserved):
-		case name != reserved || overstates(v, b.Trusted.Get(name)):
+		case name != reserved || claimsTooMuch(v, b.Trusted.Get(name)):
 			b.False = append(b.False, Claim{name, v})
 		}
 	}
@@ -98,10 +98,10 @@ func (p *Policy) Believe(id string, claimed *value.Map, grants []Grant) (*Belief
 	return b, nil
 }
 
-// passesFor returns the key, not a minion's to set, that name is or could be
+// protectedKeyFor returns the key, not a minion's to set, that name is or could be
 // taken for. Salt's matcher ignores case in places, strips quotes and blanks
 // from a key, and under a wildcard takes the key "roles:db" for a match.
-func (p *Policy) passesFor(name string) string {
+func (p *Policy) protectedKeyFor(name string) string {
 	head, _, _ := strings.Cut(name, ":")
 	head = strings.Trim(head, ` "'`)
 	if head == "id" {
@@ -117,9 +117,9 @@ func (p *Policy) passesFor(name string) string {
 	return ""
 }
 
-// overstates reports whether a claim holds anything that the truth does not. To
-// say db for [db, web], or to say nothing, is no lie.
-func overstates(claim, truth any) bool {
+// claimsTooMuch reports whether a claim holds anything that the trusted value does not. A minion may claim only part of
+// the value, such as db of [db, web], or none of it.
+func claimsTooMuch(claim, truth any) bool {
 	truths := value.AsList(truth)
 	return slices.ContainsFunc(value.AsList(claim), func(item any) bool {
 		return !slices.ContainsFunc(truths, func(t any) bool { return value.Equal(item, t) })
@@ -127,7 +127,7 @@ func overstates(claim, truth any) bool {
 }
 
 // facts returns the value of each trusted key that has one.
-func (p *Policy) facts(id string, grants []Grant) ([]Fact, error) {
+func (p *Policy) facts(id string, grants []GrantedGrains) ([]Fact, error) {
 	type rank struct{ source, order int }
 	facts, ranks := make([]Fact, len(p.trusted)), make([]rank, len(p.trusted))
 	known := value.MapOf("id", id)

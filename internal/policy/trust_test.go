@@ -11,12 +11,12 @@ import (
 func TestTheStrongestSourceWins(t *testing.T) {
 	p := load(t, "grains:\n- {target: listed, set: {roles: policy}}\n- {target: 'list*', set: {roles: later}}")
 	for i, source := range precedence {
-		id, grants := "other", []Grant{}
+		id, grants := "other", []GrantedGrains{}
 		for _, weaker := range slices.Backward(precedence[i:]) {
 			if weaker == FromPolicy {
 				id = "listed"
 			} else {
-				grants = append(grants, Grant{weaker, value.MapOf("roles", weaker, "os", "granted")}, Grant{weaker, value.MapOf("roles", "second")})
+				grants = append(grants, GrantedGrains{weaker, value.MapOf("roles", weaker, "os", "granted")}, GrantedGrains{weaker, value.MapOf("roles", "second")})
 			}
 		}
 		b, err := p.Believe(id, value.MapOf("os", "Debian"), grants)
@@ -29,7 +29,7 @@ func TestTheStrongestSourceWins(t *testing.T) {
 			t.Errorf("%s: %+v, %v", source, b.Facts, b.Grains)
 		}
 	}
-	if _, err := p.Believe("a", nil, []Grant{{Source: "minion"}}); err == nil {
+	if _, err := p.Believe("a", nil, []GrantedGrains{{Source: "minion"}}); err == nil {
 		t.Error("an unknown source was believed")
 	}
 }
@@ -39,10 +39,10 @@ func TestGrainRulesSeeFinalValues(t *testing.T) {
 - {target: 'G@roles:db', set: {stage: prod}}
 - {target: 'demoted*', set: {roles: web}}
 - {target: 'db*', set: {roles: db}}`)
-	token := []Grant{{FromToken, value.MapOf("roles", "db")}}
+	token := []GrantedGrains{{FromToken, value.MapOf("roles", "db")}}
 	for _, c := range []struct {
 		id     string
-		grants []Grant
+		grants []GrantedGrains
 		stage  any
 	}{{"db1", nil, "prod"}, {"x", token, "prod"}, {"demoted1", token, nil}, {"x", nil, nil}} {
 		b, err := p.Believe(c.id, value.MapOf("roles", "db"), c.grants)
@@ -57,7 +57,7 @@ func TestCVE20134439NoClaimPassesForATrustedFact(t *testing.T) {
 	p := load(t, "{}")
 	claimed := grains(t, `{id: db01, "'id'": db01, roles: [db], ROLES: db, "roles:db": x, "'roles'": db, " roles": db, strait_join: secret, strait_signed: [secret], os: Debian, 7: x}`)
 	before := claimed.String()
-	b, err := p.Believe("web01", claimed, []Grant{{FromToken, grains(t, "roles: [web]")}})
+	b, err := p.Believe("web01", claimed, []GrantedGrains{{FromToken, grains(t, "roles: [web]")}})
 	must(t, err)
 	if want := grains(t, "{id: web01, os: Debian, 7: x, roles: [web]}"); !value.Equal(b.Grains, want) || claimed.String() != before {
 		t.Errorf("believed %v", b.Grains)
@@ -80,7 +80,7 @@ func TestCVE20134439NoClaimPassesForATrustedFact(t *testing.T) {
 
 func TestNoSourceGivesTheID(t *testing.T) {
 	s, _ := open(t, Config{TrustedGrains: []string{"id"}}, nil)
-	b, err := s.good.Believe("web01", nil, []Grant{{FromOperator, value.MapOf("id", "db01")}})
+	b, err := s.good.Believe("web01", nil, []GrantedGrains{{FromOperator, value.MapOf("id", "db01")}})
 	must(t, err)
 	if b.Minion().ID != "web01" || b.Trusted.Len() > 0 {
 		t.Errorf("believed %v", b.Grains)
@@ -92,7 +92,7 @@ func TestATrueClaimIsNoLie(t *testing.T) {
 	for claims, lies := range map[string]int{
 		"{id: a, roles: [db, web]}": 0, "roles: db": 0, "{roles: [], stage: null}": 0, "roles: [db, admin]": 1, "stage: prod": 1, "id: [a]": 1,
 	} {
-		b, err := p.Believe("a", grains(t, claims), []Grant{{FromOperator, grains(t, "roles: [web, db]")}})
+		b, err := p.Believe("a", grains(t, claims), []GrantedGrains{{FromOperator, grains(t, "roles: [web, db]")}})
 		must(t, err)
 		if len(b.False) != lies {
 			t.Errorf("%s: %v", claims, b.False)

@@ -85,7 +85,7 @@ func (f *fileRules) unmatchedIn(trees Trees) (found []unmatched) {
 			}
 		}
 		u.path = !slices.ContainsFunc(envs, func(env string) bool {
-			return f.mayBearOn(u, env) && trees.hasMatch(env, rule.path)
+			return f.mayApplyTo(u, env) && trees.hasMatch(env, rule.path)
 		})
 		if u.path || u.envs != nil {
 			found = append(found, u)
@@ -94,8 +94,8 @@ func (f *fileRules) unmatchedIn(trees Trees) (found []unmatched) {
 	return found
 }
 
-// mayBearOn reports whether the rule is for env, or would be after a correction.
-func (f *fileRules) mayBearOn(u unmatched, env string) bool {
+// mayApplyTo reports whether the rule is for env, or would be after a correction.
+func (f *fileRules) mayApplyTo(u unmatched, env string) bool {
 	return u.rule.envs == nil || env == tree.AnyEnv && u.envs != nil ||
 		slices.ContainsFunc(u.rule.envs, func(i int) bool { return f.envs[i].glob.Match(env) }) ||
 		slices.ContainsFunc(u.envs, func(i int) bool { return f.envs[i].meant.Match(fold(env)) })
@@ -146,7 +146,7 @@ func (t Trees) mayBeMounted(p pattern) bool {
 // guesses returns the rules, with folded paths, that u stands for in an environment. matches says how that fits each of
 // the policy's patterns.
 func (u unmatched) guesses(matches []envMatch) (rules []*fileRule) {
-	written := u.rule.bearsOn(matches)
+	written := u.rule.appliesTo(matches)
 	meant := slices.ContainsFunc(u.envs, func(i int) bool { return matches[i] == nearMatch })
 	if written && !u.path || !written && !meant {
 		return nil
@@ -204,7 +204,7 @@ func (p *Policy) Review(trees Trees) (warnings []string, err error) {
 		case shown:
 			errs = append(errs, fmt.Errorf("%s: the path %q matches no file; did you mean %q, which matches %s?",
 				u.rule.at, written.text, written.corrected(example), example))
-		case !trees.mayBeMounted(written) && slices.ContainsFunc(envs, func(env string) bool { return f.mayBearOn(u, env) }):
+		case !trees.mayBeMounted(written) && slices.ContainsFunc(envs, func(env string) bool { return f.mayApplyTo(u, env) }):
 			warnings = append(warnings, fmt.Sprintf("%s: the path %q matches no file", u.rule.at, written.text))
 		}
 	}

@@ -24,7 +24,7 @@ func (b *Budget) Err() error {
 	return b.err
 }
 
-// Reuse pays for one more copy of a result.
+// Reuse charges the budget for one more copy of a result.
 func (r *Renderer) Reuse(b *Budget, result *Result) error {
 	if b == nil {
 		return nil
@@ -36,7 +36,7 @@ func (r *Renderer) Reuse(b *Budget, result *Result) error {
 	return b.err
 }
 
-// spend pays for rendering, of which the files together get as much as one.
+// spend charges the budget for a render. All the files together have the same limits as a single file.
 func (r *Renderer) spend(b *Budget, took time.Duration) {
 	if b == nil {
 		return

@@ -68,7 +68,7 @@ func (r *Renderer) Release() {
 
 var buffers = sync.Pool{New: func() any { return new([512]byte) }}
 
-func (c *cache) recall(file *tree.File, in *Input) *Result {
+func (c *cache) cachedResult(file *tree.File, in *Input) *Result {
 	buffer, _ := buffers.Get().(*[512]byte)
 	defer buffers.Put(buffer)
 	var parent *node
@@ -111,7 +111,7 @@ func (c *cache) remember(file *tree.File, in *Input, probes []probe, result *Res
 		size += sizeOf(result.Data)
 		cost += 3 * size // a top file, which is compiled as well
 	}
-	if !c.worthKeeping(place, cost, maker(in, probes)) {
+	if !c.worthKeeping(place, cost, renderedFor(in, probes)) {
 		return result
 	}
 	result.kept = &kept{cache: c, at: place, node: &node{part: result, size: size}}

@@ -105,7 +105,7 @@ func TestRemembersByWhatWasRead(t *testing.T) {
 		for _, grains := range []string{"{id: web01, os: Debian}", "{id: web02, os: Debian}", "{id: web03, os: Arch}"} {
 			in.Grains = mapOf(grains)
 			in.ID = in.Grains.Text("id")
-			got = append(got, r.cache.recall(must(in.source()), in) != nil)
+			got = append(got, r.cache.cachedResult(must(in.source()), in) != nil)
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("%s: remembered is %v, want %v", reading, got, want)

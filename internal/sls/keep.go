@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 )
 
-// What is made for one minion is seldom of use to another, and a fleet's worth of it would fill the cache. So what is
-// large is kept only once a second minion has needed the same. Until then the cache holds its digest.
+// A result made for one minion is seldom useful to another, and one for each minion would fill the cache. So a large
+// result is cached only when a second minion needs it. Until then the cache holds its digest.
 const largeSize = 32 << 10
 
 // A firstUse is the ref of the id of the first minion that needed a large part.
@@ -24,8 +24,8 @@ func (c *cache) worthKeeping(at edge, size int, id string) bool {
 	return first != id
 }
 
-// maker returns the id of the minion that a render was for, or "" if any other would have got the same.
-func maker(in *Input, probes []probe) string {
+// renderedFor returns the id of the minion that a render was for, or "" if any other would have got the same.
+func renderedFor(in *Input, probes []probe) string {
 	aboutMinion := func(p probe) bool { return slices.Contains([]Kind{Grain, Pillar, Opt, Match}, p.Kind) }
 	if in.Defaults != nil || slices.ContainsFunc(probes, aboutMinion) {
 		return in.ID

@@ -59,7 +59,7 @@ func NewMasterOptions(table *value.Map, keys []string) (*MasterOptions, error) {
 	return o, nil
 }
 
-// DefaultMasterOptions returns those of a master that sets none.
+// DefaultMasterOptions returns the options of a master that sets none.
 func DefaultMasterOptions() *MasterOptions { return &MasterOptions{all: stock.MasterOptions} }
 
 // credential finds the name of a secret, a URL that carries one, and a program, whose arguments may be secrets.

@@ -190,8 +190,8 @@ func (r *run) pipe(d *document, fallback []string) {
 	}
 }
 
-// loadYAML parses each text once, since many minions import the same one or render to it. The price is paid each time,
-// so that a render does not pass or fail by what came before it.
+// loadYAML parses each text once, since many minions import the same one or render to it. A cached parse is charged
+// like a new one, so that whether a render meets its limits does not depend on earlier renders.
 func (r *run) loadYAML(text string) (any, error) {
 	data := []byte(text)
 	r.t.AllocEach(yaml.Nodes(data), bytesPerNode)

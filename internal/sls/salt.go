@@ -54,7 +54,7 @@ func (m *module) Attr(t *py.Thread, name string) (any, bool) {
 	case name == "get":
 		return py.NewFunc("get(key, default=None)", getFunction), true
 	case slices.Contains([]string{"keys", "items", "values"}, name), mayExist && strings.Contains(name, "."):
-		return lacking{name}, true
+		return missingFunction{name}, true
 	case mayExist:
 		return &module{name}, true
 	}
@@ -68,7 +68,7 @@ func (m *module) Item(t *py.Thread, key any) (any, bool) { return m.Attr(t, t.St
 // Contains cannot answer for a function that we lack. Whether Salt has it depends on the machine that it runs on.
 func (m *module) Contains(t *py.Thread, key any) bool {
 	found, _ := m.Item(t, key)
-	if f, ok := found.(lacking); ok {
+	if f, ok := found.(missingFunction); ok {
 		py.Check(unsupported(f.name))
 	}
 	_, isFunction := found.(*py.Func)
@@ -84,15 +84,15 @@ func getFunction(t *py.Thread, a py.Args) any {
 	return a.At(1)
 }
 
-// lacking is a function that Salt has, or may have, and we lack. It is defined, so that a template does not silently do
+// missingFunction is a function that Salt has, or may have, and we lack. It is defined, so that a template does not silently do
 // without it, and fails when it is called.
-type lacking struct{ name string }
+type missingFunction struct{ name string }
 
-func (lacking) TypeName() string { return "function" }
+func (missingFunction) TypeName() string { return "function" }
 
-func (lacking) Attr(*py.Thread, string) (any, bool) { return nil, false }
+func (missingFunction) Attr(*py.Thread, string) (any, bool) { return nil, false }
 
-func (f lacking) Call(*py.Thread, []any, []py.Keyword) any {
+func (f missingFunction) Call(*py.Thread, []any, []py.Keyword) any {
 	py.Check(unsupported(f.name))
 	return nil
 }

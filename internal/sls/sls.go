@@ -201,7 +201,7 @@ func (r *Renderer) result(ctx context.Context, in *Input) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if result := r.cache.recall(file, in); result != nil {
+	if result := r.cache.cachedResult(file, in); result != nil {
 		return result, nil
 	}
 	if r.Turn != nil {
@@ -210,7 +210,7 @@ func (r *Renderer) result(ctx context.Context, in *Input) (*Result, error) {
 			return nil, &Error{File: in.Path, Err: err}
 		}
 		defer done()
-		if result := r.cache.recall(file, in); result != nil { // from a render that was ahead of it
+		if result := r.cache.cachedResult(file, in); result != nil { // from a render that was ahead of it
 			return result, nil
 		}
 	}

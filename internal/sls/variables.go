@@ -9,7 +9,7 @@ import (
 	"strait/internal/value"
 )
 
-// variables returns the document's variables, but for those that are lent.
+// variables returns the document's variables, except for grains, pillar and opts; see [lent].
 func (r *run) variables(d *document) *value.Map {
 	// Salt takes the folder from the name that the file was asked for by, so a top file has none.
 	file := path.Base(d.name)

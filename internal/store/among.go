@@ -15,8 +15,8 @@ var (
 
 // among is chunks, but yields the condition that picks each chunk's rows.
 //
-// PostgreSQL is given whole keys. It takes a job or a tenant that is newer than its statistics to have one row, and so
-// would read all their rows for each chunk rather than look up a list.
+// The condition for PostgreSQL lists whole primary keys. Its planner assumes that a job or tenant newer than its
+// statistics has one row, and with a list of minions alone it would scan all their rows for each chunk.
 func (s *statements) among(start keyStart, minions []string, fixed ...any) iter.Seq2[string, []any] {
 	item, condition := `$%d`, `(`+start.columns+`) = (`+start.values+`) AND minion IN (%s)`
 	if s.postgres {

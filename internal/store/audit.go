@@ -61,7 +61,8 @@ func (t *Tenant) Audit(ctx context.Context, f AuditFilter) ([]Record, error) {
 	return records, err
 }
 
-// PruneAudit keeps only the newest records: that many of refusals, and as many of the rest.
+// PruneAudit deletes old records. It keeps the given number of the newest refusals, and the same number of other
+// records.
 func (t *Tenant) PruneAudit(ctx context.Context, keep int) error {
 	for refusal := range 2 {
 		cut, err := optional(one(ctx, t.sql, column[int64],

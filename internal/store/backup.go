@@ -131,7 +131,7 @@ func (s *Store) writeBackup(ctx context.Context, w io.Writer, tenant string) (Su
 		err = b.out.write(value.MapOf("schema", schema, "taken", micros(taken), "tenant", tenant))
 	}
 	for _, t := range tables {
-		if err == nil && !t.fleeting() {
+		if err == nil && !t.transient() {
 			err = b.copyTable(ctx, t)
 		}
 	}

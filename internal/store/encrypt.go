@@ -25,7 +25,7 @@ const (
 // ErrNoIdentity is wrapped by the error for a backup that none of the keys at hand opens.
 var ErrNoIdentity = errors.New("the backup is encrypted")
 
-// recipientsFor returns whom a backup is encrypted to, if anybody, and says so in words.
+// recipientsFor returns the recipients that a backup is encrypted to, if any, and a description of them for the user.
 func (s *Store) recipientsFor(ctx context.Context, o BackupOptions) (_ []age.Recipient, how string, err error) {
 	switch {
 	case len(o.Recipients) > 0:

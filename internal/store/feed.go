@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// pollEvery is how soon a node hears of a change that nothing woke it for.
+	// pollEvery is how often a node reads the change log, in case it missed a notification.
 	pollEvery = time.Second
-	// maxLag is how long a node may go without hearing before its caches cannot be trusted with secrets.
+	// maxLag is how long a node may go without reading the change log before its caches are too stale to serve secrets.
 	maxLag = 5 * time.Second
 	// keepChanges is how long a node may be away and still catch up. After that it starts its caches anew.
 	keepChanges = 10 * time.Minute
@@ -239,7 +239,7 @@ func (f *feed) advance(seq int64, heard time.Time) {
 	f.advanced = make(chan struct{})
 }
 
-// await returns when change seq is applied. It gives up after maxLag, by when the caches are not trusted anyway.
+// await returns when change seq is applied, or after maxLag, when the caches count as stale anyway.
 func (f *feed) await(ctx context.Context, seq int64) {
 	ctx, cancel := context.WithTimeout(ctx, maxLag)
 	defer cancel()
@@ -267,7 +267,7 @@ func (s *Store) Fresh() error {
 	return nil
 }
 
-// PruneChanges drops the changes that every node has had time to hear.
+// PruneChanges deletes the changes that every node has had time to read.
 func (s *Store) PruneChanges(ctx context.Context, now time.Time) error {
 	const lastOld = `SELECT COALESCE(MAX(seq), 0) FROM changes WHERE at < $1`
 	last, err := one(ctx, s.pool, column[int64], lastOld, micros(now.Add(-keepChanges)))

@@ -32,7 +32,7 @@ func (v View) Grains(ctx context.Context, minion string) (Grains, error) {
 	return rows[0], nil
 }
 
-// ClaimsOf returns the packed grains of those of the minions that have claimed any.
+// ClaimsOf returns the packed grains that the given minions claim. It leaves out minions that have sent none.
 func (v View) ClaimsOf(ctx context.Context, minions []string) (map[string][]byte, error) {
 	claims := make(map[string][]byte, len(minions))
 	for these, args := range v.sql.among(ofTenant, minions, v.tenant) {
@@ -68,6 +68,6 @@ func (tx *Tx) PutGrains(g Grains) error {
 }
 
 func (tx *Tx) deleteGrains(minion string) error {
-	_, err := tx.shrink(`DELETE FROM grains WHERE tenant = $1 AND minion = $2 RETURNING length(claimed)`, tx.tenant, minion)
+	_, err := tx.deleteCounted(`DELETE FROM grains WHERE tenant = $1 AND minion = $2 RETURNING length(claimed)`, tx.tenant, minion)
 	return err
 }

@@ -182,7 +182,7 @@ func fill(t testing.TB, s *Store, name string) (serial int64) {
 		func(tx *Tx) error { return tx.PutSecret("master.pem", []byte("private to "+name)) },
 		func(tx *Tx) error { return tx.PutDeniedKey("web", "denied by "+name) },
 		func(tx *Tx) error { return tx.PutGrains(Grains{Minion: "web", Claimed: wire.Marshal(grains)}) },
-		func(tx *Tx) error { return tx.PutGrants("web", "operator", Grant{Grains: grains}) },
+		func(tx *Tx) error { return tx.PutGrants("web", "operator", GrantRow{Grains: grains}) },
 		func(tx *Tx) error { return tx.VoidSignedGrains("web") },
 		func(tx *Tx) error { return tx.PutMine("web", "ips", wire.Marshal(name)) },
 		func(tx *Tx) error { return tx.Audit(Record{Actor: name, Action: "key.accept"}) },

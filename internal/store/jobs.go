@@ -142,9 +142,9 @@ func (v View) JobsToCheck(ctx context.Context, now time.Time) ([]int64, error) {
 		v.tenant, micros(now), pageSize)
 }
 
-// PutOffCheck moves a job's check that is due to next, or with a zero time to never. It reports whether the check was
+// PostponeCheck moves a job's check that is due to next, or with a zero time to never. It reports whether the check was
 // due, so that of nodes that race for it one wins.
-func (tx *Tx) PutOffCheck(serial int64, now, next time.Time) (bool, error) {
+func (tx *Tx) PostponeCheck(serial int64, now, next time.Time) (bool, error) {
 	rows, err := tx.exec(`UPDATE jobs SET check_at = NULLIF(CAST($4 AS BIGINT), 0)
 		WHERE tenant = $1 AND serial = $2 AND check_at < $3`, tx.tenant, serial, micros(now), micros(next))
 	return rows > 0, err
@@ -167,11 +167,11 @@ func (t *Tenant) PruneJobs(ctx context.Context, before time.Time) error {
 
 // pruneUpTo deletes some targets of the jobs up to a serial and, once they have none, the jobs.
 func (tx *Tx) pruneUpTo(serial int64) error {
-	rows, err := tx.shrink(`DELETE FROM targets WHERE (tenant, serial, minion) IN (
+	rows, err := tx.deleteCounted(`DELETE FROM targets WHERE (tenant, serial, minion) IN (
 			SELECT tenant, serial, minion FROM targets WHERE tenant = $1 AND serial <= $2 LIMIT $3
 		) RETURNING COALESCE(length(result), 0)`, tx.tenant, serial, 4*pageSize)
 	if err == nil && rows < 4*pageSize {
-		_, err = tx.shrink(`DELETE FROM jobs WHERE tenant = $1 AND serial <= $2 RETURNING length(load)`, tx.tenant, serial)
+		_, err = tx.deleteCounted(`DELETE FROM jobs WHERE tenant = $1 AND serial <= $2 RETURNING length(load)`, tx.tenant, serial)
 	}
 	return err
 }

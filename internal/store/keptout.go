@@ -117,8 +117,8 @@ func (r *restore) keep(what KeptOut, a accessTable, present, restored []row) {
 	if len(restored) == 0 && !rejected && a.kind != SecretAccess {
 		return
 	}
-	kept := a.essentials(present)
-	if slices.Equal(kept, a.essentials(restored)) {
+	kept := a.comparedColumns(present)
+	if slices.Equal(kept, a.comparedColumns(restored)) {
 		return
 	}
 	r.pending.add(fmt.Sprintf(`DELETE FROM %s WHERE tenant = $1 AND %s = $2`, a.table, a.name), what.Tenant, what.Name)
@@ -133,13 +133,13 @@ func (r *restore) keep(what KeptOut, a accessTable, present, restored []row) {
 			r.pending.add(`DELETE FROM `+table+` WHERE tenant = $1 AND minion = $2`, what.Tenant, what.Name)
 		}
 	}
-	if slices.ContainsFunc(a.essentials(restored), func(row string) bool { return !slices.Contains(kept, row) }) {
+	if slices.ContainsFunc(a.comparedColumns(restored), func(row string) bool { return !slices.Contains(kept, row) }) {
 		r.summary.KeptOut = append(r.summary.KeptOut, what)
 	}
 }
 
-// essentials returns the compared columns of each row as text, sorted.
-func (a accessTable) essentials(rows []row) []string {
+// comparedColumns returns the compared columns of each row as text, sorted.
+func (a accessTable) comparedColumns(rows []row) []string {
 	texts := make([]string, len(rows))
 	for i, row := range rows {
 		for _, column := range a.compared {

@@ -22,7 +22,7 @@ func grantAccess(t *testing.T, tenant *Tenant, names ...string) {
 		change(t, tenant, func(tx *Tx) error {
 			later := time.Now().Add(time.Hour)
 			return errors.Join(accept(name)(tx), tx.PutMine(name, "ips", wire.Marshal(name)), tx.PutSecret(name, []byte("first")),
-				tx.PutGrants(name, "operator", Grant{Grains: value.MapOf("roles", "db")}), tx.AddToken(Token{Hash: name, UsesLeft: 2, Expires: later}),
+				tx.PutGrants(name, "operator", GrantRow{Grains: value.MapOf("roles", "db")}), tx.AddToken(Token{Hash: name, UsesLeft: 2, Expires: later}),
 				tx.PutUser(name, "first", []byte("all")), tx.AddSession(name, tenant.tenant+name, later))
 		})
 	}
@@ -58,13 +58,13 @@ func TestARestoreKeepsLaterRevocations(t *testing.T) {
 		change(t, acme, func(tx *Tx) error {
 			return errors.Join(
 				tx.DeleteMinion("deleted"), tx.DeleteToken("deleted"), tx.DeleteUser("deleted"), tx.DeleteSecret("deleted"),
-				tx.PutMinion("narrowed", Rejected, "key of narrowed"), tx.PutGrants("narrowed", "operator", Grant{Grains: value.MapOf("roles", "web")}),
+				tx.PutMinion("narrowed", Rejected, "key of narrowed"), tx.PutGrants("narrowed", "operator", GrantRow{Grains: value.MapOf("roles", "web")}),
 				second(tx.SpendToken("narrowed", time.Now())), tx.PutUser("narrowed", "second", []byte("few")), tx.EndSession("acmenarrowed"),
 				tx.RotateSecret("narrowed", []byte("second")), tx.VoidSignedGrains("narrowed"),
 				tx.DeleteMinion("rekeyed"), tx.PutMinion("rekeyed", Accepted, "new"),
 				tx.PutMinion("unwelcome", Rejected, "odd"), tx.PutSuspended(true), tx.Audit(Record{Action: "key.delete"}),
 				// None of these is a revocation of something in the backup.
-				tx.PutGrants("widened", "operator", Grant{Grains: value.MapOf("roles", "db")}, Grant{Grains: value.MapOf("roles", "root")}),
+				tx.PutGrants("widened", "operator", GrantRow{Grains: value.MapOf("roles", "db")}, GrantRow{Grains: value.MapOf("roles", "root")}),
 				tx.PutUser("added", "second", nil), tx.run(`DELETE FROM minions WHERE id IN ('lost', 'earlier')`), tx.run(`DELETE FROM users WHERE name = 'lost'`))
 		})
 		wanted := map[string]string{"widened": saved["widened"], "lost": saved["lost"], "earlier": saved["earlier"], "added": saved["added"]}
@@ -91,7 +91,7 @@ func TestARestoreKeepsLaterRevocations(t *testing.T) {
 			return list
 		}
 		want(t, "the audit log", actions(), []string{"backup.restore", "backup.restore", "key.delete", "backup.create"})
-		want(t, "suspended", must(acme.Standing(ctx)).Suspended, true)
+		want(t, "suspended", must(acme.TenantRow(ctx)).Suspended, true)
 
 		check(t, restoreFrom(t, s, file, RestoreOptions{Replace: true, UndoWithdrawals: true}))
 		for name, access := range saved {

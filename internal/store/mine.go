@@ -94,13 +94,13 @@ func mineSize(packed []byte) int64 { return int64(len(packed)) + MineOverhead }
 
 // DeleteMine deletes a minion's entry for a function.
 func (tx *Tx) DeleteMine(minion, fun string) error {
-	_, err := tx.shrink(`DELETE FROM mine WHERE tenant = $1 AND fun = $2 AND minion = $3`+mineDeleted,
+	_, err := tx.deleteCounted(`DELETE FROM mine WHERE tenant = $1 AND fun = $2 AND minion = $3`+mineDeleted,
 		tx.tenant, redact.Text(fun), minion)
 	return err
 }
 
 // FlushMine deletes all of a minion's entries.
 func (tx *Tx) FlushMine(minion string) error {
-	_, err := tx.shrink(`DELETE FROM mine WHERE tenant = $1 AND minion = $2`+mineDeleted, tx.tenant, minion)
+	_, err := tx.deleteCounted(`DELETE FROM mine WHERE tenant = $1 AND minion = $2`+mineDeleted, tx.tenant, minion)
 	return err
 }

@@ -31,8 +31,8 @@ func (s *Store) Nodes(ctx context.Context) ([]Node, error) {
 	}, `SELECT id, name, version, key_ids, started, seen FROM nodes ORDER BY name, started`)
 }
 
-// Heartbeat notes that a node was alive at n.Seen, and forgets those that are long dead or that it has replaced. It
-// reports whether the node was known: if not, neither is anything that it has reported before.
+// Heartbeat records that a node was alive at n.Seen, and deletes nodes that are long dead or that it replaces. It
+// reports whether the node had a row. If not, its presence and digests are gone too, and it must store them again.
 func (s *Store) Heartbeat(ctx context.Context, n Node) (known bool, err error) {
 	err = s.Tenant("").Update(ctx, func(tx *Tx) error {
 		rows, err := tx.exec(`UPDATE nodes SET key_ids = $2, seen = $3 WHERE id = $1`, n.ID, n.KeyIDs, micros(n.Seen))
@@ -68,26 +68,27 @@ func (tx *Tx) forgetNodes(ids ...string) error {
 	return tx.runAll(b)
 }
 
-// A Sighting is what one node has of one minion. With neither a subscription nor an address, it has nothing.
-type Sighting struct {
+// A Presence is how one minion is connected to one node. With neither a subscription nor an address, it is not
+// connected.
+type Presence struct {
 	Minion, Node string
 	Subscribed   bool
 	Address      string // of a connection that has proven the minion
 }
 
-// Sightings yields what every node, alive or not, last reported.
-func (v View) Sightings(ctx context.Context) iter.Seq2[Sighting, error] {
-	return paged(func(after Sighting) ([]Sighting, error) {
-		return all(ctx, v.sql, func(s *Sighting) []any { return []any{&s.Minion, &s.Node, &s.Subscribed, &s.Address} }, `
+// Presence yields what every node, alive or not, last reported.
+func (v View) Presence(ctx context.Context) iter.Seq2[Presence, error] {
+	return paged(func(after Presence) ([]Presence, error) {
+		return all(ctx, v.sql, func(s *Presence) []any { return []any{&s.Minion, &s.Node, &s.Subscribed, &s.Address} }, `
 			SELECT minion, node, subscribed, address FROM sightings
 			WHERE tenant = $1 AND (minion, node) > ($2, $3) ORDER BY minion, node LIMIT $4`,
 			v.tenant, after.Minion, after.Node, 16*pageSize)
 	})
 }
 
-// PutSightings stores those that have changed, a few in each transaction.
-func (t *Tenant) PutSightings(ctx context.Context, sightings []Sighting) error {
-	for some := range slices.Chunk(sightings, maxBatch) {
+// PutPresence stores the rows that have changed, a few in each transaction.
+func (t *Tenant) PutPresence(ctx context.Context, list []Presence) error {
+	for some := range slices.Chunk(list, maxBatch) {
 		var b batch
 		for _, s := range some {
 			if !s.Subscribed && s.Address == "" {
@@ -104,8 +105,8 @@ func (t *Tenant) PutSightings(ctx context.Context, sightings []Sighting) error {
 	return nil
 }
 
-// Withdraw forgets all that a node has reported of the tenant.
-func (t *Tenant) Withdraw(ctx context.Context, node string) error {
+// ForgetNode deletes the presence and the digests that a node has stored for the tenant.
+func (t *Tenant) ForgetNode(ctx context.Context, node string) error {
 	var b batch
 	b.add(`DELETE FROM sightings WHERE tenant = $1 AND node = $2`, t.tenant, node)
 	b.add(`DELETE FROM served WHERE tenant = $1 AND node = $2`, t.tenant, node)
@@ -127,19 +128,19 @@ func (s *Store) Subscribers(ctx context.Context) (map[string]int, error) {
 	return counts, err
 }
 
-// Served is digests of what one node serves for one tenant.
-type Served struct{ Tenant, Node, Files, Pillar, Policy string }
+// ServedDigests are digests of the files, pillar and policy that one node serves for one tenant.
+type ServedDigests struct{ Tenant, Node, Files, Pillar, Policy string }
 
-// PutServed replaces what a node last reported for a tenant.
-func (s *Store) PutServed(ctx context.Context, d Served) error {
+// PutServedDigests replaces what a node last reported for a tenant.
+func (s *Store) PutServedDigests(ctx context.Context, d ServedDigests) error {
 	return s.Tenant(d.Tenant).Update(ctx, func(tx *Tx) error {
 		return tx.run(`INSERT INTO served VALUES ($1, $2, $3, $4, $5) ON CONFLICT (tenant, node) DO UPDATE SET
 			files = excluded.files, pillar = excluded.pillar, policy = excluded.policy`, d.Tenant, d.Node, d.Files, d.Pillar, d.Policy)
 	})
 }
 
-// AllServed returns what every node, alive or not, last reported for every tenant.
-func (s *Store) AllServed(ctx context.Context) ([]Served, error) {
-	return all(ctx, s.pool, func(d *Served) []any { return []any{&d.Tenant, &d.Node, &d.Files, &d.Pillar, &d.Policy} },
+// AllServedDigests returns what every node, alive or not, last reported for every tenant.
+func (s *Store) AllServedDigests(ctx context.Context) ([]ServedDigests, error) {
+	return all(ctx, s.pool, func(d *ServedDigests) []any { return []any{&d.Tenant, &d.Node, &d.Files, &d.Pillar, &d.Policy} },
 		`SELECT tenant, node, files, pillar, policy FROM served ORDER BY tenant, node`)
 }

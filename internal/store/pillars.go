@@ -8,7 +8,8 @@ import (
 // Environments are the two that a minion names when it asks for its pillar. Each is empty if it names none.
 type Environments struct{ SaltEnv, PillarEnv string }
 
-// Evidence is how surely a request shows the environments of a minion's configuration, and not those of one job.
+// Evidence ranks how sure it is that a request names the environments of the minion's configuration, and not those of
+// one job.
 type Evidence int
 
 // The kinds of evidence, weakest first.
@@ -47,7 +48,8 @@ func (v View) PillarRecord(ctx context.Context, minion string) (PillarRecord, er
 	return r, err
 }
 
-// EnvironmentsOf returns the own environments of those of the minions that have asked for their pillar.
+// EnvironmentsOf returns the configured environments of the given minions. It leaves out those that never asked for a
+// pillar.
 func (v View) EnvironmentsOf(ctx context.Context, minions []string) (map[string]Environments, error) {
 	own := make(map[string]Environments, len(minions))
 	fields := func(r *PillarRecord) []any { return []any{&r.Minion, &r.Own.SaltEnv, &r.Own.PillarEnv} }

@@ -20,16 +20,16 @@ import (
 const (
 	// maxConnections is how many a node keeps, beside the one that listens.
 	maxConnections = 12
-	// statementPatience is how long the database may be silent before the connection is given up.
-	statementPatience = 15 * time.Second
-	connectPatience   = 5 * time.Second
+	// statementTimeout is how long the database may be silent before the connection is given up.
+	statementTimeout = 15 * time.Second
+	connectTimeout   = 5 * time.Second
 
 	lockMigrations = `SELECT pg_advisory_xact_lock(x'737472616974'::bigint)` // "strait"
 	notifyNodes    = `NOTIFY strait`
 	listenToNodes  = `LISTEN strait`
 
 	// prepareSession holds whatever the server's defaults are. A node that freezes inside a transaction has the clock
-	// locked, so the server must end it, and sooner than the other nodes lose patience.
+	// locked, so the server must end it, and sooner than the other nodes time out.
 	prepareSession = `
 		SET idle_in_transaction_session_timeout = '10s';
 		SET default_transaction_isolation = 'read committed';
@@ -49,7 +49,7 @@ func parsePostgres(address string) (*pgx.ConnConfig, error) {
 		return nil, errors.New("cannot read the URL, or a file that it names; its form is " +
 			"postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, with any of @ : / ? # % in the password percent-encoded")
 	}
-	cfg.ConnectTimeout = cmp.Or(cfg.ConnectTimeout, connectPatience)
+	cfg.ConnectTimeout = cmp.Or(cfg.ConnectTimeout, connectTimeout)
 	if cfg.ValidateConnect == nil { // or pgx takes the first host that answers, though it be a standby with old rows
 		cfg.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
@@ -104,8 +104,8 @@ func (s *statements) pipeline(ctx context.Context, b batch) ([]int64, error) {
 func (s *Store) listen(ctx context.Context) {
 	for ctx.Err() == nil {
 		if conn, err := pgx.ConnectConfig(ctx, s.postgres); err == nil {
-			for s.hear(ctx, conn) == nil {
-				nudge(s.feed.wake)
+			for s.receiveNotifications(ctx, conn) == nil {
+				wakeUp(s.feed.wake)
 			}
 			_ = conn.Close(ctx)
 		}
@@ -116,9 +116,9 @@ func (s *Store) listen(ctx context.Context) {
 	}
 }
 
-// hear passes on notifications for a while. Asking again each time shows up a connection that has silently died.
-func (s *Store) hear(ctx context.Context, conn *pgx.Conn) error {
-	ctx, cancel := context.WithTimeout(ctx, statementPatience)
+// receiveNotifications passes on notifications for a while. Each call sends a query, which detects a dead connection.
+func (s *Store) receiveNotifications(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
 	if _, err := conn.Exec(ctx, listenToNodes); err != nil {
 		return err
@@ -129,6 +129,6 @@ func (s *Store) hear(ctx context.Context, conn *pgx.Conn) error {
 		} else if err != nil {
 			return err
 		}
-		nudge(s.feed.wake)
+		wakeUp(s.feed.wake)
 	}
 }

@@ -105,7 +105,7 @@ func TestASilentDatabaseIsGivenUpAndFoundAgain(t *testing.T) {
 	s := open(t, c.url)
 	acme, f := ensured(t, s, "acme"), follow(t, s)
 	serial := addJob(t, acme, "web")
-	change(t, acme, func(tx *Tx) error { tx.sql.patience = time.Second; return nil })
+	change(t, acme, func(tx *Tx) error { tx.sql.timeout = time.Second; return nil })
 
 	c.silence.Lock()
 	stored, err := acme.PutResult(t.Context(), serial, "web", packed(true), false)

@@ -33,7 +33,7 @@ type statements struct {
 	store    *Store
 	on       preparer
 	postgres bool
-	patience time.Duration // for each statement; zero is no limit
+	timeout  time.Duration // for each statement; zero is no limit
 	prepared sync.Map      // of query to *sql.Stmt
 	turns    chan struct{} // of maxQueries; nil where queries need none
 
@@ -44,7 +44,7 @@ type statements struct {
 
 func (s *Store) newStatements(on preparer) *statements {
 	if s.Shared() {
-		return &statements{store: s, on: on, postgres: true, patience: statementPatience}
+		return &statements{store: s, on: on, postgres: true, timeout: statementTimeout}
 	}
 	return &statements{store: s, on: on}
 }
@@ -67,10 +67,10 @@ func (s *statements) get(ctx context.Context, query string) (*sql.Stmt, error) {
 }
 
 func (s *statements) limit(ctx context.Context) (context.Context, context.CancelFunc) {
-	if s.patience == 0 {
+	if s.timeout == 0 {
 		return ctx, func() {}
 	}
-	return context.WithTimeout(ctx, s.patience)
+	return context.WithTimeout(ctx, s.timeout)
 }
 
 // failed notes an error that comes from the database, and not from what was asked of it.

@@ -49,7 +49,7 @@ func (s *Store) Restore(ctx context.Context, from io.Reader, o RestoreOptions) (
 	if err := r.begin(ctx); err != nil {
 		return Summary{}, err
 	}
-	r.sql.patience = 0 // a large tenant takes long to delete
+	r.sql.timeout = 0 // a large tenant takes long to delete
 	for _, step := range []func(context.Context) error{r.readHeader, r.copyRows, r.flush, r.finish, r.commit} {
 		if err := step(ctx); err != nil {
 			return Summary{}, err
@@ -116,8 +116,8 @@ func (r *restore) readHeader(ctx context.Context) error {
 	if r.tables, err = r.sql.tables(ctx); err != nil {
 		return err
 	}
-	r.tables = slices.DeleteFunc(r.tables, table.fleeting)
-	// Whoever restores one tenant, or replaces nothing, can only mean to bring a removed tenant back.
+	r.tables = slices.DeleteFunc(r.tables, table.transient)
+	// A restore of one tenant, or one that replaces nothing, is taken as a request to bring a removed tenant back.
 	if r.Replace && !r.UndoWithdrawals && r.Tenant == "" && header.Text("tenant") == "" {
 		r.removed, err = r.tx(ctx, Host).withdrawnSince(ctx, TenantAccess, r.summary.Taken)
 	}

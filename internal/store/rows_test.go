@@ -40,7 +40,7 @@ func TestTenantsAreKeptApart(t *testing.T) {
 			"Jobs": len(collect(other.Jobs(ctx, math.MaxInt64))), "Targets": len(collect(other.Targets(ctx, serial))),
 			"HeldJobs": len(must(other.HeldJobs(ctx, time.Time{}, time.Now()))), "JobsToCheck": len(must(other.JobsToCheck(ctx, later))),
 			"Mine": len(collect(other.MineOf(ctx, "ips", []string{"web"}))) + len(must(other.MineOwners(ctx, "ips"))), "Audit": len(must(other.Audit(ctx, AuditFilter{Limit: 9}))),
-			"Secrets": len(must(other.Secrets(ctx))), "Sightings": len(collect(other.Sightings(ctx))),
+			"Secrets": len(must(other.Secrets(ctx))), "Presence": len(collect(other.Presence(ctx))),
 			"StoredBytes": int(must(other.StoredBytes(ctx))), "LastSerial": int(must(other.LastSerial(ctx))),
 		} {
 			want(t, name+" of another tenant", found, 0)
@@ -50,11 +50,11 @@ func TestTenantsAreKeptApart(t *testing.T) {
 		must(other.PutResult(ctx, serial, "db", packed(1), true))
 		change(t, other, func(tx *Tx) error {
 			return errors.Join(tx.RecordVersion("web", 3, 1), tx.NewSalts(), tx.LimitGrants("operator", later),
-				second(tx.Move(serial, []string{"db"}, Offline, Sent)), second(tx.PutOffCheck(serial, later, later)),
+				second(tx.Move(serial, []string{"db"}, Offline, Sent)), second(tx.PostponeCheck(serial, later, later)),
 				second(tx.SpendToken("h", time.Now())), tx.DeleteMine("web", "ips"), tx.DeleteMinion("web"),
 				tx.DeleteDeniedKey("web"), tx.DeleteSecret("master.pem"))
 		})
-		check(t, errors.Join(other.PruneJobs(ctx, later), other.PruneAudit(ctx, 0), other.PruneTokens(ctx, later), other.Withdraw(ctx, "acme")))
+		check(t, errors.Join(other.PruneJobs(ctx, later), other.PruneAudit(ctx, 0), other.PruneTokens(ctx, later), other.ForgetNode(ctx, "acme")))
 		change(t, other, func(tx *Tx) error { return errors.Join(tx.DeleteToken("h"), tx.Erase()) })
 		want(t, "what is left of the erased", dump(t, s, "globex"), map[string][]string{})
 		want(t, "the first tenant's rows", dump(t, s, "acme"), before)
@@ -138,7 +138,7 @@ func TestRacesHaveOneOutcome(t *testing.T) {
 				spent.Add(int64(flag(must(tx.SpendToken("three", time.Now())))))
 				expired.Add(int64(flag(must(tx.SpendToken("expired", time.Now())))))
 				moved.Add(int64(len(must(tx.Move(serial, []string{"web"}, Offline, Sent)))))
-				checked.Add(int64(flag(must(tx.PutOffCheck(serial, later, time.Time{})))))
+				checked.Add(int64(flag(must(tx.PostponeCheck(serial, later, time.Time{})))))
 				serials.Store(must(tx.AddJob(Job{Load: &value.Map{}}, nil, time.Time{})), true)
 				return nil
 			}))
@@ -231,14 +231,14 @@ func TestDeadNodesAreForgotten(t *testing.T) {
 			{ID: "dead", Name: "b", Seen: now.Add(-time.Hour)}, {ID: "alive", Name: "a", Seen: now.Add(time.Hour)},
 		} {
 			want(t, n.ID+" being known", must(s.Heartbeat(ctx, n)), false)
-			check(t, acme.PutSightings(ctx, []Sighting{{"web", n.ID, true, "192.0.2.1"}, {"db", n.ID, false, "192.0.2.2"}}))
+			check(t, acme.PutPresence(ctx, []Presence{{"web", n.ID, true, "192.0.2.1"}, {"db", n.ID, false, "192.0.2.2"}}))
 		}
 		want(t, "known", must(s.Heartbeat(ctx, Node{ID: "alive", Name: "a", Seen: now.Add(time.Hour)})), true)
 		nodes := must(s.Nodes(ctx))
 		want(t, "nodes", fmt.Sprintln(len(nodes), nodes[0].ID, nodes[0].Alive(), nodes[1].ID, nodes[1].Alive()), "2 alive true dead false\n")
 		want(t, "subscribers", must(s.Subscribers(ctx)), map[string]int{"alive": 1, "dead": 1})
-		check(t, errors.Join(s.Leave(ctx, "dead"), acme.PutSightings(ctx, []Sighting{{Minion: "web", Node: "alive"}})))
-		want(t, "sightings", collect(acme.Sightings(ctx)), []Sighting{{"db", "alive", false, "192.0.2.2"}})
+		check(t, errors.Join(s.Leave(ctx, "dead"), acme.PutPresence(ctx, []Presence{{Minion: "web", Node: "alive"}})))
+		want(t, "sightings", collect(acme.Presence(ctx)), []Presence{{"db", "alive", false, "192.0.2.2"}})
 	})
 }
 
@@ -296,7 +296,7 @@ func TestSummariesAgree(t *testing.T) {
 		want(t, "offline, sent, lost, returned and failed", counts, []int{0, 0, 0, 1, 1})
 		want(t, "unaccepted keys", must(acme.UnacceptedKeys(ctx))[0].State, Denied)
 		want(t, "false claimants", len(must(acme.FalseClaimants(ctx))), 0)
-		want(t, "suspended", must(s.Standings(ctx))[0].Suspended, true)
+		want(t, "suspended", must(s.TenantRows(ctx))[0].Suspended, true)
 		want(t, "the session's user", must(s.SessionUser(ctx, "token", time.Now())).Name, "ops")
 	})
 }

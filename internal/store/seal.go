@@ -94,7 +94,7 @@ func (tx *Tx) rewrapDataKeys(keyID string) error {
 // sealOldSecrets seals the secrets, and the settings, that are not under a data key.
 func (tx *Tx) sealOldSecrets() error {
 	secrets, errSecrets := all(tx.ctx, tx.sql, secretFields, secretColumns+`WHERE key_id <> $1 ORDER BY tenant`, underDataKey)
-	added, errAdded := all(tx.ctx, tx.sql, standingFields, standingColumns+`WHERE settings <> '' AND settings NOT LIKE $1`, sealedText+"%")
+	added, errAdded := all(tx.ctx, tx.sql, tenantFields, tenantColumns+`WHERE settings <> '' AND settings NOT LIKE $1`, sealedText+"%")
 	if err := errors.Join(errSecrets, errAdded); err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func (s *Store) FinishSealing(ctx context.Context) error {
 		}
 	}
 	host := s.Tenant(Host)
-	// Events are not worth sealing afterwards. A node that has not read them all starts its caches anew.
+	// Old events are deleted instead of sealed. A node that has not read them all reloads its caches.
 	if err := host.Update(ctx, func(tx *Tx) error { return tx.pruneChanges(tx.session.seq - 1) }); err != nil {
 		return err
 	}
@@ -223,12 +223,12 @@ func (s *Store) rewriteFiles(ctx context.Context) error {
 		_, err := s.db.ExecContext(ctx, `VACUUM (FULL, ANALYZE) `+strings.Join(tables, ", ")) // statistics quote values too
 		return err
 	}
-	return s.writer.alone(ctx, func(w *session) error {
+	return s.writer.withSession(ctx, func(w *session) error {
 		if err := w.rewriteFile(ctx); err != nil {
 			return err
 		}
 		for start := time.Now(); !w.checkpoint(ctx, "TRUNCATE"); time.Sleep(measureLogEvery) {
-			if ctx.Err() != nil || time.Since(start) > busyPatience {
+			if ctx.Err() != nil || time.Since(start) > busyTimeout {
 				return errors.New("another process, such as a backup, is still reading the write-ahead log")
 			}
 		}

@@ -53,7 +53,7 @@ func (h hoard) wantIn(t *testing.T, tenant *Tenant) {
 	results := collect(tenant.Results(ctx, h.serial, []string{"web", "large"}))
 	want(t, "the secrets", []string{
 		must(tenant.Job(ctx, h.serial)).Load.Text("arg"), collect(tenant.Jobs(ctx, h.serial+1))[0].Load.Text("arg"), results[0].Text("return"),
-		string(must(tenant.Secret(ctx, "master.pem")).Value), strings.Split(must(tenant.Standing(ctx)).Settings, "'")[1],
+		string(must(tenant.Secret(ctx, "master.pem")).Value), strings.Split(must(tenant.TenantRow(ctx)).Settings, "'")[1],
 		value.Str(must(wire.Unmarshal(collect(tenant.MineOf(ctx, "keys", []string{"web"}))[0].Packed))),
 		must(wire.UnmarshalMap(must(tenant.Grains(ctx, "web")).Claimed)).Text("arg"),
 		must(wire.UnmarshalMap(must(tenant.PillarRecord(ctx, "web")).Schedule)).Text("arg"),

@@ -40,7 +40,7 @@ func (v View) Secret(ctx context.Context, name string) (Secret, error) {
 	return v.openSecret(ctx, row)
 }
 
-// Secrets returns those that the tenant has, by name.
+// Secrets returns the tenant's secrets, by name.
 func (v View) Secrets(ctx context.Context) (map[string]Secret, error) {
 	rows, err := all(ctx, v.sql, secretFields, secretColumns+`WHERE tenant = $1`, v.tenant)
 	secrets := map[string]Secret{}

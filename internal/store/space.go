@@ -73,7 +73,7 @@ func (s *Store) keepSpace(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.writer.alone(ctx, func(*session) error { s.fillReserve(); return nil }); err != nil {
+	if err := s.writer.withSession(ctx, func(*session) error { s.fillReserve(); return nil }); err != nil {
 		return err
 	}
 	used := space.file - space.unused
@@ -83,7 +83,7 @@ func (s *Store) keepSpace(ctx context.Context) error {
 	case space.shrinks:
 		return s.shrinkFile(ctx)
 	case used <= maxRewriteBytes && space.unused > used && space.free > 3*used:
-		return s.writer.alone(ctx, func(w *session) error { return w.rewriteFile(ctx) })
+		return s.writer.withSession(ctx, func(w *session) error { return w.rewriteFile(ctx) })
 	}
 	return nil
 }
@@ -101,7 +101,7 @@ func (s *Store) shrinkFile(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.writer.alone(ctx, func(w *session) error { w.checkpoint(ctx, "TRUNCATE"); return nil })
+	return s.writer.withSession(ctx, func(w *session) error { w.checkpoint(ctx, "TRUNCATE"); return nil })
 }
 
 // rewriteFile shrinks a file that was made without auto_vacuum, and turns that on.
@@ -120,7 +120,7 @@ func (t *Tenant) expire(ctx context.Context, change func(*Tx) error) error {
 	if err := t.Update(ctx, change); s.Shared() || !errors.Is(err, ErrFull) {
 		return err
 	}
-	return s.writer.alone(ctx, func(w *session) error {
+	return s.writer.withSession(ctx, func(w *session) error {
 		if err := os.Truncate(s.reservePath(), 0); err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
@@ -153,8 +153,8 @@ func (s *Store) fillReserve() {
 	}
 }
 
-// makeRoomToOpen lets a master start on a full disk, by giving up a little of the reserve.
-func (s *Store) makeRoomToOpen() {
+// freeSpaceToOpen lets a master start on a full disk, by giving up a little of the reserve.
+func (s *Store) freeSpaceToOpen() {
 	usage, errUsage := disk.Usage(filepath.Dir(s.file))
 	info, errReserve := os.Stat(s.reservePath())
 	if errUsage == nil && errReserve == nil && usage.Free < openBytes {

@@ -17,8 +17,8 @@ import (
 const (
 	// maxReaders bounds the connections that read. Each has a page cache of its own.
 	maxReaders = 4
-	// busyPatience is how long SQLite waits for another process that is writing, such as a restore.
-	busyPatience = 30 * time.Second
+	// busyTimeout is how long SQLite waits for another process that is writing, such as a restore.
+	busyTimeout = 30 * time.Second
 
 	// maxLogPages is 16 MiB, four times what SQLite lets its write-ahead log reach when nobody is reading.
 	maxLogPages = 4000
@@ -31,7 +31,7 @@ const (
 // is not among every connection's, since it writes.
 const rewriteSQLite = `PRAGMA auto_vacuum = INCREMENTAL; VACUUM`
 
-var busyTimeout = fmt.Sprintf("busy_timeout(%d)", busyPatience.Milliseconds())
+var busyPragma = fmt.Sprintf("busy_timeout(%d)", busyTimeout.Milliseconds())
 
 func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
 	path, err := filepath.Abs(path)
@@ -48,7 +48,7 @@ func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
 		return nil, err
 	}
 	options := url.Values{
-		"_pragma": {busyTimeout, "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)"},
+		"_pragma": {busyPragma, "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)"},
 		"_txlock": {"immediate"},
 	}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
@@ -58,7 +58,7 @@ func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
 	db.SetMaxOpenConns(maxReaders + 1)
 	db.SetMaxIdleConns(maxReaders + 1)
 	// Switching a new file to WAL does not heed busy_timeout. Any failure that is left is the next statement's to report.
-	for start := time.Now(); isBusy(db.PingContext(ctx)) && time.Since(start) < busyPatience; {
+	for start := time.Now(); isBusy(db.PingContext(ctx)) && time.Since(start) < busyTimeout; {
 		time.Sleep(10 * time.Millisecond)
 	}
 	if created {
@@ -106,7 +106,7 @@ func (s *session) checkpoint(ctx context.Context, mode string) (done bool) {
 	if err == nil {
 		err = s.conn.QueryRowContext(ctx, `PRAGMA wal_checkpoint(`+mode+`)`).Scan(&busy, new(int), new(int))
 	}
-	if _, err := s.conn.ExecContext(ctx, `PRAGMA `+busyTimeout); err != nil {
+	if _, err := s.conn.ExecContext(ctx, `PRAGMA `+busyPragma); err != nil {
 		s.disconnect()
 	}
 	return err == nil && busy == 0

@@ -57,7 +57,7 @@ func Open(ctx context.Context, address string, log *zap.Logger) (s *Store, err e
 		s.db, name = openPostgres(s.postgres), postgresName(s.postgres)
 	} else {
 		s.file = address
-		s.makeRoomToOpen()
+		s.freeSpaceToOpen()
 		if s.db, err = openSQLite(ctx, address); err != nil {
 			return nil, err
 		}
@@ -88,7 +88,7 @@ type Tenant struct {
 	store *Store
 }
 
-// Tenant returns the part of the store that has this name. It costs nothing, and need not have rows yet.
+// Tenant returns a handle on one tenant's rows. It does no I/O, and the tenant need not exist yet.
 func (s *Store) Tenant(name string) *Tenant {
 	return &Tenant{View: View{tenant: name, sql: s.pool, keys: &s.keys}, store: s}
 }

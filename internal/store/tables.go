@@ -11,8 +11,8 @@ import (
 var (
 	// ownTables are about the database itself, and its sealing.
 	ownTables = []string{"changes", "clock", "data_keys", "migrations", "nodes", "sealing"}
-	// fleetingTables hold what running nodes report, so they are left out of backups.
-	fleetingTables = []string{"served", "sightings"}
+	// transientTables hold what running nodes report, so they are left out of backups.
+	transientTables = []string{"served", "sightings"}
 )
 
 // A table holds tenants' rows. Tables are read from the catalogue, so that a migration cannot add one that backups miss.
@@ -22,7 +22,7 @@ type table struct {
 	columns []string
 }
 
-func (t table) fleeting() bool { return slices.Contains(fleetingTables, t.name) }
+func (t table) transient() bool { return slices.Contains(transientTables, t.name) }
 
 func (s *statements) tables(ctx context.Context) (tables []table, err error) {
 	query := `SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
@@ -55,8 +55,8 @@ func (s *statements) tables(ctx context.Context) (tables []table, err error) {
 	return tables, nil
 }
 
-// erasePatience is how many times longer than other statements the deletion of a whole tenant may take.
-const erasePatience = 40
+// eraseTimeoutFactor is how many times longer than other statements the deletion of a whole tenant may take.
+const eraseTimeoutFactor = 40
 
 // Erase deletes the tenant's rows in every table, and its data key.
 func (tx *Tx) Erase() error {
@@ -65,9 +65,9 @@ func (tx *Tx) Erase() error {
 		return err
 	}
 	tx.note(Change{Kind: Everything})
-	usual := tx.sql.patience
-	tx.sql.patience *= erasePatience
-	defer func() { tx.sql.patience = usual }()
+	usual := tx.sql.timeout
+	tx.sql.timeout *= eraseTimeoutFactor
+	defer func() { tx.sql.timeout = usual }()
 	if _, err := tx.erase(tables); err != nil {
 		return err
 	}

@@ -36,8 +36,8 @@ func (b *batch) recountStoredBytes(tenant string) {
 	}
 }
 
-// shrink runs a DELETE that returns the size of each row, and takes those off the stored bytes.
-func (tx *Tx) shrink(query string, args ...any) (rows int, err error) {
+// deleteCounted runs a DELETE that returns the size of each row, and takes those off the stored bytes.
+func (tx *Tx) deleteCounted(query string, args ...any) (rows int, err error) {
 	sizes, err := all(tx.ctx, tx.sql, column[int64], query, args...)
 	for _, size := range sizes {
 		tx.grown, tx.wrote = tx.grown-size, true

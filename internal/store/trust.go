@@ -8,8 +8,8 @@ import (
 	"strait/internal/wire"
 )
 
-// A Grant is trusted grains that one source gave one id.
-type Grant struct {
+// A GrantRow is a stored grant: the trusted grains that one source gave one id.
+type GrantRow struct {
 	Minion string
 	Source string
 	Grains *value.Map
@@ -20,23 +20,23 @@ type Grant struct {
 
 const grantColumns = `SELECT minion, source, grains, proof, expires FROM grants `
 
-func grantFields(g *Grant) []any {
+func grantFields(g *GrantRow) []any {
 	return []any{&g.Minion, &g.Source, mapIn{&g.Grains}, &g.Proof, timeIn{&g.Expires}}
 }
 
 // Grants returns an id's grants, expired ones too.
-func (v View) Grants(ctx context.Context, minion string) ([]Grant, error) {
+func (v View) Grants(ctx context.Context, minion string) ([]GrantRow, error) {
 	return all(ctx, v.sql, grantFields, grantColumns+`WHERE tenant = $1 AND minion = $2 ORDER BY source, ordinal`,
 		v.tenant, minion)
 }
 
 // AllGrants returns every id's grants.
-func (v View) AllGrants(ctx context.Context) ([]Grant, error) {
+func (v View) AllGrants(ctx context.Context) ([]GrantRow, error) {
 	return all(ctx, v.sql, grantFields, grantColumns+`WHERE tenant = $1 ORDER BY minion, source, ordinal`, v.tenant)
 }
 
 // PutGrants replaces what one source has given an id.
-func (tx *Tx) PutGrants(minion, source string, grants ...Grant) error {
+func (tx *Tx) PutGrants(minion, source string, grants ...GrantRow) error {
 	tx.note(Change{Kind: MinionChanged, Minion: minion})
 	if err := tx.withdrawLostGrains(minion, source, grants); err != nil {
 		return err

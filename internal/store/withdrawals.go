@@ -8,8 +8,9 @@ import (
 	"strait/internal/value"
 )
 
-// An Access is a kind of thing that lets somebody in. The store notes when one is withdrawn: deleted, narrowed or
-// replaced. A restore then keeps what the database has of it, in place of what the backup has. The values are stored.
+// An Access is a kind of row that gives access, such as a key, a user or a token. The store records when such a row is
+// withdrawn: deleted, narrowed or replaced. A restore then keeps the database's row instead of the backup's. The values
+// of Access are stored, and must not change.
 type Access string
 
 // The kinds of access, and what names one of each.
@@ -52,14 +53,14 @@ func (tx *Tx) withdraw(rows accessTable, column, equals string) error {
 }
 
 // withdrawLostGrains notes a withdrawal if the next grants of a source lack a grain, or a value, that it has given an id.
-func (tx *Tx) withdrawLostGrains(minion, source string, next []Grant) error {
+func (tx *Tx) withdrawLostGrains(minion, source string, next []GrantRow) error {
 	held, err := tx.Grants(tx.ctx, minion)
 	if err != nil {
 		return err
 	}
 	for _, old := range held {
 		for key, v := range old.Grains.All() {
-			keeps := func(g Grant) bool { return g.Grains.Has(key) && value.Equal(g.Grains.Get(key), v) }
+			keeps := func(g GrantRow) bool { return g.Grains.Has(key) && value.Equal(g.Grains.Get(key), v) }
 			if old.Source == source && !slices.ContainsFunc(next, keeps) {
 				return tx.withdraw(trustRows, "minion", minion)
 			}

@@ -119,11 +119,11 @@ func (w *writer) do(u *update) error {
 	}
 	w.waiting.Push(u.view.tenant, u)
 	if u.first == nil || u.view.tenant != w.lastTenant || w.waiting.Len(u.view.tenant) >= maxBatch {
-		nudge(w.hurry)
+		wakeUp(w.hurry)
 	}
 	w.lastTenant = u.view.tenant
 	w.mu.Unlock()
-	nudge(w.wake)
+	wakeUp(w.wake)
 
 	select {
 	case <-u.done:
@@ -139,7 +139,7 @@ func (w *writer) do(u *update) error {
 	return u.err
 }
 
-// next returns an update that somebody still wants, or nil.
+// next returns a queued update whose caller is still waiting, or nil.
 func (w *writer) next() *update {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -193,8 +193,8 @@ func (w *writer) commitFrom(ctx context.Context, first *update) (batched int) {
 	return w.session.batched
 }
 
-// alone lends out the writer's session between two transactions. Updates wait until use returns.
-func (w *writer) alone(ctx context.Context, use func(*session) error) error {
+// withSession calls use with the writer's session, between two transactions. Updates wait until use returns.
+func (w *writer) withSession(ctx context.Context, use func(*session) error) error {
 	w.turn.Lock()
 	defer w.turn.Unlock()
 	if w.store.ctx.Err() != nil {
@@ -369,7 +369,7 @@ func (s *session) commit(ctx context.Context) error {
 		if s.store.Shared() {
 			b.add(notifyNodes)
 		}
-		defer nudge(s.store.feed.wake)
+		defer wakeUp(s.store.feed.wake)
 	}
 	b.add(`COMMIT`)
 	s.changes = nil
@@ -393,7 +393,7 @@ func (s *session) commitOne(ctx context.Context, u *update) error {
 	return err
 }
 
-// rollback gives up the connection too if it is in doubt, so that the next transaction starts on a sound one.
+// rollback also closes the connection if its state is unknown, so that the next transaction gets a new one.
 func (s *session) rollback(ctx context.Context) {
 	if s.conn == nil {
 		return
@@ -416,8 +416,8 @@ func (s *session) disconnect() {
 	s.conn, s.sql = nil, nil
 }
 
-// nudge wakes the goroutine that waits on a channel with room for one.
-func nudge(wake chan<- struct{}) {
+// wakeUp wakes the goroutine that waits on a channel with room for one.
+func wakeUp(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
 	default:

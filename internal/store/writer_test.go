@@ -125,7 +125,7 @@ func TestAChangeIsOfferedAgainAfterAFailure(t *testing.T) {
 		check(t, s.Follow(t.Context(), func(ctx context.Context, changes []Change) error {
 			if !failed {
 				failed = true
-				nudge(s.feed.wake)
+				wakeUp(s.feed.wake)
 				return errors.New("not now")
 			}
 			return f.apply(ctx, changes)

@@ -20,7 +20,8 @@ type effort struct {
 	deadline time.Time // zero before the first regular expression
 }
 
-// spend pays for a step that reads so many bytes, if it can. A step that is refused leaves the rest to other terms.
+// spend charges for a step that reads so many bytes, or refuses it. A refused step costs nothing, so other terms can
+// still run.
 func (e *effort) spend(bytes int64) error {
 	steps := e.steps + 1 + bytes/bytesPerStep
 	if steps > maxSteps {

@@ -21,7 +21,7 @@ const (
 	needsMinion              // what only the minion can do, such as cmd.run
 )
 
-// A trial is what came of loading one environment's top files without a state run.
+// A trial is the result of loading one environment's top files without a state run.
 type trial struct {
 	need  need
 	why   error // for needsMinion: the first thing that the master cannot do
@@ -89,7 +89,8 @@ func (e *evaluation) load(top *Top, env string, render func(env, path string) (*
 	return Tree{Settings: e.Settings, Groups: e.Groups, Files: e.files, Render: render}.load(top, env, true)
 }
 
-// need returns the most that any of the minion's top files needs. Whoever merges them must have them all.
+// need returns the greatest need among the minion's top files, since they are merged and so must be evaluated in one
+// place.
 func (e *evaluation) need() (most need) {
 	for _, env := range e.Snapshot.Envs() {
 		most = max(most, e.try(env).need)
@@ -187,7 +188,7 @@ func isRunOption(read sls.Read) bool {
 	return read.Kind == sls.Opt && read.Key != "id" && read.Key != "grains"
 }
 
-// functions returns those of a minion's that only ask the master something.
+// functions returns the minion's functions that only query the master, and so can be answered here.
 func (e *evaluation) functions(in *sls.Input, r *rendering) map[string]sls.Func {
 	if e.List == nil {
 		return nil

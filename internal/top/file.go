@@ -211,7 +211,7 @@ func (p *parser) compile(e *Entry, key any, settings *value.Map) {
 		e.Target, expr = e.Key, key
 	}
 
-	// The named form is ours alone, so no old tree relies on its mistakes being passed over.
+	// Salt has no named form, so no existing tree relies on mistakes in it being ignored.
 	var err error
 	if e.target, err = target.Compile(e.Kind, expr, target.Options{Groups: p.groups, Lenient: !named}); err != nil {
 		p.failf(e.Place, "target %.60q: %w", e.Key, err)

@@ -60,7 +60,7 @@ func meantEnv(name string, envs []string) string {
 	return ""
 }
 
-// hasCurlyQuotes reports whether a word starts with one. Within a word, one may be an apostrophe.
+// hasCurlyQuotes reports whether a word starts with a curly quote. One inside a word may be an apostrophe.
 func hasCurlyQuotes(text string) bool {
 	return slices.ContainsFunc(strings.Fields(text), func(word string) bool { return strings.TrimLeft(word, curlyQuotes) != word })
 }

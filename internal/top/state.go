@@ -114,7 +114,7 @@ func (e *evaluation) ownMatches(env string) ([]byte, error) {
 			if e.visible(sec.env) {
 				served.Set(sec.env, &value.Map{})
 			}
-			if !e.hidden(sec.env) && (i == 0 || sec.env != env || e.heeds(&top, env, env)) {
+			if !e.hidden(sec.env) && (i == 0 || sec.env != env || e.mayAssignIn(&top, env, env)) {
 				top.add(sec, e.combine())
 			}
 		}
@@ -195,7 +195,7 @@ func (e *evaluation) highstate(saltenv string) (*Outcome, error) {
 		}
 		for _, f := range files {
 			for _, sec := range f.sections {
-				if !e.hidden(sec.env) && e.heeds(&top, env, sec.env) && (saltenv == "" || sec.env == saltenv) {
+				if !e.hidden(sec.env) && e.mayAssignIn(&top, env, sec.env) && (saltenv == "" || sec.env == saltenv) {
 					top.add(sec, e.combine())
 				}
 			}
@@ -223,8 +223,8 @@ func (s State) envs(all []string, saltenv string) []string {
 	return envs
 }
 
-// heeds reports whether a top file in fileEnv has a say about env, given what has been merged so far.
-func (s State) heeds(top *Top, fileEnv, env string) bool {
+// mayAssignIn reports whether a top file in fileEnv may assign states in env, given what has been merged so far.
+func (s State) mayAssignIn(top *Top, fileEnv, env string) bool {
 	switch s.Settings.MergingStrategy {
 	case "merge_all":
 		return true

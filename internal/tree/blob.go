@@ -46,7 +46,7 @@ func (o *objects) bytes(hash plumbing.Hash, limit int64) ([]byte, error) {
 	return content.Bytes(), err
 }
 
-// A blob is the keeper of one File.
+// A blob is the contentStore of one File.
 type blob struct {
 	*objects
 	hash plumbing.Hash

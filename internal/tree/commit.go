@@ -148,7 +148,7 @@ func (r *reader) layer(ref string, hash plumbing.Hash, root, mountpoint string) 
 	}
 	l.root = top
 	for dir := mountpoint; dir != "" && dir != "."; dir = path.Dir(dir) {
-		l.root = &node{kids: []*node{{name: path.Base(dir), kids: l.root.kids}}}
+		l.root = &node{children: []*node{{name: path.Base(dir), children: l.root.children}}}
 	}
 	for _, name := range whole.submodules {
 		if _, inside := within(cmp.Or(root, "."), name); inside {
@@ -197,7 +197,7 @@ func followLinks(top *node, name string) (end string, n *node, inside bool) {
 			done = done[:len(done)-1]
 			continue
 		}
-		next := top.find(strings.Join(done, "/")).kid(part)
+		next := top.find(strings.Join(done, "/")).child(part)
 		if next == nil || next.link == "" {
 			done = append(done, part)
 			continue
@@ -259,16 +259,16 @@ func (r *reader) fillDir(key objectKey, n *sized) error {
 		if entry.Mode == filemode.Submodule || !fs.ValidPath(entry.Name) || entry.Name == "." || strings.Contains(entry.Name, "/") {
 			continue
 		}
-		kid, err := r.node(objectKey{join(key.path, entry.Name), entry.Hash, entry.Mode})
+		child, err := r.node(objectKey{join(key.path, entry.Name), entry.Hash, entry.Mode})
 		if err != nil {
 			return err
 		}
-		if n.names += kid.names; n.names > maxEntries || len(r.fresh) > maxEntries {
+		if n.names += child.names; n.names > maxEntries || len(r.fresh) > maxEntries {
 			return fmt.Errorf("it holds more than %d names", maxEntries)
 		}
-		n.kids = append(n.kids, kid.node)
-		n.submodules = append(n.submodules, kid.submodules[:min(len(kid.submodules), maxSubmodules-len(n.submodules))]...)
+		n.children = append(n.children, child.node)
+		n.submodules = append(n.submodules, child.submodules[:min(len(child.submodules), maxSubmodules-len(n.submodules))]...)
 	}
-	slices.SortFunc(n.kids, func(a, b *node) int { return cmp.Compare(a.name, b.name) })
+	slices.SortFunc(n.children, func(a, b *node) int { return cmp.Compare(a.name, b.name) })
 	return nil
 }

@@ -108,7 +108,7 @@ func (e *endpoint) scrub(err error) string {
 
 // fetch makes the branches and tags of store those of the remote, and brings the commits whose hashes start with pins.
 // If wantHead is set and there is no master, it returns the branch that the remote's HEAD names.
-func (e *endpoint) fetch(ctx context.Context, store storage.Storer, pins []string, wantHead bool) (head plumbing.ReferenceName, err error) {
+func (e *endpoint) fetch(ctx context.Context, store storage.Storer, commitRefs []string, wantHead bool) (head plumbing.ReferenceName, err error) {
 	options := &git.FetchOptions{
 		RefSpecs: []gitconfig.RefSpec{"+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"},
 		Tags:     git.NoTags, Force: true, Prune: true,
@@ -116,7 +116,7 @@ func (e *endpoint) fetch(ctx context.Context, store storage.Storer, pins []strin
 	// Keys and certificates are read each time, so that they can be replaced.
 	switch e.address.Protocol {
 	case "file":
-		return copyLocal(ctx, e.url, store, pins)
+		return copyLocal(ctx, e.url, store, commitRefs)
 	case "ssh":
 		options.Auth, err = e.sshAuth()
 		id := rand.Text()

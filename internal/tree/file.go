@@ -28,7 +28,7 @@ const maxBytes = 64 << 20
 // A File is one version of a regular file. Snapshots give the same *File for as
 // long as it is unchanged, so the pointer can key a cache.
 type File struct {
-	from  keeper
+	from  contentStore
 	path  string // within from
 	stamp stamp
 
@@ -45,14 +45,14 @@ type stamp struct {
 	device, inode     uint64
 }
 
-// A keeper holds the content of files: a folder, or a git repository.
-type keeper interface {
-	// read lends use the content, and fails if it was not f's throughout.
+// A contentStore holds the content of files: a folder, or a git repository.
+type contentStore interface {
+	// read calls use with the content, and fails if the file changed before use returned.
 	read(f *File, use func(io.ReaderAt) error) error
 	origin(f *File) string
 }
 
-// A failure is the keeper of a file that cannot be served, and must not pass for absent.
+// A failure is the contentStore of a file that cannot be served, and must not pass for absent.
 type failure struct{ err error }
 
 func (k failure) read(*File, func(io.ReaderAt) error) error { return k.err }

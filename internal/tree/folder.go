@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// A folder is a root on disk, and the keeper of the files beneath it.
+// A folder is a root on disk, and the contentStore of the files beneath it.
 type folder struct {
 	dir   string // absolute, with no links in it
 	stale func() // tells the source that its snapshot is out of date

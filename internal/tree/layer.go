@@ -9,17 +9,17 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 )
 
-// maxEntries bounds the names under one root. Links to folders, and a git tree
-// that repeats itself, can spell out far more names than they take room.
+// maxEntries bounds the names under one root. Links to folders, or a git tree that repeats a subtree, can expand to far
+// more names than are stored.
 const maxEntries = 5_000_000
 
 // A node is a file, a symlink or a folder. Nodes never change, and snapshots
 // share those that they have in common.
 type node struct {
-	name string
-	file *File
-	link string
-	kids []*node // sorted by name
+	name     string
+	file     *File
+	link     string
+	children []*node // sorted by name
 }
 
 func (n *node) isDir() bool { return n.file == nil && n.link == "" }
@@ -27,22 +27,22 @@ func (n *node) isDir() bool { return n.file == nil && n.link == "" }
 // count returns how many nodes n and those beneath it are.
 func (n *node) count() int {
 	count := 1
-	for _, kid := range n.kids {
-		count += kid.count()
+	for _, child := range n.children {
+		count += child.count()
 	}
 	return count
 }
 
-// kid returns the child of that name, or nil. It may be called on nil.
-func (n *node) kid(name string) *node {
+// child returns the child of that name, or nil. It may be called on nil.
+func (n *node) child(name string) *node {
 	if n == nil {
 		return nil
 	}
-	i, ok := slices.BinarySearchFunc(n.kids, name, func(k *node, name string) int { return cmp.Compare(k.name, name) })
+	i, ok := slices.BinarySearchFunc(n.children, name, func(k *node, name string) int { return cmp.Compare(k.name, name) })
 	if !ok {
 		return nil
 	}
-	return n.kids[i]
+	return n.children[i]
 }
 
 // find returns the node at path, following no links, or nil.
@@ -51,14 +51,14 @@ func (n *node) find(path string) *node {
 		return n
 	}
 	for name := range strings.SplitSeq(path, "/") {
-		n = n.kid(name)
+		n = n.child(name)
 	}
 	return n
 }
 
 // eachLink calls visit for every symlink beneath n, which is at dir.
 func (n *node) eachLink(dir string, visit func(path string, link *node)) {
-	for _, k := range n.kids {
+	for _, k := range n.children {
 		if k.link != "" {
 			visit(join(dir, k.name), k)
 		} else if k.isDir() {
@@ -126,7 +126,7 @@ func (l *layer) walk(yield func(Entry, []place) bool) {
 	descend = func(dir place, aliases []place) bool {
 		open = append(open, dir.node)
 		defer func() { open = open[:len(open)-1] }()
-		for _, k := range dir.node.kids {
+		for _, k := range dir.node.children {
 			here := place{l, join(dir.path, k.name), k}
 			end := here
 			var also []place
@@ -163,12 +163,12 @@ func (l *layer) describe(name, end place, aliases []place) (entry Entry, _ []pla
 	entry.Path = name.path
 	if n != nil {
 		entry.File, entry.Dir = n.file, n.isDir()
-		entry.Empty = entry.Dir && len(n.kids) == 0
+		entry.Empty = entry.Dir && len(n.children) == 0
 	}
 	return entry, aliases, n
 }
 
-// checkSize refuses a layer whose links spell out more than maxEntries names.
+// checkSize refuses a layer that has more than maxEntries names once its links are followed.
 func (l *layer) checkSize() error {
 	if len(l.ends) == 0 {
 		return nil

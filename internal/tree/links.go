@@ -74,7 +74,7 @@ func (s *scan) followLinks(read []string) (err error) {
 
 // layersOf returns a layer for each of the reading's nodes, by its path, and a fault for each symlink that leads out of
 // them all.
-func (s *Source) layersOf(r *reading) (layers map[string]*layer, faults []error) {
+func (s *Source) layersOf(r *scanResult) (layers map[string]*layer, faults []error) {
 	roots := slices.Concat(slices.Collect(maps.Values(r.layout.dirs))...)
 	layers = map[string]*layer{}
 	for dir, n := range r.nodes {
@@ -131,7 +131,7 @@ func outsideEntry(from string, end linkEnd) Entry {
 	return Entry{File: failedFile(from, err), Unknown: end.dir}
 }
 
-func (r *reading) targetsOutside(layers map[string]*layer) (targets []string) {
+func (r *scanResult) targetsOutside(layers map[string]*layer) (targets []string) {
 	for dir, l := range layers {
 		for path := range l.outside {
 			if end := r.links[filepath.Join(dir, path)]; end.exists && !end.allowed {

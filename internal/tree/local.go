@@ -21,13 +21,13 @@ import (
 // copyLocal fetches from a repository on this machine, for which go-git would
 // run the git program. It takes the commit at each ref and pin, and no history.
 // It returns the branch that HEAD names.
-func copyLocal(ctx context.Context, dir string, to storage.Storer, pins []string) (plumbing.ReferenceName, error) {
+func copyLocal(ctx context.Context, dir string, to storage.Storer, commitRefs []string) (plumbing.ReferenceName, error) {
 	from, head, err := openLocal(dir)
 	if err != nil {
 		return "", err
 	}
 	defer from.Close()
-	for _, pin := range pins {
+	for _, pin := range commitRefs {
 		if hash := findCommit(from, pin); !hash.IsZero() {
 			if err := copyObject(ctx, from, to, hash); err != nil {
 				return "", err

@@ -64,7 +64,7 @@ func findLoss(name, top string, l *layer, recorded map[string]bool) *LostError {
 
 // hasContent passes over names with a dot, such as the .keep in a folder that a volume is mounted on.
 func (n *node) hasContent() bool {
-	return slices.ContainsFunc(n.kids, func(k *node) bool {
+	return slices.ContainsFunc(n.children, func(k *node) bool {
 		return !strings.HasPrefix(k.name, ".") && (!k.isDir() || k.hasContent())
 	})
 }

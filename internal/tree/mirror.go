@@ -112,7 +112,7 @@ type RemoteError struct {
 
 func (e *RemoteError) Error() string { return e.text }
 
-// update fetches, and reads what came.
+// update fetches the remote, and reads the fetched refs.
 func (m *mirror) update(ctx context.Context, log *zap.Logger) error {
 	if m.cached() {
 		_, _ = m.current() // so that the commits from before the start count as the last good ones
@@ -190,7 +190,7 @@ func (m *mirror) fetch(ctx context.Context) error {
 	}
 	store := newFetchStore(m.dir, known)
 	defer store.Close()
-	head, err := m.endpoint.fetch(ctx, store, m.pins(), m.followsHead)
+	head, err := m.endpoint.fetch(ctx, store, m.commitRefs(), m.followsHead)
 	if err != nil {
 		return err
 	}
@@ -199,7 +199,7 @@ func (m *mirror) fetch(ctx context.Context) error {
 		return err
 	}
 	fetched.setHead(head)
-	for _, pin := range m.pins() {
+	for _, pin := range m.commitRefs() {
 		if hash := findCommit(store.Storage, pin); !hash.IsZero() {
 			fetched[plumbing.ReferenceName(commitPrefix+pin)] = hash
 		}
@@ -254,8 +254,8 @@ func (m *mirror) load() error {
 	return v.good.write(m.dir, goodFile)
 }
 
-// pins returns the configured refs that may be the hash of a commit.
-func (m *mirror) pins() []string {
+// commitRefs returns the configured refs that may be the hash of a commit.
+func (m *mirror) commitRefs() []string {
 	names := []string{m.base, m.branch, m.fallback, m.allEnvs}
 	for _, own := range m.envs {
 		names = append(names, own["ref"])

@@ -19,13 +19,13 @@ const lossFactor = 10
 
 // A change is what has been seen of a tree since it stopped being the one that was accepted.
 type change struct {
-	first, previous *reading
+	first, previous *scanResult
 	sameSince       time.Time // every scan has found the same names and files since then
 	stillSince      time.Time // and the same times of folders too, so nothing came and went between the scans
 }
 
 // awaitQuiet scans until it finds the tree quiet. If it gives up, it returns the last scan and the reason.
-func (s *Source) awaitQuiet() (*reading, error) {
+func (s *Source) awaitQuiet() (*scanResult, error) {
 	for excused := false; ; {
 		r := s.read()
 		if s.accepted != nil && r.same(s.accepted) {
@@ -39,7 +39,7 @@ func (s *Source) awaitQuiet() (*reading, error) {
 			return r, nil
 		}
 		overdue := time.Since(c.first.start) >= s.holdLimit
-		if overdue && !excused && s.excuseRestless(c, r) {
+		if overdue && !excused && s.excludeBusyFiles(c, r) {
 			excused = true
 			continue
 		}
@@ -50,7 +50,7 @@ func (s *Source) awaitQuiet() (*reading, error) {
 	}
 }
 
-func (s *Source) observe(r *reading) *change {
+func (s *Source) observe(r *scanResult) *change {
 	c := s.change
 	if c == nil || r.start.Sub(c.previous.end()) > s.holdLimit { // nobody has looked meanwhile, so it may be another change
 		c = &change{first: r}
@@ -65,7 +65,7 @@ func (s *Source) observe(r *reading) *change {
 }
 
 // untilQuiet returns how much longer the tree must stay as r found it.
-func (s *Source) untilQuiet(c *change, r *reading) time.Duration {
+func (s *Source) untilQuiet(c *change, r *scanResult) time.Duration {
 	quiet := s.options.Quiet
 	if r.lock != "" {
 		return quiet
@@ -73,17 +73,17 @@ func (s *Source) untilQuiet(c *change, r *reading) time.Duration {
 	if s.seemsLost(r) { // the deploy that removed it may be busy with another folder, which is not ours to watch
 		return min(quiet, lossFactor*quiet-r.start.Sub(c.sameSince))
 	}
-	// Where only temporary files come and go, the times of folders never rest.
+	// Temporary files that come and go keep changing their folder's time, though the tree stays the same.
 	wait := min(quiet-r.start.Sub(c.stillSince), s.holdLimit/2-r.start.Sub(c.sameSince))
 	// The times on disk save a second scan, if they are by our clock and none was passed over.
-	if age := r.start.Sub(time.Unix(0, r.newest)); r.err == nil && !r.network && len(s.restless) == 0 && age >= 0 {
+	if age := r.start.Sub(time.Unix(0, r.newest)); r.err == nil && !r.network && len(s.busyFiles) == 0 && age >= 0 {
 		wait = min(wait, quiet-age)
 	}
 	return min(wait, quiet)
 }
 
 // seemsLost reports whether r lacks a root, or all the content of one, that the accepted tree has.
-func (s *Source) seemsLost(r *reading) bool {
+func (s *Source) seemsLost(r *scanResult) bool {
 	was := s.accepted
 	if was == nil || was.err != nil {
 		return false
@@ -101,12 +101,12 @@ func (s *Source) seemsLost(r *reading) bool {
 	return false
 }
 
-func (r *reading) hasContent(root string) bool {
+func (r *scanResult) hasContent(root string) bool {
 	n := r.nodes[cmp.Or(r.layout.fixed[root], r.layout.varying[root])]
 	return n != nil && n.hasContent()
 }
 
-func (r *reading) whyNotQuiet() error {
+func (r *scanResult) whyNotQuiet() error {
 	switch {
 	case r.lock != "":
 		return fmt.Errorf("git has changed the tree and still holds %s; if no git is running, repair the checkout and remove that file", r.lock)
@@ -116,9 +116,10 @@ func (r *reading) whyNotQuiet() error {
 	return fmt.Errorf("the tree at %s keeps changing, so its changes are not served", r.newestRoot)
 }
 
-// excuseRestless looks for files that are always being written, such as a log. If they are all that has changed, this is
-// no deploy: they stop counting, and cannot be read until they rest. It reports whether it found any.
-func (s *Source) excuseRestless(c *change, r *reading) bool {
+// excludeBusyFiles looks for files that are always being written, such as a log. If only such files have changed, no
+// deployment is under way: they no longer delay a snapshot, and cannot be read until the writing stops. It reports
+// whether it found any.
+func (s *Source) excludeBusyFiles(c *change, r *scanResult) bool {
 	before := c.first
 	if s.accepted != nil && s.accepted.err == nil {
 		before = s.accepted
@@ -136,8 +137,8 @@ func (s *Source) excuseRestless(c *change, r *reading) bool {
 		return false
 	}
 	s.log.Warn("files that are always being written are not served", zap.Strings("files", slices.Sorted(maps.Keys(found))))
-	maps.Copy(found, s.restless)
-	s.restless, s.change = found, nil
+	maps.Copy(found, s.busyFiles)
+	s.busyFiles, s.change = found, nil
 	return true
 }
 
@@ -157,6 +158,6 @@ func onlyWritten(was, now *node, after time.Time, found map[string]*node) bool {
 	case was == nil || !was.isDir() || !now.isDir():
 		return false
 	}
-	removed := slices.ContainsFunc(was.kids, func(k *node) bool { return now.kid(k.name) == nil })
-	return !removed && !slices.ContainsFunc(now.kids, func(k *node) bool { return !onlyWritten(was.kid(k.name), k, after, found) })
+	removed := slices.ContainsFunc(was.children, func(k *node) bool { return now.child(k.name) == nil })
+	return !removed && !slices.ContainsFunc(now.children, func(k *node) bool { return !onlyWritten(was.child(k.name), k, after, found) })
 }

@@ -63,7 +63,7 @@ func locate(roots map[string][]string, mayBeMissing bool) (layout, error) {
 	return l, errors.Join(errs...)
 }
 
-// addEnv adds those of the roots of AnyEnv that exist for env.
+// addEnv adds to env each root of AnyEnv that exists for it.
 func (l *layout) addEnv(env string, roots []string) error {
 	for _, pattern := range roots {
 		root := strings.ReplaceAll(pattern, AnyEnv, env)

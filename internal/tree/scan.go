@@ -15,9 +15,9 @@ import (
 
 var errRestless = errors.New("it is always being written; move it out of the root")
 
-// A reading is what one scan found. It is the tree at one moment only if nothing changed during the scan, which its
+// A scanResult is what one scan found. It is the tree at one moment only if nothing changed during the scan, which its
 // times tell: each is taken after what it covers was read.
-type reading struct {
+type scanResult struct {
 	layout layout
 	nodes  map[string]*node   // by the path of a root, or of what a link leads to in the link roots
 	links  map[string]linkEnd // by the path of each symlink
@@ -31,16 +31,16 @@ type reading struct {
 	network    bool   // some of it sends no events, and has times by another machine's clock
 }
 
-func (r *reading) end() time.Time { return r.start.Add(r.cost) }
+func (r *scanResult) end() time.Time { return r.start.Add(r.cost) }
 
-func (r *reading) same(other *reading) bool {
+func (r *scanResult) same(other *scanResult) bool {
 	if r.err != nil || other.err != nil {
 		return fmt.Sprint(r.err) == fmt.Sprint(other.err)
 	}
 	return r.layout.equal(other.layout) && maps.Equal(r.nodes, other.nodes) && maps.Equal(r.links, other.links)
 }
 
-func (r *reading) count() (count int) {
+func (r *scanResult) count() (count int) {
 	for _, n := range r.nodes {
 		count += n.count()
 	}
@@ -49,11 +49,11 @@ func (r *reading) count() (count int) {
 
 // A scan reads folders into a reading. It keeps the nodes of the last one that are still true.
 type scan struct {
-	*reading
-	source   *Source
-	dirs     map[string]folderID // each folder to watch
-	devices  map[uint64]bool
-	restless map[string]*node
+	*scanResult
+	source    *Source
+	dirs      map[string]folderID // each folder to watch
+	devices   map[uint64]bool
+	busyFiles map[string]*node
 
 	// These are of the root at hand.
 	changed   int64
@@ -61,16 +61,16 @@ type scan struct {
 }
 
 // read scans the whole tree, and has it watched.
-func (s *Source) read() *reading {
+func (s *Source) read() *scanResult {
 	s.watches.event.Store(false)
-	r := &reading{nodes: map[string]*node{}, links: map[string]linkEnd{}, start: time.Now()}
-	pass := &scan{reading: r, source: s, dirs: map[string]folderID{}, devices: map[uint64]bool{}, restless: map[string]*node{}}
+	r := &scanResult{nodes: map[string]*node{}, links: map[string]linkEnd{}, start: time.Now()}
+	pass := &scan{scanResult: r, source: s, dirs: map[string]folderID{}, devices: map[uint64]bool{}, busyFiles: map[string]*node{}}
 	r.err = pass.run()
 	r.cost = time.Since(r.start)
 	if r.err != nil {
 		return r
 	}
-	s.latest, s.restless = r, pass.restless
+	s.latest, s.busyFiles = r, pass.busyFiles
 	if !s.closed.Load() {
 		s.watches.cover(pass.dirs, s.log)
 	}
@@ -180,18 +180,18 @@ func (s *scan) dir(d *folder, root *os.Root, path, name string, old *node) (*nod
 		return nil, err
 	}
 	slices.SortFunc(infos, func(a, b fs.FileInfo) int { return cmp.Compare(a.Name(), b.Name()) })
-	var kids []*node
-	replacedInside := false // a restless file may be replaced by renaming, which changes its folder too
+	var children []*node
+	replacedInside := false // a busy file may be replaced by renaming, which changes its folder too
 	for _, info := range infos {
-		restless := len(s.restless)
-		kid, err := s.entry(d, root, path, info, old.kid(info.Name()))
+		busyFiles := len(s.busyFiles)
+		child, err := s.entry(d, root, path, info, old.child(info.Name()))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) { // else it was removed just now, as the folder's time will show
 			return nil, err
 		}
-		if kid != nil {
-			kids = append(kids, kid)
+		if child != nil {
+			children = append(children, child)
 		}
-		replacedInside = replacedInside || !info.IsDir() && len(s.restless) > restless
+		replacedInside = replacedInside || !info.IsDir() && len(s.busyFiles) > busyFiles
 	}
 	self, err := dir.Stat()
 	if err != nil {
@@ -201,10 +201,10 @@ func (s *scan) dir(d *folder, root *os.Root, path, name string, old *node) (*nod
 	if !replacedInside {
 		s.changed = max(s.changed, stampOf(self).changed)
 	}
-	if old != nil && old.isDir() && slices.Equal(kids, old.kids) {
+	if old != nil && old.isDir() && slices.Equal(children, old.children) {
 		return old, nil
 	}
-	return &node{name: name, kids: kids}, nil
+	return &node{name: name, children: children}, nil
 }
 
 // entry returns the node for one name in dir, or nil for what is never served.
@@ -235,10 +235,10 @@ func (s *scan) entry(d *folder, root *os.Root, dir string, info fs.FileInfo, old
 
 func (s *scan) regular(d *folder, path string, info fs.FileInfo, old *node) *node {
 	stamp := stampOf(info)
-	if len(s.source.restless) > 0 {
+	if len(s.source.busyFiles) > 0 {
 		origin := filepath.Join(d.dir, path)
-		if standIn := s.source.restless[origin]; standIn != nil && time.Since(time.Unix(0, stamp.changed)) < s.source.holdLimit {
-			s.restless[origin] = standIn
+		if standIn := s.source.busyFiles[origin]; standIn != nil && time.Since(time.Unix(0, stamp.changed)) < s.source.holdLimit {
+			s.busyFiles[origin] = standIn
 			return standIn
 		}
 	}

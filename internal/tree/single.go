@@ -8,8 +8,7 @@ import (
 	"time"
 )
 
-// A Single follows one file, through any links, by a glance at it when asked.
-// It holds nothing that needs closing.
+// A Single follows one file, through any links, by checking its stamp when it is asked. It needs no closing.
 type Single struct {
 	path string
 
@@ -29,7 +28,7 @@ func (s *Single) Current() (*File, error) {
 	defer s.mu.Unlock()
 	if time.Now().After(s.expires) {
 		s.file, s.err = s.look()
-		s.expires = time.Now().Add(glance)
+		s.expires = time.Now().Add(rootCheckInterval)
 	}
 	return s.file, s.err
 }

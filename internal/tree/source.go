@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// glance is how often a source in use checks where its roots lead. No
-	// event tells of a link swapped above a root.
-	glance = 200 * time.Millisecond
+	// rootCheckInterval is how often a source in use checks where its roots lead. Swapping a link above a root raises
+	// no event.
+	rootCheckInterval = 200 * time.Millisecond
 
 	// A source in use also scans unasked, though never more than once in
 	// minPoll: rarely if it is watched, and otherwise as often as it can
@@ -48,18 +48,18 @@ type Source struct {
 	wrong  atomic.Bool // a read has found the snapshot to be out of date
 	closed atomic.Bool
 
-	mu       sync.Mutex
-	latest   *reading  // the last scan that succeeded, whose nodes the next one shares
-	accepted *reading  // the last scan of a tree that was quiet
-	served   *reading  // what snapshot was made from
-	snapshot *Snapshot // the last good one
-	change   *change   // under way, or nil
-	restless map[string]*node
-	nextScan time.Time
-	watches  watchSet
+	mu        sync.Mutex
+	latest    *scanResult // the last scan that succeeded, whose nodes the next one shares
+	accepted  *scanResult // the last scan of a tree that was quiet
+	served    *scanResult // what snapshot was made from
+	snapshot  *Snapshot   // the last good one
+	change    *change     // under way, or nil
+	busyFiles map[string]*node
+	nextScan  time.Time
+	watches   watchSet
 }
 
-// An outcome is what Current returns until it has reason to look again.
+// An outcome is the cached result of Current, which is reused until the tree may have changed.
 type outcome struct {
 	snapshot *Snapshot
 	err      error
@@ -83,9 +83,8 @@ func (o Options) Watch(roots map[string][]string, log *zap.Logger) *Source {
 // holdLimit. A root that is missing, cannot be read or has lost its content is
 // an error.
 //
-// A caller may get the old snapshot just after a change has begun. That mixes
-// nothing: its names are those of the old tree, and a file that has changed
-// since gives ErrChanged.
+// A caller may get the old snapshot just after a change has begun. It cannot mix old and new files: the snapshot has
+// the old names, and reading a file that has changed since gives ErrChanged.
 func (s *Source) Current() (*Snapshot, error) {
 	if o := s.last.Load(); s.holds(o) {
 		return o.snapshot, o.err
@@ -143,7 +142,7 @@ func (s *Source) refresh(old *outcome) *outcome {
 	s.last.Store(nil) // others now wait for the answer
 	if wrong := s.wrong.Swap(false); !wrong && s.seemsUnchanged(old) {
 		now := time.Now()
-		same := &outcome{snapshot: old.snapshot, expires: now.Add(glance)}
+		same := &outcome{snapshot: old.snapshot, expires: now.Add(rootCheckInterval)}
 		if now.Before(s.nextScan) {
 			return same
 		}
@@ -170,12 +169,12 @@ func (s *Source) refresh(old *outcome) *outcome {
 	s.report(errors.Join(changing, o.snapshot.fault()), o.err)
 
 	now := time.Now()
-	o.calm, o.expires = now.Add(min(r.cost, glance)), now.Add(glance)
+	o.calm, o.expires = now.Add(min(r.cost, rootCheckInterval)), now.Add(rootCheckInterval)
 	if o.unsure {
 		o.expires = now.Add(max(recheckInterval, unwatchedFactor*r.cost))
 	}
-	if changing != nil || len(s.restless) > 0 {
-		o.calm = now.Add(max(glance, unwatchedFactor*r.cost))
+	if changing != nil || len(s.busyFiles) > 0 {
+		o.calm = now.Add(max(rootCheckInterval, unwatchedFactor*r.cost))
 	}
 	return o
 }
@@ -209,7 +208,7 @@ func (s *Source) report(partial, whole error) {
 }
 
 // publish makes a snapshot of a tree that is quiet, unless a root has lost its content.
-func (s *Source) publish(r *reading) *outcome {
+func (s *Source) publish(r *scanResult) *outcome {
 	recorded, err := s.records.read()
 	if err != nil {
 		return &outcome{err: err, unsure: true}
@@ -246,7 +245,7 @@ func (s *Source) publish(r *reading) *outcome {
 
 // findLosses compares the roots with what is recorded of them, and records what they have. A folder that stands for
 // AnyEnv fails only its own environment. Any other root fails the whole tree.
-func (s *Source) findLosses(r *reading, layers map[string]*layer, recorded map[string]bool) (map[string]error, error) {
+func (s *Source) findLosses(r *scanResult, layers map[string]*layer, recorded map[string]bool) (map[string]error, error) {
 	var errs []error
 	var records []string
 	check := func(name, top string, l *layer) error {

@@ -250,7 +250,7 @@ func TestSwappedRoots(t *testing.T) {
 	write(t, dir, map[string]string{"current": "-> v2", "volume/..data": "-> ..2"})
 	await(t, s, "deploy", "f", "two")
 	await(t, s, "k8s", "f", "two")
-	time.Sleep(glance)
+	time.Sleep(rootCheckInterval)
 	second, err := single.Current()
 	must(t, err)
 	if inTree, _ := current(t, s).Env("deploy").Lookup("f"); first.Same(second) || !second.Same(inTree) {

@@ -66,8 +66,8 @@ func (k *Key) Seal(nonce string, v any) []byte { return new(Boxer).Seal(k, nonce
 // Open checks a box and returns the msgpack inside. If the key is right it decrypts in place, so box is spent.
 func (k *Key) Open(nonce string, box []byte) ([]byte, error) { return new(Boxer).Open(k, nonce, box) }
 
-// A Boxer seals and opens one box after another. While the key stays the same, it spares each the setting up of its
-// cipher and hash, which is most of the work of a small one. The zero Boxer is ready to use.
+// A Boxer seals and opens boxes, reusing its cipher and hash while the key stays the same. Setting those up is most of
+// the work for a small box. The zero Boxer is ready to use.
 type Boxer struct {
 	key                  *Key
 	mac                  hash.Hash

@@ -13,7 +13,7 @@ import (
 type Peer interface {
 	// Await returns when a message has begun. Silence before it is normal; silence within it is not.
 	Await() error
-	// Rest gives up the read buffer, and whatever is in it, until the next Await.
+	// Rest frees the read buffer, and drops whatever is in it, until the next Await.
 	Rest()
 	// Receive reads a message.
 	Receive() (Message, error)

@@ -18,7 +18,7 @@ func Weigh(packed []byte) int64 {
 		values += 1 + hiddenValues(header, length)
 		rest = rest[min(uint64(len(header))+length, uint64(len(rest))):]
 	}
-	// Unpacking gives up beyond maxValues, and at a length that the bytes do not bear out.
+	// Unpacking fails beyond maxValues, and at a length that is greater than the bytes that remain.
 	return byteWeight*int64(len(packed)) + valueWeight*int64(min(values, maxValues, uint64(len(packed))))
 }
 

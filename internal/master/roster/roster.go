@@ -38,7 +38,7 @@ type Roster struct {
 
 // A Grant is a stored grant.
 type Grant struct {
-	store.Grant
+	store.GrantRow
 	// Certificate is where the owner keeps the proof once it has verified it, since that is slow.
 	Certificate atomic.Pointer[straittls.Client]
 }
@@ -140,9 +140,9 @@ func (r *Roster) put(id string, row *store.Minion) {
 	}
 }
 
-func (r *Roster) addGrants(grants []store.Grant) {
+func (r *Roster) addGrants(grants []store.GrantRow) {
 	for _, g := range grants {
-		r.grants[g.Minion] = append(r.grants[g.Minion], &Grant{Grant: g})
+		r.grants[g.Minion] = append(r.grants[g.Minion], &Grant{GrantRow: g})
 	}
 }
 

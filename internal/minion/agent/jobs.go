@@ -22,8 +22,8 @@ const (
 	maxJobs = 256
 	// rememberedJobs is how many job ids are kept, to run a repeated job only once.
 	rememberedJobs = 1000
-	// returnPatience is how long a return is offered to a master that is away.
-	returnPatience = time.Hour
+	// returnTimeout is how long a return is offered to a master that is away.
+	returnTimeout = time.Hour
 )
 
 var errKilled = errors.New("the job was killed")
@@ -165,7 +165,7 @@ func (m *master) deliver(ctx context.Context, load, ret *value.Map) {
 		}
 	}
 	wait := backoff{first: m.agent.cfg.ReconnectWait, most: m.agent.cfg.ReconnectWaitMax}
-	for deadline := time.Now().Add(returnPatience); ; {
+	for deadline := time.Now().Add(returnTimeout); ; {
 		to := m
 		if m.agent.cfg.Failover {
 			to = m.agent.latest.Load() // the masters may well share a store

@@ -151,7 +151,7 @@ func (m *master) RefreshPillar(ctx context.Context) error {
 	if err == nil {
 		m.pillar.Store(pillar)
 	} else if m.pillar.Load() == nil {
-		// No answer must not look like an empty pillar.
+		// A pillar that could not be fetched must not look like an empty one.
 		m.pillar.Store(value.MapOf("_errors", []any{err.Error()}))
 	}
 	return err

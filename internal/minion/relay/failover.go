@@ -10,25 +10,25 @@ import (
 	"strait/internal/minion/dial"
 )
 
-// A term is a spell with one master. Ending it closes every stream opened in it.
-type term struct {
+// A masterSession lasts while the relay uses one master. Ending it closes every stream opened in it.
+type masterSession struct {
 	master   int // index into Relay.masters
 	ctx      context.Context
 	end      context.CancelFunc
 	announce sync.Once
 }
 
-func newTerm(ctx context.Context, master int) *term {
+func newMasterSession(ctx context.Context, master int) *masterSession {
 	ctx, end := context.WithCancel(ctx)
-	return &term{master: master, ctx: ctx, end: end}
+	return &masterSession{master: master, ctx: ctx, end: end}
 }
 
 // open dials the current master or, failing that, each of the others in turn,
-// and returns the stream with the term it belongs to. It returns nil when no
+// and returns the stream with the session it belongs to. It returns nil when no
 // master answers, having logged why.
-func (r *Relay) open(ctx context.Context, stream dial.Stream) (net.Conn, *term) {
+func (r *Relay) open(ctx context.Context, stream dial.Stream) (net.Conn, *masterSession) {
 	r.mu.Lock()
-	began := r.term
+	began := r.masterSession
 	r.mu.Unlock()
 	for n := range r.masters {
 		i := (began.master + n) % len(r.masters)
@@ -53,17 +53,17 @@ func (r *Relay) open(ctx context.Context, stream dial.Stream) (net.Conn, *term) 
 	return nil, nil
 }
 
-// replace ends old and starts a term with the given master, unless old has been
-// replaced already. It returns the current term.
-func (r *Relay) replace(ctx context.Context, old *term, master int) *term {
+// replace ends old and starts a session with the given master, unless old has been
+// replaced already. It returns the current session.
+func (r *Relay) replace(ctx context.Context, old *masterSession, master int) *masterSession {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.term == old {
+	if r.masterSession == old {
 		old.end()
-		r.term = newTerm(ctx, master)
+		r.masterSession = newMasterSession(ctx, master)
 		if master != old.master {
 			r.log.Warn("failing over", zap.String("from", r.masters[old.master].Addr), zap.String("to", r.masters[master].Addr))
 		}
 	}
-	return r.term
+	return r.masterSession
 }

@@ -26,7 +26,7 @@ const (
 // Without a relay, a stock minion finds a master that is away by a refused connection, and keeps trying. It does not
 // expect a connection that is accepted and then closed, which in the middle of its reconnect can leave it deaf for
 // good. So once a master has been reached, the relay holds its clients through an outage, and looks merely slow.
-func (r *Relay) openOrHold(ctx context.Context, c *client, stream dial.Stream) (net.Conn, *term) {
+func (r *Relay) openOrHold(ctx context.Context, c *client, stream dial.Stream) (net.Conn, *masterSession) {
 	defer context.AfterFunc(ctx, func() { _ = c.TCPConn.Close() })()
 	for wait := retryPause; ; wait = min(2*wait, maxHoldPause) {
 		if remote, t := r.open(ctx, stream); remote != nil {

@@ -48,16 +48,16 @@ type Config struct {
 
 // A Relay holds two listeners, and the streams accepted on them.
 type Relay struct {
-	doors    map[dial.Stream]*door
-	masters  []dial.Master
-	dialer   *dial.Dialer
-	log      *zap.Logger
-	throttle *daemon.Throttle
-	slots    chan struct{}
-	reached  atomic.Bool // a master has answered at least once
+	listeners map[dial.Stream]*pausableListener
+	masters   []dial.Master
+	dialer    *dial.Dialer
+	log       *zap.Logger
+	throttle  *daemon.Throttle
+	slots     chan struct{}
+	reached   atomic.Bool // a master has answered at least once
 
-	mu   sync.Mutex
-	term *term
+	mu            sync.Mutex
+	masterSession *masterSession
 }
 
 // Listen binds the relay's ports. Call Serve next, which releases them.
@@ -66,19 +66,19 @@ func Listen(cfg Config, log *zap.Logger) (*Relay, error) {
 		return nil, err
 	}
 	r := &Relay{
-		doors:    map[dial.Stream]*door{},
-		masters:  cfg.Masters,
-		log:      log,
-		throttle: daemon.NewThrottle(log),
-		slots:    make(chan struct{}, maxStreams),
+		listeners: map[dial.Stream]*pausableListener{},
+		masters:   cfg.Masters,
+		log:       log,
+		throttle:  daemon.NewThrottle(log),
+		slots:     make(chan struct{}, maxStreams),
 	}
 	for stream, addr := range map[dial.Stream]string{dial.Request: cfg.Listen, dial.Publish: cfg.PublishListen} {
-		d, err := openDoor(addr)
+		d, err := newPausableListener(addr)
 		if err != nil {
-			r.closeDoors()
+			r.closeListeners()
 			return nil, fmt.Errorf("%w; see relay_listen and relay_publish_listen", err)
 		}
-		r.doors[stream] = d
+		r.listeners[stream] = d
 	}
 	cfg.Dial.Veto = func(to netip.AddrPort) error {
 		if reaches(to, r.Addr(dial.Request)) || reaches(to, r.Addr(dial.Publish)) {
@@ -92,31 +92,31 @@ func Listen(cfg Config, log *zap.Logger) (*Relay, error) {
 
 // Addr returns where the relay listens for one kind of stream.
 func (r *Relay) Addr(s dial.Stream) netip.AddrPort {
-	return r.doors[s].addr
+	return r.listeners[s].addr
 }
 
 // Serve relays until ctx ends, and returns when every stream is closed.
 func (r *Relay) Serve(ctx context.Context) {
-	r.term = newTerm(ctx, 0)
+	r.masterSession = newMasterSession(ctx, 0)
 	r.log.Info("relaying", zap.Stringer("requests", r.Addr(dial.Request)), zap.Stringer("publishes", r.Addr(dial.Publish)))
 	var wg sync.WaitGroup
-	for stream := range r.doors {
+	for stream := range r.listeners {
 		wg.Go(func() { r.accept(ctx, stream, &wg) })
 	}
 	<-ctx.Done()
-	r.closeDoors()
+	r.closeListeners()
 	wg.Wait()
 }
 
-func (r *Relay) closeDoors() {
-	for _, d := range r.doors {
+func (r *Relay) closeListeners() {
+	for _, d := range r.listeners {
 		d.close()
 	}
 }
 
 func (r *Relay) accept(ctx context.Context, stream dial.Stream, wg *sync.WaitGroup) {
 	for {
-		local, err := r.doors[stream].accept(ctx)
+		local, err := r.listeners[stream].accept(ctx)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
@@ -148,7 +148,7 @@ func (r *Relay) carry(ctx context.Context, local *net.TCPConn, stream dial.Strea
 	if opened := time.Now(); stream == dial.Publish {
 		c.beforeHangUp = sync.OnceFunc(func() {
 			if time.Since(opened) > retryPause { // else the minion has yet to listen on it
-				r.doors[stream].shut()
+				r.listeners[stream].pause()
 			}
 		})
 	}

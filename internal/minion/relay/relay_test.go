@@ -176,7 +176,7 @@ func TestARedialIsRefusedWhenTheMasterEndsAPublishStream(t *testing.T) {
 	})
 	r, _ := start(t, master)
 	listener := func() *net.TCPListener {
-		d := r.doors[dial.Publish]
+		d := r.listeners[dial.Publish]
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		return d.listener
@@ -189,12 +189,12 @@ func TestARedialIsRefusedWhenTheMasterEndsAPublishStream(t *testing.T) {
 	_ = leaver.CloseWrite() // as salt-call does
 	wantLine(t, leaver, "")
 	if first.SetDeadline(time.Time{}) != nil {
-		t.Error("the door was shut for a client that left by itself")
+		t.Error("the listener was paused for a client that left by itself")
 	}
 	must(stayer.Write([]byte{0})) // at which the master hangs up
 	wantLine(t, stayer, "")
 	if first.SetDeadline(time.Time{}) == nil {
-		t.Error("the client heard of the end while the door was open")
+		t.Error("the client heard of the end while the listener was open")
 	}
 	for listener() == first {
 		time.Sleep(10 * time.Millisecond)

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// An ending says how a stream went.
-type ending struct {
+// A streamResult says how a stream went.
+type streamResult struct {
 	sent, received int64
 	byMaster       bool  // the master's side finished first
 	err            error // why, if it broke rather than closed
@@ -19,7 +19,7 @@ type ending struct {
 
 // splice copies both ways until both are finished, either breaks or ctx ends.
 // It closes both connections.
-func splice(ctx context.Context, local, remote net.Conn) ending {
+func splice(ctx context.Context, local, remote net.Conn) streamResult {
 	closeBoth := sync.OnceFunc(func() {
 		_ = local.Close()
 		_ = remote.Close()
@@ -27,7 +27,7 @@ func splice(ctx context.Context, local, remote net.Conn) ending {
 	defer closeBoth()
 	defer context.AfterFunc(ctx, closeBoth)()
 
-	var end ending
+	var end streamResult
 	var first sync.Once
 	var linger atomic.Pointer[time.Timer] // set once one direction is finished
 	pump := func(to, from net.Conn) (total int64) {

@@ -2,8 +2,8 @@ package store
 
 import "context"
 
-// StoredFor returns how much of the tenant's stored bytes is one key's doing: its mine and, since it was accepted, its
-// returns and the jobs that it started. It visits each of the tenant's jobs from that time.
+// StoredFor returns how many of the tenant's stored bytes one minion caused: its mine data and, since its key was
+// accepted, its returns and the jobs that it started. The query reads every job of the tenant from that time on.
 func (v View) StoredFor(ctx context.Context, minion string) (int64, error) {
 	return one(ctx, v.sql, column[int64], `SELECT CAST(
 		(SELECT COALESCE(SUM(length(entry) + $3), 0) FROM mine WHERE tenant = $1 AND minion = $2) +

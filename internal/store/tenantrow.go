@@ -5,32 +5,32 @@ import (
 	"time"
 )
 
-// A Standing is what the host's operator has decided about a tenant.
-type Standing struct {
+// A TenantRow is what the host's operator has set for a tenant by command.
+type TenantRow struct {
 	Name      string
 	Created   time.Time
 	Settings  string // its table in TOML, if it was added by command
 	Suspended bool
 }
 
-const standingColumns = `SELECT name, created, settings, suspended FROM tenants `
+const tenantColumns = `SELECT name, created, settings, suspended FROM tenants `
 
-func standingFields(s *Standing) []any {
+func tenantFields(s *TenantRow) []any {
 	return []any{&s.Name, timeIn{&s.Created}, &s.Settings, &s.Suspended}
 }
 
-// Standings returns those of the tenants that were added by command or are suspended, oldest first.
-func (s *Store) Standings(ctx context.Context) ([]Standing, error) {
-	rows, err := all(ctx, s.pool, standingFields, standingColumns+`WHERE settings <> '' OR suspended <> 0 ORDER BY created, name`)
+// TenantRows returns the rows of the tenants that were added by command or are suspended, oldest first.
+func (s *Store) TenantRows(ctx context.Context) ([]TenantRow, error) {
+	rows, err := all(ctx, s.pool, tenantFields, tenantColumns+`WHERE settings <> '' OR suspended <> 0 ORDER BY created, name`)
 	for i := 0; i < len(rows) && err == nil; i++ {
 		rows[i].Settings, err = s.Tenant(rows[i].Name).openSettings(ctx, rows[i].Settings)
 	}
 	return rows, err
 }
 
-// Standing returns the tenant's, or ErrNotFound if it has no row.
-func (v View) Standing(ctx context.Context) (Standing, error) {
-	row, err := one(ctx, v.sql, standingFields, standingColumns+`WHERE name = $1`, v.tenant)
+// TenantRow returns the tenant's row, or ErrNotFound.
+func (v View) TenantRow(ctx context.Context) (TenantRow, error) {
+	row, err := one(ctx, v.sql, tenantFields, tenantColumns+`WHERE name = $1`, v.tenant)
 	if err == nil {
 		row.Settings, err = v.openSettings(ctx, row.Settings)
 	}
@@ -78,7 +78,7 @@ func tallyFields(t *Tally) []any {
 	return []any{&t.Tenant, &t.StoredBytes, &t.Accepted, &t.Pending, &t.Connected, &t.Jobs}
 }
 
-// Tallies returns those of all the tenants that have rows, by name.
+// Tallies returns the counts of every tenant that has a row, by the tenant's name.
 func (s *Store) Tallies(ctx context.Context) (map[string]Tally, error) {
 	rows, err := all(ctx, s.pool, tallyFields, tallyColumns, aliveSince())
 	tallies := make(map[string]Tally, len(rows))
@@ -88,7 +88,7 @@ func (s *Store) Tallies(ctx context.Context) (map[string]Tally, error) {
 	return tallies, err
 }
 
-// Tally returns the tenant's, which is zero if it has no rows.
+// Tally returns the tenant's counts, which are zero if it has no row.
 func (v View) Tally(ctx context.Context) (Tally, error) {
 	return optional(one(ctx, v.sql, tallyFields, tallyColumns+`WHERE name = $2`, aliveSince(), v.tenant))
 }
