@@ -131,7 +131,7 @@ func isConstant(x syntax.Expr) bool {
 func (r *renderer) concat(x *syntax.Concat, f *frame) any {
 	values := r.evalAll(x.Items, f)
 	r.line = x.Line()
-	safe := f.escape && slices.ContainsFunc(values, isMarkup) && !isConstant(x)
+	safe := f.escape && slices.ContainsFunc(values, py.IsMarkup) && !isConstant(x)
 	str := r.Str
 	if safe {
 		str = r.escaped
@@ -143,11 +143,6 @@ func (r *renderer) concat(x *syntax.Concat, f *frame) any {
 }
 
 func (r *renderer) escaped(v any) string { return string(r.Escape(v)) }
-
-func isMarkup(v any) bool {
-	_, ok := v.(py.Markup)
-	return ok
-}
 
 func (r *renderer) compare(x *syntax.Compare, f *frame) bool {
 	a := r.eval(x.Operands[0], f)

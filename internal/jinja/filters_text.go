@@ -29,7 +29,7 @@ func init() {
 }
 
 // text returns v as a string, but leaves Markup as it is.
-func (r *renderer) text(v any) any { return markIf(isMarkup(v), r.Str(v)) }
+func (r *renderer) text(v any) any { return markIf(py.IsMarkup(v), r.Str(v)) }
 
 // titleFilter differs from the method: an apostrophe or a digit does not end a word.
 func titleFilter(r *renderer, a py.Args) any {
@@ -87,7 +87,7 @@ func indentFilter(r *renderer, a py.Args) any {
 		}
 		b.Add(line)
 	}
-	return markIf(isMarkup(a.At(0)), b.String())
+	return markIf(py.IsMarkup(a.At(0)), b.String())
 }
 
 func truncateFilter(r *renderer, a py.Args) any {

@@ -97,7 +97,7 @@ func (e *exporter) planMaster(ctx context.Context, t *master.Tenant) error {
 	case err != nil:
 		return err
 	case notPublic == nil:
-		e.plan(signer+".pub", key.Value, publicText)
+		e.plan(signer+".pub", key.Value, publicTextOfPublicKey)
 		return nil
 	}
 	return e.planPair(master.SigningKey, signer, key.Value)
@@ -109,11 +109,11 @@ func (e *exporter) planPair(name, stem string, private []byte) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	samePublic := !e.plan(stem+".pub", []byte(auth.PublicText(&key.PublicKey)), publicText)
+	samePublic := !e.plan(stem+".pub", []byte(auth.PublicText(&key.PublicKey)), publicTextOfPublicKey)
 	if old, _ := os.ReadFile(stem + ".pem"); samePublic && strings.Contains(string(old), "ENCRYPTED") {
 		return nil // its passphrase stays on it
 	}
-	if e.plan(stem+".pem", auth.PrivateText(key), privateText) {
+	if e.plan(stem+".pem", auth.PrivateText(key), publicTextOfPrivateKey) {
 		e.Secrets = append(e.Secrets, name)
 	}
 	return nil
@@ -133,7 +133,7 @@ func (e *exporter) plan(path string, content []byte, meaning func([]byte) (strin
 	return true
 }
 
-func publicText(text []byte) (string, error) {
+func publicTextOfPublicKey(text []byte) (string, error) {
 	key, err := auth.ParsePublicKey(text)
 	if err != nil {
 		return "", err
@@ -141,7 +141,7 @@ func publicText(text []byte) (string, error) {
 	return auth.PublicText(key), nil
 }
 
-func privateText(text []byte) (string, error) {
+func publicTextOfPrivateKey(text []byte) (string, error) {
 	key, err := auth.ParsePrivateKey(text)
 	if err != nil {
 		return "", err
@@ -164,7 +164,7 @@ func (e *exporter) planMinions(ctx context.Context, rows *store.Tenant) error {
 			e.planStray(filepath.Join(dir, entry.Name()), minionKey{id: entry.Name(), state: folder.state}, ours)
 		}
 		for _, slot := range slices.Sorted(maps.Keys(ours)) {
-			if key := ours[slot]; key.state == folder.state && e.plan(filepath.Join(dir, key.id), []byte(key.text), publicText) {
+			if key := ours[slot]; key.state == folder.state && e.plan(filepath.Join(dir, key.id), []byte(key.text), publicTextOfPublicKey) {
 				e.Keys[key.state]++
 			}
 		}
@@ -186,7 +186,7 @@ func (e *exporter) planStray(path string, theirs minionKey, ours map[string]mini
 	case !known:
 		e.warnf("%s is deleted, since the tenant has no such key", path)
 	default:
-		if text, _ := readKeyFile(path, publicText); text != our.text {
+		if text, _ := readKeyFile(path, publicTextOfPublicKey); text != our.text {
 			e.conflicts = append(e.conflicts, path)
 		} else {
 			e.warnf("the key of %s moves from %s to %s", our.id, theirs.state, our.state)

@@ -54,7 +54,7 @@ func (e *exporter) planOptions(cfg *master.TenantConfig) error {
 func (e *exporter) saltsOptions(cfg *master.TenantConfig) *value.Map {
 	options := &value.Map{}
 	for _, name := range slices.Sorted(maps.Keys(cfg.SaltOptions)) {
-		options.Set(name, fromTOML(cfg.SaltOptions[name]))
+		options.Set(name, value.FromTOML(cfg.SaltOptions[name]))
 	}
 	switch {
 	case !cfg.RequireTLS && !cfg.RequireClientCert:
@@ -79,25 +79,4 @@ func agrees(option, theirs, ours any) bool {
 	theirSSL, _ := theirs.(*value.Map)
 	isRequired := theirSSL.Text("cert_reqs") == "CERT_REQUIRED" || !theirSSL.Has("cert_reqs") && theirSSL.Has("ca_certs")
 	return theirSSL.Len() > 0 && isRequired == (ours.(*value.Map).Text("cert_reqs") == "CERT_REQUIRED")
-}
-
-// fromTOML converts what the TOML library decodes.
-func fromTOML(data any) any {
-	switch data := data.(type) {
-	case map[string]any:
-		table := &value.Map{}
-		for _, key := range slices.Sorted(maps.Keys(data)) {
-			table.Set(key, fromTOML(data[key]))
-		}
-		return table
-	case []map[string]any:
-		return fromTOML(value.List(data))
-	case []any:
-		list := make([]any, len(data))
-		for i, item := range data {
-			list[i] = fromTOML(item)
-		}
-		return list
-	}
-	return data
 }

@@ -91,23 +91,13 @@ func remotes(v any) any {
 
 // settingsAsText turns numbers into what Salt takes them for in git's settings: names of branches, or passwords.
 func settingsAsText(v any) any {
-	switch v := v.(type) {
-	case int64, float64:
-		return value.Str(v)
-	case []any:
-		list := slices.Clone(v)
-		for i, item := range v {
-			list[i] = settingsAsText(item)
+	return value.MapScalars(v, func(v any, _ []any) any {
+		switch v.(type) {
+		case int64, float64:
+			return value.Str(v)
 		}
-		return list
-	case *value.Map:
-		table := &value.Map{}
-		for key, item := range v.All() {
-			table.Set(key, settingsAsText(item))
-		}
-		return table
-	}
-	return v
+		return v
+	})
 }
 
 func extPillars(v any) any {

@@ -18,6 +18,7 @@ import (
 
 	"strait/internal/jinja/py"
 	"strait/internal/textfile"
+	"strait/internal/value"
 )
 
 const (
@@ -90,13 +91,13 @@ func readKeys(name string) (openpgp.EntityList, error) {
 // Decrypt returns a copy of v in which each PGP message is replaced by its content, as the gpg renderer does.
 func (r *Renderer) Decrypt(v any) (result any, err error) {
 	err = py.Try(func() {
-		result = mapScalars(v, nil, func(v any, _ []any) any { return py.Must(r.decryptAll(v, func(int) {})) })
+		result = value.MapScalars(v, func(v any, _ []any) any { return py.Must(r.decryptAll(v, func(int) {})) })
 	})
 	return result, err
 }
 
 func (r *run) decrypt(d *document) any {
-	return mapScalars(d.data, nil, func(v any, path []any) any {
+	return value.MapScalars(d.data, func(v any, path []any) any {
 		r.t.Step(1)
 		plain, err := r.decryptAll(v, func(size int) {
 			py.Check(context.Cause(r.t.Context()))

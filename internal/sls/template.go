@@ -171,30 +171,11 @@ func (r *run) load(format string, v any) any {
 
 // decoded turns the bytes in v into text, as Salt does with what load_yaml gives.
 func (r *run) decoded(v any) any {
-	return mapScalars(v, nil, func(v any, _ []any) any {
+	return value.MapScalars(v, func(v any, _ []any) any {
 		if data, ok := v.([]byte); ok {
 			r.t.Alloc(len(data))
 			return pure.UTF8(data)
 		}
 		return v
 	})
-}
-
-// mapScalars returns a copy of v, which lies at path, with f applied to each value that is no list or map.
-func mapScalars(v any, path []any, f func(v any, path []any) any) any {
-	switch v := v.(type) {
-	case []any:
-		list := make([]any, len(v))
-		for i, item := range v {
-			list[i] = mapScalars(item, append(path, i), f)
-		}
-		return list
-	case *value.Map:
-		m := v.Copy()
-		for key, item := range v.All() {
-			m.Set(key, mapScalars(item, append(path, key), f))
-		}
-		return m
-	}
-	return f(v, path)
 }

@@ -130,15 +130,3 @@ func outsideEntry(from string, end linkEnd) Entry {
 	err := fmt.Errorf("it is a link to %s, outside the roots; add a folder that holds that to link_roots", end.path)
 	return Entry{File: failedFile(from, err), Unknown: end.dir}
 }
-
-func (r *scanResult) targetsOutside(layers map[string]*layer) (targets []string) {
-	for dir, l := range layers {
-		for path := range l.outside {
-			if end := r.links[filepath.Join(dir, path)]; end.exists && !end.allowed {
-				targets = append(targets, end.path)
-			}
-		}
-	}
-	slices.Sort(targets)
-	return slices.Compact(targets)
-}

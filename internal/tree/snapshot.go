@@ -31,8 +31,7 @@ type Snapshot struct {
 	envs     map[string]*Env // also those that AnyEnv found, which names lacks
 	warnings []string
 
-	faults      []error // of the parts that cannot be served
-	linkTargets []string
+	faults []error // of the parts that cannot be served
 }
 
 // Envs returns the sorted names of the environments. As in Salt, AnyEnv is one
@@ -48,9 +47,6 @@ func (s *Snapshot) whole(name string) *Env { return cmp.Or(s.envs[name], s.envs[
 // Warnings describes what the snapshot leaves out that an operator may expect
 // in it, as Salt does too.
 func (s *Snapshot) Warnings() []string { return s.warnings }
-
-// LinkTargets returns the sorted files and folders outside the roots that symlinks lead to, and may not.
-func (s *Snapshot) LinkTargets() []string { return s.linkTargets }
 
 // fault may be called on nil.
 func (s *Snapshot) fault() error {

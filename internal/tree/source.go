@@ -235,7 +235,7 @@ func (s *Source) publish(r *scanResult) *outcome {
 		if err != nil {
 			return &outcome{err: err, unsure: true}
 		}
-		snapshot.faults, snapshot.linkTargets = faults, r.targetsOutside(layers)
+		snapshot.faults = faults
 		s.served, s.snapshot = r, snapshot
 		s.size.Store(int64(r.count()) * nodeSize)
 	}

@@ -158,8 +158,8 @@ func TestSymlinks(t *testing.T) {
 			t.Errorf("%s: %q", path, got)
 		}
 	}
-	if got := snapshot.LinkTargets(); !slices.Equal(got, []string{dir, dir + "/secret"}) || s.Fault() == nil {
-		t.Errorf("targets %q, fault %v", got, s.Fault())
+	if s.Fault() == nil {
+		t.Error("links that lead outside the roots are no fault")
 	}
 }
 

@@ -11,6 +11,7 @@ package value
 
 import (
 	"bytes"
+	"maps"
 	"math/big"
 	"slices"
 )
@@ -87,6 +88,49 @@ func AsList(v any) []any {
 	default:
 		return []any{v}
 	}
+}
+
+// MapScalars returns a copy of v in which f has replaced all that is not a list or a map. f also gets the keys and
+// indexes that lead to the scalar, which it must not keep.
+func MapScalars(v any, f func(v any, path []any) any) any { return mapScalars(v, nil, f) }
+
+func mapScalars(v any, path []any, f func(v any, path []any) any) any {
+	switch v := v.(type) {
+	case []any:
+		list := make([]any, len(v))
+		for i, item := range v {
+			list[i] = mapScalars(item, append(path, i), f)
+		}
+		return list
+	case *Map:
+		m := v.Copy()
+		for key, item := range v.All() {
+			m.Set(key, mapScalars(item, append(path, key), f))
+		}
+		return m
+	}
+	return f(v, path)
+}
+
+// FromTOML converts what the TOML library decodes. The keys of each table come out sorted.
+func FromTOML(data any) any {
+	switch data := data.(type) {
+	case map[string]any:
+		table := &Map{}
+		for _, key := range slices.Sorted(maps.Keys(data)) {
+			table.Set(key, FromTOML(data[key]))
+		}
+		return table
+	case []map[string]any:
+		return FromTOML(List(data))
+	case []any:
+		list := make([]any, len(data))
+		for i, item := range data {
+			list[i] = FromTOML(item)
+		}
+		return list
+	}
+	return data
 }
 
 // plain turns the Go types that are accepted for convenience into values.

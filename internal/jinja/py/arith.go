@@ -56,7 +56,7 @@ func (t *Thread) add(a, b any) any {
 	x, aIsText := AsString(a)
 	y, bIsText := AsString(b)
 	if aIsText && bIsText {
-		if isMarkup(a) || isMarkup(b) {
+		if IsMarkup(a) || IsMarkup(b) {
 			return Markup(t.Concat(string(t.Escape(a)), string(t.Escape(b))))
 		}
 		return t.Concat(x, y)

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-func isMarkup(v any) bool {
+// IsMarkup reports whether v is Markup.
+func IsMarkup(v any) bool {
 	_, ok := v.(Markup)
 	return ok
 }

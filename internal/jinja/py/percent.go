@@ -7,7 +7,7 @@ import (
 
 // percent returns format % args, where format is a string or Markup.
 func (t *Thread) percent(format, args any) any {
-	f := percentFormatter{t: t, escape: isMarkup(format)}
+	f := percentFormatter{t: t, escape: IsMarkup(format)}
 	f.rest, _ = AsString(format)
 	t.Scan(len(f.rest))
 	var isTuple bool

@@ -103,19 +103,5 @@ func pillarKeys(c *call) (any, error) {
 
 // obfuscate keeps the shape of v, and puts each value's type in its place.
 func obfuscate(v any) any {
-	switch v := v.(type) {
-	case *value.Map:
-		shape := &value.Map{}
-		for k, item := range v.All() {
-			shape.Set(k, obfuscate(item))
-		}
-		return shape
-	case []any:
-		shape := make([]any, len(v))
-		for i, item := range v {
-			shape[i] = obfuscate(item)
-		}
-		return shape
-	}
-	return "<" + typeName(v) + ">"
+	return value.MapScalars(v, func(v any, _ []any) any { return "<" + typeName(v) + ">" })
 }
