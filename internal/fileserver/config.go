@@ -3,7 +3,6 @@ package fileserver
 import (
 	"crypto"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -62,7 +61,7 @@ func (c Config) roots(base string) (map[string][]string, error) {
 		roots[env] = nil
 		for _, dir := range dirs {
 			if dir == "" {
-				return nil, fmt.Errorf("file_roots: %s has an empty path", env)
+				return nil, config.KeyErrorf("file_roots", "file_roots: %s has an empty path", env)
 			}
 			roots[env] = append(roots[env], resolve(base, dir))
 		}
@@ -84,7 +83,7 @@ func (c Config) ignores() (ignores, error) {
 	for _, pattern := range c.IgnoreRegex {
 		re, err := pyre.Compile(pattern, 0)
 		if err != nil {
-			return ig, fmt.Errorf("file_ignore_regex %q: %w", pattern, err)
+			return ig, config.KeyErrorf("file_ignore_regex", "file_ignore_regex %q: %w", pattern, err)
 		}
 		ig.regexps = append(ig.regexps, re)
 	}
@@ -123,7 +122,7 @@ func (c Config) backendOrder() ([]string, error) {
 			name = "gitfs"
 		}
 		if name != "roots" && name != "gitfs" {
-			return nil, fmt.Errorf("fileserver_backend: %q is not roots or gitfs; any other can be mounted with fileserver_http", name)
+			return nil, config.KeyErrorf("fileserver_backend", "fileserver_backend: %q is not roots or gitfs; any other can be mounted with fileserver_http", name)
 		}
 		if !slices.Contains(order, name) {
 			order = append(order, name)

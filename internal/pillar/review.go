@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"strait/internal/notimplemented"
 	"strait/internal/sls"
 	"strait/internal/top"
 )
@@ -124,7 +125,7 @@ func (r *review) scan(ctx context.Context, in sls.Input, path string) (*sls.Scan
 		r.grain(top.Place{Env: in.SaltEnv, Path: path, Line: use.Line}, use.Name)
 	}
 	for _, use := range scan.Unsupported {
-		r.warn(fmt.Errorf("%s: %s is not implemented, so a minion that reaches this call gets no pillar",
+		r.warn(notimplemented.Errorf("%s: %s is not implemented, so a minion that reaches this call gets no pillar",
 			top.Place{Env: in.SaltEnv, Path: path, Line: use.Line}, use.Name))
 	}
 	return scan, nil

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"strait/internal/master"
+	"strait/internal/notimplemented"
 	"strait/internal/pillar"
 	"strait/internal/policy"
 	"strait/internal/target"
@@ -31,6 +32,8 @@ type Finding struct {
 	Area    string   `json:"area"`  // configuration, policy, trust, pillar or states
 	Text    string   `json:"text"`  // starts with the file and line, if there is one
 	Minions []string `json:"minions,omitempty"`
+
+	notImplemented bool
 }
 
 // A Report is what a check of one tenant found.
@@ -162,7 +165,7 @@ func (c *check) checkPillar(ctx context.Context, id string) bool {
 		return true
 	}
 	for _, warning := range result.Warnings {
-		c.add(false, "pillar", "", warning.Error())
+		c.addError(false, "pillar", "", warning)
 	}
 	var given strings.Builder
 	for _, entry := range result.Matches {
@@ -195,37 +198,38 @@ func (c *check) reviewPillar(ctx context.Context) {
 		}
 		for _, warning := range warnings {
 			if _, fails := errors.AsType[pillar.Failures](warning); !fails || i == 0 {
-				c.add(fails && len(c.ids) == 0, "pillar", "", warning.Error())
+				c.addError(fails && len(c.ids) == 0, "pillar", "", warning)
 			}
 		}
 	}
 	if len(c.ids) == 0 {
 		_, err := c.compilePillar(ctx, standIn)
-		for _, text := range causes(err) {
-			if lacksSupport(text) { // other failures may be due to its having no grains
-				c.add(true, "pillar", "", text)
+		for _, cause := range unjoin(err) {
+			if notimplemented.Is(cause) { // other failures may be due to its having no grains
+				c.addError(true, "pillar", "", cause)
 			}
 		}
 	}
 }
 
-func lacksSupport(text string) bool {
-	return strings.Contains(text, " is not supported") || strings.Contains(text, " is not implemented")
-}
-
 // fail adds an error for each that err joins. The id may be empty.
 func (c *check) fail(area, id string, err error) {
-	for _, text := range causes(err) {
-		c.add(true, area, id, text)
+	for _, cause := range unjoin(err) {
+		c.addError(true, area, id, cause)
 	}
 }
 
 func (c *check) add(isError bool, area, id, text string) {
+	c.addError(isError, area, id, errors.New(text))
+}
+
+func (c *check) addError(isError bool, area, id string, err error) {
+	text := err.Error()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f := c.found[[2]string{area, text}]
 	if f == nil {
-		f = &Finding{Area: area, Text: text}
+		f = &Finding{Area: area, Text: text, notImplemented: notimplemented.Is(err)}
 		c.found[[2]string{area, text}], c.order = f, append(c.order, f)
 	}
 	if f.Error = f.Error || isError; id != "" {
@@ -240,7 +244,7 @@ func (c *check) report() Report {
 	}
 	reached := map[string]bool{} // unsupported calls that are errors, and need no warning as well
 	for _, f := range c.order {
-		if f.Error && lacksSupport(f.Text) {
+		if f.Error && f.notImplemented {
 			reached[place(f)] = true
 		}
 	}
@@ -249,7 +253,7 @@ func (c *check) report() Report {
 		slices.Sort(f.Minions)
 		if f.Minions = slices.Compact(f.Minions); f.Error {
 			failures = append(failures, *f)
-		} else if !lacksSupport(f.Text) || !reached[place(f)] {
+		} else if !f.notImplemented || !reached[place(f)] {
 			warnings = append(warnings, *f)
 		}
 	}

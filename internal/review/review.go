@@ -89,14 +89,22 @@ func reachable(ctx context.Context, t *master.Tenant, id string) (pillars []reac
 	return pillars, nil
 }
 
-// causes returns the text of each error that err joins.
-func causes(err error) (texts []string) {
+// unjoin returns each error that err joins.
+func unjoin(err error) (errs []error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range joined.Unwrap() {
-			texts = append(texts, causes(err)...)
+			errs = append(errs, unjoin(err)...)
 		}
 	} else if err != nil {
-		texts = []string{err.Error()}
+		errs = []error{err}
+	}
+	return errs
+}
+
+// causes returns the text of each error that err joins.
+func causes(err error) (texts []string) {
+	for _, cause := range unjoin(err) {
+		texts = append(texts, cause.Error())
 	}
 	return texts
 }

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"strait/internal/fileserver"
+	"strait/internal/jinja/py"
 	"strait/internal/pillar"
 	"strait/internal/sls"
 	"strait/internal/top"
@@ -99,7 +100,7 @@ func (c *check) stateTop(ctx context.Context, id string) (fileserver.Minion, *to
 		return asker, nil, err
 	}
 	for _, warning := range slices.Concat(outcome.Warnings, outcome.Doubts) {
-		c.add(false, "states", "", warning.Error())
+		c.addError(false, "states", "", warning)
 	}
 	c.checkSpelling("states", outcome.Written, c.states.Envs())
 	return asker, outcome, nil
@@ -149,8 +150,8 @@ func (c *check) checkUnusedStateTop(ctx context.Context) {
 		return
 	}
 	_, _, err := c.stateTop(ctx, standIn)
-	for _, text := range causes(err) {
-		lacksFact := strings.Contains(text, "has no attribute") || strings.Contains(text, "has no element")
-		c.add(!lacksFact, "states", "", text)
+	for _, cause := range unjoin(err) {
+		_, lacksFact := errors.AsType[py.MissingError](cause)
+		c.addError(!lacksFact, "states", "", cause)
 	}
 }
