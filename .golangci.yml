@@ -59,7 +59,7 @@ linters:
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/redact, strait/internal/textfile, strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/disk,
+          allow: [strait/internal/alpn, strait/internal/redact, strait/internal/textfile, strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/disk,
             strait/internal/budget, strait/internal/fair, strait/internal/fileserver,
             strait/internal/jinja, strait/internal/jobarg, strait/internal/jobs, strait/internal/master,
             strait/internal/outputter, strait/internal/parking, strait/internal/pillar, strait/internal/policy, strait/internal/pyre,
@@ -70,7 +70,7 @@ linters:
         minion:
           files: ["${base-path}/internal/minion/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja,
+          allow: [strait/internal/alpn, strait/internal/signature, strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja,
             strait/internal/jobarg, strait/internal/minion, strait/internal/outputter, strait/internal/program, strait/internal/pyre,
             strait/internal/target, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/router,
             strait/tls]
@@ -78,12 +78,12 @@ linters:
         router:
           files: ["${base-path}/router/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/router, strait/tls]
+          allow: [strait/internal/alpn, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/router, strait/tls]
           deny: [{pkg: strait/, desc: "the router knows nothing of Salt"}]
         services:
           files: ["${base-path}/internal/pillar/**", "${base-path}/internal/fileserver/**", "${base-path}/internal/jobs/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
+          allow: [strait/internal/notimplemented, strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
             strait/internal/jobarg, strait/internal/outputter, strait/internal/policy, strait/internal/program, strait/internal/pyre,
             strait/internal/sls, strait/internal/spare, strait/internal/store, strait/internal/target, strait/internal/top,
             strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls]
@@ -110,24 +110,24 @@ linters:
         sources:
           files: ["${base-path}/internal/sls/**", "${base-path}/internal/tree/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja, strait/internal/pyre,
+          allow: [strait/internal/notimplemented, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja, strait/internal/pyre,
             strait/internal/sls, strait/internal/target, strait/internal/tree, strait/internal/value,
             strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         formats:
           files: ["${base-path}/internal/jobarg/**", "${base-path}/internal/outputter/**", "${base-path}/internal/target/**", "${base-path}/internal/wire/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/config, strait/internal/jinja/py, strait/internal/pyre, strait/internal/spare, strait/internal/value, strait/internal/yaml]
+          allow: [strait/internal/notimplemented, strait/internal/config, strait/internal/jinja/py, strait/internal/pyre, strait/internal/spare, strait/internal/value, strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         jinja:
           files: ["${base-path}/internal/jinja/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/jinja, strait/internal/pyre, strait/internal/value]
+          allow: [strait/internal/notimplemented, strait/internal/signature, strait/internal/jinja, strait/internal/pyre, strait/internal/value]
           deny: [{pkg: strait/, desc: "the template language knows nothing of Salt"}]
         yaml:
           files: ["${base-path}/internal/yaml/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/value]
+          allow: [strait/internal/notimplemented, strait/internal/value]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         foundations:
           files: ["${base-path}/internal/value/**", "${base-path}/internal/budget/**", "${base-path}/internal/fair/**", "${base-path}/internal/parking/**", "${base-path}/internal/spare/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
