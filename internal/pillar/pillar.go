@@ -175,7 +175,7 @@ func (c *Compiler) begin(req Request) (*compilation, error) {
 		}
 	}
 	opts := value.MapOf("saltenv", orNone(req.SaltEnv), "pillarenv", orNone(req.PillarEnv),
-		"pillar_source_merging_strategy", string(cmp.Or(c.cfg.MergingStrategy, value.Smart)),
+		"pillar_source_merging_strategy", string(cmp.Or(c.cfg.MergingStrategy, sls.Smart)),
 		"pillar_merge_lists", c.cfg.MergeLists, "pillar_raise_on_missing", c.cfg.RaiseOnMissing)
 	input := sls.Input{ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: opts, Master: c.opts.Master, Groups: req.Groups, Mine: req.Mine, Budget: &sls.Budget{}}
 	return &compilation{Compiler: c, Request: req, snapshot: snapshot, input: input, anchors: anchors{}}, nil
@@ -194,7 +194,7 @@ func (job *compilation) compile(ctx context.Context) {
 		data = job.merge(job.rootsWalk().run(ctx, job.merge(job.external(ctx)...)))
 	} else {
 		written, rendered := job.rootsWalk().run(ctx, nil)
-		data = value.Merge(written, rendered, value.Overwrite, false)
+		data = sls.Merge(written, rendered, sls.Overwrite, false)
 		job.Minion.Pillar = data // for groups that read pillar
 		data = job.merge(slices.Insert(job.external(ctx), 0, data)...)
 	}
