@@ -82,7 +82,7 @@ func (c *Caller) Invoke(ctx context.Context, f Function, given *value.Map, body 
 	detail := ""
 	if given.Len() > 0 {
 		report.Set("fun_args", []any{given})
-		detail = field.Shorten(value.Repr(withoutPillar(given, true)), 200)
+		detail = field.Shorten(value.Repr(jobarg.HidePillar(given, true)), 200)
 	}
 	if err := op.audit(string(f.Table)+".call", field.Shorten(f.Name, 100), detail); err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -12,7 +11,7 @@ import (
 )
 
 // hidden stands for a value that the caller may not see.
-const hidden = "…"
+const hidden = jobarg.Hidden
 
 const pillarWithheld = "it fails; the cause may quote pillar values, so seeing it needs the right " + string(acl.Pillar)
 
@@ -41,38 +40,10 @@ func (op *operation) redactPillar(m *value.Map) *value.Map {
 	m = m.Copy()
 	for _, name := range fields {
 		if v, ok := m.Lookup(name); ok {
-			m.Set(name, withoutPillar(v, isArguments(name)))
+			m.Set(name, jobarg.HidePillar(v, jobarg.IsField(name)))
 		}
 	}
 	return m
-}
-
-func isArguments(key any) bool { return key == "arg" || key == "fun_args" }
-
-// withoutPillar looks at any depth, since compound jobs and functions such as schedule.add nest their arguments.
-func withoutPillar(v any, inArguments bool) any {
-	switch v := v.(type) {
-	case string, []byte:
-		if name, _, ok := jobarg.Keyword(fmt.Sprintf("%s", v)); inArguments && ok && name == "pillar" {
-			return "pillar=" + hidden
-		}
-	case []any:
-		list := make([]any, len(v))
-		for i, item := range v {
-			list[i] = withoutPillar(item, inArguments)
-		}
-		return list
-	case *value.Map:
-		m := &value.Map{}
-		for key, item := range v.All() {
-			if inArguments && key == "pillar" {
-				item = hidden
-			}
-			m.Set(key, withoutPillar(item, inArguments || isArguments(key)))
-		}
-		return m
-	}
-	return v
 }
 
 // believedGrains returns the grains that the master goes by, without the trusted ones unless the caller may see those.

@@ -17,6 +17,7 @@ import (
 	"strait/internal/jobarg"
 	"strait/internal/ops"
 	"strait/internal/refusal"
+	"strait/internal/signature"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -82,66 +83,43 @@ func Call(ctx context.Context, caller *ops.Caller, r Request, held *wire.Holder)
 			return nil, refusal.Invalidf("'%.100s' is not available.", r.Name)
 		})
 	}
-	given, err := f.bind(r.Args, r.Kwargs, r.Loose)
-	if err != nil {
-		return nil, refusal.Invalidf("%s: %v; it takes: %s", r.Name, err, cmp.Or(f.params, "nothing"))
+	s := signature.New(strings.Fields(f.params), jobarg.Type)
+	var all *value.Map
+	given, err := bind(s, r)
+	if err == nil {
+		all, err = f.withDefaults(given)
 	}
-	params, _ := f.names()
-	return caller.Invoke(ctx, ops.Function{Table: r.Table, Name: r.Name, Params: params}, given, func(i ops.Invocation) (any, error) {
-		return f.body(call{i, f.withDefaults(given), held})
+	if err != nil {
+		return nil, refusal.Invalidf("%s: %.200v; it takes: %s", r.Name, err, cmp.Or(f.params, "nothing"))
+	}
+	return caller.Invoke(ctx, ops.Function{Table: r.Table, Name: r.Name, Params: s.Params}, given, func(i ops.Invocation) (any, error) {
+		return f.body(call{i, all, held})
 	})
 }
 
-// names returns the parameters, and whether it takes others too.
-func (f function) names() (names []string, open bool) {
-	for param := range strings.FieldsSeq(f.params) {
-		if name, _, _ := strings.Cut(param, "="); name == "**" {
-			open = true
-		} else {
-			names = append(names, name)
-		}
-	}
-	return names, open
-}
-
-// bind gives each argument the name of its parameter.
-func (f function) bind(args []any, kwargs, loose *value.Map) (*value.Map, error) {
-	names, open := f.names()
-	if len(args) > len(names) {
-		return nil, refusal.Invalidf("there are too many arguments")
-	}
-	given := &value.Map{}
-	for i, arg := range args {
-		given.Set(names[i], arg)
-	}
-	kwargs = kwargs.Copy()
-	for key, v := range loose.All() {
-		if open || slices.Contains(names, value.Str(key)) {
+// bind returns the arguments that were given, each under the name of its parameter.
+func bind(s *signature.Signature, r Request) (*value.Map, error) {
+	kwargs := r.Kwargs.Copy()
+	for key, v := range r.Loose.All() {
+		if s.More >= 0 || s.Index(value.Str(key)) >= 0 {
 			kwargs.Set(key, v)
 		}
 	}
-	for key, v := range kwargs.All() {
-		if given.Has(key) {
-			return nil, refusal.Invalidf("%s is given twice", value.Repr(key))
-		} else if !open && !slices.Contains(names, value.Str(key)) {
-			return nil, refusal.Invalidf("there is no parameter %.50s", value.Repr(key))
-		}
-		given.Set(key, v)
-	}
-	for param := range strings.FieldsSeq(f.params) {
-		if param != "**" && !strings.Contains(param, "=") && given.Get(param) == nil {
-			return nil, refusal.Invalidf("%s is missing", value.Repr(param))
-		}
-	}
-	return given, nil
+	given, _, err := s.BindNamed(r.Args, kwargs)
+	return given, err
 }
 
-func (f function) withDefaults(given *value.Map) *value.Map {
+// withDefaults counts None as not given, as Salt's runners do.
+func (f function) withDefaults(given *value.Map) (*value.Map, error) {
 	all := given.Copy()
 	for param := range strings.FieldsSeq(f.params) {
-		if name, text, _ := strings.Cut(param, "="); text != "" && all.Get(name) == nil {
+		switch name, text, optional := strings.Cut(param, "="); {
+		case name == "**" || all.Get(name) != nil:
+		case !optional:
+			return nil, &signature.Error{Problem: signature.Missing, Keyword: signature.Keyword{Name: name}}
+		case text != "":
 			all.Set(name, jobarg.Type(text))
 		}
 	}
-	return all
+	return all, nil
 }
