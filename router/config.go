@@ -15,7 +15,7 @@ import (
 	straittls "strait/tls"
 )
 
-// What a zero in a [Config] stands for.
+// The defaults, for fields of a [Config] that are zero.
 const (
 	defaultMaxHello         = 64 << 10
 	defaultMaxPending       = 10_000

@@ -61,7 +61,7 @@ func newPlan(token auth.JoinToken, o JoinOptions) (*plan, error) {
 	if err := cmp.Or(err, auth.CheckID(p.id)); err != nil {
 		return nil, err
 	}
-	// It may hold a proxy's password.
+	// The file may hold a proxy's password.
 	p.files = append(p.files, plannedFile{o.Path, yamlFile(p.settings), 0o600})
 	return p, nil
 }

@@ -19,7 +19,7 @@ import (
 	"strait/internal/value"
 )
 
-// These read what the relay and the agent do. The way to their masters is in route.go.
+// This file reads the settings for what the relay and the agent do. route.go reads those for reaching a master.
 
 func (f *file) failover() bool {
 	kind := strings.ToLower(f.text("master_type", "str"))

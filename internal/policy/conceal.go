@@ -14,7 +14,7 @@ import (
 // still be showing the release before the one that the policy has moved to.
 const maxOrigins = 8
 
-// leftovers are what editors and merges add to a file's name, for a copy of it.
+// leftovers are the affixes that editors and merge tools add to a file's name when they leave a copy of it.
 var leftovers = []string{"~", "#", ".swp", ".swo", ".bak", ".orig", ".rej"}
 
 // concealed is what is known of the policy's own file.

@@ -151,7 +151,7 @@ func (p pattern) match(name, id string) bool {
 
 var escaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`, ",", `\,`)
 
-// prefixFor returns what every match starts with, for the minion id.
+// prefixFor returns the prefix of every path that the pattern matches for the minion id.
 func (p pattern) prefixFor(id string) string {
 	var prefix strings.Builder
 	for i, part := range p.parts {

@@ -55,7 +55,7 @@ type Claim struct {
 	Value any
 }
 
-// Minion returns what a target should see.
+// Minion returns the minion as targets should see it.
 func (b *Belief) Minion() target.Minion {
 	return target.Minion{ID: b.Grains.Text("id"), Grains: b.Grains}
 }

@@ -7,7 +7,7 @@ import (
 	"strait/internal/value"
 )
 
-// What one render may write to the master's log.
+// Limits on what one render may write to the master's log.
 const (
 	maxLogLines = 100
 	maxLogBytes = 4096 // of each

@@ -111,8 +111,8 @@ func (r *restore) keepWithdrawn(tx *Tx, w withdrawn) error {
 }
 
 func (r *restore) keep(what KeptOut, a accessTable, present, restored []row) {
-	// What was added after the backup goes, like every other later row. A rejection stays, since auto_accept might let
-	// the key in, and so does the overlap of a rotated key.
+	// A row that was added after the backup is dropped, like every other later row. A rejected key stays, since
+	// auto_accept might let it in otherwise. So does the overlap of a rotated key.
 	rejected := a.kind == KeyAccess && len(present) > 0 && present[0].get("state") == string(Rejected)
 	if len(restored) == 0 && !rejected && a.kind != SecretAccess {
 		return

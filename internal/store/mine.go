@@ -85,7 +85,7 @@ func (tx *Tx) PutMine(minion, fun string, packed []byte) error {
 	return tx.run(`INSERT INTO mine VALUES ($1, $2, $3, $4)`, tx.tenant, redact.Text(fun), minion, sealed)
 }
 
-// MineOverhead is what an entry counts for beyond its bytes, so that many small ones cannot slip under the limit.
+// MineOverhead is added to each entry's size, so that many small entries also reach the limit.
 const MineOverhead = 512
 
 const mineDeleted = ` RETURNING length(entry) + 512`

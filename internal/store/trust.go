@@ -13,7 +13,7 @@ type GrantRow struct {
 	Minion string
 	Source string
 	Grains *value.Map
-	// Proof is what the grant came by: a certificate chain, or a token's id.
+	// Proof is the evidence for the grant: a certificate chain, or a token's id.
 	Proof   []byte
 	Expires time.Time // zero for never
 }

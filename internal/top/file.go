@@ -51,7 +51,7 @@ type Ref struct {
 	Place     Place // where it is written
 }
 
-// Facts returns what the entry's target rests on.
+// Facts returns the facts about a minion that the entry's target reads.
 func (e *Entry) Facts() target.Facts { return e.target.Facts() }
 
 // A file is one rendered top file, compiled.

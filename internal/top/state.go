@@ -76,7 +76,7 @@ func (s State) Serve(ctx context.Context, req Request, env string) ([]byte, erro
 	return textfile.Decode(data), err
 }
 
-// fault returns what fails the top files of env in any state run.
+// fault returns the error that the top files of env give in any state run.
 func (e *evaluation) fault(env string) error {
 	switch t := e.try(env); {
 	case t.need == needsNothing:
@@ -94,7 +94,7 @@ func (e *evaluation) whyHandover() (why error) {
 	return why
 }
 
-// faults returns what fails a highstate that reads the top files of envs.
+// faults returns the errors of a highstate that reads the top files of envs.
 func (e *evaluation) faults(envs []string) error {
 	var errs []error
 	for _, env := range envs {

@@ -87,7 +87,7 @@ type layer struct {
 	failed  *File  // stands for every file, if the layer cannot be served at all
 	onServe func() // may be nil
 
-	// These are of a commit.
+	// These fields are set only for a git commit.
 	commit      plumbing.Hash
 	missingRoot string // the configured folder, if the commit lacks it
 	submodules  []string

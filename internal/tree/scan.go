@@ -55,7 +55,7 @@ type scan struct {
 	devices   map[uint64]bool
 	busyFiles map[string]*node
 
-	// These are of the root at hand.
+	// These fields describe the root that is being scanned.
 	changed   int64
 	checkouts []string // folders that hold a .git
 }

@@ -1,6 +1,6 @@
 package wire
 
-// What msgpack comes to in memory, at most, by the time that it has been unpacked, packed again and stored.
+// The most memory that msgpack takes once it has been unpacked, packed again and stored.
 const (
 	byteWeight  = 6
 	valueWeight = 128

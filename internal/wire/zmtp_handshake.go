@@ -14,9 +14,9 @@ import (
 // ZMTP 2.0 (https://rfc.zeromq.org/spec/15/), and under the NULL mechanism of 3.0 (https://rfc.zeromq.org/spec/23/),
 // where libzmq sends READY without waiting for ours.
 //
-// Each has a flaw. Only in 2.0 does a SUB socket send its identity; but there libzmq 4.3.4 never stops its handshake
-// timer, and hangs up after [HandshakeTimer]. So we offer 2.0 only to a client that has an identity which we must learn.
-// Its signature, which comes first, holds the length of that.
+// Each version has a flaw. Only in 2.0 does a SUB socket send its identity; but in 2.0 libzmq 4.3.4 never stops its
+// handshake timer, and hangs up after [HandshakeTimer]. So we offer 2.0 only to a client that has an identity which we
+// must learn. The client's signature, which comes first, holds the length of its identity.
 const (
 	zmtpSignature = "\xff\x00\x00\x00\x00\x00\x00\x00\x01\x7f"
 	zmtpReady     = "\x05READY"
