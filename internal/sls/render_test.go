@@ -35,7 +35,7 @@ func TestFailsByFileLineAndName(t *testing.T) {
 		"{{ 'x' | file_hashsum }}":                        "a.sls:1: the filter file_hashsum is not supported",
 		"{{ salt.pillar.get('a', saltenv='dev') }}":       "a.sls:1: pillar.get with pillarenv or saltenv is not supported",
 		"{{ salt.slsutil.deserialize('yaml', '010') }}":   "a.sls:1: slsutil.deserialize: Salt reads a number with a leading zero",
-		"{{ 'next week' | strftime }}":                    "a.sls:1: cannot read the date 'next week'",
+		"{{ 'next week' | strftime }}":                    "a.sls:1: the date 'next week' is not supported by strftime",
 		"{% import 'lib/call.jinja' as c %}":              `lib/call.jinja:3: salt["vault.read"]`,
 		"{% import 'lib/syntax.jinja' as c %}":            "lib/syntax.jinja:2: ",
 		"a: 1\n{% include 'lib/twice.yaml' %}":            `lib/twice.yaml:3: bad YAML: the key "k" is repeated`,
