@@ -69,6 +69,9 @@ func (s *Store) auditBackup(ctx context.Context, o BackupOptions, encryption str
 		tenants = append(tenants, Host)
 	}
 	record := Record{Actor: o.Actor, Action: "backup.create", Subject: cmp.Or(o.Tenant, "*"), Detail: "to " + o.Destination + ", " + encryption}
+	if s.IsCopy() {
+		return s.auditOriginal(ctx, tenants, record)
+	}
 	return s.Tenant(Host).expire(ctx, func(tx *Tx) error { // so that a full disk blocks no backup
 		for _, tenant := range tenants {
 			if err := tx.session.tx(tx.ctx, tenant).Audit(record); err != nil {

@@ -2,22 +2,30 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"embed"
+	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
 )
+
+// LockFile lies beside a SQLite database. The master that serves from the database has it locked.
+const LockFile = "master.lock"
 
 // The files are numbered from 0001 without gaps. One that has been released never changes.
 //
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// migrate applies the migrations that the database lacks, all or none.
-func (s *Store) migrate(ctx context.Context) error {
-	files, err := fs.Glob(migrations, "migrations/*.sql")
-	if err != nil {
-		return err
-	}
+// migrationFiles has a name for each format of the database.
+var migrationFiles, _ = fs.Glob(migrations, "migrations/*.sql") // the pattern is valid
+
+// migrate brings the database to a format, wholly or not at all. If it has an earlier one, mayChange is asked first.
+func (s *Store) migrate(ctx context.Context, format int, mayChange func(context.Context, *sql.Tx) error) error {
 	tx, err := s.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -36,10 +44,15 @@ func (s *Store) migrate(ctx context.Context) error {
 	if err := tx.QueryRowContext(ctx, `SELECT COALESCE(MAX(version), 0) FROM migrations`).Scan(&version); err != nil {
 		return err
 	}
-	if version > len(files) {
-		return fmt.Errorf("the database has format %d, from a later release; this one knows up to %d", version, len(files))
+	if version > format {
+		return fmt.Errorf("the database has format %d, from a later release; this one knows up to %d", version, format)
 	}
-	for i, name := range files[version:] {
+	if 0 < version && version < format {
+		if err := mayChange(ctx, tx); err != nil {
+			return err
+		}
+	}
+	for i, name := range migrationFiles[version:format] {
 		script, err := migrations.ReadFile(name)
 		if err != nil {
 			return err
@@ -55,4 +68,26 @@ func (s *Store) migrate(ctx context.Context) error {
 		}
 	}
 	return tx.Commit()
+}
+
+// checkUnserved refuses while a master serves from the database, since that master could not use a later format.
+func (s *Store) checkUnserved(ctx context.Context, tx *sql.Tx) error {
+	const advice = "this command would change the database's format under it; stop it first"
+	if s.Shared() {
+		node, err := optional(one(ctx, s.newStatements(tx), column[string], `SELECT name FROM nodes WHERE seen > $1 ORDER BY name LIMIT 1`, aliveSince()))
+		if node != "" {
+			return fmt.Errorf("the node %s of an earlier release was serving less than %v ago, and %s, and every other node", node, nodeTimeout, advice)
+		}
+		return err
+	}
+	lock := flock.New(filepath.Join(filepath.Dir(s.file), LockFile), flock.SetFlag(os.O_RDONLY))
+	switch locked, err := lock.TryLock(); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !locked:
+		return errors.New("a master of an earlier release is running, and " + advice)
+	}
+	return lock.Unlock()
 }

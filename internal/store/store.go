@@ -31,6 +31,7 @@ type Store struct {
 	postgres *pgx.ConnConfig // nil on SQLite
 	sockets  sockets         // to PostgreSQL
 	file     string          // SQLite's
+	original *Store          // if this is a copy from Inspect; it is only connected
 	log      *zap.Logger
 	pool     *statements
 	keys     keyring
@@ -45,25 +46,39 @@ type Store struct {
 }
 
 // Open opens the PostgreSQL database at a URL, or opens or creates the SQLite database at a path, and brings its
-// tables up to date.
-func Open(ctx context.Context, address string, log *zap.Logger) (s *Store, err error) {
+// tables up to date. It refuses to change their format while a master of an earlier release serves from them.
+func Open(ctx context.Context, address string, log *zap.Logger) (*Store, error) {
+	s, err := connect(ctx, address, log)
+	if err != nil {
+		return nil, err
+	}
+	return s.start(ctx, s.migrate(ctx, len(migrationFiles), s.checkUnserved))
+}
+
+func connect(ctx context.Context, address string, log *zap.Logger) (s *Store, err error) {
 	s = &Store{log: log}
-	name := address
-	if IsPostgres(address) {
-		if s.postgres, err = parsePostgres(address); err != nil {
-			return nil, err
-		}
-		s.postgres.DialFunc = s.sockets.track(s.postgres.DialFunc)
-		s.db, name = openPostgres(s.postgres), postgresName(s.postgres)
-	} else {
+	if !IsPostgres(address) {
 		s.file = address
 		s.freeSpaceToOpen()
-		if s.db, err = openSQLite(ctx, address); err != nil {
-			return nil, err
-		}
+		s.db, err = openSQLite(ctx, address)
+		return s, err
 	}
-	if err := s.migrate(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", name, err), s.db.Close())
+	if s.postgres, err = parsePostgres(address); err != nil {
+		return nil, err
+	}
+	s.postgres.DialFunc = s.sockets.track(s.postgres.DialFunc)
+	s.db = openPostgres(s.postgres)
+	return s, nil
+}
+
+// start makes a connected store ready for use, or closes it if preparing its tables has failed.
+func (s *Store) start(ctx context.Context, failure error) (*Store, error) {
+	if failure != nil {
+		name := s.file
+		if s.Shared() {
+			name = postgresName(s.postgres)
+		}
+		return nil, errors.Join(fmt.Errorf("%s: %w", name, failure), s.db.Close())
 	}
 	s.pool, s.feed, s.writer = s.newStatements(s.db), newFeed(s), newWriter(s)
 	s.pool.turns = make(chan struct{}, maxQueries)
@@ -79,7 +94,7 @@ func (s *Store) Shared() bool { return s.postgres != nil }
 func (s *Store) Close() error {
 	s.stop()
 	s.workers.Wait()
-	return s.db.Close()
+	return errors.Join(s.db.Close(), s.removeCopy())
 }
 
 // A Tenant is one tenant's part of the store.
