@@ -139,16 +139,13 @@ func readList(file *tree.File) (lines []string, err error) {
 		return nil, fmt.Errorf("%s decides which keys are accepted, and anyone may write to it", file.Origin())
 	}
 	saved, err := file.Bytes()
-	text := string(textfile.Decode(saved))
-	if strings.ContainsRune(text, 0) {
-		return nil, fmt.Errorf("%s is not text, or is UTF-16 without a byte order mark; save it as UTF-8", file.Origin())
+	if err != nil {
+		return nil, err
 	}
-	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-			lines = append(lines, line)
-		}
+	if lines, err = textfile.Entries(saved); err != nil {
+		return nil, fmt.Errorf("%s %w", file.Origin(), err)
 	}
-	return lines, err
+	return lines, nil
 }
 
 // listsGrain reports whether autosign_grains_dir has a file named after one of the grains, with its value on a line.
