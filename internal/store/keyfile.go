@@ -52,13 +52,17 @@ type KeyFile struct {
 
 // ReadKeyFile reads a file of store keys.
 func ReadKeyFile(path string) (KeyFile, error) {
-	const hint = "make one with: (umask 077; openssl rand -hex 32 > FILE), and give every node a copy"
+	const hint = "put your copy of the store key there, since no new key opens what was sealed under it; " +
+		"if no node has ever had one, move the file away and run: master pki seal"
 	var f KeyFile
 	text, err := textfile.Read(path)
 	if errors.Is(err, os.ErrNotExist) {
 		return f, fmt.Errorf("%w; put your copy of the store key there or, if no node has ever had one, make it with: master pki seal", err)
 	} else if err != nil {
 		return f, err
+	}
+	if slices.Contains(text, 0) {
+		return f, fmt.Errorf("%s is not text; if it is UTF-16 without a byte order mark, save it as UTF-8, and otherwise %s", path, hint)
 	}
 	for i, line := range strings.Split(string(text), "\n") {
 		line = strings.TrimSpace(line)
