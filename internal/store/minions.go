@@ -113,15 +113,25 @@ func (t *Tenant) PutAddresses(ctx context.Context, addresses map[string]string) 
 	return nil
 }
 
-// DeleteMinion deletes an id's key, with all that the key had earned: grains, mine, grants and signed grains.
+// DeleteMinion deletes an id's key, with all that the key had earned: grains, mine, grants and signed grains. If the
+// key was never accepted, the operator's grant stays: it waits for the id's real owner, and keeps an open token from
+// enrolling that id.
 func (tx *Tx) DeleteMinion(id string) error {
+	key, err := optional(tx.Minion(tx.ctx, id))
+	if err != nil {
+		return err
+	}
+	keptSource := ""
+	if key.State == Pending || key.State == Rejected && key.Version == 0 {
+		keptSource = "operator"
+	}
 	if err := errors.Join(tx.withdraw(keyRows, "id", id), tx.withdraw(trustRows, "minion", id)); err != nil {
 		return err
 	}
 	if err := tx.run(`DELETE FROM minions WHERE tenant = $1 AND id = $2`, tx.tenant, id); err != nil {
 		return err
 	}
-	if err := tx.run(`DELETE FROM grants WHERE tenant = $1 AND minion = $2`, tx.tenant, id); err != nil {
+	if err := tx.run(`DELETE FROM grants WHERE tenant = $1 AND minion = $2 AND source <> $3`, tx.tenant, id, keptSource); err != nil {
 		return err
 	}
 	if err := tx.deleteGrains(id); err != nil {
