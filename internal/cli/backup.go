@@ -36,7 +36,7 @@ func (a *app) loadForStore(cmd *cobra.Command) (cfg *master.Config, fault, err e
 }
 
 // withStore runs work on a database that exists, whether a server is running or not.
-func (a *app) withStore(cmd *cobra.Command, work func(*store.Store) error) error {
+func (a *app) withStore(cmd *cobra.Command, work func(*master.Config, *store.Store) error) error {
 	cfg, _, err := a.loadForStore(cmd)
 	if err != nil {
 		return err
@@ -44,15 +44,11 @@ func (a *app) withStore(cmd *cobra.Command, work func(*store.Store) error) error
 	if _, err := os.Stat(cfg.DatabasePath()); err != nil && cfg.Store == "" {
 		return fmt.Errorf("there is no database yet: %w", err)
 	}
-	return withStoreOf(cmd, cfg, work)
-}
-
-func withStoreOf(cmd *cobra.Command, cfg *master.Config, work func(*store.Store) error) error {
 	db, err := master.OpenStore(cmd.Context(), cfg, daemon.Logger(cmd))
 	if err != nil {
 		return err
 	}
-	return errors.Join(work(db), db.Close())
+	return errors.Join(work(cfg, db), db.Close())
 }
 
 // namedTenant returns the tenant of the flag alone. STRAIT_TENANT is exported once and forgotten, and a backup that
@@ -94,7 +90,7 @@ func (a *app) backupCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVarP(&force, "force", "f", false, "replace FILE if it exists")
+	flags.BoolVarP(&force, "force", "f", false, "replace FILE if it is an earlier backup")
 	flags.StringArrayVarP(&recipients, "recipient", "r", nil, "encrypt to this public `key` of age's, and not to the store key; may be repeated")
 	flags.BoolVar(&plain, "plain", false, "do not encrypt, although the file holds private keys")
 	cmd.MarkFlagsMutuallyExclusive("plain", "recipient")
@@ -120,7 +116,12 @@ func (a *app) backup(cmd *cobra.Command, path string, force bool, o store.Backup
 			return err
 		}
 	}
-	return a.withStore(cmd, func(db *store.Store) error {
+	return a.withStore(cmd, func(cfg *master.Config, db *store.Store) error {
+		if path != "-" {
+			if err := a.checkBackupFile(cmd.Context(), cfg, db, o.Destination); err != nil {
+				return err
+			}
+		}
 		var saved store.Summary
 		err := writePrivate(cmd, path, force, func(w io.Writer) (err error) {
 			saved, err = db.Backup(cmd.Context(), w, o)

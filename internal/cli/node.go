@@ -18,8 +18,8 @@ func (a *app) nodeCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(show)
 	show.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.withStore(cmd, func(db *store.Store) error {
-			if !db.Shared() {
+		return a.withStore(cmd, func(cfg *master.Config, db *store.Store) error {
+			if cfg.Store == "" {
 				return errors.New("a master on SQLite is a single node; several share a PostgreSQL database, named in store")
 			}
 			nodes, err := master.Nodes(cmd.Context(), db)

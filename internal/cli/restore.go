@@ -44,7 +44,7 @@ func (a *app) restoreCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) restore(cmd *cobra.Command, path string, o store.RestoreOptions) error {
+func (a *app) restore(cmd *cobra.Command, path string, o store.RestoreOptions) (err error) {
 	from := cmd.InOrStdin()
 	if path != "-" {
 		file, err := os.Open(path)
@@ -61,23 +61,26 @@ func (a *app) restore(cmd *cobra.Command, path string, o store.RestoreOptions) e
 	} else if errors.Is(fault, master.ErrNoStoreKey) {
 		return fault
 	}
-	return withStoreOf(cmd, cfg, func(db *store.Store) error {
-		switch restored, err := db.Restore(cmd.Context(), from, o); {
-		case errors.Is(err, store.ErrOccupied):
-			return fmt.Errorf("%w; give --force to replace that with the backup's", err)
-		case errors.Is(err, store.ErrNoIdentity):
-			return fmt.Errorf("%s: %w; name the file of the key that opens it with --identity", path, err)
-		case err != nil:
-			return fmt.Errorf("%s: %w", path, err)
-		default:
-			remark(cmd, "Restored %s.", describeBackup(restored))
-			describeKeptOut(cmd, restored.KeptOut)
-		}
-		if cfg.StoreKey == "" {
-			remark(cmd, "warning: the database holds it in the clear, since there is no store_key; run: %s", daemon.Command("master pki seal"))
-		}
-		return nil
-	})
+	db, err := master.OpenStore(cmd.Context(), cfg, daemon.Logger(cmd))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	restored, err := db.Restore(cmd.Context(), from, o)
+	switch {
+	case errors.Is(err, store.ErrOccupied):
+		return fmt.Errorf("%w; give --force to replace that with the backup's", err)
+	case errors.Is(err, store.ErrNoIdentity):
+		return fmt.Errorf("%s: %w; name the file of the key that opens it with --identity", path, err)
+	case err != nil:
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	remark(cmd, "Restored %s.", describeBackup(restored))
+	describeKeptOut(cmd, restored.KeptOut)
+	if cfg.StoreKey == "" {
+		remark(cmd, "warning: the database holds it in the clear, since there is no store_key; run: %s", daemon.Command("master pki seal"))
+	}
+	return nil
 }
 
 var keptOutTitles = map[store.Access]string{
