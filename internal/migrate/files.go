@@ -12,6 +12,7 @@ const fetchTimeout = 2 * time.Minute
 // checkFiles blocks the import unless every root and git remote can be read. A fetch that is given up ends when the
 // trial closes.
 func (im *importer) checkFiles(ctx context.Context) {
+	im.checkEnrolment()
 	done := make(chan error, 1)
 	go func() {
 		_, err := im.trial.tenant().Files().Check()
@@ -26,5 +27,13 @@ func (im *importer) checkFiles(ctx context.Context) {
 	}
 	if err != nil {
 		im.blockf("files", "not every source of files can be read, and minions get no files until each can: %s", maskText(err.Error()))
+	}
+}
+
+// checkEnrolment finds the lists of ids that master check would fail on. Salt takes a missing one for empty.
+func (im *importer) checkEnrolment() {
+	if err := im.trial.tenant().CheckEnrolment(); err != nil {
+		im.blockf("enrolment", "%s; create or correct it, or remove the option. Until then master check fails, and new keys may be refused",
+			trialPlace.ReplaceAllString(err.Error(), ""))
 	}
 }
