@@ -121,10 +121,24 @@ func TestRulesAgreeWithAPlainModel(t *testing.T) {
 		var err error
 		x.policies, err = policy.Open(policy.Config{Policy: "rules.yaml", TrustedGrains: []string{"roles"}}, policy.Options{Base: x.dir, Log: zap.NewNop()})
 		must(t, err)
+		compare := x.compareWithModel
+		if _, errs := x.reviewRules(); errs != "" {
+			compare = x.servesNoMoreThanModel
+		}
 		for _, m := range []Minion{minion("w1"), minion("w11"), minion("w*"), minion("a", "db"), minion("a/w1")} {
-			x.compareWithModel(t, rules, m)
+			compare(t, rules, m)
 		}
 	})
+}
+
+// servesNoMoreThanModel is for rules with an error, which may hold files back.
+func (x *tenant) servesNoMoreThanModel(t *rapid.T, rules []modelRule, m Minion) {
+	for file := range modelFiles {
+		env, name, _ := strings.Cut(file, "/")
+		if _, err := x.Stat(t.Context(), m, env, name); err == nil && !modelSees(rules, m, file) {
+			t.Fatalf("%s can read %s", m.ID, file)
+		}
+	}
 }
 
 func (x *tenant) compareWithModel(t *rapid.T, rules []modelRule, m Minion) {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,6 +21,8 @@ type fileRule struct {
 
 	guessFor *fileRule // if this is a guess, the rule as it is written
 	envSlip  bool      // the guess corrects that rule's env
+	loose    bool      // the guess is one of looseCorrections
+	shadow   shadow    // the guess is the rule itself, which earlier ones shadow
 }
 
 type fileRules struct {
@@ -82,8 +85,8 @@ func (f *fileRules) choose(matches []envMatch) *Rules {
 		r.allGuesses = append(r.allGuesses, u.guesses(matches)...)
 	}
 	for _, guess := range r.allGuesses {
-		if guess.allow.text == "*" {
-			continue // it would guard nothing
+		if !guess.guards() {
+			continue
 		}
 		if r.guesses == nil {
 			r.guesses = &Rules{byFolder: map[string][]*fileRule{}}
@@ -118,10 +121,14 @@ func (r *Rules) first(path, id string) *fileRule {
 	if r.guesses == nil {
 		return found
 	}
-	if guess := r.guesses.written(fold(path), fold(id)); guess != nil && (found == nil || guess.order < found.order) {
-		return guess
+	var best *fileRule
+	folded := fold(path)
+	for guess := range r.guesses.candidates(folded + "/") {
+		if (best == nil || guess.order < best.order) && guess.path.match(folded, fold(id)) && guess.overrides(found) {
+			best = guess
+		}
 	}
-	return found
+	return cmp.Or(best, found)
 }
 
 // written is first without the guesses.

@@ -8,6 +8,7 @@ import (
 
 	"strait/internal/config"
 	"strait/internal/target"
+	"strait/internal/textfile"
 	"strait/internal/value"
 )
 
@@ -158,7 +159,7 @@ func (p *parser) allowance(data any, w where) (*allowance, error) {
 		return nil, err
 	}
 	key := fmt.Sprintf("%q", words)
-	if strings.ContainsAny(key, curlyQuotes) {
+	if strings.ContainsAny(key, textfile.CurlyQuotes) {
 		return nil, p.errorf(w, "the target %s has curly quotes, which YAML takes for part of it; write ' instead", summary(words))
 	}
 	if known := p.allowances[key]; known != nil {

@@ -17,10 +17,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
 	"strait/internal/target"
+	"strait/internal/textfile"
 	"strait/internal/value"
 )
 
@@ -90,6 +92,26 @@ func (p *Policy) Trusts(key string) bool { return key == "id" || slices.Contains
 // Reserves reports whether a target could take the grain name for a trusted one.
 func (p *Policy) Reserves(name string) bool { return p.Trusts(p.protectedKeyFor(name)) }
 
+// meantGrain returns the trusted grain from which key differs only in letter case, or "".
+func (p *Policy) meantGrain(key string) string {
+	i := slices.IndexFunc(p.trusted, func(name string) bool { return name != key && strings.EqualFold(name, key) })
+	if i < 0 {
+		return ""
+	}
+	return p.trusted[i]
+}
+
+// Targets yields each distinct target of the rules, with the place where it is first used.
+func (p *Policy) Targets() iter.Seq2[Position, *target.Target] {
+	return func(yield func(Position, *target.Target) bool) {
+		for _, a := range p.targets {
+			if !yield(a.at, a.Target) {
+				return
+			}
+		}
+	}
+}
+
 // CheckTrusted returns an error unless t rests only on facts that a minion
 // cannot choose: its id, trusted grains, and groups made of those.
 func (p *Policy) CheckTrusted(t *target.Target) error {
@@ -101,6 +123,9 @@ func (p *Policy) CheckTrusted(t *target.Target) error {
 	for _, key := range facts.Grains {
 		if key == "*" {
 			return fmt.Errorf("it rests on every grain%s, and a minion can add any; name a trusted one", through)
+		}
+		if meant := p.meantGrain(key); meant != "" {
+			return fmt.Errorf("it rests on the grain %q%s, and letter case counts; write %s", key, through, meant)
 		}
 		if !p.Trusts(key) {
 			return fmt.Errorf("it rests on the grain %q%s, which is not trusted: a minion can claim any value; add it to trusted_grains", key, through)
@@ -142,7 +167,7 @@ func (p *Policy) PillarEnv(m target.Minion, env string) (Decision, error) {
 func (p *Policy) pillarRule(env string) (*pillarRule, error) {
 	i := slices.IndexFunc(p.pillarEnvs, func(r pillarRule) bool { return r.env.name == env })
 	if i < 0 {
-		i = slices.IndexFunc(p.pillarEnvs, func(r pillarRule) bool { return fold(trimStray(r.env.name)) == fold(env) })
+		i = slices.IndexFunc(p.pillarEnvs, func(r pillarRule) bool { return fold(textfile.TrimStray(r.env.name)) == fold(env) })
 	}
 	if i < 0 {
 		i = slices.IndexFunc(p.pillarEnvs, func(r pillarRule) bool { return r.env.match(env) != noMatch })

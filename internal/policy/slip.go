@@ -4,26 +4,16 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/text/unicode/norm"
 
 	"strait/internal/pyre"
+	"strait/internal/textfile"
 )
 
 // A slip is a mistake in the spelling of a path or an environment whose meaning is evident: letter case, blanks or
 // quotes around it, backslashes, a folder without /**, or a name without **/.
-
-// curlyQuotes are what word processors make of quotes. YAML takes them for part of the text.
-const curlyQuotes = "‘’‚“”„«»"
-
-// trimStray removes the blanks, quotes and invisible characters around a name.
-func trimStray(name string) string {
-	return strings.TrimFunc(name, func(r rune) bool {
-		return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) || strings.ContainsRune(curlyQuotes+"'\"`´", r)
-	})
-}
 
 // fold gives one spelling to names that differ only in letter case, or in how their accents are encoded.
 func fold(name string) string { return strings.ToLower(norm.NFC.String(name)) }
@@ -32,11 +22,22 @@ func fold(name string) string { return strings.ToLower(norm.NFC.String(name)) }
 type envPattern struct {
 	name  string
 	glob  pyre.Glob
-	meant pyre.Glob // matches, folded, the environments that name may be a slip for
+	meant globs // matches, folded, the environments that name may be a slip for
 }
 
 func newEnvPattern(name string) envPattern {
-	return envPattern{name, pyre.NewGlob(name), pyre.NewGlob(fold(trimStray(name)))}
+	p := envPattern{name: name, glob: pyre.NewGlob(name)}
+	for _, item := range append(listItem.FindAllString(name, -1), name) { // it may be a list in one text: base,prod
+		p.meant = append(p.meant, pyre.NewGlob(fold(textfile.TrimStray(item))))
+	}
+	return p
+}
+
+type globs []pyre.Glob
+
+// Match reports whether any of the globs matches.
+func (g globs) Match(name string) bool {
+	return slices.ContainsFunc(g, func(glob pyre.Glob) bool { return glob.Match(name) })
 }
 
 // An envMatch says how an environment fits a pattern.
@@ -63,12 +64,12 @@ var starsWithinName = regexp.MustCompile(`(^|/)\*\*([^/*])`)
 
 // corrections returns the patterns that text may be a slip for, apart from letter case. The least change comes first.
 func corrections(text string) []string {
-	text = strings.TrimPrefix(trimStray(text), "salt://")
+	text = strings.TrimPrefix(textfile.TrimStray(text), "salt://")
 	var all []string
 	for _, base := range []string{text, strings.ReplaceAll(text, `\`, "/")} {
 		names := strings.Split(base, "/")
 		for i, name := range names {
-			names[i] = trimStray(name)
+			names[i] = textfile.TrimStray(name)
 		}
 		base = strings.Join(slices.DeleteFunc(names, func(name string) bool { return name == "" || name == "." }), "/")
 		deep := starsWithinName.ReplaceAllString(base, "$1**/*$2")
@@ -90,9 +91,12 @@ func (p pattern) corrected(name string) string {
 		ok, _ := doublestar.Match(strings.ReplaceAll(text, idMark, "*"), name) // a bad pattern matches nothing
 		return ok
 	}
-	for _, text := range corrections(p.text) {
+	for _, text := range slices.Concat(corrections(p.text), looseCorrections(p.text)) {
 		if !matches(fold(text), fold(name)) {
 			continue
+		}
+		if folder, whole := strings.CutSuffix(text, beneath); whole {
+			text = folder + "/**"
 		}
 		for _, spelling := range []string{text, respell(text, name), fold(text)} {
 			if matches(spelling, name) {

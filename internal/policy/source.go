@@ -181,6 +181,9 @@ func (s *Source) load() (*Policy, error) {
 	file, err := s.input(filepath.Base(s.cfg.Policy))
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && s.mayBeAbsent():
+		if others := FilesIn(filepath.Dir(s.path(s.cfg.Policy))); others != nil {
+			return nil, fmt.Errorf("%s is not in force, so it would hide nothing; rename it to %s", others[0], filepath.Base(s.cfg.Policy))
+		}
 		return parse(document{}, s.cfg)
 	case err == nil:
 		err = s.notePresent()

@@ -23,11 +23,13 @@ type Trees struct {
 	Mounts    []tree.Name // each an environment and a prefix, beneath which the files cannot be listed
 }
 
-// An unmatched is a file rule of which the path, or one of the environments, matches nothing.
+// An unmatched is a file rule of which the path, or one of the environments, matches nothing, or that is shadowed.
 type unmatched struct {
-	rule *fileRule
-	envs []int // those of the rule's that do not exist
-	path bool
+	rule   *fileRule
+	envs   []int // those of the rule's that do not exist
+	path   bool
+	shadow shadow
+	loose  bool // the path may need one of looseCorrections
 }
 
 // applied remembers the last answer of Policy.For.
@@ -66,7 +68,7 @@ func (p *Policy) For(trees Trees) *Policy {
 func (p *Policy) HasFileRules() bool { return p.files != nil }
 
 func (u unmatched) equal(other unmatched) bool {
-	return u.rule == other.rule && u.path == other.path && slices.Equal(u.envs, other.envs)
+	return u.rule == other.rule && u.path == other.path && u.shadow.by == other.shadow.by && slices.Equal(u.envs, other.envs)
 }
 
 func (p *Policy) withGuesses(found []unmatched) *Policy {
@@ -87,11 +89,21 @@ func (f *fileRules) unmatchedIn(trees Trees) (found []unmatched) {
 		u.path = !slices.ContainsFunc(envs, func(env string) bool {
 			return f.mayApplyTo(u, env) && trees.hasMatch(env, rule.path)
 		})
-		if u.path || u.envs != nil {
+		if u.path {
+			u.loose = rule.guards() && !f.backsPersonalRule(rule)
+		} else {
+			u.shadow = f.shadowOver(rule, trees, envs)
+		}
+		if u.path || u.envs != nil || u.shadow.by != nil {
 			found = append(found, u)
 		}
 	}
 	return found
+}
+
+// backsPersonalRule reports whether the rule closes a folder of minions' own files, which is empty until one has some.
+func (f *fileRules) backsPersonalRule(rule *fileRule) bool {
+	return slices.ContainsFunc(f.rules, func(other *fileRule) bool { return other.path.personal() && other.path.prefix == rule.path.prefix })
 }
 
 // mayApplyTo reports whether the rule is for env, or would be after a correction.
@@ -148,17 +160,22 @@ func (t Trees) mayBeMounted(p pattern) bool {
 func (u unmatched) guesses(matches []envMatch) (rules []*fileRule) {
 	written := u.rule.appliesTo(matches)
 	meant := slices.ContainsFunc(u.envs, func(i int) bool { return matches[i] == nearMatch })
-	if written && !u.path || !written && !meant {
+	if written && !u.path && u.shadow.by == nil || !written && !meant {
 		return nil
 	}
 	texts := []string{u.rule.path.text}
 	if u.path {
 		texts = corrections(texts[0])
 	}
-	for _, text := range texts {
+	evident := len(texts)
+	if u.loose {
+		texts = append(texts, looseCorrections(u.rule.path.text)...)
+	}
+	for i, text := range texts {
 		if path, err := newPattern(fold(text)); err == nil {
 			rule := *u.rule
 			rule.path, rule.guessFor, rule.envSlip = path, u.rule, !written
+			rule.loose, rule.shadow = i >= evident, u.shadow
 			rules = append(rules, &rule)
 		}
 	}
@@ -172,14 +189,16 @@ func (rule *fileRule) slip(path string) string {
 	if rule.envSlip {
 		slips = append(slips, "the rule's env matches no environment as it is spelt")
 	}
-	if !written.forAnyID().match(path, "") {
+	if rule.shadow.by != nil {
+		slips = append(slips, rule.shadow.explain(written))
+	} else if !written.forAnyID().match(path, "") {
 		slips = append(slips, fmt.Sprintf("the path %q matches no file; did you mean %q?", written.text, written.corrected(path)))
 	}
 	return strings.Join(slips, ", and ")
 }
 
-// Review returns the file rules that match nothing in the trees. Those that would after a correction are errors, which
-// name it, and the others are warnings.
+// Review returns the file rules that decide nothing in the trees. Those that are shadowed, or would match after a
+// correction, are errors, and others that match nothing are warnings.
 func (p *Policy) Review(trees Trees) (warnings []string, err error) {
 	if p.files == nil {
 		return nil, nil
@@ -193,17 +212,20 @@ func (p *Policy) Review(trees Trees) (warnings []string, err error) {
 			near := slices.IndexFunc(envs, func(env string) bool { return f.envs[i].meant.Match(fold(env)) })
 			switch {
 			case near >= 0:
-				errs = append(errs, fmt.Errorf("%s: env %q matches no environment; did you mean %q?", u.rule.at, f.envs[i].name, envs[near]))
+				errs = append(errs, fmt.Errorf("%s: env %q matches no environment; did you mean %q?%s",
+					u.rule.at, f.envs[i].name, envs[near], listAdvice(f.envs[i].name)))
 			case !slices.Contains(envs, tree.AnyEnv):
 				warnings = append(warnings, fmt.Sprintf("%s: env %q matches no environment", u.rule.at, f.envs[i].name))
 			}
 		}
 		example, shown := examples[u.rule]
 		switch written := u.rule.path; {
+		case u.shadow.by != nil:
+			errs = append(errs, fmt.Errorf("%s: %s", u.rule.at, u.shadow.explain(written)))
 		case !u.path:
 		case shown:
-			errs = append(errs, fmt.Errorf("%s: the path %q matches no file; did you mean %q, which matches %s?",
-				u.rule.at, written.text, written.corrected(example), example))
+			errs = append(errs, fmt.Errorf("%s: the path %q matches no file; did you mean %q, which matches %s?%s",
+				u.rule.at, written.text, written.corrected(example), example, listAdvice(written.text)))
 		case !trees.mayBeMounted(written) && slices.ContainsFunc(envs, func(env string) bool { return f.mayApplyTo(u, env) }):
 			warnings = append(warnings, fmt.Sprintf("%s: the path %q matches no file", u.rule.at, written.text))
 		}
@@ -244,7 +266,7 @@ func (f *fileRules) examples(trees Trees) map[*fileRule]string {
 				if examples[rule.guessFor] != "" || !rule.path.match(folded, "") {
 					continue
 				}
-				if decides := rules.written(path, ""); decides == nil || decides.order > rule.order {
+				if rule.overrides(rules.written(path, "")) {
 					examples[rule.guessFor] = path
 				}
 			}
