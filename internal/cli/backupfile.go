@@ -66,7 +66,7 @@ func (a *app) fileRoots(ctx context.Context, cfg *master.Config, db *store.Store
 		}
 		return filepath.Join(filepath.Dir(*a.configPath), root)
 	}
-	added, err := db.Standings(ctx)
+	added, err := db.TenantRows(ctx)
 	for _, t := range added {
 		var table struct {
 			FileRoots map[string][]string `toml:"file_roots"`

@@ -57,6 +57,7 @@ func (a *app) checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			results = withUnusedPolicies(results, server)
 			return printChecked(cmd, withEdgeFault(results, *a.configPath, server.Config()), *asJSON)
 		})
 	}

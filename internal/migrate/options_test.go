@@ -65,6 +65,7 @@ func TestOptions(t *testing.T) {
 			settings: "keep_jobs: 2\nrenderer: yaml_jinja\nfile_ignore_regex: '\\.swp$'\nauto_accept: 'True'\nfile_recv: 1\npillarenv: 2024\n" +
 				"state_top_saltenv: null\nautosign_file: /etc/salt/autosign\nsign_pub_messages: False\ndecrypt_pillar: [a, {'b:c': gpg}]\n" +
 				"nodegroups:\n  - web: [web01, 7]\n  - all: N@web or db*\njinja_sls_env: {trim_blocks: True}",
+			files: map[string]string{"etc/salt/autosign": ""},
 			lines: []string{
 				"keep_jobs_seconds = 7200", `renderer = "jinja|yaml"`, `file_ignore_regex = ["\\.swp$"]`, "auto_accept = false", "file_recv = true",
 				`pillarenv = "2024"`, `autosign_file = "ROOT/etc/salt/autosign"`, "sign_pub_messages = false", `decrypt_pillar = ["a", "b:c"]`,

@@ -3,7 +3,9 @@ package review
 import (
 	"fmt"
 	"path"
+	"path/filepath"
 
+	"strait/internal/policy"
 	"strait/internal/tree"
 )
 
@@ -13,7 +15,9 @@ func (c *check) checkPolicyFile() {
 	if cfg.Policy != "" {
 		return
 	}
-	if name := path.Join("srv", c.tenant.Name(), "policy.yaml"); exists(cfg.Path(name)) {
+	folder := path.Join("srv", c.tenant.Name())
+	for _, file := range policy.FilesIn(cfg.Path(folder)) {
+		name := path.Join(folder, filepath.Base(file))
 		c.add(true, "policy", "", fmt.Sprintf("%s is not in force, so it hides nothing; give the tenant policy = %[1]q", name))
 	}
 }
@@ -26,6 +30,7 @@ func (c *check) checkRules(treesRead bool) {
 			c.add(false, "policy", "", warning)
 		}
 	}
+	c.checkPolicyTargets()
 	cfg := c.tenant.Config()
 	_, anyEnv := cfg.PillarRoots[tree.AnyEnv]
 	report(c.policy.ReviewPillarEnvs(pillarEnvs(c.tenant), !anyEnv && len(cfg.ExtPillar) == 0))

@@ -9,7 +9,7 @@ import (
 
 func TestDeletingAKeyThatWasNeverAcceptedKeepsTheOperatorsGrant(t *testing.T) {
 	onEach(t, func(t *testing.T, address string) {
-		acme, grant := ensured(t, open(t, address), "acme"), Grant{Grains: value.MapOf("roles", "db")}
+		acme, grant := ensured(t, open(t, address), "acme"), GrantRow{Grains: value.MapOf("roles", "db")}
 		for id, c := range map[string]struct {
 			state         KeyState
 			version, kept int

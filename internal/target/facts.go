@@ -80,6 +80,17 @@ func (t *Target) IDs() ([]string, bool) {
 	return slices.DeleteFunc(listOf(ids).ids, func(id string) bool { return id == "" }), true
 }
 
+// IDTerms returns the ids, and the globs over ids, that the target has directly or through its groups.
+func (t *Target) IDTerms() (terms []string) {
+	walk(t.root, false, map[visit]bool{}, func(n *node, _ bool) {
+		if n.op == opID || n.op == opGlob {
+			terms = append(terms, n.id)
+		}
+		terms = append(terms, n.ids...)
+	})
+	return terms
+}
+
 type visit struct {
 	group   *group
 	negated bool

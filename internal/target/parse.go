@@ -162,7 +162,7 @@ func (p *parser) term(kind, pattern, delimiter string) (n *node, err error) {
 		if err := p.admitGlob(pattern); err != nil {
 			return nil, err
 		}
-		return &node{op: opGlob, glob: pyre.NewGlob(pattern)}, nil
+		return &node{op: opGlob, id: pattern, glob: pyre.NewGlob(pattern)}, nil
 	case "list":
 		return listOf(strings.Split(pattern, ",")), nil
 	case "pcre":

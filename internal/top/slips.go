@@ -1,23 +1,26 @@
 package top
 
 import (
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"strait/internal/pyre"
+	"strait/internal/target"
+	"strait/internal/textfile"
 )
-
-const curlyQuotes = "‘’‚“”„«»"
 
 // A Speller finds the entries that do nothing because of a slip whose correction is evident.
 type Speller struct {
-	ids    []string
-	byFold map[string][]string // the ids, by their lower case
+	ids     []string
+	trusted []string
+	byFold  map[string][]string // the ids, by their lower case
 }
 
-// NewSpeller returns a Speller for a fleet with the given ids.
-func NewSpeller(ids []string) *Speller {
-	s := &Speller{ids: ids, byFold: map[string][]string{}}
+// NewSpeller returns a Speller for a fleet with the given ids and trusted grains.
+func NewSpeller(ids, trusted []string) *Speller {
+	s := &Speller{ids: ids, trusted: trusted, byFold: map[string][]string{}}
 	for _, id := range ids {
 		s.byFold[strings.ToLower(id)] = append(s.byFold[strings.ToLower(id)], id)
 	}
@@ -41,9 +44,29 @@ func (s *Speller) Slips(e *Entry, envs []string) (slips []error) {
 	if hasCurlyQuotes(e.Target) {
 		return append(slips, errorAt(e.Place, "the target %.60s has curly quotes; write '%.60s'", e.Target, withoutCurlyQuotes(e.Target)))
 	}
-	for _, term := range e.idTerms() {
-		if meant := s.meantIDs(term); meant != "" {
-			slips = append(slips, errorAt(e.Place, "%.60q matches no minion, since letter case counts; write '%.60s'", term, meant))
+	for _, slip := range s.TargetSlips(e.target) {
+		slips = append(slips, errorAt(e.Place, "%s", slip))
+	}
+	return slips
+}
+
+// lowerPrefix matches a word of a compound target that is taken for an id, since its letter is not a capital.
+var lowerPrefix = regexp.MustCompile(`^[egijlnps]@.`)
+
+// TargetSlips describes each term of a target that matches no minion because of its letter case.
+func (s *Speller) TargetSlips(t *target.Target) (slips []string) {
+	for _, term := range t.IDTerms() {
+		meant := s.meantIDs(term)
+		if lowerPrefix.MatchString(term) && !slices.ContainsFunc(s.ids, pyre.NewGlob(term).Match) {
+			meant = strings.ToUpper(term[:1]) + term[1:]
+		}
+		if meant != "" {
+			slips = append(slips, fmt.Sprintf("%.60q matches no minion, since letter case counts; write '%.60s'", term, meant))
+		}
+	}
+	for _, key := range t.Facts().Grains {
+		if i := slices.IndexFunc(s.trusted, func(name string) bool { return name != key && strings.EqualFold(name, key) }); i >= 0 {
+			slips = append(slips, fmt.Sprintf("no minion has the grain %.60q, since letter case counts; write %s", key, s.trusted[i]))
 		}
 	}
 	return slips
@@ -62,35 +85,15 @@ func meantEnv(name string, envs []string) string {
 
 // hasCurlyQuotes reports whether a word starts with a curly quote. One inside a word may be an apostrophe.
 func hasCurlyQuotes(text string) bool {
-	return slices.ContainsFunc(strings.Fields(text), func(word string) bool { return strings.TrimLeft(word, curlyQuotes) != word })
+	return slices.ContainsFunc(strings.Fields(text), func(word string) bool { return strings.TrimLeft(word, textfile.CurlyQuotes) != word })
 }
 
 func withoutCurlyQuotes(text string) string {
 	words := strings.Split(text, " ")
 	for i, word := range words {
-		words[i] = strings.Trim(word, curlyQuotes)
+		words[i] = strings.Trim(word, textfile.CurlyQuotes)
 	}
 	return strings.Join(words, " ")
-}
-
-// idTerms returns the ids, and the globs over ids, in the entry's target.
-func (e *Entry) idTerms() (terms []string) {
-	if ids, spelt := e.target.IDs(); spelt && len(e.Facts().Groups) == 0 {
-		return ids
-	}
-	if e.Kind == "glob" {
-		return []string{e.Target}
-	} else if e.Kind != "compound" {
-		return nil
-	}
-	for word := range strings.FieldsSeq(e.Target) {
-		if list, isList := strings.CutPrefix(word, "L@"); isList {
-			terms = append(terms, strings.Split(list, ",")...)
-		} else if !strings.Contains(word, "@") && !slices.Contains([]string{"and", "or", "not", "(", ")"}, word) {
-			terms = append(terms, word)
-		}
-	}
-	return terms
 }
 
 // meantIDs returns a term in the letter case in which it matches an id, if as it is written it matches none.
