@@ -77,6 +77,7 @@ func TestAKeysLife(t *testing.T) {
 		change(t, acme, func(tx *Tx) error { return tx.PutMinion("web", Pending, "another") })
 		want(t, "the version under another", must(acme.Minion(ctx, "web")).Version, 0)
 
+		change(t, acme, accept("web"))
 		change(t, acme, func(tx *Tx) error { return tx.DeleteMinion("web") })
 		left := dump(t, s, "acme")
 		for _, table := range []string{"minions", "grains", "grants", "mine"} {

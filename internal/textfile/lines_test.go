@@ -18,7 +18,7 @@ func TestEntriesAreWhatWasMeantOrAnError(t *testing.T) {
 		"a\nbad1\u200b \u2060\r\n": "a bad1",
 		"# caf\xe9\nbad1\n":        "bad1",
 		"主机1\n":                    "主机1",
-		utf16(unicode.LittleEndian, "# 主机\r\nmüller\r\n"):                             "müller",
+		utf16(unicode.LittleEndian, "# 主机\r\nmüller\r\n"):                              "müller",
 		utf16(unicode.LittleEndian, "a\r\n") + utf16(unicode.LittleEndian, "bad1\r\n"): "a bad1",
 
 		utf16(unicode.LittleEndian, "a\r\n") + "bad1\n":  "",
