@@ -61,7 +61,7 @@ func TestAFullDiskRefusesJobsAndRecovers(t *testing.T) {
 	s.start()
 	s.Until("give space back", func() bool {
 		info, err := os.Stat(filepath.Join(disk, "strait.db"))
-		return err == nil && info.Size() < 4<<20
+		return err == nil && info.Size() < 8<<20
 	})
 	s.Until("be healthy", healthy)
 	s.awaitPing("acme", "web01")

@@ -78,7 +78,7 @@ func (s *Store) keepSpace(ctx context.Context) error {
 	}
 	used := space.file - space.unused
 	switch {
-	case space.unused < max(minUnusedBytes, used) && (space.unused == 0 || space.free >= space.minFree()):
+	case space.unused == 0, space.free >= space.minFree() && space.unused < max(used, min(minUnusedBytes, space.minFree())):
 		return nil
 	case space.shrinks:
 		return s.shrinkFile(ctx)
