@@ -11,6 +11,8 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"regexp"
+	"slices"
 	"time"
 )
 
@@ -22,7 +24,7 @@ type Command struct {
 	Name string
 	Args []string
 	Dir  string
-	Env  []string // beside this process's
+	Env  []string // beside this process's, less its privateVariables
 
 	// A program that prints more than MaxOutput bytes is ended, and fails with TooMuch.
 	MaxOutput int
@@ -38,7 +40,7 @@ func (c Command) Output(ctx context.Context) ([]byte, error) {
 
 	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = c.Dir, &stdout, &stderr
-	cmd.Env = append(cmd.Environ(), c.Env...)
+	cmd.Env = append(slices.DeleteFunc(cmd.Environ(), privateVariables.MatchString), c.Env...)
 	cmd.WaitDelay = time.Second // for a child that keeps the pipes open
 	cancelWithChildren(cmd)
 	switch err := cmd.Run(); {
@@ -50,6 +52,10 @@ func (c Command) Output(ctx context.Context) ([]byte, error) {
 		return stdout.data, err
 	}
 }
+
+// privateVariables match the variables that are the master's own: all that PostgreSQL's clients read, such as PGPASSWORD
+// and PGPASSFILE; Strait's, such as STRAIT_TOKEN; and those by which systemd and ssh-agent hand over secrets and sockets.
+var privateVariables = regexp.MustCompile(`^(PG[A-Z_]+|STRAIT_(TOKEN|PASSWORD)|CREDENTIALS_DIRECTORY|NOTIFY_SOCKET|SSH_AUTH_SOCK)=`)
 
 // A capped buffer drops what comes after its limit, and calls full.
 type capped struct {
