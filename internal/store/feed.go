@@ -17,8 +17,8 @@ import (
 const (
 	// pollEvery is how often a node reads the change log, in case it missed a notification.
 	pollEvery = time.Second
-	// maxLag is how long a node may go without reading the change log before its caches are too stale to serve secrets.
-	maxLag = 5 * time.Second
+	// MaxLag is how long a node may go without hearing before its caches cannot be trusted with secrets.
+	MaxLag = 5 * time.Second
 	// keepChanges is how long a node may be away and still catch up. After that it starts its caches anew.
 	keepChanges = 10 * time.Minute
 )
@@ -144,9 +144,10 @@ type feed struct {
 
 	mu       sync.Mutex
 	followed bool
-	seq      int64         // the last change applied
-	heard    time.Time     // when the log was last known to end there
-	advanced chan struct{} // closed and replaced when seq moves
+	queues   func(context.Context, string) error // see AwaitQueues
+	seq      int64                               // the last change applied
+	heard    time.Time                           // when the log was last known to end there
+	advanced chan struct{}                       // closed and replaced when seq moves
 }
 
 func newFeed(s *Store) *feed {
@@ -239,15 +240,26 @@ func (f *feed) advance(seq int64, heard time.Time) {
 	f.advanced = make(chan struct{})
 }
 
-// await returns when change seq is applied, or after maxLag, when the caches count as stale anyway.
-func (f *feed) await(ctx context.Context, seq int64) {
-	ctx, cancel := context.WithTimeout(ctx, maxLag)
+// AwaitQueues is for a follower whose apply only queues. A write that changes caches then also waits for wait, which
+// returns once all that is queued for the write's tenant has been applied.
+func (s *Store) AwaitQueues(wait func(ctx context.Context, tenant string) error) {
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	s.feed.queues = wait
+}
+
+// await returns when change seq is applied to the tenants. It gives up after MaxLag, by when the caches are not trusted anyway.
+func (f *feed) await(ctx context.Context, seq int64, tenants ...string) {
+	ctx, cancel := context.WithTimeout(ctx, MaxLag)
 	defer cancel()
 	for ctx.Err() == nil {
 		f.mu.Lock()
-		done, advanced := !f.followed || f.seq >= seq, f.advanced
+		done, advanced, queues := !f.followed || f.seq >= seq, f.advanced, f.queues
 		f.mu.Unlock()
 		if done {
+			for i := 0; i < len(tenants) && queues != nil; i++ {
+				_ = queues(ctx, tenants[i]) // a tenant that is behind counts as not fresh
+			}
 			return
 		}
 		select {
@@ -261,7 +273,7 @@ func (f *feed) await(ctx context.Context, seq int64) {
 func (s *Store) Fresh() error {
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
-	if s.feed.followed && time.Since(s.feed.heard) > maxLag {
+	if s.feed.followed && time.Since(s.feed.heard) > MaxLag {
 		return ErrBehind
 	}
 	return nil

@@ -55,8 +55,8 @@ func (s *Store) Restore(ctx context.Context, from io.Reader, o RestoreOptions) (
 			return Summary{}, err
 		}
 	}
-	s.feed.await(ctx, r.seq)
 	r.summary.Tenants = tenantsAmong(r.tenants)
+	s.feed.await(ctx, r.seq, r.summary.Tenants...)
 	return r.summary, nil
 }
 

@@ -134,7 +134,7 @@ func (w *writer) do(u *update) error {
 		<-u.done
 	}
 	if u.err == nil && u.awaitSeq != 0 {
-		w.store.feed.await(u.ctx, u.awaitSeq)
+		w.store.feed.await(u.ctx, u.awaitSeq, u.view.tenant)
 	}
 	return u.err
 }

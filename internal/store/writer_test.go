@@ -165,7 +165,7 @@ func TestMissedChangesStandForEverything(t *testing.T) {
 func TestANodeThatIsBehindSaysSo(t *testing.T) {
 	s := open(t, databases["sqlite"](t))
 	s.feed.followed = true
-	s.feed.advance(0, time.Now().Add(-maxLag-time.Second))
+	s.feed.advance(0, time.Now().Add(-MaxLag-time.Second))
 	if err := s.Fresh(); !errors.Is(err, ErrBehind) {
 		t.Errorf("Fresh = %v", err)
 	}
