@@ -1,0 +1,63 @@
+package acl
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"strait/internal/value"
+)
+
+// MinionRights is a setting such as peer or mine_get: for the minions whose whole id matches a regular expression, a list
+// of what they may do.
+type MinionRights []minionRight
+
+type minionRight struct {
+	ids  Names
+	list *List
+}
+
+// UnmarshalTOML takes a table of lists.
+func (m *MinionRights) UnmarshalTOML(data any) error {
+	table, ok := value.FromTOML(data).(*value.Map)
+	if !ok {
+		return errors.New(`expected a table such as { "web.*" = ["test.ping"] }`)
+	}
+	*m = MinionRights{}
+	for pattern := range table.All() {
+		entries, isList := table.Get(pattern).([]any)
+		if !isList {
+			return fmt.Errorf("%q needs a list of functions; quote a pattern that has a dot", pattern)
+		}
+		ids, errIDs := ParseNames(pattern)
+		list, errList := Parse(entries)
+		if err := errors.Join(errIDs, errList); err != nil {
+			return fmt.Errorf("%q: %w", pattern, err)
+		}
+		*m = append(*m, minionRight{ids, list})
+	}
+	return nil
+}
+
+// Where returns the minions on which the minion id may make a call.
+func (m MinionRights) Where(id string, call Call) (scope Scope) {
+	for _, right := range m {
+		if right.ids.Contains(id) {
+			scope = scope.Or(right.list.Where(call))
+		}
+	}
+	return scope
+}
+
+// Has reports whether any of the rights are the minion id's.
+func (m MinionRights) Has(id string) bool {
+	return slices.ContainsFunc(m, func(right minionRight) bool { return right.ids.Contains(id) })
+}
+
+// Lists returns the list for each pattern of ids.
+func (m MinionRights) Lists() (lists []*List) {
+	for _, right := range m {
+		lists = append(lists, right.list)
+	}
+	return lists
+}
