@@ -1,0 +1,154 @@
+package fleet
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"time"
+
+	"strait/internal/store"
+)
+
+// A Presence is what one node, or all together, have of a minion.
+type Presence struct {
+	subscribed bool
+	address    netip.Addr // of its oldest stream
+}
+
+// Present returns the minions that have a stream to any node, each with the address that it comes from. What other nodes
+// have is known within a second or two.
+func (f *Fleet) Present(ctx context.Context) (map[string]netip.Addr, error) {
+	seen := f.Sessions.presences()
+	if f.Store.Shared() {
+		if err := f.addOthers(ctx, seen); err != nil {
+			return nil, err
+		}
+	}
+	present := make(map[string]netip.Addr, len(seen))
+	for id, s := range seen {
+		if s.subscribed && s.address.IsValid() {
+			present[id] = s.address
+		}
+	}
+	return present, nil
+}
+
+func (s *Sessions) presences() map[string]Presence {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seen := make(map[string]Presence, len(s.byID))
+	for id, one := range s.byID {
+		if len(one.streams) > 0 {
+			seen[id] = one.presence()
+		}
+	}
+	return seen
+}
+
+// presence is zero for a nil session.
+func (s *session) presence() (seen Presence) {
+	if s == nil {
+		return seen
+	}
+	if seen.subscribed = len(s.streams) > 0; seen.subscribed {
+		seen.address = s.streams[0].Source()
+	}
+	return seen
+}
+
+// Subscribers counts the minions that have a stream.
+func (s *Sessions) Subscribers() (n int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, one := range s.byID {
+		n += int64(min(len(one.streams), 1))
+	}
+	return n
+}
+
+// addOthers adds what the other nodes that are alive have reported.
+func (f *Fleet) addOthers(ctx context.Context, seen map[string]Presence) error {
+	others, err := f.Store.AliveNodes(ctx)
+	delete(others, f.NodeID)
+	if err != nil || len(others) == 0 {
+		return err
+	}
+	for row, err := range f.Rows.Presence(ctx) {
+		if err != nil {
+			return err
+		}
+		if _, alive := others[row.Node]; !alive || !f.Roster.Lookup(row.Minion).Accepted() {
+			continue
+		}
+		s := seen[row.Minion]
+		if s.subscribed = s.subscribed || row.Subscribed; !s.address.IsValid() {
+			s.address, _ = netip.ParseAddr(row.Address) // invalid if it is empty
+		}
+		seen[row.Minion] = s
+	}
+	return nil
+}
+
+// markPresenceChanged notes that a minion's presence may have changed. The caller holds the lock.
+func (s *Sessions) markPresenceChanged(id string) {
+	if s.presenceChanged != nil {
+		s.presenceChanged[id] = true
+	}
+}
+
+// Report brings what a node has reported up to date, and returns the rows that say so. It looks only at the minions whose
+// sessions have changed since the last call, unless nothing is reported.
+func (s *Sessions) Report(node string, reported map[string]Presence) (rows []store.Presence) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ids := maps.Keys(s.presenceChanged)
+	if len(reported) == 0 {
+		ids = maps.Keys(s.byID)
+	}
+	for id := range ids {
+		seen := s.byID[id].presence()
+		if seen == reported[id] {
+			continue
+		}
+		if reported[id] = seen; seen == (Presence{}) {
+			delete(reported, id)
+		}
+		row := store.Presence{Minion: id, Node: node, Subscribed: seen.subscribed}
+		if seen.address.IsValid() {
+			row.Address = seen.address.String()
+		}
+		rows = append(rows, row)
+	}
+	s.presenceChanged = map[string]bool{}
+	return rows
+}
+
+// A StreamInfo describes an open publish stream.
+type StreamInfo struct {
+	Minion string    `json:"minion"`
+	Source string    `json:"source"`
+	TLS    bool      `json:"tls"`
+	Proven bool      `json:"proven"` // false until a ZeroMQ minion has answered its challenge
+	Since  time.Time `json:"since"`
+}
+
+// StreamsAbout returns the subscriptions of an id, or from an address.
+func (f *State) StreamsAbout(who string) (found []StreamInfo) {
+	address, _ := netip.ParseAddr(who)
+	add := func(st Stream, id string, proven bool) {
+		if id == who || st.Source() == address.Unmap() {
+			info := st.Info()
+			info.Minion, info.Proven = id, proven
+			found = append(found, info)
+		}
+	}
+	for _, id := range f.Sessions.IDs() {
+		for _, st := range f.Sessions.StreamsOf(id) {
+			add(st, id, true)
+		}
+	}
+	for s, m := range f.Challenges.Unproven() {
+		add(s.(Stream), m.ID, false)
+	}
+	return found
+}
