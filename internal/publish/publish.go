@@ -1,0 +1,120 @@
+// Package publish starts jobs on a tenant's minions, for users and for other minions. It checks the quota and the disk,
+// gives the job the form that minions expect, and audits it. Package jobs then delivers it and collects its returns.
+//
+//	job, err := service.Start(ctx, publish.Call{Selector: selector, Fun: "test.ping", User: name}, minions)
+package publish
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"strait/internal/acl"
+	"strait/internal/config"
+	"strait/internal/fleet"
+	"strait/internal/jobs"
+	"strait/internal/quota"
+	"strait/internal/refusal"
+	"strait/internal/store"
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+// Config is a tenant's settings for starting jobs.
+type Config struct {
+	Timeout       config.Duration  `toml:"timeout"`
+	GatherTimeout config.Duration  `toml:"gather_job_timeout"`
+	Peer          acl.MinionRights `toml:"peer"`
+}
+
+// SetDefaults fills in what is not set.
+func (c *Config) SetDefaults() {
+	c.Timeout = cmp.Or(c.Timeout, config.Duration(5*time.Second))
+	c.GatherTimeout = cmp.Or(c.GatherTimeout, config.Duration(10*time.Second))
+}
+
+// A Service starts one tenant's jobs.
+type Service struct {
+	Config *Config
+	Store  *store.Store
+	Rows   *store.Tenant
+	Fleet  *fleet.Fleet
+	Jobs   *jobs.Service
+	Quota  *quota.Service
+}
+
+// passedOn lists the fields of a job that reach the minion as the caller gave them.
+var passedOn = []string{"ret", "ret_config", "ret_kwargs", "metadata", "module_executors", "executor_opts", "start_event"}
+
+// A Call is a job to be published.
+type Call struct {
+	fleet.Selector
+	// Fun is a function's name and Arg its arguments or, in a compound job, each is a list with one for each function.
+	Fun any
+	Arg []any
+	// Extra may have Salt's ret, ret_config, ret_kwargs, metadata, module_executors, executor_opts and start_event.
+	Extra *value.Map
+	User  string
+	Peer  string // the minion that asks, if it is one
+	// Keys, if set, is what AcceptedKeys returned when the minions were chosen. If one of them has another key by now, no job
+	// starts, and the error wraps a jobs.KeysChanged.
+	Keys map[string]string
+	// Timeout and Gather are the tenant's timeout and gather_job_timeout, if zero.
+	Timeout, Gather time.Duration
+}
+
+// Start starts a job on the given minions, which the caller has resolved from the call's selector, and authorised.
+func (s *Service) Start(ctx context.Context, call Call, minions []string) (jobs.Job, error) {
+	if err := s.Quota.CheckTenant(quota.Strict); err != nil {
+		return jobs.Job{}, err
+	}
+	if err := s.Store.CheckSpace(ctx); err != nil {
+		return jobs.Job{}, err
+	}
+	if !value.Truth(call.Fun) || len(minions) == 0 {
+		return jobs.Job{}, refusal.Invalidf("a job needs a function, and a minion to run it")
+	}
+	kind := cmp.Or(call.Kind, "glob")
+	load := value.MapOf("fun", call.Fun, "arg", call.Arg, "tgt", call.Target, "tgt_type", kind, "user", call.User)
+	if call.Peer != "" {
+		load.Set("id", call.Peer) // the function gets it as __pub_id
+	}
+	for _, field := range passedOn {
+		if v := call.Extra.Get(field); value.Truth(v) {
+			load.Set(field, v)
+		}
+	}
+	// Jobs go out in order, so one that cannot be read back would hold up all that follow.
+	if _, err := wire.Unmarshal(wire.Marshal(load)); err != nil {
+		return jobs.Job{}, refusal.Invalidf("the job cannot be sent: %w", err)
+	}
+	c, minions := s.Config, slices.Compact(slices.Sorted(slices.Values(minions)))
+	job, err := s.Jobs.Start(ctx, jobs.Request{
+		Load: load, Minions: minions, Keys: call.Keys, Peer: call.Peer, Connecting: s.Fleet.AnyConnecting(minions),
+		Timeout: cmp.Or(call.Timeout, time.Duration(c.Timeout)), Gather: cmp.Or(call.Gather, time.Duration(c.GatherTimeout)),
+		// The arguments may be secrets, so the audit log does without them.
+		Audit: &store.Record{Actor: call.User, Action: "job.run", Detail: fmt.Sprintf("%s on %d minions, by the %s target %.200s",
+			value.Str(call.Fun), len(minions), kind, value.Str(call.Target))},
+	})
+	if _, changed := errors.AsType[jobs.KeysChanged](err); changed {
+		err = refusal.Invalidf("%w", err)
+	}
+	return job, err
+}
+
+// RefreshPillars tells those of the minions whose trust has changed, from whatever source, to fetch their pillar again.
+func (s *Service) RefreshPillars(ctx context.Context, ids []string) error {
+	ids = slices.DeleteFunc(ids, func(id string) bool { return !s.Fleet.Trust.Note(id) })
+	if len(ids) == 0 {
+		return nil
+	}
+	c := s.Config
+	_, err := s.Jobs.Start(ctx, jobs.Request{
+		Load:    value.MapOf("fun", "saltutil.refresh_pillar", "arg", []any{}, "tgt", ids, "tgt_type", "list", "user", "strait"),
+		Minions: ids, Timeout: time.Duration(c.Timeout), Gather: time.Duration(c.GatherTimeout),
+	})
+	return err
+}
