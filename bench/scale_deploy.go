@@ -20,6 +20,7 @@ import (
 
 	"strait/internal/lab"
 	"strait/internal/master"
+	"strait/internal/tenant"
 )
 
 const (
@@ -104,7 +105,7 @@ func deploy(ctx context.Context, t lab.T, l layout) *deployment {
 	if l.nodeCount == 1 {
 		data := filepath.Join(d.hosts[0].dir, "data")
 		must(t, os.Mkdir(data, 0o700))
-		d.seed((&master.Config{DataDir: data}).DatabasePath())
+		d.seed((&master.Config{Host: tenant.Host{DataDir: data}}).DatabasePath())
 	} else {
 		pg := lab.StartPostgres(t, "max_connections=500", "shared_buffers=512MB", "max_wal_size=4GB")
 		url := pg.NewDatabase(t)

@@ -20,6 +20,7 @@ import (
 	"strait/internal/minion/channel"
 	"strait/internal/minion/dial"
 	"strait/internal/store"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
@@ -107,8 +108,8 @@ func (h *host) start(tenants string) time.Duration {
 	return took
 }
 
-func (h *host) operator(tenant string) *client.Client {
-	return client.Local((&master.Config{DataDir: filepath.Join(h.dir, "data")}).SocketPath(), tenant)
+func (h *host) operator(name string) *client.Client {
+	return client.Local((&master.Config{Host: tenant.Host{DataDir: filepath.Join(h.dir, "data")}}).SocketPath(), name)
 }
 
 // join enrols a minion as a customer would: with a token, over TLS.
@@ -140,7 +141,7 @@ func tenantKey(t lab.T) *rsa.PrivateKey {
 func (h *host) seed(names []string, added bool) string {
 	ctx, data := context.Background(), filepath.Join(h.dir, "data")
 	must(h.t, os.Mkdir(data, 0o700))
-	db, err := store.Open(ctx, (&master.Config{DataDir: data}).DatabasePath(), zap.NewNop())
+	db, err := store.Open(ctx, (&master.Config{Host: tenant.Host{DataDir: data}}).DatabasePath(), zap.NewNop())
 	must(h.t, err)
 	var pool [tenantsKeyPool][]byte
 	for i := range pool {

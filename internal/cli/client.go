@@ -15,6 +15,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/master"
 	"strait/internal/outputter"
+	"strait/internal/tenant"
 	straittls "strait/tls"
 )
 
@@ -112,7 +113,7 @@ func (a *app) socketPath(cmd *cobra.Command) (string, error) {
 	if !filepath.IsAbs(known.DataDir) {
 		known.DataDir = filepath.Join(filepath.Dir(path), known.DataDir)
 	}
-	socket := (&master.Config{DataDir: known.DataDir}).SocketPath()
+	socket := (&master.Config{Host: tenant.Host{DataDir: known.DataDir}}).SocketPath()
 	if _, err := os.Stat(socket); errors.Is(err, os.ErrNotExist) {
 		return "", mistake
 	}

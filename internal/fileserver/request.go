@@ -40,7 +40,7 @@ type request struct {
 }
 
 func (s *Server) begin(m Minion) (*request, error) {
-	p, err := s.currentPolicy()
+	p, err := s.policyFor(m)
 	return &request{Server: s, minion: m, policy: p}, err
 }
 

@@ -5,9 +5,11 @@ import (
 	"strait/internal/tree"
 )
 
-// currentPolicy returns the policy to serve the trees by, as they are now.
-func (s *Server) currentPolicy() (*policy.Policy, error) {
-	p, err := s.policies.Current()
+// policyFor returns the policy to serve a minion by, with the trees as they are now.
+func (s *Server) policyFor(m Minion) (p *policy.Policy, err error) {
+	if p = m.Policy; p == nil {
+		p, err = s.policies.Current()
+	}
 	if err != nil || !p.HasFileRules() {
 		return p, err
 	}

@@ -17,12 +17,12 @@ import (
 	"context"
 	"crypto"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
+	"strait/internal/config"
 	"strait/internal/policy"
 	"strait/internal/sls"
 	"strait/internal/top"
@@ -59,6 +59,8 @@ type Minion struct {
 	ID      string     // proven
 	Grains  *value.Map // for the rules, which need only the id and the trusted ones
 	Trusted *value.Map // the trusted ones alone, for mounts
+	// Policy is the one that gave those grains. If it is nil, the one in force is used.
+	Policy *policy.Policy
 
 	// These are costly, and are called only for the state top and for groups.
 	// AllGrains gives all that the master believes; if it is nil, Grains do.
@@ -97,11 +99,11 @@ func New(cfg Config, policies *policy.Source, o Options) (*Server, error) {
 	s := &Server{cfg: cfg, options: o, policies: policies, hash: hashes[cfg.HashType]}
 	switch {
 	case s.hash == 0:
-		return nil, fmt.Errorf("hash_type: %q is not md5, sha1, sha224, sha256, sha384 or sha512", cfg.HashType)
+		return nil, config.KeyErrorf("hash_type", "hash_type: %q is not md5, sha1, sha224, sha256, sha384 or sha512", cfg.HashType)
 	case cfg.BufferSize > maxBufferSize:
-		return nil, fmt.Errorf("file_buffer_size: at most %d bytes fit in a reply", maxBufferSize)
+		return nil, config.KeyErrorf("file_buffer_size", "file_buffer_size: at most %d bytes fit in a reply", maxBufferSize)
 	case cfg.RecvMaxSize < 0 || cfg.RecvMaxSize > 1<<30:
-		return nil, errors.New("file_recv_max_size: give it in MiB")
+		return nil, config.KeyErrorf("file_recv_max_size", "file_recv_max_size: give it in MiB")
 	}
 	s.downloads = &downloads{dir: o.DataDir, log: o.Log, byMinion: map[string][]*download{}, copies: map[*tree.File]*fileCopy{}}
 	var err error
@@ -111,7 +113,7 @@ func New(cfg Config, policies *policy.Source, o Options) (*Server, error) {
 	for i, mount := range cfg.HTTP {
 		b, err := newHTTPBackend(mount, o)
 		if err != nil {
-			return nil, fmt.Errorf("fileserver_http %d: %w", i+1, err)
+			return nil, config.KeyErrorf("fileserver_http", "fileserver_http %d: %w", i+1, err)
 		}
 		s.backends = append(s.backends, b)
 	}

@@ -30,7 +30,7 @@ func (c *APIConfig) complete(file *config.File) error {
 	if c.Listen == "" {
 		return nil
 	}
-	if err := checkAddress(c.Listen); err != nil {
+	if err := config.CheckAddress(c.Listen); err != nil {
 		return file.Errorf([]string{"api", "listen"}, "%w", err)
 	}
 	host, _, _ := net.SplitHostPort(c.Listen)

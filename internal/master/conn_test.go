@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"strait/internal/lab"
+	"strait/internal/refusal"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -41,8 +42,8 @@ func (r *rig) proxied(authority string) net.Conn {
 func TestChoosingATenant(t *testing.T) {
 	r := newRig(t, threeTenants, nil)
 	for id, c := range map[string]struct {
-		dial   func() net.Conn
-		tenant string
+		dial  func() net.Conn
+		owner string
 	}{
 		"no name":      {r.dial, "acme"},
 		"TLS, no name": {func() net.Conn { return r.secure(r.dial(), "acme", "127.0.0.1") }, "acme"},
@@ -66,13 +67,13 @@ func TestChoosingATenant(t *testing.T) {
 		if err := m.signIn(); err == nil {
 			t.Errorf("%s was accepted unasked", id)
 		}
-		for _, tenant := range r.Tenants() {
-			if has := slices.Contains(r.keys(tenant.name), id+" pending"); has != (tenant.name == c.tenant) {
-				t.Errorf("%s: is the key in %s? %v", id, tenant.name, has)
+		for _, owner := range r.registry.Tenants() {
+			if has := slices.Contains(r.keys(owner.Name()), id+" pending"); has != (owner.Name() == c.owner) {
+				t.Errorf("%s: is the key in %s? %v", id, owner.Name(), has)
 			}
 		}
 	}
-	if cause := r.refused(unknownTenant)["cause"]; !strings.Contains(cause.(string), "nobody.test") {
+	if cause := r.refused(refusal.UnknownTenant)["cause"]; !strings.Contains(cause.(string), "nobody.test") {
 		t.Errorf("the log says %q", cause)
 	}
 }
@@ -91,7 +92,7 @@ func TestMinionsAreToldThePortThatTheyDialled(t *testing.T) {
 	check(t, proxied.signIn())
 	check(t, split.signIn())
 	got := []int{direct.session.PublishPort, proxied.session.PublishPort, split.session.PublishPort}
-	if want := []int{r.Addr("").(*net.TCPAddr).Port, 443, 8443}; !slices.Equal(got, want) {
+	if want := []int{r.registry.Addr("").(*net.TCPAddr).Port, 443, 8443}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	if attempts := must(r.acme().Diagnose(t.Context(), "192.0.2.7")).Attempts; len(attempts) != 2 {
@@ -119,21 +120,21 @@ func clearFrame(load ...any) string {
 func TestBadInputEndsOneConnectionAndStoresNothing(t *testing.T) {
 	for name, c := range map[string]struct {
 		input string
-		why   reason
+		why   refusal.Reason
 	}{
-		"nonsense":         {"\x00\x01\x02", badTransport},
-		"ws":               {"GET /ws HTTP/1.1\r\n\r\n", badTransport},
-		"bad hello":        {"\x16\x03\x01\x00\x04junk", badHandshake},
-		"slow hello":       {"\x16\x03\x01", badHandshake},
-		"bad frame":        {"\x82\x01\x02\x03\x04", badFrame},
-		"slow frame":       {"\x82\xa4head", tooSlow},
-		"huge box":         {"\x82\xa4head\x80\xa4body\xc6\x7f\xff\xff\xff", tooLarge},
-		"large clear":      {clearFrame("cmd", "_auth", "pub", strings.Repeat("x", 70_000))[:100], tooLarge},
-		"deep":             {"\x82\xa4head\x80\xa4body" + strings.Repeat("\x91", 200) + "\xc0", badFrame},
-		"clear command":    {clearFrame("cmd", "_prep_auth_info"), clearCommand},
-		"clear publish":    {clearFrame("cmd", "publish", "fun", "cmd.run"), clearCommand},
-		"bad key":          {clearFrame("cmd", "_auth", "id", "web02", "nonce", "n", "pub", "not a key"), badSignIn},
-		"stranger's hello": {string(wire.Marshal(value.MapOf("head", nothing, "body", value.MapOf("load", wire.RandomKey().Seal("", 1))))), unknownKey},
+		"nonsense":         {"\x00\x01\x02", refusal.BadTransport},
+		"ws":               {"GET /ws HTTP/1.1\r\n\r\n", refusal.BadTransport},
+		"bad hello":        {"\x16\x03\x01\x00\x04junk", refusal.BadHandshake},
+		"slow hello":       {"\x16\x03\x01", refusal.BadHandshake},
+		"bad frame":        {"\x82\x01\x02\x03\x04", refusal.BadFrame},
+		"slow frame":       {"\x82\xa4head", refusal.TooSlow},
+		"huge box":         {"\x82\xa4head\x80\xa4body\xc6\x7f\xff\xff\xff", refusal.TooLarge},
+		"large clear":      {clearFrame("cmd", "_auth", "pub", strings.Repeat("x", 70_000))[:100], refusal.TooLarge},
+		"deep":             {"\x82\xa4head\x80\xa4body" + strings.Repeat("\x91", 200) + "\xc0", refusal.BadFrame},
+		"clear command":    {clearFrame("cmd", "_prep_auth_info"), refusal.ClearCommand},
+		"clear publish":    {clearFrame("cmd", "publish", "fun", "cmd.run"), refusal.ClearCommand},
+		"bad key":          {clearFrame("cmd", "_auth", "id", "web02", "nonce", "n", "pub", "not a key"), refusal.BadSignIn},
+		"stranger's hello": {string(wire.Marshal(value.MapOf("head", nothing, "body", value.MapOf("load", wire.RandomKey().Seal("", 1))))), refusal.UnknownKey},
 	} {
 		t.Run(name, func(t *testing.T) {
 			limits := ""
@@ -176,7 +177,7 @@ func TestUnverifiedBytesHaveABudget(t *testing.T) {
 	conn := r.dial()
 	_, _ = conn.Write(append([]byte("\x82\xa4head\x80\xa4body\xc6\x01\x00\x00\x00"), bytes.Repeat([]byte{1}, 2<<20)...)) // it may be cut off
 	wantClosed(t, conn)
-	r.refused(overBudget)
+	r.refused(refusal.OverBudget)
 }
 
 func TestSilentStrangersMakeRoomForMinions(t *testing.T) {
@@ -184,7 +185,7 @@ func TestSilentStrangersMakeRoomForMinions(t *testing.T) {
 	proven := r.signedIn("web01", 3)
 	proven.ask("_master_tops")
 	first, _ := r.dial(), r.dial()
-	lab.Eventually(t, "the connections", func() bool { return r.conns.count() == 3 })
+	lab.Eventually(t, "the connections", func() bool { return r.gateway.Connections() == 3 })
 	r.signedIn("web02", 3)
 	wantClosed(t, first)
 	wantJSON(t, "the proven connection's answer", proven.ask("_master_tops"), "{}")
@@ -194,7 +195,7 @@ func TestConnectionsPerSource(t *testing.T) {
 	r := newRig(t, "max_connections_per_source = 1\n"+openTenant, nil)
 	r.signedIn("web01", 3)
 	wantClosed(t, r.dial())
-	r.refused(tooManyConnections)
+	r.refused(refusal.TooManyConnections)
 	elsewhere := r.minion("web02", 3)
 	elsewhere.dial = func() net.Conn { return r.dialFrom("127.0.0.3", "") }
 	check(t, elsewhere.signIn())

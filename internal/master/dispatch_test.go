@@ -3,7 +3,6 @@ package master
 import (
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -14,7 +13,9 @@ import (
 	"time"
 
 	"strait/auth"
+	"strait/internal/enrol"
 	"strait/internal/lab"
+	"strait/internal/refusal"
 	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
@@ -73,10 +74,7 @@ func TestEveryCommandNeedsItsMinionsKey(t *testing.T) {
 				}
 			}
 		}
-		want := commands[cmd].refused
-		if commands[cmd].kind == fileKind {
-			want = signInAgain
-		}
+		want := commands[cmd]
 		if got := attacker.ask(cmd, "id", "db01", "jid", jidOf(job), "path", "motd.txt", "saltenv", "base"); !value.Equal(got, want) {
 			t.Errorf("%s with another's id inside: %v", cmd, got)
 		}
@@ -114,10 +112,10 @@ func TestAKeyMayNotGoBackToAnOlderEnvelope(t *testing.T) {
 func TestAGrantHasALimit(t *testing.T) {
 	r := newRig(t, tokenTenant, nil)
 	roles := func(size int) *value.Map { return value.MapOf("roles", strings.Repeat("x", size)) }
-	check(t, r.acme().SetTrust(t.Context(), "test", "web01", roles(maxGrant-16)))
-	_, errToken := r.acme().CreateToken(t.Context(), "test", Token{Grains: roles(maxGrant), Uses: 1, Expires: time.Now().Add(time.Hour)})
-	for _, err := range []error{errToken, r.acme().SetTrust(t.Context(), "test", "web01", roles(maxGrant))} {
-		if !errors.Is(err, ErrInvalid) {
+	check(t, r.handle().Trust.Set(t.Context(), "test", "web01", roles(maxGrant-16)))
+	_, errToken := r.handle().Enrol.CreateToken(t.Context(), "test", enrol.Token{Grains: roles(maxGrant), Uses: 1, Expires: time.Now().Add(time.Hour)})
+	for _, err := range []error{errToken, r.handle().Trust.Set(t.Context(), "test", "web01", roles(maxGrant))} {
+		if !refusal.Is(err, refusal.Invalid) {
 			t.Errorf("a grant over the limit gives %v", err)
 		}
 	}
@@ -130,9 +128,9 @@ func TestDeletingAKeyDropsAllThatItHadAndNobodyElses(t *testing.T) {
 	goneStream, staysStream := gone.subscribe(), stays.subscribe()
 	gone.pillar("os", "Debian")
 	gone.ask("_mine", "data", value.MapOf("ip", "192.0.2.1"))
-	check(t, r.acme().SetTrust(t.Context(), "test", "web01", value.MapOf("roles", "db")))
+	check(t, r.handle().Trust.Set(t.Context(), "test", "web01", value.MapOf("roles", "db")))
 
-	r.changeKey(Delete, "web01", store.Accepted)
+	r.changeKey(enrol.Delete, "web01", store.Accepted)
 	wantClosed(t, goneStream)
 	wantClosed(t, gone.conn)
 	r.publish(time.Minute, "web02")
@@ -141,7 +139,7 @@ func TestDeletingAKeyDropsAllThatItHadAndNobodyElses(t *testing.T) {
 	r.signedIn("web01", 3) // the same id and RSA key, enrolled anew
 	gone.frames = nil
 	wantJSON(t, "a request under the old AES key", gone.ask("_master_tops"), `"bad load"`)
-	wantJSON(t, "its grains", must(r.acme().Belief(t.Context(), "web01")).Grains, `{"id":"web01"}`)
+	wantJSON(t, "its grains", must(r.handle().Trust.Of(t.Context(), "web01")).Grains, `{"id":"web01"}`)
 	wantJSON(t, "its mine", stays.ask("_mine_get", "tgt", "*", "fun", "ip"), "{}")
 }
 
@@ -243,8 +241,8 @@ func TestFailureNeverLooksLikeAbsence(t *testing.T) {
 			files["policy.yaml"] = "fiels: []\n"
 			r := newRig(t, treesTenant+settings, files)
 			m := r.signedIn("web01", 3)
-			for cmd, c := range commands {
-				if c.kind == fileKind {
+			for cmd, refused := range commands {
+				if refused == signInAgain {
 					m.wantNoAnswer(cmd, "saltenv", "base", "path", "motd.txt")
 				}
 			}
@@ -260,7 +258,7 @@ func TestAPillarFailureIsTheLogsToTell(t *testing.T) {
 	if got := r.signedIn("web01", 3).pillar(); got.Len() != 2 || got.Int("a") != 1 || !got.Has("_errors") || strings.Contains(got.String(), "hunter2") {
 		t.Errorf("the minion got %v", got)
 	}
-	if cause := r.refused(pillarFailed)["cause"].(string); !strings.Contains(cause, "bad.sls:2") {
+	if cause := r.refused(refusal.PillarFailed)["cause"].(string); !strings.Contains(cause, "bad.sls:2") {
 		t.Errorf("the log says %q", cause)
 	}
 }
@@ -277,7 +275,7 @@ func TestMine(t *testing.T) {
 		"pillar/top.sls": "base:\n  '*': [own]\n", "pillar/own.sls": "secret: hunter2\npeers: {{ salt['mine.get']('secret:hunter2', 'key', 'pillar') }}\n",
 	})
 	db, app, liar := r.signedIn("db01", 3), r.signedIn("app01", 2), r.signedIn("liar", 3)
-	check(t, r.acme().SetTrust(t.Context(), "test", "app01", value.MapOf("roles", "app")))
+	check(t, r.handle().Trust.Set(t.Context(), "test", "app01", value.MapOf("roles", "app")))
 	db.ask("_mine", "data", value.MapOf("ip", "192.0.2.1", "key",
 		value.MapOf(mineACL, 1, mineData, "k", "allow_tgt", "roles:app", "allow_tgt_type", "grain")))
 
@@ -298,7 +296,7 @@ func TestMine(t *testing.T) {
 func TestEventsCarryTheProvenSenderAndNoReservedTag(t *testing.T) {
 	r := newRig(t, openTenant+"max_event_size = 2000\n", nil)
 	m := r.signedIn("web01", 2)
-	events := must(r.acme().Events(t.Context()))
+	events := r.handle().Events.Listen(t.Context())
 	for _, tag := range []string{
 		"salt/auth", "salt/key", "salt/job/1/new", "salt/job/1/ret/web01", "salt/job/1/publish", "salt/job/1/prog/db01/0",
 		"salt/minion/db01/start", "salt/beacon/db01/load", "/salt/run/1/ret", falseClaimTag, "a\nb", "",

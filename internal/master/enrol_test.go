@@ -1,7 +1,6 @@
 package master
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,8 +11,10 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"strait/auth"
+	"strait/internal/enrol"
 	"strait/internal/lab"
 	"strait/internal/policy"
+	"strait/internal/refusal"
 	"strait/internal/store"
 	"strait/internal/value"
 )
@@ -32,9 +33,9 @@ grains:
 `,
 			"cmdb": "#!/bin/sh\ncase $1 in cmdb01) echo '{\"site\": \"hq\"}';; broken) exit 1;; *) echo '{\"site\": \"ams\"}';; esac\n",
 		})
-	check(t, r.acme().SetTrust(t.Context(), "test", "ca01", value.MapOf("roles", "ca")))
-	check(t, r.acme().SetTrust(t.Context(), "test", "db01", dbRole)) // which the token gives too
-	open := r.token(Token{Uses: 2})
+	check(t, r.handle().Trust.Set(t.Context(), "test", "ca01", value.MapOf("roles", "ca")))
+	check(t, r.handle().Trust.Set(t.Context(), "test", "db01", dbRole)) // which the token gives too
+	open := r.token(enrol.Token{Uses: 2})
 
 	for id, why := range map[string]string{
 		"ca01": "roles from the operator", "vault01": "stage from the policy (policy.yaml:3)", "pay01": "stage from the policy",
@@ -47,13 +48,13 @@ grains:
 		}
 	}
 	r.joining("broken", open).wantNoSignIn()
-	if uses := must(r.acme().Tokens(t.Context()))[0].Uses; uses != 2 {
+	if uses := must(r.handle().Enrol.Tokens(t.Context()))[0].Uses; uses != 2 {
 		t.Errorf("%d uses are left", uses)
 	}
 
 	wantRefusal(t, r.joining("web01", open), nil)
 	wantRefusal(t, r.joining("db01", open), nil)
-	wantRefusal(t, r.joining("ca01", r.token(Token{Uses: 1, IDGlob: "ca*"})), nil)
+	wantRefusal(t, r.joining("ca01", r.token(enrol.Token{Uses: 1, IDGlob: "ca*"})), nil)
 	wantJSON(t, "those with the operator's role", r.resolve("grain", "roles:ca"), `["ca01"]`)
 }
 
@@ -61,23 +62,23 @@ func TestATargetIsNoID(t *testing.T) {
 	r := newRig(t, tokenTenant+"auto_accept = true\n", nil)
 	acme, ctx := r.acme(), t.Context()
 	for _, target := range []string{"web*", "web0?", "web[12]", "web01,web02", "G@os:Debian", "web01 or web02"} {
-		_, errSign := acme.SignGrains(ctx, "test", target, dbRole, time.Hour)
+		_, errSign := acquire(acme).Trust.Sign(ctx, "test", target, dbRole, time.Hour)
 		for _, err := range []error{
-			errSign, acme.SetTrust(ctx, "test", target, dbRole), acme.UnsetTrust(ctx, "test", target, nil), acme.RevokeTrust(ctx, "test", target),
+			errSign, acquire(acme).Trust.Set(ctx, "test", target, dbRole), acquire(acme).Trust.Unset(ctx, "test", target, nil), acquire(acme).Trust.Revoke(ctx, "test", target),
 		} {
-			if !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), "in the policy") {
+			if !refusal.Is(err, refusal.Invalid) || !strings.Contains(err.Error(), "in the policy") {
 				t.Errorf("%s: %v", target, err)
 			}
 		}
 	}
 	r.signedIn("odd[1]", 3)
-	check(t, acme.SetTrust(ctx, "test", "odd[1]", dbRole))
-	check(t, acme.SetTrust(ctx, "test", "app@host.example.com", dbRole))
+	check(t, acquire(acme).Trust.Set(ctx, "test", "odd[1]", dbRole))
+	check(t, acquire(acme).Trust.Set(ctx, "test", "app@host.example.com", dbRole))
 
-	check(t, acme.rows.Update(ctx, func(tx *store.Tx) error {
+	check(t, acme.Rows().Update(ctx, func(tx *store.Tx) error {
 		return tx.PutGrants("web*", policy.FromOperator, store.GrantRow{Grains: dbRole})
 	}))
-	check(t, acme.UnsetTrust(ctx, "test", "web*", nil))
+	check(t, acquire(acme).Trust.Unset(ctx, "test", "web*", nil))
 }
 
 const rejectingTenant = openTenant + "autoreject_file = 'reject'\n"
@@ -94,11 +95,11 @@ func TestAnAutorejectFileAsPeopleSaveIt(t *testing.T) {
 	} {
 		r.write("reject", saved)
 		check(t, r.Reload(must(r.load(rejectingTenant))))
-		check(t, r.acme().CheckEnrolment())
+		check(t, r.acme().Setup().CheckEnrolment())
 		wantRefusal(t, r.minion("bad01", 3), auth.Rejected)
 		wantRefusal(t, r.minion(fmt.Sprint("old", i), 3), auth.Rejected)
 		wantRefusal(t, r.minion(fmt.Sprint("web", i), 3), nil)
-		r.changeKey(Delete, "bad01", store.Rejected)
+		r.changeKey(enrol.Delete, "bad01", store.Rejected)
 	}
 }
 
@@ -117,14 +118,14 @@ func TestAnAutorejectFileFailsClosed(t *testing.T) {
 			r.write("reject", c.saved)
 		}
 		check(t, r.Reload(must(r.load(rejectingTenant))))
-		wantFailure(t, r.acme().CheckEnrolment(), c.want)
+		wantFailure(t, r.acme().Setup().CheckEnrolment(), c.want)
 		r.minion("bad01", 3).wantNoSignIn()
 		r.signedIn("web01", 3)
 	}
 	wantJSON(t, "the keys", r.keys("acme"), `["web01 accepted"]`)
 
 	r.write("reject", "")
-	lab.Eventually(t, "an empty list to admit", func() bool { return r.acme().CheckEnrolment() == nil })
+	lab.Eventually(t, "an empty list to admit", func() bool { return r.acme().Setup().CheckEnrolment() == nil })
 	check(t, r.Reload(must(r.load(rejectingTenant))))
 	r.signedIn("web02", 3)
 }
@@ -143,17 +144,17 @@ func (m *minion) wantNoSignIn() {
 
 func TestAutosignListsAreChecked(t *testing.T) {
 	r := newRig(t, "[tenant.acme]\nautosign_file = 'sign'\nautosign_grains_dir = 'grains'\n", nil)
-	wantFailure(t, r.acme().CheckEnrolment(), "master.toml:4: autosign_file")
-	wantFailure(t, r.acme().CheckEnrolment(), "master.toml:5: autosign_grains_dir")
+	wantFailure(t, r.acme().Setup().CheckEnrolment(), "master.toml:4: autosign_file")
+	wantFailure(t, r.acme().Setup().CheckEnrolment(), "master.toml:5: autosign_grains_dir")
 	wantRefusal(t, r.minion("web01", 3), auth.Pending)
 
 	r.write("sign", utf16(unicode.LittleEndian, unicode.UseBOM, "web01\r\n"))
 	r.write("grains/os", utf16(unicode.LittleEndian, unicode.UseBOM, "Rocky Linux\r\n"))
 	check(t, r.Reload(must(LoadConfig(filepath.Join(r.dir, "master.toml")))))
-	check(t, r.acme().CheckEnrolment())
+	check(t, r.acme().Setup().CheckEnrolment())
 	wantRefusal(t, r.minion("web01", 3), nil)
 	wantRefusal(t, r.joining("db01", value.MapOf("os", "Rocky Linux")), nil)
 
 	check(t, os.Chmod(filepath.Join(r.dir, "grains/os"), 0o666))
-	wantFailure(t, r.acme().CheckEnrolment(), "anyone may write to it")
+	wantFailure(t, r.acme().Setup().CheckEnrolment(), "anyone may write to it")
 }

@@ -10,8 +10,10 @@ import (
 	"go.uber.org/zap"
 
 	"strait/auth"
-	"strait/internal/master/roster"
+	"strait/internal/fleet"
+	"strait/internal/fleet/roster"
 	"strait/internal/store"
+	"strait/internal/tenant"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -23,7 +25,7 @@ func BenchmarkFleet(b *testing.B) {
 			t, ctx := storedFleet(b, size), b.Context()
 			resolve := func(kind, target string, want int) func() {
 				return func() {
-					if ids := must(t.Resolve(ctx, must(t.Compile(Selector{Target: target, Kind: kind})))); len(ids) != want {
+					if ids := must(t.Fleet.Resolve(ctx, must(t.Fleet.Compile(fleet.Selector{Target: target, Kind: kind})))); len(ids) != want {
 						b.Fatalf("%s matches %d, want %d", target, len(ids), want)
 					}
 				}
@@ -32,10 +34,10 @@ func BenchmarkFleet(b *testing.B) {
 				name string
 				do   func()
 			}{
-				{"start", func() { must(roster.Load(ctx, t.rows, nil)) }},
+				{"start", func() { must(roster.Load(ctx, t.Rows, nil)) }},
 				{"glob", resolve("glob", "web*7", size/10)},
 				{"grain", resolve("grain", "rack:7", size/100)},
-				{"presence", func() { must(t.Present(ctx)) }},
+				{"presence", func() { must(t.Fleet.Present(ctx)) }},
 			} {
 				b.Run(work.name, func(b *testing.B) {
 					b.ReportAllocs()
@@ -49,16 +51,16 @@ func BenchmarkFleet(b *testing.B) {
 }
 
 // storedFleet returns a tenant whose minions have grains of a stock minion's size, and a stream each that leads nowhere.
-func storedFleet(b *testing.B, size int) *Tenant {
+func storedFleet(b *testing.B, size int) *tenant.Handle {
 	ctx, key := b.Context(), auth.PublicText(&rsaKeys()[1].PublicKey)
 	server := must(Open(ctx, must(ParseConfig(filepath.Join(b.TempDir(), "master.toml"), "data_dir = \"data\"\n"+openTenant)), zap.NewNop()))
 	b.Cleanup(func() { server.Close() })
-	t, grains := must(server.Tenant("acme")), &value.Map{}
+	t, grains := must(server.registry.Tenant("acme")), &value.Map{}
 	for i := range 90 {
 		grains.Set(fmt.Sprint("grain_", i), "a value of about the usual length")
 	}
-	must(0, t.rows.Ensure(ctx))
-	must(0, t.rows.Update(ctx, func(tx *store.Tx) (err error) {
+	must(0, t.Rows().Ensure(ctx))
+	must(0, t.Rows().Update(ctx, func(tx *store.Tx) (err error) {
 		for i := 0; i < size && err == nil; i++ {
 			id := fmt.Sprintf("web%06d", i)
 			grains.Set("rack", i%100)
@@ -66,11 +68,14 @@ func storedFleet(b *testing.B, size int) *Tenant {
 		}
 		return err
 	}))
-	l := must(t.wake(ctx))
-	b.Cleanup(func() { clear(l.seats.byID) }) // there is nothing to close
-	c := &conn{source: netip.MustParseAddrPort("192.0.2.1:4506")}
-	for _, id := range l.roster.Accepted() {
-		must(0, l.seats.add(&stream{minion: l.roster.Lookup(id), conn: c}, &t.Config().TenantLimits))
+	h := acquire(t)
+	for _, id := range h.Fleet.Roster.Accepted() {
+		must(0, h.Fleet.Sessions.AddStream(&deadEnd{}, h.Fleet.Roster.Lookup(id), h.Fleet.Config))
 	}
-	return t
+	return h
 }
+
+type deadEnd struct{ fleet.Stream }
+
+func (*deadEnd) Source() netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, 1}) }
+func (*deadEnd) Close()             {}

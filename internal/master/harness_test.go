@@ -1,6 +1,7 @@
 package master
 
 import (
+	"context"
 	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
@@ -20,9 +21,15 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"strait/auth"
+	"strait/internal/enrol"
+	"strait/internal/fleet"
 	"strait/internal/jobs"
+	"strait/internal/keyring"
 	"strait/internal/lab"
+	"strait/internal/publish"
+	"strait/internal/refusal"
 	"strait/internal/store"
+	"strait/internal/tenant"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -106,8 +113,8 @@ func (r *rig) start(cfg *Config) {
 			}
 		}
 	})
-	for _, tenant := range server.Tenants() {
-		must(tenant.rows.EnsureSecret(r.t.Context(), MasterKey, func() ([]byte, error) { return auth.PrivateText(rsaKeys()[0]), nil }))
+	for _, owner := range server.registry.Tenants() {
+		must(owner.Rows().EnsureSecret(r.t.Context(), keyring.MasterKey, func() ([]byte, error) { return auth.PrivateText(rsaKeys()[0]), nil }))
 	}
 	check(r.t, server.Listen())
 }
@@ -117,43 +124,47 @@ func (r *rig) restart() {
 	r.start(must(LoadConfig(filepath.Join(r.dir, "master.toml"))))
 }
 
-func (r *rig) acme() *Tenant { return must(r.Tenant("acme")) }
+func (r *rig) acme() *tenant.Tenant { return must(r.registry.Tenant("acme")) }
+
+func (r *rig) handle() *tenant.Handle { return acquire(r.acme()) }
+
+func acquire(t *tenant.Tenant) *tenant.Handle { return must(t.Acquire(context.Background())) }
 
 // refused waits for the log line of a refusal.
-func (r *rig) refused(why reason) map[string]any {
+func (r *rig) refused(why refusal.Reason) map[string]any {
 	r.t.Helper()
 	lines := func() []observer.LoggedEntry { return r.logs.FilterField(zap.String("reason", string(why))).All() }
 	lab.Eventually(r.t, "the refusal "+string(why), func() bool { return len(lines()) > 0 })
 	return lines()[0].ContextMap()
 }
 
-func (r *rig) keys(tenant string) (keys []string) {
-	for key, err := range must(r.Tenant(tenant)).Keys(r.t.Context()) {
+func (r *rig) keys(owner string) (keys []string) {
+	for key, err := range acquire(must(r.registry.Tenant(owner))).Enrol.Keys(r.t.Context()) {
 		check(r.t, err)
 		keys = append(keys, key.ID+" "+string(key.State))
 	}
 	return keys
 }
 
-func (r *rig) changeKey(act Act, id string, state store.KeyState) {
+func (r *rig) changeKey(act enrol.Act, id string, state store.KeyState) {
 	r.t.Helper()
-	if changed := must(r.acme().ChangeKeys(r.t.Context(), "test", act, []Key{{ID: id, State: state}})); len(changed) != 1 {
+	if changed := must(r.handle().Enrol.ChangeKeys(r.t.Context(), "test", act, []enrol.Key{{ID: id, State: state}})); len(changed) != 1 {
 		r.t.Fatalf("%s changed %v", act, changed)
 	}
 }
 
 func (r *rig) resolve(kind, target string) []string {
-	return must(r.acme().Resolve(r.t.Context(), must(r.acme().Compile(Selector{Target: target, Kind: kind}))))
+	return must(r.handle().Fleet.Resolve(r.t.Context(), must(r.handle().Fleet.Compile(fleet.Selector{Target: target, Kind: kind}))))
 }
 
 func (r *rig) publish(timeout time.Duration, ids ...string) jobs.Job {
-	call := Call{Selector: Selector{Target: ids, Kind: "list"}, Fun: "test.ping", User: "test", Timeout: timeout, Gather: timeout}
-	return must(r.acme().Publish(r.t.Context(), call, ids))
+	call := publish.Call{Selector: fleet.Selector{Target: ids, Kind: "list"}, Fun: "test.ping", User: "test", Timeout: timeout, Gather: timeout}
+	return must(r.handle().Publisher.Start(r.t.Context(), call, ids))
 }
 
 func (r *rig) states(job jobs.Job) *value.Map {
 	states := &value.Map{}
-	for target, err := range r.acme().rows.Targets(r.t.Context(), job.Serial) {
+	for target, err := range r.acme().Rows().Targets(r.t.Context(), job.Serial) {
 		check(r.t, err)
 		states.Set(target.Minion, string(target.State))
 	}
@@ -162,18 +173,18 @@ func (r *rig) states(job jobs.Job) *value.Map {
 
 func (r *rig) dial() net.Conn { return r.dialFrom("127.0.0.1", "") }
 
-func (r *rig) dialFrom(source, tenant string) net.Conn {
+func (r *rig) dialFrom(source, owner string) net.Conn {
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(source)}}
-	conn := must(dialer.DialContext(r.t.Context(), "tcp", r.Addr(tenant).String()))
+	conn := must(dialer.DialContext(r.t.Context(), "tcp", r.registry.Addr(owner).String()))
 	r.t.Cleanup(func() { conn.Close() })
 	check(r.t, conn.SetDeadline(time.Now().Add(lab.Patience)))
 	return conn
 }
 
 // secure starts TLS on a connection, trusting one tenant's CA.
-func (r *rig) secure(conn net.Conn, tenant, name string, client ...tls.Certificate) *tls.Conn {
+func (r *rig) secure(conn net.Conn, owner, name string, client ...tls.Certificate) *tls.Conn {
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(must(must(r.Tenant(tenant)).CA(r.t.Context())).CertPEM())
+	roots.AppendCertsFromPEM(must(must(r.registry.Tenant(owner)).Keyring.CA(r.t.Context())).CertPEM())
 	return tls.Client(conn, &tls.Config{RootCAs: roots, ServerName: name, Certificates: client})
 }
 
@@ -314,7 +325,7 @@ func (m *minion) subscribe() *subscription {
 
 func (r *rig) awaitStream(id string, conn net.Conn) {
 	lab.Eventually(r.t, "a stream of "+id, func() bool {
-		return slices.ContainsFunc(must(r.acme().Diagnose(r.t.Context(), id)).Streams, func(info StreamInfo) bool {
+		return slices.ContainsFunc(must(r.acme().Diagnose(r.t.Context(), id)).Streams, func(info fleet.StreamInfo) bool {
 			return info.Source == conn.LocalAddr().String()
 		})
 	})

@@ -2,7 +2,6 @@ package master
 
 import (
 	"context"
-	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -11,8 +10,13 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"strait/auth"
+	"strait/internal/fleet"
 	"strait/internal/lab"
+	"strait/internal/publish"
+	"strait/internal/refusal"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -30,7 +34,7 @@ func TestAJobSentBackProvesNothing(t *testing.T) {
 	if reply := must(stranger.exchange(envelope)); reply != signInAgain {
 		t.Error("a job was taken for a request")
 	}
-	if present := must(r.acme().Present(t.Context())); len(present) > 0 {
+	if present := must(r.handle().Fleet.Present(t.Context())); len(present) > 0 {
 		t.Fatalf("present: %v", present)
 	}
 	hello := stranger.dial()
@@ -75,7 +79,7 @@ func TestNoJobIsStoredThatCannotBeReadBack(t *testing.T) {
 	for range value.MaxDepth {
 		deep = []any{deep}
 	}
-	if _, err := r.acme().Publish(t.Context(), Call{Fun: "test.echo", Arg: []any{deep}}, []string{"web01"}); !errors.Is(err, ErrInvalid) {
+	if _, err := r.handle().Publisher.Start(t.Context(), publish.Call{Fun: "test.echo", Arg: []any{deep}}, []string{"web01"}); !refusal.Is(err, refusal.Invalid) {
 		t.Errorf("an argument at the limit of nesting: %v", err)
 	}
 	m.ask("_return", "fun_args", make([]any, 4<<20-6)) // with the load's three fields, as many values as can be read
@@ -93,15 +97,15 @@ func TestOneMinionCannotSpoilATargetForAll(t *testing.T) {
 	bad.ask("_mine", "data", value.MapOf("ip",
 		value.MapOf(mineACL, 1, mineData, "x", "allow_tgt", `(?=a)(a+)+\1b`, "allow_tgt_type", "pcre")))
 
-	found, err := r.acme().awake.Load().mine(t.Context(), reader.ID, "*", "ip", "")
+	found, err := r.handle().Mine.ForTemplates(reader.ID, 1)(t.Context(), "*", "ip", "")
 	if err != nil || found.Len() != 1 {
 		t.Errorf("the mine gives %v, %v", found, err)
 	}
-	ids, err := r.acme().Resolve(t.Context(), must(r.acme().Compile(Selector{Target: "os:Debian", Kind: "grain"})))
+	ids, err := r.handle().Fleet.Resolve(t.Context(), must(r.handle().Fleet.Compile(fleet.Selector{Target: "os:Debian", Kind: "grain"})))
 	if err != nil || !slices.Equal(ids, []string{"good"}) {
 		t.Errorf("the grain target gives %v, %v", ids, err)
 	}
-	_, err = r.acme().Resolve(t.Context(), must(r.acme().Compile(Selector{Target: `(?=a)(a+)+\1b`, Kind: "pcre"})))
+	_, err = r.handle().Fleet.Resolve(t.Context(), must(r.handle().Fleet.Compile(fleet.Selector{Target: `(?=a)(a+)+\1b`, Kind: "pcre"})))
 	if err == nil || !strings.Contains(err.Error(), reader.ID) {
 		t.Errorf("the operator's own costly target gives %v", err)
 	}
@@ -131,8 +135,8 @@ func TestAFailureNeverLooksLikeAnEmptyMine(t *testing.T) {
 		r := newRig(t, treesTenant, trees)
 		m := r.signedIn("web01", 3)
 		m.ask("_mine", "data", value.MapOf("f", 1))
-		r.acme().setup.Load().renderer.Turn = func(ctx context.Context) (context.Context, func(), error) {
-			return ctx, nil, refuse(busy, "no turn came in time")
+		r.acme().Setup().Templates.Turn = func(ctx context.Context) (func(), error) {
+			return nil, refusal.New(refusal.Busy, "no turn came in time")
 		}
 		m.wantNoAnswer("_mine_get", "tgt", "mine:web01", "tgt_type", "pillar", "fun", "f")
 	})
@@ -141,8 +145,8 @@ func TestAFailureNeverLooksLikeAnEmptyMine(t *testing.T) {
 func TestAPanicWhileMatchingIsAnError(t *testing.T) {
 	r := newRig(t, treesTenant, trees)
 	r.signedIn("web01", 3)
-	r.acme().setup.Load().renderer.Turn = func(context.Context) (context.Context, func(), error) { panic("a bug") }
-	if ids, err := r.acme().Resolve(t.Context(), must(r.acme().Compile(Selector{Target: "mine:web01", Kind: "pillar"}))); err == nil {
+	r.acme().Setup().Templates.Turn = func(context.Context) (func(), error) { panic("a bug") }
+	if ids, err := r.handle().Fleet.Resolve(t.Context(), must(r.handle().Fleet.Compile(fleet.Selector{Target: "mine:web01", Kind: "pillar"}))); err == nil {
 		t.Errorf("got %v", ids)
 	}
 }
@@ -162,22 +166,32 @@ func TestTrustThatChangesDuringAPillarRequestStillRefreshesIt(t *testing.T) {
 	r := newRig(t, openTenant+"trusted_grains = [\"roles\"]\ntrusted_command = [\"sh\", \"cmdb\"]\n", map[string]string{
 		"cmdb": "touch asked; while [ ! -e go ]; do sleep 0.01; done; echo {}\n",
 	})
-	m := r.signedIn("web01", 3)
-	stream, l := m.subscribe(), r.acme().awake.Load()
-	lab.Eventually(t, "the review to be held back", func() bool {
-		return l.seats.knowsTrust("web01") && l.chores.trust.busy.CompareAndSwap(false, true)
+	r.signedIn("web01", 3)
+	// The periodic review refreshes a pillar if the trust that was noted is not the trust of now.
+	service, noted := *r.handle().Trust, &notedTrust{}
+	service.Sessions = noted
+	var request errgroup.Group
+	request.Go(func() error {
+		_, err := service.TakeGrains(t.Context(), service.Roster.Lookup("web01"), nil, nil)
+		return err
 	})
-	check(t, m.send(m.envelope(value.MapOf("cmd", "_pillar"))))
 	lab.Eventually(t, "the command", func() bool {
 		_, err := os.Stat(filepath.Join(r.dir, "asked"))
 		return err == nil
 	})
-	check(t, r.acme().SetTrust(t.Context(), "test", "web01", value.MapOf("roles", "db")))
+	check(t, service.Set(t.Context(), "test", "web01", value.MapOf("roles", "db")))
 	r.write("go", "")
-	_, _, err := m.frames.Read() // a pillar without the role
-	check(t, err)
-	l.chores.trust.busy.Store(false)
-	wantJSON(t, "the job", stream.next().Get("fun"), `"saltutil.refresh_pillar"`)
+	check(t, request.Wait())
+	if !service.Note("web01") {
+		t.Error("the request has noted a role that its pillar lacks")
+	}
+}
+
+type notedTrust struct{ digest string }
+
+func (n *notedTrust) SwapTrust(_, digest string) (changed bool) {
+	changed, n.digest = n.digest != digest, digest
+	return changed
 }
 
 func TestAStateTopReadsTheMineAsItsMinion(t *testing.T) {

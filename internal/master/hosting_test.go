@@ -15,26 +15,29 @@ import (
 
 	"strait/auth"
 	"strait/internal/jobs"
+	"strait/internal/keyring"
 	"strait/internal/lab"
+	"strait/internal/refusal"
 	"strait/internal/store"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
 const ownPort = "listen = [\"127.0.0.1:0\"]\nauto_accept = true\n"
 
-func (r *rig) addTenant(name, settings string) *Tenant {
+func (r *rig) addTenant(name, settings string) *tenant.Tenant {
 	r.t.Helper()
-	check(r.t, r.AddTenant(r.t.Context(), "test", name, settings))
-	tenant := must(r.Tenant(name))
-	must(tenant.rows.EnsureSecret(r.t.Context(), MasterKey, func() ([]byte, error) { return auth.PrivateText(rsaKeys()[2]), nil }))
-	return tenant
+	check(r.t, r.registry.Hosting.Add(r.t.Context(), "test", name, settings))
+	owner := must(r.registry.Tenant(name))
+	must(owner.Rows().EnsureSecret(r.t.Context(), keyring.MasterKey, func() ([]byte, error) { return auth.PrivateText(rsaKeys()[2]), nil }))
+	return owner
 }
 
 // minionOf signs in on a tenant's own port.
-func (r *rig) minionOf(tenant, id string) *minion {
+func (r *rig) minionOf(owner, id string) *minion {
 	r.t.Helper()
 	m := r.minion(id, 3)
-	m.dial = func() net.Conn { return r.dialFrom("127.0.0.1", tenant) }
+	m.dial = func() net.Conn { return r.dialFrom("127.0.0.1", owner) }
 	check(r.t, m.signIn())
 	return m
 }
@@ -53,21 +56,21 @@ var globexTrees = map[string]string{
 
 func TestAnAddedTenantServesAtOnceAndAfterARestart(t *testing.T) {
 	r := newRig(t, "[tenant.acme]\nauto_accept = true\n", globexTrees)
-	before := r.acme().setup.Load()
+	before := r.acme().Setup()
 	other := must(Inspect(t.Context(), must(LoadConfig(filepath.Join(r.dir, "master.toml"))), zap.NewNop()))
 	defer other.Close()
 
 	r.addTenant("globex", ownPort)
 	wantJSON(t, "the pillar", r.minionOf("globex", "db01").pillar(), `{"owner":"classified"}`)
 	r.signedIn("web01", 3) // the lone tenant is still the default
-	if r.acme().setup.Load() != before {
+	if r.acme().Setup() != before {
 		t.Error("adding one tenant rebuilt another")
 	}
 	lab.Eventually(t, "another process to follow", func() bool { return len(other.Tenants()) == 2 })
 
 	m := r.minionOf("globex", "db01")
 	r.write("elsewhere/top.sls", "base: {}")
-	check(t, r.UpdateTenant(t.Context(), "test", "globex", ownPort+"pillar_roots.base = ['elsewhere']"))
+	check(t, r.registry.Hosting.Update(t.Context(), "test", "globex", ownPort+"pillar_roots.base = ['elsewhere']"))
 	wantJSON(t, "the pillar on the old connection", m.pillar(), `{}`)
 
 	r.restart()
@@ -87,26 +90,26 @@ func TestAnAddedTenantIsCheckedAsTheConfigurationIs(t *testing.T) {
 		{"new", "names = ['ACME.test']", "also a name of the tenant acme"},
 		{"Globex", "", "letter case"},
 		{"new", "default = true", "the default already"},
-		{"new", "listen = ['" + r.Addr("").String() + "']", "address already in use"},
+		{"new", "listen = ['" + r.registry.Addr("").String() + "']", "address already in use"},
 		{"new", "file_roots.base = ['.']", "whose keys every minion could then fetch"},
 		{"new", "policy = 'bad.yaml'", "bad.yaml"},
 		{"new", "cert = 'none.pem'\nkey = 'none.pem'", "none.pem"},
 	} {
-		err := r.AddTenant(t.Context(), "test", c.name, c.settings)
-		if wantFailure(t, err, c.want); !errors.Is(err, ErrInvalid) {
+		err := r.registry.Hosting.Add(t.Context(), "test", c.name, c.settings)
+		if wantFailure(t, err, c.want); !refusal.Is(err, refusal.Invalid) {
 			t.Errorf("%v does not blame the request", err)
 		}
 	}
-	if got := must(r.DescribeTenants(t.Context())); len(got) != 2 {
+	if got := must(r.registry.DescribeTenants(t.Context())); len(got) != 2 {
 		t.Errorf("the tenants are %v", got)
 	}
 
 	clash := must(r.load(openTenant + "names = ['globex']"))
 	wantFailure(t, r.Reload(clash), "also a name of the tenant acme")
 	r.restart() // which an added tenant may not prevent
-	wantFailure(t, errors.New(must(r.DescribeTenant(t.Context(), "globex")).Fault), "also a name of the tenant acme")
-	check(t, r.UpdateTenant(t.Context(), "test", "globex", "names = ['globex.test']"))
-	must(r.Tenant("globex"))
+	wantFailure(t, errors.New(must(r.registry.DescribeTenant(t.Context(), "globex")).Fault), "also a name of the tenant acme")
+	check(t, r.registry.Hosting.Update(t.Context(), "test", "globex", "names = ['globex.test']"))
+	must(r.registry.Tenant("globex"))
 }
 
 func TestSuspensionClosesAndRefusesWithoutAnAnswer(t *testing.T) {
@@ -116,7 +119,7 @@ func TestSuspensionClosesAndRefusesWithoutAnAnswer(t *testing.T) {
 	m.pillar()
 	stream := m.subscribe()
 
-	check(t, r.SuspendTenant(t.Context(), "test", "acme"))
+	check(t, r.registry.Hosting.Suspend(t.Context(), "test", "acme"))
 	for _, conn := range []net.Conn{m.conn, stream, stranger.conn} {
 		wantClosed(t, conn)
 	}
@@ -126,12 +129,12 @@ func TestSuspensionClosesAndRefusesWithoutAnAnswer(t *testing.T) {
 	if _, answered := errors.AsType[auth.Refusal](err); err == nil || answered {
 		t.Errorf("a sign-in got %v, not a closed connection", err)
 	}
-	r.refused(tenantSuspended)
-	if _, err := r.Tenant("acme"); !errors.Is(err, ErrSuspended) {
+	r.refused(refusal.Suspended)
+	if _, err := r.registry.Tenant("acme"); !refusal.Is(err, refusal.Suspended) {
 		t.Errorf("got %v", err)
 	}
 
-	check(t, r.ResumeTenant(t.Context(), "test", "acme"))
+	check(t, r.registry.Hosting.Resume(t.Context(), "test", "acme"))
 	m.frames = nil
 	wantJSON(t, "the pillar under the keys from before", m.pillar(), `{}`)
 }
@@ -139,19 +142,19 @@ func TestSuspensionClosesAndRefusesWithoutAnAnswer(t *testing.T) {
 func TestRemovalLeavesNothingForTheNamesNextOwner(t *testing.T) {
 	r := newRig(t, openTenant, globexTrees)
 	globex := r.addTenant("globex", ownPort+"file_recv = true")
-	m, port := r.minionOf("globex", "db01"), r.Addr("globex").String()
+	m, port := r.minionOf("globex", "db01"), r.registry.Addr("globex").String()
 	r.signedIn("web01", 3)
 	wantJSON(t, "a push", m.ask("_file_recv", "path", []any{"log"}, "loc", 0, "data", []byte("x")), "true")
 	pushed := filepath.Join(globex.Files().PushDir("db01"), "log")
 	must(os.Stat(pushed))
 
-	wantFailure(t, r.RemoveTenant(t.Context(), "test", "acme"), "delete its table there")
+	wantFailure(t, r.registry.Hosting.Remove(t.Context(), "test", "acme"), "delete its table there")
 	for _, name := range []string{"globx", "", "..", "."} {
-		if err := r.RemoveTenant(t.Context(), "test", name); !errors.Is(err, store.ErrNotFound) {
+		if err := r.registry.Hosting.Remove(t.Context(), "test", name); !errors.Is(err, store.ErrNotFound) {
 			t.Errorf("removing %q: %v", name, err)
 		}
 	}
-	check(t, r.RemoveTenant(t.Context(), "test", "globex"))
+	check(t, r.registry.Hosting.Remove(t.Context(), "test", "globex"))
 	wantClosed(t, m.conn)
 	if _, err := os.Stat(pushed); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("the pushed file: %v", err)
@@ -161,7 +164,7 @@ func TestRemovalLeavesNothingForTheNamesNextOwner(t *testing.T) {
 		conn.Close()
 		t.Error("its port is still open")
 	}
-	if _, err := globex.Present(t.Context()); err == nil || len(must(globex.rows.Secrets(t.Context()))) > 0 {
+	if _, err := globex.Acquire(t.Context()); err == nil || len(must(globex.Rows().Secrets(t.Context()))) > 0 {
 		t.Error("the removed tenant still has keys, or woke again")
 	}
 	r.addTenant("globex", "")
@@ -170,14 +173,14 @@ func TestRemovalLeavesNothingForTheNamesNextOwner(t *testing.T) {
 	}
 
 	check(t, r.Reload(must(r.load(""))))
-	check(t, r.RemoveTenant(t.Context(), "test", "acme"))
+	check(t, r.registry.Hosting.Remove(t.Context(), "test", "acme"))
 	if tally := must(r.store.Tenant("acme").Tally(t.Context())); tally != (store.Tally{}) {
 		t.Errorf("a tenant that left the configuration kept %v", tally)
 	}
 }
 
 // age makes a tenant's last use lie in the past.
-func age(t *Tenant, by time.Duration) { t.activity.used.Add(-int64(by)) }
+func age(t *tenant.Tenant, by time.Duration) { t.Activity.LastUsed.Add(-int64(by)) }
 
 func TestAnIdleTenantRestsButForgetsNeitherPolicyNorRoots(t *testing.T) {
 	r := newRig(t, openTenant, globexTrees)
@@ -185,27 +188,27 @@ func TestAnIdleTenantRestsButForgetsNeitherPolicyNorRoots(t *testing.T) {
 	m := r.minionOf("globex", "db01")
 	m.pillar()
 	wantJSON(t, "the files", m.ask("_file_list", "saltenv", "base"), `["plan.txt"]`)
-	good := must(globex.Policy())
+	good := must(globex.Setup().PolicySource.Current())
 
 	age(globex, time.Hour)
-	if r.trimCaches(); globex.cacheSize() != 0 || globex.awake.Load() == nil {
-		t.Errorf("with a connection, it must drop its caches (%d bytes) and stay awake", globex.cacheSize())
+	if r.registry.TrimCaches(); globex.CacheSize() != 0 || r.registry.Active()["globex"] == nil {
+		t.Errorf("with a connection, it must drop its caches (%d bytes) and stay awake", globex.CacheSize())
 	}
 	wantJSON(t, "the pillar", m.pillar(), `{"owner":"classified"}`)
 	m.conn.Close()
 	lab.Eventually(t, "the tenant to sleep", func() bool {
 		age(globex, time.Hour)
-		r.trimCaches()
-		return globex.awake.Load() == nil
+		r.registry.TrimCaches()
+		return r.registry.Active()["globex"] == nil
 	})
 
 	r.write("srv/globex/policy.yaml", "groups: [")
 	check(t, os.RemoveAll(filepath.Join(r.dir, "srv/globex/salt")))
-	lab.Eventually(t, "the bad policy to be seen", func() bool { return globex.PolicyFault() != nil })
+	lab.Eventually(t, "the bad policy to be seen", func() bool { return globex.Setup().PolicySource.Fault() != nil })
 	m.frames = nil
 	wantJSON(t, "the pillar after waking", m.pillar(), `{"owner":"classified"}`)
 	m.wantNoAnswer("_file_list", "saltenv", "base")
-	if must(globex.Policy()) != good {
+	if must(globex.Setup().PolicySource.Current()) != good {
 		t.Error("the last good policy was lost")
 	}
 }
@@ -221,8 +224,8 @@ func TestTheLargestBusyTenantPaysForTheBudget(t *testing.T) {
 		if got := len(m.pillar().Text("text")); got != 300000 {
 			t.Fatalf("the text has %d bytes", got)
 		}
-		if r.trimCaches(); r.acme().cacheSize() > 200<<10 || globex.cacheSize() == 0 {
-			t.Errorf("the caches hold %d and %d bytes", r.acme().cacheSize(), globex.cacheSize())
+		if r.registry.TrimCaches(); r.acme().CacheSize() > 200<<10 || globex.CacheSize() == 0 {
+			t.Errorf("the caches hold %d and %d bytes", r.acme().CacheSize(), globex.CacheSize())
 		}
 	}
 }
@@ -231,7 +234,7 @@ func TestUsageIsCountedAndNoMinionAddsASeries(t *testing.T) {
 	r := newRig(t, openTenant, globexTrees)
 	globex := r.addTenant("globex", ownPort)
 	countSeries := func() (n int) {
-		for _, family := range must(r.metrics.registry.Gather()) {
+		for _, family := range must(r.metrics.Gather()) {
 			if strings.HasPrefix(family.GetName(), "strait_master_tenant_") {
 				n += len(family.GetMetric())
 			}
@@ -249,7 +252,7 @@ func TestUsageIsCountedAndNoMinionAddsASeries(t *testing.T) {
 	if u.Minions != 1 || u.Jobs != 1 || u.Requests != 4 || u.Renders < 2 || u.RenderSeconds <= 0 || u.StoredBytes <= 0 {
 		t.Errorf("the usage is %+v", u)
 	}
-	if u := must(r.acme().Usage(t.Context())); u != (Usage{}) || r.acme().awake.Load() != nil {
+	if u := must(r.acme().Usage(t.Context())); u != (tenant.Usage{}) || r.registry.Active()["acme"] != nil {
 		t.Errorf("an unused tenant has %+v, or was woken", u)
 	}
 	if now := countSeries(); now != series || now != 2*len(allUsageSeries) {
@@ -286,9 +289,9 @@ func TestNoCommandGivesAMinionAnythingOfAnotherTenants(t *testing.T) {
 			}
 		}
 		_, pushed := os.Stat(globex.Files().PushDir("db01"))
-		tally := must(globex.rows.Tally(t.Context()))
-		result := must(globex.rows.Result(t.Context(), must(jobs.Serial(jid)), "db01"))
-		return value.Repr(append(seen, pushed == nil, tally.Accepted, tally.Jobs, tally.StoredBytes, result, must(globex.Claimed(t.Context(), "db01"))))
+		tally := must(globex.Rows().Tally(t.Context()))
+		result := must(globex.Rows().Result(t.Context(), must(jobs.Serial(jid)), "db01"))
+		return value.Repr(append(seen, pushed == nil, tally.Accepted, tally.Jobs, tally.StoredBytes, result, must(acquire(globex).Trust.Claimed(t.Context(), "db01"))))
 	}
 	before := sight()
 
@@ -314,12 +317,12 @@ func TestNoCommandGivesAMinionAnythingOfAnotherTenants(t *testing.T) {
 
 func TestTheAuditLogOfASleepingTenantIsPruned(t *testing.T) {
 	r := newRig(t, "[tenant.acme]\nmax_audit_records = 2\n", nil)
-	rows := r.acme().rows
+	rows := r.acme().Rows()
 	for range 5 {
 		check(t, rows.Update(t.Context(), func(tx *store.Tx) error { return tx.Audit(store.Record{Action: "user.login"}) }))
 	}
-	r.sweep(t.Context())
-	if left := must(rows.Audit(t.Context(), store.AuditFilter{Limit: 10})); len(left) != 2 || r.acme().awake.Load() != nil {
+	r.registry.Sweep()
+	if left := must(rows.Audit(t.Context(), store.AuditFilter{Limit: 10})); len(left) != 2 || r.registry.Active()["acme"] != nil {
 		t.Errorf("%d records are left, or the tenant woke", len(left))
 	}
 }

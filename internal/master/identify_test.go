@@ -3,10 +3,11 @@ package master
 import (
 	"fmt"
 	"net"
+	"net/netip"
 	"testing"
 
+	"strait/internal/fleet/roster"
 	"strait/internal/lab"
-	"strait/internal/master/roster"
 )
 
 func TestARestartDoesNotForgetWhoComesFromWhere(t *testing.T) {
@@ -19,14 +20,14 @@ func TestARestartDoesNotForgetWhoComesFromWhere(t *testing.T) {
 		m.ask("_file_envs")
 		minions = append(minions, m)
 	}
-	check(t, must(r.acme().wake(t.Context())).storeMoves(t.Context()))
-	lab.Eventually(t, "the last address to be stored", func() bool { return must(r.acme().rows.Minion(t.Context(), "old3")).Address != "" })
+	check(t, r.handle().Fleet.StoreMoves(t.Context()))
+	lab.Eventually(t, "the last address to be stored", func() bool { return must(r.acme().Rows().Minion(t.Context(), "old3")).Address != "" })
 
 	r.restart()
-	l := must(r.acme().wake(t.Context()))
+	l := r.handle()
 	for _, m := range minions {
-		search := roster.Search{Source: addrPort(m.conn.LocalAddr()).Addr(), Old: true}
-		if found, _, _ := l.roster.Identify(&search, m.session.Keys.AES.Seal("", 1), l.clock()); found == nil || search.Tries != 1 {
+		search := roster.Search{Source: netip.MustParseAddrPort(m.conn.LocalAddr().String()).Addr(), Old: true}
+		if found, _, _ := l.Fleet.Roster.Identify(&search, m.session.Keys.AES.Seal("", 1), l.Clock()); found == nil || search.Tries != 1 {
 			t.Errorf("%s: found is %v, in %d tries", m.ID, found != nil, search.Tries)
 		}
 	}

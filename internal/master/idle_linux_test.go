@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"strait/internal/enrol"
 	"strait/internal/lab"
 	"strait/internal/value"
 )
@@ -70,9 +71,9 @@ func TestAnIdleConnectionHasNoGoroutineAndMissesNothing(t *testing.T) {
 
 			awaitAllParked(t)
 			check(t, stream.Close())
-			lab.Eventually(t, "the parked stream's end to be noticed", func() bool { return r.conns.count() == 1 })
-			r.changeKey(Delete, "web01", "accepted")
-			lab.Eventually(t, "the parked connection to be closed", func() bool { return r.conns.count() == 0 })
+			lab.Eventually(t, "the parked stream's end to be noticed", func() bool { return r.gateway.Connections() == 1 })
+			r.changeKey(enrol.Delete, "web01", "accepted")
+			lab.Eventually(t, "the parked connection to be closed", func() bool { return r.gateway.Connections() == 0 })
 		})
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"strait/internal/budget"
 	"strait/internal/lab"
+	"strait/internal/refusal"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -36,7 +37,7 @@ func (r *rig) stallingStranger() net.Conn {
 
 func (r *rig) awaitMemoryQueue(n int) {
 	r.t.Helper()
-	lab.Eventually(r.t, fmt.Sprint(n, " to wait for memory"), func() bool { return r.memory.waiting() == n })
+	lab.Eventually(r.t, fmt.Sprint(n, " to wait for memory"), func() bool { return r.gateway.Memory.Waiting() == n })
 }
 
 const smallBudgets = "max_unverified = \"1MiB\"\nmax_request_memory = \"16MiB\"\n"
@@ -89,7 +90,7 @@ func TestOnlyTheSenderThatStallsIsHungUpOn(t *testing.T) {
 	lab.Eventually(t, "the frame to be admitted", func() bool { return running("wire.readOn") })
 	wantJSON(t, "the waiter's return", waiter.ask("_return", "jid", "req", "return", make([]byte, 900<<10)), "true")
 	wantClosed(t, stalled.conn)
-	wantJSON(t, "the cause", r.refused(tooSlow)["cause"], `"a large frame stalled while others waited for its memory"`)
+	wantJSON(t, "the cause", r.refused(refusal.TooSlow)["cause"], `"a large frame stalled while others waited for its memory"`)
 }
 
 func TestAReaderThatStallsGivesWayToTheNext(t *testing.T) {
@@ -99,13 +100,13 @@ func TestAReaderThatStallsGivesWayToTheNext(t *testing.T) {
 	check(t, stalled.send(stalled.envelope(value.MapOf("cmd", "_mine_get", "tgt", "*", "fun", "f"))))
 	must(stalled.conn.Read(make([]byte, 1)))
 	wantJSON(t, "the waiter's answer", len(waiter.ask("_mine_get", "tgt", "*", "fun", "f").(*value.Map).Bytes("waiter")), fmt.Sprint(16<<20))
-	r.refused(notReading)
+	r.refused(refusal.NotReading)
 }
 
 func TestWaitingForMemoryDoesNotAgeARequest(t *testing.T) {
 	r := newRig(t, openTenant+"request_server_ttl = \"1s\"\n", nil)
 	m, sent := r.signedIn("web01", 3), time.Now().Add(2*time.Second)
-	other := must(r.memory.frames.Reserve(t.Context(), 1, budget.Limit{Name: "minion acme/web01"}))
+	other := must(r.gateway.Memory.Frames.Reserve(t.Context(), 1, budget.Limit{Name: "minion acme/web01"}))
 	time.AfterFunc(time.Until(sent)+1100*time.Millisecond, other.Release)
 	wantJSON(t, "the return", m.ask("_return", "jid", "req", "ts", sent.Unix(), "return", make([]byte, 100<<10)), "true")
 }
@@ -117,8 +118,8 @@ func TestAConnectionTooManyClosesAnIdleOneAndSparesOneThatWaits(t *testing.T) {
 	for _, m := range []*minion{first, waiting, idle} {
 		m.ask("_master_tops")
 	}
-	lab.Eventually(t, "all three to be idle", func() bool { return !running("(*live).answer") })
-	other := must(r.memory.frames.Reserve(t.Context(), 1, budget.Limit{Name: "minion acme/web01"}))
+	lab.Eventually(t, "all three to be idle", func() bool { return !running("gateway.answer") })
+	other := must(r.gateway.Memory.Frames.Reserve(t.Context(), 1, budget.Limit{Name: "minion acme/web01"}))
 	check(t, waiting.send(waiting.envelope(value.MapOf("cmd", "_return", "jid", "req", "return", make([]byte, 40<<10)))))
 	r.awaitMemoryQueue(1)
 	first.redialled().ask("_master_tops")
@@ -132,5 +133,5 @@ func TestAPublishCannotHideFromItsWeight(t *testing.T) {
 	r := newRig(t, openTenant+"peer = { web01 = [\"test.arg\"] }\n", nil)
 	m := r.signedIn("web01", 3)
 	check(t, m.send(m.envelope(value.MapOf("cmd", []byte("minion_pub"), "tgt", "web01", "fun", "test.arg", "arg", []any{make([]byte, 10_000)}))))
-	r.refused(badFrame)
+	r.refused(refusal.BadFrame)
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"strait/internal/cluster"
+	"strait/internal/enrol"
 	"strait/internal/jobs"
 	"strait/internal/lab"
 	"strait/internal/store"
@@ -26,13 +28,13 @@ func TestTwoNodes(t *testing.T) {
 		return newRig(t, settings, map[string]string{"store.key": strings.Repeat("k", 64), "salt/a.sls": "a: b", "policy.yaml": "groups: {all: '*'}"})
 	}
 	a, b := start("a"), start("b")
-	present := func(r *rig, id string) bool { return must(r.acme().Present(t.Context()))[id].IsValid() }
+	present := func(r *rig, id string) bool { return must(r.handle().Fleet.Present(t.Context()))[id].IsValid() }
 	awaitKey := func(r *rig, id string) {
 		lab.Eventually(t, "the key to reach the other node", func() bool { return slices.Contains(r.resolve("glob", "*"), id) })
 	}
 	nodes := func() string {
 		var lines []string
-		for _, n := range must(Nodes(t.Context(), a.store)) {
+		for _, n := range must(cluster.Nodes(t.Context(), a.store)) {
 			lines = append(lines, fmt.Sprint(n.Name, " ", n.Alive, n.Minions, n.Differs))
 		}
 		return strings.Join(lines, "; ")
@@ -54,7 +56,7 @@ func TestTwoNodes(t *testing.T) {
 	}
 	job, jid := send()
 	web.ask("_return", "jid", jid, "return", "pong")
-	for outcome, err := range must(b.acme().Jobs(t.Context())).Collect(t.Context(), job) {
+	for outcome, err := range b.handle().Jobs.Collect(t.Context(), job) {
 		wantJSON(t, "the return at the other node", must(outcome, err).Result.Get("return"), `"pong"`)
 	}
 	lab.Eventually(t, "presence to cross", func() bool { return present(a, "web") })
@@ -64,12 +66,12 @@ func TestTwoNodes(t *testing.T) {
 	}
 
 	// Trust, and a dead node's minions.
-	check(t, a.acme().rows.Update(t.Context(), func(tx *store.Tx) error {
+	check(t, a.acme().Rows().Update(t.Context(), func(tx *store.Tx) error {
 		return tx.PutGrants("web", "operator", store.GrantRow{Grains: value.MapOf("roles", "db")})
 	}))
 	lab.Eventually(t, "trust to cross", func() bool { return len(b.resolve("grain", "roles:db")) == 1 })
 	a.signedIn("far", 3)
-	check(t, a.acme().rows.PutPresence(t.Context(), []store.Presence{{Minion: "far", Node: "c", Subscribed: true, Address: "192.0.2.1"}}))
+	check(t, a.acme().Rows().PutPresence(t.Context(), []store.Presence{{Minion: "far", Node: "c", Subscribed: true, Address: "192.0.2.1"}}))
 	for _, seen := range []time.Duration{time.Hour, -time.Hour} {
 		must(a.store.Heartbeat(t.Context(), store.Node{ID: "c", Name: "c", Seen: time.Now().Add(seen)}))
 		wantJSON(t, "the presence of a third node's minion", present(a, "far"), fmt.Sprint(seen > 0))
@@ -91,7 +93,7 @@ func TestTwoNodes(t *testing.T) {
 	}
 	b.write("store.key", lab.ReadFile(t, filepath.Join(a.dir, "store.key")))
 	lab.Eventually(t, "every node to hold the key", func() bool { _, err := step(); return err == nil })
-	if must(b.store.Sealing(t.Context())).KeyID == before || len(must(b.acme().rows.Secrets(t.Context()))) == 0 {
+	if must(b.store.Sealing(t.Context())).KeyID == before || len(must(b.acme().Rows().Secrets(t.Context()))) == 0 {
 		t.Error("the secrets are under the old key")
 	}
 
@@ -100,7 +102,7 @@ func TestTwoNodes(t *testing.T) {
 	b.write("policy.yaml", "groups: {all: 'w*'}")
 	awaitNodes("a true 0 [acme/files acme/policy]; b true 1 [acme/files acme/policy]")
 	lab.Eventually(t, "the warning", func() bool { return b.logs.FilterMessageSnippet("differs from the others").Len() == 2 })
-	if !b.node.differs.DeleteLabelValues("acme", "files") {
+	if !b.node.Differs.DeleteLabelValues("acme", "files") {
 		t.Error("there is no metric")
 	}
 
@@ -118,7 +120,7 @@ func TestTwoNodes(t *testing.T) {
 	wantJSON(t, "the job", a.states(job), `{"web":"returned"}`)
 	send() // on the same stream
 
-	a.changeKey(Delete, "web", store.Accepted)
+	a.changeKey(enrol.Delete, "web", store.Accepted)
 	wantClosed(t, stream)
 	check(t, b.Close())
 	awaitNodes("a true 0 []")

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"strait/internal/pillar"
 	"strait/internal/value"
 )
 
@@ -32,7 +33,7 @@ salt_options = { site = { name = "ams", admins = ["ann"], opened = 2030-12-31, r
 	}
 	ask := func(expression string, more ...any) (string, error) {
 		grains := value.MapOf(append(append(more, claims...), "ask", "v: {{ ("+expression+") | string | json }}")...)
-		result, err := r.acme().Pillar(t.Context(), "web01", grains, PillarOptions{})
+		result, err := r.handle().Pillar.Compile(t.Context(), "web01", grains, pillar.Query{})
 		if err != nil {
 			return "", err
 		}

@@ -7,7 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"strait/internal/enrol"
+	"strait/internal/fleet"
 	"strait/internal/lab"
+	"strait/internal/pillar"
 	"strait/internal/store"
 	"strait/internal/value"
 )
@@ -28,7 +31,7 @@ func (m *minion) pillarIn(env string, pid int, fields ...any) *value.Map {
 func (m *minion) announceStart() { m.ask("_minion_event", "tag", "salt/minion/"+m.ID+"/start") }
 
 func (r *rig) resolveAll(target string) string {
-	return fmt.Sprint(must(r.acme().ResolveAll(r.t.Context(), must(r.acme().Compile(Selector{Target: target, Kind: "compound"})))))
+	return fmt.Sprint(must(r.handle().Fleet.ResolveAll(r.t.Context(), must(r.handle().Fleet.Compile(fleet.Selector{Target: target, Kind: "compound"})))))
 }
 
 func TestPillarTargetsUseEachMinionsOwnEnvironment(t *testing.T) {
@@ -40,7 +43,7 @@ func TestPillarTargetsUseEachMinionsOwnEnvironment(t *testing.T) {
 		if len(prod)+len(dev) != 1 || (len(prod) == 1) != (tier == "prod") {
 			t.Errorf("after %s: prod is %v and dev is %v, but the minion is in %s", after, prod, dev, tier)
 		}
-		wantJSON(t, "the pillar after "+after, must(r.acme().Pillar(t.Context(), m.ID, nil, PillarOptions{})).Data.Get("tier"), `"`+tier+`"`)
+		wantJSON(t, "the pillar after "+after, must(r.handle().Pillar.Compile(t.Context(), m.ID, nil, pillar.Query{})).Data.Get("tier"), `"`+tier+`"`)
 	}
 	if got := r.resolveAll("I@tier:dev"); !strings.Contains(got, "[] [{web01 "+envsAreUnknown) {
 		t.Errorf("before any request: %s", got)
@@ -75,8 +78,8 @@ func TestPillarTargetsUseEachMinionsOwnEnvironment(t *testing.T) {
 	m.announceStart() // as when it reconnects
 	wantTier("a refresh", "prod")
 
-	r.changeKey(Delete, m.ID, store.Accepted)
-	if own := must(r.acme().Environments(t.Context(), m.ID)); own != (store.Environments{}) {
+	r.changeKey(enrol.Delete, m.ID, store.Accepted)
+	if own := must(r.handle().Pillar.Environments(t.Context(), m.ID)); own != (store.Environments{}) {
 		t.Errorf("the id's next owner would have %v", own)
 	}
 }

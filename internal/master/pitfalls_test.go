@@ -8,10 +8,12 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pires/go-proxyproto"
 
 	"strait/auth"
+	"strait/internal/refusal"
 	"strait/internal/value"
 	straittls "strait/tls"
 )
@@ -26,7 +28,7 @@ func TestAMinionCanRunNothingOnTheMaster(t *testing.T) {
 		wantJSON(t, ext.String(), m.ask("_pillar", "ext", ext).(*value.Map).Keys(), `["_errors"]`)
 	}
 	wantJSON(t, "a runner", m.ask("minion_runner", "fun", "manage.up", "arg", []any{}), `{"error":"`+noRunners+`","success":false}`)
-	if cause := r.refused(notAllowed)["cause"]; cause == nil {
+	if cause := r.refused(refusal.NotAllowed)["cause"]; cause == nil {
 		t.Error("the log gives no cause")
 	}
 	wantJSON(t, "the keys", r.keys("acme"), `["web01 accepted"]`)
@@ -79,7 +81,7 @@ func TestEndlessFailedHandshakesMakeFewLogLines(t *testing.T) {
 		}
 		wantClosed(t, conn)
 	}
-	line := r.refused(badHandshake)
+	line := r.refused(refusal.BadHandshake)
 	if n := r.logs.FilterMessage("refused").Len(); n > tries/2 || line["peer"] == nil || !strings.Contains(line["cause"].(string), "versions") {
 		t.Errorf("%d lines, of which the first is %v", n, line)
 	}
@@ -92,7 +94,7 @@ func TestIdleRequestConnectionsAreClosedButSubscriptionsStay(t *testing.T) {
 	s, unused := m.subscribe(), r.dial()
 	wantClosed(t, m.conn)
 	wantClosed(t, unused)
-	r.publish(requestPatience, "web01")
+	r.publish(time.Minute, "web01")
 	wantJSON(t, "the job", s.next().Get("fun"), `"test.ping"`)
 }
 
@@ -125,7 +127,7 @@ func TestProxyHeadersAsBalancersWriteThem(t *testing.T) {
 			t.Errorf("%s: got %v, want the source %s", id, tried, c.source)
 		}
 	}
-	r.refused(badProxyHeader)
+	r.refused(refusal.BadProxyHeader)
 }
 
 func TestABadPolicyAtStartIsLoggedOnceWithItsLine(t *testing.T) {

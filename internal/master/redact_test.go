@@ -9,8 +9,13 @@ import (
 	"time"
 
 	"strait/auth"
+	"strait/internal/enrol"
+	"strait/internal/fleet"
 	"strait/internal/jobs"
 	"strait/internal/lab"
+	"strait/internal/mine"
+	"strait/internal/publish"
+	"strait/internal/refusal"
 	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
@@ -25,8 +30,8 @@ type credentials struct {
 const nearMiss = "strait1_production_database_server_0001"
 
 func (r *rig) credentials() credentials {
-	token := r.token(Token{Uses: 1}).Text(auth.JoinGrain)
-	signed := must(r.acme().SignGrains(r.t.Context(), "test", "db01", dbRole, time.Hour))
+	token := r.token(enrol.Token{Uses: 1}).Text(auth.JoinGrain)
+	signed := must(r.handle().Trust.Sign(r.t.Context(), "test", "db01", dbRole, time.Hour))
 	return credentials{token, signed, value.MapOf(
 		"bare", token, "text", "strait_signed: "+signed+"\n", "bytes", []byte("\xff"+token), token, []any{signed, 65}, "host", nearMiss,
 	)}
@@ -45,14 +50,14 @@ func (c credentials) wantRedacted(t *testing.T, what string, v any) {
 
 // wantRowsRedacted reads back what was stored of c.data for db01.
 func (c credentials) wantRowsRedacted(r *rig, serial int64) {
-	t, ctx, rows := r.t, r.t.Context(), r.acme().rows
+	t, ctx, rows := r.t, r.t.Context(), r.acme().Rows()
 	for job, err := range rows.Jobs(ctx, math.MaxInt64) {
 		check(t, err)
 		c.wantRedacted(t, "a listed job", job.Load)
 	}
 	for what, v := range map[string]any{
 		"the job": must(rows.Job(ctx, serial)).Load, "the return": must(rows.Result(ctx, serial, "db01")),
-		"the grains": must(r.acme().Claimed(ctx, "db01")), "the mine": must(r.acme().Mine(ctx, Selector{Target: "*"}, "f")),
+		"the grains": must(r.handle().Trust.Claimed(ctx, "db01")), "the mine": must(r.handle().Mine.Get(ctx, mine.Query{Selector: fleet.Selector{Target: "*"}, Fun: "f"})),
 	} {
 		c.wantRedacted(t, what, v)
 		if text := fmt.Sprint(v); !strings.Contains(text, nearMiss) || !strings.Contains(text, "65]") {
@@ -65,9 +70,9 @@ func (c credentials) wantRowsRedacted(r *rig, serial int64) {
 func TestTokensAndSignedGrainsReachOnlyTheirMinion(t *testing.T) {
 	r := newRig(t, tokenTenant+"auto_accept = true\n", nil)
 	c, ctx, m := r.credentials(), t.Context(), r.signedIn("db01", 3)
-	events := must(r.acme().Events(ctx))
-	call := Call{Selector: Selector{Target: "db01 or " + c.token}, Fun: "file.write", Arg: []any{c.data}, User: "test", Timeout: time.Minute}
-	job := must(r.acme().Publish(ctx, call, []string{"db01"}))
+	events := r.handle().Events.Listen(ctx)
+	call := publish.Call{Selector: fleet.Selector{Target: "db01 or " + c.token}, Fun: "file.write", Arg: []any{c.data}, User: "test", Timeout: time.Minute}
+	job := must(r.handle().Publisher.Start(ctx, call, []string{"db01"}))
 	wantJSON(t, "the arguments that the minion gets", m.subscribe().next().Get("arg"), string(value.JSON(call.Arg)))
 
 	m.ask("_return", "jid", jobs.JID(job.Serial), "return", c.data, "fun_args", call.Arg)
@@ -87,17 +92,17 @@ func TestTokensAndSignedGrainsReachOnlyTheirMinion(t *testing.T) {
 	c.wantRowsRedacted(r, job.Serial)
 	wantRefusal(t, r.minion(c.token, 3), auth.Rejected)
 	c.wantRedacted(t, "diagnose", must(r.acme().Diagnose(ctx, "127.0.0.1")))
-	c.wantRedacted(t, "the log", r.refused(falseClaim))
+	c.wantRedacted(t, "the log", r.refused(refusal.FalseClaim))
 
 	// Once the job can no longer be sent, its whole load is gone.
 	whole := func() string {
-		return must(r.acme().rows.WholeLoad(ctx, must(r.acme().rows.Job(ctx, job.Serial)))).String()
+		return must(r.acme().Rows().WholeLoad(ctx, must(r.acme().Rows().Job(ctx, job.Serial)))).String()
 	}
 	if !c.in(whole()) {
 		t.Errorf("the whole load is %s", whole())
 	}
 	r.execute(`UPDATE jobs SET check_at = 1, hold_until = 1 WHERE serial = $1`, job.Serial)
-	check(t, must(r.acme().Jobs(ctx)).FindLost(ctx, time.Second))
+	check(t, r.handle().Jobs.FindLost(ctx, time.Second))
 	lab.Eventually(t, "the whole load to go", func() bool { return !c.in(whole()) })
 
 	check(t, r.Close())

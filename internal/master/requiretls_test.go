@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"strait/internal/attempts"
 	"strait/internal/lab"
+	"strait/internal/refusal"
 	"strait/internal/value"
 )
 
@@ -20,7 +22,7 @@ func (r *rig) overTLS(id string, cert ...tls.Certificate) *minion {
 }
 
 // wantShutOut tries a sign-in and, with the keys of an earlier session, a request and a subscription.
-func (m *minion) wantShutOut(earlier *minion, why reason) {
+func (m *minion) wantShutOut(earlier *minion, why refusal.Reason) {
 	t := m.rig.t
 	t.Helper()
 	if err := m.signIn(); err == nil {
@@ -31,9 +33,9 @@ func (m *minion) wantShutOut(earlier *minion, why reason) {
 		t.Errorf("%s was answered: %v", m.ID, body)
 	}
 	wantClosed(t, m.hello(m.dial()))
-	attempts := must(m.rig.acme().Diagnose(t.Context(), m.ID)).Attempts
-	if !slices.ContainsFunc(attempts, func(a Attempt) bool { return a.Reason == string(why) }) {
-		t.Errorf("diagnose does not name %s: %v", why, attempts)
+	tried := must(m.rig.acme().Diagnose(t.Context(), m.ID)).Attempts
+	if !slices.ContainsFunc(tried, func(a attempts.Attempt) bool { return a.Reason == string(why) }) {
+		t.Errorf("diagnose does not name %s: %v", why, tried)
 	}
 }
 
@@ -56,7 +58,7 @@ func TestRequireTLS(t *testing.T) {
 	if body, err := plain.exchange(plain.envelope(value.MapOf("cmd", "_pillar"))); err == nil {
 		t.Errorf("a connection from before the reload was answered: %v", body)
 	}
-	r.minion("web01", 3).wantShutOut(plain, tlsRequired)
+	r.minion("web01", 3).wantShutOut(plain, refusal.TLSRequired)
 	wantClosed(t, r.claimOn(r.dial(), "web01"))
 	if err := r.minion("new01", 3).signIn(); err == nil || len(r.keys("acme")) != 4 {
 		t.Errorf("a new minion without TLS: %v, and the keys are %v", err, r.keys("acme"))
@@ -85,13 +87,13 @@ func TestRequireClientCert(t *testing.T) {
 
 	check(t, r.Reload(must(r.load(settings+"require_client_cert = true\n"))))
 	wantClosed(t, streamWithout)
-	r.minion("web01", 3).wantShutOut(without, tlsRequired)
-	r.overTLS("web01").wantShutOut(without, certRequired)
+	r.minion("web01", 3).wantShutOut(without, refusal.TLSRequired)
+	r.overTLS("web01").wantShutOut(without, refusal.CertRequired)
 	wantClosed(t, r.claimOn(without.dial(), "web01"))
 	for _, bad := range []tls.Certificate{
 		ca.issue("web01", 2, -time.Minute), ca.issue("web01", 13, time.Hour), newTestCA().issue("web01", 3, time.Hour),
 	} {
-		r.overTLS("web01", bad).wantShutOut(without, certRequired)
+		r.overTLS("web01", bad).wantShutOut(without, refusal.CertRequired)
 	}
 	check(t, r.overTLS("web01", ca.issue("all-minions", 4, time.Hour)).signIn()) // as under Salt's CERT_REQUIRED
 

@@ -16,7 +16,7 @@ func TestAPingNeedsNoBox(t *testing.T) {
 func TestScheduledReturnsKeepTheirMetadataOrAreOnlyAnnounced(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	m := r.signedIn("web01", 3)
-	events := must(r.acme().Events(t.Context()))
+	events := r.handle().Events.Listen(t.Context())
 	m.ask("_return", "jid", "nocache", "fun", "status.loadavg", "return", 1, "id", "web01")
 	for event, err := range events {
 		check(t, err)
@@ -27,7 +27,7 @@ func TestScheduledReturnsKeepTheirMetadataOrAreOnlyAnnounced(t *testing.T) {
 	}
 	m.ask("_return", "jid", "req", "fun", "test.ping", "metadata", value.MapOf("team", "db"))
 	var stored []any
-	for job, err := range r.acme().rows.Jobs(t.Context(), math.MaxInt64) {
+	for job, err := range r.acme().Rows().Jobs(t.Context(), math.MaxInt64) {
 		check(t, err)
 		stored = append(stored, job.Load.Get("fun"), job.Load.Get("metadata"))
 	}
@@ -48,7 +48,7 @@ func TestACompoundJobFailsOnlyIfOneOfItsFunctionsDoes(t *testing.T) {
 	} {
 		job, load := r.publish(time.Minute, "web01"), must(value.ParseJSON([]byte(text))).(*value.Map)
 		m.ask("_return", "jid", jidOf(job), "retcode", load.Get("retcode"), "success", load.Get("success"))
-		for target, err := range r.acme().rows.Targets(t.Context(), job.Serial) {
+		for target, err := range r.acme().Rows().Targets(t.Context(), job.Serial) {
 			if check(t, err); target.Failed != want {
 				t.Errorf("%s is stored with failed = %v", text, target.Failed)
 			}

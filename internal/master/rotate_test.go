@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,12 +12,14 @@ import (
 	"time"
 
 	"strait/auth"
+	"strait/internal/keyring"
 	"strait/internal/lab"
+	"strait/internal/refusal"
 	"strait/internal/store"
 	"strait/internal/value"
 )
 
-func (r *rig) rotate(key string, overlap time.Duration) *Rotation {
+func (r *rig) rotate(key string, overlap time.Duration) *keyring.Rotation {
 	r.t.Helper()
 	rotation, err := r.acme().PlanRotation(r.t.Context(), key, overlap)
 	check(r.t, err)
@@ -31,7 +32,7 @@ func (m *minion) isKnown() bool { return m.ask("_mine_flush") != signInAgain }
 func TestRotatingTheCA(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	r.signedIn("web", 3)
-	current := func() []byte { return must(r.acme().CA(t.Context())).CertPEM() }
+	current := func() []byte { return must(r.acme().Keyring.CA(t.Context())).CertPEM() }
 	passes := func(ca []byte, after time.Duration) bool {
 		config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "localhost", Time: func() time.Time { return time.Now().Add(after) }}
 		config.RootCAs.AppendCertsFromPEM(ca)
@@ -43,11 +44,11 @@ func TestRotatingTheCA(t *testing.T) {
 	wantJSON(t, "the old and the new CA, during the overlap and after it",
 		[]any{passes(first, 0), passes(second, 0), passes(first, 2*time.Hour), passes(second, 2*time.Hour)}, `[true,true,false,true]`)
 
-	status := must(r.acme().KeyStatus(t.Context()))[0]
+	status := must(r.acme().Setup().KeyStatus(t.Context()))[0]
 	if status.Name != "ca" || status.Overlap.IsZero() || status.Expires.Before(time.Now().AddDate(20, 0, 0)) {
 		t.Errorf("the status is %+v", status)
 	}
-	if _, err := r.acme().PlanRotation(t.Context(), "ca", time.Hour); !errors.Is(err, ErrInvalid) {
+	if _, err := r.acme().PlanRotation(t.Context(), "ca", time.Hour); !refusal.Is(err, refusal.Invalid) {
 		t.Errorf("a second overlap: %v", err)
 	}
 	r.rotate("ca", 0)
@@ -56,7 +57,7 @@ func TestRotatingTheCA(t *testing.T) {
 
 func TestRotatingTheMasterAndSigningKeys(t *testing.T) {
 	r := newRig(t, openTenant+"master_sign_pubkey = 'signed*'\n", nil)
-	must(r.acme().rows.EnsureSecret(t.Context(), SigningKey, func() ([]byte, error) { return auth.PrivateText(rsaKeys()[2]), nil }))
+	must(r.acme().Rows().EnsureSecret(t.Context(), keyring.SigningKey, func() ([]byte, error) { return auth.PrivateText(rsaKeys()[2]), nil }))
 	plain, signed := r.signedIn("plain", 3), r.minion("signed", 3)
 	signed.SigningKey = &rsaKeys()[2].PublicKey
 	check(t, signed.signIn())
@@ -73,8 +74,7 @@ func TestRotatingTheMasterAndSigningKeys(t *testing.T) {
 		t.Error("the master key is the old one")
 	}
 	signed.pillar()
-	stale.make = func() ([]byte, error) { return nil, nil }
-	if _, err := stale.Do(t.Context(), "test"); !errors.Is(err, ErrInvalid) {
+	if _, err := stale.Do(t.Context(), "test"); !refusal.Is(err, refusal.Invalid) {
 		t.Errorf("a plan from before the rotation: %v", err)
 	}
 
@@ -82,14 +82,14 @@ func TestRotatingTheMasterAndSigningKeys(t *testing.T) {
 	if signed.signIn() == nil {
 		t.Error("the old signing key still verifies")
 	}
-	signed.SigningKey = must(r.acme().SigningPublicKey(t.Context()))
+	signed.SigningKey = must(r.acme().Setup().Signer.PublicKey(t.Context()))
 	check(t, signed.signIn())
 }
 
 func TestRotatingTheTenantSecret(t *testing.T) {
 	r := newRig(t, openTenant+"publish_session = '87600h'\n", nil)
 	m := r.signedIn("web", 3)
-	member, clock := must(r.acme().wake(t.Context())).roster.Lookup("web"), r.acme().clock()
+	member, clock := r.handle().Fleet.Roster.Lookup("web"), r.handle().Clock()
 	clock.Now = clock.Now.Add(clock.Period + 2*secretDelay)
 	next := member.Keys(clock).AES.Text()
 
@@ -121,7 +121,7 @@ func TestRotatingTheGrainKey(t *testing.T) {
 	m := r.signedIn("web", 3)
 	r.signedIn("other", 3)
 	sign := func() string {
-		return must(r.acme().grainSigner(t.Context(), "web")).Sign(value.MapOf("roles", "db"), time.Now().AddDate(1, 0, 0))
+		return must(r.acme().Keyring.GrainSigner(t.Context(), "web")).Sign(value.MapOf("roles", "db"), time.Now().AddDate(1, 0, 0))
 	}
 	trusted := func(text string) any { return m.pillar(auth.SignedGrain, text).Map("trusted_grains").Get("roles") }
 	first := sign()
@@ -129,7 +129,7 @@ func TestRotatingTheGrainKey(t *testing.T) {
 
 	wantJSON(t, "who needs a hand", r.rotate("grain-key", time.Hour).Minions, `["web"]`)
 	wantJSON(t, "during the overlap", trusted(first), `"db"`)
-	if grants := must(r.acme().rows.Grants(t.Context(), "web")); time.Until(grants[0].Expires) > time.Hour {
+	if grants := must(r.acme().Rows().Grants(t.Context(), "web")); time.Until(grants[0].Expires) > time.Hour {
 		t.Errorf("the grant outlasts the overlap: %v", grants[0].Expires)
 	}
 	second := sign()
@@ -167,9 +167,9 @@ func TestRotatingTheStoreKey(t *testing.T) {
 
 func TestKeysAreMetrics(t *testing.T) {
 	r := newRig(t, openTenant, nil)
-	must(r.acme().CA(t.Context()))
+	must(r.acme().Keyring.CA(t.Context()))
 	found := map[string][]string{}
-	for _, family := range must(r.metrics.registry.Gather()) {
+	for _, family := range must(r.metrics.Gather()) {
 		for _, metric := range family.GetMetric() {
 			if strings.HasPrefix(family.GetName(), "strait_master_key_") {
 				found[family.GetName()] = append(found[family.GetName()], metric.GetLabel()[0].GetValue())
@@ -203,17 +203,6 @@ func TestARunningNodeFollowsARestore(t *testing.T) {
 	stream = web.subscribe()
 	if r.publish(time.Hour, "web"); stream.next().Int("serial") <= before.Serial {
 		t.Error("the serial did not rise")
-	}
-}
-
-func TestTheOddNodeOut(t *testing.T) {
-	same := func(tenant, node string) store.ServedDigests {
-		return store.ServedDigests{Tenant: tenant, Node: node, Files: "f", Pillar: "p", Policy: "y"}
-	}
-	served := []store.ServedDigests{same("acme", "a"), same("acme", "b"), same("acme", "c"), same("globex", "a"), same("globex", "b"), same("alone", "c")}
-	served[2].Policy, served[4].Files = "other", "other"
-	if got := fmt.Sprint(oddOnesOut(served)); got != "map[a:[{globex files}] b:[{globex files}] c:[{acme policy}]]" {
-		t.Error(got)
 	}
 }
 

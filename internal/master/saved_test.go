@@ -29,7 +29,7 @@ func TestStoreKeyAndSignatureAsPeopleSaveThem(t *testing.T) {
 	key := strings.Repeat("0123456789abcdef", 4)
 	lab.WriteTree(t, dir, map[string]string{"store.key": key + "\n"})
 	server := open("")
-	own, err := server.Tenants()[0].Master(t.Context())
+	own, err := server.Registry().Tenants()[0].Keyring.Master(t.Context())
 	if err != nil || server.Close() != nil {
 		t.Fatal(err)
 	}

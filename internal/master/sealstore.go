@@ -14,6 +14,8 @@ import (
 
 	"strait/internal/daemon"
 	"strait/internal/disk"
+	"strait/internal/keyring"
+	"strait/internal/refusal"
 	"strait/internal/store"
 	"strait/internal/textfile"
 )
@@ -62,12 +64,12 @@ func SealStore(ctx context.Context, cfg *Config, actor string, log *zap.Logger, 
 // checkStopped refuses while a master serves from a database that is not sealed. That master has no key, and could
 // store nothing more.
 func checkStopped(ctx context.Context, cfg *Config, db *store.Store) error {
-	nodes, err := aliveNodes(ctx, db)
+	nodes, err := db.AliveNodes(ctx)
 	if err != nil {
 		return err
 	}
 	if db.Shared() && len(nodes) > 0 {
-		return invalidf("%d nodes are running without a store key; stop them, run this command, and start them again", len(nodes))
+		return refusal.Invalidf("%d nodes are running without a store key; stop them, run this command, and start them again", len(nodes))
 	}
 	lock := flock.New(filepath.Join(cfg.DataDir, "master.lock"), flock.SetFlag(os.O_RDONLY))
 	switch locked, err := lock.TryLock(); {
@@ -76,7 +78,7 @@ func checkStopped(ctx context.Context, cfg *Config, db *store.Store) error {
 	case err != nil:
 		return err
 	case !locked:
-		return invalidf("the master is running without a store key; stop it, run this command, and start it again")
+		return refusal.Invalidf("the master is running without a store key; stop it, run this command, and start it again")
 	}
 	return lock.Unlock()
 }
@@ -130,7 +132,7 @@ func startSealing(ctx context.Context, cfg *Config, db *store.Store, actor strin
 	if err := db.Seal(ctx, file.Newest().ID()); err != nil {
 		return err
 	}
-	record := store.Record{Actor: actor, Action: "pki.seal", Subject: StoreKeyName, Detail: "under " + file.Newest().ID()}
+	record := store.Record{Actor: actor, Action: "pki.seal", Subject: keyring.StoreKeyName, Detail: "under " + file.Newest().ID()}
 	return db.Tenant(store.Host).Update(ctx, func(tx *store.Tx) error { return tx.Audit(record) })
 }
 
@@ -141,15 +143,15 @@ func (s *Server) sealSecrets(cfg *Config) error {
 		s.log.Warn("private keys, jobs and returns are stored in the clear; stop the master, and run: " + daemon.Command("master pki seal"))
 		return nil
 	}
-	sealing, err := s.store.Sealing(s.ctx)
+	sealing, err := s.store.Sealing(s.registry.Context)
 	if err != nil || sealing.Finished {
 		return err
 	}
 	s.log.Info("sealing what the database has in the clear, which takes longer the larger it is")
-	if err := startSealing(s.ctx, cfg, s.store, "strait"); err != nil {
+	if err := startSealing(s.registry.Context, cfg, s.store, "strait"); err != nil {
 		return err
 	}
-	if err := s.store.FinishSealing(s.ctx); err != nil { // a full disk, for one, must not keep the master from starting
+	if err := s.store.FinishSealing(s.registry.Context); err != nil { // a full disk, for one, must not keep the master from starting
 		s.log.Error("some old data is still in the clear; run: "+daemon.Command("master pki seal"), zap.Error(err))
 	}
 	return nil

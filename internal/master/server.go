@@ -1,65 +1,57 @@
-// Package master serves stock Salt minions, for any number of tenants on the same ports.
+// Package master wires one node of a Salt master together: it reads the configuration, and opens, reloads and closes
+// the store, the tenants, the gateway and the metrics.
 //
 //	cfg, err := master.LoadConfig("master.toml")
 //	server, err := master.Open(ctx, cfg, log)
 //	defer server.Close()
 //	err = server.Listen()
-//
-// A request goes one way. accept.go and conn.go take a connection and choose its tenant; dispatch.go proves who is
-// asking and looks the command up in a fixed table; the handlers there call one service each. A subscription goes from
-// dispatch.go to stream.go instead. Operators reach a [Tenant] through its exported methods.
 package master
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/tls"
 	"errors"
-	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"strait/internal/daemon"
-	"strait/internal/fair"
-	"strait/internal/parking"
+	"strait/internal/attempts"
+	"strait/internal/cluster"
+	"strait/internal/gateway"
+	"strait/internal/keyring"
 	"strait/internal/store"
+	"strait/internal/tenant"
+	"strait/internal/turns"
 	straittls "strait/tls"
 )
 
 // A Server is one node of a master. Its methods may be called from any goroutine.
 type Server struct {
 	log      *zap.Logger
-	throttle *daemon.Throttle
 	store    *store.Store
-	workDir  string // for git's copies and pushed files
-	scratch  bool   // workDir is temporary
-	started  time.Time
-	metrics  *metrics
-	node     *node
-	attempts attempts // of connections that reached no tenant
-
-	signIns, renders, cores *fair.Gate
-	handshakes, reads       *fair.Gate
-	coresToShare            atomic.Int64
-	cached                  atomic.Int64 // bytes, a moment ago
-	conns                   connTable
-	memory                  memoryBudgets
-	parking                 *parking.Lot
-	routing                 atomic.Pointer[routing]
-	acme                    atomic.Pointer[straittls.ACME]
-
-	ctx   context.Context // ends with Close
-	stop  context.CancelFunc
-	tasks sync.WaitGroup
-
-	hosting sync.Mutex // held while this node adds, changes or removes a tenant
+	registry *tenant.Registry
+	gateway  *gateway.Gateway
+	node     *cluster.Node
+	metrics  *prometheus.Registry
+	stop     context.CancelFunc
+	current  atomic.Pointer[loaded]
 
 	mu        sync.Mutex // held by Listen, Reload and Close
-	listeners map[string]*listener
+	listening bool
 	admin     *adminServer
+}
+
+// loaded is a configuration in force, with the API's certificates.
+type loaded struct {
+	*Config
+	apiCertificate straittls.Source // nil unless [api] has one
+	apiIssued      sync.Map         // by the host's authority, for each address
 }
 
 // Open opens the store and prepares every tenant. Nothing listens yet.
@@ -73,13 +65,13 @@ func Open(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error) {
 // OpenKeys is Open for commands that only need keys. It leaves master_pubkey_signature unchecked, since making one
 // starts with asking for the key to sign.
 func OpenKeys(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error) {
-	cfg.trustSignatures()
+	cfg.SkipSignatureChecks()
 	return Open(ctx, cfg, log)
 }
 
 // InspectKeys is Inspect, with master_pubkey_signature unchecked as in OpenKeys.
 func InspectKeys(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error) {
-	cfg.trustSignatures()
+	cfg.SkipSignatureChecks()
 	return Inspect(ctx, cfg, log)
 }
 
@@ -102,127 +94,138 @@ func Inspect(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error)
 }
 
 func open(ctx context.Context, cfg *Config, database, workDir string, log *zap.Logger) (*Server, error) {
-	lot, err := parking.Open()
+	g, err := gateway.New(log)
 	if err != nil {
 		return nil, err
 	}
 	db, err := openStore(ctx, cfg, database, log)
 	if err != nil {
-		lot.Close()
+		g.Close()
 		return nil, err
 	}
-	s := &Server{
-		log: log, throttle: daemon.NewThrottle(log), store: db, parking: lot, workDir: workDir, started: time.Now(),
-		signIns: newGate(), renders: newGate(), cores: newGate(), handshakes: newGate(), reads: newGate(),
-	}
-	s.scratch = workDir != cfg.DataDir
-	s.shareCores(0)
-	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.metrics = newMetrics(s)
-	s.node = newNode(s)
-	s.routing.Store(&routing{config: cfg})
-	if err := s.Reload(cfg); err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	// A tenant may have changed between the reload and the start of the feed.
-	if err := errors.Join(db.Follow(s.ctx, s.apply), s.followTenants(ctx)); err != nil {
+	s := &Server{log: log, store: db, gateway: g}
+	shared := &attempts.Node{Tasks: &sync.WaitGroup{}, Refusals: newRefusalCounter()}
+	shared.Context, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.registry = tenant.NewRegistry(tenant.Options{
+		Node: shared, Store: db, Log: log, Gates: turns.NewGates(), Ports: g, NodeID: rand.Text(),
+		WorkDir: workDir, Scratch: workDir != cfg.DataDir, Removed: s.deleteMetricsOf,
+	})
+	g.SetRegistry(s.registry)
+	s.node = cluster.NewNode(s.registry)
+	s.metrics = s.newMetrics()
+	if err := s.apply(cfg, func(host *tenant.Host) error { return s.registry.Open(ctx, host) }); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
 // Listen binds every port of the configuration, and serves until Close.
-func (s *Server) Listen() error {
+func (s *Server) Listen() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := s.routing.Load()
-	if err := s.sealSecrets(r.config); err != nil {
+	cfg := s.Config()
+	if err := s.sealSecrets(cfg); err != nil {
 		return err
 	}
-	s.listeners = map[string]*listener{}
-	ports, err := s.bind(r)
-	if err != nil {
+	if s.admin, err = s.bindAdmin(cfg); err != nil {
 		return err
 	}
-	ports.commit()
-	s.tasks.Go(s.keepHouse)
-	s.node.join(r.config)
-	return s.manageCertificates(r)
+	if err := s.registry.Listen(); err != nil {
+		return err
+	}
+	s.listening = true
+	s.node.Join(cfg.NodeName)
+	return nil
+}
+
+// Reload puts cfg in force. Connections stay open, unless their tenant is gone. After an error, the old configuration
+// is still serving.
+func (s *Server) Reload(cfg *Config) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := cfg.checkChange(s.Config()); err != nil {
+		return err
+	}
+	return s.apply(cfg, s.registry.Reload)
+}
+
+// apply puts the tenants in force last, since that cannot be undone.
+func (s *Server) apply(cfg *Config, applyTenants func(*tenant.Host) error) (err error) {
+	next, admin := &loaded{Config: cfg}, s.admin
+	if c := cfg.API; c.Cert != "" {
+		if next.apiCertificate, err = straittls.Files(c.Cert, c.Key, s.log); err != nil {
+			return cfg.file.Errorf([]string{"api", "cert"}, "%w", err)
+		}
+	}
+	if s.listening {
+		if admin, err = s.bindAdmin(cfg); err != nil {
+			return err
+		}
+	}
+	if err := applyTenants(&cfg.Host); err != nil {
+		admin.closeUnless(s.admin)
+		return err
+	}
+	s.admin.closeUnless(admin)
+	s.admin = admin
+	s.gateway.SetLimits(&cfg.Limits)
+	s.current.Store(next)
+	return nil
 }
 
 // Close ends every connection, waits for the work under way, and closes the store. It is safe to call twice.
 func (s *Server) Close() error {
 	s.stop()
-	s.mu.Lock() // not for the waits below, since the store's feed takes it
-	for _, l := range s.listeners {
-		_ = l.Close() // it only ever fails for having been closed
-	}
-	s.admin.close()
-	s.mu.Unlock()
-	s.conns.closeAll()
-	s.tasks.Wait()
-	s.parking.Close()
-	for _, t := range s.routing.Load().tenants {
-		t.close()
-	}
-	s.node.leave()
-	err := s.store.Close()
-	if acme := s.acme.Load(); acme != nil {
-		err = errors.Join(err, acme.Close())
-	}
-	if s.scratch {
-		err = errors.Join(err, os.RemoveAll(s.workDir))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.admin.closeUnless(nil)
+	err := s.registry.Close(s.gateway.Disconnect)
+	s.gateway.Close()
+	s.node.Leave()
+	err = errors.Join(err, s.store.Close())
+	if s.registry.Scratch {
+		err = errors.Join(err, os.RemoveAll(s.registry.WorkDir))
 	}
 	return err
 }
 
 // Config returns the configuration in force, which must not be changed.
-func (s *Server) Config() *Config { return s.routing.Load().config }
+func (s *Server) Config() *Config { return s.current.Load().Config }
 
 // Store returns the database.
 func (s *Server) Store() *store.Store { return s.store }
 
-// Tenants returns the tenants that are served, sorted by name.
-func (s *Server) Tenants() (tenants []*Tenant) {
-	r := s.routing.Load()
-	for _, name := range r.names() {
-		if t := r.tenants[name]; t != nil && !r.suspended(name) {
-			tenants = append(tenants, t)
-		}
+// Registry returns the tenants.
+func (s *Server) Registry() *tenant.Registry { return s.registry }
+
+// APICertificate returns the certificate of [api], or else that of the tenant that was dialled, or else one from the
+// host's own authority.
+func (s *Server) APICertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	r := s.current.Load()
+	if r.apiCertificate != nil {
+		return r.apiCertificate(hello)
 	}
-	return tenants
+	local, _ := netip.ParseAddrPort(hello.Conn.LocalAddr().String())
+	dialled := local.Addr().Unmap().WithZone("")
+	if t := s.registry.TenantAt(hello.ServerName); t != nil {
+		return t.Setup().TLSConfig(dialled).GetCertificate(hello)
+	}
+	source, ok := r.apiIssued.Load(dialled)
+	if !ok {
+		ca, err := s.HostCA(hello.Context())
+		if err != nil {
+			return nil, err
+		}
+		source, _ = r.apiIssued.LoadOrStore(dialled, ca.Server(append(new(tenant.Config).ImpliedNames(), dialled.String())))
+	}
+	return source.(straittls.Source)(hello)
 }
 
-// Tenant returns the named tenant, unless it is suspended. The name may be empty if there is only one.
-func (s *Server) Tenant(name string) (*Tenant, error) {
-	r := s.routing.Load()
-	if name == "" {
-		names := r.names()
-		if len(names) == 0 {
-			return nil, invalidf("there is no tenant; give the configuration a [tenant.NAME] table, or run: %s", daemon.Command("master tenant add"))
-		} else if len(names) > 1 {
-			return nil, invalidf("there are %d tenants; choose one with --tenant or STRAIT_TENANT", len(names))
-		}
-		name = names[0]
+// HostCA returns the authority behind the API's certificate where no tenant is meant.
+func (s *Server) HostCA(ctx context.Context) (*straittls.CA, error) {
+	secret, err := s.store.Tenant(store.Host).EnsureSecret(ctx, keyring.CAKey, func() ([]byte, error) { return straittls.NewCA("host") })
+	if err != nil {
+		return nil, err
 	}
-	switch {
-	case !r.has(name):
-		return nil, r.unknown(name)
-	case r.suspended(name):
-		return nil, invalidf("the tenant %q is %w; serve it again with: %s", name, ErrSuspended, daemon.Command("master tenant resume "+name))
-	case r.tenants[name] == nil:
-		return nil, invalidf("the tenant %q is not served: %s", name, r.faults[name])
-	}
-	return r.tenants[name], nil
+	return straittls.ParseCA(secret.Value)
 }
-
-// ErrInvalid is wrapped by errors that blame what an operator asked for, and not the master.
-var ErrInvalid = errors.New("invalid request")
-
-type invalidError struct{ error }
-
-func (invalidError) Is(target error) bool { return target == ErrInvalid }
-
-func (e invalidError) Unwrap() error { return e.error }
-
-func invalidf(format string, a ...any) error { return invalidError{fmt.Errorf(format, a...)} }

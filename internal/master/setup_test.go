@@ -13,11 +13,11 @@ import (
 )
 
 func TestNoFileRootMayHoldAPrivateKey(t *testing.T) {
-	const tenant = "\n[tenant.acme]\nfile_roots.base = ['salt']\n"
+	const owner = "\n[tenant.acme]\nfile_roots.base = ['salt']\n"
 	for settings, text := range map[string]string{
-		"store_key = 'DIR/key'" + tenant:                    strings.Repeat("k", 32),
-		"[api]\ncert = 'DIR/key'\nkey = 'DIR/key'" + tenant: string(must(straittls.NewCA("api"))),
-		tenant + "master_sign_key = 'DIR/key'":              string(auth.PrivateText(rsaKeys()[0])),
+		"store_key = 'DIR/key'" + owner:                    strings.Repeat("k", 32),
+		"[api]\ncert = 'DIR/key'\nkey = 'DIR/key'" + owner: string(must(straittls.NewCA("api"))),
+		owner + "master_sign_key = 'DIR/key'":              string(auth.PrivateText(rsaKeys()[0])),
 	} {
 		for folder, refused := range map[string]bool{"salt": true, "salt-keys": false} {
 			dir := lab.WriteTree(t, t.TempDir(), map[string]string{folder + "/key": text})

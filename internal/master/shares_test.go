@@ -7,7 +7,10 @@ import (
 	"time"
 
 	"strait/internal/budget"
+	"strait/internal/enrol"
+	"strait/internal/events"
 	"strait/internal/lab"
+	"strait/internal/refusal"
 	"strait/internal/store"
 	"strait/internal/value"
 )
@@ -20,7 +23,7 @@ func TestARequestIsWeighedBeforeItIsUnpacked(t *testing.T) {
 	}
 	check(t, m.send(m.envelope(value.MapOf("cmd", "_return", "return", make([]any, 66_000)))))
 	wantClosed(t, m.conn)
-	r.refused(noRoom)
+	r.refused(refusal.NoMemory)
 }
 
 func TestAnAnswerFromTheMineIsWeighedToo(t *testing.T) {
@@ -54,7 +57,7 @@ func TestOneMinionCannotUseUpItsTenantsQuota(t *testing.T) {
 				}
 			}
 			wantJSON(t, "requests of 30 KiB taken", taken, "4")
-			r.refused(overQuota)
+			r.refused(refusal.OverQuota)
 			wantJSON(t, "a return that was asked for", bad.ask("_return", "jid", jidOf(job)), "true")
 			wantJSON(t, "another minion's", good.ask("_return", "jid", "req", "return", bulk), "true")
 
@@ -62,7 +65,7 @@ func TestOneMinionCannotUseUpItsTenantsQuota(t *testing.T) {
 			bad = r.signedIn("bad", 3)
 			bad.ask("_return", "jid", "req", "return", bulk[:100])
 			wantJSON(t, "after a restart", bad.ask("_return", "jid", "req"), "false")
-			r.changeKey(Delete, "bad", store.Accepted)
+			r.changeKey(enrol.Delete, "bad", store.Accepted)
 			heir := r.signedIn("bad", 3)
 			for range 2 {
 				wantJSON(t, "the id's next owner", heir.ask("_return", "jid", "req", "return", bulk), "true")
@@ -74,11 +77,11 @@ func TestOneMinionCannotUseUpItsTenantsQuota(t *testing.T) {
 func TestAPublishThatWaitsForMemoryHoldsUpNoReturn(t *testing.T) {
 	r := newRig(t, openTenant+"peer = { web01 = [\"test.arg\"] }\n", nil)
 	publisher, returner := r.signedIn("web01", 3), r.signedIn("web01", 3)
-	heavy := must(r.memory.requests.Reserve(t.Context(), 1, budget.Limit{Name: "minion acme/web01"}))
+	heavy := must(r.gateway.Memory.Requests.Reserve(t.Context(), 1, budget.Limit{Name: "minion acme/web01"}))
 	check(t, publisher.send(publisher.envelope(value.MapOf("cmd", "minion_pub", "tgt", "web01", "fun", "test.arg", "arg", []any{strings.Repeat("x", 10_000)}))))
-	lab.Eventually(t, "the publish to wait", func() bool { return r.memory.waiting() == 1 })
+	lab.Eventually(t, "the publish to wait", func() bool { return r.gateway.Memory.Waiting() == 1 })
 	wantJSON(t, "a return meanwhile", returner.ask("_return", "jid", "req"), "true")
-	wantJSON(t, "the publish still waits", r.memory.waiting() == 1, "true")
+	wantJSON(t, "the publish still waits", r.gateway.Memory.Waiting() == 1, "true")
 	heavy.Release()
 	_, _, err := publisher.frames.Read()
 	check(t, err)
@@ -87,7 +90,7 @@ func TestAPublishThatWaitsForMemoryHoldsUpNoReturn(t *testing.T) {
 func TestOneLargeEventDropsNoListenerThatHasKeptUp(t *testing.T) {
 	r := newRig(t, openTenant+"max_event_backlog = \"64KiB\"\n", nil)
 	m := r.signedIn("web01", 3)
-	events := must(r.acme().Events(t.Context()))
+	events := r.handle().Events.Listen(t.Context())
 	m.ask("_minion_event", "tag", "app/log", "data", make([]byte, 200<<10))
 	m.ask("_minion_event", "tag", "app/done")
 	for event, err := range events {
@@ -100,7 +103,7 @@ func TestOneLargeEventDropsNoListenerThatHasKeptUp(t *testing.T) {
 func TestAListenerThatStallsIsDroppedByBytes(t *testing.T) {
 	r := newRig(t, openTenant+"max_event_backlog = \"1MiB\"\n", nil)
 	m := r.signedIn("web01", 3)
-	stalled, keeping := must(r.acme().Events(t.Context())), must(r.acme().Events(t.Context()))
+	stalled, keeping := r.handle().Events.Listen(t.Context()), r.handle().Events.Listen(t.Context())
 	raise := func() { m.ask("_minion_event", "tag", "app/log", "data", make([]byte, 200<<10)) }
 	for range 4 { // just under the limit
 		raise()
@@ -114,13 +117,13 @@ func TestAListenerThatStallsIsDroppedByBytes(t *testing.T) {
 		raise()
 	}
 	wantJSON(t, "events heard by one that keeps up", heard, "12")
-	r.refused(notReading)
+	r.refused(refusal.NotReading)
 	for _, err := range stalled {
-		if !errors.Is(err, errBehind) {
+		if !errors.Is(err, events.ErrBehind) {
 			t.Fatalf("one that stalled gets %v", err)
 		}
 	}
-	lab.Eventually(t, "both to leave", func() bool { return !r.acme().events.listening() })
+	lab.Eventually(t, "both to leave", func() bool { return !r.handle().Events.Bus.Listening() })
 }
 
 func TestAnIDsNextOwnerInheritsNoJobs(t *testing.T) {
@@ -131,7 +134,7 @@ func TestAnIDsNextOwnerInheritsNoJobs(t *testing.T) {
 	db.ask("_return", "jid", jid, "return", "secret")
 	wantJSON(t, "the publisher's returns", old.ask("pub_ret", "jid", jid), `{"db01":{"ret":"secret"}}`)
 
-	r.changeKey(Delete, "web01", store.Accepted)
+	r.changeKey(enrol.Delete, "web01", store.Accepted)
 	heir := r.minion("web01", 3)
 	heir.Key = rsaKeys()[2]
 	check(t, heir.signIn())

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"strait/auth"
+	"strait/internal/enrol"
 	"strait/internal/lab"
 	"strait/internal/store"
 	"strait/internal/value"
@@ -30,16 +31,16 @@ func TestTheFourKeyStates(t *testing.T) {
 	wantRefusal(t, m, auth.Pending)
 	wantRefusal(t, impostor, auth.Rejected)
 	wantJSON(t, "the keys", r.keys("acme"), `["web01 pending","web01 denied"]`)
-	r.changeKey(Accept, "web01", store.Pending)
+	r.changeKey(enrol.Accept, "web01", store.Pending)
 	wantRefusal(t, m, nil)
 	wantRefusal(t, impostor, auth.Rejected)
 
 	m.pillar("secret", "of the first")
-	r.changeKey(Accept, "web01", store.Denied)
+	r.changeKey(enrol.Accept, "web01", store.Denied)
 	wantRefusal(t, impostor, nil)
-	wantJSON(t, "the grains that the new key inherits", must(r.acme().Claimed(t.Context(), "web01")), "{}")
+	wantJSON(t, "the grains that the new key inherits", must(r.handle().Trust.Claimed(t.Context(), "web01")), "{}")
 
-	r.changeKey(Reject, "web01", store.Accepted)
+	r.changeKey(enrol.Reject, "web01", store.Accepted)
 	wantRefusal(t, impostor, auth.Rejected)
 	wantJSON(t, "the keys", r.keys("acme"), `["web01 rejected"]`)
 }
@@ -47,8 +48,8 @@ func TestTheFourKeyStates(t *testing.T) {
 func TestOnlyTheKeyThatWasShownIsAccepted(t *testing.T) {
 	r := newRig(t, "[tenant.acme]\n", nil)
 	wantRefusal(t, r.minion("web01", 3), auth.Pending)
-	shown := Key{ID: "web01", State: store.Pending, PublicKey: auth.PublicText(&rsaKeys()[2].PublicKey)}
-	if changed := must(r.acme().ChangeKeys(t.Context(), "test", Accept, []Key{shown})); len(changed) > 0 {
+	shown := enrol.Key{ID: "web01", State: store.Pending, PublicKey: auth.PublicText(&rsaKeys()[2].PublicKey)}
+	if changed := must(r.handle().Enrol.ChangeKeys(t.Context(), "test", enrol.Accept, []enrol.Key{shown})); len(changed) > 0 {
 		t.Errorf("accepted %v", changed)
 	}
 }
@@ -85,7 +86,7 @@ func TestAFullTenantSaysSoAndNeverRejects(t *testing.T) {
 	wantRefusal(t, r.minion("web01", 3), auth.Pending)
 	wantRefusal(t, r.minion("web02", 3), auth.Full)
 	wantRefusal(t, r.minion("web01", 3), auth.Pending)
-	r.acme().awake.Load().enrolling.others.Add(5) // strangers' keys, on their way to being pending
+	r.handle().Enrol.InFlight.Others.Add(5) // strangers' keys, on their way to being pending
 	wantRefusal(t, r.minion("db01", 3), nil)
 	wantRefusal(t, r.minion("db02", 3), auth.Full)
 }
@@ -146,12 +147,12 @@ func TestAnOfflineSignatureIsCheckedAtStart(t *testing.T) {
 
 const tokenTenant = "[tenant.acme]\ndefault = true\ntrusted_grains = [\"roles\"]\n"
 
-func (r *rig) token(spec Token) *value.Map {
+func (r *rig) token(spec enrol.Token) *value.Map {
 	spec.Grains = value.MapOf("roles", "db")
 	if spec.Expires.IsZero() {
 		spec.Expires = time.Now().Add(time.Hour)
 	}
-	return value.MapOf(auth.JoinGrain, must(r.acme().CreateToken(r.t.Context(), "test", spec)))
+	return value.MapOf(auth.JoinGrain, must(r.handle().Enrol.CreateToken(r.t.Context(), "test", spec)))
 }
 
 func (r *rig) joining(id string, token *value.Map) *minion {
@@ -162,7 +163,7 @@ func (r *rig) joining(id string, token *value.Map) *minion {
 
 func TestOfAHundredRacingForOneUseOneWins(t *testing.T) {
 	r := newRig(t, tokenTenant, nil)
-	token := r.token(Token{Uses: 1})
+	token := r.token(enrol.Token{Uses: 1})
 	var racers sync.WaitGroup
 	var winners atomic.Int32
 	for i := range 100 {
@@ -181,8 +182,8 @@ func TestOfAHundredRacingForOneUseOneWins(t *testing.T) {
 func TestJoinTokens(t *testing.T) {
 	r := newRig(t, tokenTenant+"[tenant.globex]\ntrusted_grains = [\"roles\"]\nnames = [\"globex.test\"]\n", nil)
 	wantRefusal(t, r.minion("db0", 3), auth.Pending)
-	r.changeKey(Accept, "db0", store.Pending)
-	token := r.token(Token{Uses: 2, IDGlob: "db*"})
+	r.changeKey(enrol.Accept, "db0", store.Pending)
+	token := r.token(enrol.Token{Uses: 2, IDGlob: "db*"})
 
 	wantRefusal(t, r.joining("db0", token), nil) // enrolled already, so it gains and spends nothing
 	wantRefusal(t, r.joining("web1", token), auth.Pending)
@@ -192,10 +193,10 @@ func TestJoinTokens(t *testing.T) {
 	wantRefusal(t, r.joining("db2", token), nil)
 	wantRefusal(t, r.joining("db3", token), auth.Pending)
 
-	revoked, expiring := r.token(Token{Uses: 1}), time.Now().Add(300*time.Millisecond)
-	expired := r.token(Token{Uses: 1, Expires: expiring})
-	check(t, r.acme().RevokeToken(t.Context(), "test", revoked.Text(auth.JoinGrain)))
-	foreign := must(must(r.Tenant("globex")).CreateToken(t.Context(), "test", Token{Uses: 1, Expires: time.Now().Add(time.Hour)}))
+	revoked, expiring := r.token(enrol.Token{Uses: 1}), time.Now().Add(300*time.Millisecond)
+	expired := r.token(enrol.Token{Uses: 1, Expires: expiring})
+	check(t, r.handle().Enrol.RevokeToken(t.Context(), "test", revoked.Text(auth.JoinGrain)))
+	foreign := must(acquire(must(r.registry.Tenant("globex"))).Enrol.CreateToken(t.Context(), "test", enrol.Token{Uses: 1, Expires: time.Now().Add(time.Hour)}))
 	time.Sleep(time.Until(expiring))
 	for id, token := range map[string]*value.Map{"db4": revoked, "db5": expired, "db6": value.MapOf(auth.JoinGrain, foreign)} {
 		wantRefusal(t, r.joining(id, token), auth.Pending)
@@ -211,7 +212,7 @@ func TestJoinTokens(t *testing.T) {
 
 func TestATokenGivesItsGrainsUnderAutoAcceptToo(t *testing.T) {
 	r := newRig(t, tokenTenant+"auto_accept = true\n", nil)
-	token := r.token(Token{Uses: 1})
+	token := r.token(enrol.Token{Uses: 1})
 	wantRefusal(t, r.joining("db1", token), nil)
 	wantRefusal(t, r.joining("db2", token), nil)
 	wantJSON(t, "those with the role", r.resolve("grain", "roles:db"), `["db1"]`)

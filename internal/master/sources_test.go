@@ -17,6 +17,7 @@ import (
 
 	"strait/internal/fileserver"
 	"strait/internal/lab"
+	"strait/internal/pillar"
 	"strait/internal/value"
 )
 
@@ -33,7 +34,7 @@ func (r *rig) listed(env string) string {
 
 // compiled returns the pillar of web01, or "failed: " and the cause.
 func (r *rig) compiled(env string) string {
-	result, err := r.acme().Pillar(r.t.Context(), "web01", &value.Map{}, PillarOptions{PillarEnv: env})
+	result, err := r.handle().Pillar.Compile(r.t.Context(), "web01", &value.Map{}, pillar.Query{PillarEnv: env})
 	if err != nil {
 		return "failed: " + err.Error()
 	}
@@ -148,7 +149,7 @@ func TestRootsNotedInADataFolderAreCarriedOver(t *testing.T) {
 func TestANewTenantGetsItsFolders(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, openTenant, nil)
-	check(t, r.AddTenant(t.Context(), "test", "globex", ""))
+	check(t, r.registry.Hosting.Add(t.Context(), "test", "globex", ""))
 	for _, dir := range []string{"salt", "pillar"} {
 		must(os.Stat(filepath.Join(r.dir, "srv/globex", dir)))
 	}
@@ -216,7 +217,7 @@ func TestARemoteWithNoMasterIsServedFromItsHead(t *testing.T) {
 	g.branch("other")
 	g.renameMaster()
 	g.commit(map[string]string{"states/c": "", "users.sls": "users: 2"})
-	errUpdate := r.acme().UpdateRemotes(t.Context())
+	errUpdate := r.acme().UpdateSources(t.Context())
 	r.wantServed("a b c", "{'users': 2}")
 	check(t, errUpdate)
 	newRig(t, gitSettings(g, "", "", ""), map[string]string{"salt/a": ""}).wantServed("a b c", "{'users': 2}")
@@ -229,7 +230,7 @@ func TestAConfiguredBranchThatVanishesKeepsItsLastCommit(t *testing.T) {
 	r.wantServed("a b", "{'users': 1}")
 	g.renameMaster()
 	for range 2 {
-		if err := r.acme().UpdateRemotes(t.Context()); err == nil {
+		if err := r.acme().UpdateSources(t.Context()); err == nil {
 			t.Error("the update succeeded")
 		}
 		r.wantServed("a b", "{'users': 1}")
@@ -252,10 +253,10 @@ func TestABranchThatWasServedMayNotVanishUntilThatIsAllowed(t *testing.T) {
 	dev := func() string { return r.listed("dev") }
 	awaitAnswer(t, dev, "", "b")
 	g.deleteBranch("unused")
-	check(t, r.acme().UpdateRemotes(t.Context()))
+	check(t, r.acme().UpdateSources(t.Context()))
 	g.deleteBranch("dev")
 	g.commit(map[string]string{"states/c": ""})
-	if err := r.acme().UpdateRemotes(t.Context()); err == nil {
+	if err := r.acme().UpdateSources(t.Context()); err == nil {
 		t.Error("the update succeeded")
 	}
 	awaitAnswer(t, dev, "", "b")
@@ -280,7 +281,7 @@ func TestAGitPillarKeepsItsTopFile(t *testing.T) {
 	r.wantServed("a b", "{'users': 1}")
 	check(t, os.Remove(filepath.Join(g.dir, "top.sls")))
 	g.commit(nil)
-	_ = r.acme().UpdateRemotes(t.Context())
+	_ = r.acme().UpdateSources(t.Context())
 	r.wantServed("a b", "{'users': 1}")
 	r.wantFault("pillar", "has lost its top.sls")
 	r.allowEmpty("git:" + g.dir + "@master#base")

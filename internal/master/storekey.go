@@ -9,6 +9,8 @@ import (
 
 	"strait/internal/daemon"
 	"strait/internal/disk"
+	"strait/internal/keyring"
+	"strait/internal/refusal"
 	"strait/internal/store"
 )
 
@@ -32,23 +34,23 @@ func CreateStoreKey(path string) (advice string, err error) {
 // Every node must hold a key before it is used. So the first step adds a key to this node's file, and the second, once
 // all nodes have a copy, encrypts the data keys under it and drops the old one. With now, or without other nodes, the
 // two are one.
-func (s *Server) PlanStoreKeyRotation(ctx context.Context, now bool) (*Rotation, error) {
+func (s *Server) PlanStoreKeyRotation(ctx context.Context, now bool) (*keyring.Rotation, error) {
 	path := s.Config().StoreKey
 	if path == "" {
-		return nil, invalidf("there is no store_key to replace; add one with: %s", daemon.Command("master pki seal"))
+		return nil, refusal.Invalidf("there is no store_key to replace; add one with: %s", daemon.Command("master pki seal"))
 	}
 	file, errKeys := store.ReadKeyFile(path)
 	sealing, errSealing := s.store.Sealing(ctx)
-	nodes, errNodes := aliveNodes(ctx, s.store)
+	nodes, errNodes := s.store.AliveNodes(ctx)
 	if err := errors.Join(errKeys, errSealing, errNodes); err != nil {
 		return nil, err
 	}
-	newest, r := file.Newest(), &Rotation{}
+	newest, r := file.Newest(), &keyring.Rotation{}
 	staged := newest.ID() != sealing.KeyID
 	if !staged {
 		newest = store.NewKey()
 		file.Keys = append(file.Keys, newest)
-		r.say("A new key is added to %s.", path)
+		r.Say("A new key is added to %s.", path)
 	}
 	if !staged && !now && len(nodes) > 1 {
 		r.Do = func(context.Context, string) (string, error) {
@@ -64,15 +66,15 @@ func (s *Server) PlanStoreKeyRotation(ctx context.Context, now bool) (*Rotation,
 		}
 	}
 	if slices.Sort(lacking); staged && !now && len(lacking) > 0 {
-		return nil, invalidf("the new key has not reached %s; copy %s there, and give it a few seconds", strings.Join(lacking, ", "), path)
+		return nil, refusal.Invalidf("the new key has not reached %s; copy %s there, and give it a few seconds", strings.Join(lacking, ", "), path)
 	}
-	r.say("Every tenant's data key is encrypted under the new key, and the old one is dropped from %s.", path)
-	r.say("Dumps of the database from before now need the old key; files from master backup open with the new file.")
+	r.Say("Every tenant's data key is encrypted under the new key, and the old one is dropped from %s.", path)
+	r.Say("Dumps of the database from before now need the old key; files from master backup open with the new file.")
 	next := "replace the copy of " + path + " that you keep elsewhere, which cannot open later backups"
 	if s.store.Shared() {
 		next = "copy " + path + " to every other node, and " + next
 		if len(lacking) > 0 {
-			r.say("A node that does not read this very file cannot load a tenant's keys until it has a copy.")
+			r.Say("A node that does not read this very file cannot load a tenant's keys until it has a copy.")
 		}
 	}
 	r.Do = func(ctx context.Context, actor string) (string, error) {
@@ -89,8 +91,26 @@ func (s *Server) switchStoreKey(ctx context.Context, actor, path string, file st
 	if err := s.store.Seal(ctx, file.Newest().ID()); err != nil {
 		return err
 	}
-	record := store.Record{Actor: actor, Action: "pki.rotate", Subject: StoreKeyName, Detail: "to " + file.Newest().ID()}
+	record := store.Record{Actor: actor, Action: "pki.rotate", Subject: keyring.StoreKeyName, Detail: "to " + file.Newest().ID()}
 	return errors.Join(writeKeys(path, file.Retire()), s.store.Tenant(store.Host).Update(ctx, func(tx *store.Tx) error { return tx.Audit(record) }))
 }
 
 func writeKeys(path string, file store.KeyFile) error { return disk.Write(path, file.Text(), 0o600) }
+
+// StoreKeyStatus tells of the key that the database's secrets are encrypted under.
+func (s *Server) StoreKeyStatus(ctx context.Context) (keyring.Status, error) {
+	sealing, err := s.store.Sealing(ctx)
+	status := keyring.Status{Name: keyring.StoreKeyName, Created: sealing.Since, Note: "secrets are not encrypted; run: " + daemon.Command("master pki seal")}
+	if err != nil || sealing.KeyID == "" {
+		return status, err
+	}
+	status.Note = "id " + sealing.KeyID
+	if !sealing.Finished {
+		status.Note += "; old data may be in the clear until: " + daemon.Command("master pki seal")
+	}
+	keys, err := store.ReadKeys(s.Config().StoreKey)
+	if err == nil && keys[len(keys)-1].ID() != sealing.KeyID {
+		status.Note += "; a newer key waits in store_key"
+	}
+	return status, err
+}

@@ -15,6 +15,7 @@ import (
 	"strait/internal/fair"
 	"strait/internal/jobs"
 	"strait/internal/lab"
+	"strait/internal/refusal"
 	"strait/internal/value"
 )
 
@@ -26,7 +27,7 @@ var stormFiles = map[string]string{"pillar/top.sls": "base: {'*': [a]}", "pillar
 // jam takes all the places that a lane can have at a gate, as a storm without end would, until unjam is called.
 func (r *rig) jam(gate *fair.Gate, lane string) (unjam func()) {
 	var leaves []func()
-	for range r.coresToShare.Load() {
+	for range r.registry.Gates.SharedCores() {
 		leaves = append(leaves, must(gate.Enter(r.t.Context(), fair.Share{Tenant: lane, Running: 1 << 20, Waiting: 1})))
 	}
 	unjam = sync.OnceFunc(func() {
@@ -45,7 +46,7 @@ func (r *rig) awaitWaiting(gate *fair.Gate, n int) {
 
 func (r *rig) dialTLS(source string, protocols ...string) *tls.Conn {
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(must(r.acme().CA(r.t.Context())).CertPEM())
+	roots.AppendCertsFromPEM(must(r.acme().Keyring.CA(r.t.Context())).CertPEM())
 	return tls.Client(r.dialFrom(source, ""), &tls.Config{RootCAs: roots, ServerName: "acme.test", NextProtos: append(protocols, heartbeatALPN)})
 }
 
@@ -63,13 +64,13 @@ func TestInAStormConnectedMinionsKeepWorking(t *testing.T) {
 	m, signedIn := r.signedIn("web01", 3), r.signedIn("web02", 3)
 	stream := m.subscribe()
 
-	r.jam(r.signIns, "acme")
-	r.jam(r.handshakes, "acme"+newcomerLane)
+	r.jam(r.registry.Gates.SignIns, "acme")
+	r.jam(r.registry.Gates.Handshakes, "acme"+newcomerLane)
 	for i := range crowd {
 		r.minion(fmt.Sprint("new", i), 3).askToSignIn()
 		go r.dialTLS(fmt.Sprint("127.0.1.", i+1)).HandshakeContext(t.Context()) //nolint:errcheck // it ends with the test
 	}
-	r.awaitWaiting(r.handshakes, crowd)
+	r.awaitWaiting(r.registry.Gates.Handshakes, crowd)
 
 	job := r.publish(time.Minute, "web01")
 	wantJSON(t, "the job", stream.next().Get("fun"), `"test.ping"`)
@@ -78,7 +79,7 @@ func TestInAStormConnectedMinionsKeepWorking(t *testing.T) {
 	wantJSON(t, "the job's state", r.states(job), `{"web01":"returned"}`)
 	wantJSON(t, "the pillar", m.pillar(), `{"me":"web01"}`)
 	r.awaitStream("web02", signedIn.hello(r.dialTLS("127.0.2.1", publishALPN)))
-	if waiting := r.handshakes.Waiting(); waiting != crowd {
+	if waiting := r.registry.Gates.Handshakes.Waiting(); waiting != crowd {
 		t.Errorf("%d of the %d newcomers still wait", waiting, crowd)
 	}
 }
@@ -87,20 +88,20 @@ func TestAStormFromAKnownSourceWaitsWithTheNewcomers(t *testing.T) {
 	const crowd = 20
 	r := newRig(t, stormTenant, stormFiles)
 	r.signedIn("web01", 3).subscribe()
-	r.jam(r.handshakes, "acme"+newcomerLane)
-	unjam := r.jam(r.handshakes, "acme"+neighbourLane)
+	r.jam(r.registry.Gates.Handshakes, "acme"+newcomerLane)
+	unjam := r.jam(r.registry.Gates.Handshakes, "acme"+neighbourLane)
 	for range crowd {
 		go r.dialTLS("127.0.0.1").HandshakeContext(t.Context()) //nolint:errcheck // it ends with the test
 	}
-	r.awaitWaiting(r.handshakes, crowd)
+	r.awaitWaiting(r.registry.Gates.Handshakes, crowd)
 	unjam()
-	r.awaitWaiting(r.handshakes, crowd-maxNeighbours)
+	r.awaitWaiting(r.registry.Gates.Handshakes, crowd-maxNeighbours)
 }
 
 func TestAStormDrains(t *testing.T) {
 	const crowd, room = 40, 8
 	r := newRig(t, stormTenant+fmt.Sprintf("max_waiting = %d\n", room), stormFiles)
-	unjam := r.jam(r.handshakes, "acme"+newcomerLane)
+	unjam := r.jam(r.registry.Gates.Handshakes, "acme"+newcomerLane)
 	var storm sync.WaitGroup
 	var failures atomic.Int64
 	for i := range crowd {
@@ -123,8 +124,8 @@ func TestAStormDrains(t *testing.T) {
 	lab.Eventually(t, "the storm to overflow the queue", func() bool { return failures.Load() >= crowd-room })
 	unjam()
 	storm.Wait()
-	r.awaitWaiting(r.handshakes, 0)
-	r.awaitWaiting(r.signIns, 0)
+	r.awaitWaiting(r.registry.Gates.Handshakes, 0)
+	r.awaitWaiting(r.registry.Gates.SignIns, 0)
 }
 
 // Each minion that gives up closes only its own half, so it would still get an answer if the work were done.
@@ -134,7 +135,7 @@ func TestWorkForAMinionThatHasGivenUpIsNotDone(t *testing.T) {
 		ask  func(*minion) net.Conn
 	}{
 		"a handshake": {
-			func(r *rig) (*fair.Gate, string) { return r.handshakes, "acme" + newcomerLane },
+			func(r *rig) (*fair.Gate, string) { return r.registry.Gates.Handshakes, "acme" + newcomerLane },
 			func(m *minion) net.Conn {
 				conn := m.rig.dialFrom("127.0.1.1", "")
 				_ = tls.Client(deaf{conn}, &tls.Config{ServerName: "acme.test"}).HandshakeContext(m.rig.t.Context())
@@ -142,14 +143,14 @@ func TestWorkForAMinionThatHasGivenUpIsNotDone(t *testing.T) {
 			},
 		},
 		"a sign-in": {
-			func(r *rig) (*fair.Gate, string) { return r.signIns, "acme" },
+			func(r *rig) (*fair.Gate, string) { return r.registry.Gates.SignIns, "acme" },
 			func(m *minion) net.Conn {
 				m.askToSignIn()
 				return m.conn
 			},
 		},
 		"a pillar": {
-			func(r *rig) (*fair.Gate, string) { return r.renders, "acme" },
+			func(r *rig) (*fair.Gate, string) { return r.registry.Gates.Renders, "acme" },
 			func(m *minion) net.Conn {
 				check(m.rig.t, m.send(m.envelope(value.MapOf("cmd", "_pillar", "grains", &value.Map{}))))
 				return m.conn
@@ -173,10 +174,10 @@ func TestWorkForAMinionThatHasGivenUpIsNotDone(t *testing.T) {
 			if _, err := io.ReadFull(stayed, make([]byte, alert+1)); err != nil {
 				t.Errorf("the minion that stayed got no answer: %v", err)
 			}
-			if cause := r.refused(busy)["cause"]; cause != errGaveUp.Error() {
+			if cause := r.refused(refusal.Busy)["cause"]; cause != "the peer hung up while it waited for its turn" {
 				t.Errorf("the log says: %v", cause)
 			}
-			if renders := r.acme().meter.renders.Load(); renders > 2 {
+			if renders := must(r.acme().Usage(t.Context())).Renders; renders > 2 {
 				t.Errorf("%d files were rendered, and one pillar has 2", renders)
 			}
 		})

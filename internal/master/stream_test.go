@@ -13,9 +13,15 @@ import (
 	"time"
 
 	"strait/auth"
+	"strait/internal/enrol"
+	"strait/internal/events"
+	"strait/internal/fleet"
 	"strait/internal/jobs"
 	"strait/internal/lab"
+	"strait/internal/publish"
+	"strait/internal/refusal"
 	"strait/internal/store"
+	"strait/internal/trust"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -24,7 +30,7 @@ func jidOf(job jobs.Job) string { return jobs.JID(job.Serial) }
 
 func (r *rig) collect(job jobs.Job) *value.Map {
 	found := map[string]any{}
-	for outcome, err := range must(r.acme().Jobs(r.t.Context())).Collect(r.t.Context(), job) {
+	for outcome, err := range r.handle().Jobs.Collect(r.t.Context(), job) {
 		check(r.t, err)
 		if found[outcome.Minion] = string(outcome.State); outcome.Result != nil {
 			found[outcome.Minion] = outcome.Result.Get("return")
@@ -43,7 +49,7 @@ func TestTargetsAreResolvedOnTheMaster(t *testing.T) {
 	r.signedIn("web02", 3).pillar("os", "Fedora", "a:b", "c")
 	r.signedIn("db01", 3)
 	r.signedIn("web03", 3)
-	r.changeKey(Reject, "web03", store.Accepted)
+	r.changeKey(enrol.Reject, "web03", store.Accepted)
 	for _, c := range [][3]string{
 		{"glob", "web*", `["web01","web02"]`},
 		{"list", "web02,web03,db01,nobody", `["db01","web02"]`},
@@ -57,7 +63,7 @@ func TestTargetsAreResolvedOnTheMaster(t *testing.T) {
 	} {
 		wantJSON(t, c[0]+" "+c[1], r.resolve(c[0], c[1]), c[2])
 	}
-	if _, err := r.acme().Compile(Selector{Target: "(", Kind: "pcre"}); !errors.Is(err, ErrInvalid) {
+	if _, err := r.handle().Fleet.Compile(fleet.Selector{Target: "(", Kind: "pcre"}); !refusal.Is(err, refusal.Invalid) {
 		t.Errorf("a bad target: %v", err)
 	}
 }
@@ -65,8 +71,8 @@ func TestTargetsAreResolvedOnTheMaster(t *testing.T) {
 func TestAGrainTargetFindsItsMinionsInALargeFleet(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	var want []string
-	check(t, r.acme().rows.Update(t.Context(), func(tx *store.Tx) (err error) {
-		for i := range 2*maxCommands*claimsAtOnce + 9 {
+	check(t, r.acme().Rows().Update(t.Context(), func(tx *store.Tx) (err error) {
+		for i := range 2*trust.MaxCommands*claimsAtOnce + 9 {
 			id := fmt.Sprintf("m%04d", i)
 			if i%7 == 0 {
 				want = append(want, id)
@@ -159,35 +165,25 @@ func TestAJobThatCameTooEarlyIsRepeatedOnTheSameStream(t *testing.T) {
 	m.ask("_return", "jid", first.next().Get("jid"))
 	first.next()
 	restarted := m.subscribe() // it would not know a job that it has run
-	m.ask("_minion_event", "tag", startTag("web01"))
+	m.ask("_minion_event", "tag", events.StartTag("web01"))
 	if got := first.next().Text("jid"); got != jidOf(dropped) {
 		t.Errorf("got %s again; %s has returned, and %s has not", got, jidOf(done), jidOf(dropped))
 	}
-	m.ask("_minion_event", "tag", startTag("web01"))
+	m.ask("_minion_event", "tag", events.StartTag("web01"))
 	next := r.publish(time.Minute, "web01")
 	if first.next().Text("jid") != jidOf(next) || restarted.next().Text("jid") != jidOf(next) {
 		t.Error("a job was repeated twice, or on another stream")
 	}
 }
 
-func TestOnlyReleasesThatDropEarlyJobsGetThemTwice(t *testing.T) {
-	for version, unread := range map[string]bool{
-		"3005.1": false, "3006.30": false, "": false, "3007.0": true, "3008.6": true, "strait-v1.2.0": true,
-	} {
-		if leavesJobsUnread(value.MapOf("saltversion", version)) != unread {
-			t.Errorf("%q: got %v", version, !unread)
-		}
-	}
-}
-
 func TestAJobWaitsLongerForMinionsThatAreRedialling(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	r.signedIn("web01", 3)
-	service, call := must(r.acme().Jobs(t.Context())), Call{Fun: "test.ping", Timeout: time.Second, Gather: time.Minute}
+	service, call := r.handle().Jobs, publish.Call{Fun: "test.ping", Timeout: time.Second, Gather: time.Minute}
 	for ago, hold := range map[time.Duration]time.Duration{time.Hour: time.Second, 0: 15 * time.Second} {
 		cut := time.Now()
 		service.ExpectRedials(cut.Add(-ago))
-		job := must(r.acme().Publish(t.Context(), call, []string{"web01"}))
+		job := must(r.handle().Publisher.Start(t.Context(), call, []string{"web01"}))
 		if got := job.HoldUntil.Sub(cut); got < hold || got > hold+time.Since(cut) {
 			t.Errorf("%v after a cut, the job is held for %v", ago, got)
 		}
@@ -204,7 +200,7 @@ func TestReturns(t *testing.T) {
 	r.restart()
 
 	var got []any
-	for stored, err := range r.acme().rows.Jobs(t.Context(), math.MaxInt64) {
+	for stored, err := range r.acme().Rows().Jobs(t.Context(), math.MaxInt64) {
 		check(t, err)
 		got = append(got, stored.Load.Get("fun"), r.collect(jobs.Job{Job: stored}))
 	}
@@ -216,7 +212,7 @@ func TestOldJobsGo(t *testing.T) {
 	r.signedIn("web01", 3)
 	job := r.publish(time.Minute, "web01")
 	lab.Eventually(t, "the job to go", func() bool {
-		_, err := r.acme().rows.Job(t.Context(), job.Serial)
+		_, err := r.acme().Rows().Job(t.Context(), job.Serial)
 		return errors.Is(err, store.ErrNotFound)
 	})
 	if age := time.Since(time.UnixMicro(job.Serial)); age < time.Second {
@@ -260,17 +256,17 @@ func TestPublishesAreSignedForThoseWhoAsk(t *testing.T) {
 func TestAMinionThatDoesNotReadIsDropped(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	deaf, reader := r.signedIn("deaf", 3).subscribe(), r.signedIn("reader", 3).subscribe()
-	large := Call{Fun: "test.echo", Arg: []any{make([]byte, 16<<20)}, Timeout: time.Minute}
-	must(r.acme().Publish(t.Context(), large, []string{"deaf"}))
+	large := publish.Call{Fun: "test.echo", Arg: []any{make([]byte, 16<<20)}, Timeout: time.Minute}
+	must(r.handle().Publisher.Start(t.Context(), large, []string{"deaf"}))
 	r.publish(time.Minute, "deaf", "reader")
 	wantJSON(t, "the neighbour's job", reader.next().Get("fun"), `"test.ping"`)
 
-	for _, st := range r.acme().awake.Load().seats.allStreams() {
-		for i := 0; st.minion.ID == "deaf" && i <= maxBacklog; i++ {
-			st.Send(&jobs.Publish{})
+	for _, st := range r.handle().Fleet.Sessions.StreamsOf("deaf") {
+		for range maxBacklog + 1 {
+			st.(jobs.Stream).Send(&jobs.Publish{})
 		}
 	}
-	r.refused(notReading)
+	r.refused(refusal.NotReading)
 	wantClosed(t, deaf)
 }
 
@@ -281,11 +277,11 @@ func TestStrangersCannotTakeAMinionsPlaces(t *testing.T) {
 	var own []*subscription
 	for range 3 {
 		own = append(own, m.subscribe())
-		for range maxStrangers {
+		for range fleet.MaxUnknownStreams {
 			r.awaitStream("web01", m.hello(r.dialFrom("127.0.0.9", ""))) // as if replayed
 		}
 	}
-	if n := len(must(r.acme().Diagnose(t.Context(), "web01")).Streams); n != 3+maxStrangers {
+	if n := len(must(r.acme().Diagnose(t.Context(), "web01")).Streams); n != 3+fleet.MaxUnknownStreams {
 		t.Errorf("the minion has %d streams", n)
 	}
 	r.publish(time.Minute, "web01")

@@ -22,8 +22,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"strait/auth"
+	"strait/internal/enrol"
+	"strait/internal/fleet"
 	"strait/internal/lab"
+	"strait/internal/refusal"
 	"strait/internal/store"
+	"strait/internal/trust"
 	"strait/internal/value"
 )
 
@@ -45,7 +49,7 @@ var dbRole = value.MapOf("roles", "db")
 func (m *minion) hasRole(grains ...any) bool {
 	m.rig.t.Helper()
 	pillar := m.pillar(grains...)
-	targeted := must(m.rig.acme().Matches(m.rig.t.Context(), must(m.rig.acme().Compile(Selector{Target: "roles:db", Kind: "grain"})), m.ID))
+	targeted := must(m.rig.handle().Fleet.Matches(m.rig.t.Context(), must(m.rig.handle().Fleet.Compile(fleet.Selector{Target: "roles:db", Kind: "grain"})), m.ID))
 	if pillar.Has("password") != targeted || pillar.Has("trusted_grains") != targeted {
 		m.rig.t.Errorf("the pillar is %v, and the target says %v", pillar, targeted)
 	}
@@ -55,7 +59,7 @@ func (m *minion) hasRole(grains ...any) bool {
 func TestAFalseClaimChangesNothingAndRaisesOneEvent(t *testing.T) {
 	r := trustRig(t, trustTenant, nil)
 	m := r.signedIn("web01", 3)
-	events := must(r.acme().Events(t.Context()))
+	events := r.handle().Events.Listen(t.Context())
 	for pid := range 3 {
 		if m.hasRole("roles", []string{"db"}, "pid", pid) {
 			t.Fatal("a claim gave the role")
@@ -71,7 +75,7 @@ func TestAFalseClaimChangesNothingAndRaisesOneEvent(t *testing.T) {
 	}
 	wantJSON(t, "the events", tags, `["strait/trust/false_claim","end"]`)
 	lab.Eventually(t, "the audit record", func() bool {
-		return len(must(r.acme().rows.Audit(t.Context(), store.AuditFilter{Action: "refused.false_claim", Subject: "web01", Limit: 9}))) == 1
+		return len(must(r.acme().Rows().Audit(t.Context(), store.AuditFilter{Action: "refused.false_claim", Subject: "web01", Limit: 9}))) == 1
 	})
 }
 
@@ -85,8 +89,8 @@ func TestAChangeOfTrustTakesEffectAndTellsTheMinion(t *testing.T) {
 		change func() error
 		role   bool
 	}{
-		{"set", func() error { return r.acme().SetTrust(t.Context(), "test", "db01", dbRole) }, true},
-		{"unset", func() error { return r.acme().UnsetTrust(t.Context(), "test", "db01", []string{"roles"}) }, false},
+		{"set", func() error { return r.handle().Trust.Set(t.Context(), "test", "db01", dbRole) }, true},
+		{"unset", func() error { return r.handle().Trust.Unset(t.Context(), "test", "db01", []string{"roles"}) }, false},
 		{"policy", func() error { r.write("policy.yaml", "grains: [{target: 'db*', set: {roles: db}}]\n"); return nil }, true},
 	} {
 		check(t, step.change())
@@ -95,7 +99,7 @@ func TestAChangeOfTrustTakesEffectAndTellsTheMinion(t *testing.T) {
 			t.Errorf("after %s, the role is %v", step.name, !step.role)
 		}
 	}
-	if err := r.acme().SetTrust(t.Context(), "test", "db01", value.MapOf("role", "db")); !errors.Is(err, ErrInvalid) {
+	if err := r.handle().Trust.Set(t.Context(), "test", "db01", value.MapOf("role", "db")); !refusal.Is(err, refusal.Invalid) {
 		t.Errorf("granting a key that is not trusted: %v", err)
 	}
 }
@@ -117,21 +121,21 @@ func TestOnlySoManyTrustedCommandsRunAtOnce(t *testing.T) {
 	r := trustRig(t, trustTenant+"trusted_command = \"./cmdb\"\ntrusted_command_timeout = \"1m\"\n", map[string]string{
 		"cmdb": "#!/bin/sh\ntouch \"$1.started\"\nuntil [ -e go ]; do sleep 0.1; done\necho {}\n",
 	})
-	l := must(r.acme().wake(t.Context()))
+	l := r.handle()
 	ask := func(ctx context.Context, id string) error {
-		_, err := l.commands.ask(ctx, l.setup.Load(), id)
+		_, err := l.Trust.Evaluate(ctx, id, nil)
 		return err
 	}
 	started := func() int { return len(must(filepath.Glob(filepath.Join(r.dir, "*.started")))) }
 	var running errgroup.Group
-	for i := range maxCommands {
+	for i := range trust.MaxCommands {
 		running.Go(func() error { return ask(t.Context(), fmt.Sprint("web", i)) })
 	}
-	lab.Eventually(t, "all to start", func() bool { return started() == maxCommands })
+	lab.Eventually(t, "all to start", func() bool { return started() == trust.MaxCommands })
 
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
-	if err := ask(ctx, "db01"); !errors.Is(err, context.DeadlineExceeded) || started() != maxCommands {
+	if err := ask(ctx, "db01"); !errors.Is(err, context.DeadlineExceeded) || started() != trust.MaxCommands {
 		t.Errorf("one more gave %v, and %d have started", err, started())
 	}
 	r.write("go", "")
@@ -141,8 +145,8 @@ func TestOnlySoManyTrustedCommandsRunAtOnce(t *testing.T) {
 
 func TestSignedGrains(t *testing.T) {
 	r := trustRig(t, trustTenant+"[tenant.globex]\ntrusted_grains = [\"roles\"]\n", nil)
-	sign := func(tenant string, ttl time.Duration) string {
-		return must(must(r.Tenant(tenant)).SignGrains(t.Context(), "test", "db01", dbRole, ttl))
+	sign := func(owner string, ttl time.Duration) string {
+		return must(acquire(must(r.registry.Tenant(owner))).Trust.Sign(t.Context(), "test", "db01", dbRole, ttl))
 	}
 	m, text := r.signedIn("db01", 3), sign("acme", time.Hour)
 	if r.signedIn("web01", 3).hasRole(auth.SignedGrain, text) || m.hasRole(auth.SignedGrain, sign("globex", time.Hour)) ||
@@ -152,15 +156,15 @@ func TestSignedGrains(t *testing.T) {
 	if !m.hasRole(auth.SignedGrain, []string{"junk", text}, "os", "Debian") {
 		t.Fatal("a good one did not")
 	}
-	wantJSON(t, "the stored grains", must(r.acme().Claimed(t.Context(), "db01")), `{"os":"Debian"}`)
+	wantJSON(t, "the stored grains", must(r.handle().Trust.Claimed(t.Context(), "db01")), `{"os":"Debian"}`)
 
-	check(t, r.acme().RevokeTrust(t.Context(), "test", "db01"))
+	check(t, r.handle().Trust.Revoke(t.Context(), "test", "db01"))
 	wantJSON(t, "the targets after a revocation", r.resolve("grain", "roles:db"), `[]`)
 	later := sign("acme", time.Hour)
 	if m.hasRole(auth.SignedGrain, text) || !m.hasRole(auth.SignedGrain, later) {
 		t.Error("a revocation voids the wrong grains")
 	}
-	r.changeKey(Delete, "db01", store.Accepted)
+	r.changeKey(enrol.Delete, "db01", store.Accepted)
 	if r.signedIn("db01", 3).hasRole(auth.SignedGrain, later) {
 		t.Error("a signed grain outlived the key")
 	}
@@ -224,7 +228,7 @@ func TestCertificates(t *testing.T) {
 	} {
 		m := r.presenting(id, cert)
 		wantRefusal(t, m, auth.Pending)
-		r.changeKey(Accept, id, store.Pending)
+		r.changeKey(enrol.Accept, id, store.Pending)
 		if check(t, m.signIn()); m.hasRole() {
 			t.Errorf("a %s certificate gave the role", id)
 		}
@@ -247,11 +251,11 @@ func TestHiddenFilesAreAudited(t *testing.T) {
 		"policy.yaml": "files:\n  - {path: 'db/**', allow: 'G@roles:db'}\n", "salt/db/key": "k",
 	})
 	db, web := r.signedIn("db01", 2), r.signedIn("web01", 2)
-	check(t, r.acme().SetTrust(t.Context(), "test", "db01", dbRole))
+	check(t, r.handle().Trust.Set(t.Context(), "test", "db01", dbRole))
 	web.pillar("roles", "db")
 	wantJSON(t, "the right minion's", db.ask("_serve_file", "saltenv", "base", "path", "db/key"), `{"data":"k","dest":"db/key"}`)
 	wantJSON(t, "the wrong one's", web.ask("_serve_file", "saltenv", "base", "path", "db/key"), `{"data":"","dest":""}`)
-	if minion := r.refused(hiddenFile)["minion"]; minion != "web01" {
+	if minion := r.refused(refusal.HiddenFile)["minion"]; minion != "web01" {
 		t.Errorf("the log blames %v", minion)
 	}
 }

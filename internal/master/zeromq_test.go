@@ -10,7 +10,11 @@ import (
 	"time"
 
 	"strait/auth"
+	"strait/internal/events"
+	"strait/internal/fleet"
 	"strait/internal/lab"
+	"strait/internal/publish"
+	"strait/internal/refusal"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -67,7 +71,7 @@ func (m *minion) signInByZeroMQ(conn net.Conn) {
 func (m *minion) subscribeByZeroMQ() zmtpConn {
 	c := m.rig.claim(m.ID, "127.0.0.1")
 	m.ask("_return", "jid", c.next(m).Get("jid"), "return", true)
-	lab.Eventually(m.rig.t, "the stream", func() bool { return must(m.rig.acme().Present(m.rig.t.Context()))[m.ID].IsValid() })
+	lab.Eventually(m.rig.t, "the stream", func() bool { return must(m.rig.handle().Fleet.Present(m.rig.t.Context()))[m.ID].IsValid() })
 	return c
 }
 
@@ -81,7 +85,7 @@ func TestAHeldJobWaitsForTheMinionAndNotForWhoeverClaimsItsName(t *testing.T) {
 	r.claim("web01", "127.0.0.1").payload()
 	other.ask("_return", "jid", jid)
 	m.ask("_master_tops")
-	wantJSON(t, "who is present", len(must(r.acme().Present(t.Context()))), "0")
+	wantJSON(t, "who is present", len(must(r.handle().Fleet.Present(t.Context()))), "0")
 	wantJSON(t, "the job", r.states(held), `{"web01":"offline"}`)
 
 	own := m.subscribeByZeroMQ()
@@ -92,7 +96,7 @@ func TestAHeldJobWaitsForTheMinionAndNotForWhoeverClaimsItsName(t *testing.T) {
 	next := r.publish(time.Minute, "web01")
 	wantJSON(t, "it does not get it twice", restarted.next(m).Text("jid") == jidOf(next), "true")
 	stored := 0
-	for range r.acme().rows.Jobs(t.Context(), next.Serial+1) {
+	for range r.acme().Rows().Jobs(t.Context(), next.Serial+1) {
 		stored++
 	}
 	wantJSON(t, "the jobs that are stored", stored, "2")
@@ -102,7 +106,7 @@ func TestAnEventAnswersAChallengeToo(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	m := r.signedIn("web01", 2)
 	c := r.claim("web01", "127.0.0.1")
-	m.ask("_minion_event", "tag", challengeTag+c.next(m).Text("jid"))
+	m.ask("_minion_event", "tag", fleet.ChallengeTag+c.next(m).Text("jid"))
 	job := r.publish(time.Minute, "web01")
 	wantJSON(t, "the job", c.next(m).Text("jid") == jidOf(job), "true")
 }
@@ -111,11 +115,11 @@ func TestAJobWaitsForAChallengeToBeAnswered(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	r.signedIn("web01", 3)
 	r.signedIn("web02", 3)
-	must(r.acme().Jobs(t.Context())).ExpectRedials(time.Now().Add(-time.Hour))
+	r.handle().Jobs.ExpectRedials(time.Now().Add(-time.Hour))
 	r.claim("web01", "127.0.0.1").payload()
 	for id, hold := range map[string]time.Duration{"web01": 15 * time.Second, "web02": time.Second} {
 		start := time.Now()
-		job := must(r.acme().Publish(t.Context(), Call{Fun: "test.ping", Timeout: time.Second, Gather: time.Minute}, []string{id}))
+		job := must(r.handle().Publisher.Start(t.Context(), publish.Call{Fun: "test.ping", Timeout: time.Second, Gather: time.Minute}, []string{id}))
 		if got := job.HoldUntil.Sub(start); got < hold || got > hold+time.Since(start) {
 			t.Errorf("a job for %s is held for %v", id, got)
 		}
@@ -171,7 +175,7 @@ func TestAMinionThatKeepsReconnectingShowsInDiagnose(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	causes := func(id string) (found []string) {
 		for _, a := range must(r.acme().Diagnose(t.Context(), id)).Attempts {
-			if a.Reason == string(reconnecting) {
+			if a.Reason == string(refusal.Reconnecting) {
 				found = append(found, a.Cause)
 			}
 		}
@@ -190,7 +194,7 @@ func TestAMinionThatKeepsReconnectingShowsInDiagnose(t *testing.T) {
 
 		hangUp("zeromq", zeroMQ.subscribeByZeroMQ())
 		s := tcp.subscribe()
-		tcp.ask("_minion_event", "tag", startTag("tcp"))
+		tcp.ask("_minion_event", "tag", events.StartTag("tcp"))
 		r.publish(time.Minute, "tcp")
 		s.next() // so the event has been applied
 		hangUp("tcp", s)
@@ -198,9 +202,9 @@ func TestAMinionThatKeepsReconnectingShowsInDiagnose(t *testing.T) {
 	leaky := r.signedIn("leaky", 3)
 	leaky.subscribeByZeroMQ() // which one of its jobs holds open
 	for range manyReconnects + 1 {
-		leaky.ask("_minion_event", "tag", startTag("leaky"))
+		leaky.ask("_minion_event", "tag", events.StartTag("leaky"))
 	}
-	port := r.Addr("").(*net.TCPAddr).Port
+	port := r.registry.Addr("").(*net.TCPAddr).Port
 	for id, want := range map[string]string{"zeromq": fmt.Sprintf("set publish_port: %d on the minion", port), "leaky": "status.master", "tcp": "look for restarts"} {
 		lab.Eventually(t, "a cause for "+id, func() bool { return len(causes(id)) > 0 })
 		if got := causes(id)[0]; !strings.Contains(got, want) {

@@ -2,8 +2,6 @@ package ops
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -13,7 +11,6 @@ import (
 	"strait/internal/client"
 	"strait/internal/ratelimit"
 	"strait/internal/refusal"
-	"strait/internal/tree"
 	"strait/internal/value"
 )
 
@@ -102,7 +99,7 @@ func (h Hook) Send(ctx context.Context, post Post) error {
 	}
 	op.ctx = op.lifetime // a git host hangs up after a few seconds, and the fetch must go on
 	if post.Tag == gitHook {
-		err := updateRemotes(op)
+		err := op.tenant.UpdateRemotes(op.ctx)
 		if err != nil && op.who.Kind == Webhook && h.secret == "" {
 			return &refusal.Error{Reason: refusal.SourceFailed, Text: sourceWithheld, Cause: err}
 		} else if err != nil {
@@ -113,29 +110,3 @@ func (h Hook) Send(ctx context.Context, post Post) error {
 }
 
 const sourceWithheld = "a source cannot be updated; the master's log says why"
-
-// updateRemotes fetches the tenant's git remotes. The caller is told what the remotes answered, and of no failure that
-// may name the host's files.
-func updateRemotes(op *operation) error {
-	err := op.tenant.UpdateRemotes(op.ctx)
-	if err == nil || op.ctx.Err() != nil {
-		return err
-	}
-	return &refusal.Error{Reason: refusal.SourceFailed, Text: strings.Join(slices.Compact(remoteFaults(err)), "\n"), Cause: err}
-}
-
-func remoteFaults(err error) (texts []string) {
-	if joined, ok := errors.AsType[interface {
-		error
-		Unwrap() []error
-	}](err); ok {
-		for _, err := range joined.Unwrap() {
-			texts = append(texts, remoteFaults(err)...)
-		}
-		return texts
-	}
-	if remote, ok := errors.AsType[*tree.RemoteError](err); ok && !remote.Local {
-		return []string{remote.Error()}
-	}
-	return []string{sourceWithheld}
-}

@@ -39,7 +39,7 @@ func (i Invocation) Paths(kind fileserver.Kind, env string) ([]string, error) {
 }
 
 // UpdateRemotes fetches every git remote of the tenant's.
-func (i Invocation) UpdateRemotes() error { return updateRemotes(i.op) }
+func (i Invocation) UpdateRemotes() error { return i.op.tenant.UpdateRemotes(i.op.ctx) }
 
 // Pillar compiles the pillar of an id, or of *, with some grains laid over those that it claims. It needs the right
 // @pillar, and over all minions if anyMinion is set or grains are given, since one minion can then pass for others.

@@ -60,7 +60,7 @@ func New(cfg Config, opts Options) (*Compiler, error) {
 		source, err := ext.open(c, i+1)
 		if err != nil {
 			c.Close()
-			return nil, fmt.Errorf("ext_pillar %d (%s): %w", i+1, ext.kind, err)
+			return nil, config.KeyErrorf("ext_pillar", "ext_pillar %d (%s): %w", i+1, ext.kind, err)
 		}
 		c.externals = append(c.externals, source)
 	}
@@ -112,6 +112,8 @@ type Request struct {
 
 	MayUse func(env string) bool // false hides an environment; nil hides none
 	Mine   sls.MineFunc
+	// HasCore says that the caller is inside a render, whose core the pillar's own renders use.
+	HasCore bool
 	// Reserved, if set, reports whether a grain is trusted or could pass for one that is. A top file may not change it.
 	Reserved func(grain string) bool
 }
@@ -175,9 +177,9 @@ func (c *Compiler) begin(req Request) (*compilation, error) {
 		}
 	}
 	opts := value.MapOf("saltenv", orNone(req.SaltEnv), "pillarenv", orNone(req.PillarEnv),
-		"pillar_source_merging_strategy", string(cmp.Or(c.cfg.MergingStrategy, sls.Smart)),
+		"pillar_source_merging_strategy", string(cmp.Or(c.cfg.MergingStrategy, value.Smart)),
 		"pillar_merge_lists", c.cfg.MergeLists, "pillar_raise_on_missing", c.cfg.RaiseOnMissing)
-	input := sls.Input{ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: opts, Master: c.opts.Master, Groups: req.Groups, Mine: req.Mine, Budget: &sls.Budget{}}
+	input := sls.Input{ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: opts, Master: c.opts.Master, Groups: req.Groups, Mine: req.Mine, HasCore: req.HasCore, Budget: &sls.Budget{}}
 	return &compilation{Compiler: c, Request: req, snapshot: snapshot, input: input, anchors: anchors{}}, nil
 }
 
@@ -194,7 +196,7 @@ func (job *compilation) compile(ctx context.Context) {
 		data = job.merge(job.rootsWalk().run(ctx, job.merge(job.external(ctx)...)))
 	} else {
 		written, rendered := job.rootsWalk().run(ctx, nil)
-		data = sls.Merge(written, rendered, sls.Overwrite, false)
+		data = value.Merge(written, rendered, value.Overwrite, false)
 		job.Minion.Pillar = data // for groups that read pillar
 		data = job.merge(slices.Insert(job.external(ctx), 0, data)...)
 	}

@@ -31,9 +31,9 @@ var ErrLimit = py.ErrLimit
 
 // A Renderer renders the files of one tenant, and must not be shared with another. It is safe for concurrent use.
 type Renderer struct {
-	// Turn, if set before the first use, is waited for by each render that is not remembered. The render runs under the
-	// context that it returns, and then calls done.
-	Turn func(context.Context) (_ context.Context, done func(), _ error)
+	// Turn, if set before the first use, is waited for by each render that is not remembered. The render then
+	// calls done.
+	Turn func(context.Context) (done func(), _ error)
 
 	cfg      Config
 	log      *zap.Logger
@@ -81,6 +81,8 @@ type Input struct {
 	Mine     MineFunc // if nil, mine.get fails
 
 	Functions map[string]Func // more functions of salt, by their dotted names
+
+	HasCore bool // the caller is inside another render, whose Turn this one uses
 
 	Budget *Budget // of the request, if it has many files; the render spends from it
 
@@ -204,9 +206,9 @@ func (r *Renderer) result(ctx context.Context, in *Input) (*Result, error) {
 	if result := r.cache.cachedResult(file, in); result != nil {
 		return result, nil
 	}
-	if r.Turn != nil {
-		var done func()
-		if ctx, done, err = r.Turn(ctx); err != nil {
+	if r.Turn != nil && !in.HasCore {
+		done, err := r.Turn(ctx)
+		if err != nil {
 			return nil, &Error{File: in.Path, Err: err}
 		}
 		defer done()

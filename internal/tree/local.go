@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/go-git/go-billy/v5/osfs"
+	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
@@ -47,7 +48,7 @@ func openLocal(dir string) (*filesystem.Storage, plumbing.ReferenceName, error) 
 	store := filesystem.NewStorage(osfs.New(dir), cache.NewObjectLRUDefault())
 	head, err := store.Reference(plumbing.HEAD)
 	if errors.Is(err, plumbing.ErrReferenceNotFound) {
-		return nil, "", errors.New("repository does not exist")
+		return nil, "", git.ErrRepositoryNotExists
 	} else if err != nil {
 		return nil, "", err
 	}

@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -104,14 +103,6 @@ func (m *mirror) cached() bool {
 	return err == nil
 }
 
-// A RemoteError is a failure to fetch a git remote. Its text has none of the remote's secrets.
-type RemoteError struct {
-	Local bool // it is about one of the host's own files, and names it
-	text  string
-}
-
-func (e *RemoteError) Error() string { return e.text }
-
 // update fetches the remote, and reads the fetched refs.
 func (m *mirror) update(ctx context.Context, log *zap.Logger) error {
 	if m.cached() {
@@ -119,8 +110,7 @@ func (m *mirror) update(ctx context.Context, log *zap.Logger) error {
 	}
 	err := m.fetch(ctx)
 	if err != nil {
-		_, local := errors.AsType[*fs.PathError](err)
-		err = &RemoteError{Local: local, text: fmt.Sprintf("git remote %s: %s", m.endpoint.url, m.endpoint.scrub(err))}
+		err = m.endpoint.fetchFailed(err)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -165,7 +165,7 @@ func (t *Tracker) SignedIn(m *roster.Member, source netip.Addr) {
 	defer t.mu.Unlock()
 	o := t.originAt(Origin{source, len(m.ID)})
 	repeated := o.noteSignIn(m)
-	if u := o.turn; u != nil && !u.tried(m) && (repeated || u.timeouts == redialling) {
+	if u := o.turn; u != nil && !u.tried(m) && (repeated || u.timeouts == redialling || len(u.attempts) > 1) {
 		t.challenge(u, m)
 	}
 	for _, u := range o.nameless {
@@ -186,6 +186,9 @@ func (t *Tracker) Answer(m *roster.Member, jid string) bool {
 	a.on.Proven(m)
 	if o := a.on.origin; o != nil {
 		o.forgetSignIn(m)
+		for _, u := range o.nameless { // one that took m's sign-in for its own
+			u.doubted = u.doubted || len(u.attempts) > 0 && u.last().to == m
+		}
 		defer t.passTurn(o)
 	}
 	t.remove(a.on)

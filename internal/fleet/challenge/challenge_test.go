@@ -3,8 +3,10 @@ package challenge
 import (
 	"fmt"
 	"iter"
+	"maps"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -154,6 +156,28 @@ func TestMinionsThatShareAnOriginAllGetLastingSubscriptions(t *testing.T) {
 				t.Logf("it took %v, and %d wrong challenges", time.Since(start), s.wrong)
 				s.drain(t)
 			})
+		})
+	}
+}
+
+// After a restart, some releases sign in before they subscribe and others do not, so one can take another's sign-in.
+func TestASubscriberThatIsTakenForAnotherIsSoonProven(t *testing.T) {
+	for seed := range uint64(50) {
+		synctest.Test(t, func(t *testing.T) {
+			s, start := newSite(4, seed), time.Now()
+			var minions sync.WaitGroup
+			s.SignedIn(s.known[0], office.Source)
+			for _, m := range s.known {
+				minions.Go(func() {
+					s.pause(3 * time.Second)
+					s.subscribe(t, m, false)
+				})
+			}
+			minions.Wait()
+			if took := time.Since(start); took > 12*time.Second || slices.Contains(slices.Collect(maps.Values(s.present)), false) {
+				t.Errorf("seed %d: after %v, the minions have subscriptions: %v", seed, took, slices.Collect(maps.Values(s.present)))
+			}
+			s.drain(t)
 		})
 	}
 }

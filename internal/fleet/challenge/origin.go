@@ -74,6 +74,7 @@ func (t *Tracker) check() {
 		}
 	}
 	for at, o := range t.origins {
+		o.doubtUnfollowedSignIns()
 		o.expire()
 		t.passTurn(o)
 		if len(o.nameless)+len(o.signIns)+len(o.askUntil) == 0 {
@@ -108,6 +109,19 @@ func (t *Tracker) giveUp(u *unproven) {
 	}
 	u.GiveUp()
 	t.remove(u)
+}
+
+// doubtUnfollowedSignIns takes a sign-in that no subscription has followed for the effect of a wrong challenge.
+func (o *origin) doubtUnfollowedSignIns() {
+	for i, in := range o.signIns {
+		if in.repeated || time.Since(in.time) < subscribeDelay {
+			continue
+		}
+		o.signIns[i].repeated = true
+		for _, u := range o.nameless {
+			u.doubted = u.doubted || len(u.attempts) > 0 && !u.tried(in.minion) && u.last().time.Before(in.time)
+		}
+	}
 }
 
 func (o *origin) expire() {

@@ -1,0 +1,68 @@
+package gateway
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"strait/internal/wire"
+)
+
+// linger is how long a goroutine stays with a silent connection. In a state run the next request comes sooner.
+const linger = 50 * time.Millisecond
+
+// errParked ends a part of a connection's life. Another goroutine may have begun the next, so the connection is no
+// longer this one's to touch.
+var errParked = errors.New("parked")
+
+// serve runs the next part. Whatever ends the connection ends this one alone.
+func (c *conn) serve() {
+	parked := false
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.gateway.registry.Unrouted.Panic(cause)
+		}
+		if !parked {
+			c.end()
+		}
+	}()
+	err := c.next()
+	if parked = errors.Is(err, errParked); !parked {
+		c.Report(err)
+	}
+}
+
+func (c *conn) atEnd(f func()) { c.cleanups = append(c.cleanups, f) }
+
+func (c *conn) end() {
+	defer c.gateway.registry.Tasks.Done()
+	for _, f := range slices.Backward(c.cleanups) {
+		f()
+	}
+	c.Close()
+	c.gateway.conns.remove(c)
+}
+
+// await calls read. If that finds nothing soon, it parks the connection, and c.next is run when there is more.
+func (c *conn) await(read func() error) error {
+	if c.done {
+		c.done = false
+		c.readWithin(0) // which still finds what is in our buffers, or in those of TLS
+	} else {
+		c.readWithin(linger)
+	}
+	if err := read(); !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	if c.answered { // and not merely woken by a part of a TLS record, which earns no more time
+		c.answered = false
+		c.idle.Reset(time.Duration(c.limits.IdleTimeout))
+	}
+	c.boxer = wire.Boxer{}
+	if c.peer.Rest(); c.spot.Park() {
+		return errParked
+	}
+	_ = c.raw.SetReadDeadline(time.Time{}) // if it is closed, the read says so
+	return read()
+}

@@ -1,0 +1,280 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"sync"
+	"time"
+
+	"strait/internal/fleet"
+	"strait/internal/fleet/roster"
+	"strait/internal/jobs"
+	"strait/internal/refusal"
+	"strait/internal/spare"
+	"strait/internal/tenant"
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+const (
+	// maxBacklog is how many jobs a stream may be behind before it is dropped.
+	maxBacklog = 4096
+	// maxChatter is how much a subscriber may send after it has subscribed. ZeroMQ sends a topic or two.
+	maxChatter = 16 << 10
+)
+
+// A stream is a subscription: a connection that carries jobs to one minion, each in a box under that minion's key.
+type stream struct {
+	conn  *conn
+	old   bool // its hello had envelope version 2
+	since time.Time
+
+	// These are set by start.
+	minion      *roster.Member
+	unsubscribe func()
+
+	mu      sync.Mutex
+	backlog []*jobs.Publish
+	early   []*jobs.Publish // sent while the minion may not yet have been listening
+	settled bool            // it has said that it is, or has had time to
+	beat    bool            // a heartbeat is due
+	writing bool
+	written time.Time
+	dropped error
+
+	epoch   int64 // of the last key that was used; it belongs to Flush
+	chatter int   // bytes; it belongs to awaitEnd
+}
+
+func (st *stream) tenant() *tenant.Handle { return st.conn.active.Handle() }
+
+// These implement fleet.Stream.
+
+func (st *stream) Source() netip.Addr { return st.conn.Source() }
+func (st *stream) Close()             { st.conn.Close() }
+
+func (st *stream) Info() fleet.StreamInfo {
+	return fleet.StreamInfo{Source: st.conn.source.String(), TLS: st.conn.secure, Since: st.since}
+}
+
+func (st *stream) DropIfLackingTLS() {
+	if err := st.conn.checkRequiredTLS(); err != nil {
+		st.Drop(err)
+	}
+}
+
+// subscribe makes a stream of a connection whose first message was a subscription.
+func subscribe(c *conn, hello wire.Message) error {
+	now := time.Now()
+	st, begin := &stream{conn: c, since: now, written: now}, subscribeTCP
+	if hello.Envelope == nil {
+		begin = subscribeZeroMQ
+	}
+	if err := begin(st, hello); err != nil {
+		return err
+	}
+	c.next = st.awaitEnd
+	return c.next()
+}
+
+func subscribeTCP(st *stream, hello wire.Message) error {
+	st.old = hello.Envelope.Int("version") < 3
+	m, err := st.identify(hello)
+	if err != nil {
+		return err
+	}
+	st.conn.reserved.release()
+	if err := st.start(m); err != nil {
+		return err
+	}
+	st.conn.atEnd(func() {
+		st.stop()
+		if st.tenant().Fleet.Reconnects.Ended(m.ID, false) {
+			st.ReportReconnects(m.ID, false)
+		}
+	})
+	return nil
+}
+
+// start has a minion's jobs sent on a stream that is proven to be that minion's.
+func (st *stream) start(m *roster.Member) error {
+	if err := st.conn.checkRequiredTLS(); err != nil { // a reload may have come since it subscribed
+		return err
+	}
+	t := st.tenant()
+	st.mu.Lock()
+	st.minion, st.epoch = m, m.Epoch(t.Clock())
+	st.mu.Unlock()
+	st.conn.gateway.conns.markProven(st.conn)
+	if err := t.Fleet.Sessions.AddStream(st, m, t.Fleet.Config); err != nil {
+		return err
+	}
+	if !t.Fleet.Sessions.KnowsTrust(m.ID) {
+		t.Trust.Note(m.ID)
+	}
+	st.unsubscribe = t.Jobs.Subscribe(m.ID, st)
+	return nil
+}
+
+// stop undoes start, if that has succeeded.
+func (st *stream) stop() {
+	if st.unsubscribe != nil {
+		st.unsubscribe()
+		st.tenant().Fleet.Sessions.RemoveStream(st, st.minion.ID)
+	}
+}
+
+// awaitEnd reads past whatever the subscriber says, to learn when it has gone.
+func (st *stream) awaitEnd() error {
+	c, scrap := st.conn, make([]byte, 64)
+	for err := error(nil); err == nil && st.chatter < maxChatter; {
+		err = c.await(func() error {
+			n, err := c.Read(scrap)
+			st.chatter += n
+			return err
+		})
+		if errors.Is(err, errParked) {
+			return err
+		}
+	}
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	c.member = st.minion // for the log
+	return st.dropped
+}
+
+func (st *stream) identify(hello wire.Message) (*roster.Member, error) {
+	t, c := st.tenant(), st.conn
+	m, packed, _ := identify(t, c, hello.Envelope.Bytes("load"), st.old)
+	if m == nil {
+		return nil, refusal.New(refusal.UnknownKey, "the hello is under no key of this tenant's")
+	}
+	if int64(len(packed)) > int64(c.limits.MaxClearFrame) {
+		return nil, refusal.New(refusal.TooLarge, "a hello is larger than max_clear_frame, %v", c.limits.MaxClearFrame)
+	}
+	// Jobs and challenges are under the same key, and have a jid. So are requests in envelope version 2, which have a cmd.
+	if load, _ := wire.UnmarshalLoad(packed); !load.Has("id") || load.Has("jid") || load.Has("cmd") {
+		return nil, refusal.New(refusal.BadFrame, "a box of %s's came as a hello, and holds none", m.ID)
+	}
+	ctx, cancel := context.WithTimeout(c.active.Context(), requestTimeout)
+	defer cancel()
+	if err := takeCertificate(ctx, t, c, m); err != nil {
+		t.Tenant.Log.Warn("certificate", "cannot take a minion's certificate", err)
+	}
+	return m, nil
+}
+
+// Send implements jobs.Stream.
+func (st *stream) Send(job *jobs.Publish) {
+	st.mu.Lock()
+	full := len(st.backlog) >= maxBacklog
+	if !full {
+		st.backlog = append(st.backlog, job)
+		st.schedule()
+	}
+	st.mu.Unlock()
+	if full {
+		st.Drop(refusal.New(refusal.NotReading, "the minion is %d jobs behind", maxBacklog))
+	}
+}
+
+// BeatIfIdle has a heartbeat sent, unless something was written since a time.
+func (st *stream) BeatIfIdle(since time.Time) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if time.Since(st.since) > settleTime {
+		st.early, st.settled = nil, true
+	}
+	if st.written.Before(since) {
+		st.beat = true
+		st.schedule()
+	}
+}
+
+func (st *stream) schedule() {
+	if !st.writing && st.dropped == nil {
+		st.writing = true
+		st.tenant().Fleet.Writers.Add(st)
+	}
+}
+
+// Drop implements fleet.Stream.
+func (st *stream) Drop(why error) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.dropped == nil {
+		st.dropped, st.backlog = why, nil
+	}
+	st.conn.Close()
+}
+
+// Flush sends what is due, and ends when there is no more.
+func (st *stream) Flush() {
+	st.delayForOldRelease()
+	for {
+		st.mu.Lock()
+		backlog, beat := st.backlog, st.beat
+		if !st.settled {
+			st.early = append(st.early, backlog[:min(len(backlog), maxEarly-len(st.early))]...)
+		}
+		st.backlog, st.beat, st.written = nil, false, time.Now()
+		st.writing = len(backlog) > 0 || beat
+		st.mu.Unlock()
+
+		err := st.conn.checkRequiredTLS()
+		switch {
+		case err != nil && (len(backlog) > 0 || beat):
+		case len(backlog) > 0:
+			for i := 0; i < len(backlog) && err == nil; i++ {
+				err = st.publish(backlog[i].Load(st.minion.ID))
+			}
+		case !beat:
+			return
+		case st.epoch != st.minion.Epoch(st.tenant().Clock()):
+			// A box under its new key makes the minion sign in now, at its own time of day, and not with everyone
+			// else at the next job. There is nothing in it to run.
+			err = st.publish(nothing)
+		default:
+			err = st.conn.peer.Beat()
+		}
+		if err != nil {
+			st.Drop(err)
+		}
+	}
+}
+
+func (st *stream) publish(load *value.Map) error {
+	keys := st.minion.Keys(st.tenant().Clock())
+	st.epoch = keys.Epoch
+	return st.sealAndWrite(st.minion, keys, load)
+}
+
+func (st *stream) sealAndWrite(to *roster.Member, keys *roster.Keys, load *value.Map) error {
+	t := st.tenant()
+	t.Fleet.Roster.Expect(to)
+	box := keys.AES.Seal("", load)
+	defer spare.Return(box)
+	payload := value.MapOf("enc", "aes", "load", box)
+	if err := signPublish(st.conn.active.Context(), t, payload, to); err != nil {
+		return refusal.New(refusal.Unavailable, "cannot sign a job: %w", err)
+	}
+	return st.conn.peer.Publish(wire.Marshal(payload))
+}
+
+// signPublish costs an RSA signature for each minion and job, so it takes a turn like a render.
+func signPublish(ctx context.Context, t *tenant.Handle, payload *value.Map, m *roster.Member) error {
+	if wanted, err := t.Fleet.IsOn(ctx, t.Config.SignPublishes, m.ID); !wanted {
+		return err
+	}
+	leave, err := t.Turns.Render(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	master, err := t.Keyring.Master(ctx)
+	if err != nil {
+		return err
+	}
+	return master.SignPublish(payload, m.Suite())
+}

@@ -1,0 +1,220 @@
+package tenant
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"strait/internal/config"
+	"strait/internal/enrol"
+	"strait/internal/events"
+	"strait/internal/fileserver"
+	"strait/internal/fleet"
+	"strait/internal/keyring"
+	"strait/internal/mine"
+	"strait/internal/pillar"
+	"strait/internal/policy"
+	"strait/internal/publish"
+	"strait/internal/quota"
+	"strait/internal/sls"
+	"strait/internal/top"
+	"strait/internal/trust"
+	"strait/internal/turns"
+)
+
+// Config is a [tenant.NAME] table. Every key is optional, and one that Salt has too keeps Salt's meaning.
+//
+// A key that one service reads is in that service's own Config, which is embedded here.
+type Config struct {
+	// How minions reach it.
+	Names         []string `toml:"names"`
+	Default       bool     `toml:"default"`
+	Listen        []string `toml:"listen"`
+	PublicAddress string   `toml:"public_address"`
+	Tunnel        string   `toml:"tunnel"`
+	PublishPort   int      `toml:"publish_port"`
+	Cert          string   `toml:"cert"`
+	Key           string   `toml:"key"`
+	ACME          bool     `toml:"acme"`
+
+	// What the gateway demands of minions, and gives them.
+	RequireTLS         bool             `toml:"require_tls"`
+	RequireClientCert  bool             `toml:"require_client_cert"` // implies RequireTLS
+	SignMasterKey      fleet.Switch     `toml:"master_sign_pubkey"`
+	SignPublishes      fleet.Switch     `toml:"sign_pub_messages"`
+	RequireSigned      fleet.Switch     `toml:"require_minion_sign_messages"`
+	RequireSignedFiles fleet.Switch     `toml:"require_minion_sign_fileserver_messages"`
+	MinimumAuthVersion int              `toml:"minimum_auth_version"`
+	KeyPeriod          *config.Duration `toml:"publish_session"`
+	RequestTTL         config.Duration  `toml:"request_server_ttl"`
+
+	// How long rows are kept.
+	KeepJobs        *config.Duration `toml:"keep_jobs_seconds"`
+	MaxAuditRecords int              `toml:"max_audit_records"`
+
+	// Trees.
+	PillarRoots   map[string][]string `toml:"pillar_roots"`
+	LinkRoots     []string            `toml:"link_roots"`   // further folders that a symlink in a root may lead into
+	SaltOptions   map[string]any      `toml:"salt_options"` // more master options, for templates
+	WebhookSecret string              `toml:"webhook_secret"`
+
+	enrolConfig
+	eventsConfig
+	filesConfig
+	fleetConfig
+	keyringConfig
+	mineConfig
+	pillarConfig
+	policyConfig
+	publishConfig
+	quotaConfig
+	renderConfig
+	trustConfig
+	turnsConfig
+	top.Settings
+
+	name  string
+	file  *config.File
+	table []string // where in the file its keys are
+	text  string   // of the table, if the tenant was added by command
+}
+
+// These give the embedded structs names that differ.
+type (
+	enrolConfig   = enrol.Config
+	eventsConfig  = events.Config
+	filesConfig   = fileserver.Config
+	fleetConfig   = fleet.Config
+	keyringConfig = keyring.Config
+	mineConfig    = mine.Config
+	pillarConfig  = pillar.Config
+	policyConfig  = policy.Config
+	publishConfig = publish.Config
+	quotaConfig   = quota.Config
+	renderConfig  = sls.Config
+	trustConfig   = trust.Config
+	turnsConfig   = turns.Config
+)
+
+var (
+	tenantName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
+	hostName   = regexp.MustCompile(`^(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$`)
+	objectID   = regexp.MustCompile(`^[0-2](\.[0-9]+)+$`)
+)
+
+// complete checks the table, makes its paths absolute and fills in the defaults.
+func (c *Config) complete() error {
+	if !tenantName.MatchString(c.name) {
+		return c.errorf("", "a tenant's name is up to 63 letters, digits, dots, dashes and underscores, not %q", c.name)
+	}
+	for _, path := range []*string{
+		&c.Cert, &c.Key, &c.AutosignFile, &c.AutorejectFile, &c.AutosignGrainsDir, &c.ClientCA, &c.ClientCRL,
+		&c.SignKey, &c.KeySignature, &c.GPGKeyDir,
+	} {
+		*path = c.file.Path(*path)
+	}
+	for _, folders := range c.PillarRoots {
+		for i := range folders {
+			folders[i] = c.file.Path(folders[i])
+		}
+	}
+	for i, folder := range c.LinkRoots {
+		if folder == "" {
+			return c.errorf("link_roots", "link_roots has an empty path")
+		}
+		c.LinkRoots[i] = c.file.Path(folder)
+	}
+	c.MinimumAuthVersion = cmp.Or(c.MinimumAuthVersion, 2)
+	c.KeyPeriod = cmp.Or(c.KeyPeriod, new(config.Duration(24*time.Hour)))
+	c.KeepJobs = cmp.Or(c.KeepJobs, new(config.Duration(24*time.Hour)))
+	c.MaxAuditRecords = cmp.Or(c.MaxAuditRecords, 100_000)
+	for _, service := range []interface{ SetDefaults() }{
+		&c.enrolConfig, &c.eventsConfig, &c.fleetConfig, &c.publishConfig, &c.quotaConfig, &c.trustConfig, &c.turnsConfig,
+	} {
+		service.SetDefaults()
+	}
+	return errors.Join(c.checkAddresses(), c.checkCertificates())
+}
+
+func (c *Config) checkAddresses() error {
+	for i, name := range c.Names {
+		if c.Names[i] = canonicalName(name); net.ParseIP(name) != nil || !hostName.MatchString(c.Names[i]) {
+			return c.errorf("names", "%q is not a host name, which is all that SNI can carry", name)
+		}
+	}
+	for _, address := range c.Listen {
+		if err := config.CheckAddress(address); err != nil {
+			return c.errorf("listen", "%w", err)
+		}
+	}
+	if err := config.CheckAddress(c.PublicAddress); c.PublicAddress != "" && err != nil {
+		return c.errorf("public_address", "%w", err)
+	}
+	if u, err := url.Parse(c.Tunnel); c.Tunnel != "" && (err != nil || u.Scheme != "wss" && u.Scheme != "ws") {
+		return c.errorf("tunnel", "%q is not a URL such as wss://gate.example.com/tunnel", c.Tunnel)
+	}
+	if c.PublishPort < 0 || c.PublishPort > math.MaxUint16 {
+		return c.errorf("publish_port", "%d is not a port", c.PublishPort)
+	}
+	if c.MinimumAuthVersion > 3 {
+		return c.errorf("minimum_auth_version", "no minion speaks a version above 3")
+	}
+	return nil
+}
+
+func (c *Config) checkCertificates() error {
+	switch {
+	case (c.Cert == "") != (c.Key == ""):
+		return c.errorf("cert", "cert and key go together")
+	case c.ACME && c.Cert != "":
+		return c.errorf("acme", "choose either acme, or cert and key")
+	case c.ACME && len(c.Names) == 0:
+		return c.errorf("acme", "acme needs names to get certificates for")
+	case c.ClientCA == "" && c.AutosignCerts:
+		return c.errorf("autosign_certs", "autosign_certs needs client_ca")
+	case c.ClientCA == "" && c.RequireClientCert:
+		return c.errorf("require_client_cert", "require_client_cert needs client_ca")
+	case c.ClientCA == "" && c.ClientCRL != "":
+		return c.errorf("client_crl", "client_crl needs client_ca")
+	}
+	for oid := range c.CertGrains {
+		if !objectID.MatchString(oid) {
+			return c.errorf("cert_grains", "%q is not an OID; write, for example, \"1.3.6.1.4.1.34380.1.1.13\" = \"roles\"", oid)
+		}
+	}
+	return nil
+}
+
+// errorf returns an error that names the line of a key in the table or, if key is empty, of the table.
+func (c *Config) errorf(key, format string, a ...any) error {
+	if key == "" {
+		return c.file.Errorf(c.table, format, a...)
+	}
+	return c.file.Errorf(c.key(key), format, a...)
+}
+
+// key returns the path in the file of one of the table's keys.
+func (c *Config) key(name string) []string { return append(slices.Clip(c.table), name) }
+
+// withLine gives its line to an error from a package that knows keys but not files.
+func (c *Config) withLine(err error) error {
+	if named, ok := errors.AsType[*config.KeyError](err); ok {
+		return c.errorf(named.Key, "%w", err)
+	}
+	return c.errorf("", "%w", err)
+}
+
+// Path returns where a path in the tenant's table leads.
+func (c *Config) Path(path string) string { return c.file.Path(path) }
+
+// base returns the folder that the table's relative paths start in.
+func (c *Config) base() string { return c.file.Path(".") }
+
+// canonicalName is the form in which host names are compared.
+func canonicalName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }

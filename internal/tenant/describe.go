@@ -1,0 +1,167 @@
+package tenant
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"strait/auth"
+	"strait/internal/attempts"
+	"strait/internal/fleet"
+	"strait/internal/store"
+)
+
+// Info describes a tenant to the host's operator.
+type Info struct {
+	Name      string   `json:"name"`
+	Names     []string `json:"names"`
+	Added     bool     `json:"added"` // by command, and not by the configuration
+	Suspended bool     `json:"suspended"`
+	Fault     string   `json:"fault,omitempty"` // why this node does not serve it
+	Usage     Usage    `json:"usage"`
+
+	// DescribeTenants leaves these out.
+	Settings    string              `json:"settings,omitempty"` // of one that was added
+	FileRoots   map[string][]string `json:"file_roots,omitempty"`
+	PillarRoots map[string][]string `json:"pillar_roots,omitempty"`
+	Policy      string              `json:"policy,omitempty"`
+}
+
+func (r *Routing) describe(name string, tally store.Tally) Info {
+	info := Info{
+		Name: name, Names: []string{}, Added: r.added(name), Suspended: r.Suspended(name), Fault: r.faults[name],
+		Usage: r.tenants[name].usageWith(tally),
+	}
+	if c := r.tables[name]; c != nil {
+		info.Names = append(info.Names, c.Names...)
+	}
+	return info
+}
+
+// DescribeTenants tells of all tenants, by name, and loads none.
+func (reg *Registry) DescribeTenants(ctx context.Context) ([]Info, error) {
+	r := reg.Routing()
+	tallies, err := reg.Store.Tallies(ctx)
+	infos := []Info{}
+	for _, name := range r.names() {
+		infos = append(infos, r.describe(name, tallies[name]))
+	}
+	return infos, err
+}
+
+// DescribeTenant tells of one tenant, which may be one whose rows have outlived its table in the configuration.
+func (reg *Registry) DescribeTenant(ctx context.Context, name string) (Info, error) {
+	r := reg.Routing()
+	tally, err := reg.Store.Tenant(name).Tally(ctx)
+	if err != nil {
+		return Info{}, err
+	}
+	info := r.describe(name, tally)
+	if !r.has(name) {
+		info.Fault = "the configuration no longer defines it"
+		return info, reg.Hosting.CheckRemoval(ctx, name)
+	}
+	if info.Added {
+		info.Settings = r.rows[name].Settings
+	}
+	if c := r.tables[name]; c != nil {
+		info.FileRoots, info.PillarRoots, info.Policy = map[string][]string{}, maps.Clone(c.PillarRoots), c.Policy
+		for env, roots := range c.FileRoots {
+			for _, root := range roots {
+				info.FileRoots[env] = append(info.FileRoots[env], c.Path(root))
+			}
+		}
+		if c.PolicyRemote == nil {
+			info.Policy = c.Path(c.Policy)
+		}
+	}
+	return info, nil
+}
+
+// Usage is what a tenant takes of the master.
+type Usage struct {
+	Minions     int64 `json:"minions"` // with accepted keys
+	Pending     int64 `json:"pending"`
+	Connected   int64 `json:"connected"`
+	Jobs        int64 `json:"jobs"` // that are stored
+	StoredBytes int64 `json:"stored_bytes"`
+
+	// These are of this node, since it started.
+	Requests      int64   `json:"requests"`
+	Renders       int64   `json:"renders"` // of files that were not remembered
+	RenderSeconds float64 `json:"render_seconds"`
+}
+
+// Usage returns the tenant's usage, without loading its minions.
+func (t *Tenant) Usage(ctx context.Context) (Usage, error) {
+	tally, err := t.rows.Tally(ctx)
+	return t.usageWith(tally), err
+}
+
+// usageWith adds what this node knows to what the store does. The tenant is nil if this node does not serve it.
+func (t *Tenant) usageWith(tally store.Tally) Usage {
+	u := Usage{Minions: tally.Accepted, Pending: tally.Pending, Connected: tally.Connected, Jobs: tally.Jobs, StoredBytes: tally.StoredBytes}
+	if t == nil {
+		return u
+	}
+	u.Requests, u.Renders = t.Activity.requests.Load(), t.Activity.renders.Load()
+	u.RenderSeconds = time.Duration(t.Activity.renderTime.Load()).Seconds()
+	if a := t.active.Load(); a != nil {
+		u.Connected = max(u.Connected, a.fleet.Sessions.Subscribers()) // the store hears of them later, if at all
+	}
+	return u
+}
+
+// A Diagnosis is what this node knows of a minion's, or an address's, efforts to connect.
+type Diagnosis struct {
+	Tenant      string             `json:"tenant"`
+	State       store.KeyState     `json:"state,omitempty"`
+	Fingerprint string             `json:"fingerprint,omitempty"`
+	Version     int                `json:"version,omitempty"`
+	Attempts    []attempts.Attempt `json:"attempts"` // oldest first
+	Streams     []fleet.StreamInfo `json:"streams"`
+	Sources     []SourceFault      `json:"failing_sources,omitempty"` // of its tenant
+}
+
+// Diagnose tells of an id or an address.
+func (t *Tenant) Diagnose(ctx context.Context, who string) (Diagnosis, error) {
+	a, err := t.Activate(ctx)
+	if err != nil {
+		return Diagnosis{}, err
+	}
+	d := Diagnosis{Tenant: t.name, Attempts: t.Log.About(who), Streams: a.fleet.StreamsAbout(who)}
+	d.Sources = t.Setup().SourceFaults()
+	slices.SortFunc(d.Attempts, func(a, b attempts.Attempt) int { return a.Time.Compare(b.Time) })
+	if m := a.fleet.Roster.Lookup(who); m != nil {
+		d.State, d.Fingerprint, d.Version = m.State, auth.Fingerprint(m.PublicKey), m.Version()
+	}
+	return d, nil
+}
+
+// Diagnose is for the host's operator. It joins what several tenants know, and the connections that reached none. The
+// key that it describes is that of the first tenant to have one.
+func (reg *Registry) Diagnose(ctx context.Context, who string, tenants ...*Tenant) (Diagnosis, error) {
+	all := Diagnosis{Attempts: append([]attempts.Attempt{}, reg.Unrouted.About(who)...), Streams: []fleet.StreamInfo{}}
+	for _, t := range tenants {
+		if len(tenants) > 1 && t.active.Load() == nil { // nothing has reached it, so load it only for a key
+			if _, err := t.rows.Minion(ctx, who); errors.Is(err, store.ErrNotFound) {
+				continue
+			}
+		}
+		d, err := t.Diagnose(ctx, who)
+		if err != nil {
+			return Diagnosis{}, err
+		}
+		all.Attempts, all.Streams = append(all.Attempts, d.Attempts...), append(all.Streams, d.Streams...)
+		if len(tenants) == 1 || d.State != "" || len(d.Attempts) > 0 {
+			all.Sources = append(all.Sources, d.Sources...)
+		}
+		if len(tenants) == 1 || all.State == "" && d.State != "" {
+			all.Tenant, all.State, all.Fingerprint, all.Version = d.Tenant, d.State, d.Fingerprint, d.Version
+		}
+	}
+	slices.SortFunc(all.Attempts, func(a, b attempts.Attempt) int { return a.Time.Compare(b.Time) })
+	return all, nil
+}

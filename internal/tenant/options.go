@@ -1,0 +1,43 @@
+package tenant
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"strait/internal/config"
+	"strait/internal/sls"
+	"strait/internal/value"
+)
+
+var tableKeys = sync.OnceValue(func() []string { return slices.Collect(maps.Keys(config.Keys[Config]())) })
+
+// masterOptions returns the table as a pillar's templates see it.
+func (c *Config) masterOptions() (*sls.MasterOptions, error) {
+	table := sls.TableOf(c.file, c.table...)
+	for key, byEnv := range map[string]map[string][]string{"file_roots": c.FileRoots, "pillar_roots": c.PillarRoots} {
+		roots := &value.Map{}
+		for _, env := range c.file.Keys(c.key(key)...) {
+			folders := []any{}
+			for _, folder := range byEnv[env] {
+				folders = append(folders, c.Path(folder))
+			}
+			roots.Set(env, folders)
+		}
+		table.Set(key, roots)
+	}
+	for _, key := range []string{"autosign_file", "autoreject_file", "autosign_grains_dir", "gpg_keydir"} {
+		if table.Has(key) {
+			table.Set(key, c.Path(table.Text(key)))
+		}
+	}
+	// These have other defaults than Salt's.
+	table.Set("minimum_auth_version", int64(c.MinimumAuthVersion))
+	if !table.Has("sign_pub_messages") {
+		table.Set("sign_pub_messages", false)
+	}
+	if !table.Has("fileserver_backend") && len(c.Remotes) > 0 {
+		table.Set("fileserver_backend", []any{"roots", "gitfs"})
+	}
+	return sls.NewMasterOptions(table, tableKeys())
+}

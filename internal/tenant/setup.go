@@ -1,0 +1,215 @@
+package tenant
+
+import (
+	"context"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"strait/internal/attempts"
+	"strait/internal/enrol"
+	"strait/internal/fileserver"
+	"strait/internal/fleet"
+	"strait/internal/keyring"
+	"strait/internal/pillar"
+	"strait/internal/policy"
+	"strait/internal/refusal"
+	"strait/internal/sls"
+	"strait/internal/tree"
+	"strait/internal/turns"
+	straittls "strait/tls"
+)
+
+// A Setup is all that follows from one version of a tenant's table. A reload builds a new one and swaps it in. The
+// trees and the policy read nothing until they are asked, and then follow their own changes.
+type Setup struct {
+	*Config
+	PolicySource    *policy.Source
+	Templates       *sls.Renderer
+	PillarTree      *tree.Source
+	Files           *fileserver.Server
+	Signer          *keyring.Signer
+	ClientAuthority *straittls.ClientCA // nil without client_ca
+	Turns           *turns.Tenant
+
+	tenant      *Tenant
+	host        *Host
+	previous    *Setup // that it is to replace, until it is in force
+	compiler    *pillar.Compiler
+	certificate straittls.Source // from cert and key; else nil
+	enrolLists  *enrol.Lists
+	issued      sync.Map // of certificates from the tenant's CA, by issuedKey
+	switches    sync.Map // for fleet.Targets
+}
+
+// prepare builds the setup for a table, and leaves the tenant as it is.
+func (t *Tenant) prepare(host *Host, c *Config) (_ *Setup, err error) {
+	s := &Setup{
+		Config: c, Turns: &turns.Tenant{Gates: t.registry.Gates, Name: t.name, Config: &c.turnsConfig},
+		tenant: t, host: host, previous: t.Setup(), enrolLists: enrol.NewLists(&c.enrolConfig),
+	}
+	defer func() {
+		if err != nil {
+			s.close(s.previous)
+		}
+	}()
+	if err := s.openPolicy(); err != nil {
+		return nil, err
+	}
+	if err := s.openTrees(); err != nil {
+		return nil, c.withLine(err)
+	}
+	if s.previous != nil {
+		s.Files.TakeOver(s.previous.Files)
+	}
+	if err := s.openCertificates(); err != nil {
+		return nil, err
+	}
+	if s.Signer, err = t.Keyring.OpenSigner(t.registry.Context, &c.keyringConfig, !host.uncheckedSignatures, c.errorf); err != nil {
+		return nil, err
+	}
+	if err := s.checkRootsHoldNoKeys(); err != nil {
+		return nil, err
+	}
+	return s, s.checkSwitches()
+}
+
+// checkRootsHoldNoKeys refuses a file root or link root from which minions could fetch the master's private keys.
+func (s *Setup) checkRootsHoldNoKeys() error {
+	secrets := []string{s.host.DataDir, s.host.StoreKey, s.host.apiKey, s.Key, s.GPGKeyDir}
+	if s.host.ACME != nil {
+		secrets = append(secrets, s.host.ACME.Storage)
+	}
+	if s.Signer.HasPrivateFile() { // its public half is meant for minions
+		secrets = append(secrets, s.SignKey)
+	}
+	fileRoots := slices.Concat(slices.Collect(maps.Values(s.FileRoots))...)
+	for key, roots := range map[string][]string{"file_roots": fileRoots, "link_roots": s.LinkRoots} {
+		for _, root := range roots {
+			for _, secret := range secrets {
+				if way, err := filepath.Rel(s.Path(root), secret); err == nil && filepath.IsLocal(way) {
+					return s.errorf(key, "the root %q holds %s, whose keys every minion could then fetch", root, secret)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Setup) workDir(use string) string {
+	return filepath.Join(s.tenant.registry.tenantDir(s.name), use)
+}
+
+// openPolicy keeps the old source if it can, since that holds the last good policy. If it cannot, the new policy must
+// be good itself.
+func (s *Setup) openPolicy() (err error) {
+	t, old := s.tenant, s.previous
+	if old != nil && old.base() == s.base() && reflect.DeepEqual(old.policyConfig, s.policyConfig) {
+		s.PolicySource = old.PolicySource
+		return nil
+	}
+	options := policy.Options{Tenant: t.name, Base: s.base(), Cache: s.workDir("policy"), Log: t.log}
+	if s.PolicySource, err = policy.Open(s.policyConfig, options); err != nil {
+		return s.withLine(err)
+	}
+	if old != nil {
+		if _, err := s.PolicySource.Current(); err != nil {
+			return s.errorf("policy", "%w", err)
+		}
+	}
+	return nil
+}
+
+func (s *Setup) openTrees() error {
+	t := s.tenant
+	trees := tree.Options{Memory: sourceMemory{t, s.host.DataDir}, Quiet: tree.QuietTime, LinkRoots: s.LinkRoots}
+	renderer, err := sls.New(s.renderConfig, t.log)
+	if err != nil {
+		return err
+	}
+	masterOptions, err := s.masterOptions()
+	if err != nil {
+		return err
+	}
+	s.Templates, renderer.Turn = renderer, s.renderTurn
+	withTop := trees
+	withTop.Top = s.Settings.Path()
+	s.PillarTree = withTop.Watch(s.PillarRoots, t.log)
+	s.compiler, err = pillar.New(s.pillarConfig, pillar.Options{
+		Source: s.PillarTree, Envs: s.file.Keys(s.key("pillar_roots")...), Renderer: renderer, Top: s.Settings, Master: masterOptions,
+		Base: s.base(), Cache: s.workDir("pillar"), Log: t.log, Trees: trees,
+	})
+	if err != nil {
+		return err
+	}
+	s.Files, err = fileserver.New(s.filesConfig, s.PolicySource, fileserver.Options{
+		Tenant: t.name, Base: s.base(), DataDir: s.workDir("files"), Log: t.log, Trees: trees,
+		Top: s.Settings, Renderer: renderer, Rendering: s.renderConfig, Refused: s.reportHidden,
+	})
+	return err
+}
+
+func (s *Setup) reportHidden(r fileserver.Refusal) {
+	verb := "is hidden"
+	if r.Audit {
+		verb = "would be hidden, but files_mode is audit"
+	}
+	s.tenant.Log.Refused(attempts.Attempt{Minion: r.Minion}, refusal.New(refusal.HiddenFile, "salt://%s?saltenv=%s %s: %v", r.Path, r.Env, verb, r.Decision))
+}
+
+// checkSwitches compiles the switches' targets.
+func (s *Setup) checkSwitches() error {
+	for _, sw := range []struct {
+		fleet.Switch
+		key     string
+		demands bool
+	}{
+		{s.SignMasterKey, "master_sign_pubkey", false},
+		{s.SignPublishes, "sign_pub_messages", false},
+		{s.RequireSigned, "require_minion_sign_messages", true},
+		{s.RequireSignedFiles, "require_minion_sign_fileserver_messages", true},
+	} {
+		if err := s.Targets().CheckSwitch(sw.Switch, sw.demands); err != nil {
+			return s.errorf(sw.key, "%w", err)
+		}
+	}
+	return nil
+}
+
+// close releases what the setup has, but for what it shares with another, which may be nil. So may s.
+func (s *Setup) close(other *Setup) {
+	if s == nil {
+		return
+	}
+	if s.Files != nil {
+		s.Files.Close()
+	}
+	if s.compiler != nil {
+		s.compiler.Close()
+	}
+	if s.PillarTree != nil {
+		s.PillarTree.Close()
+	}
+	if s.PolicySource != nil && (other == nil || other.PolicySource != s.PolicySource) {
+		s.PolicySource.Close()
+	}
+}
+
+// renderTurn is asked before each file that must really be rendered, for pillar or for a state top.
+func (s *Setup) renderTurn(ctx context.Context) (done func(), err error) {
+	leave, err := s.Turns.Core(ctx)
+	start, activity := time.Now(), &s.tenant.Activity
+	return func() {
+		activity.renders.Add(1)
+		activity.renderTime.Add(int64(time.Since(start)))
+		leave()
+	}, err
+}
+
+// Targets compiles targets under the policy in force.
+func (s *Setup) Targets() fleet.Targets {
+	return fleet.Targets{Policy: s.PolicySource.Current, Switches: &s.switches}
+}
