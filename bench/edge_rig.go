@@ -72,7 +72,7 @@ var clientConfig = &tls.Config{ServerName: serverName, InsecureSkipVerify: true,
 // open makes n streams at once, and passes a message each way on each. The ends
 // in a link are of one stream only if n is 1.
 func (r *rig) open(t lab.T, n int) []link {
-	deadline := time.Now().Add(lab.Patience)
+	deadline := time.Now().Add(lab.Timeout)
 	must(t, r.backend.SetDeadline(deadline))
 	links, first := make([]link, n), r.hello
 	if r.terminate {

@@ -38,7 +38,7 @@ func upgradePause(t lab.T, rounds int, out *table) {
 			lab.Output(t, exec.Command("sh", "-c", "kill -USR2 "+pid)) // Go has no name for it on every system
 			var longest time.Duration
 			// The log is read only now and then, so as not to be what is timed.
-			for giveUp := time.Now().Add(lab.Patience); strings.Count(r.Log(), "handed over") <= round; {
+			for giveUp := time.Now().Add(lab.Timeout); strings.Count(r.Log(), "handed over") <= round; {
 				for range 500 {
 					start := time.Now()
 					send(t, links[0].client, message)

@@ -45,7 +45,7 @@ func TestEdgeSourceAddressesMultiplyPorts(t *testing.T) {
 			conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{Port: clientPort}}).Dial("tcp", fmt.Sprintf("127.0.0.1:300%d", route))
 			edgeCheck(t, err)
 			t.Cleanup(func() { _ = conn.Close() })
-			edgeCheck(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
+			edgeCheck(t, conn.SetDeadline(time.Now().Add(lab.Timeout)))
 			if edgeAsk(conn, "") != "here" {
 				break
 			}

@@ -90,7 +90,7 @@ func edgeDial(t *testing.T, addr string) net.Conn {
 	conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 9)}}).Dial("tcp", addr)
 	edgeCheck(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	edgeCheck(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
+	edgeCheck(t, conn.SetDeadline(time.Now().Add(lab.Timeout)))
 	return conn
 }
 
@@ -259,7 +259,7 @@ func TestEdgeSignalsAndSystemd(t *testing.T) {
 	systemd, err := net.ListenPacket("unixgram", filepath.Join(lab.Dir(t), "notify"))
 	edgeCheck(t, err)
 	defer systemd.Close()
-	edgeCheck(t, systemd.SetDeadline(time.Now().Add(lab.Patience)))
+	edgeCheck(t, systemd.SetDeadline(time.Now().Add(lab.Timeout)))
 	addr := lab.FreeAddr(t)
 	config := func(answer string) string {
 		return fmt.Sprintf("listen = [%q]\npid_file = 'run/edge.pid'\n[[route]]\ndefault = true\nbackends = [%q]\n", addr, edgeSays(t, answer))

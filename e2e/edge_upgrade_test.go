@@ -64,7 +64,7 @@ func edgeGreet(addr string, pause time.Duration) (*net.TCPConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	_ = conn.SetDeadline(time.Now().Add(3 * lab.Patience))
+	_ = conn.SetDeadline(time.Now().Add(3 * lab.Timeout))
 	_, _ = conn.Write(hello[:20])
 	time.Sleep(pause)
 	_, _ = conn.Write(hello[20:])

@@ -143,7 +143,7 @@ func TestAgentAnswersAsAStockMinionDoes(t *testing.T) {
 		jobs = append(jobs, job)
 	}
 	var returns []map[string]map[string]any
-	for some := range slices.Chunk(jobs, 25) { // each within the lab's patience
+	for some := range slices.Chunk(jobs, 25) { // each within the lab's timeout
 		returns = append(returns, minionJobs(t, lab.Latest, master, both, some)...)
 	}
 	for i, got := range returns {

@@ -159,7 +159,7 @@ func TestAPI(t *testing.T) {
 func TestABodyHasAMinuteAndAStreamOfEventsLonger(t *testing.T) {
 	m := startMaster(t, 768*mib, "", "", nil)
 	begin := func(conn net.Conn, request string) *bufio.Reader {
-		_ = conn.SetDeadline(time.Now().Add(time.Minute + lab.Patience))
+		_ = conn.SetDeadline(time.Now().Add(time.Minute + lab.Timeout))
 		must(io.WriteString(conn, request))
 		return bufio.NewReader(conn)
 	}

@@ -128,7 +128,7 @@ func dial(t *testing.T, source, addr string) net.Conn {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(lab.Patience))
+	_ = conn.SetDeadline(time.Now().Add(lab.Timeout))
 	return conn
 }
 

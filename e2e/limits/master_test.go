@@ -167,7 +167,7 @@ func (m *master) unfinished(t *testing.T, sources, each int, timeout time.Durati
 // This is the control: a flood from TestFloods, under the same cap, kills a master whose budget is too large for it.
 func TestTheCapBites(t *testing.T) {
 	m := startMaster(t, floodCap, `max_unverified = "64GiB"`, "", nil)
-	m.unfinished(t, 100, 1, lab.Patience)
+	m.unfinished(t, 100, 1, lab.Timeout)
 	if m.Wait(); !strings.Contains(m.Log(), "out of memory") && !strings.Contains(m.Log(), "cannot allocate memory") {
 		t.Error("the master died of something else")
 	}

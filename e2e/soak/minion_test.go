@@ -154,7 +154,7 @@ func (m *minion) attempt(node, n int) {
 	twin.client.Store(channel.New(twin.config))
 	defer twin.client.Load().Close()
 	for range n {
-		ctx, cancel := context.WithTimeout(m.ctx, lab.Patience)
+		ctx, cancel := context.WithTimeout(m.ctx, lab.Timeout)
 		_, err := twin.client.Load().SignIn(ctx)
 		cancel()
 		if err = errors.Join(err, twin.fetchFile("hosts/"+ids[0]+"/key", "")); err != nil {

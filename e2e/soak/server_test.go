@@ -80,7 +80,7 @@ func (s *server) reload(config, outcome string) {
 	s.WaitForCount(outcome, before+1)
 }
 
-var scraper = &http.Client{Transport: &http.Transport{DisableCompression: true}, Timeout: lab.Patience}
+var scraper = &http.Client{Transport: &http.Transport{DisableCompression: true}, Timeout: lab.Timeout}
 
 // metrics is a page in Prometheus's format.
 type metrics string
@@ -186,7 +186,7 @@ func (s *server) descriptors() (own, pooled int) {
 // checkBackAt waits for the server to hold no more than it did.
 func (s *server) checkBackAt(before usage) {
 	begun, after := time.Now(), s.measure()
-	for ; !after.within(before) && time.Since(begun) < lab.Patience; after = s.measure() {
+	for ; !after.within(before) && time.Since(begun) < lab.Timeout; after = s.measure() {
 		time.Sleep(time.Second)
 	}
 	s.t.Logf("%s, after %v of rest\nbefore: %v\nafter:  %v", s.title, time.Since(begun).Round(time.Second), before, after)

@@ -136,7 +136,7 @@ func (f *fixture) minion(id string) *channel.Client {
 	running.Go(func() { _ = a.Serve(f.t.Context()) })
 	select {
 	case <-connected:
-	case <-time.After(lab.Patience):
+	case <-time.After(lab.Timeout):
 		f.t.Fatalf("%s did not connect", id)
 	}
 	c, err := a.Client(address)

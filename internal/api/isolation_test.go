@@ -133,11 +133,11 @@ func (h *isoHost) ask(token, pattern, tenant string, body *value.Map) (status in
 		}
 		return match[1] + "/db01"
 	})
-	patience := lab.Patience
+	timeout := lab.Timeout
 	if strings.HasSuffix(path, "/events") { // it never ends
-		patience = 200 * time.Millisecond
+		timeout = 200 * time.Millisecond
 	}
-	ctx, cancel := context.WithTimeout(h.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(h.t.Context(), timeout)
 	defer cancel()
 	if tenant != "acme" {
 		path += "?tenant=globex"
@@ -151,7 +151,7 @@ func (h *isoHost) ask(token, pattern, tenant string, body *value.Map) (status in
 		request.Header.Set(client.TenantHeader, "globex")
 	}
 	response, err := http.DefaultClient.Do(request)
-	if err != nil && patience != lab.Patience {
+	if err != nil && timeout != lab.Timeout {
 		return http.StatusRequestTimeout, ""
 	}
 	h.check(err)

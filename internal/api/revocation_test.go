@@ -22,7 +22,7 @@ func (f *fixture) stall(token, line, body string) (finish func() int) {
 	conn, err := net.Dial("tcp", f.server.Addr().String())
 	f.check(err)
 	f.t.Cleanup(func() { conn.Close() })
-	f.check(conn.SetDeadline(time.Now().Add(lab.Patience)))
+	f.check(conn.SetDeadline(time.Now().Add(lab.Timeout)))
 	replies := bufio.NewReader(conn)
 	exchange := func(text string) int {
 		_, err := io.WriteString(conn, text)

@@ -81,7 +81,7 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 		running.Go(func() { _ = a.Serve(ctx) })
 		select {
 		case <-connected:
-		case <-time.After(lab.Patience):
+		case <-time.After(lab.Timeout):
 			ts.Fatalf("%s did not connect", id)
 		}
 	}

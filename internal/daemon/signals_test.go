@@ -44,7 +44,7 @@ func TestServerLife(t *testing.T) {
 	server := lab.Start(t, cmd)
 
 	message := make([]byte, 100)
-	_ = systemd.SetDeadline(time.Now().Add(lab.Patience))
+	_ = systemd.SetDeadline(time.Now().Add(lab.Timeout))
 	n, _, err := systemd.ReadFrom(message)
 	if want := fmt.Sprintf("READY=1\nMAINPID=%d", server.Pid()); err != nil || string(message[:n]) != want {
 		t.Fatalf("systemd got %q, %v; want %q", message[:n], err, want)

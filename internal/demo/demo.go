@@ -18,8 +18,8 @@ import (
 	"strait/internal/minion/agent"
 )
 
-// patience bounds the scenes, which take about a second on an idle machine.
-const patience = time.Minute
+// demoTimeout bounds the scenes, which take about a second on an idle machine.
+const demoTimeout = time.Minute
 
 // Options say how to run the demo.
 type Options struct {
@@ -67,7 +67,7 @@ var toTry = []string{
 }
 
 func (s *stage) play(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, demoTimeout)
 	defer cancel()
 	if err := s.build(ctx); err != nil {
 		return err

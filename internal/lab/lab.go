@@ -24,8 +24,8 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is long because dozens of Python processes may be sharing two cores.
-const Patience = 2 * time.Minute
+// Timeout bounds every wait. It is long because dozens of Python processes may be sharing two cores.
+const Timeout = 2 * time.Minute
 
 // T is the part of [testing.TB] that the lab needs. [Do] supplies one to programs.
 type T interface {
@@ -90,13 +90,13 @@ func check(t T, err error) {
 	}
 }
 
-// Eventually waits until done reports true, and fails if [Patience] runs out first. what completes "waiting for".
+// Eventually waits until done reports true, and fails if [Timeout] runs out first. what completes "waiting for".
 func Eventually(t T, what string, done func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for pause := time.Millisecond; !done(); pause = min(2*pause, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("gave up after %v of waiting for %s", Patience, what)
+			t.Fatalf("gave up after %v of waiting for %s", Timeout, what)
 		}
 		time.Sleep(pause)
 	}

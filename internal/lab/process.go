@@ -124,8 +124,8 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(Patience):
-		p.t.Fatalf("%s is still running after %v", p, Patience)
+	case <-time.After(Timeout):
+		p.t.Fatalf("%s is still running after %v", p, Timeout)
 	}
 	return p.cmd.ProcessState.ExitCode()
 }

@@ -177,7 +177,7 @@ func (r *rig) dialFrom(source, owner string) net.Conn {
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(source)}}
 	conn := must(dialer.DialContext(r.t.Context(), "tcp", r.registry.Addr(owner).String()))
 	r.t.Cleanup(func() { conn.Close() })
-	check(r.t, conn.SetDeadline(time.Now().Add(lab.Patience)))
+	check(r.t, conn.SetDeadline(time.Now().Add(lab.Timeout)))
 	return conn
 }
 

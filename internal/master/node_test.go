@@ -45,7 +45,7 @@ func TestTwoNodes(t *testing.T) {
 	web := a.signedIn("web", 3)
 	awaitKey(b, "web")
 	stream := web.hello(b.dial())
-	check(t, errors.Join(stream.SetDeadline(time.Now().Add(3*lab.Patience)), web.conn.SetDeadline(time.Now().Add(3*lab.Patience))))
+	check(t, errors.Join(stream.SetDeadline(time.Now().Add(3*lab.Timeout)), web.conn.SetDeadline(time.Now().Add(3*lab.Timeout))))
 	b.awaitStream("web", stream)
 	send := func() (job jobs.Job, jid string) {
 		job = a.publish(time.Hour, "web")

@@ -47,7 +47,7 @@ func awaitAnswer(t *testing.T, get func() string, lastGood, want string) {
 	t.Helper()
 	cause, wantFailure := strings.CutPrefix(want, "failed: ")
 	var got string
-	for deadline := time.Now().Add(lab.Patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(lab.Timeout); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		got = get()
 		failed := strings.HasPrefix(got, "failed: ")
 		if got == want || wantFailure && failed && strings.Contains(got, cause) {

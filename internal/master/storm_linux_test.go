@@ -107,8 +107,8 @@ func TestAStormDrains(t *testing.T) {
 	for i := range crowd {
 		storm.Go(func() {
 			m, source := r.minion(fmt.Sprint("web", i), 3), fmt.Sprint("127.0.1.", i+1)
-			for patience := time.Second / 2; patience < lab.Patience; patience *= 2 {
-				next := time.Now().Add(patience)
+			for timeout := time.Second / 2; timeout < lab.Timeout; timeout *= 2 {
+				next := time.Now().Add(timeout)
 				conn := r.dialTLS(source)
 				m.frames, m.dial = nil, func() net.Conn { return conn }
 				if _ = conn.SetDeadline(next); m.signIn() == nil {
