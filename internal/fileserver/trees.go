@@ -43,6 +43,7 @@ func (s *Server) openTrees() error {
 				return err
 			}
 			options := s.options.Trees
+			options.Top, options.ForStates = s.options.Top.Path(), true
 			options.Ignore = func(path string) bool {
 				ignored, err := s.ignores.match(path)
 				return ignored && err == nil
@@ -51,6 +52,7 @@ func (s *Server) openTrees() error {
 			b.ignoresSymlinks = s.cfg.IgnoreSymlinks
 		case name == "gitfs" && len(s.cfg.Remotes) > 0:
 			o := tree.GitOptions{Base: s.options.Base, Cache: filepath.Join(s.options.DataDir, "gitfs"), Log: s.options.Log, Memory: s.options.Trees.Memory}
+			o.Top, o.ForStates = s.options.Top.Path(), true
 			if s.git, err = s.cfg.Open(o); err != nil {
 				return err
 			}

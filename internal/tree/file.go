@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"bytes"
 	"crypto"
 	"encoding/hex"
 	"errors"
@@ -16,11 +17,24 @@ import (
 	_ "crypto/sha1"
 	_ "crypto/sha256"
 	_ "crypto/sha512"
+
+	"strait/internal/textfile"
 )
 
 // ErrChanged means that a file is no longer the one in the snapshot. The next
 // call of Current gives a newer snapshot, so the work is worth trying again.
 var ErrChanged = errors.New("changed while it was being read")
+
+// A temporary error ends with no repair, as a deploy in progress does.
+type temporary struct{ error }
+
+func (t temporary) Unwrap() error { return t.error }
+
+// IsTemporary reports whether a request that failed with err is worth repeating in a minute.
+func IsTemporary(err error) bool {
+	_, ok := errors.AsType[temporary](err)
+	return ok || errors.Is(err, ErrChanged)
+}
 
 // maxBytes bounds a file that is read whole, as templates are.
 const maxBytes = 64 << 20
@@ -106,6 +120,12 @@ func (f *File) Bytes() ([]byte, error) {
 		return nil, err
 	}
 	return data, nil
+}
+
+// isBlank reports whether the file has only white space, or the NULs that a crash leaves. One that cannot be read is not blank.
+func (f *File) isBlank() bool {
+	data, err := f.Bytes()
+	return err == nil && len(bytes.Trim(textfile.Decode(data), " \t\r\n\x00")) == 0
 }
 
 // ReadAt implements io.ReaderAt.

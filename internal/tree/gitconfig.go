@@ -15,8 +15,9 @@ type GitOptions struct {
 	Log   *zap.Logger
 
 	// These are as in Options.
-	Memory Memory
-	Top    string
+	Memory    Memory
+	Top       string
+	ForStates bool
 }
 
 // GitConfig is Salt's gitfs settings. All but the first are defaults for the

@@ -101,13 +101,13 @@ func failedLayer(env string, err error) *layer {
 	return &layer{name: env, root: &node{}, failed: failedFile("environment "+env, err)}
 }
 
-// holds reports whether there is a file at path, or a link that does not dangle.
+// holds reports whether there is a file at path that is not blank, or a link to one, or a link that may not be followed.
 func (l *layer) holds(path string) bool {
-	if end, inside := l.ends[path]; inside {
-		return end.node != nil
-	}
 	n := l.root.find(path)
-	return n != nil && !n.isDir()
+	if end, inside := l.ends[path]; inside {
+		n = end.node
+	}
+	return n != nil && (n.link != "" || n.file != nil && !n.file.isBlank())
 }
 
 // A place is a path in a layer, and what is there: nil, if a link points there

@@ -1,7 +1,9 @@
 package tree
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,6 +14,7 @@ import (
 type linkEnd struct {
 	path        string // with no links in it, if it exists
 	exists, dir bool
+	noContent   bool // it is a device or the like, or is known not to exist
 	allowed     bool // it is within the link roots
 }
 
@@ -33,9 +36,12 @@ func resolveLink(from, text string, linkRoots []string) linkEnd {
 	if !filepath.IsAbs(text) {
 		end.path = filepath.Join(filepath.Dir(from), text)
 	}
-	if path, err := filepath.EvalSymlinks(from); err == nil {
+	path, err := filepath.EvalSymlinks(from)
+	end.noContent = errors.Is(err, fs.ErrNotExist)
+	if err == nil {
 		info, err := os.Lstat(path)
 		end = linkEnd{path: path, exists: err == nil, dir: err == nil && info.IsDir()}
+		end.noContent = end.exists && !end.dir && !info.Mode().IsRegular()
 	}
 	end.allowed = withinAny(linkRoots, end.path)
 	return end
@@ -88,11 +94,15 @@ func (s *Source) layersOf(r *scanResult) (layers map[string]*layer, faults []err
 		if !l.linked {
 			candidates = slices.Concat([]string{dir}, order)
 		}
-		l.root.eachLink("", func(path string, _ *node) {
+		l.root.eachLink("", func(path string, link *node) {
 			from := filepath.Join(dir, path)
 			end := r.links[from]
 			if place, inside := placeOf(end, candidates, layers); inside {
 				l.ends[path] = place
+				return
+			}
+			if s.options.ForStates && end.noContent && (end.exists || !end.allowed) {
+				l.outside[path] = Entry{Link: link.link}
 				return
 			}
 			entry := outsideEntry(from, end)

@@ -18,12 +18,11 @@ const recheckInterval = time.Second
 type LostError struct {
 	Name    string   // of the root, or of the remote's environment
 	Records []string // what the Memory must drop for the loss to be allowed
-	how     string
+	text    string
+	onlyTop bool
 }
 
-func (e *LostError) Error() string {
-	return fmt.Sprintf("%s %s; restore it or, if that is meant, run: master tree allow-empty %[1]s", e.Name, e.how)
-}
+func (e *LostError) Error() string { return e.Name + " " + e.text }
 
 // recordsOf returns the names under which a Memory records what l holds: name for any content, and one more for its
 // top file. The layer may be nil.
@@ -51,15 +50,16 @@ func findLoss(name, top string, l *layer, recorded map[string]bool) *LostError {
 	lost := slices.DeleteFunc([]string{name, topRecord(name, top)}, func(record string) bool {
 		return !recorded[record] || slices.Contains(now, record)
 	})
+	advice := "; restore it or, if that is meant, run: master tree allow-empty " + name
 	switch {
 	case len(lost) == 0:
 		return nil
 	case l == nil:
-		return &LostError{name, lost, "had files and has vanished"}
+		return &LostError{Name: name, Records: lost, text: "had files and has vanished" + advice}
 	case lost[0] == name:
-		return &LostError{name, lost, "had files and is empty"}
+		return &LostError{Name: name, Records: lost, text: "had files and is empty" + advice}
 	}
-	return &LostError{name, lost, "has lost its " + top}
+	return &LostError{Name: name, Records: lost, text: "has lost its " + top + ", which is missing or blank" + advice, onlyTop: true}
 }
 
 // hasContent passes over names with a dot, such as the .keep in a folder that a volume is mounted on.
@@ -89,7 +89,7 @@ func (r *records) read() (map[string]bool, error) {
 	r.save()
 	names, err := r.memory.Names()
 	if err != nil && r.known == nil {
-		return nil, fmt.Errorf("cannot learn which roots have had files: %w", err)
+		return nil, temporary{fmt.Errorf("cannot learn which roots have had files: %w", err)}
 	}
 	if err == nil {
 		r.known = map[string]bool{}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -30,9 +31,11 @@ type mirror struct {
 	objects     *objects
 	tried       chan struct{} // closed after the first fetch, however it went
 
-	followsHead  bool // no branch is configured, so the remote's HEAD stands in for a master that it lacks
+	followsHead  bool // no branch is configured, so chooseBase picks one
 	ownEnvs      bool // the refs in envs are meant for this remote, and not for whichever remote has them
 	top          string
+	forStates    bool
+	log          *zap.Logger
 	records      *records
 	recordPrefix string // before an environment's name
 
@@ -56,6 +59,7 @@ func newMirror(remote Remote, s settings, o GitOptions) (*mirror, error) {
 		return nil, err
 	}
 	followsHead := s.base == "" && (s.branch == "" || s.branch == AnyEnv)
+	named := s // a record names a branch only if the configuration does
 	if s.oneBranch {
 		s.branch = cmp.Or(s.branch, defaultBranch)
 	}
@@ -73,9 +77,9 @@ func newMirror(remote Remote, s settings, o GitOptions) (*mirror, error) {
 	// the same one. Credentials are left out: a new password keeps the copy.
 	key := sha256.Sum256(fmt.Appendf(nil, "%q", []string{e.url, s.branch, s.env, s.base, s.root, s.mountpoint}))
 	dir := filepath.Join(o.Cache, hex.EncodeToString(key[:16]))
-	m := &mirror{settings: s, endpoint: e, dir: dir, tried: make(chan struct{}), followsHead: followsHead, top: o.Top}
+	m := &mirror{settings: s, endpoint: e, dir: dir, tried: make(chan struct{}), followsHead: followsHead, top: o.Top, forStates: o.ForStates, log: o.Log}
 	m.objects = &objects{dir: dir, remote: e.name, followsAnyLink: s.oneBranch}
-	m.records, m.recordPrefix = &records{memory: o.Memory, log: o.Log}, s.recordPrefix(e.name)
+	m.records, m.recordPrefix = &records{memory: o.Memory, log: o.Log}, named.recordPrefix(e.name)
 	m.fault.Store(&mirrorFault{})
 	if m.allow, err = envPatterns(s.whitelist); err != nil {
 		return nil, fmt.Errorf("saltenv_whitelist: %w", err)
@@ -90,7 +94,7 @@ func newMirror(remote Remote, s settings, o GitOptions) (*mirror, error) {
 func (s settings) recordPrefix(repository string) string {
 	prefix := "gitfs:" + repository
 	if s.oneBranch {
-		prefix = "git:" + repository + "@" + s.branch
+		prefix = strings.TrimSuffix("git:"+repository+"@"+s.branch, "@")
 	}
 	if root := cleanDir(s.root); root != "" {
 		prefix += ":" + root
@@ -208,7 +212,7 @@ func (m *mirror) current() (*view, error) {
 		return m.view, nil
 	}
 	if !m.cached() {
-		return nil, cmp.Or(m.fetchFault, fmt.Errorf("git remote %s: the first fetch has not finished", m.endpoint.url))
+		return nil, cmp.Or(m.fetchFault, error(temporary{fmt.Errorf("git remote %s: the first fetch has not finished", m.endpoint.url)}))
 	}
 	if err := m.load(); m.view == nil {
 		return nil, fmt.Errorf("git remote %s: %w", m.endpoint.url, err)
@@ -237,6 +241,10 @@ func (m *mirror) load() error {
 		return err
 	}
 	commits.keep()
+	if m.view != nil && m.view.baseBranch != v.baseBranch {
+		m.log.Warn("the base of a git remote is now another branch", zap.String("remote", m.endpoint.url),
+			zap.String("was", m.view.baseBranch), zap.String("branch", v.baseBranch))
+	}
 	m.refs, m.view = fetched, v
 	if maps.Equal(v.good, lastGood) {
 		return nil

@@ -11,6 +11,9 @@ type Options struct {
 	Memory Memory
 	// Top names a file that a root may not lose, as a pillar may not lose its top file.
 	Top string
+	// ForStates is for a tree whose files go to minions, which fail by themselves when they lack one. The loss of Top is
+	// then a fault that fails no request, and a symlink to a device or to nothing is listed as a link, wherever it points.
+	ForStates bool
 
 	// The rest are for folders on disk.
 

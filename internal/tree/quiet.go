@@ -109,11 +109,11 @@ func (r *scanResult) hasContent(root string) bool {
 func (r *scanResult) whyNotQuiet() error {
 	switch {
 	case r.lock != "":
-		return fmt.Errorf("git has changed the tree and still holds %s; if no git is running, repair the checkout and remove that file", r.lock)
+		return temporary{fmt.Errorf("git has changed the tree and still holds %s; if no git is running, repair the checkout and remove that file", r.lock)}
 	case r.err != nil:
-		return r.err
+		return temporary{r.err}
 	}
-	return fmt.Errorf("the tree at %s keeps changing, so its changes are not served", r.newestRoot)
+	return temporary{fmt.Errorf("the tree at %s keeps changing, so its changes are not served", r.newestRoot)}
 }
 
 // excludeBusyFiles looks for files that are always being written, such as a log. If only such files have changed, no
@@ -153,7 +153,7 @@ func onlyWritten(was, now *node, after time.Time, found map[string]*node) bool {
 		return true
 	case now.file != nil:
 		origin := now.file.Origin()
-		found[origin] = &node{name: filepath.Base(origin), file: failedFile(origin, errRestless)}
+		found[origin] = &node{name: filepath.Base(origin), file: failedFile(origin, temporary{errRestless})}
 		return now.file.stamp.changed > after.UnixNano()
 	case was == nil || !was.isDir() || !now.isDir():
 		return false

@@ -214,7 +214,7 @@ func (s *Source) publish(r *scanResult) *outcome {
 		return &outcome{err: err, unsure: true}
 	}
 	layers, faults := s.layersOf(r)
-	lostEnvs, err := s.findLosses(r, layers, recorded)
+	lostEnvs, lostTops, err := s.findLosses(r, layers, recorded)
 	if err != nil {
 		return &outcome{err: err, unsure: true}
 	}
@@ -229,7 +229,8 @@ func (s *Source) publish(r *scanResult) *outcome {
 	for _, env := range slices.Sorted(maps.Keys(lostEnvs)) {
 		byEnv[env], faults = []*layer{failedLayer(env, lostEnvs[env])}, append(faults, lostEnvs[env])
 	}
-	o := &outcome{unsure: len(lostEnvs) > 0 || s.records.pending()}
+	faults = append(faults, lostTops...)
+	o := &outcome{unsure: len(lostEnvs)+len(lostTops) > 0 || s.records.pending()}
 	if r != s.served || fmt.Sprint(errors.Join(faults...)) != fmt.Sprint(s.snapshot.fault()) {
 		snapshot, err := newSnapshot(slices.Sorted(maps.Keys(s.roots)), byEnv, nil)
 		if err != nil {
@@ -244,13 +245,15 @@ func (s *Source) publish(r *scanResult) *outcome {
 }
 
 // findLosses compares the roots with what is recorded of them, and records what they have. A folder that stands for
-// AnyEnv fails only its own environment. Any other root fails the whole tree.
-func (s *Source) findLosses(r *scanResult, layers map[string]*layer, recorded map[string]bool) (map[string]error, error) {
+// AnyEnv fails only its own environment. Any other root fails the whole tree. A lost state top fails nothing.
+func (s *Source) findLosses(r *scanResult, layers map[string]*layer, recorded map[string]bool) (lostEnvs map[string]error, lostTops []error, _ error) {
 	var errs []error
 	var records []string
 	check := func(name, top string, l *layer) error {
 		records = append(records, recordsOf(name, top, l)...)
-		if lost := findLoss(name, top, l, recorded); lost != nil {
+		if lost := findLoss(name, top, l, recorded); lost != nil && lost.onlyTop && s.options.ForStates {
+			lostTops = append(lostTops, lost)
+		} else if lost != nil {
 			return lost
 		}
 		return nil
@@ -267,7 +270,7 @@ func (s *Source) findLosses(r *scanResult, layers map[string]*layer, recorded ma
 		}
 	}
 
-	lostEnvs := map[string]error{}
+	lostEnvs = map[string]error{}
 	names := slices.Concat(slices.Collect(maps.Keys(r.layout.varying)), slices.Collect(maps.Keys(recorded)))
 	slices.Sort(names)
 	for _, root := range slices.Compact(names) {
@@ -278,5 +281,5 @@ func (s *Source) findLosses(r *scanResult, layers map[string]*layer, recorded ma
 		}
 	}
 	s.records.add(records...)
-	return lostEnvs, errors.Join(errs...)
+	return lostEnvs, lostTops, errors.Join(errs...)
 }

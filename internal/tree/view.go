@@ -19,6 +19,8 @@ type view struct {
 	warnings []string
 	faults   []error
 
+	baseBranch string // that chooseBase picked, or "" if one is configured
+
 	unlisted map[string]bool // environments that fail when they are asked for, and that no highstate should look in
 	recorded map[string]bool // what it was compared with, if anything was lost
 	good     refs            // the last commit with content, by environment
@@ -30,7 +32,7 @@ type viewer struct {
 	*view
 	commits  *reader
 	byName   map[string]plumbing.Hash
-	head     string // the branch that stands in for a master that is missing, or ""
+	baseLost bool
 	recorded map[string]bool
 	lastGood refs
 }
@@ -40,10 +42,10 @@ type viewer struct {
 func (m *mirror) viewOf(fetched, lastGood refs, recorded map[string]bool, commits *reader) (*view, error) {
 	v := &view{envs: map[string]*layer{}, unlisted: map[string]bool{}, good: refs{}}
 	w := &viewer{mirror: m, view: v, commits: commits, byName: m.namesOf(fetched), recorded: recorded, lastGood: lastGood}
-	if m.followsHead && m.uses("branch") && w.commitOf(defaultBranch).IsZero() {
-		w.head = fetched.head()
+	if m.followsHead && m.uses("branch") && m.envs["base"]["ref"] == "" && !m.hides("base") {
+		w.chooseBase(fetched)
 	}
-	wanted := m.mapping(fetched, w.byName, w.head)
+	wanted := m.mapping(fetched, w.byName, v.baseBranch)
 	found := map[string]*layer{}
 	for env, ref := range wanted {
 		l, err := w.layerAt(env, ref, w.commitOf(ref))
@@ -115,11 +117,22 @@ func (w *viewer) vanished(wanted map[string]string) (envs []string) {
 func (w *viewer) add(env, ref string, l *layer, rootExists bool) {
 	name := w.recordPrefix + env
 	var fault error
-	switch lost := findLoss(name, w.top, l, w.recorded); {
+	lost := findLoss(name, w.top, l, w.recorded)
+	lacksBase := l == nil && w.baseBranch != "" && env == w.baseEnv()
+	switch {
+	case lacksBase && lost != nil:
+		lost.Records, lost.text = append(lost.Records, w.baseRecords()...), w.noBase()
+		fault, w.view.recorded = lost, w.recorded
+	case lacksBase && w.requires(env):
+		fault = fmt.Errorf("git remote %s %s", w.endpoint.url, w.noBase())
+	case lacksBase:
+		w.warnings = append(w.warnings, fmt.Sprintf("git remote %s %s", w.endpoint.url, w.noBase()))
 	case l == nil && w.requires(env):
 		fault = fmt.Errorf("git remote %s has no branch, tag or commit %q for the environment %s", w.endpoint.url, cmp.Or(w.allEnvs, ref), env)
 	case l != nil && l.missingRoot != "" && !rootExists:
 		fault = fmt.Errorf("%s has no folder %s", l.name, l.missingRoot)
+	case lost != nil && lost.onlyTop && w.forStates:
+		w.faults, w.view.recorded = append(w.faults, lost), w.recorded
 	case lost != nil:
 		fault, w.view.recorded = lost, w.recorded
 	case l == nil && ref != "" && w.commitOf(ref).IsZero():
