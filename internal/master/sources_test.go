@@ -215,6 +215,7 @@ func TestARemoteWithNoMasterIsServedFromItsHead(t *testing.T) {
 	r := newRig(t, gitSettings(g, "", "", ""), map[string]string{"salt/a": ""})
 	r.wantServed("a b", "{'users': 1}")
 	g.branch("other")
+	check(t, r.acme().UpdateSources(t.Context()))
 	g.renameMaster()
 	g.commit(map[string]string{"states/c": "", "users.sls": "users: 2"})
 	errUpdate := r.acme().UpdateSources(t.Context())
@@ -284,7 +285,7 @@ func TestAGitPillarKeepsItsTopFile(t *testing.T) {
 	_ = r.acme().UpdateSources(t.Context())
 	r.wantServed("a b", "{'users': 1}")
 	r.wantFault("pillar", "has lost its top.sls")
-	r.allowEmpty("git:" + g.dir + "@master#base")
+	r.allowEmpty("git:" + g.dir + "#base")
 	awaitAnswer(t, func() string { return r.compiled("") }, "{'users': 1}", "{}")
 }
 
