@@ -44,7 +44,7 @@ func (a *app) withStore(cmd *cobra.Command, work func(*master.Config, *store.Sto
 	if _, err := os.Stat(cfg.DatabasePath()); err != nil && cfg.Store == "" {
 		return fmt.Errorf("there is no database yet: %w", err)
 	}
-	db, err := master.OpenStore(cmd.Context(), cfg, daemon.Logger(cmd))
+	db, err := master.InspectStore(cmd.Context(), cfg, daemon.Logger(cmd))
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +22,8 @@ func (a *app) restoreCommand() *cobra.Command {
 		Short: "Load a backup, or with --tenant one tenant of it, into SQLite or PostgreSQL; - is stdin",
 		Long: "Load a backup, or with --tenant one tenant of it: all of that, or after an error nothing. Other tenants are left\n" +
 			"alone. Running nodes follow, and the tenants' minions sign in again by themselves. The audit log is kept, and so is\n" +
-			"whatever was revoked after the backup: keys, tokens, trust, users, passwords, rights and sessions.",
+			"whatever was revoked after the backup: keys, tokens, trust, users, passwords, rights and sessions. Added tenants\n" +
+			"keep their present settings.",
 		Example: "  master restore strait.backup\n  master restore --tenant acme --force --identity key.txt strait.backup",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -40,6 +42,7 @@ func (a *app) restoreCommand() *cobra.Command {
 	flags.BoolVarP(&o.Replace, "force", "f", false, "replace what the database has of the backup's tenants")
 	flags.StringArrayVarP(&identityFiles, "identity", "i", nil, "open the backup with this `file`: an identity of age's, or another store key; may be repeated")
 	flags.BoolVar(&o.UndoWithdrawals, "undo-revocations", false, "also bring back the keys, tokens, trust and users that were revoked after the backup")
+	flags.BoolVar(&o.ReplaceSettings, "replace-settings", false, "also give added tenants the settings that they have in the backup")
 	flags.BoolVar(&o.ReplaceAudit, "replace-audit", false, "delete the audit records that the backup lacks")
 	return cmd
 }
@@ -77,6 +80,14 @@ func (a *app) restore(cmd *cobra.Command, path string, o store.RestoreOptions) (
 	}
 	remark(cmd, "Restored %s.", describeBackup(restored))
 	describeKeptOut(cmd, restored.KeptOut)
+	for _, name := range restored.Tenants {
+		if slices.Contains(restored.KeptSettings, name) {
+			remark(cmd, "%s keeps its present settings, which differ from the backup's; --replace-settings takes the backup's.", name)
+		}
+		if lost := restored.Lost[name]; lost != nil {
+			remark(cmd, "warning: %s: accepted after the backup, and must enrol again: %s", name, some(lost, len(lost)))
+		}
+	}
 	if cfg.StoreKey == "" {
 		remark(cmd, "warning: the database holds it in the clear, since there is no store_key; run: %s", daemon.Command("master pki seal"))
 	}

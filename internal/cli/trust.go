@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/jobarg"
 	"strait/internal/review"
+	"strait/internal/textfile"
 	"strait/internal/value"
 	"strait/internal/yaml"
 )
@@ -22,6 +24,9 @@ func (a *app) trustCommand() *cobra.Command {
 	trust.AddCommand(a.trustSetCommand(), a.trustUnsetCommand(), a.trustShowCommand(), a.trustSignCommand(), a.trustRevokeCommand())
 	return trust
 }
+
+// curlyQuoted finds a value, or an item of one, that starts with a curly quote. One within a word may be an apostrophe.
+var curlyQuoted = regexp.MustCompile(`(^|[\[{,:])\s*[` + textfile.CurlyQuotes + `]`)
 
 // parseGrains reads words of the form KEY=VALUE, whose values are YAML.
 func parseGrains(cmd *cobra.Command, words []string) (*value.Map, error) {
@@ -33,6 +38,9 @@ func parseGrains(cmd *cobra.Command, words []string) (*value.Map, error) {
 		}
 		if grains.Has(key) {
 			return nil, misuse("%s is given twice; for several values, write '%[1]s=[a, b]'", key)
+		}
+		if strings.ContainsAny(key, textfile.CurlyQuotes) || curlyQuoted.MatchString(text) {
+			return nil, misuse("%s has curly quotes, which would be taken for part of it; write ' instead", word)
 		}
 		v := jobarg.Type(text)
 		if strings.ContainsAny(text[:1], `[{"'`) { // where salt would take a slip for text

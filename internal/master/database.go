@@ -23,12 +23,20 @@ func OpenStore(ctx context.Context, cfg *Config, log *zap.Logger) (*store.Store,
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
 		return nil, cfg.file.Errorf([]string{"data_dir"}, "%w", err)
 	}
-	return openStore(ctx, cfg, cfg.DatabasePath(), log)
+	return openStore(ctx, store.Open, cfg, cfg.DatabasePath(), log)
 }
 
+// InspectStore is OpenStore for commands that only look at a database that exists. It never changes the format.
+func InspectStore(ctx context.Context, cfg *Config, log *zap.Logger) (*store.Store, error) {
+	return openStore(ctx, store.Inspect, cfg, cfg.DatabasePath(), log)
+}
+
+// A storeOpener is store.Open, or store.Inspect.
+type storeOpener func(ctx context.Context, address string, log *zap.Logger) (*store.Store, error)
+
 // openStore is connectStore, with the store key.
-func openStore(ctx context.Context, cfg *Config, file string, log *zap.Logger) (*store.Store, error) {
-	db, err := connectStore(ctx, cfg, file, log)
+func openStore(ctx context.Context, how storeOpener, cfg *Config, file string, log *zap.Logger) (*store.Store, error) {
+	db, err := connectStore(ctx, how, cfg, file, log)
 	if err != nil {
 		return nil, err
 	}
@@ -39,11 +47,11 @@ func openStore(ctx context.Context, cfg *Config, file string, log *zap.Logger) (
 }
 
 // connectStore opens the database that the configuration names or, if it names none, a SQLite file.
-func connectStore(ctx context.Context, cfg *Config, file string, log *zap.Logger) (*store.Store, error) {
+func connectStore(ctx context.Context, how storeOpener, cfg *Config, file string, log *zap.Logger) (*store.Store, error) {
 	if cfg.Store == "" {
-		return store.Open(ctx, file, log)
+		return how(ctx, file, log)
 	}
-	db, err := store.Open(ctx, cfg.Store, log)
+	db, err := how(ctx, cfg.Store, log)
 	if err != nil {
 		return nil, cfg.file.Errorf([]string{"store"}, "%w", err)
 	}

@@ -27,7 +27,7 @@ func SealStore(ctx context.Context, cfg *Config, actor string, log *zap.Logger, 
 	if _, err := os.Stat(cfg.DatabasePath()); cfg.Store == "" && errors.Is(err, fs.ErrNotExist) {
 		return cfg.addStoreKey(say) // the database will be sealed from its first row
 	}
-	db, err := connectStore(ctx, cfg, cfg.DatabasePath(), log)
+	db, err := connectStore(ctx, store.Open, cfg, cfg.DatabasePath(), log)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func checkStopped(ctx context.Context, cfg *Config, db *store.Store) error {
 	if db.Shared() && len(nodes) > 0 {
 		return refusal.Invalidf("%d nodes are running without a store key; stop them, run this command, and start them again", len(nodes))
 	}
-	lock := flock.New(filepath.Join(cfg.DataDir, "master.lock"), flock.SetFlag(os.O_RDONLY))
+	lock := flock.New(filepath.Join(cfg.DataDir, store.LockFile), flock.SetFlag(os.O_RDONLY))
 	switch locked, err := lock.TryLock(); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil

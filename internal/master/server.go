@@ -56,17 +56,21 @@ type loaded struct {
 
 // Open opens the store and prepares every tenant. Nothing listens yet.
 func Open(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error) {
+	return openDataDir(ctx, store.Open, cfg, log)
+}
+
+func openDataDir(ctx context.Context, how storeOpener, cfg *Config, log *zap.Logger) (*Server, error) {
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
 		return nil, cfg.file.Errorf([]string{"data_dir"}, "%w", err)
 	}
-	return open(ctx, cfg, cfg.DatabasePath(), cfg.DataDir, log)
+	return open(ctx, how, cfg, cfg.DatabasePath(), cfg.DataDir, log)
 }
 
 // OpenKeys is Open for commands that only need keys. It leaves master_pubkey_signature unchecked, since making one
-// starts with asking for the key to sign.
+// starts with asking for the key to sign. Like Inspect, it never changes the database's format.
 func OpenKeys(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error) {
 	cfg.SkipSignatureChecks()
-	return Open(ctx, cfg, log)
+	return openDataDir(ctx, store.Inspect, cfg, log)
 }
 
 // InspectKeys is Inspect, with master_pubkey_signature unchecked as in OpenKeys.
@@ -76,7 +80,7 @@ func InspectKeys(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, er
 }
 
 // Inspect is Open for commands that only look, whether a server is running or not. It leaves a data folder that does
-// not exist uncreated, and takes copies of git remotes for itself.
+// not exist uncreated, and takes copies of git remotes for itself. It never changes the database's format.
 func Inspect(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error) {
 	scratch, err := os.MkdirTemp("", "strait-")
 	if err != nil {
@@ -86,19 +90,19 @@ func Inspect(ctx context.Context, cfg *Config, log *zap.Logger) (*Server, error)
 	if _, err := os.Stat(database); errors.Is(err, os.ErrNotExist) {
 		database = filepath.Join(scratch, filepath.Base(database))
 	}
-	s, err := open(ctx, cfg, database, scratch, log)
+	s, err := open(ctx, store.Inspect, cfg, database, scratch, log)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(scratch))
 	}
 	return s, nil
 }
 
-func open(ctx context.Context, cfg *Config, database, workDir string, log *zap.Logger) (*Server, error) {
+func open(ctx context.Context, how storeOpener, cfg *Config, database, workDir string, log *zap.Logger) (*Server, error) {
 	g, err := gateway.New(log)
 	if err != nil {
 		return nil, err
 	}
-	db, err := openStore(ctx, cfg, database, log)
+	db, err := openStore(ctx, how, cfg, database, log)
 	if err != nil {
 		g.Close()
 		return nil, err

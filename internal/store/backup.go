@@ -21,9 +21,11 @@ type Summary struct {
 	Tenants []string // sorted
 	Rows    int64
 
-	Encryption string    // of a backup, in words
-	Plain      bool      // a backup is not encrypted
-	KeptOut    []KeptOut // of a restore, by tenant and kind
+	Encryption   string              // of a backup, in words
+	Plain        bool                // a backup is not encrypted
+	KeptOut      []KeptOut           // of a restore, by tenant and kind
+	KeptSettings []string            // of a restore: the tenants whose settings stay, and differ from the backup's
+	Lost         map[string][]string // of a restore: by tenant, the minions that were accepted before it and are not now
 }
 
 // BackupOptions say what to save, and for whom.
@@ -69,7 +71,7 @@ func (s *Store) auditBackup(ctx context.Context, o BackupOptions, encryption str
 		tenants = append(tenants, Host)
 	}
 	record := Record{Actor: o.Actor, Action: "backup.create", Subject: cmp.Or(o.Tenant, "*"), Detail: "to " + o.Destination + ", " + encryption}
-	if s.IsCopy() {
+	if s.original != nil {
 		return s.auditOriginal(ctx, tenants, record)
 	}
 	return s.Tenant(Host).expire(ctx, func(tx *Tx) error { // so that a full disk blocks no backup

@@ -38,11 +38,8 @@ func Inspect(ctx context.Context, address string, log *zap.Logger) (*Store, erro
 	return s, nil
 }
 
-// IsCopy reports whether [Inspect] has opened a copy of the database.
-func (s *Store) IsCopy() bool { return s.original != nil }
-
 func (s *Store) removeCopy() error {
-	if !s.IsCopy() {
+	if s.original == nil {
 		return nil
 	}
 	return errors.Join(s.original.db.Close(), os.RemoveAll(filepath.Dir(s.file)))

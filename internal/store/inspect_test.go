@@ -82,7 +82,7 @@ func TestInspectLeavesAnEarlierFormatAlone(t *testing.T) {
 		stop()
 		want(t, "records of the backup", len(must(open(t, address).Tenant("acme").Audit(ctx, AuditFilter{Action: "backup", Limit: 9}))), 1)
 		s = must(Inspect(ctx, address, zap.NewNop()))
-		want(t, "a copy of the present format", s.IsCopy(), false)
+		want(t, "a copy of the present format", s.original != nil, false)
 		check(t, s.Close())
 	})
 }

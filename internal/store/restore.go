@@ -27,6 +27,7 @@ type RestoreOptions struct {
 	Replace         bool // what the database has of the backup's tenants may be deleted
 	UndoWithdrawals bool // access that was withdrawn after the backup comes back
 	ReplaceAudit    bool // audit records that the backup lacks are deleted
+	ReplaceSettings bool // an added tenant gets the settings that it has in the backup
 }
 
 // Restore puts a backup's tenants in the database, all or none, and leaves other tenants alone. Other writers wait for
@@ -45,6 +46,7 @@ func (s *Store) Restore(ctx context.Context, from io.Reader, o RestoreOptions) (
 		return Summary{}, err
 	}
 	r := &restore{session: session{store: s}, RestoreOptions: o, in: in, tenants: map[string]*replacedTenant{}}
+	r.summary.Lost = map[string][]string{}
 	defer r.disconnect() // which rolls back
 	if err := r.begin(ctx); err != nil {
 		return Summary{}, err
@@ -77,6 +79,7 @@ type restore struct {
 type replacedTenant struct {
 	lastSerial int64
 	withdrawn  withdrawn
+	later      later
 	hasAudit   bool
 }
 
@@ -230,6 +233,9 @@ func (r *restore) empty(tx *Tx) (before *replacedTenant, err error) {
 	if before.lastSerial, err = tx.LastSerial(tx.ctx); err != nil {
 		return nil, err
 	}
+	if before.later, err = tx.readLater(); err != nil {
+		return nil, err
+	}
 	if !r.UndoWithdrawals {
 		if before.withdrawn, err = r.readWithdrawn(tx); err != nil {
 			return nil, err
@@ -267,6 +273,9 @@ func (r *restore) finishTenant(tx *Tx, before *replacedTenant) error {
 	}
 	earlier := len(r.summary.KeptOut)
 	if err := r.keepWithdrawn(tx, before.withdrawn); err != nil {
+		return err
+	}
+	if err := r.keepLaterSettings(tx, before.later); err != nil {
 		return err
 	}
 	r.pending.recountStoredBytes(tx.tenant)

@@ -11,6 +11,7 @@ import (
 	"strait/internal/policy"
 	"strait/internal/refusal"
 	"strait/internal/store"
+	"strait/internal/textfile"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -34,14 +35,18 @@ func (s *Service) CheckGrantable(grains *value.Map) error {
 // targetSyntax matches what makes a glob, a list or a compound target.
 var targetSyntax = regexp.MustCompile(`[*?[,\s]|^[A-Z]@`)
 
-// checkOneID refuses a target where an id is wanted, unless an accepted minion really has that name.
+// checkOneID refuses a target, or an id with stray characters around it, unless an accepted minion really has that name.
 func (s *Service) checkOneID(ctx context.Context, id string) error {
-	if !targetSyntax.MatchString(id) {
+	bare := textfile.TrimStray(id)
+	if bare == id && !targetSyntax.MatchString(id) {
 		return nil
 	}
 	row, err := s.Rows.Minion(ctx, id)
 	if row.State == store.Accepted || err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
+	}
+	if bare != id && !targetSyntax.MatchString(bare) {
+		return refusal.Invalidf("the id %+.255q has blanks, quotes or invisible characters around it; write %.255s", id, bare)
 	}
 	return refusal.Invalidf("%.255q is a target, and this takes one id; repeat the command for each id, or give grains by target in the policy: "+
 		"grains: [{target: %.255q, set: {KEY: VALUE}}]", id, id)
