@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"strait/auth"
+	"strait/internal/keyring"
 	"strait/internal/lab"
-	"strait/internal/master"
 	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
@@ -67,8 +67,8 @@ func (d *deployment) seed(database string) {
 	must(t, db.UseKeyFile(d.ctx, filepath.Join(d.hosts[0].dir, "store.key")))
 	rows, public := db.Tenant(scaleTenant), auth.PublicText(&minionKey.PublicKey)
 	must(t, rows.Ensure(d.ctx))
-	must(t, rows.Update(d.ctx, func(tx *store.Tx) error { return tx.PutSecret(master.MasterKey, auth.PrivateText(masterKey)) }))
-	must(t, rows.Update(d.ctx, func(tx *store.Tx) error { return tx.PutSecret(master.TenantSecret, secret) }))
+	must(t, rows.Update(d.ctx, func(tx *store.Tx) error { return tx.PutSecret(keyring.MasterKey, auth.PrivateText(masterKey)) }))
+	must(t, rows.Update(d.ctx, func(tx *store.Tx) error { return tx.PutSecret(keyring.TenantSecret, secret) }))
 
 	byID, addresses := map[string]*scaleMinion{}, map[string]string{}
 	for i := range d.minions {

@@ -15,6 +15,7 @@ import (
 
 	"strait/auth"
 	"strait/internal/client"
+	"strait/internal/keyring"
 	"strait/internal/lab"
 	"strait/internal/master"
 	"strait/internal/minion/channel"
@@ -158,7 +159,7 @@ func (h *host) seed(names []string, added bool) string {
 				err = tx.PutSettings(settings)
 			}
 			if err == nil && i >= tenantsUnseeded {
-				err = tx.PutSecret(master.MasterKey, pool[i%len(pool)])
+				err = tx.PutSecret(keyring.MasterKey, pool[i%len(pool)])
 			}
 			return err
 		}))

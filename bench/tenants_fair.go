@@ -13,9 +13,9 @@ import (
 
 	"strait/auth"
 	"strait/internal/lab"
-	"strait/internal/master"
 	"strait/internal/minion/channel"
 	"strait/internal/minion/dial"
+	"strait/internal/tenant"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -74,7 +74,7 @@ func hostNoisy(t lab.T, rounds, renderers int) (missed []string) {
 			}
 		}
 	}
-	noisy := func() (u master.Usage) {
+	noisy := func() (u tenant.Usage) {
 		must(t, operator.Call(ctx, "GET", "/v1/tenants/noisy/usage", nil, &u))
 		return u
 	}

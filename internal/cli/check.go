@@ -10,6 +10,7 @@ import (
 	"strait/internal/daemon"
 	"strait/internal/master"
 	"strait/internal/review"
+	"strait/internal/tenant"
 )
 
 // A checked is what the check command has learnt of one tenant.
@@ -65,15 +66,15 @@ func (a *app) checkCommand() *cobra.Command {
 }
 
 // chosenTenants returns that of --tenant, or else all.
-func (a *app) chosenTenants(server *master.Server) ([]*master.Tenant, error) {
+func (a *app) chosenTenants(server *master.Server) ([]*tenant.Tenant, error) {
 	if a.tenant == "" {
-		return server.Tenants(), nil
+		return server.Registry().Tenants(), nil
 	}
-	t, err := server.Tenant(a.tenant)
-	return []*master.Tenant{t}, err
+	t, err := server.Registry().Tenant(a.tenant)
+	return []*tenant.Tenant{t}, err
 }
 
-func (a *app) checkEach(cmd *cobra.Command, server *master.Server, tenants []*master.Tenant) ([]checked, error) {
+func (a *app) checkEach(cmd *cobra.Command, server *master.Server, tenants []*tenant.Tenant) ([]checked, error) {
 	results := []checked{}
 	for _, t := range tenants {
 		report, err := review.Check(cmd.Context(), t)
@@ -85,7 +86,7 @@ func (a *app) checkEach(cmd *cobra.Command, server *master.Server, tenants []*ma
 	if a.tenant != "" {
 		return results, nil
 	}
-	described, err := server.DescribeTenants(cmd.Context())
+	described, err := server.Registry().DescribeTenants(cmd.Context())
 	for _, t := range described {
 		if t.Fault != "" && !t.Suspended { // an added tenant whose table no longer loads
 			fault := review.Finding{Error: true, Area: "configuration", Text: t.Fault}
@@ -96,7 +97,7 @@ func (a *app) checkEach(cmd *cobra.Command, server *master.Server, tenants []*ma
 }
 
 // checkAgainst opens the store a second time, under a configuration whose roots lead into the checkout.
-func (a *app) checkAgainst(cmd *cobra.Command, tenants []*master.Tenant, checkout string) (results []checked, err error) {
+func (a *app) checkAgainst(cmd *cobra.Command, tenants []*tenant.Tenant, checkout string) (results []checked, err error) {
 	cfg, err := master.LoadConfig(*a.configPath)
 	if err != nil {
 		return nil, err
@@ -110,12 +111,12 @@ func (a *app) checkAgainst(cmd *cobra.Command, tenants []*master.Tenant, checkou
 	}
 	defer func() { err = errors.Join(err, changed.Close()) }()
 	for _, before := range tenants {
-		after, err := changed.Tenant(before.Name())
+		after, err := changed.Registry().Tenant(before.Name())
 		if err != nil {
 			return nil, err
 		}
 		var result checked
-		if result.Report, err = review.Check(cmd.Context(), after); err == nil && after.PolicyFault() == nil {
+		if result.Report, err = review.Check(cmd.Context(), after); err == nil && after.Setup().PolicySource.Fault() == nil {
 			result.Changes, err = review.Compare(cmd.Context(), before, after)
 		}
 		if err != nil {
@@ -127,11 +128,11 @@ func (a *app) checkAgainst(cmd *cobra.Command, tenants []*master.Tenant, checkou
 }
 
 // rebase changes cfg, and returns the tenants that the checkout is for.
-func rebase(cmd *cobra.Command, cfg *master.Config, tenants []*master.Tenant, checkout string) (fitted []*master.Tenant, err error) {
+func rebase(cmd *cobra.Command, cfg *master.Config, tenants []*tenant.Tenant, checkout string) (fitted []*tenant.Tenant, err error) {
 	var misfits []error
 	folders := map[string]bool{}
 	for _, t := range tenants {
-		table, err := cfg.Table(t)
+		table, err := cfg.Host.Table(t)
 		if err != nil {
 			return nil, err
 		}

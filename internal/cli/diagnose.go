@@ -11,7 +11,7 @@ import (
 
 	"strait/internal/client"
 	"strait/internal/daemon"
-	"strait/internal/master"
+	"strait/internal/tenant"
 )
 
 // shownAttempts is how many a person is shown. JSON has them all.
@@ -36,7 +36,7 @@ func (a *app) diagnoseCommand() *cobra.Command {
 		if a.tenant == "" {
 			path = "/v1/" + path
 		}
-		var d master.Diagnosis
+		var d tenant.Diagnosis
 		if err := api.Call(cmd.Context(), http.MethodGet, path, nil, &d); err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ func (a *app) diagnoseCommand() *cobra.Command {
 	})
 }
 
-func (l *listing) diagnosis(who string, d master.Diagnosis) {
+func (l *listing) diagnosis(who string, d tenant.Diagnosis) {
 	if d.State != "" {
 		l.row(fmt.Sprintf("%s in %s: key %s, envelope version %s", who, d.Tenant, d.State, orDash(d.Version)))
 		l.row("fingerprint " + d.Fingerprint)

@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"strait/internal/master"
 	"strait/internal/migrate"
+	"strait/internal/tenant"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -19,7 +19,7 @@ func (a *app) exportCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.Dir = args[0]
-			return a.withTenant(cmd, inspector(cmd), func(t *master.Tenant) error {
+			return a.withTenant(cmd, inspector(cmd), func(t *tenant.Tenant) error {
 				report, err := migrate.Export(cmd.Context(), t, o)
 				if err != nil {
 					return err

@@ -126,7 +126,7 @@ func countKeys(report *migrate.Report) string {
 
 // checkAgainstSalt fails unless every minion's pillar is what Salt compiles.
 func (a *app) checkAgainstSalt(cmd *cobra.Command, server *master.Server, dir, python string, asJSON bool) error {
-	t, err := server.Tenant(a.tenant)
+	t, err := server.Registry().Tenant(a.tenant)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"strait/internal/cluster"
 	"strait/internal/master"
 	"strait/internal/store"
 )
@@ -22,7 +23,7 @@ func (a *app) nodeCommand() *cobra.Command {
 			if cfg.Store == "" {
 				return errors.New("a master on SQLite is a single node; several share a PostgreSQL database, named in store")
 			}
-			nodes, err := master.Nodes(cmd.Context(), db)
+			nodes, err := cluster.Nodes(cmd.Context(), db)
 			if err != nil {
 				return err
 			}

@@ -15,6 +15,8 @@ import (
 	"strait/internal/client"
 	"strait/internal/daemon"
 	"strait/internal/master"
+	"strait/internal/pillar"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
@@ -51,14 +53,14 @@ func (a *app) pillarCommand() *cobra.Command {
 	})
 }
 
-func envFlags(cmd *cobra.Command) *master.PillarOptions {
-	var o master.PillarOptions
+func envFlags(cmd *cobra.Command) *pillar.Query {
+	var o pillar.Query
 	cmd.Flags().StringVar(&o.SaltEnv, "saltenv", "", "as if the minion's saltenv were `ENV`")
 	cmd.Flags().StringVar(&o.PillarEnv, "pillarenv", "", "as if the minion's pillarenv were `ENV`")
 	return &o
 }
 
-func envQuery(o *master.PillarOptions) url.Values {
+func envQuery(o *pillar.Query) url.Values {
 	return url.Values{"saltenv": {o.SaltEnv}, "pillarenv": {o.PillarEnv}}
 }
 
@@ -72,14 +74,18 @@ func inspector(cmd *cobra.Command) opener {
 	}
 }
 
-func (a *app) compileHere(cmd *cobra.Command, id string, claimed *value.Map, o master.PillarOptions) (data *value.Map, err error) {
-	err = a.withTenant(cmd, inspector(cmd), func(t *master.Tenant) error {
+func (a *app) compileHere(cmd *cobra.Command, id string, claimed *value.Map, o pillar.Query) (data *value.Map, err error) {
+	err = a.withTenant(cmd, inspector(cmd), func(t *tenant.Tenant) error {
 		for _, key := range t.Config().TrustedGrains {
 			if key != "id" && claimed.Has(key) {
 				remark(cmd, "%s is one of trusted_grains, so its value in --grains counts for nothing.", key)
 			}
 		}
-		result, err := t.Pillar(cmd.Context(), id, claimed, o)
+		h, err := t.Acquire(cmd.Context())
+		if err != nil {
+			return err
+		}
+		result, err := h.Pillar.Compile(cmd.Context(), id, claimed, o)
 		if err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 	"strait/auth"
 	"strait/internal/disk"
 	"strait/internal/master"
+	"strait/internal/tenant"
 )
 
 func (a *app) pkiCommand() *cobra.Command {
@@ -36,14 +37,14 @@ func (a *app) pkiCommand() *cobra.Command {
 	return pki
 }
 
-func (a *app) printCommand(name, short string, text func(context.Context, *master.Tenant) (string, error)) *cobra.Command {
+func (a *app) printCommand(name, short string, text func(context.Context, *tenant.Tenant) (string, error)) *cobra.Command {
 	return &cobra.Command{
 		Use:     name,
 		Short:   short,
 		Example: "  master pki " + name + " --tenant acme",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withTenant(cmd, master.OpenKeys, func(t *master.Tenant) error {
+			return a.withTenant(cmd, master.OpenKeys, func(t *tenant.Tenant) error {
 				text, err := text(cmd.Context(), t)
 				if err != nil {
 					return err
@@ -77,31 +78,31 @@ func (a *app) hostCACommand() *cobra.Command {
 	}
 }
 
-func caCertificate(ctx context.Context, t *master.Tenant) (string, error) {
-	ca, err := t.CA(ctx)
+func caCertificate(ctx context.Context, t *tenant.Tenant) (string, error) {
+	ca, err := t.Keyring.CA(ctx)
 	if err != nil {
 		return "", err
 	}
 	return string(ca.CertPEM()), nil
 }
 
-func caFingerprint(ctx context.Context, t *master.Tenant) (string, error) {
-	ca, err := t.CA(ctx)
+func caFingerprint(ctx context.Context, t *tenant.Tenant) (string, error) {
+	ca, err := t.Keyring.CA(ctx)
 	if err != nil {
 		return "", err
 	}
 	return ca.Fingerprint() + "\n", nil
 }
 
-func masterKey(ctx context.Context, t *master.Tenant) (string, error) {
-	key, err := t.Master(ctx)
+func masterKey(ctx context.Context, t *tenant.Tenant) (string, error) {
+	key, err := t.Keyring.Master(ctx)
 	if err != nil {
 		return "", err
 	}
 	return key.PublicText(), nil
 }
 
-func masterFinger(ctx context.Context, t *master.Tenant) (string, error) {
+func masterFinger(ctx context.Context, t *tenant.Tenant) (string, error) {
 	text, err := masterKey(ctx, t)
 	if err != nil {
 		return "", err
@@ -109,8 +110,8 @@ func masterFinger(ctx context.Context, t *master.Tenant) (string, error) {
 	return auth.Fingerprint(text) + "\n", nil
 }
 
-func signingKey(ctx context.Context, t *master.Tenant) (string, error) {
-	key, err := t.SigningPublicKey(ctx)
+func signingKey(ctx context.Context, t *tenant.Tenant) (string, error) {
+	key, err := t.Setup().Signer.PublicKey(ctx)
 	if err != nil {
 		return "", err
 	}

@@ -17,6 +17,7 @@ import (
 
 	"strait/internal/daemon"
 	"strait/internal/master"
+	"strait/internal/tenant"
 )
 
 // An app has the flags that every command takes.
@@ -98,9 +99,9 @@ func (a *app) withServer(cmd *cobra.Command, open opener, work func(*master.Serv
 }
 
 // withTenant is withServer for the chosen tenant.
-func (a *app) withTenant(cmd *cobra.Command, open opener, work func(*master.Tenant) error) error {
+func (a *app) withTenant(cmd *cobra.Command, open opener, work func(*tenant.Tenant) error) error {
 	return a.withServer(cmd, open, func(server *master.Server) error {
-		t, err := server.Tenant(a.tenant)
+		t, err := server.Registry().Tenant(a.tenant)
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"strait/internal/daemon"
+	"strait/internal/keyring"
 	"strait/internal/master"
+	"strait/internal/tenant"
 )
 
 func (a *app) keyStatusCommand() *cobra.Command {
@@ -38,17 +40,17 @@ func (a *app) keyStatusCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) keyStatus(ctx context.Context, server *master.Server) (keys []master.KeyStatus, err error) {
-	tenants := server.Tenants()
+func (a *app) keyStatus(ctx context.Context, server *master.Server) (keys []keyring.Status, err error) {
+	tenants := server.Registry().Tenants()
 	if a.tenant != "" {
-		t, err := server.Tenant(a.tenant)
+		t, err := server.Registry().Tenant(a.tenant)
 		if err != nil {
 			return nil, err
 		}
-		tenants = []*master.Tenant{t}
+		tenants = []*tenant.Tenant{t}
 	}
 	for _, t := range tenants {
-		own, err := t.KeyStatus(ctx)
+		own, err := t.Setup().KeyStatus(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -58,7 +60,7 @@ func (a *app) keyStatus(ctx context.Context, server *master.Server) (keys []mast
 	return append(keys, host), err
 }
 
-func describeKeyStatus(l *listing, key master.KeyStatus) {
+func describeKeyStatus(l *listing, key keyring.Status) {
 	days := func(d time.Duration) string { return counted(int(d/day), "day") }
 	age, expires := "-", "-"
 	if !key.Created.IsZero() {
@@ -101,12 +103,12 @@ func (a *app) sealCommand() *cobra.Command {
 var keyAliases = map[string]string{
 	"ca.crt": "ca", "master": "master-key", "master.pub": "master-key", "master.pem": "master-key",
 	"signing": "signing-key", "master-sign.pub": "signing-key", "grain": "grain-key", "secret": "tenant-secret",
-	"store": master.StoreKeyName, "database": master.StoreKeyName, "database-key": master.StoreKeyName,
+	"store": keyring.StoreKeyName, "database": keyring.StoreKeyName, "database-key": keyring.StoreKeyName,
 }
 
 func (a *app) rotateCommand() *cobra.Command {
 	var now, yes, dryRun bool
-	overlap, names := span(30*day), master.KeyNames()
+	overlap, names := span(30*day), keyring.KeyNames()
 	cmd := &cobra.Command{
 		Use:   "rotate " + strings.Join(names, "|"),
 		Short: "Replace a key, after saying which minions would need a hand",
@@ -147,18 +149,18 @@ func (a *app) rotateCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) planRotation(ctx context.Context, server *master.Server, name string, overlap time.Duration) (*master.Rotation, error) {
-	if name == master.StoreKeyName {
+func (a *app) planRotation(ctx context.Context, server *master.Server, name string, overlap time.Duration) (*keyring.Rotation, error) {
+	if name == keyring.StoreKeyName {
 		return server.PlanStoreKeyRotation(ctx, overlap == 0)
 	}
-	t, err := server.Tenant(a.tenant)
+	t, err := server.Registry().Tenant(a.tenant)
 	if err != nil {
 		return nil, err
 	}
 	return t.PlanRotation(ctx, name, overlap)
 }
 
-func describeRotation(cmd *cobra.Command, r *master.Rotation) {
+func describeRotation(cmd *cobra.Command, r *keyring.Rotation) {
 	for _, effect := range r.Effects {
 		remark(cmd, "%s", effect)
 	}
@@ -172,7 +174,7 @@ func describeRotation(cmd *cobra.Command, r *master.Rotation) {
 	}
 }
 
-func rotate(cmd *cobra.Command, name string, r *master.Rotation, yes bool) error {
+func rotate(cmd *cobra.Command, name string, r *keyring.Rotation, yes bool) error {
 	if !yes {
 		if err := confirm(cmd, "", "changed"); err != nil {
 			return err

@@ -74,7 +74,7 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 		}
 		connected := make(chan struct{})
 		a, err := agent.New(agent.Config{
-			ID: id, Masters: []dial.Master{{Addr: server.Addr("").String()}}, Dial: dial.Config{Plain: true}, Key: key,
+			ID: id, Masters: []dial.Master{{Addr: server.Registry().Addr("").String()}}, Dial: dial.Config{Plain: true}, Key: key,
 			Grains: value.MapOf("role", id[:2]), Connected: sync.OnceFunc(func() { close(connected) }),
 		}, zap.NewNop())
 		ts.Check(err)

@@ -40,7 +40,7 @@ func (a *app) serve(cmd *cobra.Command, server *master.Server) error {
 		if err := operators.Listen(); err != nil {
 			log.Error("the API stays on its old address", zap.Error(err))
 		}
-		log.Info("reloaded", zap.Int("tenants", len(server.Tenants())))
+		log.Info("reloaded", zap.Int("tenants", len(server.Registry().Tenants())))
 	})
 	if err := server.Listen(); err != nil {
 		return err
@@ -48,12 +48,12 @@ func (a *app) serve(cmd *cobra.Command, server *master.Server) error {
 	if err := operators.Listen(); err != nil {
 		return err
 	}
-	for _, t := range server.Tenants() {
+	for _, t := range server.Registry().Tenants() {
 		if c := t.Config(); c.Policy != "" && c.PolicyRemote == nil { // a remote could hold up the start
-			_ = t.PolicyFault() // which logs it
+			_ = t.Setup().PolicySource.Fault() // which logs it
 		}
 	}
-	log.Info("serving", zap.Int("tenants", len(server.Tenants())), zap.String("version", daemon.Version()))
+	log.Info("serving", zap.Int("tenants", len(server.Registry().Tenants())), zap.String("version", daemon.Version()))
 	daemon.Ready()
 	<-ctx.Done()
 	return nil

@@ -13,8 +13,8 @@ import (
 
 	"strait/internal/client"
 	"strait/internal/config"
-	"strait/internal/master"
 	"strait/internal/outputter"
+	"strait/internal/tenant"
 )
 
 func (a *app) tenantCommand() *cobra.Command {
@@ -30,7 +30,7 @@ func (a *app) tenantCommand() *cobra.Command {
 
 func tenantPath(parts ...string) string { return "/v1/tenants/" + client.Path(parts...) }
 
-func tenantState(t master.TenantInfo) string {
+func tenantState(t tenant.Info) string {
 	switch {
 	case t.Suspended:
 		return "suspended"
@@ -40,7 +40,7 @@ func tenantState(t master.TenantInfo) string {
 	return "active"
 }
 
-func tenantSource(t master.TenantInfo) string {
+func tenantSource(t tenant.Info) string {
 	if t.Added {
 		return "command"
 	}
@@ -51,7 +51,7 @@ func (a *app) tenantListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the tenants with their usage", Example: "  master tenant list", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
 	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, _ []string) error {
-		var tenants []master.TenantInfo
+		var tenants []tenant.Info
 		if err := api.Call(cmd.Context(), http.MethodGet, "/v1/tenants", nil, &tenants); err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func (a *app) tenantShowCommand() *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	settings := cmd.Flags().Bool("settings", false, "print only the table of an added tenant, for \"tenant update --file\"")
 	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
-		var t master.TenantInfo
+		var t tenant.Info
 		if err := api.Call(cmd.Context(), http.MethodGet, tenantPath(cmp.Or(append(args, a.tenant, "-")...)), nil, &t); err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func (a *app) tenantShowCommand() *cobra.Command {
 }
 
 // places lists a tenant's names, and where its trees and policy are.
-func (l *listing) places(t master.TenantInfo) {
+func (l *listing) places(t tenant.Info) {
 	roots := func(title string, byEnv map[string][]string) {
 		for _, env := range slices.Sorted(maps.Keys(byEnv)) {
 			l.row(title, env+": "+strings.Join(byEnv[env], ", "))
@@ -131,7 +131,7 @@ func (a *app) tenantRemoveCommand() *cobra.Command {
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
 	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		ctx, path := cmd.Context(), tenantPath(args[0])
-		var t master.TenantInfo
+		var t tenant.Info
 		if err := api.Call(ctx, http.MethodDelete, path+"?dry_run", nil, nil); err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/config"
 	"strait/internal/daemon"
-	"strait/internal/master"
+	"strait/internal/tenant"
 	"strait/internal/textfile"
 )
 
@@ -106,7 +106,7 @@ func rootsTable(words []string, absolute func(string) string) string {
 }
 
 // readFile takes the keys bare, or under [tenant.NAME] as the configuration has them.
-func (f *tableFlags) readFile(cmd *cobra.Command, tenant string) (string, error) {
+func (f *tableFlags) readFile(cmd *cobra.Command, name string) (string, error) {
 	var raw []byte
 	var err error
 	switch f.file {
@@ -120,16 +120,16 @@ func (f *tableFlags) readFile(cmd *cobra.Command, tenant string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	prefix := `(?m)^([ \t]*\[\[?)[ \t]*tenant\.["']?` + regexp.QuoteMeta(tenant) + `["']?[ \t]*`
+	prefix := `(?m)^([ \t]*\[\[?)[ \t]*tenant\.["']?` + regexp.QuoteMeta(name) + `["']?[ \t]*`
 	text := regexp.MustCompile(prefix+`\]`).ReplaceAllString(string(textfile.Decode(raw)), "")
 	text = regexp.MustCompile(prefix+`\.`).ReplaceAllString(text, "$1")
-	_, err = config.Parse(f.file, []byte(text), &master.TenantConfig{}) // the master would not know the file's name
+	_, err = config.Parse(f.file, []byte(text), &tenant.Config{}) // the master would not know the file's name
 	return text, err
 }
 
 // A welcome is all that a new tenant's customer needs.
 type welcome struct {
-	master.TenantInfo
+	tenant.Info
 	Address       string `json:"address"`
 	CAFingerprint string `json:"ca_fingerprint,omitempty"`
 	Token         string `json:"token"`
@@ -175,10 +175,10 @@ func (a *app) tenantAddCommand() *cobra.Command {
 		if w.Usage.Minions > 0 {
 			remark(cmd, "The store still had %s under this name, which the tenant keeps.", counted(int(w.Usage.Minions), "minion"))
 		}
-		makeRoots(cmd, w.TenantInfo)
+		makeRoots(cmd, w.Info)
 		return list(cmd, *asJSON, w, func(l *listing) {
 			l.row("Tenant:", w.Name)
-			l.places(w.TenantInfo)
+			l.places(w.Info)
 			l.row("Address:", w.Address)
 			l.row("CA fingerprint:", cmp.Or(w.CAFingerprint, "none; the certificate is not from the tenant's own CA"))
 			l.row("Join token:", w.Token)
@@ -192,11 +192,11 @@ func (a *app) tenantAddCommand() *cobra.Command {
 
 // makeRoots makes the folders that the master could not, as when its service may not write there. It can do so only on
 // the master's own machine.
-func makeRoots(cmd *cobra.Command, t master.TenantInfo) {
+func makeRoots(cmd *cobra.Command, t tenant.Info) {
 	if cmd.Flags().Changed("url") || os.Getenv("STRAIT_URL") != "" {
 		return
 	}
-	if err := master.MakeRoots(t.FileRoots, t.PillarRoots); err != nil {
+	if err := tenant.MakeRoots(t.FileRoots, t.PillarRoots); err != nil {
 		remark(cmd, "warning: the tenant serves no files or pillar until its roots exist: %v", err)
 	}
 }

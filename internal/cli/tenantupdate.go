@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"strait/internal/client"
-	"strait/internal/master"
 	"strait/internal/outputter"
 	"strait/internal/redact"
+	"strait/internal/tenant"
 )
 
 func (a *app) tenantUpdateCommand() *cobra.Command {
@@ -65,7 +65,7 @@ func previewUpdate(cmd *cobra.Command, api *client.Client, name, settings string
 	if err := api.Call(cmd.Context(), http.MethodPut, tenantPath(name)+"?dry_run", client.TenantTable{Settings: settings}, &next); err != nil {
 		return nil, err
 	}
-	var current master.TenantInfo
+	var current tenant.Info
 	if err := api.Call(cmd.Context(), http.MethodGet, tenantPath(name), nil, &current); err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 
 	"strait/auth"
 	"strait/internal/client"
-	"strait/internal/master"
+	"strait/internal/enrol"
 )
 
 func (a *app) tokenCommand() *cobra.Command {
@@ -47,7 +47,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the tokens, without their secrets", Example: "  master token list", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
 	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, _ []string) error {
-		var tokens []master.Token
+		var tokens []enrol.Token
 		if err := api.Call(cmd.Context(), http.MethodGet, "tokens", nil, &tokens); err != nil {
 			return err
 		}
@@ -75,7 +75,7 @@ func (a *app) tokenRevokeCommand() *cobra.Command {
 	}, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		for _, id := range args {
 			if token, err := auth.ParseJoinToken(id); err == nil { // a secret stays out of the URL
-				id = master.TokenID(token)
+				id = enrol.TokenID(token)
 			}
 			if err := api.Call(cmd.Context(), http.MethodDelete, client.Path("tokens", id), nil, nil); err != nil {
 				return err

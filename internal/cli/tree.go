@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"strait/internal/master"
+	"strait/internal/tenant"
 )
 
 func (a *app) treeCommand() *cobra.Command {
@@ -17,7 +17,7 @@ func (a *app) treeCommand() *cobra.Command {
 		Example: "  master tree allow-empty /srv/salt/formulas\n  master tree allow-empty 'gitfs:git.example.com/ops/states#feature-x'",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withTenant(cmd, inspector(cmd), func(t *master.Tenant) error {
+			return a.withTenant(cmd, inspector(cmd), func(t *tenant.Tenant) error {
 				if err := t.AllowEmpty(cmd.Context(), hostActor(), args[0]); err != nil {
 					return err
 				}

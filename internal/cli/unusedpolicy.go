@@ -16,7 +16,7 @@ import (
 func withUnusedPolicies(results []checked, server *master.Server) []checked {
 	tables := server.Config().Tenants
 	all := slices.Collect(maps.Values(tables))
-	for _, t := range server.Tenants() { // also those that were added by command
+	for _, t := range server.Registry().Tenants() { // also those that were added by command
 		all = append(all, t.Config())
 	}
 	var used []string

@@ -61,7 +61,7 @@ func TestASceneFailsIfItsRefusalDoesNotHappen(t *testing.T) {
 	if err := s.build(s.ctx); err != nil {
 		t.Fatal(err)
 	}
-	if err := s.acme.SetTrust(s.ctx, operator, "web01", value.MapOf("roles", []any{"db"})); err != nil {
+	if err := s.acme.Trust.Set(s.ctx, operator, "web01", value.MapOf("roles", []any{"db"})); err != nil {
 		t.Fatal(err)
 	}
 	if s.forgedRole(s.ctx) == nil || s.hiddenFile(s.ctx) == nil {

@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"strait/internal/master"
+	"strait/internal/enrol"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
@@ -23,7 +24,7 @@ var scenes = []struct {
 }
 
 // show runs a job, and prints its returns if they are as wanted.
-func (s *stage) show(ctx context.Context, t *master.Tenant, want *value.Map, target, fun string, arg ...any) error {
+func (s *stage) show(ctx context.Context, t *tenant.Handle, want *value.Map, target, fun string, arg ...any) error {
 	if err := job(ctx, t, want, target, fun, arg...); err != nil {
 		return err
 	}
@@ -31,7 +32,7 @@ func (s *stage) show(ctx context.Context, t *master.Tenant, want *value.Map, tar
 	for id, v := range want.All() {
 		returns = append(returns, fmt.Sprintf("%s: %s", id, strings.TrimSpace(value.Str(v))))
 	}
-	s.allowed(fmt.Sprintf("%s: '%s' %s %s", t.Name(), target, fun, fmt.Sprint(arg...)), strings.Join(returns, ", "))
+	s.allowed(fmt.Sprintf("%s: '%s' %s %s", t.Name, target, fun, fmt.Sprint(arg...)), strings.Join(returns, ", "))
 	return nil
 }
 
@@ -65,7 +66,7 @@ func (s *stage) forgedRole(ctx context.Context) error {
 	if err := job(ctx, s.acme, value.MapOf("web01", "none"), "web01", "pillar.get", "db_password", "none"); err != nil {
 		return err
 	}
-	belief, err := s.acme.Belief(ctx, "web01")
+	belief, err := s.acme.Trust.Of(ctx, "web01")
 	if err != nil || len(belief.False) != 1 {
 		return errors.Join(errors.New("web01's claim was not noticed"), err)
 	}
@@ -81,11 +82,11 @@ func (s *stage) hiddenFile(ctx context.Context) error {
 		return err
 	}
 	for _, id := range []string{"db01", "web01"} {
-		asker, err := s.acme.Asker(ctx, id)
+		fileMinion, err := s.acme.FileMinionToExplain(ctx, id)
 		if err != nil {
 			return err
 		}
-		why, err := s.acme.Files().Explain(ctx, asker, "base", path)
+		why, err := s.acme.Files.Explain(ctx, fileMinion, "base", path)
 		if err != nil {
 			return err
 		}
@@ -99,7 +100,7 @@ func (s *stage) hiddenFile(ctx context.Context) error {
 }
 
 func (s *stage) join(ctx context.Context) error {
-	cfg, err := invite(ctx, s.acme, master.Token{IDGlob: "pay*", Grains: value.MapOf("stage", "prod")})
+	cfg, err := invite(ctx, s.acme, enrol.Token{IDGlob: "pay*", Grains: value.MapOf("stage", "prod")})
 	if err != nil {
 		return err
 	}

@@ -18,9 +18,13 @@ import (
 
 	"strait/auth"
 	"strait/internal/api"
+	"strait/internal/enrol"
+	"strait/internal/fleet"
 	"strait/internal/master"
 	"strait/internal/minion/agent"
 	"strait/internal/minion/dial"
+	"strait/internal/publish"
+	"strait/internal/tenant"
 	"strait/internal/value"
 	"strait/router"
 )
@@ -44,7 +48,7 @@ type stage struct {
 	server       *master.Server
 	operators    *api.Server
 	edge         *router.Router
-	acme, globex *master.Tenant
+	acme, globex *tenant.Handle
 
 	mu     sync.Mutex
 	agents map[string]agent.Config // of those that run, by "tenant/id"
@@ -63,7 +67,7 @@ func (s *stage) build(ctx context.Context) (err error) {
 	if err := s.startServers(ctx); err != nil {
 		return err
 	}
-	if err := s.acme.SetTrust(ctx, operator, "db01", value.MapOf("roles", []any{"db"})); err != nil {
+	if err := s.acme.Trust.Set(ctx, operator, "db01", value.MapOf("roles", []any{"db"})); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -86,7 +90,7 @@ func (s *stage) startServers(ctx context.Context) (err error) {
 	}
 	s.edge, err = router.Start(&router.Config{
 		Listen: []string{"127.0.0.1:0"}, Tunnel: &router.Tunnel{Listen: []string{"127.0.0.1:0"}},
-		Routes: []router.Route{{Names: []string{"*.salt.test"}, Backends: []string{s.server.Addr("").String()}, ProxyProtocol: true}},
+		Routes: []router.Route{{Names: []string{"*.salt.test"}, Backends: []string{s.server.Registry().Addr("").String()}, ProxyProtocol: true}},
 	}, s.Log.Named("edge"))
 	if err != nil {
 		return err
@@ -98,9 +102,12 @@ func (s *stage) startServers(ctx context.Context) (err error) {
 	if err := s.server.Reload(cfg); err != nil {
 		return err
 	}
-	tenants := s.server.Tenants()
-	s.acme, s.globex = tenants[0], tenants[1]
-	return nil
+	tenants := s.server.Registry().Tenants()
+	if s.acme, err = tenants[0].Acquire(ctx); err != nil {
+		return err
+	}
+	s.globex, err = tenants[1].Acquire(ctx)
+	return err
 }
 
 func (s *stage) openMaster(ctx context.Context) (*master.Server, error) {
@@ -145,8 +152,8 @@ func (s *stage) close() (err error) {
 }
 
 // enrol starts an agent that claims the given grains.
-func (s *stage) enrol(ctx context.Context, t *master.Tenant, id string, claims *value.Map) error {
-	cfg, err := invite(ctx, t, master.Token{IDGlob: id})
+func (s *stage) enrol(ctx context.Context, t *tenant.Handle, id string, claims *value.Map) error {
+	cfg, err := invite(ctx, t, enrol.Token{IDGlob: id})
 	if err != nil {
 		return err
 	}
@@ -156,9 +163,9 @@ func (s *stage) enrol(ctx context.Context, t *master.Tenant, id string, claims *
 }
 
 // invite makes a join token for one use, and returns the configuration of an agent that knows nothing else.
-func invite(ctx context.Context, t *master.Tenant, spec master.Token) (agent.Config, error) {
+func invite(ctx context.Context, t *tenant.Handle, spec enrol.Token) (agent.Config, error) {
 	spec.Uses, spec.Expires = 1, time.Now().Add(time.Hour)
-	text, err := t.CreateToken(ctx, operator, spec)
+	text, err := t.Enrol.CreateToken(ctx, operator, spec)
 	if err != nil {
 		return agent.Config{}, err
 	}
@@ -174,13 +181,13 @@ func invite(ctx context.Context, t *master.Tenant, spec master.Token) (agent.Con
 }
 
 // start runs an agent with a new key, and waits until it is ready for jobs.
-func (s *stage) start(ctx context.Context, t *master.Tenant, cfg agent.Config) (err error) {
+func (s *stage) start(ctx context.Context, t *tenant.Handle, cfg agent.Config) (err error) {
 	if cfg.Key, err = auth.GenerateKey(); err != nil {
 		return err
 	}
 	ready := make(chan struct{})
 	cfg.Connected = sync.OnceFunc(func() { close(ready) })
-	name := t.Name() + "/" + cfg.ID
+	name := t.Name + "/" + cfg.ID
 	a, err := agent.New(cfg, s.Log.Named(name))
 	if err != nil {
 		return err
@@ -200,7 +207,7 @@ func (s *stage) start(ctx context.Context, t *master.Tenant, cfg agent.Config) (
 }
 
 // knock signs in once as id, where cfg leads, and returns the reason that the master recorded for refusing.
-func (s *stage) knock(ctx context.Context, t *master.Tenant, cfg agent.Config, id string, key *rsa.PrivateKey, reason string) (string, error) {
+func (s *stage) knock(ctx context.Context, t *tenant.Handle, cfg agent.Config, id string, key *rsa.PrivateKey, reason string) (string, error) {
 	cfg.ID, cfg.Key = id, key
 	a, err := agent.New(cfg, s.Log.Named(id))
 	if err != nil {
@@ -208,47 +215,46 @@ func (s *stage) knock(ctx context.Context, t *master.Tenant, cfg agent.Config, i
 	}
 	err = a.SignIn(ctx)
 	if _, refused := errors.AsType[auth.Refusal](err); !refused {
-		return "", errors.Join(fmt.Errorf("%s did not refuse %s", t.Name(), id), err)
+		return "", errors.Join(fmt.Errorf("%s did not refuse %s", t.Name, id), err)
 	}
 	return recorded(ctx, t, id, reason)
 }
 
 // recorded returns the cause of a refusal that the master has noted for id.
-func recorded(ctx context.Context, t *master.Tenant, id, reason string) (string, error) {
-	d, err := t.Diagnose(ctx, id)
+func recorded(ctx context.Context, t *tenant.Handle, id, reason string) (string, error) {
+	d, err := t.Tenant.Diagnose(ctx, id)
 	for _, attempt := range d.Attempts {
 		if attempt.Reason == reason {
 			return attempt.Cause, nil
 		}
 	}
-	return "", errors.Join(fmt.Errorf("%s recorded no %s for %s", t.Name(), reason, id), err)
+	return "", errors.Join(fmt.Errorf("%s recorded no %s for %s", t.Name, reason, id), err)
 }
 
 // job runs a function on a compound target, and fails unless the returns, by minion, are as wanted.
-func job(ctx context.Context, t *master.Tenant, want *value.Map, target, fun string, arg ...any) error {
-	call := master.Call{Selector: master.Selector{Target: target, Kind: "compound"}, Fun: fun, Arg: arg, User: operator}
-	compiled, err := t.Compile(call.Selector)
+func job(ctx context.Context, t *tenant.Handle, want *value.Map, target, fun string, arg ...any) error {
+	call := publish.Call{Selector: fleet.Selector{Target: target, Kind: "compound"}, Fun: fun, Arg: arg, User: operator}
+	compiled, err := t.Fleet.Compile(call.Selector)
 	if err != nil {
 		return err
 	}
-	ids, errResolve := t.Resolve(ctx, compiled)
-	service, errJobs := t.Jobs(ctx)
-	if err := errors.Join(errResolve, errJobs); err != nil {
+	ids, err := t.Fleet.Resolve(ctx, compiled)
+	if err != nil {
 		return err
 	}
-	started, err := t.Publish(ctx, call, ids)
+	started, err := t.Publisher.Start(ctx, call, ids)
 	if err != nil {
 		return err
 	}
 	got := &value.Map{}
-	for outcome, err := range service.Collect(ctx, started) {
+	for outcome, err := range t.Jobs.Collect(ctx, started) {
 		if err != nil {
 			return err
 		}
 		got.Set(outcome.Minion, outcome.Result.Get("return"))
 	}
 	if !value.Equal(got, want) {
-		return fmt.Errorf("%s on %s in %s gave %v, and not %v", fun, target, t.Name(), got, want)
+		return fmt.Errorf("%s on %s in %s gave %v, and not %v", fun, target, t.Name, got, want)
 	}
 	return nil
 }

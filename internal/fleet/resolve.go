@@ -224,8 +224,8 @@ func (m matcher) matchByPillar(ctx context.Context, known *policy.Belief, c cand
 func (m matcher) matchInEnvironments(ctx context.Context, known *policy.Belief, envs store.Environments) (v matchResult, err error) {
 	minion := known.Minion()
 	data, broken, err := m.fleet.Pillar(ctx, known, envs, m.depth)
-	if broken && refusal.OfMinion(err) == nil && // a refusal here is a turn that did not come
-		ctx.Err() == nil {
+	noTurn := refusal.OfMinion(err) != nil
+	if broken && !noTurn && ctx.Err() == nil {
 		m.fleet.Log.Warn("target", "a pillar target leaves out a minion whose pillar fails", fmt.Errorf("%s: %.2048w", minion.ID, err))
 		return matchResult{doubt: pillarIsBroken}, nil // a minion without a pillar is not matched by one, nor by the lack of one
 	} else if err != nil {

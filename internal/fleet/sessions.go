@@ -93,7 +93,8 @@ func (s *Sessions) AddConn(c Conn, m *roster.Member, limit int) {
 	if one == nil {
 		return
 	}
-	// Salt 3005 and 3006 leave their used connections open. The first is the daemon's own, so the next idle one goes.
+	// Minions with envelope version 2 (Salt 3005.1, 3006.4, 3007.0) leave their used connections open.
+	// The first is the daemon's own, so the next idle one goes.
 	if one.requests = append(one.requests, c); len(one.requests) > max(limit, 2) {
 		i := 1 + max(0, slices.IndexFunc(one.requests[1:], func(other Conn) bool { return !other.Serving() }))
 		one.requests[i].Close()
@@ -114,8 +115,8 @@ func (s *Sessions) RemoveConn(c Conn, id string) {
 	}
 }
 
-// AddStream adds a stream to a minion's session. Where a minion has too many, one from the middle goes: its daemon's is the oldest or,
-// after a reconnect, the newest.
+// AddStream adds a stream to a minion's session. Where a minion has too many, one from the middle goes, since its daemon's
+// is the oldest or, after a reconnect, the newest.
 func (s *Sessions) AddStream(st Stream, m *roster.Member, limits *Config) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -160,6 +160,7 @@ func run(ctx context.Context, cmd command, r *request) (any, error) {
 	if err := r.tenant.Tenant.Fresh(); err != nil {
 		return nil, err
 	}
+	r.tenant = r.conn.active.Handle()                   // the request may have waited for memory across a reload
 	if cmd.kind == fileKind || cmd.kind == pillarKind { // other kinds must not wait for a policy that they seldom need
 		r.tenant = r.tenant.Pinned()
 	}

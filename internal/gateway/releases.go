@@ -16,16 +16,17 @@ import (
 
 // This file has the workarounds for particular releases of Salt and libzmq. Each can go when its release does.
 
-// A stock minion subscribes seconds before it listens, when it starts and when it reconnects, and Salt 3005 and 3006 drop
-// what comes in between. It raises its start event once it does listen, so jobs that came earlier are then sent again.
+// A stock minion subscribes seconds before it listens, when it starts and when it reconnects, and releases before Salt 3007
+// drop what comes in between. It raises its start event once it does listen, so jobs that came earlier are then sent again.
 // That is safe on the same stream, and only there: the process at its end ignores a job that it has seen.
 const (
 	settleTime = 2 * time.Minute
 	maxEarly   = 64
 )
 
-// oldReleaseGrace is how long the stream of a minion with envelope version 2, such as Salt 3005, stays silent. After a
-// reconnect, such a minion runs a job that comes on the heels of its hello, but takes itself for disconnected and never sends the return.
+// oldReleaseGrace is how long the stream of a minion with envelope version 2 (Salt 3005.1, 3006.4, 3007.0) stays silent.
+// After a reconnect, such a minion runs a job that comes right after its hello, but does not yet count itself as
+// connected, and never sends the return.
 const oldReleaseGrace = 500 * time.Millisecond
 
 func (st *stream) delayForOldRelease() {

@@ -8,8 +8,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"strait/internal/master"
+	"strait/internal/pillar"
 	"strait/internal/store"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
@@ -33,7 +34,7 @@ func (d Difference) String() string {
 // Compare compiles the pillar of each accepted minion twice, from the grains that it last claimed: here, and with the
 // Salt that dir configures. It calls found for each difference, and returns how many minions it compared. If python is
 // empty, it is the one that Salt's programs on PATH use.
-func Compare(ctx context.Context, t *master.Tenant, dir, python string, found func(Difference)) (compared int, err error) {
+func Compare(ctx context.Context, t *tenant.Tenant, dir, python string, found func(Difference)) (compared int, err error) {
 	salt, err := readSalt(dir, &Report{})
 	if err != nil {
 		return 0, err
@@ -45,7 +46,7 @@ func Compare(ctx context.Context, t *master.Tenant, dir, python string, found fu
 }
 
 // compare is Compare for a Salt whose options are changed by overrides.
-func compare(ctx context.Context, t *master.Tenant, salt *saltConfig, python string, overrides *value.Map, found func(Difference)) (compared int, err error) {
+func compare(ctx context.Context, t *tenant.Tenant, salt *saltConfig, python string, overrides *value.Map, found func(Difference)) (compared int, err error) {
 	scratch, err := os.MkdirTemp("", "strait-salt-")
 	if err != nil {
 		return 0, err
@@ -80,13 +81,17 @@ func compare(ctx context.Context, t *master.Tenant, salt *saltConfig, python str
 	return compared, nil
 }
 
-func compareMinion(ctx context.Context, t *master.Tenant, compiler *saltCompiler, id string, found func(Difference)) error {
-	grains, err := t.Claimed(ctx, id)
+func compareMinion(ctx context.Context, t *tenant.Tenant, compiler *saltCompiler, id string, found func(Difference)) error {
+	h, err := t.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	grains, err := h.Trust.Claimed(ctx, id)
 	if err != nil {
 		return err
 	}
 	grains.Set("id", id)
-	own, err := t.Environments(ctx, id)
+	own, err := h.Pillar.Environments(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -96,7 +101,7 @@ func compareMinion(ctx context.Context, t *master.Tenant, compiler *saltCompiler
 	}
 	theirs := answer.Map("pillar")
 	saltFails := theirs == nil || theirs.Has("_errors")
-	ours, err := t.Pillar(ctx, id, grains, master.PillarOptions{})
+	ours, err := h.Pillar.Compile(ctx, id, grains, pillar.Query{})
 	report := func(key, what string) { found(Difference{id, key, what, err, saltFails}) }
 	switch {
 	case ctx.Err() != nil:

@@ -11,8 +11,9 @@ import (
 	"strings"
 
 	"strait/auth"
-	"strait/internal/master"
+	"strait/internal/keyring"
 	"strait/internal/store"
+	"strait/internal/tenant"
 	"strait/internal/textfile"
 )
 
@@ -40,7 +41,7 @@ type exporter struct {
 
 // Export writes a tenant's keys as Salt keeps them, and the options that Salt's configuration lacks. If any file there
 // holds another key, then without Force it fails, and writes nothing.
-func Export(ctx context.Context, t *master.Tenant, o ExportOptions) (_ *Report, err error) {
+func Export(ctx context.Context, t *tenant.Tenant, o ExportOptions) (_ *Report, err error) {
 	e := &exporter{ExportOptions: o, Report: &Report{Tenant: t.Name(), Keys: map[store.KeyState]int{}}, writes: map[string][]byte{}}
 	if e.salt = bareSalt(o.Dir); isConfigDir(o.Dir) {
 		if e.salt, err = readSalt(o.Dir, e.Report); err != nil {
@@ -65,15 +66,15 @@ func Export(ctx context.Context, t *master.Tenant, o ExportOptions) (_ *Report, 
 	return e.Report, e.apply()
 }
 
-func (e *exporter) planMaster(ctx context.Context, t *master.Tenant) error {
-	key, err := t.Rows().Secret(ctx, master.MasterKey)
+func (e *exporter) planMaster(ctx context.Context, t *tenant.Tenant) error {
+	key, err := t.Rows().Secret(ctx, keyring.MasterKey)
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("the tenant %s has no keys yet", t.Name())
 	} else if err != nil {
 		return err
 	}
 	path, _ := e.salt.masterKeyPath()
-	if err := e.planPair(master.MasterKey, strings.TrimSuffix(path, ".pem"), key.Value); err != nil {
+	if err := e.planPair(keyring.MasterKey, strings.TrimSuffix(path, ".pem"), key.Value); err != nil {
 		return err
 	}
 
@@ -88,7 +89,7 @@ func (e *exporter) planMaster(ctx context.Context, t *master.Tenant) error {
 		})
 	}
 	signer := filepath.Join(dir, e.salt.text("master_sign_key_name", "master_sign"))
-	if key, err = t.Rows().Secret(ctx, master.SigningKey); cfg.SignKey != "" {
+	if key, err = t.Rows().Secret(ctx, keyring.SigningKey); cfg.SignKey != "" {
 		key.Value, err = textfile.ReadPEM(cfg.SignKey)
 	}
 	switch _, notPublic := auth.ParsePublicKey(key.Value); {
@@ -100,7 +101,7 @@ func (e *exporter) planMaster(ctx context.Context, t *master.Tenant) error {
 		e.plan(signer+".pub", key.Value, publicTextOfPublicKey)
 		return nil
 	}
-	return e.planPair(master.SigningKey, signer, key.Value)
+	return e.planPair(keyring.SigningKey, signer, key.Value)
 }
 
 // planPair plans the files stem.pem and stem.pub.

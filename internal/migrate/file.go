@@ -17,6 +17,7 @@ import (
 	"strait/internal/config"
 	"strait/internal/disk"
 	"strait/internal/master"
+	"strait/internal/tenant"
 	"strait/internal/textfile"
 	"strait/internal/value"
 )
@@ -111,8 +112,8 @@ func (f *configFile) findAdded(ctx context.Context) error {
 		if row.Settings == "" || f.loaded.Tenants[row.Name] != nil {
 			continue
 		}
-		f.loaded.Tenants[row.Name] = &master.TenantConfig{}
-		if t, err := server.Tenant(row.Name); err == nil { // else it is suspended, and nothing leads to it
+		f.loaded.Tenants[row.Name] = &tenant.Config{}
+		if t, err := server.Registry().Tenant(row.Name); err == nil { // else it is suspended, and nothing leads to it
 			f.loaded.Tenants[row.Name] = t.Config()
 		}
 	}

@@ -32,7 +32,7 @@ func (im *importer) checkFiles(ctx context.Context) {
 
 // checkEnrolment finds the lists of ids that master check would fail on. Salt takes a missing one for empty.
 func (im *importer) checkEnrolment() {
-	if err := im.trial.tenant().CheckEnrolment(); err != nil {
+	if err := im.trial.tenant().Config().CheckEnrolment(); err != nil {
 		im.blockf("enrolment", "%s; create or correct it, or remove the option. Until then master check fails, and new keys may be refused",
 			trialPlace.ReplaceAllString(err.Error(), ""))
 	}

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"context"
 	"crypto/rsa"
 	"errors"
 	"fmt"
@@ -16,9 +17,11 @@ import (
 	"go.uber.org/zap"
 
 	"strait/auth"
+	"strait/internal/enrol"
 	"strait/internal/lab"
 	"strait/internal/master"
 	"strait/internal/store"
+	"strait/internal/tenant"
 )
 
 func TestMain(m *testing.M) {
@@ -159,23 +162,23 @@ func (s *site) wantLines(lines ...string) {
 }
 
 // open starts the imported master, without listening.
-func (s *site) open() *master.Tenant {
+func (s *site) open() *tenant.Tenant {
 	s.Helper()
 	cfg, err := master.LoadConfig(s.Config)
 	s.ok(err)
 	server, err := master.Open(s.Context(), cfg, zap.NewNop())
 	s.ok(err)
 	s.Cleanup(func() { s.ok(server.Close()) })
-	tenant, err := server.Tenant(s.Tenant)
+	tenant, err := server.Registry().Tenant(s.Tenant)
 	s.ok(err)
 	return tenant
 }
 
 // wantKeys takes "ID STATE N" for each key, N being its place among the test's.
-func (s *site) wantKeys(tenant *master.Tenant, want ...string) {
+func (s *site) wantKeys(tenant *tenant.Tenant, want ...string) {
 	s.Helper()
 	var got []string
-	for key, err := range tenant.Keys(s.Context()) {
+	for key, err := range s.acquire(tenant).Enrol.Keys(s.Context()) {
 		s.ok(err)
 		got = append(got, fmt.Sprint(key.ID, " ", key.State, " ", slices.Index([]string{public(0), public(1), public(2)}, key.PublicKey)))
 	}
@@ -184,9 +187,9 @@ func (s *site) wantKeys(tenant *master.Tenant, want ...string) {
 	}
 }
 
-func (s *site) change(tenant *master.Tenant, act master.Act, id string, state store.KeyState) {
+func (s *site) change(tenant *tenant.Tenant, act enrol.Act, id string, state store.KeyState) {
 	s.Helper()
-	changed, err := tenant.ChangeKeys(s.Context(), "test", act, []master.Key{{ID: id, State: state}})
+	changed, err := s.acquire(tenant).Enrol.ChangeKeys(s.Context(), "test", act, []enrol.Key{{ID: id, State: state}})
 	if s.ok(err); len(changed) != 1 {
 		s.Fatalf("cannot %s %s", act, id)
 	}
@@ -209,4 +212,10 @@ func contents(t lab.T, dir string) map[string]string {
 		return nil
 	})
 	return files
+}
+
+func (s *site) acquire(t *tenant.Tenant) *tenant.Handle {
+	h, err := t.Acquire(context.Background())
+	s.ok(err)
+	return h
 }

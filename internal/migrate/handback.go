@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"strait/internal/master"
+	"strait/internal/tenant"
 	"strait/internal/value"
 	"strait/internal/yaml"
 )
@@ -17,7 +17,7 @@ import (
 const exportedOptions = "master.d/strait.conf"
 
 // planOptions hands back the tenant's settings that Salt has under other names, where Salt's files lack them.
-func (e *exporter) planOptions(cfg *master.TenantConfig) error {
+func (e *exporter) planOptions(cfg *tenant.Config) error {
 	wanted := e.saltsOptions(cfg)
 	if e.salt.dir == "" {
 		if wanted.Len() > 0 {
@@ -51,7 +51,7 @@ func (e *exporter) planOptions(cfg *master.TenantConfig) error {
 
 // saltsOptions returns salt_options, require_tls and require_client_cert as Salt's options. Salt follows every symlink,
 // so it needs no link_roots.
-func (e *exporter) saltsOptions(cfg *master.TenantConfig) *value.Map {
+func (e *exporter) saltsOptions(cfg *tenant.Config) *value.Map {
 	options := &value.Map{}
 	for _, name := range slices.Sorted(maps.Keys(cfg.SaltOptions)) {
 		options.Set(name, value.FromTOML(cfg.SaltOptions[name]))

@@ -12,9 +12,13 @@ import (
 	"testing"
 
 	"strait/auth"
+	"strait/internal/enrol"
+	"strait/internal/fleet"
+	"strait/internal/keyring"
 	"strait/internal/lab"
-	"strait/internal/master"
+	"strait/internal/mine"
 	"strait/internal/store"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
@@ -26,11 +30,11 @@ func fourStates() map[string]string {
 	}
 }
 
-func (s *site) wantMasterKeys(tenant *master.Tenant, signer int) {
+func (s *site) wantMasterKeys(tenant *tenant.Tenant, signer int) {
 	s.Helper()
-	key, err := tenant.Master(s.Context())
+	key, err := tenant.Keyring.Master(s.Context())
 	s.ok(err)
-	signing, err := tenant.SigningPublicKey(s.Context())
+	signing, err := tenant.Setup().Signer.PublicKey(s.Context())
 	s.ok(err)
 	if key.PublicText() != public(0) || signer >= 0 && auth.PublicText(signing) != public(signer) {
 		s.Error("the tenant does not have Salt's keys")
@@ -53,11 +57,11 @@ func TestKeysAndCachesOfEachRelease(t *testing.T) {
 			s.wantMasterKeys(tenant, 1)
 			s.wantKeys(tenant, "db01 accepted 2", "new01 pending 1", "old01 rejected 2", "web01 accepted 1", "web01 denied 2")
 
-			grains, err := tenant.Claimed(t.Context(), "web01")
+			grains, err := s.acquire(tenant).Trust.Claimed(t.Context(), "web01")
 			if s.ok(err); grains.String() != "{'id': 'web01', 'os': 'Debian', 'roles': ['web']}" {
 				t.Errorf("the grains are %v", grains)
 			}
-			mine, err := tenant.Mine(t.Context(), master.Selector{Target: "roles:web", Kind: "grain"}, "address,guarded")
+			mine, err := s.acquire(tenant).Mine.Get(t.Context(), mine.Query{Selector: fleet.Selector{Target: "roles:web", Kind: "grain"}, Fun: "address,guarded"})
 			if s.ok(err); mine.String() != "{'address': {'web01': ['192.0.2.1']}, 'guarded': {'web01': 'for db only'}}" {
 				t.Errorf("the mine is %v", mine)
 			}
@@ -71,9 +75,9 @@ func TestALaterImportCarriesOnlySaltsChanges(t *testing.T) {
 	s.write(map[string]string{pki + "minions/stolen": public(1), pki + "minions/both": public(1), pki + "minions/gone": public(1)})
 	s.run()
 	tenant := s.open() // which stays open, as a running master does
-	s.change(tenant, master.Delete, "stolen", store.Accepted)
-	s.change(tenant, master.Delete, "web01", store.Denied)
-	s.change(tenant, master.Reject, "both", store.Accepted)
+	s.change(tenant, enrol.Delete, "stolen", store.Accepted)
+	s.change(tenant, enrol.Delete, "web01", store.Denied)
+	s.change(tenant, enrol.Reject, "both", store.Accepted)
 	before, err := tenant.Rows().Minion(t.Context(), "web01")
 	s.ok(err)
 
@@ -95,7 +99,7 @@ func TestATenantsOwnMasterKey(t *testing.T) {
 		tenant := s.open()
 		s.ok(tenant.Rows().Ensure(t.Context()))
 		s.ok(tenant.Rows().Update(t.Context(), func(tx *store.Tx) error {
-			s.ok(tx.PutSecret(master.MasterKey, []byte(private(2))))
+			s.ok(tx.PutSecret(keyring.MasterKey, []byte(private(2))))
 			if s.ok(tx.PutMinion("web01", store.Accepted, public(1))); used {
 				return tx.RecordVersion("web01", 3, 0)
 			}
@@ -186,7 +190,7 @@ func TestExport(t *testing.T) {
 	}
 	s.wantMode(filepath.Join(fresh, "master.pem"), 0o600)
 
-	s.change(tenant, master.Accept, "new01", store.Pending)
+	s.change(tenant, enrol.Accept, "new01", store.Pending)
 	lab.WriteTree(t, fresh, map[string]string{"minions/web01": public(2), "minions/stray": public(2)})
 	before := contents(t, fresh)
 	if _, err := Export(t.Context(), tenant, ExportOptions{Dir: fresh}); err == nil || !strings.Contains(err.Error(), "minions/web01") {

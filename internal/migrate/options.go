@@ -7,9 +7,10 @@ import (
 	"strings"
 
 	"strait/internal/config"
-	"strait/internal/master"
+	"strait/internal/fleet"
 	"strait/internal/sls/stock"
 	"strait/internal/store"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
@@ -32,7 +33,7 @@ var formerNames = map[string]string{
 
 // tenantKeys returns the type of every key of a tenant's table. A key that is added there is imported from then on.
 func tenantKeys() map[string]reflect.Type {
-	keys := config.Keys[master.TenantConfig]()
+	keys := config.Keys[tenant.Config]()
 	for _, name := range notByName {
 		delete(keys, name)
 	}
@@ -214,7 +215,7 @@ func (im *importer) translate(name string, v any, t reflect.Type) any {
 		t = t.Elem()
 	}
 	switch {
-	case t.Kind() == reflect.Bool, t == reflect.TypeFor[master.Switch]():
+	case t.Kind() == reflect.Bool, t == reflect.TypeFor[fleet.Switch]():
 		if _, quoted := v.(string); quoted && value.Truth(v) {
 			im.salt.warnf(name, "is a text, which Salt takes for true whatever it says; so it is true here")
 		}

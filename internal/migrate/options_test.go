@@ -224,7 +224,7 @@ func TestATenantThatWasAddedByCommand(t *testing.T) {
 	server, err := master.Open(t.Context(), cfg, zap.NewNop())
 	s.ok(err)
 	defer server.Close()
-	s.ok(server.AddTenant(t.Context(), "test", "acme", "default = true"))
+	s.ok(server.Registry().Hosting.Add(t.Context(), "test", "acme", "default = true"))
 
 	if said := reasons(s.wantBlocked("settings").Blockers); !strings.Contains(said, "timeout = 7") {
 		t.Errorf("the import said %s", said)

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"strait/internal/master"
 	"strait/internal/store"
 	"strait/internal/value"
 )
@@ -54,7 +53,7 @@ func (im *importer) checkPillars(ctx context.Context) error {
 		return im.comparePillars(ctx, python, minions)
 	}
 	for _, key := range im.acceptedKeys() {
-		if _, err := im.trial.tenant().Pillar(ctx, key.id, nil, master.PillarOptions{}); err != nil && ctx.Err() == nil {
+		if err := im.trial.compilePillar(ctx, key.id); err != nil && ctx.Err() == nil {
 			im.blockf("pillar", "%s: the pillar fails here: %s", key.id, firstLine(err))
 		}
 	}

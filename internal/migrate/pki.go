@@ -13,7 +13,7 @@ import (
 
 	"strait/auth"
 	"strait/internal/disk"
-	"strait/internal/master"
+	"strait/internal/keyring"
 	"strait/internal/store"
 	"strait/internal/textfile"
 )
@@ -155,7 +155,7 @@ func (im *importer) readMasterKeys() {
 	key, err := im.readPrivateKey(c.masterKeyPath())
 	switch {
 	case err == nil:
-		im.secrets[master.MasterKey] = auth.PrivateText(key)
+		im.secrets[keyring.MasterKey] = auth.PrivateText(key)
 	case errors.Is(err, os.ErrNotExist) && len(im.keys) == 0 && len(glob(c.dir, "pki/master/*.pem")) == 0:
 		im.warnf("%s has no keys, so this Salt master has never run; if it has, correct root_dir or pki_dir", c.pkiDir())
 	default:
@@ -174,7 +174,7 @@ func (im *importer) readMasterKeys() {
 	}
 	switch private, err := im.readPrivateKey(signer+".pem", "signing_key_pass"); {
 	case err == nil:
-		if im.secrets[master.SigningKey] = auth.PrivateText(private); offline != nil {
+		if im.secrets[keyring.SigningKey] = auth.PrivateText(private); offline != nil {
 			im.warnf("%v; the master will sign with %s.pem instead", offline, signer)
 		}
 	case signs:

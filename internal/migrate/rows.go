@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"strait/internal/master"
+	"strait/internal/keyring"
 	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
@@ -71,7 +71,7 @@ func storedKeys(ctx context.Context, rows *store.Tenant) (keys map[string]minion
 
 // putSecrets replaces a key that the tenant made for itself only while no minion has come to rely on it.
 func (im *importer) putSecrets(ctx context.Context, rows *store.Tenant, inUse bool) error {
-	for _, name := range []string{master.MasterKey, master.SigningKey} {
+	for _, name := range []string{keyring.MasterKey, keyring.SigningKey} {
 		text := im.secrets[name]
 		if text == nil || !im.importRecord.note("secret", name, digest(string(text))) {
 			continue

@@ -11,6 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"strait/internal/master"
+	"strait/internal/pillar"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
@@ -40,7 +42,15 @@ func newTrial(ctx context.Context) (*trial, error) {
 
 func (t *trial) close() error { return errors.Join(t.server.Close(), os.RemoveAll(t.dir)) }
 
-func (t *trial) tenant() *master.Tenant { return t.server.Tenants()[0] }
+func (t *trial) tenant() *tenant.Tenant { return t.server.Registry().Tenants()[0] }
+
+func (t *trial) compilePillar(ctx context.Context, id string) error {
+	h, err := t.tenant().Acquire(ctx)
+	if err == nil {
+		_, err = h.Pillar.Compile(ctx, id, nil, pillar.Query{})
+	}
+	return err
+}
 
 func (t *trial) parse(settings *value.Map) (*master.Config, error) {
 	return master.ParseConfig(filepath.Join(t.dir, "trial.toml"), "data_dir = \"data\"\n[tenant.trial]\n"+tomlLines(settings))

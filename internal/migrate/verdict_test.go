@@ -11,7 +11,7 @@ import (
 	"strait/internal/acl"
 	"strait/internal/fileserver"
 	"strait/internal/lab"
-	"strait/internal/master"
+	"strait/internal/pillar"
 	"strait/internal/sls/stock"
 	"strait/internal/value"
 	"strait/internal/yaml"
@@ -188,7 +188,7 @@ func TestLinksOutOfTheRootsAreGranted(t *testing.T) {
 	}
 	s.run("link_roots lets them")
 	s.wantLines(`link_roots = ["ROOT/further", "ROOT/private/users"]`)
-	result, err := s.open().Pillar(t.Context(), "web01", nil, master.PillarOptions{})
+	result, err := s.acquire(s.open()).Pillar.Compile(t.Context(), "web01", nil, pillar.Query{})
 	if s.ok(err); result.Data.Int("alice") != 1 || result.Data.Int("bob") != 2 {
 		t.Errorf("the pillar is %v", result.Data)
 	}

@@ -193,7 +193,11 @@ func (f Fleet) Profile(ctx context.Context, id string) (*Profile, error) {
 		p.Claimed = cmp.Or(claimed, &value.Map{})
 	}
 	if seesTrust {
-		trust, err := review.TrustOf(ctx, op.tenant, id)
+		h, errAcquire := op.tenant.Real().Acquire(ctx)
+		if errAcquire != nil {
+			return nil, errAcquire
+		}
+		trust, err := review.TrustOf(ctx, h, id)
 		if err != nil {
 			return nil, err
 		}

@@ -55,7 +55,11 @@ func (r Review) Explain(ctx context.Context, id string, envs Envs) (*review.Expl
 	if err != nil {
 		return nil, err
 	}
-	e, err := review.Explain(ctx, op.tenant, id, envs)
+	h, errAcquire := op.tenant.Real().Acquire(ctx)
+	if errAcquire != nil {
+		return nil, errAcquire
+	}
+	e, err := review.Explain(ctx, h, id, envs)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +78,11 @@ func (r Review) ExplainFile(ctx context.Context, id, url string) (*review.FileEx
 	if err != nil {
 		return nil, err
 	}
-	return review.ExplainFile(ctx, op.tenant, id, url)
+	h, errAcquire := op.tenant.Real().Acquire(ctx)
+	if errAcquire != nil {
+		return nil, errAcquire
+	}
+	return review.ExplainFile(ctx, h, id, url)
 }
 
 // WhoReads returns the minions that can fetch a salt:// URL.
@@ -83,7 +91,11 @@ func (r Review) WhoReads(ctx context.Context, url string) ([]review.Holder, erro
 	if err != nil {
 		return nil, err
 	}
-	return review.WhoReads(ctx, op.tenant, url)
+	h, errAcquire := op.tenant.Real().Acquire(ctx)
+	if errAcquire != nil {
+		return nil, errAcquire
+	}
+	return review.WhoReads(ctx, h, url)
 }
 
 // WhoHasPillar returns the minions whose pillar has a key.
@@ -92,7 +104,11 @@ func (r Review) WhoHasPillar(ctx context.Context, key string) ([]review.Holder, 
 	if err != nil {
 		return nil, err
 	}
-	return review.WhoHasPillar(ctx, op.tenant, key)
+	h, errAcquire := op.tenant.Real().Acquire(ctx)
+	if errAcquire != nil {
+		return nil, errAcquire
+	}
+	return review.WhoHasPillar(ctx, h, key)
 }
 
 // Diagnose tells of the efforts of an id or an address to connect. At the host it looks in every tenant, since the fault

@@ -24,7 +24,11 @@ func (t Trust) Show(ctx context.Context, id string) (review.Trust, error) {
 	if err != nil {
 		return review.Trust{}, err
 	}
-	return review.TrustOf(ctx, op.tenant, id)
+	h, errAcquire := op.tenant.Real().Acquire(ctx)
+	if errAcquire != nil {
+		return review.Trust{}, errAcquire
+	}
+	return review.TrustOf(ctx, h, id)
 }
 
 // Set gives some grains, and leaves the others as they are.

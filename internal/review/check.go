@@ -10,11 +10,11 @@ import (
 	"strings"
 	"sync"
 
-	"strait/internal/master"
 	"strait/internal/notimplemented"
 	"strait/internal/pillar"
 	"strait/internal/policy"
 	"strait/internal/target"
+	"strait/internal/tenant"
 	"strait/internal/tree"
 	"strait/internal/value"
 )
@@ -55,25 +55,28 @@ func (r Report) Errors() (n int) {
 
 // Check looks over a tenant's policy and trees, and compiles the pillar and state top of each accepted minion. Its
 // error means that it could not look.
-func Check(ctx context.Context, t *master.Tenant) (Report, error) {
+func Check(ctx context.Context, owner *tenant.Tenant) (Report, error) {
+	t, err := owner.Acquire(ctx)
+	if err != nil {
+		return Report{}, err
+	}
 	c := &check{tenant: t, found: map[[2]string]*Finding{}, samples: map[string]string{}}
 	c.checkRoots()
 	c.checkEnrolment(ctx)
 	c.checkSources()
 	c.checkPolicyFile()
-	if err := t.CheckPublishPort(); err != nil {
+	if err := t.Setup.CheckPublishPort(); err != nil {
 		c.add(false, "configuration", "", err.Error())
 	}
-	var err error
 	if c.policy, _ = t.Policy(); c.policy != nil { // without one, nothing is served
-		c.fail("policy", "", t.CheckPeers())
+		c.fail("policy", "", t.Setup.CheckPeers())
 		err = c.checkTrees(ctx)
 	}
 	return c.report(), cmp.Or(err, ctx.Err())
 }
 
 type check struct {
-	tenant *master.Tenant
+	tenant *tenant.Handle
 	policy *policy.Policy
 	ids    []string
 	states *tree.Snapshot // nil if the trees cannot be read
@@ -113,7 +116,7 @@ func (c *check) checkTrees(ctx context.Context) error {
 
 // checkSources reports each root and git remote that cannot be served as it is, even if no minion meets the fault.
 func (c *check) checkSources() {
-	for _, fault := range c.tenant.CheckSources() {
+	for _, fault := range c.tenant.Setup.CheckSources() {
 		area := fault.Part
 		if area == "files" {
 			area = "states"
@@ -124,7 +127,7 @@ func (c *check) checkSources() {
 
 // checkRoots warns of secrets that lie where minions fetch files.
 func (c *check) checkRoots() {
-	cfg := c.tenant.Config()
+	cfg := c.tenant.Config
 	for env, roots := range cfg.FileRoots {
 		for _, root := range roots {
 			for _, folders := range cfg.PillarRoots {
@@ -147,7 +150,7 @@ func within(folder, path string) (string, bool) {
 
 // compilePillar compiles a minion's own pillar, and looks for slips in the top files on the way.
 func (c *check) compilePillar(ctx context.Context, id string) (*pillar.Result, error) {
-	result, err := c.tenant.Pillar(ctx, id, nil, master.PillarOptions{})
+	result, err := c.tenant.Pillar.Compile(ctx, id, nil, pillar.Query{})
 	if result != nil {
 		c.checkSpelling("pillar", result.Written, pillarEnvs(c.tenant))
 	}
@@ -186,12 +189,12 @@ func (c *check) checkPillar(ctx context.Context, id string) bool {
 func (c *check) reviewPillar(ctx context.Context) {
 	minions := []target.Minion{{ID: standIn, Grains: value.MapOf("id", standIn)}}
 	for _, id := range c.samples {
-		if belief, err := c.tenant.Belief(ctx, id); err == nil { // else checkPillar has told of it
+		if belief, err := c.tenant.Trust.Of(ctx, id); err == nil { // else checkPillar has told of it
 			minions = append(minions, belief.Minion())
 		}
 	}
 	for i, minion := range minions {
-		warnings, leftOut, err := c.tenant.ReviewPillar(ctx, minion)
+		warnings, leftOut, err := c.tenant.Setup.ReviewPillar(ctx, minion)
 		c.fail("pillar", "", err)
 		for _, text := range leftOut {
 			c.add(false, "pillar", "", text)
@@ -260,5 +263,5 @@ func (c *check) report() Report {
 	for _, findings := range [][]Finding{failures, warnings} {
 		slices.SortFunc(findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.Area, b.Area), cmp.Compare(a.Text, b.Text)) })
 	}
-	return Report{Tenant: c.tenant.Name(), Minions: len(c.ids), Findings: append(append([]Finding{}, failures...), warnings...)}
+	return Report{Tenant: c.tenant.Name, Minions: len(c.ids), Findings: append(append([]Finding{}, failures...), warnings...)}
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"strait/internal/master"
+	"strait/internal/tenant"
 	"strait/internal/tree"
 )
 
@@ -21,7 +21,7 @@ var ErrNoFit = errors.New("does not look like a checkout")
 // That folder is the one under which most of them are found again: usually the configuration's own, but
 // it may be any other above them, or one of the roots itself. Programs still run from where they are, since a change
 // that is under review must not be run.
-func Rebase(c *master.TenantConfig, checkout string) (folder string, remarks []string, err error) {
+func Rebase(c *tenant.Config, checkout string) (folder string, remarks []string, err error) {
 	if checkout, err = filepath.Abs(checkout); err != nil {
 		return "", nil, err
 	}

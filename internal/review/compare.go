@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"strait/internal/fileserver"
-	"strait/internal/master"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
@@ -30,7 +30,12 @@ type Change struct {
 
 // Compare returns how the accepted minions' access differs between two versions of a tenant that share a store. A
 // minion whose pillar or state top fails has none, as it would get none.
-func Compare(ctx context.Context, before, after *master.Tenant) ([]Change, error) {
+func Compare(ctx context.Context, old, changed *tenant.Tenant) ([]Change, error) {
+	before, errBefore := old.Acquire(ctx)
+	after, errAfter := changed.Acquire(ctx)
+	if err := errors.Join(errBefore, errAfter); err != nil {
+		return nil, err
+	}
 	ids, err := accepted(ctx, before)
 	if err != nil {
 		return nil, err
@@ -60,22 +65,22 @@ type holdings struct {
 	pillar, states []string
 }
 
-func holdingsOf(ctx context.Context, t *master.Tenant, id string) (h holdings, err error) {
-	asker, err := t.Asker(ctx, id)
+func holdingsOf(ctx context.Context, t *tenant.Handle, id string) (h holdings, err error) {
+	fileMinion, err := t.FileMinionToExplain(ctx, id)
 	if err != nil {
 		return h, err
 	}
-	envs, err := t.Files().Envs(ctx, asker)
+	envs, err := t.Files.Envs(ctx, fileMinion)
 	if err != nil {
 		return h, err
 	}
 	h.files = map[string][]string{}
 	for _, env := range envs {
-		if h.files[env], err = t.Files().List(ctx, asker, fileserver.Files, env, ""); err != nil {
+		if h.files[env], err = t.Files.List(ctx, fileMinion, fileserver.Files, env, ""); err != nil {
 			return h, err
 		}
 	}
-	if outcome, err := t.Files().StateTop(ctx, asker, ""); err == nil { // Check tells of a failure
+	if outcome, err := t.Files.StateTop(ctx, fileMinion, ""); err == nil { // Check tells of a failure
 		for _, entry := range outcome.Matches {
 			for _, ref := range entry.SLS {
 				h.states = append(h.states, ref.Name+inEnv(" in ", ref.Env))

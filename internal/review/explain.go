@@ -3,14 +3,15 @@ package review
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"strait/internal/fileserver"
-	"strait/internal/master"
+	"strait/internal/fleet"
 	"strait/internal/pillar"
 	"strait/internal/policy"
+	"strait/internal/refusal"
 	"strait/internal/target"
+	"strait/internal/tenant"
 	"strait/internal/top"
 	"strait/internal/value"
 )
@@ -60,7 +61,7 @@ type Explanation struct {
 }
 
 // Explain tells of an id, which need not be enrolled, by the grains that it last claimed.
-func Explain(ctx context.Context, t *master.Tenant, id string, o master.PillarOptions) (*Explanation, error) {
+func Explain(ctx context.Context, t *tenant.Handle, id string, o pillar.Query) (*Explanation, error) {
 	s, err := meet(ctx, t, id, o)
 	if err != nil {
 		return nil, err
@@ -76,10 +77,10 @@ func Explain(ctx context.Context, t *master.Tenant, id string, o master.PillarOp
 	if s.pillar != nil {
 		e.Pillar = entries(s.policy, s.pillar.Matches)
 	}
-	if e.FileEnvs, err = t.Files().Envs(ctx, s.asker); err != nil {
+	if e.FileEnvs, err = t.Files.Envs(ctx, s.fileMinion); err != nil {
 		return nil, err
 	}
-	outcome, err := t.Files().StateTop(ctx, s.asker, o.SaltEnv)
+	outcome, err := t.Files.StateTop(ctx, s.fileMinion, o.SaltEnv)
 	if e.StateErrors = causes(err); err == nil {
 		e.States, e.StateDoubts = entries(s.policy, outcome.Matches), causes(errors.Join(outcome.Doubts...))
 	}
@@ -93,22 +94,22 @@ type FileExplanation struct {
 }
 
 // ExplainFile tells what would come of the minion asking for a salt:// URL.
-func ExplainFile(ctx context.Context, t *master.Tenant, id, url string) (*FileExplanation, error) {
+func ExplainFile(ctx context.Context, t *tenant.Handle, id, url string) (*FileExplanation, error) {
 	env, path, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
-	s, err := meet(ctx, t, id, master.PillarOptions{})
+	s, err := meet(ctx, t, id, pillar.Query{})
 	if err != nil {
 		return nil, err
 	}
-	why, err := t.Files().Explain(ctx, s.asker, env, path)
+	why, err := t.Files.Explain(ctx, s.fileMinion, env, path)
 	return &FileExplanation{s.Minion, why}, err
 }
 
 func parseURL(url string) (env, path string, err error) {
 	if env, path, err = policy.ParseURL(url); err != nil {
-		err = fmt.Errorf("%w: %w", master.ErrInvalid, err)
+		err = refusal.Invalidf("%w", err)
 	}
 	return env, path, err
 }
@@ -116,15 +117,15 @@ func parseURL(url string) (env, path string, err error) {
 // A subject is a minion as each of the master's services sees it.
 type subject struct {
 	Minion
-	policy *policy.Policy
-	target target.Minion
-	asker  fileserver.Minion
-	pillar *pillar.Result // nil if it is broken
-	broken error
+	policy     *policy.Policy
+	target     target.Minion
+	fileMinion fileserver.Minion
+	pillar     *pillar.Result // nil if it is broken
+	broken     error
 }
 
-func meet(ctx context.Context, t *master.Tenant, id string, o master.PillarOptions) (*subject, error) {
-	belief, err := t.Belief(ctx, id)
+func meet(ctx context.Context, t *tenant.Handle, id string, o pillar.Query) (*subject, error) {
+	belief, err := t.Trust.Of(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -132,13 +133,13 @@ func meet(ctx context.Context, t *master.Tenant, id string, o master.PillarOptio
 	if s.policy, err = t.Policy(); err != nil {
 		return nil, err
 	}
-	if s.asker, err = t.Asker(ctx, id); err != nil {
+	if s.fileMinion, err = t.FileMinionToExplain(ctx, id); err != nil {
 		return nil, err
 	}
 	if s.Accepted, err = isAccepted(ctx, t, id); err != nil {
 		return nil, err
 	}
-	s.pillar, s.broken = t.Pillar(ctx, id, nil, o)
+	s.pillar, s.broken = t.Pillar.Compile(ctx, id, nil, o)
 	switch _, inTree := errors.AsType[pillar.Failures](s.broken); {
 	case s.broken == nil:
 		s.target.Pillar = s.pillar.Data
@@ -155,12 +156,12 @@ func meet(ctx context.Context, t *master.Tenant, id string, o master.PillarOptio
 	return s, err
 }
 
-func isAccepted(ctx context.Context, t *master.Tenant, id string) (bool, error) {
-	only, err := t.Compile(master.Selector{Kind: "list", Target: []any{id}})
+func isAccepted(ctx context.Context, t *tenant.Handle, id string) (bool, error) {
+	only, err := t.Fleet.Compile(fleet.Selector{Kind: "list", Target: []any{id}})
 	if err != nil {
 		return false, err
 	}
-	ids, err := t.Resolve(ctx, only)
+	ids, err := t.Fleet.Resolve(ctx, only)
 	return len(ids) > 0, err
 }
 
@@ -187,17 +188,17 @@ type Holder struct {
 }
 
 // WhoReads returns the accepted minions that can fetch a salt:// URL.
-func WhoReads(ctx context.Context, t *master.Tenant, url string) ([]Holder, error) {
+func WhoReads(ctx context.Context, t *tenant.Handle, url string) ([]Holder, error) {
 	env, path, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
 	return who(ctx, t, func(ctx context.Context, id string) (string, error) {
-		asker, err := t.Asker(ctx, id)
+		fileMinion, err := t.FileMinionToExplain(ctx, id)
 		if err != nil {
 			return "", err
 		}
-		why, err := t.Files().Explain(ctx, asker, env, path)
+		why, err := t.Files.Explain(ctx, fileMinion, env, path)
 		switch {
 		case err != nil || !why.Served:
 			return "", err
@@ -210,7 +211,7 @@ func WhoReads(ctx context.Context, t *master.Tenant, url string) ([]Holder, erro
 
 // WhoHasPillar returns the accepted minions whose pillar has a key, such as "db:password", in any environment of
 // pillar_roots that they may ask for. It goes by the grains that each last claimed.
-func WhoHasPillar(ctx context.Context, t *master.Tenant, key string) ([]Holder, error) {
+func WhoHasPillar(ctx context.Context, t *tenant.Handle, key string) ([]Holder, error) {
 	return who(ctx, t, func(ctx context.Context, id string) (string, error) {
 		pillars, err := reachable(ctx, t, id)
 		for _, p := range pillars {
@@ -225,7 +226,7 @@ func WhoHasPillar(ctx context.Context, t *master.Tenant, key string) ([]Holder, 
 }
 
 // who returns the minions for which there is a reason.
-func who(ctx context.Context, t *master.Tenant, reason func(context.Context, string) (string, error)) ([]Holder, error) {
+func who(ctx context.Context, t *tenant.Handle, reason func(context.Context, string) (string, error)) ([]Holder, error) {
 	ids, err := accepted(ctx, t)
 	if err != nil {
 		return nil, err

@@ -10,12 +10,12 @@ import (
 )
 
 func (c *check) checkPolicyFile() {
-	c.fail("policy", "", c.tenant.PolicyFault())
-	cfg := c.tenant.Config()
+	c.fail("policy", "", c.tenant.Setup.PolicySource.Fault())
+	cfg := c.tenant.Config
 	if cfg.Policy != "" {
 		return
 	}
-	folder := path.Join("srv", c.tenant.Name())
+	folder := path.Join("srv", c.tenant.Name)
 	for _, file := range policy.FilesIn(cfg.Path(folder)) {
 		name := path.Join(folder, filepath.Base(file))
 		c.add(true, "policy", "", fmt.Sprintf("%s is not in force, so it hides nothing; give the tenant policy = %[1]q", name))
@@ -31,10 +31,10 @@ func (c *check) checkRules(treesRead bool) {
 		}
 	}
 	c.checkPolicyTargets()
-	cfg := c.tenant.Config()
+	cfg := c.tenant.Config
 	_, anyEnv := cfg.PillarRoots[tree.AnyEnv]
 	report(c.policy.ReviewPillarEnvs(pillarEnvs(c.tenant), !anyEnv && len(cfg.ExtPillar) == 0))
 	if treesRead {
-		report(c.tenant.Files().ReviewRules(c.policy))
+		report(c.tenant.Files.ReviewRules(c.policy))
 	}
 }

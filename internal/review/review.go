@@ -2,7 +2,7 @@
 // minion gets what it gets, and what a change would do.
 //
 //	findings, err := review.Check(ctx, tenant)
-//	why, err := review.Explain(ctx, tenant, "web01", master.PillarOptions{})
+//	why, err := review.Explain(ctx, tenant, "web01", pillar.Query{})
 //
 // It asks the code that serves minions, and decides nothing itself. It changes nothing, and reports no pillar value.
 package review
@@ -16,18 +16,19 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"strait/internal/master"
+	"strait/internal/fleet"
 	"strait/internal/pillar"
+	"strait/internal/tenant"
 	"strait/internal/tree"
 )
 
 // accepted returns the sorted ids of the tenant's minions.
-func accepted(ctx context.Context, t *master.Tenant) ([]string, error) {
-	all, err := t.Compile(master.Selector{Target: "*"})
+func accepted(ctx context.Context, t *tenant.Handle) ([]string, error) {
+	all, err := t.Fleet.Compile(fleet.Selector{Target: "*"})
 	if err != nil {
 		return nil, err
 	}
-	return t.Resolve(ctx, all)
+	return t.Fleet.Resolve(ctx, all)
 }
 
 // forEach returns what ask gives for each minion, in order, having asked on every core.
@@ -51,35 +52,35 @@ func forEach[T any](ctx context.Context, ids []string, ask func(context.Context,
 }
 
 // pillarEnvs returns the environments that pillar_roots names.
-func pillarEnvs(t *master.Tenant) []string {
-	envs := slices.Sorted(maps.Keys(t.Config().PillarRoots))
+func pillarEnvs(t *tenant.Handle) []string {
+	envs := slices.Sorted(maps.Keys(t.Config.PillarRoots))
 	return slices.DeleteFunc(envs, func(env string) bool { return env == tree.AnyEnv })
 }
 
 // A reach is a pillar that a minion can have by asking for a pillarenv, or for none.
 type reach struct {
 	env     string // empty for the minion's own
-	options master.PillarOptions
+	options pillar.Query
 	*pillar.Result
 }
 
 // reachable compiles each pillar that a minion can ask for, its own first. It leaves out those that fail.
-func reachable(ctx context.Context, t *master.Tenant, id string) (pillars []reach, err error) {
-	own, err := t.Environments(ctx, id)
+func reachable(ctx context.Context, t *tenant.Handle, id string) (pillars []reach, err error) {
+	own, err := t.Pillar.Environments(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	choices := []reach{{}}
 	if own.SaltEnv != "" || own.PillarEnv != "" {
-		choices = append(choices, reach{env: "None", options: master.PillarOptions{AsGiven: true}})
+		choices = append(choices, reach{env: "None", options: pillar.Query{AsGiven: true}})
 	}
-	if envs := pillarEnvs(t); len(envs) != 1 || t.Config().PillarEnv != "" {
+	if envs := pillarEnvs(t); len(envs) != 1 || t.Config.PillarEnv != "" {
 		for _, env := range envs {
-			choices = append(choices, reach{env: env, options: master.PillarOptions{SaltEnv: env, PillarEnv: env}})
+			choices = append(choices, reach{env: env, options: pillar.Query{SaltEnv: env, PillarEnv: env}})
 		}
 	}
 	for _, choice := range choices {
-		choice.Result, err = t.Pillar(ctx, id, nil, choice.options)
+		choice.Result, err = t.Pillar.Compile(ctx, id, nil, choice.options)
 		if _, inTree := errors.AsType[pillar.Failures](err); err == nil {
 			pillars = append(pillars, choice)
 		} else if !inTree {

@@ -22,7 +22,7 @@ type writtenEntry struct {
 // checkPolicyTargets prepares checkSpelling, and looks for the same slips in the policy's targets.
 func (c *check) checkPolicyTargets() {
 	s := &c.slips
-	s.speller, s.seen = top.NewSpeller(c.ids, c.tenant.Config().TrustedGrains), map[writtenEntry]bool{}
+	s.speller, s.seen = top.NewSpeller(c.ids, c.tenant.Config.TrustedGrains), map[writtenEntry]bool{}
 	for at, target := range c.policy.Targets() {
 		for _, slip := range s.speller.TargetSlips(target) {
 			c.add(true, "policy", "", at.String()+": "+slip)

@@ -23,13 +23,13 @@ import (
 const maxTemplate = 1 << 20
 
 func (c *check) topOnMaster() bool {
-	setting := c.tenant.Config().StateTopOnMaster
+	setting := c.tenant.Config.StateTopOnMaster
 	return setting == nil || *setting
 }
 
 // checkStateFiles reports whether the trees could be read.
 func (c *check) checkStateFiles(ctx context.Context) bool {
-	leftOut, errTrees := c.tenant.Files().Check()
+	leftOut, errTrees := c.tenant.Files.Check()
 	if errTrees != nil {
 		c.fail("states", "", errTrees)
 		return false
@@ -37,13 +37,13 @@ func (c *check) checkStateFiles(ctx context.Context) bool {
 	for _, text := range leftOut {
 		c.add(false, "states", "", text)
 	}
-	snapshot, errSnapshot := c.tenant.Files().Snapshot()
-	renderer, errRenderer := c.tenant.NewRenderer()
+	snapshot, errSnapshot := c.tenant.Files.Snapshot()
+	renderer, errRenderer := c.tenant.Setup.NewRenderer()
 	if err := errors.Join(errSnapshot, errRenderer); err != nil {
 		c.fail("states", "", err)
 		return false
 	}
-	cfg := c.tenant.Config()
+	cfg := c.tenant.Config
 	c.states = snapshot
 	for _, env := range snapshot.Envs() {
 		for _, name := range snapshot.Env(env).Paths() {
@@ -70,7 +70,7 @@ func mayReadGrains(file *tree.File) bool {
 
 // scanState warns where a file that minions render reads a trusted key from grains.
 func (c *check) scanState(ctx context.Context, renderer *sls.Renderer, in *sls.Input) {
-	if in.Path != c.tenant.Config().Settings.Path() {
+	if in.Path != c.tenant.Config.Settings.Path() {
 		in.SLS = strings.ReplaceAll(strings.TrimSuffix(in.Path, path.Ext(in.Path)), "/", ".")
 	}
 	scan, err := renderer.Scan(ctx, in)
@@ -86,35 +86,35 @@ func (c *check) scanState(ctx context.Context, renderer *sls.Renderer, in *sls.I
 }
 
 func (c *check) stateTop(ctx context.Context, id string) (fileserver.Minion, *top.Outcome, error) {
-	asker, err := c.tenant.Asker(ctx, id)
+	fileMinion, err := c.tenant.FileMinionToExplain(ctx, id)
 	if err != nil || !c.topOnMaster() {
-		return asker, &top.Outcome{}, err
+		return fileMinion, &top.Outcome{}, err
 	}
 	if id == standIn { // whose own may fail for lack of grains
-		asker.Pillar = func(context.Context) (*value.Map, error) { return &value.Map{}, nil }
+		fileMinion.Pillar = func(context.Context) (*value.Map, error) { return &value.Map{}, nil }
 	}
-	outcome, err := c.tenant.Files().StateTop(ctx, asker, "")
+	outcome, err := c.tenant.Files.StateTop(ctx, fileMinion, "")
 	if _, ofPillar := errors.AsType[pillar.Failures](err); ofPillar {
-		return asker, &top.Outcome{}, nil // which has a finding of its own
+		return fileMinion, &top.Outcome{}, nil // which has a finding of its own
 	} else if err != nil {
-		return asker, nil, err
+		return fileMinion, nil, err
 	}
 	for _, warning := range slices.Concat(outcome.Warnings, outcome.Doubts) {
 		c.addError(false, "states", "", warning)
 	}
 	c.checkSpelling("states", outcome.Written, c.states.Envs())
-	return asker, outcome, nil
+	return fileMinion, outcome, nil
 }
 
 func (c *check) checkStateTop(ctx context.Context, id string) {
-	asker, outcome, err := c.stateTop(ctx, id)
+	fileMinion, outcome, err := c.stateTop(ctx, id)
 	if err != nil {
 		c.fail("states", id, err)
 		return
 	}
 	for _, entry := range outcome.Matches {
 		for _, ref := range entry.SLS {
-			if problem, err := c.missing(ctx, asker, ref); err != nil {
+			if problem, err := c.missing(ctx, fileMinion, ref); err != nil {
 				c.fail("states", id, err)
 			} else if problem != "" {
 				c.add(c.states.Env(entry.Env) == nil, "states", id, fmt.Sprintf("%s: the state %q %s", ref.Place, ref.Name, problem))
@@ -124,13 +124,13 @@ func (c *check) checkStateTop(ctx context.Context, id string) {
 }
 
 // missing says why a minion cannot fetch a state that it is assigned, if it cannot.
-func (c *check) missing(ctx context.Context, asker fileserver.Minion, ref top.Ref) (string, error) {
+func (c *check) missing(ctx context.Context, fileMinion fileserver.Minion, ref top.Ref) (string, error) {
 	if strings.ContainsAny(ref.Name, "*?[") {
 		return "", nil
 	}
 	problem, stem := "is not in the environment "+ref.Env, strings.ReplaceAll(ref.Name, ".", "/")
 	for _, name := range []string{stem + ".sls", stem + "/init.sls"} {
-		why, err := c.tenant.Files().Explain(ctx, asker, ref.Env, name)
+		why, err := c.tenant.Files.Explain(ctx, fileMinion, ref.Env, name)
 		if err != nil || why.Served {
 			return "", err
 		}
@@ -145,7 +145,7 @@ func (c *check) missing(ctx context.Context, asker fileserver.Minion, ref top.Re
 
 // checkUnusedStateTop evaluates the top of a tenant that has no minions yet.
 func (c *check) checkUnusedStateTop(ctx context.Context) {
-	if _, err := c.tenant.Asker(ctx, standIn); err != nil {
+	if _, err := c.tenant.FileMinionToExplain(ctx, standIn); err != nil {
 		c.add(false, "trust", "", err.Error()) // trusted_command may only be refusing an id that it does not know
 		return
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"strait/internal/master"
 	"strait/internal/policy"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
@@ -36,8 +36,8 @@ func (s Source) String() string {
 }
 
 // TrustOf returns the trust in an id, which need not be enrolled.
-func TrustOf(ctx context.Context, t *master.Tenant, id string) (Trust, error) {
-	belief, err := t.Belief(ctx, id)
+func TrustOf(ctx context.Context, t *tenant.Handle, id string) (Trust, error) {
+	belief, err := t.Trust.Of(ctx, id)
 	if err != nil {
 		return Trust{}, err
 	}
@@ -61,15 +61,15 @@ func trustIn(id string, belief *policy.Belief) Trust {
 
 // letsMinionsChooseIDs names what accepts a new minion under an id of its own choosing, with the remedy. It returns ""
 // if nothing does.
-func letsMinionsChooseIDs(ctx context.Context, t *master.Tenant) (string, error) {
+func letsMinionsChooseIDs(ctx context.Context, t *tenant.Handle) (string, error) {
 	var causes, open []string
-	if t.Config().AutoAccept {
+	if t.Config.AutoAccept {
 		causes = append(causes, "auto_accept (turn it off)")
 	}
-	if t.Config().AutosignGrainsDir != "" {
+	if t.Config.AutosignGrainsDir != "" {
 		causes = append(causes, "autosign_grains_dir (use join tokens with --id instead)")
 	}
-	tokens, err := t.Tokens(ctx)
+	tokens, err := t.Enrol.Tokens(ctx)
 	for _, token := range tokens {
 		if token.Usable() && token.Open() {
 			open = append(open, token.ID)
@@ -87,14 +87,14 @@ func letsMinionsChooseIDs(ctx context.Context, t *master.Tenant) (string, error)
 
 // checkEnrolment reports the lists of ids that cannot be read, and grains that wait for an id which a stranger could take.
 func (c *check) checkEnrolment(ctx context.Context) {
-	c.fail("configuration", "", c.tenant.CheckEnrolment())
+	c.fail("configuration", "", c.tenant.Setup.CheckEnrolment())
 	cause := "auto_accept"
-	if cfg := c.tenant.Config(); !cfg.AutoAccept {
+	if cfg := c.tenant.Config; !cfg.AutoAccept {
 		if cause = "autosign_grains_dir"; cfg.AutosignGrainsDir == "" {
 			return
 		}
 	}
-	grants, err := c.tenant.Rows().AllGrants(ctx)
+	grants, err := c.tenant.Rows.AllGrants(ctx)
 	c.fail("trust", "", err)
 	for _, grant := range grants {
 		if grant.Source != policy.FromOperator {

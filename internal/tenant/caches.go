@@ -91,7 +91,8 @@ func (t *Tenant) unload() {
 }
 
 // TrimCaches unloads the tenants that have been idle for cache_idle_time, and then more until the caches fit
-// memory_budget: those that are not busy first, and otherwise the largest, so that a large tenant does not cost the others their caches.
+// memory_budget: those that are not busy first, and otherwise the largest, so that a large tenant does not cost the
+// others their caches.
 func (reg *Registry) TrimCaches() {
 	type holder struct {
 		*Tenant

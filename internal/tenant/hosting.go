@@ -52,8 +52,8 @@ func (h *Hosting) reserve(c *Config) (release func(), err error) {
 	}, nil
 }
 
-// followTimeout is how long other nodes are given to stop a tenant's work, before its rows are deleted.
-const followTimeout = 2 * time.Second
+// stopDelay is how long other nodes are given to stop a tenant's work, before its rows are deleted.
+const stopDelay = 2 * time.Second
 
 // withDefaults puts before a table what a new tenant needs and the table lacks. The result is never empty.
 func (c *Config) withDefaults() string {
@@ -287,7 +287,7 @@ func (h *Hosting) Remove(ctx context.Context, actor, name string) error {
 			return err
 		}
 		if h.registry.Store.Shared() {
-			time.Sleep(followTimeout)
+			time.Sleep(stopDelay)
 		}
 	}
 	if err := h.changeTenant(ctx, actor, "tenant.remove", name, (*store.Tx).Erase); err != nil {

@@ -65,7 +65,7 @@ type Sessions interface {
 	SwapTrust(id, digest string) (changed bool)
 }
 
-// Claimed returns the grains that a minion last claimed. They are only its word.
+// Claimed returns the grains that a minion last claimed. Nothing has checked them.
 func (s *Service) Claimed(ctx context.Context, id string) (*value.Map, error) {
 	row, err := s.Rows.Grains(ctx, id)
 	if err != nil || len(row.Claimed) == 0 {
