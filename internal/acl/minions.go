@@ -1,9 +1,9 @@
 package acl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"strait/internal/value"
 )
@@ -49,9 +49,15 @@ func (m MinionRights) Where(id string, call Call) (scope Scope) {
 	return scope
 }
 
-// Has reports whether any of the rights are the minion id's.
-func (m MinionRights) Has(id string) bool {
-	return slices.ContainsFunc(m, func(right minionRight) bool { return right.ids.Contains(id) })
+// Of returns all the rights of the minion id as one list, or nil if no pattern matches the id.
+func (m MinionRights) Of(id string) (all *List) {
+	for _, right := range m {
+		if right.ids.Contains(id) {
+			all = cmp.Or(all, &List{})
+			all.rules, all.admin = append(all.rules, right.list.rules...), all.admin || right.list.admin
+		}
+	}
+	return all
 }
 
 // Lists returns the list for each pattern of ids.

@@ -8,6 +8,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/field"
 	"strait/internal/ops"
+	"strait/internal/publish"
 	"strait/internal/value"
 )
 
@@ -15,7 +16,7 @@ import (
 const jobsPerPage = 100
 
 func previewTarget(r *route.Request, fields *value.Map) (any, error) {
-	ids, omitted, err := r.Caller.Jobs().Preview(r.Ctx, ops.ParseSelector(fields))
+	ids, omitted, err := r.Caller.Jobs().Preview(r.Ctx, publish.ParseSelector(fields))
 	preview := value.MapOf("minions", ids)
 	for _, o := range omitted {
 		preview.Set("omitted", append(preview.List("omitted"), describeOutcome(o)))
@@ -26,10 +27,10 @@ func previewTarget(r *route.Request, fields *value.Map) (any, error) {
 // startJob streams {jid, count} when the job is published, and then each minion's outcome. With no match, it sends
 // only the minions that it had to skip.
 func startJob(r *route.Request, fields *value.Map) (any, error) {
-	if err := ops.CheckSpelling(fields); err != nil {
+	if err := publish.CheckSpelling(fields); err != nil {
 		return nil, err
 	}
-	job, err := ops.ParseJob(fields)
+	job, err := publish.Parse(fields)
 	return route.Stream(func(send func(*value.Map) error) error {
 		return r.Caller.Jobs().Run(r.Ctx, job, ops.Observer{
 			Published: func(jid string, minions []string) error {

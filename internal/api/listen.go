@@ -43,7 +43,7 @@ func (l *listener) close() {
 func (s *Server) Listen() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	old, address := s.public, s.master.Config().API.Listen
+	old, address := s.public, s.options.Config().Listen
 	if old != nil && old.address == address {
 		return nil
 	}
@@ -61,7 +61,7 @@ func (s *Server) Listen() error {
 	s.public.http.ReadTimeout = bodyTimeout
 	s.public.http.ErrorLog = log.New(connectionLog{s}, "", 0)
 	s.serve(s.public.http, securedListener{netutil.LimitListener(l, maxConnections), s})
-	s.log.Info("the API is listening", zap.Stringer("address", l.Addr()), zap.Bool("tls", s.master.Config().API.TLS))
+	s.log.Info("the API is listening", zap.Stringer("address", l.Addr()), zap.Bool("tls", s.options.Config().TLS))
 	old.close()
 	return nil
 }
@@ -84,8 +84,8 @@ type securedListener struct {
 
 func (l securedListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	if m := l.server.master; err == nil && (m.Config().API.TLS || !conn.LocalAddr().(*net.TCPAddr).IP.IsLoopback()) {
-		conn = tls.Server(conn, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: m.APICertificate})
+	if o := l.server.options; err == nil && (o.Config().TLS || !conn.LocalAddr().(*net.TCPAddr).IP.IsLoopback()) {
+		conn = tls.Server(conn, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: o.Certificate})
 	}
 	return conn, err
 }
@@ -102,7 +102,7 @@ func (c connectionLog) Write(line []byte) (int, error) {
 func (s *Server) serveBrowsers(w http.ResponseWriter, h *http.Request) {
 	origin, header := h.Header.Get("Origin"), w.Header()
 	header.Add("Vary", "Origin")
-	if origin == "" || !slices.Contains(s.master.Config().API.CORSOrigin, origin) {
+	if origin == "" || !slices.Contains(s.options.Config().CORSOrigin, origin) {
 		new(http.CrossOriginProtection).Handler(s.mux).ServeHTTP(w, h)
 		return
 	}

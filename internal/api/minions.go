@@ -6,7 +6,7 @@ import (
 
 	"strait/internal/api/route"
 	"strait/internal/client"
-	"strait/internal/ops"
+	"strait/internal/pillar"
 	"strait/internal/refusal"
 	"strait/internal/value"
 )
@@ -51,8 +51,8 @@ func revokeJoinToken(r *route.Request) (any, error) {
 	return nil, r.Caller.Tokens().Revoke(r.Ctx, r.Path("id"))
 }
 
-func envsOf(r *route.Request) ops.Envs {
-	return ops.Envs{SaltEnv: r.Query("saltenv"), PillarEnv: r.Query("pillarenv")}
+func envsOf(r *route.Request) pillar.Query {
+	return pillar.Query{SaltEnv: r.Query("saltenv"), PillarEnv: r.Query("pillarenv")}
 }
 
 func showPillar(r *route.Request) (any, error) {

@@ -1,6 +1,6 @@
 // Package api is how operators reach a master: over its owner's socket, or over HTTPS with a login.
 //
-//	server, err := api.Open(m, log)
+//	server, err := api.Open(operations, options)
 //	defer server.Close()
 //	err = server.Listen()
 //	client := api.Local(m.Config().SocketPath(), "acme")
@@ -13,6 +13,7 @@ package api
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -26,9 +27,7 @@ import (
 
 	"strait/internal/api/route"
 	"strait/internal/daemon"
-	"strait/internal/master"
 	"strait/internal/ops"
-	"strait/internal/runner"
 )
 
 // These bound what a client can make the server hold.
@@ -41,11 +40,10 @@ const (
 
 // A Server serves the API of one node.
 type Server struct {
-	master   *master.Server
+	options  Options
 	log      *zap.Logger
 	throttle *daemon.Throttle
 	lock     *flock.Flock
-	ops      *ops.Service
 	mux      *http.ServeMux
 
 	ctx   context.Context // of every request; ends with Close
@@ -58,22 +56,28 @@ type Server struct {
 	public *listener  // nil without [api] listen
 }
 
+// Options are what a Server needs of its master.
+type Options struct {
+	DataDir, Socket string
+	Config          func() *Config // the one in force
+	Certificate     func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	Log             *zap.Logger
+}
+
 // Open claims the master's data folder for this process, and serves the operator's socket in it.
-func Open(m *master.Server, log *zap.Logger) (*Server, error) {
-	cfg := m.Config()
-	s := &Server{master: m, log: log, throttle: daemon.NewThrottle(log), lock: flock.New(filepath.Join(cfg.DataDir, "master.lock"))}
+func Open(operations *ops.Service, o Options) (*Server, error) {
+	s := &Server{options: o, log: o.Log, throttle: daemon.NewThrottle(o.Log), lock: flock.New(filepath.Join(o.DataDir, "master.lock"))}
 	if locked, err := s.lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("locking the data folder: %w", err)
 	} else if !locked {
-		return nil, fmt.Errorf("another master is already serving from %s; stop it, or give this one its own data_dir", cfg.DataDir)
+		return nil, fmt.Errorf("another master is already serving from %s; stop it, or give this one its own data_dir", o.DataDir)
 	}
-	l, err := listenSocket(cfg.SocketPath())
+	l, err := listenSocket(o.Socket)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the operator's socket: %w", err), s.lock.Unlock())
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.ops = ops.New(m, runner.Names(ops.Runner, ops.Wheel), log)
-	s.mux = route.NewMux(s.ops, Routes())
+	s.mux = route.NewMux(operations, Routes())
 	s.socket = s.newHTTP(route.OverSocket(s.ctx), s.mux)
 	s.serve(s.socket, l)
 	return s, nil
@@ -102,7 +106,6 @@ func (s *Server) Close() error {
 	shutDown(s.socket)
 	s.public.close()
 	s.tasks.Wait()
-	s.ops.Close()
 	return s.lock.Unlock()
 }
 

@@ -1,6 +1,15 @@
 package client
 
-import "net/netip"
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"strait/internal/field"
+	"strait/internal/value"
+	"strait/internal/wire"
+)
 
 // Abilities say what a user may do, for the console to offer.
 type Abilities struct {
@@ -53,4 +62,39 @@ type MinionPage struct {
 	FalseClaims int      `json:"false_claims"`
 	Total       int      `json:"total"`
 	Minions     []Minion `json:"minions"`
+}
+
+const (
+	maxLabel      = 100 // characters of a grain that is shown in a list
+	maxCensusRows = 20  // since each minion may claim a version of its own
+)
+
+// LabelsOf returns the labels in a minion's packed grains, of which it reads no more than it needs.
+func LabelsOf(claimed []byte) (system, version Label) {
+	systems, versions := []string{"osfinger", "os"}, []string{"saltversion"}
+	grains, _ := wire.UnmarshalKeys(claimed, func(key string) bool { // a minion that has claimed none has no labels
+		return slices.Contains(systems, key) || slices.Contains(versions, key)
+	})
+	first := func(keys []string) Label {
+		for _, key := range keys {
+			if v := grains.Get(key); value.Truth(v) {
+				return Label{Grain: key, Value: field.Shorten(value.Str(v), maxLabel)}
+			}
+		}
+		return Label{}
+	}
+	return first(systems), first(versions)
+}
+
+// Commonest returns the rows of a census.
+func Commonest(counts map[Label]int) []LabelCount {
+	delete(counts, Label{})
+	sorted := slices.SortedFunc(maps.Keys(counts), func(a, b Label) int {
+		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(b.Value, a.Value))
+	})
+	rows := []LabelCount{}
+	for _, l := range sorted[:min(len(sorted), maxCensusRows)] {
+		rows = append(rows, LabelCount{Label: l, Count: counts[l]})
+	}
+	return rows
 }

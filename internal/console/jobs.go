@@ -11,6 +11,7 @@ import (
 	"strait/internal/field"
 	"strait/internal/jobarg"
 	"strait/internal/ops"
+	"strait/internal/publish"
 	"strait/internal/refusal"
 	"strait/internal/value"
 )
@@ -121,7 +122,7 @@ func startReport(r *route.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	job, err := ops.ParseJob(value.MapOf("tgt", strings.TrimSpace(asked.Target), "tgt_type", asked.Kind, "fun", asked.Fun,
+	job, err := publish.Parse(value.MapOf("tgt", strings.TrimSpace(asked.Target), "tgt_type", asked.Kind, "fun", asked.Fun,
 		"arg", jobarg.Join(args, kwargs), "async", true))
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 
 	"strait/internal/api/route"
 	"strait/internal/ops"
+	"strait/internal/pillar"
 )
 
 const (
@@ -114,6 +115,6 @@ func profileMinion(r *route.Request) (any, error) {
 }
 
 func pillarAsText(r *route.Request) (any, error) {
-	pillar, err := r.Caller.Review().Pillar(r.Ctx, r.Path("minion"), ops.Envs{SaltEnv: r.Query("saltenv"), PillarEnv: r.Query("pillarenv")})
-	return textEntries(pillar), err
+	data, err := r.Caller.Review().Pillar(r.Ctx, r.Path("minion"), pillar.Query{SaltEnv: r.Query("saltenv"), PillarEnv: r.Query("pillarenv")})
+	return textEntries(data), err
 }

@@ -174,18 +174,22 @@ func getMine(ctx context.Context, r *request) (any, error) {
 }
 
 func publishForPeer(ctx context.Context, r *request) (any, error) {
-	return r.tenant.Pinned().Publisher.ForPeer(ctx, r.minion, r.load, r.size)
+	peer, err := r.conn.gateway.ops.Peer(r.tenant, r.minion)
+	if err != nil {
+		return nil, err
+	}
+	return peer.Publish(ctx, r.load, r.size)
 }
 
 // returnsForPeer gives the returns so far to the minion that published the job.
 func returnsForPeer(ctx context.Context, r *request) (any, error) {
 	jid := value.Str(r.load.Get("jid"))
-	serial, err := r.tenant.Publisher.PeerJob(ctx, r.minion.ID, jid)
+	peer, err := r.conn.gateway.ops.Peer(r.tenant, r.minion)
 	if err != nil {
 		return nil, err
 	}
 	returns, err := buildAnswer(ctx, r, func(ctx context.Context, maxSize int) (*value.Map, error) {
-		return r.tenant.Publisher.PackReturns(ctx, serial, maxSize)
+		return peer.Returns(ctx, jid, maxSize)
 	})
 	if errors.Is(err, quota.ErrAnswerTooLarge) {
 		return nil, refusal.New(refusal.OverQuota, "the returns of job %s: %w", jid, err)

@@ -23,6 +23,7 @@ import (
 	"go.uber.org/zap"
 
 	"strait/internal/config"
+	"strait/internal/ops"
 	"strait/internal/parking"
 	"strait/internal/tenant"
 	"strait/internal/wire"
@@ -68,6 +69,7 @@ type Gateway struct {
 
 	log      *zap.Logger
 	registry *tenant.Registry
+	ops      *ops.Service
 	limits   atomic.Pointer[Limits]
 	conns    connTable
 	parking  *parking.Lot
@@ -98,8 +100,10 @@ func New(log *zap.Logger) (*Gateway, error) {
 	}, nil
 }
 
-// SetRegistry says whose tenants the gateway serves. Call it once.
-func (g *Gateway) SetRegistry(registry *tenant.Registry) { g.registry = registry }
+// SetRegistry says whose tenants the gateway serves, and who carries out the jobs that their minions publish. Call it once.
+func (g *Gateway) SetRegistry(registry *tenant.Registry, operations *ops.Service) {
+	g.registry, g.ops = registry, operations
+}
 
 // SetLimits applies to the connections that come from now on.
 func (g *Gateway) SetLimits(limits *Limits) { g.limits.Store(limits) }

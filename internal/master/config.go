@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"strait/internal/api"
 	"strait/internal/config"
 	"strait/internal/gateway"
 	"strait/internal/tenant"
@@ -17,10 +18,10 @@ type Config struct {
 	tenant.Host
 	gateway.Limits
 
-	Store    string    `toml:"store"`     // the URL of a PostgreSQL database, which may hold a password; SQLite if empty
-	NodeName string    `toml:"node_name"` // the host's name and the first port, if empty
-	Admin    string    `toml:"admin"`     // serves /metrics and /healthz
-	API      APIConfig `toml:"api"`
+	Store    string     `toml:"store"`     // the URL of a PostgreSQL database, which may hold a password; SQLite if empty
+	NodeName string     `toml:"node_name"` // the host's name and the first port, if empty
+	Admin    string     `toml:"admin"`     // serves /metrics and /healthz
+	API      api.Config `toml:"api"`
 
 	file *config.File
 }
@@ -62,7 +63,7 @@ func readConfig(decode func(*Config) (*config.File, error)) (*Config, error) {
 	if c.ACME != nil {
 		c.ACME.CACerts, c.ACME.Storage = c.file.Path(c.ACME.CACerts), c.file.Path(c.ACME.Storage)
 	}
-	errAPI := c.API.complete(c.file) // which makes its key's path absolute
+	errAPI := c.API.Complete(c.file) // which makes its key's path absolute
 	if err := errors.Join(c.check(), errAPI, c.checkStore(), c.Complete(c.file, c.API.Key)); err != nil {
 		return nil, err
 	}

@@ -55,9 +55,6 @@ func (s *Server) deleteMetricsOf(name string) {
 	}
 }
 
-// CountRefusal counts a request that the API has refused at one of its limits.
-func (s *Server) CountRefusal(why string) { s.registry.Refusals.WithLabelValues("", why).Inc() }
-
 // A usageCollector gives a fixed number of series for each tenant.
 type usageCollector struct{ server *Server }
 

@@ -21,10 +21,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"strait/internal/api"
 	"strait/internal/attempts"
 	"strait/internal/cluster"
 	"strait/internal/gateway"
 	"strait/internal/keyring"
+	"strait/internal/ops"
+	"strait/internal/runner"
 	"strait/internal/store"
 	"strait/internal/tenant"
 	"strait/internal/turns"
@@ -37,6 +40,7 @@ type Server struct {
 	store    *store.Store
 	registry *tenant.Registry
 	gateway  *gateway.Gateway
+	ops      *ops.Service
 	node     *cluster.Node
 	metrics  *prometheus.Registry
 	stop     context.CancelFunc
@@ -114,7 +118,10 @@ func open(ctx context.Context, how storeOpener, cfg *Config, database, workDir s
 		Node: shared, Store: db, Log: log, Gates: turns.NewGates(), Ports: g, NodeID: rand.Text(),
 		WorkDir: workDir, Scratch: workDir != cfg.DataDir, Removed: s.deleteMetricsOf,
 	})
-	g.SetRegistry(s.registry)
+	s.ops = ops.New(s.registry, ops.Options{
+		Config: func() ops.AccessConfig { return s.Config().API.AccessConfig }, Functions: runner.Names(ops.Runner, ops.Wheel),
+	})
+	g.SetRegistry(s.registry, s.ops)
 	s.node = cluster.NewNode(s.registry)
 	s.metrics = s.newMetrics()
 	if err := s.apply(cfg, func(host *tenant.Host) error { return s.registry.Open(ctx, host) }); err != nil {
@@ -180,6 +187,7 @@ func (s *Server) apply(cfg *Config, applyTenants func(*tenant.Host) error) (err 
 // Close ends every connection, waits for the work under way, and closes the store. It is safe to call twice.
 func (s *Server) Close() error {
 	s.stop()
+	s.ops.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.admin.closeUnless(nil)
@@ -202,9 +210,17 @@ func (s *Server) Store() *store.Store { return s.store }
 // Registry returns the tenants.
 func (s *Server) Registry() *tenant.Registry { return s.registry }
 
-// APICertificate returns the certificate of [api], or else that of the tenant that was dialled, or else one from the
+// OpenAPI serves the operator's socket. Close its server before this one.
+func (s *Server) OpenAPI() (*api.Server, error) {
+	return api.Open(s.ops, api.Options{
+		DataDir: s.Config().DataDir, Socket: s.Config().SocketPath(), Log: s.log,
+		Config: func() *api.Config { return &s.Config().API }, Certificate: s.apiCertificate,
+	})
+}
+
+// apiCertificate returns the certificate of [api], or else that of the tenant that was dialled, or else one from the
 // host's own authority.
-func (s *Server) APICertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+func (s *Server) apiCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	r := s.current.Load()
 	if r.apiCertificate != nil {
 		return r.apiCertificate(hello)

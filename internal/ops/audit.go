@@ -46,7 +46,7 @@ func (s *Service) auditRefusal(ctx context.Context, tenant string, record store.
 		return
 	}
 	record.Refusal = true
-	if err := s.master.Store().Tenant(tenant).Update(ctx, func(tx *store.Tx) error { return tx.Audit(record) }); err != nil {
+	if err := s.registry.Store.Tenant(tenant).Update(ctx, func(tx *store.Tx) error { return tx.Audit(record) }); err != nil {
 		s.throttle.Warn("audit", "a refusal was not recorded", zap.Error(err))
 	}
 }

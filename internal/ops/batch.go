@@ -12,6 +12,7 @@ import (
 
 	"strait/internal/client"
 	"strait/internal/jobs"
+	"strait/internal/publish"
 	"strait/internal/refusal"
 )
 
@@ -35,7 +36,7 @@ type batchResult struct {
 }
 
 func (r *run) runBatch(minions []string) error {
-	up, down, err := r.op.ping(r.job.Call, minions)
+	up, down, err := r.op.ping(r.job, minions)
 	for i := 0; i < len(down) && err == nil; i++ {
 		err = r.observer.Finished(Outcome{Minion: down[i], State: client.Offline})
 	}
@@ -43,7 +44,7 @@ func (r *run) runBatch(minions []string) error {
 		return err
 	}
 	b := &batch{run: *r, request: r.op, waiting: up, results: make(chan batchResult)}
-	if b.free, err = batchSize(r.job.Batch, len(up)); err != nil {
+	if b.free, err = publish.BatchSize(r.job.Batch, len(up)); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(r.op.ctx)
@@ -92,8 +93,8 @@ func (b *batch) fill(ctx context.Context) (err error) {
 	if err := b.authorize(group); err != nil {
 		return err
 	}
-	call := b.job.Call
-	call.Selector = ListOf(group)
+	call := b.job
+	call.Selector = publish.ListOf(group)
 	jid, outcomes, err := b.op.publish(call, group)
 	if changed, ok := errors.AsType[jobs.KeysChanged](err); ok {
 		return b.skip(changed)

@@ -6,9 +6,9 @@ import (
 	"strait/internal/account"
 	"strait/internal/acl"
 	"strait/internal/client"
-	"strait/internal/master"
 	"strait/internal/refusal"
 	"strait/internal/store"
+	"strait/internal/tenant"
 )
 
 // A Kind is a sort of [Principal].
@@ -42,6 +42,14 @@ func (p Principal) Actor() string {
 	default:
 		return account.Actor(p.Tenant, p.Name)
 	}
+}
+
+// String names the principal in a refusal.
+func (p Principal) String() string {
+	if p.Kind == Minion {
+		return "the minion " + p.Name
+	}
+	return "the user " + p.Name
 }
 
 // Rights returns the principal's list of rights as it was written.
@@ -94,8 +102,8 @@ func (c Caller) AtHost(ctx context.Context) (*Caller, error) {
 
 // findTenant refuses a tenant that is suspended or removed. Only an operator is told why, since that may name other
 // tenants or the host's files.
-func (c *Caller) findTenant() (*master.Tenant, error) {
-	t, err := c.service.master.Tenant(c.about)
+func (c *Caller) findTenant() (*tenant.Tenant, error) {
+	t, err := c.service.registry.Tenant(c.about)
 	if err != nil && c.Kind != Operator {
 		return nil, account.ErrNoLogin
 	}
@@ -104,7 +112,7 @@ func (c *Caller) findTenant() (*master.Tenant, error) {
 
 // prove returns the caller with the rights that it has now, unless this node is too far behind the others to judge.
 func (c Caller) prove(ctx context.Context) (*Caller, error) {
-	if err := c.service.master.Store().Fresh(); err != nil {
+	if err := c.service.registry.Store.Fresh(); err != nil {
 		return nil, err
 	}
 	if c.login != nil {
@@ -117,15 +125,27 @@ func (c Caller) prove(ctx context.Context) (*Caller, error) {
 	return &c, nil
 }
 
-// begin starts an operation on a tenant. Work that goes on for long begins again before each step, so that a logout, a
-// new password or a change of rights takes effect at once.
+// begin starts an operation on a tenant, with its services. Work that goes on for long begins again before each step, so
+// that a logout, a new password or a change of rights takes effect at once.
 func (c *Caller) begin(ctx context.Context, needs requirement) (*operation, error) {
+	op, err := c.beginIdle(ctx, needs)
+	if err != nil {
+		return nil, err
+	}
+	return op, op.activate()
+}
+
+// beginIdle is begin for an operation that need not load the tenant's minions.
+func (c *Caller) beginIdle(ctx context.Context, needs requirement) (*operation, error) {
 	c, err := c.prove(ctx)
 	if err != nil {
 		return nil, err
 	}
 	t, err := c.findTenant()
 	if err != nil {
+		return nil, err
+	}
+	if err := t.Fresh(); err != nil {
 		return nil, err
 	}
 	op := &operation{Service: c.service, ctx: ctx, who: c, tenant: t}
@@ -149,7 +169,7 @@ func (c *Caller) beginEither(ctx context.Context, needs requirement) (*operation
 	if c.about == store.Host {
 		return c.beginAtHost(ctx)
 	}
-	return c.begin(ctx, needs)
+	return c.beginIdle(ctx, needs)
 }
 
 // forbid refuses the caller, and notes that in the audit log of the caller's own tenant.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"strait/internal/acl"
-	"strait/internal/master"
+	"strait/internal/events"
 	"strait/internal/value"
 )
 
@@ -25,13 +25,10 @@ func (c *Caller) FollowEvents(ctx context.Context, deliver func(tag string, data
 	defer worker.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	events, err := op.tenant.Events(ctx)
-	if err != nil {
-		return err
-	}
-	next := make(chan master.Event)
+	heard := op.services.Events.Listen(ctx)
+	next := make(chan events.Event)
 	worker.Go(func() {
-		for event, err := range events {
+		for event, err := range heard {
 			if err != nil {
 				cancel(err)
 				return
@@ -44,7 +41,7 @@ func (c *Caller) FollowEvents(ctx context.Context, deliver func(tag string, data
 	})
 	heartbeat := time.NewTicker(eventHeartbeat)
 	defer heartbeat.Stop()
-	for event := (master.Event{}); ; {
+	for event := (events.Event{}); ; {
 		if op, err = op.who.begin(op.ctx, anyCaller); err != nil {
 			return err
 		}
@@ -54,14 +51,14 @@ func (c *Caller) FollowEvents(ctx context.Context, deliver func(tag string, data
 		select {
 		case event = <-next:
 		case <-heartbeat.C:
-			event = master.Event{}
+			event = events.Event{}
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
 }
 
-func offerEvent(op *operation, event master.Event, deliver func(string, *value.Map) error) (err error) {
+func offerEvent(op *operation, event events.Event, deliver func(string, *value.Map) error) (err error) {
 	if event.Data != nil && !op.who.rights.Holds(acl.Admin).All {
 		if event.Data, err = narrowEvent(op, event); event.Data == nil || err != nil {
 			return ignoreNotFound(err)
@@ -71,7 +68,7 @@ func offerEvent(op *operation, event master.Event, deliver func(string, *value.M
 }
 
 // narrowEvent returns as much of an event's data as the caller may see, or nil.
-func narrowEvent(op *operation, event master.Event) (_ *value.Map, err error) {
+func narrowEvent(op *operation, event events.Event) (_ *value.Map, err error) {
 	var allowed bool
 	rights := op.who.rights
 	switch parts := append(strings.Split(event.Tag, "/"), "", ""); parts[0] + "/" + parts[1] {
@@ -98,7 +95,7 @@ func narrowEvent(op *operation, event master.Event) (_ *value.Map, err error) {
 }
 
 // narrowJobEvent goes by the job as it is stored, never by what a minion's event says of it.
-func narrowJobEvent(h History, event master.Event, jid string) (*value.Map, error) {
+func narrowJobEvent(h History, event events.Event, jid string) (*value.Map, error) {
 	row, err := h.row(jid)
 	if err != nil {
 		return nil, err

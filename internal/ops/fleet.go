@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -12,17 +11,12 @@ import (
 	"strait/auth"
 	"strait/internal/acl"
 	"strait/internal/client"
-	"strait/internal/field"
+	"strait/internal/fleet"
+	"strait/internal/publish"
 	"strait/internal/refusal"
 	"strait/internal/review"
 	"strait/internal/store"
 	"strait/internal/value"
-	"strait/internal/wire"
-)
-
-const (
-	maxLabel      = 100 // characters of a grain that is shown in a list
-	maxCensusRows = 20  // since each minion may claim a version of its own
 )
 
 // Fleet are the operations on the accepted minions that the caller may know of.
@@ -39,7 +33,7 @@ type fleetView struct {
 	falseClaims map[string]bool // only of those whose trust the caller may see
 }
 
-func viewFleet(op *operation, s Selector, again bool) (*fleetView, error) {
+func viewFleet(op *operation, s fleet.Selector, again bool) (*fleetView, error) {
 	matched, err := op.search(s, again)
 	if err != nil {
 		return nil, err
@@ -48,7 +42,7 @@ func viewFleet(op *operation, s Selector, again bool) (*fleetView, error) {
 	if v.ids, err = op.inReach(matched); err != nil {
 		return nil, err
 	}
-	if v.present, err = op.tenant.Present(op.ctx); err != nil {
+	if v.present, err = op.services.Fleet.Present(op.ctx); err != nil {
 		return nil, err
 	}
 	claimants, err := op.rows().FalseClaimants(op.ctx)
@@ -74,7 +68,7 @@ func (v *fleetView) where(wanted func(id string) bool) []string {
 
 func (v *fleetView) describe(id string) (client.Minion, error) {
 	grains, err := v.op.rows().Grains(v.op.ctx, id)
-	system, version := labels(grains.Claimed)
+	system, version := client.LabelsOf(grains.Claimed)
 	return client.Minion{
 		ID: id, Connected: v.connected(id), Address: v.present[id], System: system.Value, Version: version.Value, FalseClaims: v.falseClaims[id],
 	}, err
@@ -86,7 +80,7 @@ func (f Fleet) Summary(ctx context.Context) (summary client.FleetSummary, err er
 	if err != nil {
 		return summary, err
 	}
-	v, err := viewFleet(op, EveryMinion, false)
+	v, err := viewFleet(op, publish.EveryMinion, false)
 	if err != nil {
 		return summary, err
 	}
@@ -112,9 +106,9 @@ func (f Fleet) Search(ctx context.Context, q MinionQuery) (*client.MinionPage, e
 	if err != nil {
 		return nil, err
 	}
-	s := Selector{Target: q.Target, Kind: cmp.Or(q.Kind, "glob")}
+	s := fleet.Selector{Target: q.Target, Kind: cmp.Or(q.Kind, "glob")}
 	if q.Target == "" {
-		s, q.Again = EveryMinion, false
+		s, q.Again = publish.EveryMinion, false
 	}
 	v, err := viewFleet(op, s, q.Again)
 	if err != nil {
@@ -162,7 +156,7 @@ func (f Fleet) Profile(ctx context.Context, id string) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	v, err := viewFleet(op, ListOf([]string{id}), false)
+	v, err := viewFleet(op, publish.ListOf([]string{id}), false)
 	if err != nil {
 		return nil, err
 	} else if len(v.ids) == 0 {
@@ -186,18 +180,14 @@ func (f Fleet) Profile(ctx context.Context, id string) (*Profile, error) {
 		}
 	}
 	if seesGrains {
-		claimed, err := op.tenant.Claimed(ctx, id)
+		claimed, err := op.services.Trust.Claimed(ctx, id)
 		if err != nil {
 			return nil, err
 		}
 		p.Claimed = cmp.Or(claimed, &value.Map{})
 	}
 	if seesTrust {
-		h, errAcquire := op.tenant.Real().Acquire(ctx)
-		if errAcquire != nil {
-			return nil, errAcquire
-		}
-		trust, err := review.TrustOf(ctx, h, id)
+		trust, err := review.TrustOf(ctx, op.pinned(), id)
 		if err != nil {
 			return nil, err
 		}
@@ -213,7 +203,7 @@ func (f Fleet) Census(ctx context.Context) (*client.Census, error) {
 	if err != nil {
 		return nil, err
 	}
-	ids, err := op.resolveInReach(EveryMinion)
+	ids, err := op.resolveInReach(publish.EveryMinion)
 	if err != nil {
 		return nil, err
 	}
@@ -223,39 +213,10 @@ func (f Fleet) Census(ctx context.Context) (*client.Census, error) {
 			return nil, err
 		}
 		if _, counted := slices.BinarySearch(ids, row.Minion); counted {
-			system, version := labels(row.Claimed)
+			system, version := client.LabelsOf(row.Claimed)
 			systems[system]++
 			versions[version]++
 		}
 	}
-	return &client.Census{Total: len(ids), Systems: commonest(systems), Versions: commonest(versions)}, nil
-}
-
-// labels reads no more of a minion's packed grains than it needs.
-func labels(claimed []byte) (system, version client.Label) {
-	systems, versions := []string{"osfinger", "os"}, []string{"saltversion"}
-	grains, _ := wire.UnmarshalKeys(claimed, func(key string) bool { // a minion that has claimed none has no labels
-		return slices.Contains(systems, key) || slices.Contains(versions, key)
-	})
-	first := func(keys []string) client.Label {
-		for _, key := range keys {
-			if v := grains.Get(key); value.Truth(v) {
-				return client.Label{Grain: key, Value: field.Shorten(value.Str(v), maxLabel)}
-			}
-		}
-		return client.Label{}
-	}
-	return first(systems), first(versions)
-}
-
-func commonest(counts map[client.Label]int) []client.LabelCount {
-	delete(counts, client.Label{})
-	sorted := slices.SortedFunc(maps.Keys(counts), func(a, b client.Label) int {
-		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(b.Value, a.Value))
-	})
-	rows := []client.LabelCount{}
-	for _, l := range sorted[:min(len(sorted), maxCensusRows)] {
-		rows = append(rows, client.LabelCount{Label: l, Count: counts[l]})
-	}
-	return rows
+	return &client.Census{Total: len(ids), Systems: client.Commonest(systems), Versions: client.Commonest(versions)}, nil
 }

@@ -65,7 +65,7 @@ func (f Function) allows(who Principal, given *value.Map) bool {
 func mayCall(f Function, given *value.Map) requirement {
 	return func(op *operation) error {
 		if !f.allows(op.who.Principal, given) {
-			return op.forbid("the user %s may not make this call of the %s %.100s", op.who.Name, f.Table, f.Name)
+			return op.forbid("%s may not make this call of the %s %.100s", op.who.Principal, f.Table, f.Name)
 		}
 		return nil
 	}
@@ -114,7 +114,7 @@ func announceCall(op *operation, f Function, what string, report *value.Map) {
 	if op.who.Kind == Operator {
 		data.Set("operator", true)
 	}
-	if err := op.tenant.Announce(op.ctx, f.Table.Tag(report.Text("jid"))+"/"+what, data); err != nil {
+	if err := op.services.Events.Announce(op.ctx, f.Table.Tag(report.Text("jid"))+"/"+what, data); err != nil {
 		op.throttle.Warn("announce", "an event was not raised", zap.Error(err))
 	}
 }

@@ -11,7 +11,9 @@ import (
 	"strait/internal/acl"
 	"strait/internal/client"
 	"strait/internal/field"
+	"strait/internal/fleet"
 	"strait/internal/jobs"
+	"strait/internal/publish"
 	"strait/internal/refusal"
 	"strait/internal/store"
 	"strait/internal/value"
@@ -202,7 +204,7 @@ func (h History) narrow(row store.Job, withMinions bool) (*StoredJob, error) {
 	}
 	if len(ids) < len(job.Minions) { // the target itself may name the others
 		job.Minions = only(job.Minions, ids)
-		job.Selector = ListOf(ids)
+		job.Selector = publish.ListOf(ids)
 	}
 	return job, nil
 }
@@ -210,7 +212,7 @@ func (h History) narrow(row store.Job, withMinions bool) (*StoredJob, error) {
 func (h History) stored(row store.Job) *StoredJob {
 	load := h.op.redactPillar(row.Load)
 	job := &StoredJob{JID: jobs.JID(row.Serial), Started: time.UnixMicro(row.Serial).UTC(), Held: time.Now().Before(row.HoldUntil), op: h.op}
-	job.Selector = Selector{Target: load.Get("tgt"), Kind: load.Text("tgt_type")}
+	job.Selector = fleet.Selector{Target: load.Get("tgt"), Kind: load.Text("tgt_type")}
 	job.Fun, job.Arg, job.User = load.Get("fun"), value.AsList(load.Get("arg")), load.Text("user")
 	job.Extra = field.Copy(&value.Map{}, load, "metadata")
 	return job
@@ -218,7 +220,7 @@ func (h History) stored(row store.Job) *StoredJob {
 
 // A StoredJob is as much of a job as the caller may see.
 type StoredJob struct {
-	Job
+	publish.Call
 	JID     string
 	Started time.Time
 	Held    bool      // it still waits for minions that are offline

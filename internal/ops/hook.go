@@ -28,7 +28,7 @@ type Hook struct {
 
 // Hook returns the hook of a user, who needs the right @hooks.
 func (c *Caller) Hook(ctx context.Context) (Hook, error) {
-	_, err := c.begin(ctx, holds(acl.Hooks, ""))
+	_, err := c.beginIdle(ctx, holds(acl.Hooks, ""))
 	return Hook{caller: c}, err
 }
 
@@ -39,13 +39,13 @@ func (s *Service) HookWithoutLogin(ctx context.Context, from Origin, tenant, hos
 		tenant = s.tenantAt(host)
 	}
 	c := &Caller{Principal{Kind: Webhook, Tenant: tenant, Name: "signed", rights: acl.Only(acl.Hooks)}, from, s, tenant}
-	op, err := c.begin(ctx, anyCaller)
+	op, err := c.beginIdle(ctx, anyCaller)
 	if err != nil {
 		return Hook{}, err
 	}
 	secret := op.tenant.Config().WebhookSecret
 	if secret == "" {
-		if !s.master.Config().API.WebhookDisableAuth {
+		if !s.Config().WebhookDisableAuth {
 			return Hook{}, account.ErrNoLogin
 		}
 		c.Name = "anonymous"
@@ -99,14 +99,14 @@ func (h Hook) Send(ctx context.Context, post Post) error {
 	}
 	op.ctx = op.lifetime // a git host hangs up after a few seconds, and the fetch must go on
 	if post.Tag == gitHook {
-		err := op.tenant.UpdateRemotes(op.ctx)
+		err := op.tenant.UpdateSources(op.ctx)
 		if err != nil && op.who.Kind == Webhook && h.secret == "" {
 			return &refusal.Error{Reason: refusal.SourceFailed, Text: sourceWithheld, Cause: err}
 		} else if err != nil {
 			return err
 		}
 	}
-	return op.tenant.Announce(op.ctx, strings.TrimSuffix("salt/netapi/hook/"+post.Tag, "/"), data)
+	return op.services.Events.Announce(op.ctx, strings.TrimSuffix("salt/netapi/hook/"+post.Tag, "/"), data)
 }
 
 const sourceWithheld = "a source cannot be updated; the master's log says why"

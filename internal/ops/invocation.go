@@ -9,8 +9,10 @@ import (
 	"strait/auth"
 	"strait/internal/acl"
 	"strait/internal/fileserver"
-	"strait/internal/master"
+	"strait/internal/fleet"
+	"strait/internal/mine"
 	"strait/internal/pillar"
+	"strait/internal/publish"
 	"strait/internal/refusal"
 	"strait/internal/value"
 	"strait/internal/wire"
@@ -39,11 +41,11 @@ func (i Invocation) Paths(kind fileserver.Kind, env string) ([]string, error) {
 }
 
 // UpdateRemotes fetches every git remote of the tenant's.
-func (i Invocation) UpdateRemotes() error { return i.op.tenant.UpdateRemotes(i.op.ctx) }
+func (i Invocation) UpdateRemotes() error { return i.op.tenant.UpdateSources(i.op.ctx) }
 
 // Pillar compiles the pillar of an id, or of *, with some grains laid over those that it claims. It needs the right
 // @pillar, and over all minions if anyMinion is set or grains are given, since one minion can then pass for others.
-func (i Invocation) Pillar(id string, grains *value.Map, envs Envs, anyMinion bool) (*pillar.Result, error) {
+func (i Invocation) Pillar(id string, grains *value.Map, envs pillar.Query, anyMinion bool) (*pillar.Result, error) {
 	over := id
 	if anyMinion || grains.Len() > 0 {
 		over = ""
@@ -54,7 +56,7 @@ func (i Invocation) Pillar(id string, grains *value.Map, envs Envs, anyMinion bo
 	if err := auth.CheckID(id); err != nil && id != "*" {
 		return nil, refusal.Invalidf("%v", err)
 	}
-	claimed, err := i.op.tenant.Claimed(i.op.ctx, id)
+	claimed, err := i.op.services.Trust.Claimed(i.op.ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -64,16 +66,16 @@ func (i Invocation) Pillar(id string, grains *value.Map, envs Envs, anyMinion bo
 }
 
 // Mine returns what minions have put in the mine under a function's name, or under several.
-func (i Invocation) Mine(s Selector, fun any) (*value.Map, error) {
+func (i Invocation) Mine(s fleet.Selector, fun any) (*value.Map, error) {
 	minions, err := i.op.resolveInReach(s)
 	if err != nil || len(minions) == 0 {
 		return &value.Map{}, err
 	}
-	return i.op.tenant.Mine(i.op.ctx, ListOf(minions), fun)
+	return i.op.pinned().Mine.Get(i.op.ctx, mine.Query{Selector: publish.ListOf(minions), Fun: fun})
 }
 
 // Grains returns the grains that the master believes, by minion. Those that held has no room for are deferred.
-func (i Invocation) Grains(s Selector, held *wire.Holder) (*value.Map, error) {
+func (i Invocation) Grains(s fleet.Selector, held *wire.Holder) (*value.Map, error) {
 	minions, err := i.op.resolveInReach(s)
 	if err != nil {
 		return nil, err
@@ -99,27 +101,27 @@ func (i Invocation) Grains(s Selector, held *wire.Holder) (*value.Map, error) {
 }
 
 // Presence returns the minions that a target matches, and the addresses of those that are connected.
-func (i Invocation) Presence(s Selector) (minions []string, connected map[string]netip.Addr, err error) {
+func (i Invocation) Presence(s fleet.Selector) (minions []string, connected map[string]netip.Addr, err error) {
 	if minions, err = i.op.resolveInReach(s); err == nil {
-		connected, err = i.op.tenant.Present(i.op.ctx)
+		connected, err = i.op.services.Fleet.Present(i.op.ctx)
 	}
 	return minions, connected, err
 }
 
 // Ping sorts the minions that a target matches into those that answer and those that do not.
-func (i Invocation) Ping(s Selector, timeout, gather time.Duration) (up, down []string, err error) {
+func (i Invocation) Ping(s fleet.Selector, timeout, gather time.Duration) (up, down []string, err error) {
 	minions, err := i.op.resolveInReach(s)
 	if err != nil {
 		return nil, nil, err
 	}
-	return i.op.ping(master.Call{Selector: s, Timeout: timeout, Gather: gather}, minions)
+	return i.op.ping(publish.Call{Selector: s, Timeout: timeout, Gather: gather}, minions)
 }
 
 // AskAll runs a harmless function without arguments, such as test.version, on every minion.
 func (i Invocation) AskAll(fun string, each func(Outcome)) error {
-	minions, err := i.op.resolveInReach(EveryMinion)
+	minions, err := i.op.resolveInReach(publish.EveryMinion)
 	if err != nil {
 		return err
 	}
-	return i.op.ask(fun, master.Call{Selector: EveryMinion}, minions, each)
+	return i.op.ask(fun, publish.Call{Selector: publish.EveryMinion}, minions, each)
 }

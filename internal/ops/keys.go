@@ -11,8 +11,8 @@ import (
 
 	"strait/auth"
 	"strait/internal/client"
+	"strait/internal/enrol"
 	"strait/internal/field"
-	"strait/internal/master"
 	"strait/internal/refusal"
 	"strait/internal/store"
 	"strait/internal/value"
@@ -93,7 +93,7 @@ type KeyTable struct{ op *operation }
 // Find returns keys in salt-key's order, which ignores letter case.
 func (k KeyTable) Find(wanted func(id string) bool, withText bool) ([]client.Key, error) {
 	found := []client.Key{}
-	for key, err := range k.op.tenant.Keys(k.op.ctx) {
+	for key, err := range k.op.services.Enrol.Keys(k.op.ctx) {
 		if err != nil {
 			return nil, err
 		}
@@ -112,13 +112,13 @@ func (k KeyTable) Find(wanted func(id string) bool, withText bool) ([]client.Key
 
 // Local returns the fingerprints of the tenant's own public keys, by the names of Salt's files.
 func (k KeyTable) Local() (*value.Map, error) {
-	m, err := k.op.tenant.Master(k.op.ctx)
+	m, err := k.op.services.Keyring.Master(k.op.ctx)
 	if err != nil {
 		return nil, err
 	}
 	keys := value.MapOf("master.pub", auth.Fingerprint(m.PublicText()))
 	if k.op.tenant.Config().SignMasterKey.Used() {
-		if signer, err := k.op.tenant.SigningPublicKey(k.op.ctx); err == nil { // one that is kept offline may be unknown
+		if signer, err := k.op.services.Setup.Signer.PublicKey(k.op.ctx); err == nil { // one that is kept offline may be unknown
 			keys.Set("master_sign.pub", auth.Fingerprint(auth.PublicText(signer)))
 		}
 	}
@@ -146,7 +146,7 @@ func (k KeyTable) Change(act client.KeyAct, keys []client.Key) ([]client.Key, er
 
 // ChangeListed is Change for a function whose own arguments list the ids, and so have been checked with its call.
 func (k KeyTable) ChangeListed(act client.KeyAct, keys []client.Key) ([]client.Key, error) {
-	var exact []master.Key
+	var exact []enrol.Key
 	for _, key := range keys {
 		row, found, err := k.lookUp(key.ID, key.State)
 		if err != nil {
@@ -160,9 +160,9 @@ func (k KeyTable) ChangeListed(act client.KeyAct, keys []client.Key) ([]client.K
 				return nil, err
 			}
 		}
-		exact = append(exact, master.Key{ID: key.ID, State: store.KeyState(key.State), PublicKey: row.PublicKey})
+		exact = append(exact, enrol.Key{ID: key.ID, State: store.KeyState(key.State), PublicKey: row.PublicKey})
 	}
-	done, err := k.op.tenant.ChangeKeys(k.op.ctx, k.op.who.Actor(), master.Act(act), exact)
+	done, err := k.op.services.Enrol.ChangeKeys(k.op.ctx, k.op.who.Actor(), enrol.Act(act), exact)
 	changed := make([]client.Key, len(done))
 	for i, key := range done {
 		changed[i] = describeKey(key.ID, key.State, key.PublicKey)

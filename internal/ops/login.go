@@ -23,7 +23,7 @@ func (s *Service) Owner(from Origin, name string) *Caller {
 
 // ByToken proves a caller by the token of a session.
 func (s *Service) ByToken(ctx context.Context, from Origin, token string) (*Caller, error) {
-	if err := s.master.Store().Fresh(); err != nil {
+	if err := s.registry.Store.Fresh(); err != nil {
 		return nil, err
 	}
 	login, err := s.accounts.CheckToken(ctx, token)
@@ -52,7 +52,7 @@ type Credentials struct {
 
 // ByPassword proves a user of one tenant, or an operator of the host. No other tenant's user is tried.
 func (s *Service) ByPassword(ctx context.Context, from Origin, given Credentials) (*Caller, error) {
-	if err := s.master.Store().Fresh(); err != nil {
+	if err := s.registry.Store.Fresh(); err != nil {
 		return nil, err
 	}
 	a := account.Attempt{Tenant: given.Tenant, Name: given.Name, Password: given.Password, Source: from.Source}
@@ -63,7 +63,7 @@ func (s *Service) ByPassword(ctx context.Context, from Origin, given Credentials
 		a.Tenant = s.tenantAt(given.Host)
 	}
 	noTenant := a.Tenant == ""
-	if _, err := s.master.Tenant(a.Tenant); err != nil {
+	if _, err := s.registry.Tenant(a.Tenant); err != nil {
 		a.Tenant = store.Host
 	}
 	a.Failed = func(tenant string) {
@@ -87,7 +87,7 @@ func (s *Service) ByPassword(ctx context.Context, from Origin, given Credentials
 
 // tenantAt returns the name of the tenant at a host name, or else of the default or only one, or "".
 func (s *Service) tenantAt(host string) string {
-	if t := s.master.TenantAt(host); t != nil {
+	if t := s.registry.TenantAt(host); t != nil {
 		return t.Name()
 	}
 	return ""
@@ -99,7 +99,7 @@ func (s *Service) Login(ctx context.Context, from Origin, given Credentials) (*C
 	if err != nil {
 		return nil, account.Session{}, err
 	}
-	session, err := s.accounts.StartSession(ctx, c.login, from.Source, time.Duration(s.master.Config().API.TokenExpire))
+	session, err := s.accounts.StartSession(ctx, c.login, from.Source, time.Duration(s.Config().TokenExpire))
 	return c, session, err
 }
 
@@ -120,7 +120,7 @@ func (c *Caller) Abilities(ctx context.Context) (client.Abilities, error) {
 	}
 	who, tenants := op.who.Principal, []string{}
 	if who.Kind == Operator {
-		for _, t := range op.master.Tenants() {
+		for _, t := range op.registry.Tenants() {
 			tenants = append(tenants, t.Name())
 		}
 	} else {

@@ -2,10 +2,11 @@ package ops
 
 import (
 	"context"
+	"sync"
 
 	"strait/internal/acl"
-	"strait/internal/master"
 	"strait/internal/store"
+	"strait/internal/tenant"
 )
 
 // An operation is one that has begun.
@@ -13,7 +14,24 @@ type operation struct {
 	*Service
 	ctx    context.Context
 	who    *Caller
-	tenant *master.Tenant // nil on the host
+	tenant *tenant.Tenant // nil on the host
+
+	// These are set by activate. Whatever rests on the policy uses pinned, which has one version of it and may wait for that.
+	services *tenant.Handle
+	pinned   func() *tenant.Handle
+}
+
+func (op *operation) activate() error {
+	if op.services != nil {
+		return nil
+	}
+	active, err := op.tenant.Activate(op.ctx)
+	if err != nil {
+		return err
+	}
+	op.services = active.Handle()
+	op.pinned = sync.OnceValue(op.services.Pinned)
+	return nil
 }
 
 // A requirement refuses a caller who may not start an operation.
@@ -50,7 +68,13 @@ func (op *operation) covers(scope acl.Scope, minion string) (bool, error) {
 
 // within returns those of the minions that are in a scope.
 func (op *operation) within(scope acl.Scope, minions []string) ([]string, error) {
-	return op.tenant.Within(op.ctx, scope, minions)
+	if scope.All {
+		return minions, nil
+	}
+	if err := op.activate(); err != nil {
+		return nil, err
+	}
+	return op.pinned().Fleet.Within(op.ctx, scope, minions)
 }
 
 // inReach returns those of the minions that the caller may know of.
@@ -61,7 +85,7 @@ func (op *operation) inReach(minions []string) ([]string, error) {
 // rows returns the tenant's part of the store, or the host's.
 func (op *operation) rows() *store.Tenant {
 	if op.tenant == nil {
-		return op.master.Store().Tenant(store.Host)
+		return op.registry.Store.Tenant(store.Host)
 	}
 	return op.tenant.Rows()
 }

@@ -18,20 +18,21 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"strait/internal/account"
+	"strait/internal/config"
 	"strait/internal/daemon"
-	"strait/internal/master"
 	"strait/internal/ratelimit"
 	"strait/internal/refusal"
 	"strait/internal/store"
+	"strait/internal/tenant"
 )
 
 // A Service carries out the operations of one node.
 type Service struct {
-	master    *master.Server
-	accounts  *account.Service
-	functions []string // the names of the runners and the wheel's functions
-	log       *zap.Logger
-	throttle  *daemon.Throttle
+	Options
+	registry *tenant.Registry
+	accounts *account.Service
+	log      *zap.Logger
+	throttle *daemon.Throttle
 
 	limiter   *ratelimit.Limiter
 	keyMakers *semaphore.Weighted
@@ -43,13 +44,25 @@ type Service struct {
 	tasks    sync.WaitGroup
 }
 
-// New returns a master's operations. Functions are the names that rights such as @manage may refer to.
-func New(m *master.Server, functions []string, log *zap.Logger) *Service {
+// AccessConfig is the part of the [api] table that decides who is let in.
+type AccessConfig struct {
+	TokenExpire        config.Duration `toml:"token_expire"`
+	WebhookDisableAuth bool            `toml:"webhook_disable_auth"`
+}
+
+// Options are what a Service needs beside the tenants.
+type Options struct {
+	Config    func() AccessConfig // the one in force
+	Functions []string            // the names of the runners and the wheel's functions, which rights such as @manage refer to
+}
+
+// New returns the operations on a node's tenants.
+func New(registry *tenant.Registry, o Options) *Service {
 	s := &Service{
-		master: m, functions: functions, log: log, throttle: daemon.NewThrottle(log),
+		Options: o, registry: registry, log: registry.Log, throttle: daemon.NewThrottle(registry.Log),
 		limiter: ratelimit.New(), keyMakers: semaphore.NewWeighted(maxKeyMakers),
 	}
-	s.accounts = account.New(m.Store(), s.limiter)
+	s.accounts = account.New(registry.Store, s.limiter)
 	s.lifetime, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -76,8 +89,6 @@ func (s *Service) Explain(c *Caller, route string, err error) *refusal.Error {
 		if known.Text != known.Error() {
 			withheld = known.Text
 		}
-	case errors.Is(err, master.ErrInvalid):
-		told.Reason = refusal.Invalid
 	case errors.Is(err, store.ErrNotFound):
 		told.Reason = refusal.NotFound
 	case errors.Is(err, store.ErrBehind):
@@ -97,7 +108,7 @@ func (s *Service) Explain(c *Caller, route string, err error) *refusal.Error {
 }
 
 // CountRefusal counts, for metrics, a request that a front end has refused at a limit.
-func (s *Service) CountRefusal(label string) { s.master.CountRefusal(label) }
+func (s *Service) CountRefusal(label string) { s.registry.Refusals.WithLabelValues("", label).Inc() }
 
 func ignoreNotFound(err error) error {
 	if errors.Is(err, store.ErrNotFound) {

@@ -48,7 +48,7 @@ func (op *operation) redactPillar(m *value.Map) *value.Map {
 
 // believedGrains returns the grains that the master goes by, without the trusted ones unless the caller may see those.
 func (op *operation) believedGrains(id string, seesTrust bool) (*value.Map, error) {
-	belief, err := op.tenant.Belief(op.ctx, id)
+	belief, err := op.pinned().Trust.Of(op.ctx, id)
 	if err != nil {
 		return nil, err
 	}

@@ -7,10 +7,10 @@ import (
 
 	"strait/internal/acl"
 	"strait/internal/field"
-	"strait/internal/master"
 	"strait/internal/pillar"
 	"strait/internal/refusal"
 	"strait/internal/review"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
@@ -20,11 +20,8 @@ type Review struct{ caller *Caller }
 // Review returns the operations on what a minion gets, and why.
 func (c *Caller) Review() Review { return Review{c} }
 
-// Envs are the environments that a pillar is compiled for.
-type Envs = master.PillarOptions
-
 // Pillar compiles a minion's pillar.
-func (r Review) Pillar(ctx context.Context, id string, envs Envs) (*value.Map, error) {
+func (r Review) Pillar(ctx context.Context, id string, envs pillar.Query) (*value.Map, error) {
 	op, err := r.caller.begin(ctx, holds(acl.Pillar, id))
 	if err != nil {
 		return nil, err
@@ -38,11 +35,11 @@ func (r Review) Pillar(ctx context.Context, id string, envs Envs) (*value.Map, e
 
 // readPillar is the only way from a pillar to a caller, who must hold the right. A pillar that fails is a refusal that
 // wraps [pillar.Failures].
-func readPillar(op *operation, id string, claimed *value.Map, envs Envs) (*pillar.Result, error) {
+func readPillar(op *operation, id string, claimed *value.Map, envs pillar.Query) (*pillar.Result, error) {
 	if err := op.audit("pillar.read", field.Shorten(id, 255), "by "+op.who.Route); err != nil {
 		return nil, err
 	}
-	result, err := op.tenant.Pillar(op.ctx, id, claimed, envs)
+	result, err := op.pinned().Pillar.Compile(op.ctx, id, claimed, envs)
 	if failures, ok := errors.AsType[pillar.Failures](err); ok {
 		return nil, refusal.New(refusal.PillarFailed, "%w", failures)
 	}
@@ -50,16 +47,12 @@ func readPillar(op *operation, id string, claimed *value.Map, envs Envs) (*pilla
 }
 
 // Explain tells what decides a minion's pillar, files and states.
-func (r Review) Explain(ctx context.Context, id string, envs Envs) (*review.Explanation, error) {
+func (r Review) Explain(ctx context.Context, id string, envs pillar.Query) (*review.Explanation, error) {
 	op, err := r.caller.begin(ctx, holds(acl.Explain, id))
 	if err != nil {
 		return nil, err
 	}
-	h, errAcquire := op.tenant.Real().Acquire(ctx)
-	if errAcquire != nil {
-		return nil, errAcquire
-	}
-	e, err := review.Explain(ctx, h, id, envs)
+	e, err := review.Explain(ctx, op.pinned(), id, envs)
 	if err != nil {
 		return nil, err
 	}
@@ -78,11 +71,7 @@ func (r Review) ExplainFile(ctx context.Context, id, url string) (*review.FileEx
 	if err != nil {
 		return nil, err
 	}
-	h, errAcquire := op.tenant.Real().Acquire(ctx)
-	if errAcquire != nil {
-		return nil, errAcquire
-	}
-	return review.ExplainFile(ctx, h, id, url)
+	return review.ExplainFile(ctx, op.pinned(), id, url)
 }
 
 // WhoReads returns the minions that can fetch a salt:// URL.
@@ -91,11 +80,7 @@ func (r Review) WhoReads(ctx context.Context, url string) ([]review.Holder, erro
 	if err != nil {
 		return nil, err
 	}
-	h, errAcquire := op.tenant.Real().Acquire(ctx)
-	if errAcquire != nil {
-		return nil, errAcquire
-	}
-	return review.WhoReads(ctx, h, url)
+	return review.WhoReads(ctx, op.pinned(), url)
 }
 
 // WhoHasPillar returns the minions whose pillar has a key.
@@ -104,16 +89,12 @@ func (r Review) WhoHasPillar(ctx context.Context, key string) ([]review.Holder, 
 	if err != nil {
 		return nil, err
 	}
-	h, errAcquire := op.tenant.Real().Acquire(ctx)
-	if errAcquire != nil {
-		return nil, errAcquire
-	}
-	return review.WhoHasPillar(ctx, h, key)
+	return review.WhoHasPillar(ctx, op.pinned(), key)
 }
 
 // Diagnose tells of the efforts of an id or an address to connect. At the host it looks in every tenant, since the fault
 // may be that a minion reaches the wrong one.
-func (r Review) Diagnose(ctx context.Context, subject string) (master.Diagnosis, error) {
+func (r Review) Diagnose(ctx context.Context, subject string) (tenant.Diagnosis, error) {
 	over := subject
 	if _, err := netip.ParseAddr(subject); err == nil { // any minion may be behind it
 		over = ""
@@ -121,11 +102,11 @@ func (r Review) Diagnose(ctx context.Context, subject string) (master.Diagnosis,
 	op, err := r.caller.beginEither(ctx, holds(acl.Explain, over))
 	switch {
 	case err != nil:
-		return master.Diagnosis{}, err
+		return tenant.Diagnosis{}, err
 	case op.tenant == nil:
-		return op.master.Diagnose(ctx, subject, op.master.Tenants()...)
+		return op.registry.Diagnose(ctx, subject, op.registry.Tenants()...)
 	case op.who.Kind == Operator:
-		return op.master.Diagnose(ctx, subject, op.tenant)
+		return op.registry.Diagnose(ctx, subject, op.tenant)
 	}
 	d, err := op.tenant.Diagnose(ctx, subject)
 	for i := range d.Sources { // they name the host's folders
@@ -136,7 +117,7 @@ func (r Review) Diagnose(ctx context.Context, subject string) (master.Diagnosis,
 			d.Attempts[i].Cause = faultWithheld
 		} else if attempt.MayQuotePillar() {
 			if mayRead, err := op.covers(op.who.rights.Holds(acl.Pillar), attempt.Minion); err != nil {
-				return master.Diagnosis{}, err
+				return tenant.Diagnosis{}, err
 			} else if !mayRead {
 				d.Attempts[i].Cause = pillarWithheld
 			}

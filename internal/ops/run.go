@@ -10,8 +10,9 @@ import (
 
 	"strait/internal/acl"
 	"strait/internal/client"
+	"strait/internal/fleet"
 	"strait/internal/jobs"
-	"strait/internal/master"
+	"strait/internal/publish"
 	"strait/internal/value"
 )
 
@@ -22,7 +23,7 @@ type Jobs struct{ caller *Caller }
 func (c *Caller) Jobs() Jobs { return Jobs{c} }
 
 // Preview returns the minions that a target matches, and those that a job for it would leave out.
-func (j Jobs) Preview(ctx context.Context, s Selector) (minions []string, omitted []Outcome, err error) {
+func (j Jobs) Preview(ctx context.Context, s fleet.Selector) (minions []string, omitted []Outcome, err error) {
 	op, err := j.caller.begin(ctx, anyCaller)
 	if err != nil {
 		return nil, nil, err
@@ -51,12 +52,12 @@ func (o Observer) finishAll(outcomes []Outcome) error {
 }
 
 // Run resolves and authorises a job, and carries it out. It is the only way from a caller's function to a minion.
-func (j Jobs) Run(ctx context.Context, job Job, observer Observer) error {
+func (j Jobs) Run(ctx context.Context, job publish.Call, observer Observer) error {
 	op, err := j.caller.begin(ctx, anyCaller)
 	if err != nil {
 		return err
 	}
-	calls, err := job.calls()
+	calls, err := job.Functions()
 	if err != nil {
 		return err
 	}
@@ -66,23 +67,26 @@ func (j Jobs) Run(ctx context.Context, job Job, observer Observer) error {
 // A run is a job that is being carried out.
 type run struct {
 	op       *operation
-	job      Job
+	job      publish.Call
 	calls    []acl.Call
 	observer Observer
 }
 
 func (r *run) start() error {
 	job := &r.job
+	if err := r.authorize(nil); err != nil { // before the work of resolving
+		return err
+	}
 	minions, omitted, err := r.op.resolveAll(job.Selector)
 	if err == nil {
 		err = r.authorize(minions)
 	}
 	if err == nil && (job.Subset > 0 || job.Batch != "") { // the job follows only after a while
-		job.Keys, err = r.op.tenant.AcceptedKeys(r.op.ctx, minions)
+		job.Keys, err = r.op.services.Fleet.AcceptedKeys(r.op.ctx, minions)
 	}
 	if err == nil && job.Subset > 0 {
 		minions, err = r.pickSubset(minions)
-		job.Selector, omitted = ListOf(minions), nil
+		job.Selector, omitted = publish.ListOf(minions), nil
 	}
 	if err == nil && (job.Batch != "" || len(minions) == 0) {
 		err = r.observer.finishAll(omitted)
@@ -95,7 +99,7 @@ func (r *run) start() error {
 	case job.Batch != "":
 		return r.runBatch(minions)
 	}
-	jid, outcomes, err := r.op.publish(job.Call, minions)
+	jid, outcomes, err := r.op.publish(job, minions)
 	if err == nil {
 		err = r.observer.Published(jid, minions)
 	}
@@ -127,7 +131,7 @@ func (r *run) authorize(minions []string) error {
 	check := func(what string, scope acl.Scope) error {
 		inside, err := r.op.within(scope, minions)
 		if err == nil && (scope.Empty() || len(inside) < len(minions)) {
-			err = r.op.forbid("the user %s may not %s on the target %.200s", who.Name, what, value.Str(r.job.Target))
+			err = r.op.forbid("%s may not %s on the target %.200s", who.Principal, what, value.Str(r.job.Target))
 		}
 		return err
 	}
@@ -136,8 +140,8 @@ func (r *run) authorize(minions []string) error {
 			return err
 		}
 	}
-	if i := slices.IndexFunc(privilegedFields, func(f string) bool { return value.Truth(r.job.Extra.Get(f)) }); i >= 0 {
-		return check("give "+privilegedFields[i], who.rights.Unbounded())
+	if i := slices.IndexFunc(publish.PrivilegedFields, func(f string) bool { return value.Truth(r.job.Extra.Get(f)) }); i >= 0 {
+		return check("give "+publish.PrivilegedFields[i], who.rights.Unbounded())
 	}
 	return nil
 }
@@ -145,7 +149,7 @@ func (r *run) authorize(minions []string) error {
 // pickSubset returns random minions that answer and have the job's functions. Salt asks the whole target for its
 // functions; we ask as few as may do, the connected ones first.
 func (r *run) pickSubset(minions []string) (picked []string, err error) {
-	present, err := r.op.tenant.Present(r.op.ctx)
+	present, err := r.op.services.Fleet.Present(r.op.ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +164,7 @@ func (r *run) pickSubset(minions []string) (picked []string, err error) {
 	for size := r.job.Subset; err == nil && len(minions) > 0 && len(picked) < r.job.Subset; size *= 2 {
 		some := minions[:min(size, len(minions))]
 		minions = minions[len(some):]
-		like := master.Call{Selector: ListOf(some), Timeout: r.job.Timeout, Gather: r.job.Gather}
+		like := publish.Call{Selector: publish.ListOf(some), Timeout: r.job.Timeout, Gather: r.job.Gather}
 		err = r.op.ask("sys.list_functions", like, some, func(answer Outcome) {
 			able := len(picked) < r.job.Subset
 			for _, call := range r.calls {
@@ -175,16 +179,12 @@ func (r *run) pickSubset(minions []string) (picked []string, err error) {
 }
 
 // publish starts a job in the caller's name. The tenant refuses one that is over its quota, and audits the rest.
-func (op *operation) publish(call master.Call, minions []string) (jid string, outcomes iter.Seq2[Outcome, error], err error) {
-	service, err := op.tenant.Jobs(op.ctx)
-	if err != nil {
-		return "", nil, err
-	}
+func (op *operation) publish(call publish.Call, minions []string) (jid string, outcomes iter.Seq2[Outcome, error], err error) {
 	call.User = op.who.Actor()
-	job, err := op.tenant.Publish(op.ctx, call, minions)
+	job, err := op.services.Publisher.Start(op.ctx, call, minions)
 	jid = jobs.JID(job.Serial)
 	return jid, func(yield func(Outcome, error) bool) {
-		for o, err := range service.Collect(op.ctx, job) {
+		for o, err := range op.services.Jobs.Collect(op.ctx, job) {
 			if !yield(Outcome{Minion: o.Minion, State: client.JobState(o.State), JID: jid, Result: op.redactPillar(o.Result), op: op}, err) {
 				return
 			}
@@ -193,11 +193,11 @@ func (op *operation) publish(call master.Call, minions []string) (jid string, ou
 }
 
 // ask runs a harmless function of the master's choosing, such as test.ping, with the target and the times of like.
-func (op *operation) ask(fun string, like master.Call, minions []string, each func(Outcome)) error {
+func (op *operation) ask(fun string, like publish.Call, minions []string, each func(Outcome)) error {
 	if len(minions) == 0 {
 		return nil
 	}
-	_, outcomes, err := op.publish(master.Call{Selector: like.Selector, Fun: fun, Arg: []any{}, Timeout: like.Timeout, Gather: like.Gather}, minions)
+	_, outcomes, err := op.publish(publish.Call{Selector: like.Selector, Fun: fun, Arg: []any{}, Timeout: like.Timeout, Gather: like.Gather}, minions)
 	if err != nil {
 		return err
 	}
@@ -208,7 +208,7 @@ func (op *operation) ask(fun string, like master.Call, minions []string, each fu
 }
 
 // ping sorts minions into those that answer and those that do not.
-func (op *operation) ping(like master.Call, minions []string) (up, down []string, err error) {
+func (op *operation) ping(like publish.Call, minions []string) (up, down []string, err error) {
 	err = op.ask("test.ping", like, minions, func(answer Outcome) {
 		if answer.Result != nil {
 			up = append(up, answer.Minion)

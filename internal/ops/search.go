@@ -4,6 +4,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"strait/internal/fleet"
+	"strait/internal/publish"
 )
 
 const (
@@ -48,9 +51,9 @@ func (s *searchCache) put(key searchKey, matched []string) {
 }
 
 // search is resolve, through the cache if again is set.
-func (op *operation) search(s Selector, again bool) ([]string, error) {
+func (op *operation) search(s fleet.Selector, again bool) ([]string, error) {
 	text, _ := s.Target.(string)
-	if text == "" || s == EveryMinion { // these are quick
+	if text == "" || s == publish.EveryMinion { // these are quick
 		return op.resolve(s)
 	}
 	key := searchKey{tenant: op.who.about, actor: op.who.Actor(), target: text, kind: s.Kind}

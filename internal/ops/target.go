@@ -1,53 +1,38 @@
 package ops
 
 import (
-	"cmp"
 	"slices"
 
 	"strait/internal/acl"
 	"strait/internal/client"
-	"strait/internal/master"
+	"strait/internal/fleet"
 	"strait/internal/target"
-	"strait/internal/value"
 )
-
-// A Selector is a target, with its kind.
-type Selector = master.Selector
-
-// EveryMinion is the target *.
-var EveryMinion = Selector{Target: "*", Kind: "glob"}
-
-// ListOf returns the target that is a list of ids.
-func ListOf(minions []string) Selector { return Selector{Target: value.List(minions), Kind: "list"} }
-
-// ParseSelector reads Salt's fields tgt, tgt_type and delimiter.
-func ParseSelector(fields *value.Map) Selector {
-	return Selector{
-		Target: fields.Get("tgt"), Kind: cmp.Or(fields.Text("tgt_type"), fields.Text("expr_form"), "glob"),
-		Delimiter: fields.Text("delimiter"),
-	}
-}
 
 // compile compiles a caller's target. A caller who may not read pillar can match only its whole values, or it could
 // find a secret a letter at a time.
-func (op *operation) compile(s Selector) (*target.Target, error) {
-	if rights := op.who.rights; !rights.Holds(acl.Pillar).Or(rights.Where(acl.Call{Fun: "pillar.items"})).All {
-		s.Kind = master.ExactPillar(s.Kind)
+func (op *operation) compile(s fleet.Selector) (*target.Target, error) {
+	if op.who.Kind == Minion {
+		s.Kind = fleet.ExactPillar(s.Kind)
+		return op.pinned().Fleet.CompileForMinion(s)
 	}
-	return op.tenant.Compile(s)
+	if rights := op.who.rights; !rights.Holds(acl.Pillar).Or(rights.Where(acl.Call{Fun: "pillar.items"})).All {
+		s.Kind = fleet.ExactPillar(s.Kind)
+	}
+	return op.pinned().Fleet.Compile(s)
 }
 
 // resolve returns the accepted minions that a target matches.
-func (op *operation) resolve(s Selector) ([]string, error) {
+func (op *operation) resolve(s fleet.Selector) ([]string, error) {
 	compiled, err := op.compile(s)
 	if err != nil {
 		return nil, err
 	}
-	return op.tenant.Resolve(op.ctx, compiled)
+	return op.pinned().Fleet.Resolve(op.ctx, compiled)
 }
 
 // resolveInReach leaves out the minions that the caller may not know of.
-func (op *operation) resolveInReach(s Selector) ([]string, error) {
+func (op *operation) resolveInReach(s fleet.Selector) ([]string, error) {
 	ids, err := op.resolve(s)
 	if err != nil {
 		return nil, err
@@ -57,12 +42,12 @@ func (op *operation) resolveInReach(s Selector) ([]string, error) {
 
 // resolveAll is resolve for a job. It also returns the minions that the target asks for, or might, and that the job cannot
 // be sent to, as far as the caller may know of them.
-func (op *operation) resolveAll(s Selector) (minions []string, omitted []Outcome, _ error) {
+func (op *operation) resolveAll(s fleet.Selector) (minions []string, omitted []Outcome, _ error) {
 	compiled, err := op.compile(s)
 	if err != nil {
 		return nil, nil, err
 	}
-	resolved, err := op.tenant.ResolveAll(op.ctx, compiled)
+	resolved, err := op.pinned().Fleet.ResolveAll(op.ctx, compiled)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -72,7 +57,7 @@ func (op *operation) resolveAll(s Selector) (minions []string, omitted []Outcome
 	}
 	if len(resolved.Minions) > 0 { // otherwise "no minions matched" says it all, as in Salt
 		listed := compiled.Listed()
-		keys, err := op.tenant.AcceptedKeys(op.ctx, listed)
+		keys, err := op.services.Fleet.AcceptedKeys(op.ctx, listed)
 		if err != nil {
 			return nil, nil, err
 		}

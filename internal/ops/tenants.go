@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"strait/internal/client"
-	"strait/internal/master"
 	"strait/internal/refusal"
+	"strait/internal/tenant"
 )
 
 // Tenants are the operations on the host's tenants.
@@ -15,28 +15,28 @@ type Tenants struct{ caller *Caller }
 func (c *Caller) Tenants() Tenants { return Tenants{c} }
 
 // List describes every tenant.
-func (t Tenants) List(ctx context.Context) ([]master.TenantInfo, error) {
+func (t Tenants) List(ctx context.Context) ([]tenant.Info, error) {
 	op, err := t.caller.beginAtHost(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return op.master.DescribeTenants(ctx)
+	return op.registry.DescribeTenants(ctx)
 }
 
 // Describe describes a tenant, also one that is suspended or not served.
-func (t Tenants) Describe(ctx context.Context, name string) (master.TenantInfo, error) {
+func (t Tenants) Describe(ctx context.Context, name string) (tenant.Info, error) {
 	op, err := t.caller.beginAtHost(ctx)
 	if err != nil {
-		return master.TenantInfo{}, err
+		return tenant.Info{}, err
 	}
 	if name == client.ImpliedTenant {
 		only, err := op.who.findTenant()
 		if err != nil {
-			return master.TenantInfo{}, err
+			return tenant.Info{}, err
 		}
 		name = only.Name()
 	}
-	return op.master.DescribeTenant(ctx, name)
+	return op.registry.DescribeTenant(ctx, name)
 }
 
 // Add adds a tenant.
@@ -46,9 +46,9 @@ func (t Tenants) Add(ctx context.Context, table client.TenantTable) error {
 		return err
 	}
 	if table.Adopt {
-		return op.master.AdoptTenant(ctx, op.who.Actor(), table.Name, table.Settings)
+		return op.registry.Hosting.Adopt(ctx, op.who.Actor(), table.Name, table.Settings)
 	}
-	return op.master.AddTenant(ctx, op.who.Actor(), table.Name, table.Settings)
+	return op.registry.Hosting.Add(ctx, op.who.Actor(), table.Name, table.Settings)
 }
 
 // Update replaces a tenant's settings. With dryRun, it only returns the table as it would be stored.
@@ -61,10 +61,10 @@ func (t Tenants) Update(ctx context.Context, table client.TenantTable, dryRun bo
 		return table, refusal.Invalidf("the settings are empty; they replace all that the tenant has")
 	}
 	if dryRun {
-		settings, err := op.master.CheckUpdate(ctx, table.Name, table.Settings)
+		settings, err := op.registry.Hosting.CheckUpdate(ctx, table.Name, table.Settings)
 		return client.TenantTable{Name: table.Name, Settings: settings}, err
 	}
-	return table, op.master.UpdateTenant(ctx, op.who.Actor(), table.Name, table.Settings)
+	return table, op.registry.Hosting.Update(ctx, op.who.Actor(), table.Name, table.Settings)
 }
 
 // Remove deletes a tenant. With dryRun, it only tells whether it would refuse.
@@ -74,9 +74,9 @@ func (t Tenants) Remove(ctx context.Context, name string, dryRun bool) error {
 		return err
 	}
 	if dryRun {
-		return op.master.CheckRemoval(ctx, name)
+		return op.registry.Hosting.CheckRemoval(ctx, name)
 	}
-	return op.master.RemoveTenant(ctx, op.who.Actor(), name)
+	return op.registry.Hosting.Remove(ctx, op.who.Actor(), name)
 }
 
 // SetSuspended suspends a tenant, or resumes it.
@@ -86,16 +86,16 @@ func (t Tenants) SetSuspended(ctx context.Context, name string, suspended bool) 
 		return err
 	}
 	if suspended {
-		return op.master.SuspendTenant(ctx, op.who.Actor(), name)
+		return op.registry.Hosting.Suspend(ctx, op.who.Actor(), name)
 	}
-	return op.master.ResumeTenant(ctx, op.who.Actor(), name)
+	return op.registry.Hosting.Resume(ctx, op.who.Actor(), name)
 }
 
 // Usage returns what the caller's tenant takes of the master. Any of its users may ask.
-func (t Tenants) Usage(ctx context.Context) (master.Usage, error) {
-	op, err := t.caller.begin(ctx, anyCaller)
+func (t Tenants) Usage(ctx context.Context) (tenant.Usage, error) {
+	op, err := t.caller.beginIdle(ctx, anyCaller)
 	if err != nil {
-		return master.Usage{}, err
+		return tenant.Usage{}, err
 	}
 	return op.tenant.Usage(ctx)
 }

@@ -6,7 +6,7 @@ import (
 
 	"strait/internal/acl"
 	"strait/internal/client"
-	"strait/internal/master"
+	"strait/internal/enrol"
 	"strait/internal/refusal"
 	"strait/internal/review"
 	"strait/internal/value"
@@ -24,11 +24,7 @@ func (t Trust) Show(ctx context.Context, id string) (review.Trust, error) {
 	if err != nil {
 		return review.Trust{}, err
 	}
-	h, errAcquire := op.tenant.Real().Acquire(ctx)
-	if errAcquire != nil {
-		return review.Trust{}, errAcquire
-	}
-	return review.TrustOf(ctx, h, id)
+	return review.TrustOf(ctx, op.pinned(), id)
 }
 
 // Set gives some grains, and leaves the others as they are.
@@ -40,7 +36,7 @@ func (t Trust) Set(ctx context.Context, id string, grains *value.Map) error {
 	if grains.Len() == 0 {
 		return refusal.Invalidf("the body must be a map with at least one grain")
 	}
-	return op.tenant.SetTrust(ctx, op.who.Actor(), id, grains)
+	return op.services.Trust.Set(ctx, op.who.Actor(), id, grains)
 }
 
 // Unset takes back the named grains, or all if none is named.
@@ -49,7 +45,7 @@ func (t Trust) Unset(ctx context.Context, id string, keys []string) error {
 	if err != nil {
 		return err
 	}
-	return op.tenant.UnsetTrust(ctx, op.who.Actor(), id, keys)
+	return op.services.Trust.Unset(ctx, op.who.Actor(), id, keys)
 }
 
 // Sign returns a signed grain.
@@ -58,7 +54,7 @@ func (t Trust) Sign(ctx context.Context, id string, asked client.CredentialReque
 	if err != nil {
 		return client.Credential{}, err
 	}
-	text, err := op.tenant.SignGrains(ctx, op.who.Actor(), id, asked.Grains, lifetimeOf(asked))
+	text, err := op.services.Trust.Sign(ctx, op.who.Actor(), id, asked.Grains, lifetimeOf(asked))
 	return client.Credential{Text: text}, err
 }
 
@@ -68,7 +64,7 @@ func (t Trust) Revoke(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	return op.tenant.RevokeTrust(ctx, op.who.Actor(), id)
+	return op.services.Trust.Revoke(ctx, op.who.Actor(), id)
 }
 
 func lifetimeOf(asked client.CredentialRequest) time.Duration {
@@ -83,12 +79,12 @@ type Tokens struct{ caller *Caller }
 func (c *Caller) Tokens() Tokens { return Tokens{c} }
 
 // List returns the tokens, without their secrets.
-func (t Tokens) List(ctx context.Context) ([]master.Token, error) {
+func (t Tokens) List(ctx context.Context) ([]enrol.Token, error) {
 	op, err := t.caller.begin(ctx, holds(acl.Tokens, ""))
 	if err != nil {
 		return nil, err
 	}
-	tokens, err := op.tenant.Tokens(ctx)
+	tokens, err := op.services.Enrol.Tokens(ctx)
 	if !trustScope(op.who.Principal).All {
 		for _, token := range tokens {
 			for _, key := range token.Grains.Keys() {
@@ -110,8 +106,8 @@ func (t Tokens) Create(ctx context.Context, asked client.CredentialRequest) (cli
 			return client.Credential{}, err
 		}
 	}
-	spec := master.Token{IDGlob: asked.IDGlob, Grains: asked.Grains.Copy(), Uses: asked.Uses, Expires: time.Now().Add(lifetimeOf(asked))}
-	text, err := op.tenant.CreateToken(ctx, op.who.Actor(), spec)
+	spec := enrol.Token{IDGlob: asked.IDGlob, Grains: asked.Grains.Copy(), Uses: asked.Uses, Expires: time.Now().Add(lifetimeOf(asked))}
+	text, err := op.services.Enrol.CreateToken(ctx, op.who.Actor(), spec)
 	return client.Credential{Text: text}, err
 }
 
@@ -121,5 +117,5 @@ func (t Tokens) Revoke(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	return op.tenant.RevokeToken(ctx, op.who.Actor(), id)
+	return op.services.Enrol.RevokeToken(ctx, op.who.Actor(), id)
 }

@@ -71,8 +71,8 @@ func setRights(op *operation, change *account.Change, entries []any) error {
 	if err != nil {
 		return err
 	}
-	if err := list.CheckRights(op.functions); err != nil {
+	if err := list.CheckRights(op.Functions); err != nil {
 		return refusal.Invalidf("the rights: %v", err)
 	}
-	return op.tenant.CheckScopes(list)
+	return op.tenant.Setup().Targets().CheckScopes(list)
 }

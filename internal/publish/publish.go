@@ -49,7 +49,7 @@ type Service struct {
 // passedOn lists the fields of a job that reach the minion as the caller gave them.
 var passedOn = []string{"ret", "ret_config", "ret_kwargs", "metadata", "module_executors", "executor_opts", "start_event"}
 
-// A Call is a job to be published.
+// A Call is the one form of a job: as it is asked for, published and read back.
 type Call struct {
 	fleet.Selector
 	// Fun is a function's name and Arg its arguments or, in a compound job, each is a list with one for each function.
@@ -64,6 +64,13 @@ type Call struct {
 	Keys map[string]string
 	// Timeout and Gather are the tenant's timeout and gather_job_timeout, if zero.
 	Timeout, Gather time.Duration
+
+	// These say how package ops runs the job. Start takes no notice of them.
+	Async     bool
+	Subset    int
+	Batch     string // a number, or a percentage
+	BatchWait time.Duration
+	FailHard  bool
 }
 
 // Start starts a job on the given minions, which the caller has resolved from the call's selector, and authorised.
@@ -82,9 +89,9 @@ func (s *Service) Start(ctx context.Context, call Call, minions []string) (jobs.
 	if call.Peer != "" {
 		load.Set("id", call.Peer) // the function gets it as __pub_id
 	}
-	for _, field := range passedOn {
-		if v := call.Extra.Get(field); value.Truth(v) {
-			load.Set(field, v)
+	for _, name := range passedOn {
+		if v := call.Extra.Get(name); value.Truth(v) {
+			load.Set(name, v)
 		}
 	}
 	// Jobs go out in order, so one that cannot be read back would hold up all that follow.

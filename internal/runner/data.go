@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"strait/internal/fileserver"
-	"strait/internal/ops"
 	"strait/internal/pillar"
+	"strait/internal/publish"
 	"strait/internal/value"
 )
 
@@ -56,7 +56,7 @@ func pillarShow(c call) (any, error) {
 	for _, key := range []string{"minion", "saltenv", "pillarenv"} {
 		grains.Delete(key)
 	}
-	result, err := c.Pillar(value.Str(c.args.Get("minion")), grains, ops.Envs{SaltEnv: c.args.Text("saltenv"), PillarEnv: c.args.Text("pillarenv")}, false)
+	result, err := c.Pillar(value.Str(c.args.Get("minion")), grains, pillar.Query{SaltEnv: c.args.Text("saltenv"), PillarEnv: c.args.Text("pillarenv")}, false)
 	if err != nil {
 		faults, err := pillarFaults(err)
 		return value.MapOf("_errors", faults), err
@@ -69,7 +69,7 @@ func pillarTop(c call) (any, error) {
 	if minion := c.args.Get("minion"); minion != nil {
 		id = value.Str(minion)
 	}
-	result, err := c.Pillar(id, nil, ops.Envs{SaltEnv: c.args.Text("saltenv")}, true)
+	result, err := c.Pillar(id, nil, pillar.Query{SaltEnv: c.args.Text("saltenv")}, true)
 	if err != nil {
 		return pillarFaults(err)
 	}
@@ -90,6 +90,6 @@ func pillarTop(c call) (any, error) {
 	return top, nil
 }
 
-func getMine(c call) (any, error) { return c.Mine(ops.ParseSelector(c.args), c.args.Get("fun")) }
+func getMine(c call) (any, error) { return c.Mine(publish.ParseSelector(c.args), c.args.Get("fun")) }
 
-func cachedGrains(c call) (any, error) { return c.Grains(ops.ParseSelector(c.args), c.held) }
+func cachedGrains(c call) (any, error) { return c.Grains(publish.ParseSelector(c.args), c.held) }

@@ -11,6 +11,7 @@ import (
 	"strait/internal/field"
 	"strait/internal/jobs"
 	"strait/internal/ops"
+	"strait/internal/publish"
 	"strait/internal/value"
 )
 
@@ -37,7 +38,7 @@ func ping(c call) (up, down []string, err error) {
 	if err := errors.Join(errTimeout, errGather); err != nil {
 		return nil, nil, err
 	}
-	return c.Ping(ops.ParseSelector(c.args), timeout, gather)
+	return c.Ping(publish.ParseSelector(c.args), timeout, gather)
 }
 
 func manageStatus(c call) (any, error) {
@@ -65,9 +66,9 @@ func manageDown(c call) (any, error) {
 
 // presence returns the addresses of the minions that are connected, and the ids of the others.
 func presence(c call) (present *value.Map, absent []any, err error) {
-	wanted := ops.EveryMinion
+	wanted := publish.EveryMinion
 	if subset := c.args.Get("subset"); subset != nil {
-		wanted = ops.ListOf(field.Words(subset))
+		wanted = publish.ListOf(field.Words(subset))
 	}
 	minions, addresses, err := c.Presence(wanted)
 	present, absent = &value.Map{}, []any{}

@@ -11,6 +11,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/jobarg"
 	"strait/internal/ops"
+	"strait/internal/publish"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -27,7 +28,7 @@ func FuzzLowstate(f *testing.F) {
 		r.HTTP.Header.Set("Content-Type", types[int(kind)%len(types)])
 		commands, _ := readCommands(r, route.MaxBody)
 		for _, command := range commands {
-			o, err := ops.ParseJob(command)
+			o, err := publish.Parse(command)
 			if err != nil {
 				continue
 			}

@@ -5,6 +5,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/field"
 	"strait/internal/ops"
+	"strait/internal/publish"
 	"strait/internal/refusal"
 	"strait/internal/runner"
 	"strait/internal/value"
@@ -83,7 +84,7 @@ func executeLocal(r *route.Request, kind string, command *value.Map) ([]any, err
 			fields.Set(name, usual)
 		}
 	}
-	job, err := ops.ParseJob(fields)
+	job, err := publish.Parse(fields)
 	if err != nil {
 		return nil, err
 	}

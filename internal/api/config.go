@@ -1,4 +1,4 @@
-package master
+package api
 
 import (
 	"cmp"
@@ -7,21 +7,23 @@ import (
 	"time"
 
 	"strait/internal/config"
+	"strait/internal/ops"
 )
 
-// APIConfig is the [api] table.
-type APIConfig struct {
+// Config is the [api] table.
+type Config struct {
+	ops.AccessConfig
+
 	Listen string `toml:"listen"`
 	Cert   string `toml:"cert"`
 	Key    string `toml:"key"`
 	TLS    bool   `toml:"tls"` // always, with a certificate or on any address but loopback
 
-	TokenExpire        config.Duration `toml:"token_expire"`
-	WebhookDisableAuth bool            `toml:"webhook_disable_auth"`
-	CORSOrigin         []string        `toml:"cors_origin"`
+	CORSOrigin []string `toml:"cors_origin"`
 }
 
-func (c *APIConfig) complete(file *config.File) error {
+// Complete fills in the defaults, and checks the table.
+func (c *Config) Complete(file *config.File) error {
 	c.Cert, c.Key = file.Path(c.Cert), file.Path(c.Key)
 	c.TokenExpire = cmp.Or(c.TokenExpire, config.Duration(12*time.Hour))
 	if (c.Cert == "") != (c.Key == "") {
