@@ -138,13 +138,13 @@ func TestAMinionsOwnJobIsListedWithoutLargeArguments(t *testing.T) {
 func TestFailedMinionsComeFirst(t *testing.T) {
 	f := newFixture(t, "", "")
 	var serial int64
-	f.check(f.acme.Rows().Ensure(t.Context()))
-	f.check(f.acme.Rows().Update(t.Context(), func(tx *store.Tx) (err error) {
+	f.check(f.acme.Rows.Ensure(t.Context()))
+	f.check(f.acme.Rows.Update(t.Context(), func(tx *store.Tx) (err error) {
 		serial, err = tx.AddJob(store.Job{Load: value.MapOf("fun", "cmd.run")}, []string{"a", "b", "c"}, time.Time{})
 		return err
 	}))
 	for id, failed := range map[string]bool{"a": false, "c": true} {
-		_, err := f.acme.Rows().PutResult(t.Context(), serial, id, wire.Marshal(value.MapOf("return", strings.Repeat("x", 2*300))), failed)
+		_, err := f.acme.Rows.PutResult(t.Context(), serial, id, wire.Marshal(value.MapOf("return", strings.Repeat("x", 2*300))), failed)
 		f.check(err)
 	}
 	admin, path := f.user("admin", `['@admin']`), "reports/"+jobs.JID(serial)

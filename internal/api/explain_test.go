@@ -6,7 +6,7 @@ import (
 
 	"strait/internal/client"
 	"strait/internal/lab"
-	"strait/internal/master"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
@@ -14,7 +14,7 @@ import (
 func (f *fixture) causes(c *client.Client, path, reason string) (causes string) {
 	f.t.Helper()
 	lab.Eventually(f.t, "a refusal as "+reason, func() bool {
-		var d master.Diagnosis
+		var d tenant.Diagnosis
 		f.check(c.Call(f.t.Context(), "GET", path, nil, &d))
 		for _, attempt := range d.Attempts {
 			if attempt.Reason == reason {

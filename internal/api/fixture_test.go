@@ -26,6 +26,7 @@ import (
 	"strait/internal/minion/channel"
 	"strait/internal/minion/dial"
 	"strait/internal/store"
+	"strait/internal/tenant"
 	"strait/internal/value"
 	"strait/internal/wire"
 	"strait/internal/yaml"
@@ -57,7 +58,7 @@ type fixture struct {
 	dir    string
 	master *master.Server
 	server *api.Server
-	acme   *master.Tenant
+	acme   *tenant.Handle
 	url    string
 }
 
@@ -72,13 +73,15 @@ func newFixture(t *testing.T, apiSettings, acmeSettings string) *fixture {
 	f.master, err = master.Open(t.Context(), f.configure(apiSettings, acmeSettings), zap.NewNop())
 	f.check(err)
 	t.Cleanup(func() { f.check(f.master.Close()) })
-	f.server, err = api.Open(f.master, zap.NewNop())
+	f.server, err = f.master.OpenAPI()
 	f.check(err)
 	t.Cleanup(func() { f.check(f.server.Close()) })
 	f.check(f.master.Listen())
 	f.check(f.server.Listen())
 	f.url = "http://" + f.server.Addr().String()
-	f.acme, err = f.master.Tenant("acme")
+	acme, err := f.master.Registry().Tenant("acme")
+	f.check(err)
+	f.acme, err = acme.Acquire(t.Context())
 	f.check(err)
 	return f
 }
@@ -125,7 +128,7 @@ func (f *fixture) minion(id string) *channel.Client {
 	f.t.Helper()
 	key, err := minionKey()
 	f.check(err)
-	address, connected := dial.Master{Addr: f.master.Addr("").String()}, make(chan struct{})
+	address, connected := dial.Master{Addr: f.master.Registry().Addr("").String()}, make(chan struct{})
 	a, err := agent.New(agent.Config{
 		ID: id, Masters: []dial.Master{address}, Dial: dial.Config{Plain: true}, Key: key,
 		Grains: value.MapOf("stage", "prod"), Connected: sync.OnceFunc(func() { close(connected) }),
@@ -150,7 +153,7 @@ func (f *fixture) key(id string, state store.KeyState) {
 	f.t.Helper()
 	key, err := minionKey()
 	f.check(err)
-	f.check(f.acme.Rows().Update(f.t.Context(), func(tx *store.Tx) error { return tx.PutMinion(id, state, auth.PublicText(&key.PublicKey)) }))
+	f.check(f.acme.Rows.Update(f.t.Context(), func(tx *store.Tx) error { return tx.PutMinion(id, state, auth.PublicText(&key.PublicKey)) }))
 }
 
 func (f *fixture) operator(tenant string) *client.Client {
@@ -247,7 +250,7 @@ func (f *fixture) refused(c *client.Client, commands ...string) {
 // jobCount returns how many jobs acme has stored for a function.
 func (f *fixture) jobCount(fun string) (n int) {
 	f.t.Helper()
-	for job, err := range f.acme.Rows().Jobs(f.t.Context(), math.MaxInt64) {
+	for job, err := range f.acme.Rows.Jobs(f.t.Context(), math.MaxInt64) {
 		if f.check(err); strings.Contains(value.Str(job.Load.Get("fun")), fun) {
 			n++
 		}

@@ -22,6 +22,7 @@ import (
 	"strait/internal/api"
 	"strait/internal/api/route"
 	"strait/internal/client"
+	"strait/internal/enrol"
 	"strait/internal/jobs"
 	"strait/internal/lab"
 	"strait/internal/master"
@@ -66,20 +67,22 @@ func newIsoHost(t *testing.T) *isoHost {
 	h.check(err)
 	t.Cleanup(func() { h.check(h.master.Close()) })
 	h.check(h.master.Listen())
-	server, err := api.Open(h.master, zap.NewNop())
+	server, err := h.master.OpenAPI()
 	h.check(err)
 	t.Cleanup(func() { h.check(server.Close()) })
 	h.check(server.Listen())
 	h.url = "http://" + server.Addr().String()
 
-	h.check(h.master.AddTenant(ctx, "test", "globex", "names = ['globex.test']\ndefault = true\n"+both+"# "+isoMark))
-	globex, err := h.master.Tenant("globex")
+	h.check(h.master.Registry().Hosting.Add(ctx, "test", "globex", "names = ['globex.test']\ndefault = true\n"+both+"# "+isoMark))
+	added, err := h.master.Registry().Tenant("globex")
+	h.check(err)
+	globex, err := added.Acquire(ctx)
 	h.check(err)
 	_, pub := lab.KeyPair(t)
 	secret, rights := value.MapOf("role", isoMark), wire.Marshal([]any{string(acl.Admin)})
 	var serial int64
-	h.check(globex.Rows().Ensure(ctx))
-	h.check(globex.Rows().Update(ctx, func(tx *store.Tx) (err error) {
+	h.check(globex.Rows.Ensure(ctx))
+	h.check(globex.Rows.Update(ctx, func(tx *store.Tx) (err error) {
 		for id, state := range map[string]store.KeyState{"db01": store.Accepted, isoMark + "01": store.Accepted, "new01": store.Pending} {
 			h.check(tx.PutMinion(id, state, pub))
 		}
@@ -90,10 +93,10 @@ func newIsoHost(t *testing.T) *isoHost {
 		h.check(tx.PutUser(isoMark, "", rights))
 		return err
 	}))
-	h.check(globex.SetTrust(ctx, isoMark, "db01", secret))
-	_, err = globex.CreateToken(ctx, isoMark, master.Token{Grains: secret, Uses: 1, Expires: time.Now().Add(time.Hour)})
+	h.check(globex.Trust.Set(ctx, isoMark, "db01", secret))
+	_, err = globex.Enrol.CreateToken(ctx, isoMark, enrol.Token{Grains: secret, Uses: 1, Expires: time.Now().Add(time.Hour)})
 	h.check(err)
-	tokens, err := globex.Tokens(ctx)
+	tokens, err := globex.Enrol.Tokens(ctx)
 	h.check(err)
 	for _, tenant := range []string{"acme", "globex"} {
 		h.check(h.master.Store().Tenant(tenant).Update(ctx, func(tx *store.Tx) error { return tx.PutUser("boss", "", rights) }))
@@ -261,14 +264,14 @@ func TestNoRouteGivesATenantsUserAnythingOfAnothers(t *testing.T) {
 func TestASuspendedTenantsUsersAreRefusedOnEveryRoute(t *testing.T) {
 	h := newIsoHost(t)
 	token, usage := h.login("globex"), "GET /v1/tenants/{tenant}/usage"
-	h.check(h.master.SuspendTenant(t.Context(), "test", "globex"))
+	h.check(h.master.Registry().Hosting.Suspend(t.Context(), "test", "globex"))
 	for _, r := range api.Routes() {
 		status, reply := h.ask(token, r.Pattern, "globex", &value.Map{})
 		if r.Access != route.Open && status != http.StatusUnauthorized || strings.Contains(reply, isoMark) {
 			t.Errorf("%s gave %d: %s", r.Pattern, status, reply)
 		}
 	}
-	h.check(h.master.ResumeTenant(t.Context(), "test", "globex"))
+	h.check(h.master.Registry().Hosting.Resume(t.Context(), "test", "globex"))
 	if status, reply := h.ask(token, usage, "globex", &value.Map{}); !strings.Contains(reply, `"minions":2,"pending":1,"connected":0,"jobs":1`) {
 		t.Errorf("after resuming: %d, %s", status, reply)
 	}

@@ -16,10 +16,8 @@ import (
 
 // largeJob stores a job whose returns are more than one answer keeps in memory.
 func (f *fixture) largeJob(size int) (jid string, returns *value.Map) {
-	_, err := f.acme.Jobs(f.t.Context()) // which gives the tenant its row
-	f.check(err)
 	returns = value.MapOf("a", "small", "b", strings.Repeat("b", size), "c", value.MapOf("k", []any{int64(1), "é"}))
-	f.check(f.acme.Rows().Update(f.t.Context(), func(tx *store.Tx) error {
+	f.check(f.acme.Rows.Update(f.t.Context(), func(tx *store.Tx) error {
 		load := value.MapOf("fun", "test.arg", "tgt", "*", "tgt_type", "glob")
 		serial, err := tx.AddJob(store.Job{Load: load}, []string{"a", "b", "c", "silent"}, time.Time{})
 		for id, data := range returns.All() {
@@ -92,7 +90,7 @@ func TestAJobThatExpiresMidwayCutsTheAnswerOff(t *testing.T) {
 	jid, _ := f.largeJob(24 << 20) // the master waits to write this one
 	response := f.open(t.Context(), f.user("admin", `["@admin"]`).Token, "GET /jobs/"+jid, "")
 	defer response.Body.Close()
-	f.check(f.acme.Rows().PruneJobs(t.Context(), time.Now().Add(time.Hour)))
+	f.check(f.acme.Rows.PruneJobs(t.Context(), time.Now().Add(time.Hour)))
 	if size, err := io.Copy(io.Discard, response.Body); err == nil {
 		t.Errorf("%d bytes passed for the whole answer", size)
 	}

@@ -12,7 +12,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"strait/internal/api"
 	"strait/internal/api/route"
 	"strait/internal/client"
 	"strait/internal/lab"
@@ -135,7 +134,7 @@ func TestTheSocketIsTheOwners(t *testing.T) {
 	if info, err := os.Stat(f.master.Config().SocketPath()); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the socket is %v (%v)", info, err)
 	}
-	if _, err := api.Open(f.master, zap.NewNop()); err == nil || !strings.Contains(err.Error(), "already serving") {
+	if _, err := f.master.OpenAPI(); err == nil || !strings.Contains(err.Error(), "already serving") {
 		t.Errorf("a second server on the folder: %v", err)
 	}
 	f.check(f.operator("acme").Call(t.Context(), "GET", "keys", nil, nil))
@@ -155,7 +154,7 @@ func TestALongPathAndAStaleSocket(t *testing.T) {
 		if err := call(); err == nil || !strings.Contains(err.Error(), "no master is running") {
 			t.Errorf("without a server: %v", err)
 		}
-		s, err := api.Open(f.master, zap.NewNop())
+		s, err := f.master.OpenAPI()
 		f.check(err)
 		f.check(call())
 		f.check(s.Close())
@@ -174,7 +173,7 @@ func TestTLS(t *testing.T) {
 		defer c.Close()
 		return c.Login(t.Context(), "acme/release", password)
 	}
-	f.check(logIn(f.acme.CA(t.Context())))
+	f.check(logIn(f.acme.Keyring.CA(t.Context())))
 	if logIn(f.master.HostCA(t.Context())) == nil {
 		t.Error("another authority was believed")
 	}

@@ -24,7 +24,7 @@ func TestABatchSkipsAnIDThatHasChangedHands(t *testing.T) {
 		if message.Has("id") {
 			states.Set(message.Text("id"), message.Get("state"))
 		} else if states.Len() == 0 {
-			f.check(f.acme.Rows().Update(t.Context(), func(tx *store.Tx) error {
+			f.check(f.acme.Rows.Update(t.Context(), func(tx *store.Tx) error {
 				if err := tx.DeleteMinion("web02"); err != nil {
 					return err
 				}

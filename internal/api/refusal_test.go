@@ -18,10 +18,10 @@ func TestReplacingAKeyNeedsTheRightToDeleteIt(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.key("web01", store.Accepted)
 	_, other := lab.KeyPair(t)
-	f.check(f.acme.Rows().Update(t.Context(), func(tx *store.Tx) error { return tx.PutDeniedKey("web01", other) }))
+	f.check(f.acme.Rows.Update(t.Context(), func(tx *store.Tx) error { return tx.PutDeniedKey("web01", other) }))
 	const force = `{client: wheel, fun: key.gen_accept, id_: web01, force: true}`
 	maker := f.user("maker", `[{'@wheel': ['key.(gen_accept|accept.*|reject)', {key.delete: {args: ['db.*']}}]}]`)
-	before, err := f.acme.Rows().Minion(t.Context(), "web01")
+	before, err := f.acme.Rows.Minion(t.Context(), "web01")
 	f.check(err)
 	f.refused(maker, force,
 		`{client: wheel, fun: key.accept, match: web01, include_denied: true}`,
@@ -30,7 +30,7 @@ func TestReplacingAKeyNeedsTheRightToDeleteIt(t *testing.T) {
 	)
 	f.want(http.StatusUnauthorized, maker.Token, "POST /keys", `{mid: web01, force: true}`)
 	f.want(http.StatusForbidden, maker.Token, "POST /v1/tenants/-/keys/accept", `[{"id": "web01", "state": "denied"}]`)
-	if after, err := f.acme.Rows().Minion(t.Context(), "web01"); after.PublicKey != before.PublicKey || after.State != store.Accepted {
+	if after, err := f.acme.Rows.Minion(t.Context(), "web01"); after.PublicKey != before.PublicKey || after.State != store.Accepted {
 		t.Errorf("the key has become %v (%v)", after, err)
 	}
 	f.want(http.StatusOK, maker.Token, "POST /keys", `{mid: web02, force: true}`)
@@ -128,4 +128,24 @@ func TestALoginNeverTriesAnotherTenantsUser(t *testing.T) {
 	cfg.Tenants["acme"].Default = false
 	f.check(f.master.Reload(cfg))
 	f.wantText("with no tenant", f.want(http.StatusUnauthorized, "", "POST /login", credentials("ann", password)).body, "TENANT/NAME", true)
+}
+
+func TestAQuotaReachesTheUserByItsName(t *testing.T) {
+	f := newFixture(t, "", "max_minions = 1\nmax_stored_bytes = 1000")
+	f.key("web01", store.Accepted)
+	f.key("web02", store.Pending)
+	token := f.user("admin", `['@admin']`).Token
+	for line, body := range map[string]string{
+		"POST /v1/tenants/-/keys/accept": `[{"id": "web02", "state": "pending"}]`,
+		"POST /":                         `{client: wheel, fun: key.accept, match: web02}`,
+		"POST /keys":                     `{mid: web03}`,
+	} {
+		f.wantText(line, f.want(http.StatusConflict, token, line, body).body, "max_minions", true)
+	}
+	f.wantText("the keys", f.want(http.StatusOK, token, "GET /keys", "").body, "web03", false)
+
+	f.acme.Quota.Stored.Store(1001)
+	for _, line := range []string{"POST /", "POST /v1/tenants/-/jobs"} {
+		f.wantText(line, f.want(http.StatusConflict, token, line, pingJob).body, "max_stored_bytes", true)
+	}
 }

@@ -66,11 +66,11 @@ func TestAHalfSentRequestDoesNotOutliveItsRights(t *testing.T) {
 
 func TestARemovedTenantsUserIsToldOfNoOther(t *testing.T) {
 	f := newFixture(t, "", "")
-	f.check(f.master.AddTenant(t.Context(), "test", "globe", ""))
+	f.check(f.master.Registry().Hosting.Add(t.Context(), "test", "globe", ""))
 	f.addUser("globe", "admin", `['@admin']`)
 	token := f.want(http.StatusOK, "", "POST /login", credentials("globe/admin", password)).header.Get(client.TokenHeader)
 	finish := f.stall(token, "POST /v1/tenants/globe/targets", `{"tgt": "*"}`)
-	f.check(f.master.RemoveTenant(t.Context(), "test", "globe"))
+	f.check(f.master.Registry().Hosting.Remove(t.Context(), "test", "globe"))
 	if status := finish(); status != http.StatusUnauthorized { // a 404 would suggest globex
 		t.Errorf("the user gets %d", status)
 	}
@@ -92,7 +92,7 @@ func TestRefusalsCannotFloodTheAuditLog(t *testing.T) {
 	for range 400 {
 		f.want(http.StatusForbidden, token, "GET /v1/tenants", "")
 	}
-	records, err := f.acme.Rows().Audit(t.Context(), store.AuditFilter{Refusals: true, Limit: 1000})
+	records, err := f.acme.Rows.Audit(t.Context(), store.AuditFilter{Refusals: true, Limit: 1000})
 	f.check(err)
 	if most := 201 + int(20*time.Since(start).Seconds()); len(records) < 200 || len(records) > most {
 		t.Errorf("%d refusals were noted, want from 200 to %d", len(records), most)

@@ -45,7 +45,7 @@ func TestJobsNeedEveryFunctionOnEveryMinion(t *testing.T) {
 	if echoes, programs := f.jobCount("test.echo"), f.jobCount("cmd.run"); echoes != 1 || programs != 0 {
 		t.Errorf("%d echoes and %d programs were published", echoes, programs)
 	}
-	if records, err := f.acme.Rows().Audit(t.Context(), store.AuditFilter{Actor: "oncall", Refusals: true, Limit: 99}); len(records) != 12 {
+	if records, err := f.acme.Rows.Audit(t.Context(), store.AuditFilter{Actor: "oncall", Refusals: true, Limit: 99}); len(records) != 12 {
 		t.Errorf("the audit log has %d refusals (%v)", len(records), err)
 	}
 }
@@ -54,7 +54,7 @@ func TestScopesRestOnTrustedFacts(t *testing.T) {
 	f := newFixture(t, "", "")
 	f.minion("web01")
 	f.minion("liar")
-	f.check(f.acme.SetTrust(t.Context(), "test", "web01", value.MapOf("stage", "prod")))
+	f.check(f.acme.Trust.Set(t.Context(), "test", "web01", value.MapOf("stage", "prod")))
 	oncall := f.user("oncall", `[{'G@stage:prod': [test.ping]}]`)
 	f.wantLow(oncall, `{client: local, tgt: web01, fun: test.ping}`, `{web01: true}`)
 	f.refused(oncall, `{client: local, tgt: liar, fun: test.ping}`)

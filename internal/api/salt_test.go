@@ -84,7 +84,7 @@ func TestPostKeysGivesAnAcceptedPair(t *testing.T) {
 	}
 	private, err := auth.ParsePrivateKey(files["minion.pem"])
 	f.check(err)
-	row, err := f.acme.Rows().Minion(t.Context(), "web01")
+	row, err := f.acme.Rows.Minion(t.Context(), "web01")
 	if f.check(err); row.State != store.Accepted || row.PublicKey != auth.PublicText(&private.PublicKey) || row.PublicKey != string(files["minion.pub"]) {
 		t.Errorf("the key is %s: %s", row.State, row.PublicKey)
 	}
@@ -98,8 +98,7 @@ func TestHooks(t *testing.T) {
 		mac.Write([]byte(body))
 		return fmt.Sprintf("%x", mac.Sum(nil))
 	}
-	events, err := f.acme.Events(t.Context())
-	f.check(err)
+	events := f.acme.Events.Listen(t.Context())
 	f.want(http.StatusUnauthorized, "", "POST /hook/no", body)
 	f.want(http.StatusUnauthorized, "", "POST /hook/no", body, "X-Hub-Signature-256", "sha256="+sign("other"))
 	f.want(http.StatusUnauthorized, "", "POST /hook/no", body+" ", "X-Hub-Signature-256", "sha256="+sign("shared"))

@@ -132,7 +132,7 @@ func rebase(cmd *cobra.Command, cfg *master.Config, tenants []*tenant.Tenant, ch
 	var misfits []error
 	folders := map[string]bool{}
 	for _, t := range tenants {
-		table, err := cfg.Host.Table(t)
+		table, err := cfg.Table(t)
 		if err != nil {
 			return nil, err
 		}

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"strait/auth"
-	"strait/internal/api"
 	"strait/internal/cli"
 	"strait/internal/daemon"
 	"strait/internal/lab"
@@ -48,7 +47,7 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 	server, err := master.Open(ctx, cfg, zap.NewNop())
 	ts.Check(err)
 	ts.Defer(func() { ts.Check(server.Close()) })
-	operators, err := api.Open(server, zap.NewNop())
+	operators, err := server.OpenAPI()
 	ts.Check(err)
 	ts.Defer(func() { ts.Check(operators.Close()) })
 	ts.Check(server.Listen())

@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"strait/internal/api"
 	"strait/internal/daemon"
 	"strait/internal/master"
 )
@@ -23,7 +22,7 @@ func (a *app) serveCommand() *cobra.Command {
 
 func (a *app) serve(cmd *cobra.Command, server *master.Server) error {
 	ctx, log := cmd.Context(), daemon.Logger(cmd)
-	operators, err := api.Open(server, log)
+	operators, err := server.OpenAPI()
 	if err != nil {
 		return err
 	}

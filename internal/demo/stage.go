@@ -82,7 +82,7 @@ func (s *stage) startServers(ctx context.Context) (err error) {
 	if s.server, err = s.openMaster(ctx); err != nil {
 		return err
 	}
-	if s.operators, err = api.Open(s.server, s.Log.Named("api")); err != nil {
+	if s.operators, err = s.server.OpenAPI(); err != nil {
 		return err
 	}
 	if err := s.server.Listen(); err != nil {

@@ -220,3 +220,23 @@ func (f Fleet) Census(ctx context.Context) (*client.Census, error) {
 	}
 	return &client.Census{Total: len(ids), Systems: client.Commonest(systems), Versions: client.Commonest(versions)}, nil
 }
+
+// search is resolve, through the cache if again is set.
+func (op *operation) search(s fleet.Selector, again bool) ([]string, error) {
+	text, _ := s.Target.(string)
+	if text == "" || s == publish.EveryMinion { // these are quick
+		return op.resolve(s)
+	}
+	key := fleet.SearchKey{Tenant: op.who.about, Actor: op.who.Actor(), Target: text, Kind: s.Kind}
+	if op.who.login != nil {
+		key.Session = op.who.login.Session
+	}
+	if matched, ok := op.searches.Get(key); ok && again {
+		return matched, nil
+	}
+	matched, err := op.resolve(s)
+	if err == nil {
+		op.searches.Put(key, matched)
+	}
+	return matched, err
+}

@@ -20,6 +20,7 @@ import (
 	"strait/internal/account"
 	"strait/internal/config"
 	"strait/internal/daemon"
+	"strait/internal/fleet"
 	"strait/internal/ratelimit"
 	"strait/internal/refusal"
 	"strait/internal/store"
@@ -37,7 +38,7 @@ type Service struct {
 	limiter   *ratelimit.Limiter
 	keyMakers *semaphore.Weighted
 	detached  sync.Map // by tenant, a *semaphore.Weighted that counts its detached batches
-	searches  searchCache
+	searches  fleet.SearchCache
 
 	lifetime context.Context // of work that outlives its request; ends with Close
 	stop     context.CancelFunc

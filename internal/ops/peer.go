@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 
+	"strait/internal/fleet/roster"
 	"strait/internal/publish"
 	"strait/internal/quota"
 	"strait/internal/refusal"

@@ -99,7 +99,7 @@ func (r *run) start() error {
 	case job.Batch != "":
 		return r.runBatch(minions)
 	}
-	jid, outcomes, err := r.op.publish(job, minions)
+	jid, outcomes, err := r.op.publish(*job, minions)
 	if err == nil {
 		err = r.observer.Published(jid, minions)
 	}

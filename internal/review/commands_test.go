@@ -13,7 +13,6 @@ import (
 	"go.uber.org/zap"
 
 	"strait/auth"
-	"strait/internal/api"
 	"strait/internal/cli"
 	"strait/internal/daemon"
 	"strait/internal/master"
@@ -42,7 +41,7 @@ func serve(ts *testscript.TestScript, _ bool, _ []string) {
 	server, err := master.Open(context.Background(), cfg, zap.NewNop())
 	ts.Check(err)
 	ts.Defer(func() { ts.Check(server.Close()) })
-	operators, err := api.Open(server, zap.NewNop())
+	operators, err := server.OpenAPI()
 	ts.Check(err)
 	ts.Defer(func() { ts.Check(operators.Close()) })
 	ts.Check(server.Listen())
