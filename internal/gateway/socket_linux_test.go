@@ -20,7 +20,7 @@ func TestSocketsAreProbedRarelyAndAreNotMultipath(t *testing.T) {
 	}
 	const key = "127.0.0.1:0"
 	g := &Gateway{listeners: map[string]*listener{}}
-	g.SetRegistry(tenant.NewRegistry(tenant.Options{Node: &attempts.Node{Context: t.Context()}, Log: zap.NewNop()}))
+	g.SetRegistry(tenant.NewRegistry(tenant.Options{Node: &attempts.Node{Context: t.Context()}, Log: zap.NewNop()}), nil)
 	check(t, g.Open(key))
 	defer g.Serve(nil)
 	client, err := net.Dial("tcp", g.Addr(key).String())

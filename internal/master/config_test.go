@@ -80,7 +80,7 @@ func TestAnInspectionKnowsThatARootHasVanished(t *testing.T) {
 	inspect := func() error {
 		s := must(Inspect(t.Context(), r.Config(), zap.NewNop()))
 		defer s.Close()
-		_, err := must(s.Tenant("acme")).Files().Check()
+		_, err := must(s.Registry().Tenant("acme")).Files().Check()
 		return err
 	}
 	check(t, inspect())

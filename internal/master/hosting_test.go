@@ -66,7 +66,7 @@ func TestAnAddedTenantServesAtOnceAndAfterARestart(t *testing.T) {
 	if r.acme().Setup() != before {
 		t.Error("adding one tenant rebuilt another")
 	}
-	lab.Eventually(t, "another process to follow", func() bool { return len(other.Tenants()) == 2 })
+	lab.Eventually(t, "another process to follow", func() bool { return len(other.Registry().Tenants()) == 2 })
 
 	m := r.minionOf("globex", "db01")
 	r.write("elsewhere/top.sls", "base: {}")
