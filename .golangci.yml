@@ -52,20 +52,40 @@ linters:
         migrate:
           files: ["${base-path}/internal/migrate/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
+          allow: [strait/internal/acl, strait/internal/fleet, strait/internal/keyring, strait/internal/pillar, strait/internal/tenant,
+            strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
             strait/internal/disk, strait/internal/sls, strait/internal/store, strait/internal/tree,
             strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/alpn, strait/internal/redact, strait/internal/textfile, strait/auth, strait/internal/acl, strait/internal/config, strait/internal/daemon, strait/internal/disk,
-            strait/internal/budget, strait/internal/fair, strait/internal/fileserver,
-            strait/internal/jinja, strait/internal/jobarg, strait/internal/jobs, strait/internal/master,
-            strait/internal/outputter, strait/internal/parking, strait/internal/pillar, strait/internal/policy, strait/internal/pyre,
-            strait/internal/sls, strait/internal/spare, strait/internal/store, strait/internal/target, strait/internal/top,
-            strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/router,
-            strait/tls]
+          allow: [strait/auth, strait/tls, strait/internal/acl, strait/internal/api, strait/internal/attempts, strait/internal/enrol,
+            strait/internal/events, strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring,
+            strait/internal/mine, strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust,
+            strait/internal/turns, strait/internal/cluster, strait/internal/config, strait/internal/daemon, strait/internal/disk,
+            strait/internal/gateway, strait/internal/ops, strait/internal/policy, strait/internal/refusal, strait/internal/sls,
+            strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/textfile, strait/internal/value,
+            strait/internal/wire]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        gateway:
+          files: ["${base-path}/internal/gateway/**", "!$test"]
+          list-mode: lax
+          allow: [strait/auth, strait/tls, strait/internal/alpn, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
+            strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
+            strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
+            strait/internal/budget, strait/internal/config, strait/internal/ops, strait/internal/parking, strait/internal/refusal,
+            strait/internal/spare, strait/internal/tenant, strait/internal/value, strait/internal/wire]
+          deny: [{pkg: strait/, desc: "a front end imports neither store nor acl"}]
+        tenants:
+          files: ["${base-path}/internal/tenant/**", "${base-path}/internal/cluster/**", "${base-path}/internal/review/**", "!$test"]
+          list-mode: lax
+          allow: [strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
+            strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
+            strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
+            strait/internal/config, strait/internal/daemon, strait/internal/jinja/py, strait/internal/notimplemented,
+            strait/internal/policy, strait/internal/refusal, strait/internal/sls, strait/internal/store, strait/internal/target,
+            strait/internal/tenant, strait/internal/textfile, strait/internal/top, strait/internal/tree, strait/internal/value]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         minion:
           files: ["${base-path}/internal/minion/**", "!$test"]
@@ -81,12 +101,19 @@ linters:
           allow: [strait/internal/alpn, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/router, strait/tls]
           deny: [{pkg: strait/, desc: "the router knows nothing of Salt"}]
         services:
-          files: ["${base-path}/internal/pillar/**", "${base-path}/internal/fileserver/**", "${base-path}/internal/jobs/**", "!$test"]
+          files: ["${base-path}/internal/attempts/**", "${base-path}/internal/enrol/**", "${base-path}/internal/events/**",
+            "${base-path}/internal/fileserver/**", "${base-path}/internal/fleet/**", "${base-path}/internal/jobs/**",
+            "${base-path}/internal/keyring/**", "${base-path}/internal/mine/**", "${base-path}/internal/pillar/**",
+            "${base-path}/internal/publish/**", "${base-path}/internal/quota/**", "${base-path}/internal/trust/**",
+            "${base-path}/internal/turns/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/notimplemented, strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
-            strait/internal/jobarg, strait/internal/outputter, strait/internal/policy, strait/internal/program, strait/internal/pyre,
-            strait/internal/sls, strait/internal/spare, strait/internal/store, strait/internal/target, strait/internal/top,
-            strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls]
+          allow: [strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/events,
+            strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
+            strait/internal/quota, strait/internal/trust, strait/internal/turns, strait/internal/config, strait/internal/daemon,
+            strait/internal/fair, strait/internal/jinja, strait/internal/jobarg, strait/internal/notimplemented, strait/internal/outputter,
+            strait/internal/policy, strait/internal/program, strait/internal/pyre, strait/internal/redact, strait/internal/refusal,
+            strait/internal/sls, strait/internal/spare, strait/internal/store, strait/internal/target, strait/internal/textfile,
+            strait/internal/top, strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         rules:
           files: ["${base-path}/internal/policy/**", "${base-path}/internal/top/**", "!$test"]
@@ -130,7 +157,7 @@ linters:
           allow: [strait/internal/notimplemented, strait/internal/value]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         foundations:
-          files: ["${base-path}/internal/value/**", "${base-path}/internal/budget/**", "${base-path}/internal/fair/**", "${base-path}/internal/parking/**", "${base-path}/internal/spare/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
+          files: ["${base-path}/internal/value/**", "${base-path}/internal/refusal/**", "${base-path}/internal/budget/**", "${base-path}/internal/fair/**", "${base-path}/internal/parking/**", "${base-path}/internal/spare/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/redact, strait/internal/textfile, strait/internal/lab]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]

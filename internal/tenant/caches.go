@@ -3,7 +3,6 @@ package tenant
 import (
 	"cmp"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -11,50 +10,14 @@ import (
 	"strait/internal/store"
 )
 
-const (
-	// quietAfter is how long after its last use a tenant may still have a request under way.
-	quietAfter = 65 * time.Second
-	// memberSize is about what a minion costs in a roster.
-	memberSize = 1 << 10
-)
-
-// Activity says when a tenant was last needed, and counts its work on this node.
-type Activity struct {
-	Connections atomic.Int64 // that are open; the gateway counts them
-	LastUsed    atomic.Int64 // a time.Duration since the master started
-
-	started time.Time
-	warm    atomic.Bool // the tenant may have caches
-
-	requests, renders, renderTime atomic.Int64
-}
-
-// CountRequest notes a request of a minion's.
-func (a *Activity) CountRequest() {
-	a.touch()
-	a.requests.Add(1)
-}
-
-func (a *Activity) touch() {
-	a.LastUsed.Store(int64(time.Since(a.started)))
-	a.warm.Store(true)
-}
-
-// IdleFor returns how long ago the tenant was last used.
-func (a *Activity) IdleFor() time.Duration {
-	return time.Since(a.started) - time.Duration(a.LastUsed.Load())
-}
-
-// inUse reports whether the tenant has connections, or had work a moment ago.
-func (a *Activity) inUse() bool {
-	return a.Connections.Load() > 0 || a.warm.Load() && a.IdleFor() < quietAfter
-}
+// memberSize is about what a minion costs in a roster.
+const memberSize = 1 << 10
 
 // CacheSize estimates what unload could free.
 func (t *Tenant) CacheSize() int64 {
 	s := t.setup.Load()
 	size := s.Templates.Size() + s.compiler.Size() + s.Files.Size()
-	if a := t.active.Load(); a != nil && !t.Activity.inUse() {
+	if a := t.active.Load(); a != nil && !t.Activity.InUse() {
 		minions := a.fleet.Roster
 		size += memberSize * (minions.Count(store.Accepted) + minions.Count(store.Pending) + minions.Count(store.Rejected))
 	}
@@ -72,18 +35,18 @@ func (s *Setup) dropCaches() {
 // unload drops the tenant's caches and, unless it is in use, its minions and keys too. The next use loads them again.
 func (t *Tenant) unload() {
 	t.Setup().dropCaches()
-	if t.Activity.inUse() {
+	if t.Activity.InUse() {
 		return
 	}
 	t.mu.Lock()
-	// Clear active before checking inUse, so that a tenant just acquired is never unloaded.
+	// Clear active before checking InUse, so that a tenant just acquired is never unloaded.
 	a := t.active.Swap(nil)
-	if t.Activity.inUse() || a != nil && (a.bus.Listening() || !a.fleet.Sessions.Empty() || a.jobs.Busy()) {
+	if t.Activity.InUse() || a != nil && (a.bus.Listening() || !a.fleet.Sessions.Empty() || a.jobs.Busy()) {
 		t.active.Store(a)
 		t.mu.Unlock()
 		return
 	}
-	t.Activity.warm.Store(false)
+	t.Activity.Warm.Store(false)
 	t.mu.Unlock()
 	a.end()
 	t.Keyring.Forget()
@@ -103,15 +66,15 @@ func (reg *Registry) TrimCaches() {
 	var total int64
 	r := reg.Routing()
 	for _, t := range r.tenants {
-		if !t.Activity.warm.Load() && t.active.Load() == nil {
+		if !t.Activity.Warm.Load() && t.active.Load() == nil {
 			continue
 		}
 		h, idle := holder{Tenant: t, size: t.CacheSize()}, t.Activity.IdleFor()
-		if idle > time.Duration(r.host.CacheIdleTime) && (h.size > 0 || !t.Activity.inUse()) {
+		if idle > time.Duration(r.host.CacheIdleTime) && (h.size > 0 || !t.Activity.InUse()) {
 			t.unload()
 			continue
 		}
-		if idle < quietAfter {
+		if t.Activity.Busy() {
 			h.busy = 1
 		}
 		holders, total = append(holders, h), total+h.size

@@ -106,8 +106,8 @@ func (t *Tenant) usageWith(tally store.Tally) Usage {
 	if t == nil {
 		return u
 	}
-	u.Requests, u.Renders = t.Activity.requests.Load(), t.Activity.renders.Load()
-	u.RenderSeconds = time.Duration(t.Activity.renderTime.Load()).Seconds()
+	u.Requests, u.Renders = t.Activity.Requests.Load(), t.Activity.Renders.Load()
+	u.RenderSeconds = time.Duration(t.Activity.RenderTime.Load()).Seconds()
 	if a := t.active.Load(); a != nil {
 		u.Connected = max(u.Connected, a.fleet.Sessions.Subscribers()) // the store hears of them later, if at all
 	}

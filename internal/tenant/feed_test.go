@@ -68,7 +68,7 @@ func TestATenantThatLoadsManyKeysHoldsUpNoOther(t *testing.T) {
 	work.Go(func() error { return accept(large, "late", 1) })
 	lab.Eventually(t, "the large tenant's change to wait", func() bool {
 		_, err := large.rows.Minion(ctx, "late0")
-		return err == nil && large.changes.oldest.Load() != nil
+		return err == nil && large.changes.Lag() > 0
 	})
 	err = errors.Join(accept(small, "db", 1), small.Fresh(), reg.Store.Health(ctx))
 	heard := h.Fleet.Roster.Lookup("db0").Accepted()
@@ -89,17 +89,11 @@ func TestATenantThatIsBehindIsNotFresh(t *testing.T) {
 	reg := openRegistry(t, "[tenant.a]\n[tenant.b]\n")
 	a, b := reg.Routing().tenants["a"], reg.Routing().tenants["b"]
 	a.mu.Lock()
-	old := queued{change: store.Change{Kind: store.MinionChanged}, at: new(time.Now().Add(-store.MaxLag - time.Second))}
-	for range maxQueued + 2 {
-		reg.feed.push("a", old)
-	}
-	reg.feed.mu.Lock()
-	waiting := len(a.changes.waiting)
-	reg.feed.mu.Unlock()
+	a.changes.Push(store.Change{Kind: store.MinionChanged}, time.Now().Add(-store.MaxLag-time.Second))
 	errA, errB := a.Fresh(), b.Fresh()
 	a.mu.Unlock()
-	if !errors.Is(errA, store.ErrBehind) || errB != nil || waiting > maxQueued {
-		t.Errorf("a: %v, with %d changes waiting; b: %v", errA, waiting, errB)
+	if !errors.Is(errA, store.ErrBehind) || errB != nil {
+		t.Errorf("a: %v; b: %v", errA, errB)
 	}
 	check(t, reg.feed.await(t.Context(), "a"))
 	check(t, a.Fresh())

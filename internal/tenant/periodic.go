@@ -77,7 +77,7 @@ func (reg *Registry) runPeriodicTasks() {
 		for _, t := range reg.Routing().tenants {
 			if a := t.active.Load(); a != nil {
 				a.startPeriodicTasks()
-				if t.Activity.inUse() {
+				if t.Activity.InUse() {
 					inUse++
 				}
 			}
@@ -149,7 +149,7 @@ func (a *Active) startPeriodicTasks() {
 	if len(h.Config.TrustedGrains) > 0 || sessions.AnyChanged() {
 		start(&tasks.trust, 0, a.reviewTrust)
 	}
-	if a.tenant.Activity.IdleFor() < quietAfter {
+	if a.tenant.Activity.Busy() {
 		start(&tasks.measure, time.Second, h.Quota.Measure)
 	}
 }

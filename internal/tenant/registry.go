@@ -67,7 +67,7 @@ type Registry struct {
 func NewRegistry(o Options) *Registry {
 	reg := &Registry{Options: o, Unrouted: attempts.NewLog(o.Node, "", nil, o.Log), throttle: daemon.NewThrottle(o.Log), started: time.Now()}
 	reg.Hosting = &Hosting{registry: reg, pending: map[string]*Config{}}
-	reg.feed = &feed{registry: reg, queues: map[string]*queue{}}
+	reg.feed = newFeed(reg)
 	reg.routing.Store(&Routing{})
 	return reg
 }
@@ -112,7 +112,7 @@ func (reg *Registry) Close(disconnect func()) error {
 	reg.Ports.Serve(nil)
 	reg.mu.Unlock()
 	disconnect()
-	reg.feed.close()
+	reg.feed.Close()
 	reg.Tasks.Wait()
 	for _, t := range reg.Routing().tenants {
 		t.close()

@@ -125,7 +125,7 @@ func (s *Setup) openPolicy() (err error) {
 
 func (s *Setup) openTrees() error {
 	t := s.tenant
-	trees := tree.Options{Memory: sourceMemory{t, s.host.DataDir}, Quiet: tree.QuietTime, LinkRoots: s.LinkRoots}
+	trees := tree.Options{Memory: s.sourceList(), Quiet: tree.QuietTime, LinkRoots: s.LinkRoots}
 	renderer, err := sls.New(s.renderConfig, t.log)
 	if err != nil {
 		return err
@@ -201,10 +201,9 @@ func (s *Setup) close(other *Setup) {
 // renderTurn is asked before each file that must really be rendered, for pillar or for a state top.
 func (s *Setup) renderTurn(ctx context.Context) (done func(), err error) {
 	leave, err := s.Turns.Core(ctx)
-	start, activity := time.Now(), &s.tenant.Activity
+	start := time.Now()
 	return func() {
-		activity.renders.Add(1)
-		activity.renderTime.Add(int64(time.Since(start)))
+		s.tenant.Activity.CountRender(start)
 		leave()
 	}, err
 }

@@ -4,85 +4,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"go.uber.org/zap"
 
 	"strait/internal/refusal"
 	"strait/internal/store"
+	"strait/internal/tenant/sourcelist"
 	"strait/internal/tree"
 	"strait/internal/value"
 )
 
-// sourceMemoryTimeout bounds a tree's wait for the store, since requests wait for the tree.
-const sourceMemoryTimeout = 3 * time.Second
-
-// A sourceMemory is a tenant's [tree.Memory], in the store. An inspection reads it, and adds nothing.
-type sourceMemory struct {
-	tenant  *Tenant
-	dataDir string
-}
-
-func (m sourceMemory) Names() ([]string, error) {
-	ctx, cancel := context.WithTimeout(m.tenant.registry.Context, sourceMemoryTimeout)
-	defer cancel()
-	noted, folders, err := m.readNotes()
-	if err != nil {
-		return nil, err
-	}
-	if len(folders) > 0 && !m.tenant.registry.Scratch && m.Add(noted...) == nil {
-		err = removeAll(folders)
-	}
-	names, errStore := m.tenant.rows.Sources(ctx)
-	return append(names, noted...), errors.Join(err, errStore)
-}
-
-func (m sourceMemory) Add(names ...string) error {
-	t := m.tenant
-	if t.registry.Scratch {
-		return nil
-	}
-	if !t.served() { // or a tenant that was just removed would get rows again
-		return ErrNotServed
-	}
-	ctx, cancel := context.WithTimeout(t.registry.Context, sourceMemoryTimeout)
-	defer cancel()
-	return t.rows.Update(ctx, func(tx *store.Tx) error { return tx.AddSources(names...) })
-}
-
-// readNotes returns the roots that a data folder has from before the store kept them, a file for each, and the folders
-// that hold those files.
-func (m sourceMemory) readNotes() (roots, folders []string, err error) {
-	for _, use := range []string{"files", "pillar"} {
-		folder := filepath.Join(m.dataDir, "tenants", m.tenant.name, use, "roots")
-		entries, err := os.ReadDir(folder)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return nil, nil, err
-		}
-		folders = append(folders, folder)
-		for _, entry := range entries {
-			text, err := os.ReadFile(filepath.Join(folder, entry.Name()))
-			if err == nil {
-				roots = append(roots, strings.TrimSuffix(string(text), "\n"))
-			} else if !errors.Is(err, fs.ErrNotExist) { // else another source has just moved it to the store
-				return nil, nil, err
-			}
-		}
-	}
-	return roots, folders, nil
-}
-
-func removeAll(folders []string) (err error) {
-	for _, folder := range folders {
-		err = errors.Join(err, os.RemoveAll(folder))
-	}
-	return err
+func (s *Setup) sourceList() sourcelist.Memory {
+	t, dir := s.tenant, filepath.Join(s.host.DataDir, "tenants", s.name)
+	return sourcelist.Memory{Context: t.registry.Context, Rows: t.rows, Dir: dir, ReadOnly: t.registry.Scratch, CheckServed: t.checkServed}
 }
 
 // MakeRoots makes those of a new tenant's roots that are missing.
@@ -183,18 +120,7 @@ func (t *Tenant) AllowEmpty(ctx context.Context, actor, name string) error {
 	} else if len(records) == 0 {
 		return refusal.Invalidf("%s is not a source that has lost its content; the faults of %s are:%s", name, t.name, strings.Join(others, ""))
 	}
-	noted, folders, err := sourceMemory{t, t.Setup().host.DataDir}.readNotes()
-	if err != nil {
-		return err
-	}
-	err = t.rows.Update(ctx, func(tx *store.Tx) error {
-		return errors.Join(tx.AddSources(noted...), tx.DeleteSources(records...),
-			tx.Audit(store.Record{Actor: actor, Action: "tree.allow-empty", Subject: name}))
-	})
-	if err != nil {
-		return err
-	}
-	return removeAll(folders)
+	return t.Setup().sourceList().Forget(ctx, records, store.Record{Actor: actor, Action: "tree.allow-empty", Subject: name})
 }
 
 // updateSourcesTag is the event that has the other nodes fetch a tenant's git remotes. Listeners never get it.
@@ -218,7 +144,7 @@ func (t *Tenant) UpdateSources(ctx context.Context) error {
 
 // followUpdate fetches because a node has asked. A remote logs its own faults.
 func (t *Tenant) followUpdate(node string) {
-	if reg := t.registry; node != reg.NodeID && !reg.Scratch && t.served() {
+	if reg := t.registry; node != reg.NodeID && !reg.Scratch && t.checkServed() == nil {
 		reg.Tasks.Go(func() { _ = t.fetchSources(reg.Context) })
 	}
 }

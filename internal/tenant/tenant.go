@@ -15,6 +15,8 @@ import (
 	"strait/internal/fleet/roster"
 	"strait/internal/keyring"
 	"strait/internal/store"
+	"strait/internal/tenant/activity"
+	"strait/internal/tenant/changes"
 )
 
 // ErrNotServed is the error for a tenant that has been suspended or removed, or whose master is stopping.
@@ -25,13 +27,13 @@ var ErrNotServed = errors.New("the tenant is no longer served")
 type Tenant struct {
 	Keyring  *keyring.Keyring
 	Log      *attempts.Log
-	Activity Activity
+	Activity activity.Meter
 
 	registry *Registry
 	name     string
 	rows     *store.Tenant
 	log      *zap.Logger
-	changes  *queue
+	changes  *changes.Queue
 	setup    atomic.Pointer[Setup]
 
 	mu     sync.Mutex // held while the minions are loaded, and while a change is applied
@@ -42,8 +44,8 @@ type Tenant struct {
 func newTenant(reg *Registry, name string) *Tenant {
 	log, rows := reg.Log.WithLazy(zap.String("tenant", name)), reg.Store.Tenant(name)
 	return &Tenant{
-		Keyring: keyring.New(name, rows), Log: attempts.NewLog(reg.Node, name, rows, log), Activity: Activity{started: reg.started},
-		registry: reg, name: name, rows: rows, log: log, changes: reg.feed.queueOf(name),
+		Keyring: keyring.New(name, rows), Log: attempts.NewLog(reg.Node, name, rows, log),
+		registry: reg, name: name, rows: rows, log: log, changes: reg.feed.Of(name),
 	}
 }
 
@@ -61,21 +63,23 @@ func (t *Tenant) Setup() *Setup { return t.setup.Load() }
 
 // Files returns the tenant's fileserver.
 func (t *Tenant) Files() *fileserver.Server {
-	t.Activity.touch()
+	t.Activity.Touch()
 	return t.Setup().Files
 }
 
 // Fresh returns store.ErrBehind if this node, or this tenant on it, may have missed a change of keys or trust.
 func (t *Tenant) Fresh() error {
-	if oldest := t.changes.oldest.Load(); oldest != nil && time.Since(*oldest) > store.MaxLag {
+	if t.changes.Lag() > store.MaxLag {
 		return store.ErrBehind
 	}
 	return t.registry.Store.Fresh()
 }
 
-func (t *Tenant) served() bool {
-	r := t.registry.routing.Load()
-	return r.tenants[t.name] == t && !r.Suspended(t.name)
+func (t *Tenant) checkServed() error {
+	if r := t.registry.Routing(); r.tenants[t.name] != t || r.Suspended(t.name) {
+		return ErrNotServed
+	}
+	return nil
 }
 
 // Acquire returns the tenant's services under the settings and the policy that are in force now. It loads the minions
@@ -90,12 +94,12 @@ func (t *Tenant) Acquire(ctx context.Context) (*Handle, error) {
 
 // Activate loads the tenant's minions, unless they are loaded. It is for callers that stay long, or need no policy.
 func (t *Tenant) Activate(ctx context.Context) (*Active, error) {
-	t.Activity.touch()
+	t.Activity.Touch()
 	if a := t.active.Load(); a != nil {
 		return a, nil
 	}
-	if !t.served() { // or a tenant that was just removed would get rows again
-		return nil, ErrNotServed
+	if err := t.checkServed(); err != nil { // or a tenant that was just removed would get rows again
+		return nil, err
 	}
 	// What may write comes before the lock, since a write waits until its change is applied.
 	if err := t.rows.Ensure(ctx); err != nil {
@@ -108,7 +112,7 @@ func (t *Tenant) Activate(ctx context.Context) (*Active, error) {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.closed || !t.served() {
+	if t.closed || t.checkServed() != nil {
 		return nil, ErrNotServed
 	}
 	if a := t.active.Load(); a != nil {
