@@ -47,7 +47,7 @@ linters:
     depguard:
       rules:
         operators:
-          files: ["${base-path}/internal/api/**", "${base-path}/internal/cli/**", "${base-path}/internal/console/**", "!$test"]
+          files: ["${base-path}/internal/cli/**", "!$test"]
           deny: [{pkg: strait/cmd, desc: programs wire the parts together}, {pkg: strait/bench, desc: it is not part of the product}, {pkg: strait/internal/lab, desc: it is for tests}]
         migrate:
           files: ["${base-path}/internal/migrate/**", "!$test"]
@@ -66,8 +66,17 @@ linters:
             strait/internal/turns, strait/internal/cluster, strait/internal/config, strait/internal/daemon, strait/internal/disk,
             strait/internal/gateway, strait/internal/ops, strait/internal/policy, strait/internal/refusal, strait/internal/sls,
             strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/textfile, strait/internal/value,
-            strait/internal/wire]
+            strait/internal/wire, strait/internal/runner]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        front-ends:
+          files: ["${base-path}/internal/api/**", "${base-path}/internal/console/**", "${base-path}/internal/runner/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/account, strait/internal/api/route, strait/internal/api/saltapi, strait/internal/client,
+            strait/internal/config, strait/internal/console, strait/internal/daemon, strait/internal/field, strait/internal/fileserver,
+            strait/internal/jobarg, strait/internal/jobs, strait/internal/ops, strait/internal/pillar, strait/internal/publish,
+            strait/internal/refusal, strait/internal/runner, strait/internal/signature, strait/internal/value, strait/internal/wire,
+            strait/internal/yaml]
+          deny: [{pkg: strait/, desc: "a front end calls ops, and imports neither store nor acl"}]
         gateway:
           files: ["${base-path}/internal/gateway/**", "!$test"]
           list-mode: lax
@@ -77,6 +86,22 @@ linters:
             strait/internal/budget, strait/internal/config, strait/internal/ops, strait/internal/parking, strait/internal/refusal,
             strait/internal/spare, strait/internal/tenant, strait/internal/value, strait/internal/wire]
           deny: [{pkg: strait/, desc: "a front end imports neither store nor acl"}]
+        ops:
+          files: ["${base-path}/internal/ops/**", "!$test"]
+          list-mode: lax
+          allow: [strait/auth, strait/internal/account, strait/internal/acl, strait/internal/client, strait/internal/config,
+            strait/internal/daemon, strait/internal/enrol, strait/internal/events, strait/internal/field, strait/internal/fileserver,
+            strait/internal/fleet, strait/internal/fleet/roster, strait/internal/jobarg, strait/internal/jobs, strait/internal/mine,
+            strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/ratelimit, strait/internal/refusal,
+            strait/internal/review, strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/value,
+            strait/internal/wire]
+          deny: [{pkg: strait/, desc: "ops never imports a front end, or the master"}]
+        account:
+          files: ["${base-path}/internal/account/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/acl, strait/internal/ratelimit, strait/internal/refusal, strait/internal/store,
+            strait/internal/value, strait/internal/wire]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         tenants:
           files: ["${base-path}/internal/tenant/**", "${base-path}/internal/cluster/**", "${base-path}/internal/review/**", "!$test"]
           list-mode: lax
@@ -113,7 +138,7 @@ linters:
             strait/internal/fair, strait/internal/jinja, strait/internal/jobarg, strait/internal/notimplemented, strait/internal/outputter,
             strait/internal/policy, strait/internal/program, strait/internal/pyre, strait/internal/redact, strait/internal/refusal,
             strait/internal/sls, strait/internal/spare, strait/internal/store, strait/internal/target, strait/internal/textfile,
-            strait/internal/top, strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml]
+            strait/internal/top, strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/internal/field]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         rules:
           files: ["${base-path}/internal/policy/**", "${base-path}/internal/top/**", "!$test"]
@@ -140,6 +165,12 @@ linters:
           allow: [strait/internal/notimplemented, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja, strait/internal/pyre,
             strait/internal/sls, strait/internal/target, strait/internal/tree, strait/internal/value,
             strait/internal/yaml]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        client:
+          files: ["${base-path}/internal/client/**", "${base-path}/internal/field/**", "${base-path}/internal/ratelimit/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/daemon, strait/internal/field, strait/internal/jobarg, strait/internal/outputter,
+            strait/internal/pyre, strait/internal/refusal, strait/internal/value, strait/internal/wire, strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         formats:
           files: ["${base-path}/internal/jobarg/**", "${base-path}/internal/outputter/**", "${base-path}/internal/target/**", "${base-path}/internal/wire/**", "!$test"]
