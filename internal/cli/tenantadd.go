@@ -21,6 +21,7 @@ import (
 	"strait/internal/daemon"
 	"strait/internal/tenant"
 	"strait/internal/textfile"
+	"strait/internal/tree"
 )
 
 // tableFlags give the keys of a tenant's table.
@@ -196,7 +197,7 @@ func makeRoots(cmd *cobra.Command, t tenant.Info) {
 	if cmd.Flags().Changed("url") || os.Getenv("STRAIT_URL") != "" {
 		return
 	}
-	if err := tenant.MakeRoots(t.FileRoots, t.PillarRoots); err != nil {
+	if err := tree.MakeRoots(t.FileRoots, t.PillarRoots); err != nil {
 		remark(cmd, "warning: the tenant serves no files or pillar until its roots exist: %v", err)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -22,18 +21,6 @@ func (s *Setup) sourceList() sourcelist.Memory {
 	return sourcelist.Memory{Context: t.registry.Context, Rows: t.rows, Dir: dir, ReadOnly: t.registry.Scratch, CheckServed: t.checkServed}
 }
 
-// MakeRoots makes those of a new tenant's roots that are missing.
-func MakeRoots(byEnv ...map[string][]string) (err error) {
-	for _, roots := range byEnv {
-		for env, folders := range roots {
-			for _, folder := range folders {
-				err = errors.Join(err, os.MkdirAll(tree.FixedPart(env, folder), 0o755))
-			}
-		}
-	}
-	return err
-}
-
 // makeRoots makes the roots of a tenant that is being added. A master that may not write there leaves it to the operator.
 func (reg *Registry) makeRoots(name, settings string) {
 	c, err := reg.Routing().host.parseAdded(name, settings)
@@ -43,7 +30,7 @@ func (reg *Registry) makeRoots(name, settings string) {
 				folders[i] = c.Path(folders[i])
 			}
 		}
-		err = MakeRoots(c.FileRoots, c.PillarRoots)
+		err = tree.MakeRoots(c.FileRoots, c.PillarRoots)
 	}
 	if err != nil {
 		reg.Log.Warn("cannot make the roots of a new tenant, which fail until they exist", zap.String("tenant", name), zap.Error(err))
