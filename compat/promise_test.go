@@ -45,7 +45,7 @@ func TestPromises(t *testing.T) {
 
 var (
 	notProduct       = regexp.MustCompile(`^strait/(bench|e2e|examples|soak|internal/lab)\b|test$`)
-	answersOperators = regexp.MustCompile(`^strait/internal/api\b`)
+	answersOperators = regexp.MustCompile(`^strait/internal/(api|console|runner|ops|account|client)\b`)
 	variableOrRoute  = regexp.MustCompile(`^STRAIT_[A-Z_]+$|^GET /(metrics|healthz|routes)$`)
 )
 

@@ -64,10 +64,7 @@ func describeJob(job *ops.StoredJob) *value.Map {
 			failed++
 		}
 	}
-	states := &value.Map{}
-	for _, state := range []client.JobState{client.Offline, client.Sent, client.Returned, client.Lost} {
-		states.Set(string(state), counts[state])
-	}
+	states := value.MapOf("offline", counts[client.Offline], "sent", counts[client.Sent], "returned", counts[client.Returned], "lost", counts[client.Lost])
 	described := value.MapOf("jid", job.JID, "time", job.Started.Format(time.RFC3339Nano), "count", len(job.Minions), "states", states,
 		"failed", failed, "fun", job.Fun, "arg", job.Arg, "tgt", job.Target, "tgt_type", job.Kind, "user", job.User)
 	return field.Copy(described, job.Extra, "metadata")

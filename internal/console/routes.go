@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"strait/internal/api/route"
+	"strait/internal/client"
 	"strait/internal/ops"
 	"strait/internal/pillar"
 )
@@ -90,10 +91,15 @@ func pageMinions(r *route.Request) (any, error) {
 
 // A profile has nil for each list that the caller may not see.
 type profile struct {
-	*ops.Profile
-	Claimed []textEntry `json:"claimed"`
-	Trusted []textEntry `json:"trusted"`
-	False   []textEntry `json:"false"`
+	client.Minion
+	Fingerprint string      `json:"fingerprint"`
+	Accepted    time.Time   `json:"accepted"`
+	MayRun      bool        `json:"may_run"`
+	MayExplain  bool        `json:"may_explain"`
+	MayPillar   bool        `json:"may_pillar"`
+	Claimed     []textEntry `json:"claimed"`
+	Trusted     []textEntry `json:"trusted"`
+	False       []textEntry `json:"false"`
 }
 
 func profileMinion(r *route.Request) (any, error) {
@@ -101,7 +107,10 @@ func profileMinion(r *route.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := profile{Profile: found}
+	p := profile{
+		Minion: found.Minion, Fingerprint: found.Fingerprint, Accepted: found.Accepted,
+		MayRun: found.MayRun, MayExplain: found.MayExplain, MayPillar: found.MayPillar,
+	}
 	if found.Claimed != nil {
 		p.Claimed = textEntries(found.Claimed)
 	}

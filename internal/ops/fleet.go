@@ -141,13 +141,13 @@ func (f Fleet) Search(ctx context.Context, q MinionQuery) (*client.MinionPage, e
 // A Profile tells of one minion. Claimed and Trust are nil if the caller may not see them.
 type Profile struct {
 	client.Minion
-	Fingerprint string        `json:"fingerprint"`
-	Accepted    time.Time     `json:"accepted"`
-	MayRun      bool          `json:"may_run"`
-	MayExplain  bool          `json:"may_explain"`
-	MayPillar   bool          `json:"may_pillar"`
-	Claimed     *value.Map    `json:"-"`
-	Trust       *review.Trust `json:"-"`
+	Fingerprint string
+	Accepted    time.Time
+	MayRun      bool
+	MayExplain  bool
+	MayPillar   bool
+	Claimed     *value.Map
+	Trust       *review.Trust
 }
 
 // Profile refuses alike a minion that is not accepted and one that the caller may not know of.
