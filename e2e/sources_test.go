@@ -26,7 +26,7 @@ gitfs_remotes = [{url = "repo", base = "master"}]
 {{ opts.root_dir }}/users:
   file.managed: [{contents: "users={{ pillar.get('users', '') }}"}]
 `,
-		"salt/files/local": "local", "repo/files/remote": "remote",
+		"salt/top.sls": "base: {'*': [site]}", "salt/files/local": "local", "repo/files/remote": "remote",
 		"pillar/top.sls": "base: {'*': [users]}", "pillar/users.sls": "users: alice,bob",
 	})
 	git := func(args ...string) {
@@ -59,6 +59,9 @@ gitfs_remotes = [{url = "repo", base = "master"}]
 		t.Errorf("the update succeeded: %s", result.Stdout)
 	}
 	apply(true)
+	if check := master.run("check"); strings.Contains(check.Stderr, "top.sls") {
+		t.Errorf("check blames the top file for the remote's fault: %s", check.Stderr)
+	}
 
 	if err := os.Remove(master.Dir + "/pillar/top.sls"); err != nil {
 		t.Fatal(err)
@@ -69,5 +72,36 @@ gitfs_remotes = [{url = "repo", base = "master"}]
 		if check.Code != 1 || !strings.Contains(check.Stderr, cause) || !strings.Contains(diagnosis, cause) {
 			t.Errorf("want %q; check exited %d with %s\ndiagnose gave %s", cause, check.Code, check.Stderr, diagnosis)
 		}
+	}
+}
+
+func TestAStockMinionCopiesDeadLinksAndIsToldOfAFailingRoot(t *testing.T) {
+	for _, release := range []string{"3005.1", lab.Latest} {
+		master := startStrait(t, "[tenant.acme]\ndefault = true\nauto_accept = true\nfile_roots = {base = ['salt']}", map[string]string{
+			"salt/site.sls": `{{ opts.root_dir }}/site:
+  file.recurse: [{source: 'salt://files'}, {clean: true}, {keep_symlinks: true}, {force_symlinks: true}]`,
+			"salt/files/f": "f",
+		})
+		for name, text := range map[string]string{"mask": "/dev/null", "gone": "/no/such/file"} {
+			if err := os.Symlink(text, master.Dir+"/salt/files/"+name); err != nil {
+				t.Fatal(err)
+			}
+		}
+		minion := lab.NewMinion(t, lab.MinionOptions{Release: release, ID: "web01", Master: master.Addr})
+		apply := func(want string) {
+			t.Helper()
+			result := minion.Call("--retcode-passthrough", "state.apply", "site")
+			mask, _ := os.Readlink(minion.Dir + "/site/mask")
+			gone, _ := os.Readlink(minion.Dir + "/site/gone")
+			output := result.Stdout + result.Stderr
+			if (result.Code == 0) != (want == "") || !strings.Contains(output, want) || mask != "/dev/null" || gone != "/no/such/file" {
+				t.Fatalf("%s exited %d, with links to %q and %q: %s", release, result.Code, mask, gone, output)
+			}
+		}
+		apply("")
+		if err := os.Rename(master.Dir+"/salt", master.Dir+"/unmounted"); err != nil {
+			t.Fatal(err)
+		}
+		apply(map[string]string{"3005.1": "Nonce verification error", lab.Latest: "files failed; see master"}[release])
 	}
 }

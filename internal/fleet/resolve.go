@@ -42,6 +42,18 @@ const (
 	envsAreUnknown     = "the answer depends on its pillarenv, which it has not yet shown; run saltutil.refresh_pillar on it"
 )
 
+// ErrIncomplete is wrapped by the error for an answer that would leave out an undecided minion as if it did not match.
+var ErrIncomplete = errors.New("the answer might be incomplete")
+
+// Err returns the error for an answer that depends on the minion. It is nil if the minion's own grains are the whole cause,
+// since the minion could as well have claimed grains that do not match.
+func (u Undecided) Err() error {
+	if u.Reason == "" || u.Reason == grainsAreTooCostly {
+		return nil
+	}
+	return fmt.Errorf("%w: the master cannot tell whether the target matches %s, because %s", ErrIncomplete, u.Minion, u.Reason)
+}
+
 // Resolve returns the sorted ids of the accepted minions that a target matches, by their trusted and claimed grains.
 func (f *Fleet) Resolve(ctx context.Context, compiled *target.Target) ([]string, error) {
 	resolution, err := f.ResolveAll(ctx, compiled)
@@ -65,16 +77,22 @@ func (f *Fleet) Matches(ctx context.Context, compiled *target.Target, id string)
 	return results[0].matched, err
 }
 
-// MatchEach sets in verdicts whether a target matches each of ids, with the best guess for one that is undecided. Depth
-// is the number of renders that the caller is inside.
-func (f *Fleet) MatchEach(ctx context.Context, compiled *target.Target, depth int, ids []string, verdicts map[string]bool) error {
+// A Verdict is whether a target may match a minion.
+type Verdict struct {
+	Possible bool
+	Doubt    error // from [Undecided.Err]; if it is nil, the target does match
+}
+
+// MatchEach sets in verdicts whether a target may match each of ids. Depth is the number of renders that the caller is inside.
+func (f *Fleet) MatchEach(ctx context.Context, compiled *target.Target, depth int, ids []string, verdicts map[string]Verdict) error {
 	for some := range slices.Chunk(ids, claimsAtOnce) {
 		results := make([]matchResult, len(some))
 		if err := f.matcher(compiled, depth).matchEach(ctx, some, results); err != nil {
 			return err
 		}
 		for i, id := range some {
-			verdicts[id] = results[i].matched
+			doubt := Undecided{id, results[i].doubt}.Err()
+			verdicts[id] = Verdict{results[i].matched || doubt != nil, doubt}
 		}
 	}
 	return nil
@@ -226,7 +244,7 @@ func (m matcher) matchInEnvironments(ctx context.Context, known *policy.Belief, 
 	data, broken, err := m.fleet.Pillar(ctx, known, envs, m.depth)
 	noTurn := refusal.OfMinion(err) != nil
 	if broken && !noTurn && ctx.Err() == nil {
-		m.fleet.Log.Warn("target", "a pillar target leaves out a minion whose pillar fails", fmt.Errorf("%s: %.2048w", minion.ID, err))
+		m.fleet.Log.Warn("target", "a pillar target cannot be tried on a minion whose pillar fails", fmt.Errorf("%s: %.2048w", minion.ID, err))
 		return matchResult{doubt: pillarIsBroken}, nil // a minion without a pillar is not matched by one, nor by the lack of one
 	} else if err != nil {
 		return v, err

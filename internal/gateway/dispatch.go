@@ -35,6 +35,8 @@ type request struct {
 	size    int
 	version int
 	suite   auth.Suite
+
+	reachedFiles bool // any failure from here on is the fileserver's
 }
 
 // dispatch answers an envelope. A nil reply is no answer, and an error ends the connection.
@@ -82,10 +84,14 @@ func dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 		c.Report(err)
 		answer = cmd.refused
 	} else if err != nil {
+		notice := r.failureNotice(ctx, err)
 		if why == nil {
 			err = refusal.New(refusal.Unavailable, "%s: %w", name, err)
 		}
 		c.Report(err)
+		if notice != "" {
+			return c.boxer.Seal(r.key, notice, false), nil
+		}
 		if answer = cmd.failed; answer == nil {
 			return nil, nil // any answer could be taken for absence, or for an acknowledgement
 		}

@@ -22,6 +22,7 @@ type fileRequest struct {
 
 func newFileRequest(ctx context.Context, r *request) (fileRequest, error) {
 	minion, err := r.tenant.FileMinion(ctx, r.minion.ID)
+	r.reachedFiles = err == nil
 	minion.TopFailed = func(err error) { r.conn.Report(refusal.New(refusal.StateTopFailed, "%w", err)) }
 	// An environment named by a number arrives as one.
 	return fileRequest{r.tenant.Files, minion, value.Str(r.load.Get("saltenv")), r.load.Text("path")}, err

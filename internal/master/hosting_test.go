@@ -207,7 +207,7 @@ func TestAnIdleTenantRestsButForgetsNeitherPolicyNorRoots(t *testing.T) {
 	lab.Eventually(t, "the bad policy to be seen", func() bool { return globex.Setup().PolicySource.Fault() != nil })
 	m.frames = nil
 	wantJSON(t, "the pillar after waking", m.pillar(), `{"owner":"classified"}`)
-	m.wantNoAnswer("_file_list", "saltenv", "base")
+	m.wantNotice(filesFailedNotice, "_file_list", "saltenv", "base")
 	if must(globex.Setup().PolicySource.Current()) != good {
 		t.Error("the last good policy was lost")
 	}

@@ -77,7 +77,7 @@ func TestAMistypedRootFails(t *testing.T) {
 	if got := m.pillar(); !got.Has("_errors") {
 		t.Fatalf("the pillar is %s", got)
 	}
-	m.wantNoAnswer("_file_list", "saltenv", "base")
+	m.wantNotice(filesFailedNotice, "_file_list", "saltenv", "base")
 	r.wantFault("files", "formulsa does not exist")
 	r.wantFault("pillar", "pilar does not exist")
 }

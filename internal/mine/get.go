@@ -38,9 +38,9 @@ func (s *Service) ForTemplates(reader string, depth int) sls.MineFunc {
 	}
 }
 
-// Get answers a query.
+// Get answers a query. It fails with [fleet.ErrIncomplete] if it cannot tell whether an entry belongs in the answer.
 func (s *Service) Get(ctx context.Context, query Query) (*value.Map, error) {
-	q := search{Query: query, service: s, allowed: map[string]bool{}, matched: map[string]bool{}}
+	q := search{Query: query, service: s, allowed: map[string]bool{}, matched: map[string]fleet.Verdict{}}
 	if q.Reader != "" {
 		q.Kind = fleet.ExactPillar(q.Kind)
 		if _, err := s.Fleet.Policy(); err != nil { // without its groups, good targets would pass for mistakes
@@ -77,8 +77,8 @@ type search struct {
 	Query
 	service *Service
 
-	matched map[string]bool // what the selector has said of each minion
-	allowed map[string]bool // what each allow_tgt has said of the reader
+	matched map[string]fleet.Verdict // what the selector has said of each minion
+	allowed map[string]bool          // what each allow_tgt has said of the reader
 	size    int
 	weight  int64
 }
@@ -114,7 +114,7 @@ func (q *search) owners(ctx context.Context, fun string, compiled *target.Target
 		if err := q.match(ctx, compiled, ids, q.matched); err != nil {
 			return nil, err
 		}
-		ids = slices.DeleteFunc(ids, func(id string) bool { return !q.matched[id] })
+		ids = slices.DeleteFunc(ids, func(id string) bool { return !q.matched[id].Possible })
 	}
 	if rights := q.service.Config.MineGet; rights != nil && q.Reader != "" {
 		return q.service.Fleet.Within(ctx, rights.Where(q.Reader, acl.Call{Fun: fun}), ids)
@@ -131,7 +131,7 @@ func (q *search) compile(s fleet.Selector) (*target.Target, error) {
 
 // match adds to verdicts those of ids that it lacks. In a pillar that is compiled only to be matched for the mine, a target
 // that needs yet more pillars matches nobody, or there would be no end.
-func (q *search) match(ctx context.Context, compiled *target.Target, ids []string, verdicts map[string]bool) error {
+func (q *search) match(ctx context.Context, compiled *target.Target, ids []string, verdicts map[string]fleet.Verdict) error {
 	if q.Depth > 1 && compiled.Facts().Pillar {
 		return nil
 	}
@@ -151,6 +151,9 @@ func (q *search) add(ctx context.Context, found *value.Map, row store.MineEntry)
 		if packed = packed.Field(mineData); packed == nil {
 			packed = wire.Marshal(nil)
 		}
+	}
+	if doubt := q.matched[row.Minion].Doubt; doubt != nil { // only now, so that no entry but one that the reader may have can fail it
+		return doubt
 	}
 	if q.size += len(row.Minion) + len(row.Packed) + quota.EntryOverhead; q.size > cmp.Or(q.MaxPacked, wire.DefaultBoxed) {
 		return quota.ErrAnswerTooLarge
@@ -184,12 +187,15 @@ func (q *search) mayRead(ctx context.Context, entry wire.Packed) (bool, error) {
 	if err != nil || rule.Get("allow_tgt") == nil {
 		return err == nil, err
 	}
-	verdict := map[string]bool{}
+	verdict := map[string]fleet.Verdict{}
 	if compiled, err := q.compile(fleet.Selector{Target: rule.Get("allow_tgt"), Kind: fleet.ExactPillar(rule.Text("allow_tgt_type"))}); err == nil {
 		if err := q.match(ctx, compiled, []string{q.Reader}, verdict); err != nil && !errors.Is(err, fleet.ErrUndecided) {
 			return false, err
 		}
 	}
-	q.allowed[key] = verdict[q.Reader]
-	return verdict[q.Reader], nil
+	if doubt := verdict[q.Reader].Doubt; doubt != nil {
+		return false, doubt
+	}
+	q.allowed[key] = verdict[q.Reader].Possible
+	return q.allowed[key], nil
 }

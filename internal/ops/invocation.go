@@ -67,7 +67,12 @@ func (i Invocation) Pillar(id string, grains *value.Map, envs pillar.Query, anyM
 
 // Mine returns what minions have put in the mine under a function's name, or under several.
 func (i Invocation) Mine(s fleet.Selector, fun any) (*value.Map, error) {
-	minions, err := i.op.resolveInReach(s)
+	minions, err := i.op.resolveWhole(s)
+	if errors.Is(err, fleet.ErrIncomplete) {
+		return nil, refusal.New(refusal.PillarFailed, "%w", err)
+	} else if err == nil {
+		minions, err = i.op.inReach(minions)
+	}
 	if err != nil || len(minions) == 0 {
 		return &value.Map{}, err
 	}

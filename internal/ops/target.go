@@ -40,9 +40,36 @@ func (op *operation) resolveInReach(s fleet.Selector) ([]string, error) {
 	return op.inReach(ids)
 }
 
+// resolveWhole is resolve for an answer that cannot name the minions that it leaves out. It fails if the target might
+// match one more of those that the caller may know of.
+func (op *operation) resolveWhole(s fleet.Selector) ([]string, error) {
+	compiled, err := op.compile(s)
+	if err != nil {
+		return nil, err
+	}
+	resolved, err := op.pinned().Fleet.ResolveAll(op.ctx, compiled)
+	if err != nil {
+		return nil, err
+	}
+	for _, u := range resolved.Undecided {
+		inside, err := op.inReach([]string{u.Minion})
+		if len(inside) > 0 {
+			err = u.Err()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return resolved.Minions, nil
+}
+
 // resolveAll is resolve for a job. It also returns the minions that the target asks for, or might, and that the job cannot
 // be sent to, as far as the caller may know of them.
-func (op *operation) resolveAll(s fleet.Selector) (minions []string, omitted []Outcome, _ error) {
+func (op *operation) resolveAll(s fleet.Selector) (minions []string, omitted []Outcome, err error) {
+	if op.who.Kind == Minion { // a peer hears nothing of those left out
+		minions, err = op.resolveWhole(s)
+		return minions, nil, err
+	}
 	compiled, err := op.compile(s)
 	if err != nil {
 		return nil, nil, err
@@ -55,16 +82,14 @@ func (op *operation) resolveAll(s fleet.Selector) (minions []string, omitted []O
 		why := "the master cannot tell whether the target matches it, because " + u.Reason
 		omitted = append(omitted, Outcome{Minion: u.Minion, State: client.Skipped, Reason: why})
 	}
-	if len(resolved.Minions) > 0 { // otherwise "no minions matched" says it all, as in Salt
-		listed := compiled.Listed()
-		keys, err := op.services.Fleet.AcceptedKeys(op.ctx, listed)
-		if err != nil {
-			return nil, nil, err
-		}
-		for _, id := range listed {
-			if keys[id] == "" {
-				omitted = append(omitted, Outcome{Minion: id, State: client.Missing, Reason: "it has no accepted key"})
-			}
+	listed := compiled.Listed()
+	keys, err := op.services.Fleet.AcceptedKeys(op.ctx, listed)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, id := range listed {
+		if keys[id] == "" {
+			omitted = append(omitted, Outcome{Minion: id, State: client.Missing, Reason: "it has no accepted key"})
 		}
 	}
 	if s.Kind != "list" { // whose ids are the caller's own words

@@ -218,8 +218,18 @@ func (c *check) reviewPillar(ctx context.Context) {
 // fail adds an error for each that err joins. The id may be empty.
 func (c *check) fail(area, id string, err error) {
 	for _, cause := range unjoin(err) {
-		c.addError(true, area, id, cause)
+		if id == "" || area != "states" || !c.isSourceFault(cause) {
+			c.addError(true, area, id, cause)
+		}
 	}
+}
+
+// isSourceFault reports whether err only repeats a finding of checkSources. Minions may not meet it at all, since a
+// server has the last good commits, which a check lacks.
+func (c *check) isSourceFault(err error) bool {
+	return slices.ContainsFunc(c.tenant.Files.Sources(), func(source tree.Follower) bool {
+		return slices.ContainsFunc(unjoin(source.Fault()), func(fault error) bool { return errors.Is(err, fault) })
+	})
 }
 
 func (c *check) add(isError bool, area, id, text string) {

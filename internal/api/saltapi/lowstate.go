@@ -89,8 +89,10 @@ func executeLocal(r *route.Request, kind string, command *value.Map) ([]any, err
 		return nil, err
 	}
 	all, inTurn, full := &value.Map{}, []any{}, field.IsTrue(command.Get("full_return"))
+	published := false
 	err = r.Caller.Jobs().Run(r.Ctx, job, ops.Observer{
 		Published: func(jid string, minions []string) error {
+			published = true
 			if job.Async {
 				all = value.MapOf("jid", jid, "minions", minions)
 			}
@@ -99,6 +101,7 @@ func executeLocal(r *route.Request, kind string, command *value.Map) ([]any, err
 		Finished: func(o ops.Outcome) error {
 			switch {
 			case job.Async:
+			case o.State == client.Missing && !published: // Salt answers a target that matches nobody with nothing
 			case job.Batch == "":
 				all.Set(o.Minion, localResult(r, o, full))
 			case o.Result != nil:
