@@ -221,7 +221,7 @@ func (r *request) list(ctx context.Context, backends []backend, kind Kind, env, 
 	err := r.eachListing(ctx, backends, env, prefix, func(v *sight, prefix string) {
 		sorted = sorted && len(paths) == 0
 		for entry := range v.entries(prefix) {
-			if kind == Files && !entry.Dir || kind == Dirs && entry.Dir || kind == EmptyDirs && entry.Empty {
+			if kind == Files && !entry.Dir && !entry.LinkOnly || kind == Dirs && entry.Dir || kind == EmptyDirs && entry.Empty {
 				paths = append(paths, entry.Path)
 			}
 		}

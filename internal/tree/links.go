@@ -102,7 +102,7 @@ func (s *Source) layersOf(r *scanResult) (layers map[string]*layer, faults []err
 				return
 			}
 			if s.options.ForStates && end.noContent && (end.exists || !end.allowed) {
-				l.outside[path] = Entry{Link: link.link}
+				l.outside[path] = Entry{Link: link.link, LinkOnly: true}
 				return
 			}
 			entry := outsideEntry(from, end)

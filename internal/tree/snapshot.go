@@ -137,6 +137,9 @@ type Entry struct {
 	Link    string // the text of a symlink that Salt lists as one: any in git, and on disk one that stays within its root
 	Unknown bool   // there may be files beneath it, and File says why they cannot be listed
 
+	// LinkOnly keeps a link to no content out of the list of files, since older minions fetch all of those even if they keep links.
+	LinkOnly bool
+
 	// Aliases are its other names: one for each symlink that Path is or passes
 	// through, with that link resolved.
 	Aliases []Name
