@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"flag"
@@ -26,11 +27,11 @@ const (
 // A loadRig runs each row on a master that has just started, so that the peak is the row's own.
 type loadRig struct {
 	*host
-	program, api string
-	rows         *regexp.Regexp
-	fleet        loadFleet
-	results      table
-	missed       []string
+	api     string
+	rows    *regexp.Regexp
+	fleet   loadFleet
+	results table
+	missed  []string
 }
 
 func loadBench(flags *flag.FlagSet) func(lab.T) {
@@ -39,10 +40,8 @@ func loadBench(flags *flag.FlagSet) func(lab.T) {
 	return func(t lab.T) {
 		match, err := regexp.Compile(*rows)
 		must(t, err)
-		r := &loadRig{host: newHost(t), program: *program, api: lab.FreeAddr(t), rows: match}
-		if r.program == "" {
-			r.program = lab.Build(t, "master")
-		}
+		r := &loadRig{host: newHost(t), api: lab.FreeAddr(t), rows: match}
+		r.program = cmp.Or(*program, r.program)
 		r.results.add("work", "outcome", "master's CPU, s", "master, MiB", "command, MiB", "target")
 		r.restart()
 		r.fleet = enrolFleet(t, r.addr, floodMinions)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -16,6 +17,9 @@ const masterTurns = 5
 
 // settleTime lets a master finish what it does after it has answered, so that this is counted too.
 const settleTime = 200 * time.Millisecond
+
+// againstTarget is every row's target against another build: it may cost about 5% more.
+const againstTarget = 0.95
 
 // A masterRow is one kind of work, whose CPU is measured.
 type masterRow struct {
@@ -37,16 +41,24 @@ func masterBench(flags *flag.FlagSet) func(lab.T) {
 	minions := flags.Int("minions", 500, "how many minions connect")
 	only := flags.String("row", "", "run only `pillar`, ping, hash, file or signin, beside the memory")
 	alone := flags.Bool("alone", false, "leave salt-master out, and so the ratios: for tuning")
+	against := flags.String("against", "", "compare with this `program`, another build of the master, in place of salt-master")
 	return func(t lab.T) {
 		rows := slices.DeleteFunc(slices.Clone(masterRows), func(r masterRow) bool { return *only != "" && r.name != *only })
 		if len(rows) == 0 || *minions < masterTurns {
 			t.Fatalf("-row must be pillar, ping, hash, file or signin, and -minions at least %d", masterTurns)
 		}
 		site := newSite(t)
-		fleets, results := []*fleet{{t: t, site: site, master: site.startStrait(t)}}, scoreboard{table: table{{"Work", "Strait"}}}
-		if !*alone {
+		fleets := []*fleet{{t: t, site: site, master: site.startStrait(t, "Strait", lab.Build(t, "master"))}}
+		results := scoreboard{table: table{{"Work", "Strait"}}}
+		switch {
+		case *against != "":
+			fleets = append(fleets, &fleet{t: t, site: site, master: site.startStrait(t, "the other build", *against)})
+			results.everyTarget = againstTarget
+		case !*alone:
 			fleets = append(fleets, &fleet{t: t, site: site, master: site.startSalt(t)})
-			results.table[0] = append(results.table[0], "salt-master", "Times cheaper", "Target")
+		}
+		if len(fleets) > 1 {
+			results.table[0] = append(results.table[0], fleets[1].master.name, "Times cheaper", "Target")
 		}
 
 		var idle, own, each []float64
@@ -96,14 +108,16 @@ func (f *fleet) usageWith(n int) usage {
 	return usageOf(f.t, f.master.Pid())
 }
 
-// A scoreboard sets salt-master's figures beside ours.
+// A scoreboard sets another master's figures beside ours.
 type scoreboard struct {
 	table
-	missed []string
+	everyTarget float64 // if set, it replaces the rows' own targets
+	missed      []string
 }
 
-// add takes our cost and, unless we are alone, salt-master's.
+// add takes our cost and, unless we are alone, the other master's.
 func (s *scoreboard) add(work, unit string, costs []float64, target float64) {
+	target = cmp.Or(s.everyTarget, target)
 	cells := []string{work}
 	for _, x := range costs {
 		if unit == "ms" && x < 1 {

@@ -83,8 +83,9 @@ func (s *site) startSalt(t lab.T) contender {
 		func(args ...string) *exec.Cmd { return m.Command("salt", args...) }, 1}
 }
 
-func (s *site) startStrait(t lab.T) contender {
+func (s *site) startStrait(t lab.T, name, program string) contender {
 	h := newHost(t)
+	h.program = program
 	lab.WriteTree(t, filepath.Join(h.dir, "salt"), s.files)
 	lab.WriteTree(t, filepath.Join(h.dir, "pillar"), s.pillar)
 	h.start(`[tenant.acme]
@@ -93,7 +94,7 @@ auto_accept = true
 file_roots = { base = ["salt"] }
 pillar_roots = { base = ["pillar"] }
 `)
-	return contender{h.Process, "Strait", dial.Master{Addr: h.addr}, func(args ...string) *exec.Cmd {
-		return exec.Command(lab.Build(t, "master"), append([]string{"run", "--config", filepath.Join(h.dir, "master.toml")}, args...)...)
+	return contender{h.Process, name, dial.Master{Addr: h.addr}, func(args ...string) *exec.Cmd {
+		return exec.Command(program, append([]string{"run", "--config", filepath.Join(h.dir, "master.toml")}, args...)...)
 	}, 10}
 }

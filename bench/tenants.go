@@ -74,11 +74,13 @@ func tenantsBench(flags *flag.FlagSet) func(lab.T) {
 // A host is a master's folder, and once started its process.
 type host struct {
 	*lab.Process
-	t         lab.T
-	dir, addr string
+	t                  lab.T
+	program, dir, addr string
 }
 
-func newHost(t lab.T) *host { return &host{t: t, dir: lab.Dir(t), addr: lab.FreeAddr(t)} }
+func newHost(t lab.T) *host {
+	return &host{t: t, program: lab.Build(t, "master"), dir: lab.Dir(t), addr: lab.FreeAddr(t)}
+}
 
 // plant gives a tenant trees and a policy of its own, and returns the keys of its table.
 func (h *host) plant(name string) string {
@@ -100,7 +102,7 @@ policy = "NAME/policy.yaml"
 // start returns how long the master took to listen.
 func (h *host) start(tenants string) time.Duration {
 	lab.WriteTree(h.t, h.dir, map[string]string{"master.toml": fmt.Sprintf("listen = [%q]\ndata_dir = \"data\"\n%s", h.addr, tenants)})
-	cmd := exec.Command(lab.Build(h.t, "master"), "serve", "--config", filepath.Join(h.dir, "master.toml"))
+	cmd := exec.Command(h.program, "serve", "--config", filepath.Join(h.dir, "master.toml"))
 	start := time.Now()
 	h.Process = lab.Start(h.t, cmd)
 	h.WaitListening(h.addr)
