@@ -93,8 +93,8 @@ linters:
             strait/internal/daemon, strait/internal/enrol, strait/internal/events, strait/internal/field, strait/internal/fileserver,
             strait/internal/fleet, strait/internal/fleet/roster, strait/internal/jobarg, strait/internal/jobs, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/ratelimit, strait/internal/refusal,
-            strait/internal/review, strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/value,
-            strait/internal/wire]
+            strait/internal/review, strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/tree,
+            strait/internal/value, strait/internal/wire]
           deny: [{pkg: strait/, desc: "ops never imports a front end, or the master"}]
         account:
           files: ["${base-path}/internal/account/**", "!$test"]

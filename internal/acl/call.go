@@ -124,3 +124,25 @@ func ParseNames(expressions ...any) (Names, error) {
 func (n Names) Contains(name string) bool {
 	return slices.ContainsFunc(n, func(p *pattern) bool { return p.matches(name) })
 }
+
+// AllowsNamed is [List.Allows] for a call whose arguments are all named, of a function with these parameters. A rule may
+// know an argument by its position or by its name, however it was given, so each spelling of the call is tried.
+func (l *List) AllowsNamed(client Right, fun string, params []string, given *value.Map) bool {
+	var args []any
+	for kwargs := given.Copy(); ; params = params[1:] {
+		if l.Allows(client, Call{Fun: fun, Arg: jobarg.Join(args, kwargs)}) {
+			return true
+		}
+		if len(params) == 0 || !kwargs.Has(params[0]) {
+			return false
+		}
+		next := kwargs.Get(params[0])
+		word, _ := next.(string)
+		_, _, isKeyword := jobarg.Keyword(word)
+		if plain, _ := jobarg.Split([]any{next}); isKeyword || len(plain) == 0 { // it would pass for a keyword
+			return false
+		}
+		args = append(args, next)
+		kwargs.Delete(params[0])
+	}
+}

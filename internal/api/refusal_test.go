@@ -39,7 +39,8 @@ func TestReplacingAKeyNeedsTheRightToDeleteIt(t *testing.T) {
 
 func TestAHooksEventNamesItsSenderAndASuspendedTenantHasNoHooks(t *testing.T) {
 	f := newFixture(t, "webhook_disable_auth = true", `webhook_secret = "shared"`)
-	events := f.open(t.Context(), f.user("admin", `['@admin']`).Token, "GET /v1/tenants/-/events", "")
+	admin := f.user("admin", `['@admin']`).Token
+	events := f.open(t.Context(), admin, "GET /v1/tenants/-/events", "")
 	defer events.Body.Close()
 	f.want(http.StatusOK, f.user("ci", `['@hooks']`).Token, "POST /hook/a", `{user: root}`)
 	f.want(http.StatusOK, "", "POST /hook/b", "", gitLabHeader, "shared")
@@ -60,6 +61,8 @@ func TestAHooksEventNamesItsSenderAndASuspendedTenantHasNoHooks(t *testing.T) {
 			f.check(f.operator("").Call(t.Context(), "POST", "/v1/tenants/"+tenant+"/suspend", nil, nil))
 		}
 	}
+	f.wantText("its own user", f.want(http.StatusUnauthorized, admin, "GET /v1/tenants/-/keys", "").body, "suspended", true)
+	f.wantText("a stranger", f.want(http.StatusUnauthorized, "", "POST /hook/git", "").body, "suspended", false)
 }
 
 func TestAFailedFetchReachesTheUserWithItsCause(t *testing.T) {
@@ -69,11 +72,15 @@ func TestAFailedFetchReachesTheUserWithItsCause(t *testing.T) {
 	token := f.user("admin", `['@admin']`).Token
 	for line, body := range map[string]string{
 		"POST /hook/git": "", "POST /v1/tenants/-/runners/fileserver.update": "", "POST /": `{client: runner, fun: git_pillar.update}`,
+		"POST /v1/tenants/-/runners/fileserver.file_list": "", "POST /v1/tenants/-/runners/fileserver.envs": "",
 	} {
 		told := f.want(http.StatusBadGateway, token, line, body).body
 		f.wantText(line, told, "repository not found", true)
 		f.wantText(line, told, f.dir, false)
 	}
+	diagnosis := f.want(http.StatusOK, token, "GET /v1/tenants/-/diagnose/web01", "").body
+	f.wantText("diagnose", diagnosis, "repository not found", true)
+	f.wantText("diagnose", diagnosis, f.dir, false)
 	f.wantText("an anonymous hook", f.want(http.StatusBadGateway, "", "POST /hook/git", "").body, "gone.git", false)
 }
 

@@ -132,6 +132,10 @@ const stranger = "No accepted minion has the id %q."
 
 // tellStranger says nothing to a user who may not ask.
 func tellStranger(cmd *cobra.Command, api *client.Client, id string) {
+	var user client.Abilities // asking without the right would leave a refusal in the audit log
+	if err := api.Call(cmd.Context(), http.MethodGet, "/v1/abilities", nil, &user); err != nil || !user.May["claims"] {
+		return
+	}
 	if trust, _ := trustIn(cmd, api, id); trust.Stranger {
 		remark(cmd, stranger, id)
 	}

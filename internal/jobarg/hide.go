@@ -2,6 +2,8 @@ package jobarg
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"strait/internal/value"
 )
@@ -37,4 +39,12 @@ func HidePillar(v any, inArguments bool) any {
 		return m
 	}
 	return v
+}
+
+// pillarFuns starts the names of the functions that are there to show pillar, or what was rendered from it.
+var pillarFuns = []string{"pillar.", "config.", "slsutil.", "sdb.", "state.show_", "cp.get_template", "saltutil.runner", "publish."}
+
+// ShowsPillar reports whether a function's return is likely to hold pillar values.
+func ShowsPillar(fun any) bool {
+	return slices.ContainsFunc(pillarFuns, func(prefix string) bool { return strings.HasPrefix(value.Str(fun), prefix) })
 }

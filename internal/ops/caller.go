@@ -100,11 +100,13 @@ func (c Caller) AtHost(ctx context.Context) (*Caller, error) {
 	return &c, nil
 }
 
-// findTenant refuses a tenant that is suspended or removed. Only an operator is told why, since that may name other
-// tenants or the host's files.
+// findTenant refuses a tenant that is suspended or removed. Its own user is told of a suspension. Only an operator is told
+// more, since that may name other tenants or the host's files.
 func (c *Caller) findTenant() (*tenant.Tenant, error) {
 	t, err := c.service.registry.Tenant(c.about)
-	if err != nil && c.Kind != Operator {
+	if c.Kind == User && refusal.Is(err, refusal.Suspended) {
+		return nil, refusal.New(refusal.NoLogin, "the tenant is suspended; ask its host")
+	} else if err != nil && c.Kind != Operator {
 		return nil, account.ErrNoLogin
 	}
 	return t, err

@@ -39,27 +39,9 @@ type Function struct {
 	Params []string // in order
 }
 
-// allows reports whether a principal may call the function with these named arguments. A rule may know an argument by its
-// position or by its name, however it was given, so each spelling of the call is tried.
+// allows reports whether a principal may call the function with these named arguments.
 func (f Function) allows(who Principal, given *value.Map) bool {
-	var args []any
-	kwargs := given.Copy()
-	for params := f.Params; ; params = params[1:] {
-		if who.rights.Allows(acl.Right("@"+f.Table), acl.Call{Fun: f.Name, Arg: jobarg.Join(args, kwargs)}) {
-			return true
-		}
-		if len(params) == 0 || !kwargs.Has(params[0]) {
-			return false
-		}
-		next := kwargs.Get(params[0])
-		word, _ := next.(string)
-		_, _, isKeyword := jobarg.Keyword(word)
-		if plain, _ := jobarg.Split([]any{next}); isKeyword || len(plain) == 0 { // it would pass for a keyword
-			return false
-		}
-		args = append(args, next)
-		kwargs.Delete(params[0])
-	}
+	return who.rights.AllowsNamed(acl.Right("@"+f.Table), f.Name, f.Params, given)
 }
 
 func mayCall(f Function, given *value.Map) requirement {

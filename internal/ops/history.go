@@ -12,6 +12,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/field"
 	"strait/internal/fleet"
+	"strait/internal/jobarg"
 	"strait/internal/jobs"
 	"strait/internal/publish"
 	"strait/internal/refusal"
@@ -163,7 +164,7 @@ func (h History) jobScopes(load *value.Map) []acl.Scope {
 		case !rights.Observer():
 			scopes[i] = rights.Where(call)
 		case !listJobs.allows(h.op.who.Principal, nil) && !rights.Holds(acl.Events).All:
-		case showsPillar(call.Fun):
+		case jobarg.ShowsPillar(call.Fun):
 			scopes[i] = rights.Holds(acl.Pillar)
 		default:
 			scopes[i] = rights.Reach()
@@ -257,7 +258,7 @@ func (j *StoredJob) ForDisplay(outcome Outcome) (_ Outcome, err error) {
 	if outcome.State != client.Returned {
 		return outcome, nil
 	}
-	if slices.ContainsFunc(value.AsList(j.Fun), showsPillar) {
+	if slices.ContainsFunc(value.AsList(j.Fun), jobarg.ShowsPillar) {
 		if allowed, err := j.op.covers(j.op.who.rights.Holds(acl.Pillar), outcome.Minion); !allowed {
 			outcome.Withheld = true
 			return outcome, err

@@ -76,7 +76,7 @@ func (h Hook) Send(ctx context.Context, post Post) error {
 	}
 	if h.secret != "" && !post.SignedWith(h.secret) {
 		op.limiter.Spend(signatureLimit(op.who.Origin))
-		return account.ErrNoLogin
+		return refusal.New(refusal.NoLogin, "the hook has no token, and is not signed with webhook_secret")
 	}
 	if len(post.Tag) > maxHookTag || strings.ContainsFunc(post.Tag, unicode.IsControl) {
 		return refusal.Invalidf("this path cannot be a tag")

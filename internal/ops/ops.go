@@ -25,6 +25,7 @@ import (
 	"strait/internal/refusal"
 	"strait/internal/store"
 	"strait/internal/tenant"
+	"strait/internal/tree"
 )
 
 // A Service carries out the operations of one node.
@@ -98,6 +99,8 @@ func (s *Service) Explain(c *Caller, route string, err error) *refusal.Error {
 		told.Reason = refusal.DiskFull
 	case errors.Is(err, context.Canceled):
 		told.Reason, told.Text = refusal.Unavailable, "the master is stopping"
+	case tree.IsFetchError(err):
+		told.Reason, withheld = refusal.SourceFailed, tree.SafeText(err)
 	default:
 		s.throttle.Warn("api", "a request failed", zap.String("route", route), zap.Error(err))
 		withheld = faultWithheld

@@ -20,13 +20,6 @@ func trustScope(who Principal) acl.Scope {
 	return who.rights.Holds(acl.Trust).Or(who.rights.Holds(acl.Explain))
 }
 
-// pillarFuns starts the names of the functions that are there to show pillar, or what was rendered from it.
-var pillarFuns = []string{"pillar.", "config.", "slsutil.", "sdb.", "state.show_", "cp.get_template", "saltutil.runner", "publish."}
-
-func showsPillar(fun any) bool {
-	return slices.ContainsFunc(pillarFuns, func(prefix string) bool { return strings.HasPrefix(value.Str(fun), prefix) })
-}
-
 // redactPillar returns a job's load, a return or an event without any pillar= argument, unless the caller may read every
 // minion's pillar. It never changes m.
 func (op *operation) redactPillar(m *value.Map) *value.Map {

@@ -11,6 +11,7 @@ import (
 	"strait/internal/refusal"
 	"strait/internal/review"
 	"strait/internal/tenant"
+	"strait/internal/tree"
 	"strait/internal/value"
 )
 
@@ -109,8 +110,10 @@ func (r Review) Diagnose(ctx context.Context, subject string) (tenant.Diagnosis,
 		return op.registry.Diagnose(ctx, subject, op.tenant)
 	}
 	d, err := op.tenant.Diagnose(ctx, subject)
-	for i := range d.Sources { // they name the host's folders
-		d.Sources[i].Cause = faultWithheld
+	for i, source := range d.Sources { // they name the host's folders
+		if d.Sources[i].Cause = faultWithheld; tree.IsFetchError(source.Err) {
+			d.Sources[i].Cause = tree.SafeText(source.Err)
+		}
 	}
 	for i, attempt := range d.Attempts {
 		if attempt.MastersFault() {

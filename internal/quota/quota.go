@@ -79,7 +79,7 @@ func (s *Service) Check(ctx context.Context, m *roster.Member, slack Slack) erro
 // CheckTenant refuses to store more once the tenant has its max_stored_bytes, times slack.
 func (s *Service) CheckTenant(slack Slack) error {
 	if limit := s.Config.MaxStoredBytes; s.Stored.Load() > int64(limit)*int64(slack) {
-		return refusal.New(refusal.OverQuota, "the tenant's jobs, grains and mine hold max_stored_bytes, %v", limit)
+		return refusal.New(refusal.OverQuota, "the tenant's jobs, grains and mine hold max_stored_bytes, %v; wait for old jobs to expire, or have the host raise it", limit)
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ type SourceFault struct {
 	Tenant string `json:"tenant"`
 	Part   string `json:"part"` // files, pillar or policy
 	Cause  string `json:"cause"`
-	err    error
+	Err    error  `json:"-"`
 }
 
 // SourceFaults returns what was wrong with the tenant's sources when this node last read them. It never waits.
@@ -95,7 +95,7 @@ func (t *Tenant) AllowEmpty(ctx context.Context, actor, name string) error {
 	var records, others []string
 	path, _ := filepath.Abs(name) // without a working folder, the name must be exact
 	for _, fault := range t.Setup().CheckSources() {
-		lost, ok := errors.AsType[*tree.LostError](fault.err)
+		lost, ok := errors.AsType[*tree.LostError](fault.Err)
 		if ok && (lost.Name == name || lost.Name == path || lost.Name == t.Config().Path(name)) {
 			records, name = append(records, lost.Records...), lost.Name
 		} else {

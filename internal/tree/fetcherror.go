@@ -53,6 +53,12 @@ func safeCause(err error) string {
 	return "the fetch failed; " + seeTheLog
 }
 
+// IsFetchError reports whether a failed fetch of a git remote is a cause of err.
+func IsFetchError(err error) bool {
+	_, found := errors.AsType[*fetchError](err)
+	return found
+}
+
 // SafeText describes an error of [Git.Update], or several that are joined, with no credentials and no path of this host's.
 func SafeText(err error) string {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {

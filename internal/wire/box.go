@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"hash"
 
 	"strait/internal/spare"
@@ -123,9 +124,17 @@ func (b *Boxer) Open(k *Key, nonce string, box []byte) ([]byte, error) {
 	}
 	text, ok := bytes.CutPrefix(text[:len(text)-padding], []byte(boxPrefix+nonce))
 	if !ok {
-		return nil, errors.New("the box answers another request")
+		return nil, wrongNonce(text, len(nonce))
 	}
 	return text, nil
+}
+
+// wrongNonce explains a box that lacks its request's nonce. A master that has failed puts a notice there, in brackets.
+func wrongNonce(text []byte, length int) error {
+	if found := bytes.TrimPrefix(text, []byte(boxPrefix)); length > 2 && len(found) >= length && found[0] == '(' {
+		return fmt.Errorf("the master says %q", found[1:length-1])
+	}
+	return errors.New("the box answers another request")
 }
 
 func (b *Boxer) begin(k *Key) {

@@ -117,6 +117,9 @@ func TestBoxOpensOnlyWithItsKeyAndNonce(t *testing.T) {
 		if _, err := key.Open("other", bytes.Clone(box)); err == nil {
 			t.Fatal("a reply to another request opened")
 		}
+		if _, err := key.Open("12345678", key.Seal("(failed)", text)); err == nil || !strings.Contains(err.Error(), `says "failed"`) {
+			t.Fatalf("with a notice for a nonce: %v", err)
+		}
 		changed := bytes.Clone(box)
 		changed[size] ^= 1
 		if _, err := key.Open("nonce", changed); !errors.Is(err, ErrWrongKey) {
