@@ -37,7 +37,7 @@ func TestStockMinionsGetTheTopOfEachRun(t *testing.T) {
 		"prod/top.sls": "prod: {'*': [tier, jobs]}", "prod/tier.sls": "tier: prod", "prod/jobs.sls": "schedule: " + scheduled,
 		"dev/top.sls": "dev: {'*': [tier]}", "dev/tier.sls": "tier: dev",
 	}
-	for _, name := range strings.Fields("harden wipe live default db in_prod in_dev listed") {
+	for name := range strings.FieldsSeq("harden wipe live default db in_prod in_dev listed") {
 		files["salt/"+name+".sls"] = "{{ opts.root_dir }}/applied/{{ sls }}: {file.directory: [makedirs: true]}"
 	}
 	s := startStrait(t, `[tenant.acme]

@@ -72,11 +72,11 @@ func (m *stockMinion) checkHighstate(states *value.Map, begun time.Time) {
 	for id := range states.All() {
 		succeeded = succeeded && states.Map(id).Get("result") == true
 		if removed := value.Repr(states.Map(id).Map("changes").Get("removed")); removed != "None" && strings.Count(removed, "/app/") != strings.Count(removed, "/app/only-in-") {
-			m.run.t.Errorf("%s has removed %s", m.name, removed)
+			m.t.Errorf("%s has removed %s", m.name, removed)
 		}
 	}
 	if secret, err := os.ReadFile(filepath.Join(m.Dir, "secret")); err == nil && string(secret) != m.secret("pillar")+"\n" {
-		m.run.t.Errorf("%s has written the secret %q", m.name, secret)
+		m.t.Errorf("%s has written the secret %q", m.name, secret)
 	}
 	if !succeeded {
 		m.ledger.add(failedHighstate)
@@ -84,7 +84,7 @@ func (m *stockMinion) checkHighstate(states *value.Map, begun time.Time) {
 	}
 	for _, file := range appFiles(releases[0]) {
 		if _, err := os.Stat(filepath.Join(m.Dir, "app", file)); err != nil && slices.Contains(appFiles(releases[1]), file) {
-			m.run.t.Errorf("%s, after a good highstate: %v", m.name, err)
+			m.t.Errorf("%s, after a good highstate: %v", m.name, err)
 		}
 	}
 	m.ledger.succeed(applied, m.name, begun)
@@ -99,13 +99,13 @@ func (r *run) awaitHighstates() {
 	for _, m := range r.stock {
 		done := func() bool { return r.ledger.last(applied, m.name).After(now) }
 		if m.onTCP && len(r.tally) > 0 {
-			r.await(m.name.String()+" to recover, or be stuck", func() bool { return done() || time.Since(now) > stuckAfter })
+			r.await(m.String()+" to recover, or be stuck", func() bool { return done() || time.Since(now) > stuckAfter })
 			if !done() {
 				r.ledger.add(restarted)
 				m.Kill()
 				m.Start()
 			}
 		}
-		r.await(m.name.String()+" to apply a highstate", done)
+		r.await(m.String()+" to apply a highstate", done)
 	}
 }

@@ -1,10 +1,11 @@
 // Package alpn has the values that Strait's programs offer each other in a TLS handshake (RFC 7301). Stock minions offer none.
 package alpn
 
+// These name the kind of a minion's stream, so that an edge can tell them apart under one server name.
 const (
-	// Request and Publish name the kind of a minion's stream, so that an edge can tell them apart under one server name.
 	Request = "salt-request"
 	Publish = "salt-publish"
-	// Heartbeat is offered beside those. A master that selects it promises to write on an idle publish stream.
-	Heartbeat = "strait"
 )
+
+// Heartbeat is offered beside those. A master that selects it promises to write on an idle publish stream.
+const Heartbeat = "strait"

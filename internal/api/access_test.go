@@ -181,7 +181,7 @@ func newAccessFixture(t *testing.T) *accessFixture {
 	for name, rights := range accessUsers {
 		f.addUser("acme", name, rights)
 	}
-	for _, name := range strings.Fields(members + " operator outsider") {
+	for name := range strings.FieldsSeq(members + " operator outsider") {
 		f.logIn(name)
 	}
 	target, err := url.Parse(f.url)

@@ -199,7 +199,7 @@ func (h *isoHost) bodies(pattern string) (bodies []*value.Map) {
 		for _, name := range runner.Names(table) {
 			usage, _, _ := strings.Cut(runner.Usage(name), "\n")
 			args := &value.Map{}
-			for _, param := range strings.Fields(usage) {
+			for param := range strings.FieldsSeq(usage) {
 				param, _, _ = strings.Cut(param, "=")
 				if v := map[string]any{"jid": h.names["jid"], "tgt": "*", "minion": "db01", "fun": "secret"}[param]; v != nil {
 					args.Set(param, v)

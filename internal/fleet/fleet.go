@@ -64,14 +64,14 @@ type Fleet struct {
 }
 
 // AcceptedKeys returns the public keys of those of ids that are accepted.
-func (f *Fleet) AcceptedKeys(ctx context.Context, ids []string) (map[string]string, error) {
+func (f *Fleet) AcceptedKeys(ids []string) map[string]string {
 	keys := make(map[string]string, len(ids))
 	for _, id := range ids {
 		if m := f.Roster.Lookup(id); m.Accepted() {
 			keys[id] = m.PublicKey
 		}
 	}
-	return keys, nil
+	return keys
 }
 
 // StoreMoves saves where the roster has found minions. Without that, each would be looked for among all the others after a

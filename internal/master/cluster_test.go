@@ -31,7 +31,10 @@ func startTwoNodes(t *testing.T, settings string) (a, b *rig) {
 
 func (r *rig) wantHealthy() {
 	r.t.Helper()
-	response := must(http.Get("http://" + r.Config().Admin + "/healthz"))
+	response, err := http.Get("http://" + r.Config().Admin + "/healthz")
+	if err != nil {
+		r.t.Fatal(err)
+	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		r.t.Fatalf("/healthz: %s", must(io.ReadAll(response.Body)))

@@ -135,7 +135,7 @@ func TestAFailureNeverLooksLikeAnEmptyMine(t *testing.T) {
 		r := newRig(t, treesTenant, trees)
 		m := r.signedIn("web01", 3)
 		m.ask("_mine", "data", value.MapOf("f", 1))
-		r.acme().Setup().Templates.Turn = func(ctx context.Context) (func(), error) {
+		r.acme().Setup().Templates.Turn = func(context.Context) (func(), error) {
 			return nil, refusal.New(refusal.Busy, "no turn came in time")
 		}
 		m.wantNoAnswer("_mine_get", "tgt", "mine:web01", "tgt_type", "pillar", "fun", "f")

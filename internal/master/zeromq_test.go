@@ -96,7 +96,10 @@ func TestAHeldJobWaitsForTheMinionAndNotForWhoeverClaimsItsName(t *testing.T) {
 	next := r.publish(time.Minute, "web01")
 	wantJSON(t, "it does not get it twice", restarted.next(m).Text("jid") == jidOf(next), "true")
 	stored := 0
-	for range r.acme().Rows().Jobs(t.Context(), next.Serial+1) {
+	for _, err := range r.acme().Rows().Jobs(t.Context(), next.Serial+1) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		stored++
 	}
 	wantJSON(t, "the jobs that are stored", stored, "2")

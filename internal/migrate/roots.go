@@ -85,8 +85,8 @@ func linkedFolders(roots []string) (folders []string) {
 	var walked []string
 	for _, root := range roots {
 		for _, path := range glob("", strings.ReplaceAll(root, "__env__", "*")) {
-			if real, err := filepath.EvalSymlinks(path); err == nil {
-				walked = append(walked, real)
+			if resolved, err := filepath.EvalSymlinks(path); err == nil {
+				walked = append(walked, resolved)
 			}
 		}
 	}

@@ -23,7 +23,7 @@ import (
 type Invocation struct{ op *operation }
 
 // Keys returns the tenant's keys.
-func (i Invocation) Keys() KeyTable { return KeyTable{i.op} }
+func (i Invocation) Keys() KeyTable { return KeyTable(i) }
 
 // History returns the tenant's stored jobs.
 func (i Invocation) History() History { return History{op: i.op} }

@@ -82,7 +82,7 @@ func (r *run) start() error {
 		err = r.authorize(minions)
 	}
 	if err == nil && (job.Subset > 0 || job.Batch != "") { // the job follows only after a while
-		job.Keys, err = r.op.services.Fleet.AcceptedKeys(r.op.ctx, minions)
+		job.Keys = r.op.services.Fleet.AcceptedKeys(minions)
 	}
 	if err == nil && job.Subset > 0 {
 		minions, err = r.pickSubset(minions)

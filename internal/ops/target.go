@@ -83,10 +83,7 @@ func (op *operation) resolveAll(s fleet.Selector) (minions []string, omitted []O
 		omitted = append(omitted, Outcome{Minion: u.Minion, State: client.Skipped, Reason: why})
 	}
 	listed := compiled.Listed()
-	keys, err := op.services.Fleet.AcceptedKeys(op.ctx, listed)
-	if err != nil {
-		return nil, nil, err
-	}
+	keys := op.services.Fleet.AcceptedKeys(listed)
 	for _, id := range listed {
 		if keys[id] == "" {
 			omitted = append(omitted, Outcome{Minion: id, State: client.Missing, Reason: "it has no accepted key"})

@@ -59,7 +59,7 @@ func (p minionRequest) evidence(record store.PillarRecord) store.Evidence {
 	if record.Evidence == store.NoEvidence {
 		previous = p.previous
 	}
-	invalid := func(env string) bool { return env != "" && !(policy.ValidEnv(env) && utf8.ValidString(env)) }
+	invalid := func(env string) bool { return env != "" && (!policy.ValidEnv(env) || !utf8.ValidString(env)) }
 	switch {
 	case p.override || slices.ContainsFunc([]string{p.SaltEnv, p.PillarEnv}, invalid):
 		return store.NoEvidence

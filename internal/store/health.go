@@ -49,10 +49,10 @@ func writeFailureCause(err error) error {
 		return map[string]error{diskFull: ErrFull, readOnlyTransaction: errReadOnly}[failure.Code]
 	}
 	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
-		switch code := failure.Code(); {
-		case code == sqlite3.SQLITE_FULL, code == sqlite3.SQLITE_IOERR_SHMSIZE:
+		switch failure.Code() {
+		case sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE:
 			return ErrFull
-		case code == sqlite3.SQLITE_READONLY, code == sqlite3.SQLITE_IOERR_WRITE, code == sqlite3.SQLITE_IOERR_FSYNC:
+		case sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_FSYNC:
 			return errReadOnly
 		}
 	}

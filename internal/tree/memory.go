@@ -86,7 +86,7 @@ func (r *records) read() (map[string]bool, error) {
 	if r.memory == nil {
 		return maps.Clone(r.known), nil
 	}
-	r.save()
+	_ = r.save() // what is not saved stays in unsaved
 	names, err := r.memory.Names()
 	if err != nil && r.known == nil {
 		return nil, temporary{fmt.Errorf("cannot learn which roots have had files: %w", err)}

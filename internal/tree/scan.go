@@ -74,11 +74,11 @@ func (s *Source) read() *scanResult {
 	if !s.closed.Load() {
 		s.watches.cover(pass.dirs, s.log)
 	}
-	factor := time.Duration(watchedFactor)
+	pause := watchedFactor * r.cost
 	if !s.watches.covered || r.network {
-		factor = unwatchedFactor
+		pause = unwatchedFactor * r.cost
 	}
-	s.nextScan = r.start.Add(max(factor*r.cost, minPoll))
+	s.nextScan = r.start.Add(max(pause, minPoll))
 	return r
 }
 

@@ -54,7 +54,7 @@ func (m *mirror) viewOf(fetched, lastGood refs, recorded map[string]bool, commit
 		}
 		found[env] = l
 	}
-	if ref := cmp.Or(m.allEnvs, m.settings.fallback); ref != "" && (!m.single() || m.allEnvs != "") {
+	if ref := cmp.Or(m.allEnvs, m.fallback); ref != "" && (!m.single() || m.allEnvs != "") {
 		var err error
 		if v.fallback, err = w.layerAt(AnyEnv, ref, w.commitOf(ref)); err != nil {
 			return nil, fmt.Errorf("%s: %w", ref, err)
@@ -101,7 +101,7 @@ func (w *viewer) layerAt(env, ref string, hash plumbing.Hash) (*layer, error) {
 
 // vanished returns the environments that have been served, and whose branch or tag is gone with nothing in its place.
 func (w *viewer) vanished(wanted map[string]string) (envs []string) {
-	if w.single() || w.disableMapping || w.view.fallback != nil {
+	if w.single() || w.disableMapping || w.fallback != nil {
 		return nil
 	}
 	for record := range w.recorded {
@@ -144,14 +144,14 @@ func (w *viewer) add(env, ref string, l *layer, rootExists bool) {
 		w.faults = append(w.faults, fault)
 		var err error
 		if l, err = w.layerAt(env, "its last good commit", w.lastGood[key]); l == nil || err != nil || !l.root.hasContent() {
-			w.view.envs[env], w.unlisted[env] = failedLayer(env, fault), ref == ""
+			w.envs[env], w.unlisted[env] = failedLayer(env, fault), ref == ""
 			return
 		}
 	}
 	if l == nil {
 		return
 	}
-	w.view.envs[env] = l
+	w.envs[env] = l
 	if records := recordsOf(name, w.top, l); len(records) > 0 {
 		memory := w.records
 		w.good[key], l.onServe = l.commit, sync.OnceFunc(func() { memory.add(records...) })

@@ -129,7 +129,7 @@ func (r *Request) SendLarge(status int, kind string, write func(io.Writer) error
 	r.Writer.WriteHeader(status)
 	out := bufio.NewWriterSize(replyWriter{r}, 64<<10)
 	if err := errors.Join(write(out), out.Flush()); err != nil {
-		r.explain(err) // which logs a fault of the master's
+		_ = r.explain(err) // which logs a fault of the master's
 		panic(http.ErrAbortHandler)
 	}
 }

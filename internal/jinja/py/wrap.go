@@ -49,7 +49,8 @@ func (w wrapper) chunks(line []rune) (chunks [][]rune) {
 		return w.hyphens && at(i) == '-' && letter(i-1) && (letter(i-2) || at(i-2) == '-' && letter(i-3)) &&
 			letter(i+1) && (letter(i+2) || at(i+2) == '-' && letter(i+3))
 	}
-	for start, end := 0, 0; start < len(line); start = end {
+	var end int
+	for start := 0; start < len(line); start = end {
 		if end = dashEnd(start); end == 0 {
 			for end = start + 1; end < len(line) && blank(end) == blank(start) && dashEnd(end) == 0; end++ {
 				if breaksAfter(end) {
