@@ -15,7 +15,7 @@ import salt.modules.config
 
 def module_names(path: pathlib.Path, tree: ast.Module) -> set[str]:
     """Return the names that a module may be loaded under."""
-    names = {path.parent.name if path.stem == "__init__" else path.stem}
+    names: set[object] = {path.parent.name if path.stem == "__init__" else path.stem}
     for node in tree.body:
         if isinstance(node, ast.Assign) and assigns(node, "__virtualname__"):
             names.add(ast.literal_eval(node.value))
@@ -56,14 +56,14 @@ def is_alias(value: ast.expr) -> bool:
 
 def functions() -> list[str]:
     folder = pathlib.Path(salt.modules.config.__file__).parent
-    found = set()
+    found: set[str] = set()
     for path in [*folder.glob("*.py"), *folder.glob("*/__init__.py")]:
         tree = ast.parse(path.read_bytes())
         found.update(f"{module}.{name}" for module in module_names(path, tree) for name in function_names(tree))
     return sorted(found)
 
 
-def master_options() -> dict:
+def master_options() -> dict[str, object]:
     options = dict(salt.config.DEFAULT_MASTER_OPTS)
     # What the master works out as it starts, and what depends on who runs this.
     options.update(
