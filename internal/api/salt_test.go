@@ -54,17 +54,28 @@ func TestBodiesAndContentTypes(t *testing.T) {
 }
 
 func TestStrangersShareAFewLargeBodies(t *testing.T) {
-	f := newFixture(t, "", "")
-	token := f.user("release", `['@runner']`).Token
-	small := `{client: runner, fun: fileserver.envs, token: '` + token + `'}`
-	large := small + strings.Repeat(" ", route.MaxLoginBody)
-	f.want(http.StatusOK, "", "POST /run", large)
-	for range 16 { // which shows that the request gave its place back
-		f.stall("", "POST /run", large)
+	const places = 16
+	start := func(t *testing.T) (f *fixture, token, small, large string) {
+		f = newFixture(t, "", "")
+		token = f.user("release", `['@runner']`).Token
+		small = `{client: runner, fun: fileserver.envs, token: '` + token + `'}`
+		return f, token, small, small + strings.Repeat(" ", route.MaxLoginBody)
 	}
-	f.want(http.StatusServiceUnavailable, "", "POST /run", large)
-	f.want(http.StatusOK, "", "POST /run", small)
-	f.want(http.StatusOK, token, "POST /", large)
+	t.Run("each gives its place back", func(t *testing.T) {
+		f, _, _, large := start(t)
+		for range places + 1 {
+			f.want(http.StatusOK, "", "POST /run", large)
+		}
+	})
+	t.Run("one too many is refused", func(t *testing.T) {
+		f, token, small, large := start(t)
+		for range places {
+			f.stall("", "POST /run", large)
+		}
+		f.want(http.StatusServiceUnavailable, "", "POST /run", large)
+		f.want(http.StatusOK, "", "POST /run", small)
+		f.want(http.StatusOK, token, "POST /", large)
+	})
 }
 
 func TestPostKeysGivesAnAcceptedPair(t *testing.T) {
