@@ -229,7 +229,7 @@ func TestATenantThatWasAddedByCommand(t *testing.T) {
 	if said := reasons(s.wantBlocked("settings").Blockers); !strings.Contains(said, "timeout = 7") {
 		t.Errorf("the import said %s", said)
 	}
-	if s.run("not on Salt's port 4505", "no store_key"); s.text() != text {
+	if s.run("no store_key"); s.text() != text {
 		t.Errorf("the file is:\n%s", s.text())
 	}
 	s.wantMasterKeys(s.open(), 1)
