@@ -70,6 +70,21 @@ func openPostgres(cfg *pgx.ConnConfig) *sql.DB {
 	return db
 }
 
+// A pooledQuery leaves preparing to pgx, which does it once on each connection. A sql.Stmt would keep the closed connections
+// that it has run on in memory until it next runs, so that every restart of the database left some behind.
+type pooledQuery struct {
+	pool *sql.DB
+	text string
+}
+
+func (q pooledQuery) ExecContext(ctx context.Context, args ...any) (sql.Result, error) {
+	return q.pool.ExecContext(ctx, q.text, args...)
+}
+
+func (q pooledQuery) QueryContext(ctx context.Context, args ...any) (*sql.Rows, error) {
+	return q.pool.QueryContext(ctx, q.text, args...)
+}
+
 var textType = regexp.MustCompile(`\bTEXT\b`)
 
 // collateBytewise makes a migration's text sort as it does in SQLite and in Go, whatever the database's locale.

@@ -49,9 +49,18 @@ func (s *Store) newStatements(on preparer) *statements {
 	return &statements{store: s, on: on}
 }
 
-func (s *statements) get(ctx context.Context, query string) (*sql.Stmt, error) {
+// A runnable is a statement that lacks only its arguments.
+type runnable interface {
+	ExecContext(ctx context.Context, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, args ...any) (*sql.Rows, error)
+}
+
+func (s *statements) get(ctx context.Context, query string) (runnable, error) {
 	if s.fault != nil {
 		return nil, errSpoilt
+	}
+	if pool, ok := s.on.(*sql.DB); ok && s.postgres {
+		return pooledQuery{pool, query}, nil
 	}
 	if stmt, ok := s.prepared.Load(query); ok {
 		return stmt.(*sql.Stmt), nil
