@@ -9,12 +9,16 @@ import (
 	"log"
 	"net"
 	"net/url"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
@@ -188,4 +192,20 @@ func TestASwitchoverIsFollowed(t *testing.T) {
 	change(t, acme, accept("after"))
 	want(t, "the minions", idsOf(t, acme), []string{"after", "replicated"})
 	lab.Eventually(t, "the node to be healthy", func() bool { return s.Health(t.Context()) == nil })
+}
+
+func TestAClosedConnectionIsFreed(t *testing.T) {
+	s := open(t, server.NewDatabase(t))
+	db := openPostgres(s.postgres)
+	defer db.Close()
+	db.SetMaxOpenConns(1)
+	queries, conn := s.newStatements(db), must(db.Conn(t.Context()))
+	var used weak.Pointer[pgx.Conn]
+	check(t, conn.Raw(func(driver any) error { used = weak.Make(driver.(*stdlib.Conn).Conn()); return nil }))
+	check(t, conn.Close())
+	must(one(t.Context(), queries, column[int64], `SELECT seq FROM clock`))
+
+	db.SetMaxIdleConns(0) // which closes it
+	lab.Eventually(t, "the connection to be freed", func() bool { runtime.GC(); return used.Value() == nil })
+	runtime.KeepAlive(queries)
 }
