@@ -142,8 +142,14 @@ func (u usage) String() string {
 		u.goroutines, u.descriptors, u.pooled, u.heap, u.resident)
 }
 
+// attemptsKiB is about what a master's full record of sign-ins and refusals takes for two tenants.
+const attemptsKiB = 2 << 10
+
 // within leaves out resident memory under the race detector, whose records only grow.
 func (u usage) within(before usage) bool {
+	if *length == 0 { // which leaves out fillAttempts, so the record grows for as long as the run takes
+		before.heap += attemptsKiB
+	}
 	return u.goroutines <= before.goroutines+scrapeSlack && u.descriptors <= before.descriptors && u.pooled <= maxPooled &&
 		u.heap <= before.heap+heapSlack && (*detect || u.resident <= before.resident+residentSlack)
 }
