@@ -66,7 +66,14 @@ func New(ctx context.Context, rows *store.Tenant, started time.Time, log *zap.Lo
 func (s *Service) ExpectRedials(cut time.Time) { s.settled.Store(new(cut.Add(settleTime))) }
 
 // Wait returns when nothing is being sent.
-func (s *Service) Wait() { s.sender.running.Wait() }
+func (s *Service) Wait() {
+	s.sender.mu.Lock() // once the context has ended, no sender starts after this
+	busy := s.sender.busy
+	s.sender.mu.Unlock()
+	if busy {
+		s.sender.running.Wait()
+	}
+}
 
 // Busy reports whether anyone is collecting a job's returns.
 func (s *Service) Busy() bool {

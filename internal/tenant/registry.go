@@ -113,6 +113,9 @@ func (reg *Registry) Close(disconnect func()) error {
 	reg.mu.Unlock()
 	disconnect()
 	reg.feed.Close()
+	for _, a := range reg.Active() {
+		a.jobs.Wait() // a sender starts tasks
+	}
 	reg.Tasks.Wait()
 	for _, t := range reg.Routing().tenants {
 		t.close()
