@@ -84,7 +84,7 @@ linters:
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
             strait/internal/budget, strait/internal/config, strait/internal/ops, strait/internal/parking, strait/internal/refusal,
-            strait/internal/spare, strait/internal/tenant, strait/internal/value, strait/internal/wire]
+            strait/internal/spare, strait/internal/tenant, strait/internal/tree, strait/internal/value, strait/internal/wire]
           deny: [{pkg: strait/, desc: "a front end imports neither store nor acl"}]
         ops:
           files: ["${base-path}/internal/ops/**", "!$test"]
