@@ -37,7 +37,7 @@ sys.list_functions lists them.`,
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !slices.Contains(outputter.Names(), o.out) {
-				return fmt.Errorf("--out: %q is not one of %s%w", o.out, strings.Join(outputter.Names(), ", "), daemon.ExitCode(2))
+				return fmt.Errorf("--out: %q is not one of %s%w", o.out, strings.Join(outputter.Names(), ", "), daemon.ExitUsage)
 			}
 			result, err := call(cmd, *path, o.local, args[0], jobarg.Join(jobarg.Parse(args[1:], nil)))
 			if err != nil {

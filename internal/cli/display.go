@@ -129,7 +129,7 @@ func (d *display) exit(code int, words string) error {
 }
 
 func misuse(format string, a ...any) error {
-	return fmt.Errorf("%s%w", fmt.Sprintf(format, a...), daemon.ExitCode(2))
+	return fmt.Errorf("%s%w", fmt.Sprintf(format, a...), daemon.ExitUsage)
 }
 
 func isTerminal(stream any) bool {

@@ -94,7 +94,7 @@ func Main(root *cobra.Command) {
 	os.Exit(Run(ctx, root))
 }
 
-// Run runs root, prints its error and returns the exit status: 0, an [ExitCode], 2 for a mistyped command or flag, or 1.
+// Run runs root, prints its error and returns the exit status: 0, an [ExitCode] such as [ExitUsage], or 1.
 func Run(ctx context.Context, root *cobra.Command) int {
 	renameInHelp(root)
 	addCompletion(root)

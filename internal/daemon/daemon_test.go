@@ -43,11 +43,11 @@ func TestErrorsGoToStderrAlone(t *testing.T) {
 		{"key list", errors.New("one\n\x1b[2Jtwo"), "prog: one\n\\x1b[2Jtwo\n", 1},
 		{"key list", ExitCode(11), "", 11},
 		{"key list", errors.Join(errors.New("late"), ExitCode(3)), "prog: late\n", 3},
-		{"kye", nil, `prog: unknown command "kye"; did you mean "key"?` + "\n", 2},
-		{"key frobnicate", nil, `prog: unknown command "frobnicate"; see "prog key --help"` + "\n", 2},
-		{"version 2", nil, `prog: usage: prog version [flags]; see "prog version --help"` + "\n", 2},
-		{"key list --nope", nil, `prog: unknown flag: --nope; see "prog key list --help"` + "\n", 2},
-		{"key list --log-format xml", nil, `prog: invalid argument "xml" for "--log-format" flag: choose from text, json; see "prog key list --help"` + "\n", 2},
+		{"kye", nil, `prog: unknown command "kye"; did you mean "key"?` + "\n", 64},
+		{"key frobnicate", nil, `prog: unknown command "frobnicate"; see "prog key --help"` + "\n", 64},
+		{"version 2", nil, `prog: usage: prog version [flags]; see "prog version --help"` + "\n", 64},
+		{"key list --nope", nil, `prog: unknown flag: --nope; see "prog key list --help"` + "\n", 64},
+		{"key list --log-format xml", nil, `prog: invalid argument "xml" for "--log-format" flag: choose from text, json; see "prog key list --help"` + "\n", 64},
 	} {
 		stdout, stderr, code := run(t, c.line, func(*cobra.Command, string) error { return c.err })
 		if stdout != "" || stderr != c.stderr || code != c.code {

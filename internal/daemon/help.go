@@ -8,7 +8,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const exitMisuse = ExitCode(2)
+// ExitUsage is the status for a command line that is wrong. It is EX_USAGE, as in Salt, where 2 means that no minion matched.
+const ExitUsage = ExitCode(64)
 
 // usage writes the part of the help below the description. Unlike cobra's, it ends in the example.
 func usage(cmd *cobra.Command) error {
@@ -56,7 +57,7 @@ func misuse(cmd *cobra.Command, err error) error {
 	if errors.Is(err, errAnswered) {
 		return nil
 	}
-	return fmt.Errorf("%w; see %q%w", err, cmd.CommandPath()+" --help", exitMisuse)
+	return fmt.Errorf("%w; see %q%w", err, cmd.CommandPath()+" --help", ExitUsage)
 }
 
 // refuseUnknownCommands makes a mistyped subcommand an error at every level. Below the top, cobra would print the help
@@ -75,7 +76,7 @@ func refuseUnknownCommands(cmd *cobra.Command) {
 			return cmd.Help()
 		}
 		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			return fmt.Errorf("unknown command %q; did you mean %q?%w", args[0], near[0], exitMisuse)
+			return fmt.Errorf("unknown command %q; did you mean %q?%w", args[0], near[0], ExitUsage)
 		}
 		return misuse(cmd, fmt.Errorf("unknown command %q", args[0]))
 	}
@@ -89,7 +90,7 @@ func explainArguments(cmd *cobra.Command) {
 	if check := cmd.Args; check != nil {
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
 			err := check(cmd, args)
-			if err != nil && !errors.Is(err, exitMisuse) {
+			if err != nil && !errors.Is(err, ExitUsage) {
 				return misuse(cmd, fmt.Errorf("usage: %s", cmd.UseLine()))
 			}
 			return err
