@@ -15,7 +15,10 @@ const (
 	blue        color = "34"
 	magenta     color = "35"
 	cyan        color = "36"
+	lightGray   color = "37"
 	bold        color = "1;"
+	darkGray          = bold + "30"
+	white             = bold + lightGray
 	lightRed          = bold + red
 	lightYellow       = bold + "33"
 )

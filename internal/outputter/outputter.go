@@ -6,7 +6,8 @@
 // and tab: JSON, YAML and Python's repr escape them, and elsewhere each becomes "?". Data that does not fit an outputter
 // is always shown nested, where Salt sometimes crashes. And data whose indentation would dwarf it is one line of JSON.
 //
-// Left out are the table and progress outputters, colour themes, and the highstate settings that have no flag.
+// Salt 3007 judges newline_values_only and profile, which 3008 lacks. Left out are the progress outputter, colour themes,
+// and the settings of highstate and table that have no flag.
 package outputter
 
 import (
@@ -55,6 +56,10 @@ var outputters = map[string]outputter{
 	"text":      txt,
 	"txt":       txt,
 	"yaml":      asYAML,
+
+	"newline_values_only": ofMap((*stream).valuesOnly),
+	"profile":             ofMap((*stream).profile),
+	"table":               inMemory(func(s *stream, data any) bool { return s.table(data, 0) }),
 }
 
 // Names lists the outputters.

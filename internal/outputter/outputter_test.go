@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -61,7 +62,7 @@ func options(words []string) (o outputter.Options) {
 
 func TestAsSaltDoes(t *testing.T) {
 	cases := load(t, lab.ReadFile(t, "testdata/cases.yaml"))
-	for line := range strings.Lines(lab.ReadFile(t, "testdata/recorded.jsonl")) {
+	for line := range strings.Lines(lab.ReadFile(t, "testdata/recorded.jsonl") + lab.ReadFile(t, "testdata/recorded-3007.jsonl")) {
 		var title, how, want string
 		var color bool
 		if err := json.Unmarshal([]byte(line), &[]any{&title, &how, &color, &want}); err != nil {
@@ -103,7 +104,7 @@ var hostile = func() string {
 	return b.String() + "\x1b[0;41m\x1b]0;title\a\u009b2J\x1b]52;c;aGk=\a"
 }()
 
-var ownColors = regexp.MustCompile(`\x1b\[0;(0|(1;)?3[1-6])m`)
+var ownColors = regexp.MustCompile(`\x1b\[0;(0|(1;)?3[0-7])m`)
 
 func checkHarmless(t *testing.T, data any) {
 	t.Helper()
@@ -192,13 +193,20 @@ func TestDepthCannotBloatTheOutput(t *testing.T) {
 	for _, name := range outputter.Names() {
 		for _, data := range []any{deep, orchestrated} {
 			got := outputter.Format(name, data, outputter.Options{})
-			if len(got) > 250*lines || name != "quiet" && !strings.Contains(got, "end") {
+			if len(got) > 250*lines || name != "quiet" && name != "table" && name != "profile" && !strings.Contains(got, "end") {
 				t.Errorf("%s wrote %d bytes, ending %q", name, len(got), got[max(0, len(got)-50):])
 			}
 		}
 	}
 	if got := outputter.Format("txt", value.MapOf("a", text), outputter.Options{}); !strings.HasSuffix(got, "\na: end") {
 		t.Error("a long but shallow answer was not shown as asked")
+	}
+}
+
+func TestOneWideCellCannotBloatATable(t *testing.T) {
+	rows := append(slices.Repeat([]any{"a"}, 10_000), strings.Repeat("x", 100_000))
+	if got, want := outputter.Format("table", rows, outputter.Options{}), outputter.Format("nested", rows, outputter.Options{}); got != want {
+		t.Errorf("the table has %d bytes, where nested has %d", len(got), len(want))
 	}
 }
 

@@ -45,8 +45,16 @@ func writeDeferred(w io.Writer, name string, data *value.Map, o Options) error {
 		if !s.ifItFits(func(s *stream) bool { return s.pprint(data, 0, 0) }) {
 			s.repr(data)
 		}
-	case "highstate", "key":
-		write := map[string]func(*stream, *value.Map) bool{"highstate": (*stream).highstate, "key": (*stream).keyList}[name]
+	case "newline_values_only":
+		s.valuesOnly(data)
+	case "table":
+		if !s.ifItFits(func(s *stream) bool { return s.table(data, 0) }) {
+			s.nested(data, 0)
+		}
+	case "highstate", "key", "profile":
+		write := map[string]func(*stream, *value.Map) bool{
+			"highstate": (*stream).highstate, "key": (*stream).keyList, "profile": (*stream).profile,
+		}[name]
 		if !s.ifItFits(func(s *stream) bool { return write(s, data) }) {
 			s.nested(data, 0)
 		}
@@ -57,6 +65,23 @@ func writeDeferred(w io.Writer, name string, data *value.Map, o Options) error {
 		s.err = out.WriteByte('\n')
 	}
 	return cmp.Or(s.err, out.Flush())
+}
+
+// inMemory makes an outputter of one that is written only for a stream.
+func inMemory(write func(*stream, any) bool) outputter {
+	return func(data any, o Options) (string, bool) {
+		var out strings.Builder
+		fits := write(&stream{Options: o, out: &out}, data)
+		return out.String(), fits
+	}
+}
+
+// ofMap is inMemory for an outputter that needs a map.
+func ofMap(write func(*stream, *value.Map) bool) outputter {
+	return inMemory(func(s *stream, data any) bool {
+		m, isMap := data.(*value.Map)
+		return isMap && write(s, m)
+	})
 }
 
 // ifItFits is for an outputter that may find, at any point, that the data does not fit it. It has a trial run first.

@@ -14,10 +14,10 @@ values:
 bytes:
   as: [nested, json, yaml, txt, raw]
   data: {text: !!binary aGkKdGhlcmUNCgo=, binary: !!binary /wAB}
-a string: {as: [nested, json, yaml, txt, raw, highstate, no_return], data: "one\ntwo  \n"}
+a string: {as: [nested, json, yaml, txt, raw, highstate, no_return, newline_values_only], data: "one\ntwo  \n"}
 a number: {as: [nested, json, yaml, txt, highstate, key], data: 3}
 nothing: {as: [nested, json, yaml, txt, raw, highstate], data: null}
-an empty map: {as: [nested, json, yaml, txt, highstate, key], data: {}}
+an empty map: {as: [nested, json, yaml, txt, highstate, key, table, profile, newline_values_only], data: {}}
 a long list:
   as: [nested, yaml, txt, highstate]
   data: [aaaaaaaaaaaaaaaaaaaaaaaaaaaaaa, bbbbbbbbbbbbbbbbbbbbbbbbbbbbbb, {z: cccccccccccccccccccccccccccccc, a: 1}]
@@ -34,7 +34,7 @@ not keys: {as: [key], data: {others: [a]}}
 
 a run:
   as: [highstate, highstate full_id, highstate terse, highstate TERSE_ID, highstate mixed, highstate changes,
-    highstate changes quiet, highstate full quiet failed, highstate filter, highstate filter terse=True exclude=None]
+    highstate changes quiet, highstate full quiet failed, highstate filter, highstate filter terse=True exclude=None, profile, table]
   data:
     web01:
       "cmd_|-reload_|-false\nexit 1_|-run":
@@ -95,3 +95,35 @@ runs inside runs:
 a stored job: {as: [highstate], data: {salt_master: {jid: "1", fun: runner.state.orch, return: {data: {web01: *inner}}}}}
 no changes key: {as: [highstate], data: {web01: {a_|-b_|-c_|-d: {__run_num__: 0, result: true, comment: c}}}}
 no comment: {as: [highstate, highstate terse], data: {web01: {a_|-b_|-c_|-d: {__run_num__: 0, result: true, changes: {}}}}}
+
+lists of values:
+  as: [newline_values_only]
+  data: {web02: [a, 1, [b], {c: null}], web01: "one\ntwo", db01: [], db02: null, db04: {a: [1.0, true]}, db03: [last]}
+tables:
+  as: [table]
+  data:
+    web02:
+      - {mount_point: /, "size in gb": 20, ok: true, it's 2nd: null}
+      - {mount_point: /var/é, "size in gb": 1.5, ok: [a], it's 2nd: ""}
+    web01:
+      users: [root, daemon, ab]
+      deeper: {pairs: [[a, bb, ccc], [dddd, e]], scalar: 1, empty: []}
+    db01: true
+a table with long cells:
+  as: [table]
+  data:
+    one column: ["a cell of many words that goes on well beyond the fiftieth column, and then\nhas a line of its own that is long enough to be broken too"]
+    two columns: [["a cell of many words that goes on well beyond the fiftieth column", "two\nlines\nand a third"], [short, "two\nlines"]]
+a bare table: {as: [table, newline_values_only, profile], data: [web01, db01]}
+no table: {as: [table], data: {web01: [1, 2]}}
+no timings: {as: [profile], data: {web01: true}}
+timings:
+  as: [profile]
+  data:
+    web02:
+      cmd_|-a_|-a_|-run: {name: /a/path/without/any/space/that/is/longer/than/sixty/characters/in/all, duration: 123456789012.5}
+      cmd_|-b_|-b_|-run: {name: a command of many words that goes on beyond the fiftieth, duration: 12}
+      cmd_|-c_|-c_|-run: {__id__: by its id, duration: 12}
+      retcode: 0
+    web01: {pkg_|-d_|-d_|-latest: {name: d, duration: 9.87654}}
+    db01: [No matching sls]

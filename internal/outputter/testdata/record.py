@@ -7,6 +7,10 @@ import pathlib
 import salt.config
 import salt.output
 import salt.utils.yaml
+import salt.version
+
+# Salt 3008 lacks these, so an older release records them, and nothing else.
+ONLY_BEFORE_3008 = ("newline_values_only", "profile")
 
 
 def show(data, how, color):
@@ -30,6 +34,8 @@ def show(data, how, color):
 cases = salt.utils.yaml.safe_load(pathlib.Path(__file__).with_name("cases.yaml").read_text())
 for title, case in cases.items():
     for how in case["as"]:
+        if (how in ONLY_BEFORE_3008) != (salt.version.__version_info__[0] < 3008):
+            continue
         plain, colored = show(case["data"], how, False), show(case["data"], how, True)
         print(json.dumps([title, how, False, plain]))
         if colored != plain:
