@@ -1,10 +1,11 @@
 // The console's frame: the login, the navigation, and the choice of a view.
 
-import { client } from "./lib/api.js";
-import { fill, h, icon } from "./lib/dom.js";
-import { refreshTimes, sentence } from "./lib/format.js";
-import { address, Page } from "./lib/page.js";
-import { action, card, empty, heading, select } from "./lib/widgets.js";
+import { client, expectUser, refused } from "./lib/api.js";
+import { fill, h } from "./lib/dom.js";
+import { explain, refreshTimes } from "./lib/format.js";
+import { icon } from "./lib/icons.js";
+import { address, Page, userOf } from "./lib/page.js";
+import { action, card, closeDialogs, empty, heading, notify, select } from "./lib/widgets.js";
 import audit from "./views/audit.js";
 import job from "./views/job.js";
 import jobs from "./views/jobs.js";
@@ -17,8 +18,20 @@ import run from "./views/run.js";
 import tenants from "./views/tenants.js";
 import tokens from "./views/tokens.js";
 
-// A section is offered only to a user who has what it needs. The master checks again, at every request.
-const sections = new Map(Object.entries({
+/** @import { Child } from "./lib/dom.js" */
+/** @import { Session } from "./lib/page.js" */
+
+/** @typedef {(page: Page) => Child | Promise<Child>} View */
+/**
+ * @typedef {object} Section
+ * @property {string} title
+ * @property {View} view
+ * @property {View} [one] the view of an address that has an id
+ * @property {string} [needs] the ability without which it is not offered; the master checks again, at every request
+ */
+
+/** @type {Record<string, Section>} */
+const sections = {
   overview: { title: "Overview", view: overview },
   minions: { title: "Minions", view: minions, one: minion },
   run: { title: "Run", view: run, needs: "run" },
@@ -27,85 +40,166 @@ const sections = new Map(Object.entries({
   tokens: { title: "Join tokens", view: tokens, needs: "tokens" },
   audit: { title: "Audit log", view: audit, needs: "audit" },
   tenants: { title: "Tenants", view: tenants, needs: "host" },
-}));
+};
 
-const app = document.getElementById("app");
+const app = /** @type {HTMLElement} */ (document.getElementById("app"));
 const sidebar = h("header.sidebar");
 const main = h("main", { tabindex: -1 });
+const offline = h("p.offline", { role: "alert" }, "The master does not answer. What you see may be out of date.");
+
+/** Each tab tells the others when it logs in or out, since they share the cookie. */
+const otherTabs = new BroadcastChannel("login");
+
+/** @type {Session | null} */
 let session = null;
+
+/** @type {Page | null} */
 let current = null;
 
-const offered = ({ needs }) => !needs || session.may[needs];
+/** navigations counts the calls of start and navigate, so that one that was overtaken can give up. */
+let navigations = 0;
 
-function drawSidebar(page) {
-  const switchTenant = (event) => page.go(address([event.target.value, page.view === "tenants" ? "overview" : page.view]));
-  fill(sidebar,
-    h("button.skip", { onclick: () => main.focus() }, "Skip to content"),
-    h(".brand", h("img", { src: "icon.svg", alt: "" }), "Strait"),
-    session.tenants.length > 1
-      ? select("tenant", session.tenants.map((name) => [name, name]), page.tenant, { class: "tenant", "aria-label": "Tenant", onchange: switchTenant })
-      : h(".tenant", session.tenants[0]),
-    h("nav", { "aria-label": "Sections" }, [...sections].filter(([, section]) => offered(section)).map(([name, { title }]) =>
-      h("a", { id: `to-${name}`, href: page.link(name), "aria-current": name === page.view && "page" }, icon(name), title))),
-    h("footer", h("span.clip", session.name),
-      h("button.plain", { id: "theme", onclick: switchTheme }, "Theme"), action(".plain", "Log out", logOut, { id: "logout" })));
-  sidebar.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+// The login
+
+/** start finds out who is logged in, and shows either the login form or the view that the address names. */
+async function start() {
+  const turn = leave();
+  const before = session;
+  session = current = null;
+  expectUser("");
+  try {
+    /** @type {Session} */
+    const found = await client().get("abilities");
+    if (turn !== navigations) return;
+    if (before && userOf(before) !== userOf(found)) notify(`This browser is now logged in as ${found.name}.`, "warn");
+    session = found;
+  } catch (error) {
+    if (turn === navigations) showGate(error);
+    return;
+  }
+  expectUser(userOf(session));
+  fill(app, sidebar, fill(main), offline);
+  await show(session);
 }
 
+/** @param {unknown} error why nobody is logged in */
+function showGate(error) {
+  document.title = "Strait";
+  fill(app, refused(error, 401) ? login(loginChanged) : h("main.gate", failure(error, start)));
+  app.querySelector("input")?.focus();
+}
+
+function loginChanged() {
+  otherTabs.postMessage(null);
+  return start();
+}
+
+async function logOut() {
+  await client().post("logout");
+  sessionStorage.clear();
+  history.replaceState(null, "", location.pathname);
+  await loginChanged();
+}
+
+// The views
+
+/** leave ends the current view, and returns the number of the navigation that follows. */
+function leave() {
+  current?.leave();
+  closeDialogs();
+  return ++navigations;
+}
+
+/** navigate first asks again for the user's tenants and rights, which may have changed since the login. */
+async function navigate() {
+  if (!session) return;
+  const known = session;
+  const turn = leave();
+  main.ariaBusy = "true";
+  /** @type {Session} */
+  const fresh = await client().get("abilities").catch(() => known); // the view will meet the same failure, and show it
+  if (turn !== navigations) return;
+  session = fresh;
+  await show(fresh);
+}
+
+/** @param {Session} session */
+async function show(session) {
+  const previous = current;
+  const page = new Page(session, location.hash);
+  const section = Object.hasOwn(sections, page.view) ? sections[page.view] : undefined;
+  current = page;
+  drawSidebar(page);
+  const drawn = await content(page, section);
+  if (page.signal.aborted) return;
+  fill(main, drawn);
+  main.ariaBusy = null;
+  document.body.classList.remove("stale");
+  document.title = [page.id, section?.title, page.tenant, "Strait"].filter(Boolean).join(" · ");
+
+  const arrived = previous?.view !== page.view || previous.id !== page.id;
+  if (arrived || previous.query.offset !== page.query.offset) scrollTo(0, 0);
+  if (arrived || document.activeElement === document.body) {
+    const first = main.querySelector("[data-focus]") ?? main.querySelector("h1");
+    if (first instanceof HTMLElement) first.focus({ preventScroll: true });
+  }
+}
+
+/**
+ * @param {Page} page
+ * @param {Section} [section]
+ */
 async function content(page, section) {
+  if (page.unknownTenant) return drawUnknownTenant(page);
   try {
     if (!section) throw new Error("there is no such page");
-    if (!offered(section)) throw new Error("your rights do not include this page");
-    return await ((page.id && section.one) || section.view)(page);
+    if (!offered(page, section)) throw new Error("your rights do not include this page");
+    const view = (page.id && section.one) || section.view;
+    return await view(page);
   } catch (error) {
     return [heading(section?.title ?? "Not found"), card(null, null, failure(error, () => page.redraw()))];
   }
 }
 
+/** @type {(page: Page, section: Section) => boolean} */
+const offered = (page, { needs }) => !needs || page.may[needs];
+
+/** @type {(error: unknown, retry: () => unknown) => HTMLElement} */
 const failure = (error, retry) =>
-  h("", { role: "alert" }, empty("This could not be shown", sentence(error.message), h("button", { onclick: retry }, "Try again")));
+  h("", { role: "alert" }, empty("This could not be shown", explain(error), h("button", { onclick: retry }, "Try again")));
 
-async function show() {
-  if (!session) return;
-  const previous = current;
-  const page = (current = new Page(session, location.hash));
-  const section = sections.get(page.view);
-  previous?.leave();
-  drawSidebar(page);
-  main.ariaBusy = "true";
-  const drawn = await content(page, section);
-  if (page !== current) return;
-  fill(main, drawn);
-  main.ariaBusy = null;
-  document.body.classList.remove("stale");
-  document.title = [page.id, section?.title, page.tenant, "Strait"].filter(Boolean).join(" · ");
-  const arrived = previous?.view !== page.view || previous.id !== page.id;
-  if (arrived || previous.query.offset !== page.query.offset) scrollTo(0, 0);
-  if (arrived || document.activeElement === document.body) {
-    (main.querySelector("[data-focus]") ?? main.querySelector("h1")).focus({ preventScroll: true });
-  }
+/** @param {Page} page */
+function drawUnknownTenant({ unknownTenant, tenant, session, may }) {
+  const why = may.host ? "This master serves no tenant of that name." : `You are logged in to ${tenant}, as ${session.name}.`;
+  const home = h("a.button", { id: "home", href: "#/" }, session.tenants.length ? `Go to ${tenant}` : "Go to the tenants");
+  return [heading("Another tenant"), card(null, null, empty(`This link is for the tenant ${unknownTenant}`, why, home))];
 }
 
-async function start() {
-  current?.leave();
-  session = current = null;
-  try {
-    session = await client().get("abilities");
-  } catch (error) {
-    document.title = "Strait";
-    fill(app, error.status === 401 ? login(start) : h("main.gate", failure(error, start)));
-    app.querySelector("input")?.focus();
-    return;
-  }
-  fill(app, sidebar, fill(main), h("p.offline", { role: "alert" }, "The master does not answer. What you see may be out of date."));
-  await show();
+/** @param {Page} page */
+function drawSidebar(page) {
+  const links = Object.entries(sections).map(([name, section]) => offered(page, section) &&
+    h("a", { id: `to-${name}`, href: page.link(name), "aria-current": name === page.view && "page" }, icon(name), section.title));
+  fill(sidebar,
+    h("button.skip", { onclick: () => main.focus() }, "Skip to content"),
+    h(".brand", h("img", { src: "icon.svg", alt: "" }), "Strait"),
+    drawTenant(page),
+    h("nav", { "aria-label": "Sections" }, links),
+    h("footer",
+      h("span.clip", { id: "whoami" }, page.session.name),
+      h("button.plain", { id: "theme", onclick: switchTheme }, "Theme"),
+      action(".plain", "Log out", logOut, { id: "logout" })));
+  sidebar.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
-async function logOut() {
-  await client().post("logout");
-  history.replaceState(null, "", location.pathname);
-  await start();
+/** @param {Page} page */
+function drawTenant({ session, tenant, view }) {
+  if (session.tenants.length < 2) return h(".tenant.clip", session.tenants[0]);
+  const choice = select("tenant", session.tenants.map((name) => [name, name]), tenant, { class: "tenant", "aria-label": "Tenant" });
+  choice.addEventListener("change", () => (location.hash = address([choice.value, view === "tenants" ? "overview" : view])));
+  return choice;
 }
+
+// The theme and the keyboard
 
 /** switchTheme goes against the system's choice, or back to following it. */
 function switchTheme() {
@@ -118,16 +212,19 @@ function applyTheme() {
   document.documentElement.style.colorScheme = localStorage.theme ?? "";
 }
 
+/** @param {KeyboardEvent} event */
 function focusSearch(event) {
   const box = main.querySelector("input");
-  if (event.key !== "/" || !box || event.target.matches("input, select, textarea")) return;
+  if (event.key !== "/" || !box || document.activeElement?.matches("input, select, textarea")) return;
   event.preventDefault();
   box.focus();
 }
 
-addEventListener("hashchange", show);
+addEventListener("hashchange", navigate);
 addEventListener("loggedout", () => session && start());
 addEventListener("keydown", focusSearch);
+otherTabs.addEventListener("message", start);
+document.addEventListener("visibilitychange", () => document.hidden || current?.refresh());
 setInterval(refreshTimes, 30000);
 applyTheme();
 start();

@@ -1,36 +1,109 @@
 // The master's API. The login is a cookie that no script can read.
 
+/** @typedef {string | string[]} Path A word, or a list of them. */
+/** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
+
+const requestTimeout = 60_000;
+
+/** A Refusal is an error that the master sent. */
 export class Refusal extends Error {
+  /**
+   * @param {number} status
+   * @param {string} message
+   */
   constructor(status, message) {
     super(message);
     this.status = status;
   }
 }
 
-/** search returns "?a=b" for those parameters that have a value. */
+/** NoReply means that nothing whole came back from the master, which may still have acted on the request. */
+export class NoReply extends Error {}
+
+/**
+ * refused reports whether an error is the master's refusal with a status.
+ * @param {unknown} error
+ * @param {number} status
+ */
+export const refused = (error, status) => error instanceof Refusal && error.status === status;
+
+/**
+ * search returns "?a=b" for those parameters that have a value.
+ * @param {Query} parameters
+ */
 export function search(parameters = {}) {
-  const text = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)).toString();
+  const given = Object.entries(parameters).filter(([, value]) => value);
+  const text = new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString();
   return text && `?${text}`;
 }
 
-export const joinPath = (parts) => [parts].flat().map(encodeURIComponent).join("/");
+/** @param {Path} path */
+export const joinPath = (path) => [path].flat().map(encodeURIComponent).join("/");
 
-/** client calls the routes below a prefix, until signal ends. A path is a word, or a list of them. */
-export function client(prefix = [], signal = null) {
-  async function call(method, path, query, body) {
-    const url = `../v1/${joinPath(prefix.concat(path))}${search(query)}`;
-    const headers = { "Content-Type": "application/json" };
-    const response = await fetch(url, { method, headers, signal, body: JSON.stringify(body) }).catch((error) => {
-      throw signal?.aborted ? error : new Refusal(0, "the master does not answer");
-    });
-    if (response.ok) return response.status === 204 ? null : response.json();
-    if (response.status === 401) dispatchEvent(new Event("loggedout"));
-    const answer = await response.json().catch(() => ({}));
-    throw new Refusal(response.status, answer.error ?? `the master answered with status ${response.status}`);
-  }
+/**
+ * client calls the routes below a prefix. The signal ends only its questions: a change is always seen through.
+ * @param {string[]} prefix
+ * @param {AbortSignal} [signal]
+ */
+export function client(prefix = [], signal) {
+  /** @type {(path: Path, query?: Query) => string} */
+  const url = (path, query) => `../v1/${joinPath(prefix.concat(path))}${search(query)}`;
   return {
-    get: (path, query) => call("GET", path, query),
-    post: (path, body) => call("POST", path, {}, body),
-    delete: (path) => call("DELETE", path),
+    url,
+    /** @type {(path: Path, query?: Query) => Promise<any>} */
+    get: (path, query) => call("GET", url(path, query), undefined, signal),
+    /** @type {(path: Path, body?: unknown) => Promise<any>} */
+    post: (path, body) => call("POST", url(path), body),
+    /** @type {(path: Path, body?: unknown) => Promise<any>} */
+    patch: (path, body) => call("PATCH", url(path), body),
+    /** @type {(path: Path, query?: Query) => Promise<any>} */
+    delete: (path, query) => call("DELETE", url(path, query)),
   };
+}
+
+let expectedUser = "";
+
+/**
+ * expectUser has the master refuse this tab's requests once the cookie, which all tabs share, is another user's.
+ * @param {string} user TENANT/NAME, with no tenant for an operator; empty for whoever is logged in
+ */
+export function expectUser(user) {
+  expectedUser = user;
+}
+
+/**
+ * @param {string} method
+ * @param {string} url
+ * @param {unknown} [body]
+ * @param {AbortSignal} [signal]
+ */
+async function call(method, url, body, signal) {
+  const timeout = AbortSignal.timeout(requestTimeout);
+  let response, answer;
+  try {
+    response = await fetch(url, {
+      method,
+      headers: { "Content-Type": "application/json", "X-Expected-User": encodeURIComponent(expectedUser) },
+      body: JSON.stringify(body),
+      signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
+    });
+    answer = response.status === 204 ? null : await response.json();
+  } catch {
+    signal?.throwIfAborted();
+    throw noReply(method, response);
+  }
+  if (response.ok) return answer;
+  if (!answer?.error) throw noReply(method, response);
+  if (response.status === 401) dispatchEvent(new Event("loggedout"));
+  throw new Refusal(response.status, answer.error);
+}
+
+/**
+ * @param {string} method
+ * @param {Response} [response] what came instead of the master's JSON, such as a proxy's error page
+ */
+function noReply(method, response) {
+  const status = response && !response.ok ? ` (HTTP status ${response.status})` : "";
+  const doubt = method === "GET" ? "" : ", so this may or may not have been done";
+  return new NoReply(`the master does not answer${status}${doubt}`);
 }

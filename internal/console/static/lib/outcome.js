@@ -1,10 +1,29 @@
-// How a job went: in a list of jobs, and for one minion.
+// How jobs went, as lists show it.
 
 import { h } from "./dom.js";
-import { count, duration, number, sum, when } from "./format.js";
-import { badge, meter, status, table } from "./widgets.js";
+import { number, sum, when } from "./format.js";
+import { meter, status, table } from "./widgets.js";
 
-/** endings has the tone and the words for each way that a job can stand on a minion, the most pressing first. */
+/** @import { Page } from "./page.js" */
+/** @import { Tone } from "./widgets.js" */
+
+/** @typedef {Record<string, number>} Tally How many of a job's minions have each ending. */
+/**
+ * @typedef {object} Job
+ * @property {string} jid
+ * @property {string} started
+ * @property {string} fun
+ * @property {string} args cut short, as is the target
+ * @property {string} tgt
+ * @property {string} tgt_type
+ * @property {string} user
+ * @property {Tally} tally
+ */
+
+/**
+ * endings are the ways that a job can stand on a minion, the most pressing first.
+ * @type {Record<string, [tone: Tone, label: string]>}
+ */
 export const endings = {
   failed: ["bad", "Failed"],
   silent: ["warn", "No answer"],
@@ -12,59 +31,28 @@ export const endings = {
   succeeded: ["good", "Succeeded"],
 };
 
+/** @param {Tally} tally */
 export const total = (tally) => sum(Object.values(tally));
 
+/** @param {Tally} tally */
 export const progress = (tally) => meter(["succeeded", "failed", "silent", "waiting"].map((name) => [endings[name][0], tally[name]]));
 
+/** @param {Tally} tally */
 function verdict(tally) {
   const worst = Object.keys(endings).find((name) => tally[name] > 0) ?? "succeeded";
-  const [tone, words] = endings[worst];
+  const [tone, label] = endings[worst];
   const share = worst === "succeeded" ? number(tally[worst]) : `${number(tally[worst])} of ${number(total(tally))}`;
-  return status(tone, `${share} ${worst === "silent" ? "silent" : words.toLowerCase()}`);
+  return status(tone, `${share} ${worst === "silent" ? "silent" : label.toLowerCase()}`);
 }
 
+/**
+ * @param {Page} page
+ * @param {Job[]} jobs
+ */
 export const jobTable = (page, jobs) => table([
   ["Function", (job) => h("a.mono", { href: page.link(["jobs", job.jid]) }, job.fun), ".lead"],
   ["Target", (job) => h("span.mono.clip", job.tgt)],
   ["User", (job) => job.user],
   ["Started", (job) => when(job.started), ".muted"],
   ["Result", (job) => verdict(job.tally), ".tight"],
-], jobs);
-
-const verdicts = { failed: "bad", changed: "info", "would change": "warn", unchanged: "quiet" };
-
-/** gist is what a minion's row says while it is closed. */
-export function gist({ text, verdicts: counts, withheld }) {
-  if (withheld) return h("span.muted", "Hidden");
-  if (!counts) return h("span.mono.clip", text);
-  return Object.entries(verdicts).map(([verdict, tone]) => counts[verdict] && badge(tone, `${number(counts[verdict])} ${verdict}`));
-}
-
-export function detail({ ending, text, states, withheld }) {
-  if (withheld) return h("p.muted", "This may hold pillar values. Seeing it needs the right @pillar.");
-  if (states) return highstate(states);
-  if (ending === "waiting") return h("p.muted", "The minion has not returned yet.");
-  if (ending === "silent") return h("p.muted", "The minion was not connected, or stopped before it returned.");
-  return h("pre", text || "(empty)");
-}
-
-/** highstate draws states in the master's order, failures first, and folds away those that changed nothing. */
-function highstate(states) {
-  const { unchanged = [], notable = [] } = Object.groupBy(states, (s) => (s.verdict === "unchanged" ? "unchanged" : "notable"));
-  return [
-    notable.map(drawState),
-    unchanged.length > 0 && h("details.unchanged", h("summary", `${count(unchanged.length, "state")} unchanged`), unchanged.map(drawState)),
-  ];
-}
-
-const drawState = (state) => h(`article.state.${verdicts[state.verdict]}`,
-  h("header", badge(verdicts[state.verdict], state.verdict), h("strong", state.id),
-    h("span.mono.muted", state.function, state.name !== state.id && ` ${state.name}`),
-    h("span.aside", [state.sls, duration(state.milliseconds)].filter(Boolean).join(" · "))),
-  state.comment && h("p", state.comment),
-  state.diff && h("pre", state.diff.split("\n").map(diffLine)),
-  state.changes && h("pre", state.changes));
-
-const diffTones = { "+": ".good", "-": ".bad", "@": ".quiet" };
-
-const diffLine = (line) => h(`span.line${diffTones[line[0]] ?? ""}`, line, "\n");
+], jobs, (job) => job.jid);

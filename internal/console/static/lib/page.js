@@ -1,9 +1,28 @@
 // The address holds all of a view's state, as #/TENANT/VIEW/ID?QUERY, so any of them can be bookmarked or reloaded.
 
-import { client, joinPath, search } from "./api.js";
+import { client, joinPath, Refusal, search } from "./api.js";
+import { h, update } from "./dom.js";
 
-export const address = (parts, query) => `#/${joinPath(parts)}${search(query)}`;
+/** @import { Path, Query } from "./api.js" */
+/** @import { Child } from "./dom.js" */
 
+/** @typedef {{name: string, tenants: string[], may: Record<string, boolean>}} Session Who is logged in, and what to offer. */
+
+const retryInterval = 3000;
+
+/**
+ * @param {Path} path
+ * @param {Query} [query]
+ */
+export const address = (path, query) => `#/${joinPath(path)}${search(query)}`;
+
+/**
+ * userOf tells apart users of the same name, as TENANT/NAME. An operator has no tenant.
+ * @param {Session} session
+ */
+export const userOf = ({ name, tenants, may }) => `${may.host ? "" : tenants[0]}/${name}`;
+
+/** @param {string} part */
 function decode(part) {
   try {
     return decodeURIComponent(part);
@@ -16,12 +35,26 @@ function decode(part) {
 export class Page {
   #life = new AbortController();
 
+  /** @type {Set<() => Promise<void>>} what refreshes each live part */
+  #polls = new Set();
+
+  /** @type {Set<unknown>} the live parts whose last refresh failed */
+  #stale = new Set();
+
+  /**
+   * @param {Session} session
+   * @param {string} hash
+   */
   constructor(session, hash) {
-    const [, path, query] = hash.match(/^#?\/?([^?]*)\??(.*)$/s);
-    const [tenant, view, id] = path.split("/").map(decode);
+    const [, path = "", query = ""] = hash.match(/^#?\/?([^?]*)\??(.*)$/s) ?? [];
+    const [tenant, view, id = ""] = path.split("/").map(decode);
+    const known = session.tenants.includes(tenant);
     this.session = session;
     this.may = session.may;
-    this.tenant = tenant || session.tenants[0] || "-";
+    /** The tenant of every link and request. It is always one of the user's. */
+    this.tenant = known ? tenant : (session.tenants[0] ?? "-");
+    /** The tenant that the address names, if the user has none of that name. */
+    this.unknownTenant = known || tenant === "-" ? "" : tenant;
     this.view = view || (session.tenants.length ? "overview" : "tenants");
     this.id = id;
     this.query = Object.fromEntries(new URLSearchParams(query));
@@ -29,52 +62,140 @@ export class Page {
     this.api = client(["tenants", this.tenant], this.signal);
   }
 
-  /** leave ends the page's requests and its polling. */
+  /** leave ends the page's questions and its refreshing. */
   leave() {
     this.#life.abort();
   }
 
+  /**
+   * @param {Path} path
+   * @param {Query} [query]
+   */
   link(path, query) {
     return address([this.tenant, path].flat(), query);
   }
 
-  /** vary links to this page with some parameters changed. */
+  /**
+   * vary links to this page with some parameters changed.
+   * @param {Query} changes
+   */
   vary(changes) {
     return this.link(this.id ? [this.view, this.id] : this.view, { ...this.query, ...changes });
   }
 
+  /**
+   * go follows a link, unless the user has gone elsewhere meanwhile.
+   * @param {string} link
+   */
   go(link) {
     if (link === location.hash) this.redraw();
-    else location.hash = link;
+    else if (!this.signal.aborted) location.hash = link;
   }
 
+  /** redraw starts the view afresh. */
   redraw() {
-    dispatchEvent(new Event("hashchange"));
+    if (!this.signal.aborted) dispatchEvent(new Event("hashchange"));
   }
 
   /**
-   * watch draws what load gives, now and whenever that changes, until the page is left or draw returns false. It asks
-   * less often of a master that is slow, and not at all from a hidden tab.
+   * draft has the values that this user last saved at this entry of the tab's history.
+   * @returns {Record<string, string> | null}
+   */
+  get draft() {
+    return JSON.parse(sessionStorage.getItem(this.#draftKey()) ?? "null");
+  }
+
+  /**
+   * saveDraft keeps a form's values over Back, a reload and a new login, until the user logs out or closes the tab.
+   * @param {Record<string, string>} values
+   */
+  saveDraft(values) {
+    if (this.signal.aborted) return;
+    if (!history.state) history.replaceState(Math.random(), "");
+    sessionStorage.setItem(this.#draftKey(), JSON.stringify(values));
+  }
+
+  #draftKey() {
+    return `draft ${history.state} ${userOf(this.session)}`;
+  }
+
+  /**
+   * live returns an element that shows what load gives, and keeps it current by update.
+   * @template T
+   * @param {number | ((data: T) => number)} interval in milliseconds
+   * @param {() => Promise<T>} load
+   * @param {(data: T) => Child} draw
+   * @param {HTMLElement} place
+   */
+  async live(interval, load, draw, place = h(".stack")) {
+    await this.#poll(interval, load, (data) => update(place, draw(data)));
+    return place;
+  }
+
+  /**
+   * watch calls draw with what load gives, now and whenever that changes.
+   * @template T
+   * @param {number} interval in milliseconds
+   * @param {() => Promise<T>} load
+   * @param {(data: T) => unknown} draw
    */
   async watch(interval, load, draw) {
-    let last;
+    let last = "";
+    await this.#poll(interval, load, (data) => {
+      const text = JSON.stringify(data);
+      if (text !== last) draw(data);
+      last = text;
+    });
+  }
+
+  /** refresh brings every live part up to date now. */
+  async refresh() {
+    await Promise.all([...this.#polls].map((poll) => poll()));
+  }
+
+  /**
+   * poll loads and shows until the page is left, and fails only if the first time does. It asks less often of a master that
+   * is slow, and not at all from a hidden tab.
+   * @template T
+   * @param {number | ((data: T) => number)} interval
+   * @param {() => Promise<T>} load
+   * @param {(data: T) => unknown} show
+   */
+  async #poll(interval, load, show) {
+    let timer = 0;
+    let newest = 0;
+
     const step = async () => {
+      clearTimeout(timer);
+      const turn = ++newest;
       const started = performance.now();
       const data = await load();
-      const text = JSON.stringify(data);
-      const more = text === last || draw(data) !== false;
-      last = text;
-      if (more) setTimeout(again, Math.max(interval, 5 * (performance.now() - started)));
+      if (turn !== newest || this.signal.aborted) return;
+      show(data);
+      const pause = typeof interval === "number" ? interval : interval(data);
+      schedule(Math.max(pause, 5 * (performance.now() - started)));
     };
-    const again = async () => {
-      if (this.signal.aborted) return;
-      if (document.hidden) return document.addEventListener("visibilitychange", again, { once: true, signal: this.signal });
-      const error = await step().catch((error) => error);
-      if (this.signal.aborted) return;
-      if (error?.status >= 400 && error.status < 500) return this.redraw(); // asking again would not help
-      document.body.classList.toggle("stale", Boolean(error));
-      if (error) setTimeout(again, 3000);
+
+    /** @param {number} pause */
+    const schedule = (pause) => {
+      clearTimeout(timer);
+      timer = setTimeout(() => document.hidden || poll(), pause);
     };
+
+    const poll = async () => {
+      if (this.signal.aborted) return;
+      try {
+        await step();
+        this.#stale.delete(poll);
+      } catch (error) {
+        if (error instanceof Refusal && [400, 403, 404].includes(error.status)) return this.redraw(); // which shows why
+        this.#stale.add(poll);
+        schedule(retryInterval);
+      }
+      if (!this.signal.aborted) document.body.classList.toggle("stale", this.#stale.size > 0);
+    };
+
     await step();
+    this.#polls.add(poll);
   }
 }

@@ -1,10 +1,13 @@
 import { h } from "./dom.js";
 import { input, select } from "./widgets.js";
 
+/** @import { Attributes } from "./dom.js" */
+
+/** @type {Record<string, [label: string, example: string]>} */
 const kinds = {
   compound: ["Compound", "web* and G@os:Debian"],
   glob: ["Glob", "web*"],
-  list: ["List", "web01,web02"],
+  list: ["List", "web01, web02"],
   pcre: ["Regex", "web\\d+"],
   grain: ["Grain", "os:Debian"],
   grain_pcre: ["Grain regex", "os:(Debian|Ubuntu)"],
@@ -14,11 +17,18 @@ const kinds = {
   nodegroup: ["Group", "webservers"],
 };
 
-/** targetInput has the fields tgt and tgt_type. */
-export function targetInput({ tgt, tgt_type }, attributes) {
+/** @param {string} kind */
+const example = (kind) => `e.g. ${kinds[kind][1]}`;
+
+/**
+ * targetInput has the fields tgt and tgt_type.
+ * @param {{tgt?: string, tgt_type?: string}} target
+ * @param {Attributes} [attributes] of the field tgt
+ */
+export function targetInput({ tgt, tgt_type = "" }, attributes) {
   const kind = Object.hasOwn(kinds, tgt_type) ? tgt_type : "compound";
-  const text = input("tgt", { class: "mono", value: tgt, placeholder: kinds[kind][1], "aria-label": "Target", ...attributes });
-  const onchange = (event) => (text.placeholder = kinds[event.target.value][1]);
-  const options = Object.entries(kinds).map(([value, [label]]) => [value, label]);
-  return h(".joined", text, select("tgt_type", options, kind, { onchange, "aria-label": "Kind of target" }));
+  const text = input("tgt", { class: "mono", value: tgt, placeholder: example(kind), "aria-label": "Target", ...attributes });
+  const choice = select("tgt_type", Object.entries(kinds).map(([value, [label]]) => [value, label]), kind, { "aria-label": "Kind of target" });
+  choice.addEventListener("change", () => (text.placeholder = example(choice.value)));
+  return h(".joined", text, choice);
 }

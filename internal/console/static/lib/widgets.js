@@ -1,113 +1,271 @@
-// The parts that views are built from. A tone is good, bad, warn, info or quiet.
+// The parts that views are built from.
 
-import { fill, h } from "./dom.js";
-import { number, sentence } from "./format.js";
+import { fill, h, keep } from "./dom.js";
+import { explain, number } from "./format.js";
 
-export const heading = (title, subtitle, ...actions) =>
-  h("header.heading", h("", h("h1", { tabindex: -1 }, title), subtitle && h("p", subtitle)), h(".actions", actions));
+/** @import { Attributes, Child } from "./dom.js" */
+/** @import { Page } from "./page.js" */
 
+/** @typedef {"good" | "bad" | "warn" | "info" | "quiet"} Tone */
+/** @typedef {false | null | undefined | "" | 0} Absent What `condition && item` leaves in a list. */
+/** @typedef {(values: Record<string, string>) => unknown} Submit */
+/**
+ * @template Row
+ * @typedef {[title: string, cell: (row: Row) => Child, classes?: string] | Absent} Column
+ */
+
+/**
+ * @template T
+ * @param {(T | Absent)[]} list
+ */
+const present = (list) => /** @type {T[]} */ (list.filter(Boolean));
+
+// Text and layout
+
+/**
+ * @param {Child} title
+ * @param {Child} [subtitle]
+ * @param {Child[]} actions
+ */
+export const heading = (title, subtitle, ...actions) => h("header.heading",
+  h("", h("h1", { tabindex: -1 }, title), subtitle && h("p", subtitle)),
+  h(".actions", actions));
+
+/**
+ * @param {Child} title
+ * @param {Child} aside
+ * @param {Child[]} body
+ */
 export const card = (title, aside, ...body) => h("section.card", title && h("header", h("h2", title), h(".aside", aside)), body);
 
+/** @type {(tone: Tone, text: Child) => HTMLElement} */
 export const status = (tone, text) => h(`span.status.${tone}`, text);
 
+/** @type {(tone: Tone, text: Child) => HTMLElement} */
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
-/** fingerprint wraps only after each eight bytes, so that it is easy to compare. */
-export const fingerprint = (text) => h("span.fingerprint", text.match(/.{1,24}/g).map((part) => h("span", part)));
+/**
+ * fingerprint wraps only after each eight bytes, so that it is easy to compare.
+ * @param {string} text
+ */
+export const fingerprint = (text) => h("span.fingerprint", text.match(/.{1,24}/g)?.map((part) => h("span", part)));
 
+/** @type {(title: Child, ...hint: Child[]) => HTMLElement} */
 export const empty = (title, ...hint) => h(".empty", h("strong", title), h("p", hint));
 
-export const problem = (error) => h("p.callout.bad", { role: "alert" }, sentence(error.message));
+/** @param {unknown} error */
+export const problem = (error) => h("p.callout.bad", { role: "alert" }, explain(error));
 
-export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
+/** @param {([name: Child, value: Child] | Absent)[]} pairs */
+export const facts = (pairs) => h("dl.facts", present(pairs).map(([name, value]) => [h("dt", name), h("dd", value)]));
 
-export const input = (name, attributes) =>
-  h("input", { id: name, name, autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
+/**
+ * meter draws counts as shares of one bar. The figures must also be given in words.
+ * @param {[tone: Tone, count: number][]} parts
+ */
+export const meter = (parts) =>
+  h(".meter", { "aria-hidden": "true" }, parts.map(([tone, n]) => n > 0 && h(`span.${tone}`, { "--share": n })));
 
-/** select takes its options as [value, label]. */
-export const select = (name, options, chosen, attributes) =>
-  h("select", { id: name, name, ...attributes },
-    options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
-
-/** facts lists [name, value] pairs. */
-export const facts = (pairs) => h("dl.facts", pairs.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]));
-
-/** table takes its columns as [title, cell, classes]. At phone width, a row becomes a block with the titles as labels. */
-export function table(columns, rows) {
-  const shown = columns.filter(Boolean);
-  const cells = (row) => shown.map(([title, cell, classes = ""]) => h(`td${classes}`, { "data-label": title }, cell(row)));
-  return h("table",
-    h("thead", h("tr", shown.map(([title, , classes = ""]) => h(`th${classes}`, { scope: "col" }, title)))),
-    h("tbody", rows.map((row) => h("tr", cells(row)))));
-}
-
-/** tabs are links that set one parameter of the page. Each is [value, label, count], and the first is the default. */
-export function tabs(page, parameter, choices) {
-  const chosen = page.query[parameter] ?? choices[0][0];
-  return h("nav.tabs", { "aria-label": "Filter" }, choices.filter(Boolean).map(([value, label, n]) =>
-    h("a", { id: `${parameter}-${value}`, href: page.vary({ [parameter]: value, offset: 0 }), "aria-current": value === chosen && "true" },
-      label, n !== undefined && h("span", number(n)))));
-}
-
-export const pageSize = 50;
-
-export const offsetOf = (page) => Math.max(0, parseInt(page.query.offset, 10) || 0);
-
-/** onePage cuts a list that the master sends whole. */
-export const onePage = (page, rows) => rows.slice(offsetOf(page), offsetOf(page) + pageSize);
-
-export function pager(page, total) {
-  const offset = offsetOf(page);
-  if (offset === 0 && total <= pageSize) return null;
-  const step = (id, label, to, possible) => h("a.button", { id, href: possible && page.vary({ offset: to }) }, label);
-  return h("nav.pager", { "aria-label": "Pages" },
-    h("span", `${number(Math.min(offset + 1, total))}–${number(Math.min(offset + pageSize, total))} of ${number(total)}`),
-    step("previous", "Previous", Math.max(0, offset - pageSize), offset > 0),
-    step("next", "Next", offset + pageSize, offset + pageSize < total));
-}
-
-/** later holds the place of something slow, so that the rest of a view need not wait for it, nor fail with it. */
+/**
+ * later holds the place of something slow, so that the rest of a view need not wait for it, nor fail with it.
+ * @template T
+ * @param {Promise<T>} promise
+ * @param {(result: T) => Child} draw
+ */
 export function later(promise, draw) {
   const place = h("", h("p.loading", "Loading…"));
   promise.then(draw).catch(problem).then((content) => fill(place, content));
   return place;
 }
 
-/** form gives its values to submit, one submission at a time, and shows what went wrong. */
-export function form(selector, submit, ...controls) {
-  const trouble = h(".trouble");
-  async function onsubmit(event) {
-    event.preventDefault();
-    if (element.ariaBusy) return;
-    element.ariaBusy = "true";
-    try {
-      fill(trouble);
-      await submit(Object.fromEntries(new FormData(element)));
-    } catch (error) {
-      fill(trouble, problem(error));
-    } finally {
-      element.ariaBusy = null;
-    }
-  }
-  const element = h(`form${selector}`, { onsubmit }, controls, trouble);
-  return element;
+// Lists
+
+/**
+ * table draws rows. Where it is too narrow for its columns, each row becomes a block with the titles as labels.
+ * @template Row
+ * @param {Column<Row>[]} columns
+ * @param {Row[]} rows
+ * @param {(row: Row) => string} [keyOf] tells rows apart when they are refreshed; by default the first cell's text does
+ */
+export function table(columns, rows, keyOf) {
+  const shown = present(columns);
+  const titles = shown.map(([title, , classes = ""]) => h(`th${classes}`, { scope: "col" }, title));
+  const body = rows.map((row) => {
+    const cells = shown.map(([title, cell, classes = ""]) => h(`td${classes}`, { "data-label": title }, cell(row)));
+    return h("tr", { "data-key": keyOf?.(row) ?? cells[0].textContent }, cells);
+  });
+  return h(".table", { "--columns": shown.length }, h("table", h("thead", h("tr", titles)), h("tbody", body)));
 }
 
-/** action is a button that reports its failure. */
-export const action = (selector, label, act, attributes) =>
-  h(`button${selector}`, { type: "button", onclick: () => act().catch((error) => notify(sentence(error.message), "bad")), ...attributes }, label);
+/**
+ * tabs are links that set one parameter of the page. The first is the default.
+ * @param {Page} page
+ * @param {string} parameter
+ * @param {([value: string, label: string, count?: number] | Absent)[]} choices
+ */
+export function tabs(page, parameter, choices) {
+  const shown = present(choices);
+  const chosen = page.query[parameter] ?? shown[0][0];
+  return h("nav.tabs", { "aria-label": "Filter" }, shown.map(([value, label, n]) => h("a",
+    { id: `${parameter}-${value}`, href: page.vary({ [parameter]: value, offset: 0 }), "aria-current": value === chosen && "true" },
+    label, n !== undefined && h("span", number(n)))));
+}
 
+export const pageSize = 50;
+
+/** @param {Page} page */
+export const offsetOf = (page) => Math.max(0, parseInt(page.query.offset, 10) || 0);
+
+/**
+ * onePage cuts a list that the master sends whole.
+ * @template Row
+ * @param {Page} page
+ * @param {Row[]} rows
+ */
+export const onePage = (page, rows) => rows.slice(offsetOf(page), offsetOf(page) + pageSize);
+
+/**
+ * @param {Page} page
+ * @param {number} total
+ */
+export function pager(page, total) {
+  const offset = offsetOf(page);
+  if (offset === 0 && total <= pageSize) return null;
+  const end = offset + pageSize;
+  return h("nav.pager", { "aria-label": "Pages" },
+    h("span", `${number(Math.min(offset + 1, total))}–${number(Math.min(end, total))} of ${number(total)}`),
+    h("a.button", { id: "previous", href: offset > 0 && page.vary({ offset: Math.max(0, offset - pageSize) }) }, "Previous"),
+    h("a.button", { id: "next", href: end < total && page.vary({ offset: end }) }, "Next"));
+}
+
+// Forms and buttons
+
+const verbatim = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
+
+/** @type {(label: Child, control: Child, hint?: Child) => HTMLElement} */
+export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
+
+/** @type {(name: string, attributes?: Attributes) => HTMLInputElement} */
+export const input = (name, attributes) => h("input", { id: name, name, ...verbatim, ...attributes });
+
+/** @type {(name: string, text?: string, attributes?: Attributes) => HTMLTextAreaElement} */
+export const textarea = (name, text, attributes) => h("textarea", { id: name, name, ...verbatim, ...attributes }, text);
+
+/**
+ * @param {string} name
+ * @param {string[][]} options each a value and its label
+ * @param {string} [chosen]
+ * @param {Attributes} [attributes]
+ */
+export const select = (name, options, chosen, attributes) => h("select", { id: name, name, ...attributes },
+  options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+
+/** @param {HTMLFormElement} element */
+export const valuesOf = (element) => /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(element)));
+
+/**
+ * whileBusy does an element's work, unless that is already under way.
+ * @param {Element} element
+ * @param {() => unknown} work
+ * @param {(error: unknown) => void} report is not told of a question that ended because the user left the view
+ */
+async function whileBusy(element, work, report) {
+  if (element.hasAttribute("aria-busy")) return;
+  element.setAttribute("aria-busy", "true");
+  try {
+    await work();
+  } catch (error) {
+    if (!(error instanceof DOMException && error.name === "AbortError")) report(error);
+  } finally {
+    element.removeAttribute("aria-busy");
+  }
+}
+
+/**
+ * form gives its values to submit, one submission at a time, and shows what went wrong.
+ * @param {string} classes
+ * @param {Submit} submit
+ * @param {Child[]} controls
+ */
+export function form(classes, submit, ...controls) {
+  /** @param {SubmitEvent & {currentTarget: HTMLFormElement}} event */
+  function onsubmit(event) {
+    event.preventDefault();
+    const element = event.currentTarget;
+    const trouble = /** @type {Element} */ (element.querySelector(":scope > .trouble"));
+    fill(trouble);
+    whileBusy(element, () => submit(valuesOf(element)), (error) => {
+      if (element.isConnected) fill(trouble, problem(error));
+      else notify(explain(error), "bad");
+    });
+  }
+  const trouble = keep("trouble", () => h(".trouble"));
+  return /** @type {HTMLFormElement} */ (h(`form${classes}`, { onsubmit }, controls, trouble));
+}
+
+/**
+ * action is a button that acts once at a time, and reports its failure.
+ * @param {string} classes
+ * @param {Child} label
+ * @param {() => unknown} act
+ * @param {Attributes} [attributes]
+ */
+export function action(classes, label, act, attributes) {
+  /** @param {{currentTarget: Element}} event */
+  const onclick = (event) => whileBusy(event.currentTarget, act, (error) => notify(explain(error), "bad"));
+  return h(`button${classes}`, { type: "button", onclick, ...attributes }, label);
+}
+
+/**
+ * copyButton copies an element's text. Over plain HTTP a browser has no navigator.clipboard, but copies a selection.
+ * @param {Element} source
+ */
+export const copyButton = (source) => action("", "Copy", async () => {
+  getSelection()?.selectAllChildren(source);
+  if (!document.execCommand("copy")) throw new Error("the browser does not let this page copy; the text is selected, so press Ctrl+C");
+  notify("Copied.");
+}, { id: "copy" });
+
+// Notices and dialogs
+
+/**
+ * @param {string} text
+ * @param {Tone} tone
+ */
 export function notify(text, tone = "good") {
   const notice = h("p", status(tone, text));
-  document.getElementById("notices").append(notice);
+  document.getElementById("notices")?.append(notice);
   setTimeout(() => notice.remove(), tone === "good" ? 4000 : 10000);
 }
 
-/** ask resolves to whether the user agreed. The focus starts on Cancel. */
-export function ask(question, verb, ...details) {
-  const dialog = h("dialog", { "aria-labelledby": "question" }, h("form", { method: "dialog" },
-    h("h2", { id: "question" }, question), details,
-    h(".actions", h("button", { autofocus: true }, "Cancel"), h("button.primary", { value: "yes" }, verb))));
+/**
+ * ask resolves to whether the user agreed. The focus starts on Cancel.
+ * @param {string} question
+ * @param {string} verb
+ * @param {Child[]} details
+ */
+export const ask = (question, verb, ...details) => askFor(question, verb, () => {}, details);
+
+/**
+ * askFor shows a form in a dialog until submit succeeds, and resolves to whether it did.
+ * @param {string} title
+ * @param {string} verb
+ * @param {Submit} submit
+ * @param {Child[]} controls
+ * @returns {Promise<boolean>}
+ */
+export function askFor(title, verb, submit, ...controls) {
+  const dialog = h("dialog", { "aria-labelledby": "question" });
+  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+
+  /** @type {Submit} */
+  async function agree(values) {
+    await submit(values);
+    dialog.close("yes");
+  }
+
+  fill(dialog, form("", agree, h("h2", { id: "question" }, title), controls, h(".actions", cancel, h("button.primary", verb))));
+  cancel.autofocus = !dialog.querySelector("input, select, textarea");
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => dialog.addEventListener("close", () => {
@@ -116,6 +274,7 @@ export function ask(question, verb, ...details) {
   }));
 }
 
-/** meter draws [tone, count] pairs as shares of one bar. The figures must also be given in words. */
-export const meter = (parts) =>
-  h(".meter", { "aria-hidden": "true" }, parts.filter(([, n]) => n > 0).map(([tone, n]) => h(`span.${tone}`, { "--share": n })));
+/** closeDialogs cancels every open question, which belongs to the view that asked it. */
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+}

@@ -1,6 +1,7 @@
 import { fill, h } from "../lib/dom.js";
 import { count, number, when } from "../lib/format.js";
-import { detail, endings, gist, progress, total } from "../lib/outcome.js";
+import { endings, progress, total } from "../lib/outcome.js";
+import { detail, gist } from "../lib/result.js";
 import { card, empty, heading, later, offsetOf, pager, pageSize, status, tabs } from "../lib/widgets.js";
 
 // The master counts, sorts and pages, so a job for 100,000 minions costs the browser what one for 50 does.

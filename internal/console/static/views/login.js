@@ -2,10 +2,12 @@ import { client } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { field, form, input } from "../lib/widgets.js";
 
-export default function login(done) {
+/** @param {() => Promise<void>} loggedIn */
+export default function login(loggedIn) {
+  /** @param {Record<string, string>} credentials */
   async function submit(credentials) {
     await client().post("login", credentials);
-    await done();
+    await loggedIn();
   }
   return h("main.gate",
     h("h1.brand", h("img", { src: "icon.svg", alt: "" }), "Strait"),
@@ -13,5 +15,5 @@ export default function login(done) {
       field("User", input("username", { required: true, autocomplete: "username" })),
       field("Password", input("password", { required: true, type: "password", autocomplete: "current-password" })),
       h("button.primary", "Log in")),
-    h("p.muted", "Logins are made on the master, with ", h("code", "master user add"), "."));
+    h("p.muted", "The first login is made on the master, with ", h("code", "master user add"), "."));
 }
