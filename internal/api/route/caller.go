@@ -12,10 +12,15 @@ import (
 	"strait/internal/account"
 	"strait/internal/client"
 	"strait/internal/ops"
+	"strait/internal/refusal"
 	"strait/internal/value"
 )
 
 const sessionCookie = "session_id"
+
+// expectedUserHeader names, as an escaped TENANT/NAME, the user that a tab of the console shows. All tabs share one cookie,
+// which a login in any of them replaces.
+const expectedUserHeader = "X-Expected-User"
 
 type overSocket struct{}
 
@@ -27,12 +32,23 @@ func OverSocket(ctx context.Context) context.Context {
 // Identify sets the Caller, by the request's token or its socket.
 func (r *Request) Identify() error {
 	if token := tokenOf(r.HTTP); token != "" {
-		return r.become(r.Ops.ByToken(r.Ctx, r.Origin(), token))
+		if err := r.become(r.Ops.ByToken(r.Ctx, r.Origin(), token)); err != nil {
+			return err
+		}
+		return r.checkExpectedUser()
 	}
 	if r.Anonymous() {
 		return account.ErrNoLogin
 	}
 	r.Caller = r.Ops.Owner(r.Origin(), r.HTTP.Header.Get(client.UserHeader))
+	return nil
+}
+
+func (r *Request) checkExpectedUser() error {
+	expected, err := url.PathUnescape(r.HTTP.Header.Get(expectedUserHeader))
+	if err != nil || expected != "" && expected != r.Caller.Tenant+"/"+r.Caller.Name {
+		return refusal.New(refusal.NoLogin, "this browser has since logged in as another user")
+	}
 	return nil
 }
 

@@ -258,7 +258,7 @@ export function askFor(title, verb, submit, ...controls) {
   const dialog = h("dialog", { "aria-labelledby": "question" });
   const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
 
-  /** @type {Submit} */
+  /** @param {Record<string, string>} values */
   async function agree(values) {
     await submit(values);
     dialog.close("yes");
