@@ -1,11 +1,11 @@
 package jinja
 
 import (
-	"fmt"
 	"math"
 	"strings"
 
 	"strait/internal/jinja/py"
+	"strait/internal/notimplemented"
 )
 
 // A filter is a filter or a test: the host's, or else a built-in one, which can see the render.
@@ -45,7 +45,7 @@ func (e *Env) find(name string, test bool) (filter, error) {
 	if f, ok := builtin[name]; ok {
 		return f, nil
 	}
-	return filter{}, fmt.Errorf("no %s named '%.200s'", kind, name)
+	return filter{}, notimplemented.Errorf("no %s named '%.200s'", kind, name)
 }
 
 // The filters for numbers, and those that take any value.

@@ -5,6 +5,8 @@ import (
 	"math/big"
 	"math/bits"
 	"slices"
+
+	"strait/internal/notimplemented"
 )
 
 // Unary applies - or +.
@@ -248,7 +250,7 @@ func (t *Thread) pow(x, y float64) float64 {
 	case x == 0 && y < 0:
 		Raise("zero cannot be raised to a negative power")
 	case x < 0 && y != math.Trunc(y):
-		Raise("complex numbers are not implemented")
+		Check(notimplemented.Errorf("complex numbers are not implemented"))
 	case checkOverflow(rough) == 0 || math.Abs(x) == 1:
 		return rough
 	}
