@@ -13,6 +13,7 @@ import (
 // Config is the [api] table.
 type Config struct {
 	ops.AccessConfig
+	appConfig
 
 	Listen string `toml:"listen"`
 	Cert   string `toml:"cert"`
@@ -28,6 +29,9 @@ func (c *Config) Complete(file *config.File) error {
 	c.TokenExpire = cmp.Or(c.TokenExpire, config.Duration(12*time.Hour))
 	if (c.Cert == "") != (c.Key == "") {
 		return file.Errorf([]string{"api", "cert"}, "cert and key go together")
+	}
+	if err := c.completeApp(file); err != nil {
+		return err
 	}
 	if c.Listen == "" {
 		return nil

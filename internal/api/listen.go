@@ -102,6 +102,10 @@ func (c connectionLog) Write(line []byte) (int, error) {
 func (s *Server) serveBrowsers(w http.ResponseWriter, h *http.Request) {
 	origin, header := h.Header.Get("Origin"), w.Header()
 	header.Add("Vary", "Origin")
+	header.Set("Server", "Strait") // Jenkins's plugin cannot log in without one
+	if s.serveApp(w, h) {
+		return
+	}
 	if origin == "" || !slices.Contains(s.options.Config().CORSOrigin, origin) {
 		new(http.CrossOriginProtection).Handler(s.mux).ServeHTTP(w, h)
 		return
