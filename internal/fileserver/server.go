@@ -238,14 +238,18 @@ func (s *Server) Links(ctx context.Context, m Minion, env, prefix string) (map[s
 	if err != nil {
 		return nil, err
 	}
+	return r.links(ctx, s.backends, env, prefix)
+}
+
+func (r *request) links(ctx context.Context, backends []backend, env, prefix string) (map[string]string, error) {
 	links := map[string]string{}
 	taken := map[string]bool{}
-	err = r.eachListing(ctx, s.backends, env, prefix, func(v *sight, prefix string) {
+	err := r.eachListing(ctx, backends, env, prefix, func(v *sight, prefix string) {
 		for entry := range v.entries(prefix) {
 			if entry.Link != "" && !taken[entry.Path] {
 				links[entry.Path] = entry.Link
 			}
-			if len(s.backends) > 1 || entry.Dir || entry.Link != "" {
+			if len(backends) > 1 || entry.Dir || entry.Link != "" {
 				taken[entry.Path] = true
 			}
 		}
@@ -263,10 +267,38 @@ func (s *Server) ListAll(ctx context.Context, kind Kind, env, prefix string) ([]
 	return s.unruled().list(ctx, s.treeBackends(), kind, env, prefix)
 }
 
+// AllLinks is Links for an operator.
+func (s *Server) AllLinks(ctx context.Context, env string) (map[string]string, error) {
+	return s.unruled().links(ctx, s.treeBackends(), env, "")
+}
+
+// EnvsByBackend returns the environments of the roots and of git, under Salt's names for those backends.
+func (s *Server) EnvsByBackend() (map[string][]string, error) {
+	envs := map[string][]string{}
+	for _, b := range s.trees {
+		snapshot, err := b.source.Current()
+		if err != nil {
+			return nil, err
+		}
+		name := "roots"
+		if _, isGit := b.source.(*tree.Git); isGit {
+			name = "gitfs"
+		}
+		envs[name] = snapshot.Envs()
+	}
+	return envs, nil
+}
+
 func (s *Server) treeBackends() []backend { return s.backends[len(s.cfg.HTTP):] }
 
-// Update fetches the git remotes now. Folders need no telling.
+// Update fetches the git remotes now. The roots are read again at their next use, since a network file system tells of
+// no changes.
 func (s *Server) Update(ctx context.Context) error {
+	for _, b := range s.trees {
+		if roots, ok := b.source.(*tree.Source); ok {
+			roots.Rescan()
+		}
+	}
 	if s.git == nil {
 		return nil
 	}

@@ -39,6 +39,7 @@ type Undecided struct {
 const (
 	pillarIsBroken     = "its pillar fails to compile"
 	grainsAreTooCostly = "its grains cannot be searched"
+	grainsAreCleared   = "its grains were cleared from the master; run saltutil.refresh_pillar on it"
 	envsAreUnknown     = "the answer depends on its pillarenv, which it has not yet shown; run saltutil.refresh_pillar on it"
 )
 
@@ -195,6 +196,9 @@ func (m matcher) matchOne(ctx context.Context, c candidate) (v matchResult, err 
 	if restsOnID(facts) {
 		v.matched, err = decide(m.compiled, target.Minion{ID: c.id, Grains: value.MapOf("id", c.id)})
 		return v, err
+	}
+	if store.AreCleared(c.claims) { // or "not G@role:db" would match a database
+		return matchResult{doubt: grainsAreCleared}, nil
 	}
 	claimed, err := unpackClaims(c.claims, facts)
 	if err != nil {

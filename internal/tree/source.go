@@ -122,6 +122,9 @@ func (s *Source) Close() {
 	s.watches.close()
 }
 
+// Rescan has the next call of Current read the folders again.
+func (s *Source) Rescan() { s.wrong.Store(true) }
+
 // Size estimates the bytes that Release would free.
 func (s *Source) Size() int { return int(s.size.Load()) }
 
