@@ -108,7 +108,7 @@ linters:
           allow: [strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
-            strait/internal/config, strait/internal/daemon, strait/internal/jinja/py, strait/internal/notimplemented,
+            strait/internal/config, strait/internal/daemon, strait/internal/jinja/py, strait/internal/notimplemented, strait/internal/outputter,
             strait/internal/policy, strait/internal/refusal, strait/internal/sls, strait/internal/store, strait/internal/target,
             strait/internal/tenant, strait/internal/textfile, strait/internal/top, strait/internal/tree, strait/internal/value]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]

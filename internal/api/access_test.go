@@ -54,7 +54,7 @@ var accessTable = []struct {
 	{everyone, []string{"POST /login" + asNobody, "POST /token" + asNobody, "POST /v1/login" + asNobody}},
 	{members + " outsider", []string{"GET /v1/abilities", "POST /v1/logout", "POST /logout", "master user logout"}},
 	{members, []string{
-		"GET" + acme + "keys/local", "GET" + acme + "usage", "POST" + acme + `targets {"tgt": "*"}`, "GET" + acme + "events", "GET /events",
+		"GET" + acme + "keys/local", "GET" + acme + "usage", "GET" + acme + "output", "POST" + acme + `targets {"tgt": "*"}`, "GET" + acme + "events", "GET /events",
 		"GET" + acme + "fleet", "GET" + acme + "fleet/census", "GET" + acme + "minions", "GET" + acme + "minions/web01",
 		"GET" + acme + "reports", "GET" + acme + "reports/1", "GET" + acme + "reports/1/web01", "master run --preview-target web01",
 	}},

@@ -51,6 +51,7 @@ func tenantRoutes() []route.Route {
 		in("PATCH", "users/{name}", withBody(changeUser)),
 		in("DELETE", "users/{name}", removeUser),
 		in("GET", "usage", showUsage),
+		in("GET", "output", showOutputDefaults),
 	}
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,11 +10,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
+	"strait/internal/client"
 	"strait/internal/daemon"
 	"strait/internal/outputter"
 )
@@ -40,6 +43,8 @@ type display struct {
 
 	stdout, stderr io.Writer
 	results        io.Writer // stdout, or the file
+	// applyDefaults fills in the tenant's choices where there is no flag. It asks the master once, for the first state run.
+	applyDefaults func()
 }
 
 // addFlags also adds those of Salt's flags that mean nothing here, but that scripts give.
@@ -70,7 +75,7 @@ func ignore(flags *pflag.FlagSet, names ...string) {
 }
 
 // with checks the flags, and runs work while the output is open.
-func (d *display) with(cmd *cobra.Command, work func() error) error {
+func (d *display) with(cmd *cobra.Command, api *client.Client, work func() error) error {
 	d.stdout, d.stderr, d.results = cmd.OutOrStdout(), cmd.ErrOrStderr(), cmd.OutOrStdout()
 	if d.name == "text" {
 		d.name = "txt"
@@ -86,6 +91,7 @@ func (d *display) with(cmd *cobra.Command, work func() error) error {
 		return misuse("--state-verbose is True or False, not %q", d.stateVerbose)
 	}
 	d.options.StateOutput, d.options.HideClean = strings.ToLower(d.options.StateOutput), !verbose
+	d.applyDefaults = sync.OnceFunc(func() { d.fetchDefaults(cmd.Context(), api) })
 	d.options.Color = d.forceColor || !d.noColor && d.file == "" && os.Getenv("NO_COLOR") == "" && isTerminal(d.stdout)
 	if cmd.Flags().Changed("out-indent") {
 		d.options.Indent = &d.indent
@@ -105,12 +111,28 @@ func (d *display) with(cmd *cobra.Command, work func() error) error {
 	return errors.Join(work(), file.Close())
 }
 
+// fetchDefaults only warns of a failure, since the results matter more than their style.
+func (d *display) fetchDefaults(ctx context.Context, api *client.Client) {
+	var defaults client.OutputDefaults
+	if err := api.Call(ctx, "GET", "output", nil, &defaults); err != nil {
+		fmt.Fprintln(d.stderr, "warning: cannot read the tenant's state_output:", outputter.Safe(err.Error()))
+		return
+	}
+	d.options.StateOutput = cmp.Or(d.options.StateOutput, defaults.StateOutput)
+	if d.stateVerbose == "" {
+		d.options.HideClean = !defaults.StateVerbose
+	}
+}
+
 // show prints data with the outputter that was asked for, or else the one suggested. As in Salt, asking for highstate
 // only leaves the choice to the suggestion.
 func (d *display) show(data any, suggested string, failed bool) error {
 	name := d.name
 	if name == "" || name == "highstate" {
 		name = suggested
+	}
+	if name == "highstate" {
+		d.applyDefaults()
 	}
 	options := d.options
 	options.Failed = failed

@@ -65,7 +65,7 @@ func (a *app) keyCommand() *cobra.Command {
 			return misuse("%q is not a flag; quote a glob, and join several with commas", args[0])
 		}
 		k.ctx, k.api = cmd.Context(), api
-		return k.with(cmd, func() error { return k.run(cmd) })
+		return k.with(cmd, api, func() error { return k.run(cmd) })
 	})
 }
 

@@ -103,7 +103,7 @@ func (a *app) runCommand() *cobra.Command {
 	r.display.addFlags(cmd)
 	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		r.ctx, r.api = cmd.Context(), api
-		return r.with(cmd, func() error {
+		return r.with(cmd, api, func() error {
 			if err := r.describeJob(cmd, args); err != nil {
 				return err
 			}

@@ -45,7 +45,7 @@ func (a *app) runnerCommand() *cobra.Command {
 	r.arguments.addFlags(cmd)
 	r.display.addFlags(cmd)
 	a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
-		return r.with(cmd, func() error {
+		return r.with(cmd, api, func() error {
 			args, err := r.complete(cmd, args)
 			if err != nil {
 				return err

@@ -18,6 +18,7 @@ import (
 	"strait/internal/fleet"
 	"strait/internal/keyring"
 	"strait/internal/mine"
+	"strait/internal/outputter"
 	"strait/internal/pillar"
 	"strait/internal/policy"
 	"strait/internal/publish"
@@ -57,6 +58,10 @@ type Config struct {
 	// How long rows are kept.
 	KeepJobs        *config.Duration `toml:"keep_jobs_seconds"`
 	MaxAuditRecords int              `toml:"max_audit_records"`
+
+	// How commands show state runs, unless a flag says otherwise.
+	StateOutput  string `toml:"state_output"`
+	StateVerbose *bool  `toml:"state_verbose"`
 
 	// Trees.
 	PillarRoots   map[string][]string `toml:"pillar_roots"`
@@ -133,6 +138,10 @@ func (c *Config) complete() error {
 	c.MinimumAuthVersion = cmp.Or(c.MinimumAuthVersion, 2)
 	c.KeyPeriod = cmp.Or(c.KeyPeriod, new(config.Duration(24*time.Hour)))
 	c.KeepJobs = cmp.Or(c.KeepJobs, new(config.Duration(24*time.Hour)))
+	c.StateOutput, c.StateVerbose = strings.ToLower(cmp.Or(c.StateOutput, "full")), cmp.Or(c.StateVerbose, new(true))
+	if !slices.Contains(outputter.StateOutputs, c.StateOutput) {
+		return c.errorf("state_output", "state_output is one of %s, not %q", strings.Join(outputter.StateOutputs, ", "), c.StateOutput)
+	}
 	c.MaxAuditRecords = cmp.Or(c.MaxAuditRecords, 100_000)
 	for _, service := range []interface{ SetDefaults() }{
 		&c.enrolConfig, &c.eventsConfig, &c.fleetConfig, &c.publishConfig, &c.quotaConfig, &c.trustConfig, &c.turnsConfig,
