@@ -9,6 +9,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,7 @@ type Service struct {
 	store   *store.Tenant
 	settled atomic.Pointer[time.Time] // until when offline minions may be on their way back
 	sender  sender
+	calls   atomic.Int64 // that are running on this node
 
 	mu       sync.Mutex
 	watchers map[int64][]*watcher // by serial
@@ -75,11 +77,11 @@ func (s *Service) Wait() {
 	}
 }
 
-// Busy reports whether anyone is collecting a job's returns.
+// Busy reports whether a call is running, or anyone is collecting a job's returns.
 func (s *Service) Busy() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.watchers) > 0
+	return len(s.watchers) > 0 || s.calls.Load() > 0
 }
 
 // A Request asks for a job.
@@ -96,8 +98,25 @@ type Request struct {
 	Timeout, Gather time.Duration
 	// Connecting says that one of the minions is about to have a stream, so the job is held a little longer.
 	Connecting bool
-	// Audit, if set, is stored with the job, and gets its jid as the subject.
+	// Audit, if set, is stored with the job. Unless it has a subject, that is the job's jid.
 	Audit *store.Record
+	// Alongside, if set, runs in the transaction that stores the job. If it fails, there is no job.
+	Alongside func(*store.Tx) error
+}
+
+// finish stores what goes with a job that has been added.
+func (r Request) finish(tx *store.Tx, serial int64) error {
+	if r.Alongside != nil {
+		if err := r.Alongside(tx); err != nil {
+			return err
+		}
+	}
+	if r.Audit == nil {
+		return nil
+	}
+	record := *r.Audit
+	record.Subject = cmp.Or(record.Subject, JID(serial))
+	return tx.Audit(record)
 }
 
 // A Job is one that has been stored.
@@ -140,12 +159,10 @@ func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job,
 		if err := checkKeys(tx, r); err != nil {
 			return err
 		}
-		if job.Serial, err = tx.AddJob(job.Job, r.Minions, checkAt); err != nil || r.Audit == nil {
+		if job.Serial, err = tx.AddJob(job.Job, r.Minions, checkAt); err != nil {
 			return err
 		}
-		record := *r.Audit
-		record.Subject = JID(job.Serial)
-		return tx.Audit(record)
+		return r.finish(tx, job.Serial)
 	})
 	return job, err
 }
@@ -157,6 +174,9 @@ func (s *Service) Return(ctx context.Context, minion string, load *value.Map, ma
 	failed := hasFailed(result)
 
 	serial, err := Serial(result.Text("jid"))
+	if err == nil {
+		err = s.refuseCallReturn(ctx, serial, minion)
+	}
 	if err == nil {
 		err = s.putResult(ctx, serial, minion, wire.Marshal(result), failed)
 	}

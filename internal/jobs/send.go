@@ -32,6 +32,8 @@ type Publish struct{ load *value.Map }
 
 func newPublish(job store.Job) *Publish {
 	load := job.Load.Copy()
+	load.Delete(causeField)
+	load.Delete(depthField)
 	load.Set("arg", wire.Packed(wire.Marshal(job.Load.List("arg"))))
 	load.Set("jid", JID(job.Serial))
 	load.Set("serial", job.Serial)

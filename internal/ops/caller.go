@@ -20,6 +20,7 @@ const (
 	User                     // of one tenant
 	Webhook                  // a sender of hooks that has no login
 	Minion
+	Automatic // a reactor, the schedule, or a pillar that calls a runner
 )
 
 // A Principal is someone who has been proven.
@@ -39,6 +40,8 @@ func (p Principal) Actor() string {
 		return "hook:" + p.Name
 	case Minion:
 		return "minion:" + p.Name
+	case Automatic:
+		return p.Name
 	default:
 		return account.Actor(p.Tenant, p.Name)
 	}
@@ -46,10 +49,14 @@ func (p Principal) Actor() string {
 
 // String names the principal in a refusal.
 func (p Principal) String() string {
-	if p.Kind == Minion {
+	switch p.Kind {
+	case Minion:
 		return "the minion " + p.Name
+	case Automatic:
+		return p.Name
+	default:
+		return "the user " + p.Name
 	}
-	return "the user " + p.Name
 }
 
 // Rights returns the principal's list of rights as it was written.
@@ -65,8 +72,11 @@ type Origin struct {
 type Caller struct {
 	Principal
 	Origin
-	service *Service
-	about   string // the tenant; empty only for an operator
+	Cause Cause
+
+	service   *Service
+	about     string // the tenant; empty only for an operator
+	alongside *pendingChange
 }
 
 // In returns the caller as it asks about a tenant. With [client.ImpliedTenant], that is a user's own or, for an
@@ -106,7 +116,7 @@ func (c *Caller) findTenant() (*tenant.Tenant, error) {
 	t, err := c.service.registry.Tenant(c.about)
 	if c.Kind == User && refusal.Is(err, refusal.Suspended) {
 		return nil, refusal.New(refusal.NoLogin, "the tenant is suspended; ask its host")
-	} else if err != nil && c.Kind != Operator {
+	} else if err != nil && c.Kind != Operator && c.Kind != Automatic {
 		return nil, account.ErrNoLogin
 	}
 	return t, err

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,11 +38,23 @@ type Function struct {
 	Table  Table
 	Name   string
 	Params []string // in order
+	// Args are the positional arguments of a call whose Params only Python knows.
+	Args []any
 }
 
 // allows reports whether a principal may call the function with these named arguments.
 func (f Function) allows(who Principal, given *value.Map) bool {
+	if len(f.Args) > 0 {
+		return who.rights.Allows(acl.Right("@"+f.Table), acl.Call{Fun: f.Name, Arg: jobarg.Join(f.Args, given)})
+	}
 	return who.rights.AllowsNamed(acl.Right("@"+f.Table), f.Name, f.Params, given)
+}
+
+// secretFuns start the names of the functions whose arguments or results are likely to be secrets.
+var secretFuns = []string{"pillar.", "key.gen", "cache.pillar", "cache.mine", "cache.fetch", "mine.", "sdb.", "config.", "vault.", "nacl.", "salt.cmd"}
+
+func (f Function) secret() bool {
+	return slices.ContainsFunc(secretFuns, func(prefix string) bool { return strings.HasPrefix(f.Name, prefix) })
 }
 
 func mayCall(f Function, given *value.Map) requirement {
@@ -53,28 +66,66 @@ func mayCall(f Function, given *value.Map) requirement {
 	}
 }
 
-// Invoke runs the body of a function if the caller may call it with the given arguments, which are all named. It audits
-// the call, raises Salt's events about it, and returns what those say.
-func (c *Caller) Invoke(ctx context.Context, f Function, given *value.Map, body func(Invocation) (any, error)) (*value.Map, error) {
+// A Body does the work of a function. Its result is the function's return, or an [Unsuccessful].
+type Body func(Invocation) (any, error)
+
+// Unsuccessful is the result of a function that has failed and still has a return, such as an orchestration.
+type Unsuccessful struct {
+	Return  any
+	Retcode int64 // 0 if the function gave none
+}
+
+// Invoke runs the body of a function if the caller may call it with the given arguments. It audits the call, raises Salt's
+// events about it, and returns what those say. [Caller.Start] does the same as a stored job.
+func (c *Caller) Invoke(ctx context.Context, f Function, given *value.Map, body Body) (*value.Map, error) {
 	op, err := c.begin(ctx, mayCall(f, given))
 	if err != nil {
 		return nil, err
 	}
-	report := value.MapOf("fun", string(f.Table)+"."+f.Name, "jid", jobs.JID(time.Now().UnixMicro()), "user", op.who.Name, "fun_args", []any{})
-	detail := ""
-	if given.Len() > 0 {
-		report.Set("fun_args", []any{given})
-		detail = field.Shorten(value.Repr(jobarg.HidePillar(given, true)), 200)
-	}
-	if err := op.audit(string(f.Table)+".call", field.Shorten(f.Name, 100), detail); err != nil {
+	if err := op.audit(string(f.Table)+".call", field.Shorten(f.Name, 100), f.detail(given)); err != nil {
 		return nil, err
 	}
+	return f.run(Invocation{op: op, JID: jobs.JID(time.Now().UnixMicro())}, given, body)
+}
+
+// arguments returns the arguments of a call as Salt's events list them.
+func (f Function) arguments(given *value.Map) []any {
+	args := append([]any{}, f.Args...)
+	if given.Len() > 0 {
+		args = append(args, given)
+	}
+	return args
+}
+
+// detail returns the arguments of a call for the audit log. Positional ones are left out, since any may be a pillar or a secret,
+// except for the first.
+func (f Function) detail(given *value.Map) string {
+	var parts []string
+	if len(f.Args) > 0 {
+		parts = append(parts, value.Repr(jobarg.HidePillar(f.Args[0], true)))
+	}
+	if given.Len() > 0 {
+		parts = append(parts, value.Repr(jobarg.HidePillar(given, true)))
+	}
+	return field.Shorten(strings.Join(parts, " "), 200)
+}
+
+// run runs a body between Salt's two events about the call, and returns what the second says.
+func (f Function) run(i Invocation, given *value.Map, body Body) (*value.Map, error) {
+	op := i.op
+	report := value.MapOf("fun", string(f.Table)+"."+f.Name, "jid", i.JID, "user", op.who.Name, "fun_args", f.arguments(given))
 	announceCall(op, f, "new", report)
-	result, err := body(Invocation{op})
+	result, err := body(i)
 	if err != nil {
 		result = op.Explain(op.who, op.who.Route, err).Text
 	}
 	report.Update(value.MapOf("return", result, "success", err == nil, "_stamp", jobs.Stamp(time.Now())))
+	if failure, failed := result.(Unsuccessful); failed {
+		report.Update(value.MapOf("return", failure.Return, "success", false))
+		if failure.Retcode != 0 {
+			report.Set("retcode", failure.Retcode)
+		}
+	}
 	announceCall(op, f, "ret", report)
 	return report, err
 }
@@ -86,7 +137,7 @@ const maxAnnounced = 64 << 10
 func announceCall(op *operation, f Function, what string, report *value.Map) {
 	data := report.Copy()
 	data.Set("user", op.who.Actor())
-	secret := strings.HasPrefix(f.Name, "pillar.") || strings.HasPrefix(f.Name, "key.gen")
+	secret := f.secret() || op.who.Kind == Minion // minions ask for their credentials
 	// The error that an operator is told may name the host's files.
 	secret = secret || op.who.Kind == Operator && report.Get("success") == false
 	if secret || value.HoldsDeferred(data) || len(wire.Marshal(data)) > maxAnnounced {
@@ -96,7 +147,17 @@ func announceCall(op *operation, f Function, what string, report *value.Map) {
 	if op.who.Kind == Operator {
 		data.Set("operator", true)
 	}
-	if err := op.services.Events.Announce(op.ctx, f.Table.Tag(report.Text("jid"))+"/"+what, data); err != nil {
+	if err := op.announce(f.Table.Tag(report.Text("jid"))+"/"+what, data); err != nil {
 		op.throttle.Warn("announce", "an event was not raised", zap.Error(err))
 	}
+}
+
+// announceTimeout bounds the raising of an event, which goes ahead after its operation was stopped.
+const announceTimeout = 10 * time.Second
+
+// announce raises an event that the caller has caused.
+func (op *operation) announce(tag string, data *value.Map) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(op.ctx), announceTimeout)
+	defer cancel()
+	return op.services.Events.Announce(ctx, tag, data)
 }

@@ -25,8 +25,8 @@ const probeFun = "saltutil.find_job"
 
 // Reading jobs needs the rights to these runners, whichever front end asks.
 var (
-	listJobs = Function{Runner, "jobs.list_jobs", nil}
-	showJob  = Function{Runner, "jobs.list_job", []string{"jid"}}
+	listJobs = Function{Table: Runner, Name: "jobs.list_jobs"}
+	showJob  = Function{Table: Runner, Name: "jobs.list_job", Params: []string{"jid"}}
 )
 
 // A JobQuery picks jobs. Its zero value picks all.
@@ -185,6 +185,9 @@ func (h History) visible(load *value.Map, minions []string) (_ []string, err err
 
 // narrow returns as much of a job as the caller may see, or nil.
 func (h History) narrow(row store.Job, withMinions bool) (*StoredJob, error) {
+	if jobs.IsCall(row.Load) {
+		return h.narrowCall(row)
+	}
 	scopes := h.jobScopes(row.Load)
 	if slices.ContainsFunc(scopes, acl.Scope.Empty) || h.onlyOwn && row.Load.Text("user") != h.op.who.Actor() {
 		return nil, nil
@@ -215,6 +218,7 @@ func (h History) stored(row store.Job) *StoredJob {
 	job := &StoredJob{JID: jobs.JID(row.Serial), Started: time.UnixMicro(row.Serial).UTC(), Held: time.Now().Before(row.HoldUntil), op: h.op}
 	job.Selector = fleet.Selector{Target: load.Get("tgt"), Kind: load.Text("tgt_type")}
 	job.Fun, job.Arg, job.User = load.Get("fun"), value.AsList(load.Get("arg")), load.Text("user")
+	job.OnMaster, job.Cause = jobs.IsCall(load), jobs.CauseOf(load)
 	job.Extra = field.Copy(&value.Map{}, load, "metadata")
 	return job
 }
@@ -226,6 +230,8 @@ type StoredJob struct {
 	Started time.Time
 	Held    bool      // it still waits for minions that are offline
 	Minions []Outcome // without their results
+	// OnMaster says that it is a runner or a function of the wheel. Its one minion is [jobs.MasterID].
+	OnMaster bool
 
 	op *operation
 }

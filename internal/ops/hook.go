@@ -38,7 +38,7 @@ func (s *Service) HookWithoutLogin(ctx context.Context, from Origin, tenant, hos
 	if tenant == client.ImpliedTenant {
 		tenant = s.tenantAt(host)
 	}
-	c := &Caller{Principal{Kind: Webhook, Tenant: tenant, Name: "signed", rights: acl.Only(acl.Hooks)}, from, s, tenant}
+	c := &Caller{Principal: Principal{Kind: Webhook, Tenant: tenant, Name: "signed", rights: acl.Only(acl.Hooks)}, Origin: from, service: s, about: tenant}
 	op, err := c.beginIdle(ctx, anyCaller)
 	if err != nil {
 		return Hook{}, err

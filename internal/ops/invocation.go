@@ -10,6 +10,7 @@ import (
 	"strait/internal/acl"
 	"strait/internal/fileserver"
 	"strait/internal/fleet"
+	"strait/internal/jobs"
 	"strait/internal/mine"
 	"strait/internal/pillar"
 	"strait/internal/publish"
@@ -18,12 +19,17 @@ import (
 	"strait/internal/wire"
 )
 
-// An Invocation is all that a runner or a function of the wheel can do. Only [Caller.Invoke] makes one, so the right to
-// the function has been checked. Its methods keep to the minions that the caller may know of.
-type Invocation struct{ op *operation }
+// An Invocation is all that a runner or a function of the wheel can do. Only [Caller.Invoke] and [Caller.Start] make
+// one, so the right to the function has been checked. Its methods keep to the minions that the caller may know of.
+type Invocation struct {
+	JID string
+	Job *jobs.Call // nil unless the call is a stored job
+
+	op *operation
+}
 
 // Keys returns the tenant's keys.
-func (i Invocation) Keys() KeyTable { return KeyTable(i) }
+func (i Invocation) Keys() KeyTable { return KeyTable{i.op} }
 
 // History returns the tenant's stored jobs.
 func (i Invocation) History() History { return History{op: i.op} }

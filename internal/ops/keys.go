@@ -23,11 +23,11 @@ const maxKeyMakers = 1
 
 // The operations on keys need the rights to these functions of the wheel, whichever front end asks.
 var (
-	listKeys = Function{Wheel, "key.list_all", nil}
+	listKeys = Function{Table: Wheel, Name: "key.list_all"}
 	keyActs  = map[client.KeyAct]Function{
-		client.Accept: {Wheel, "key.accept", []string{"match", "include_rejected", "include_denied"}},
-		client.Reject: {Wheel, "key.reject", []string{"match", "include_accepted", "include_denied"}},
-		client.Delete: {Wheel, "key.delete", []string{"match"}},
+		client.Accept: {Table: Wheel, Name: "key.accept", Params: []string{"match", "include_rejected", "include_denied"}},
+		client.Reject: {Table: Wheel, Name: "key.reject", Params: []string{"match", "include_accepted", "include_denied"}},
+		client.Delete: {Table: Wheel, Name: "key.delete", Params: []string{"match"}},
 	}
 )
 

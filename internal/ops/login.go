@@ -34,7 +34,7 @@ func (s *Service) ByToken(ctx context.Context, from Origin, token string) (*Call
 }
 
 func (s *Service) callerOf(from Origin, login *account.Login) (*Caller, error) {
-	c := &Caller{Principal{User, login.Tenant, login.Name, login.Rights, login}, from, s, login.Tenant}
+	c := &Caller{Principal: Principal{User, login.Tenant, login.Name, login.Rights, login}, Origin: from, service: s, about: login.Tenant}
 	if login.Tenant == store.Host {
 		c.Kind = Operator
 	} else if _, err := c.findTenant(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"strait/internal/acl"
 	"strait/internal/client"
 	"strait/internal/jobarg"
+	"strait/internal/jobs"
 	"strait/internal/value"
 )
 
@@ -27,7 +28,8 @@ func (op *operation) redactPillar(m *value.Map) *value.Map {
 		return m
 	}
 	fields := []string{"arg", "fun_args", "data"}
-	if strings.Contains(value.Str(m.Get("fun")), "saltutil.") { // find_job and running return other jobs' loads
+	// The functions find_job and running return other jobs' loads, and a stored runner's return repeats its own.
+	if strings.Contains(value.Str(m.Get("fun")), "saltutil.") || m.Text("id") == jobs.MasterID {
 		fields = append(fields, "return")
 	}
 	m = m.Copy()

@@ -13,6 +13,7 @@ import (
 	"strait/internal/fleet"
 	"strait/internal/jobs"
 	"strait/internal/publish"
+	"strait/internal/store"
 	"strait/internal/value"
 )
 
@@ -180,8 +181,13 @@ func (r *run) pickSubset(minions []string) (picked []string, err error) {
 
 // publish starts a job in the caller's name. The tenant refuses one that is over its quota, and audits the rest.
 func (op *operation) publish(call publish.Call, minions []string) (jid string, outcomes iter.Seq2[Outcome, error], err error) {
-	call.User = op.who.Actor()
-	job, err := op.services.Publisher.Start(op.ctx, call, minions)
+	call.User, call.Cause = op.who.Actor(), op.who.Cause
+	var job jobs.Job
+	err = op.who.alongside.storeJob(func(alongside func(*store.Tx) error) (err error) {
+		call.Alongside = alongside
+		job, err = op.services.Publisher.Start(op.ctx, call, minions)
+		return err
+	})
 	jid = jobs.JID(job.Serial)
 	return jid, func(yield func(Outcome, error) bool) {
 		for o, err := range op.services.Jobs.Collect(op.ctx, job) {

@@ -59,6 +59,9 @@ type Call struct {
 	Extra *value.Map
 	User  string
 	Peer  string // the minion that asks, if it is one
+	Cause jobs.Cause
+	// Alongside, if set, runs in the transaction that stores the job.
+	Alongside func(*store.Tx) error
 	// Keys, if set, is what AcceptedKeys returned when the minions were chosen. If one of them has another key by now, no job
 	// starts, and the error wraps a jobs.KeysChanged.
 	Keys map[string]string
@@ -86,6 +89,7 @@ func (s *Service) Start(ctx context.Context, call Call, minions []string) (jobs.
 	}
 	kind := cmp.Or(call.Kind, "glob")
 	load := value.MapOf("fun", call.Fun, "arg", call.Arg, "tgt", call.Target, "tgt_type", kind, "user", call.User)
+	call.Cause.Mark(load)
 	if call.Peer != "" {
 		load.Set("id", call.Peer) // the function gets it as __pub_id
 	}
@@ -100,11 +104,11 @@ func (s *Service) Start(ctx context.Context, call Call, minions []string) (jobs.
 	}
 	c, minions := s.Config, slices.Compact(slices.Sorted(slices.Values(minions)))
 	job, err := s.Jobs.Start(ctx, jobs.Request{
-		Load: load, Minions: minions, Keys: call.Keys, Peer: call.Peer, Connecting: s.Fleet.AnyConnecting(minions),
+		Load: load, Minions: minions, Keys: call.Keys, Peer: call.Peer, Alongside: call.Alongside, Connecting: s.Fleet.AnyConnecting(minions),
 		Timeout: cmp.Or(call.Timeout, time.Duration(c.Timeout)), Gather: cmp.Or(call.Gather, time.Duration(c.GatherTimeout)),
 		// The arguments may be secrets, so the audit log does without them.
-		Audit: &store.Record{Actor: call.User, Action: "job.run", Detail: fmt.Sprintf("%s on %d minions, by the %s target %.200s",
-			value.Str(call.Fun), len(minions), kind, value.Str(call.Target))},
+		Audit: &store.Record{Actor: call.User, Action: "job.run", Detail: call.Cause.Explain(fmt.Sprintf("%s on %d minions, by the %s target %.200s",
+			value.Str(call.Fun), len(minions), kind, value.Str(call.Target)))},
 	})
 	if _, changed := errors.AsType[jobs.KeysChanged](err); changed {
 		err = refusal.Invalidf("%w", err)

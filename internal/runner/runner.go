@@ -74,14 +74,43 @@ type Request struct {
 // Call calls a function, and returns what Salt's events say of that. The parts of an answer that held has no room for
 // are each a value.Deferred.
 func Call(ctx context.Context, caller *ops.Caller, r Request, held *wire.Holder) (*value.Map, error) {
+	p, err := prepare(r, held)
+	if err != nil {
+		return nil, err
+	}
+	return caller.Invoke(ctx, p.function, p.given, p.body)
+}
+
+// Start stores a call as a job, and returns its jid at once. The function runs in the background.
+func Start(ctx context.Context, caller *ops.Caller, r Request) (jid string, err error) {
+	p, err := prepare(r, new(wire.Holder))
+	if err != nil {
+		return "", err
+	}
+	if p.unknown {
+		_, err := caller.Invoke(ctx, p.function, p.given, p.body)
+		return "", err
+	}
+	started, err := caller.Start(ctx, p.function, p.given, p.body)
+	if err != nil {
+		return "", err
+	}
+	return started.JID, nil
+}
+
+// A prepared call is a request in the form that package ops takes.
+type prepared struct {
+	function ops.Function
+	given    *value.Map
+	body     ops.Body
+	unknown  bool // the body only says so
+}
+
+func prepare(r Request, held *wire.Holder) (prepared, error) {
 	f, known := tables[r.Table][r.Name]
 	if !known { // a caller without the right is refused for that, and does not learn which functions there are
-		return caller.Invoke(ctx, ops.Function{Table: r.Table, Name: r.Name}, nil, func(ops.Invocation) (any, error) {
-			if near := config.Nearest(r.Name, Names(r.Table)); near != "" {
-				return nil, refusal.Invalidf("'%.100s' is not available. Did you mean %s?", r.Name, near)
-			}
-			return nil, refusal.Invalidf("'%.100s' is not available.", r.Name)
-		})
+		body := func(ops.Invocation) (any, error) { return nil, notAvailable(r) }
+		return prepared{function: ops.Function{Table: r.Table, Name: r.Name}, body: body, unknown: true}, nil
 	}
 	s := signature.New(strings.Fields(f.params), jobarg.Type)
 	var all *value.Map
@@ -90,11 +119,17 @@ func Call(ctx context.Context, caller *ops.Caller, r Request, held *wire.Holder)
 		all, err = f.withDefaults(given)
 	}
 	if err != nil {
-		return nil, refusal.Invalidf("%s: %.200v; it takes: %s", r.Name, err, cmp.Or(f.params, "nothing"))
+		return prepared{}, refusal.Invalidf("%s: %.200v; it takes: %s", r.Name, err, cmp.Or(f.params, "nothing"))
 	}
-	return caller.Invoke(ctx, ops.Function{Table: r.Table, Name: r.Name, Params: s.Params}, given, func(i ops.Invocation) (any, error) {
-		return f.body(call{i, all, held})
-	})
+	body := func(i ops.Invocation) (any, error) { return f.body(call{i, all, held}) }
+	return prepared{function: ops.Function{Table: r.Table, Name: r.Name, Params: s.Params}, given: given, body: body}, nil
+}
+
+func notAvailable(r Request) error {
+	if near := config.Nearest(r.Name, Names(r.Table)); near != "" {
+		return refusal.Invalidf("'%.100s' is not available. Did you mean %s?", r.Name, near)
+	}
+	return refusal.Invalidf("'%.100s' is not available.", r.Name)
 }
 
 // bind returns the arguments that were given, each under the name of its parameter.

@@ -170,8 +170,12 @@ func (tx *Tx) pruneUpTo(serial int64) error {
 	rows, err := tx.deleteCounted(`DELETE FROM targets WHERE (tenant, serial, minion) IN (
 			SELECT tenant, serial, minion FROM targets WHERE tenant = $1 AND serial <= $2 LIMIT $3
 		) RETURNING COALESCE(length(result), 0)`, tx.tenant, serial, 4*pageSize)
-	if err == nil && rows < 4*pageSize {
-		_, err = tx.deleteCounted(`DELETE FROM jobs WHERE tenant = $1 AND serial <= $2 RETURNING length(load)`, tx.tenant, serial)
+	if err != nil || rows == 4*pageSize {
+		return err
 	}
+	if err := tx.pruneSteps(serial); err != nil {
+		return err
+	}
+	_, err = tx.deleteCounted(`DELETE FROM jobs WHERE tenant = $1 AND serial <= $2 RETURNING length(load)`, tx.tenant, serial)
 	return err
 }

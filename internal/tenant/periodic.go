@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"strait/internal/jobs"
 	"strait/internal/policy"
 	"strait/internal/store"
 )
@@ -16,9 +17,10 @@ import (
 const (
 	tick = 250 * time.Millisecond
 	// Certificates and signed grains expire, and CRLs change, with no change in the store. So all trust is checked this often.
-	reviewEvery = 15 * time.Second
-	pruneEvery  = time.Minute
-	movesEvery  = 5 * time.Second
+	reviewEvery    = 15 * time.Second
+	pruneEvery     = time.Minute
+	movesEvery     = 5 * time.Second
+	lostCallsEvery = 5 * time.Second
 	// sweepEvery is how often the old rows of tenants that are not loaded are deleted.
 	sweepEvery = time.Hour
 	// keepTokens is how long an expired token stays in the list, to explain why a minion was turned away.
@@ -58,7 +60,7 @@ type periodicTasks struct {
 func (reg *Registry) runPeriodicTasks() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	var prune, trim, maintain periodicTask
+	var prune, trim, maintain, lostCalls periodicTask
 	sweep := periodicTask{last: time.Now().Add(pruneEvery - sweepEvery)}
 	for {
 		select {
@@ -72,6 +74,9 @@ func (reg *Registry) runPeriodicTasks() {
 		})
 		trim.startIfDue(reg.Tasks, time.Second, reg.TrimCaches)
 		maintain.startIfDue(reg.Tasks, time.Second, reg.maintainStore)
+		lostCalls.startIfDue(reg.Tasks, lostCallsEvery, func() {
+			_ = jobs.FindLostCalls(reg.Context, reg.Store) // the feed reports a database that is away
+		})
 		sweep.startIfDue(reg.Tasks, sweepEvery, reg.Sweep)
 		inUse := 0
 		for _, t := range reg.Routing().tenants {

@@ -1,0 +1,159 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"strait/internal/acl"
+	"strait/internal/field"
+	"strait/internal/jobarg"
+	"strait/internal/jobs"
+	"strait/internal/publish"
+	"strait/internal/refusal"
+	"strait/internal/store"
+	"strait/internal/value"
+)
+
+// A Started is a call of a function that is stored as a job, and runs in the background.
+type Started struct {
+	JID string
+
+	call     *jobs.Call
+	finished <-chan jobs.Step
+	done     chan struct{} // closed once report and err are set
+	report   *value.Map
+	err      error
+}
+
+// Start is [Caller.Invoke] as a stored job. The job outlives ctx and a logout, but not its user's password or rights.
+func (c *Caller) Start(ctx context.Context, f Function, given *value.Map, body Body) (*Started, error) {
+	op, err := c.begin(ctx, mayCall(f, given))
+	if err != nil {
+		return nil, err
+	}
+	who := *op.who
+	if who.login != nil {
+		who.login = new(*who.login)
+		who.login.Session = ""
+	}
+	s := &Started{done: make(chan struct{})}
+	err = who.alongside.storeJob(func(alongside func(*store.Tx) error) (err error) {
+		call := publish.Call{
+			Fun: string(f.Table) + "." + f.Name, Arg: jobarg.Join(f.Args, given), User: who.Actor(), Cause: who.Cause, Alongside: alongside,
+		}
+		record := store.Record{Action: string(f.Table) + ".call", Subject: field.Shorten(f.Name, 100), Detail: f.detail(given)}
+		s.call, op.ctx, err = op.services.Publisher.StartOnMaster(ctx, op.lifetime, call, record)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	op.who, s.JID, s.finished = &who, jobs.JID(s.call.Serial), s.call.FinishedSteps()
+	op.tasks.Go(func() {
+		defer close(s.done)
+		s.report, s.err = f.run(Invocation{op: op, JID: s.JID, Job: s.call}, given, untilStopped(body))
+		s.end(op)
+	})
+	return s, nil
+}
+
+// untilStopped has a body whose job was stopped fail for that reason, and not for whatever the stop did to it.
+func untilStopped(body Body) Body {
+	return func(i Invocation) (any, error) {
+		result, err := body(i)
+		if cause := context.Cause(i.op.ctx); err != nil && cause != nil {
+			return nil, cause
+		}
+		return result, err
+	}
+}
+
+// end stores the result. A job that the node's own stop has cut short is lost.
+func (s *Started) end(op *operation) {
+	var result *value.Map
+	if s.err == nil || op.lifetime.Err() == nil && !errors.Is(s.err, jobs.ErrLost) {
+		report := s.report.Copy()
+		if s.err != nil { // others read this, so it is not what an operator is told
+			report.Set("return", op.Explain(nil, op.who.Route, s.err).Text)
+		}
+		result = jobs.ReturnOfCall(report)
+	}
+	if err := s.call.End(result); err != nil {
+		op.log.Warn("the result of a runner was not stored", zap.String("tenant", op.who.about), zap.String("jid", s.JID), zap.Error(err))
+	}
+}
+
+// Wait returns what [Caller.Invoke] would, and passes each step to onStep as it finishes. If ctx ends or onStep fails, the
+// job goes on.
+func (s *Started) Wait(ctx context.Context, onStep func(jobs.Step) error) (*value.Map, error) {
+	for {
+		var err error
+		select {
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		case step := <-s.finished:
+			err = onStep(step)
+		case <-s.done:
+			if len(s.finished) == 0 {
+				return s.report, s.err
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Cancel ends the job, because whatever started it has ended.
+func (s *Started) Cancel(cause error) { s.call.Cancel(cause) }
+
+// narrowCall returns a job that ran on the master if the caller may see it, or else nil.
+func (h History) narrowCall(row store.Job) (*StoredJob, error) {
+	own := row.Load.Text("user") == h.op.who.Actor()
+	if !own && (h.onlyOwn || !seesOthersCall(h.op.who.Principal, row.Load)) {
+		return nil, nil
+	}
+	job := h.stored(row)
+	for target, err := range h.op.rows().Targets(h.op.ctx, row.Serial) {
+		if err != nil {
+			return nil, err
+		}
+		job.Minions = append(job.Minions, job.outcome(target))
+	}
+	return job, nil
+}
+
+// seesOthersCall reports whether a principal may read a call that another made. Its result may hold any minion's returns
+// and pillar, so that takes the right to all of those, or else the right to the same call and to any job.
+func seesOthersCall(who Principal, load *value.Map) bool {
+	table, name, _ := strings.Cut(load.Text("fun"), ".")
+	args, given := jobarg.Split(load.List("arg"))
+	f := Function{Table: Table(table), Name: name, Args: args}
+	switch {
+	case who.rights.Holds(acl.Admin).All:
+		return true
+	case !seesActivity(who) || f.secret():
+		return false
+	}
+	return who.rights.Holds(acl.Pillar).All || who.rights.Unbounded().All && f.allows(who, given)
+}
+
+// Steps yields the steps of a job that runs on the master, each as [jobs.Step.Fields] gives it.
+func (j Jobs) Steps(ctx context.Context, jid string) (iter.Seq2[*value.Map, error], error) {
+	history, err := j.Visible(ctx)
+	if err != nil {
+		return nil, err
+	}
+	job, err := history.Job(jid)
+	if err != nil {
+		return nil, err
+	}
+	if !job.OnMaster {
+		return nil, refusal.Invalidf("the job %s ran on minions, and has no steps", jid)
+	}
+	return history.op.services.Jobs.Steps(ctx, job.Started.UnixMicro()), nil
+}
