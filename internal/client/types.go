@@ -75,8 +75,9 @@ type AuditFilter struct {
 
 // A Period counts the jobs that started within some time.
 type Period struct {
-	Start    time.Time `json:"start"`
-	Jobs     int       `json:"jobs"`
-	Failing  int       `json:"failing"`  // the jobs that failed on any minion
-	Failures int       `json:"failures"` // the returns that failed
+	Start      time.Time `json:"start"`
+	Jobs       int       `json:"jobs"`
+	Failing    int       `json:"failing"`    // the jobs that failed on any minion
+	Unanswered int       `json:"unanswered"` // the other jobs that some minion has not returned
+	Failures   int       `json:"failures"`   // the returns that failed
 }

@@ -47,6 +47,10 @@ const (
 	TenantChanged
 	// MinionMoved says that the address of Minion is now Tag.
 	MinionMoved
+	// MinionHeard says that a node has had a request of Minion's, and changed no row.
+	MinionHeard
+	// MinionWanted asks the node that has the stream of Minion to find out whether it responds, and changed no row.
+	MinionWanted
 )
 
 // A Change tells every node of something that one of them did.
@@ -59,6 +63,7 @@ type Change struct {
 	Data   *value.Map
 
 	stored []byte // Data, as the log has it
+	failed bool   // of a ReturnAdded, for the count in its transaction; the log lacks it
 }
 
 func (tx *Tx) note(c Change) {
@@ -73,7 +78,7 @@ func (tx *Tx) Announce(minion, tag string, data *value.Map) {
 
 func touchesCaches(changes []Change) bool {
 	return slices.ContainsFunc(changes, func(c Change) bool {
-		return c.Kind != JobAdded && c.Kind != ReturnAdded && c.Kind != Event
+		return c.Kind != JobAdded && c.Kind != ReturnAdded && c.Kind != Event && c.Kind != MinionHeard && c.Kind != MinionWanted
 	})
 }
 
@@ -109,7 +114,7 @@ func unpackChanges(body []byte) []Change {
 			kind, _ := fields[1].(int64)
 			serial, _ := fields[3].(int64)
 			stored, _ := fields[5].([]byte)
-			changes[i] = Change{value.Str(fields[0]), Kind(kind), value.Str(fields[2]), serial, value.Str(fields[4]), nil, stored}
+			changes[i] = Change{Tenant: value.Str(fields[0]), Kind: Kind(kind), Minion: value.Str(fields[2]), Serial: serial, Tag: value.Str(fields[4]), stored: stored}
 		}
 	}
 	return changes

@@ -71,10 +71,10 @@ func TestJobsAreCounted(t *testing.T) {
 
 		start := time.Now().Add(-90 * time.Minute)
 		want(t, "activity", must(acme.Activity(ctx, start, time.Hour, 2, "probe")),
-			[]Period{{Start: start}, {Start: start.Add(time.Hour), Jobs: 2, Failing: 1, Failures: 2}})
-		change(t, acme, func(tx *Tx) error { return tx.run(`UPDATE jobs SET fun = ''`) }) // as an earlier release left them
+			[]Period{{Start: start}, {Start: start.Add(time.Hour), Jobs: 2, Failing: 1, Unanswered: 1, Failures: 2}})
+		change(t, acme, func(tx *Tx) error { return tx.run(`UPDATE job_index SET fun = ''`) }) // as an earlier release left them
 		want(t, "activity of old jobs", must(acme.Activity(ctx, start, time.Hour, 2, "probe")),
-			[]Period{{Start: start}, {Start: start.Add(time.Hour), Jobs: 2, Failing: 1, Failures: 2}})
+			[]Period{{Start: start}, {Start: start.Add(time.Hour), Jobs: 2, Failing: 1, Unanswered: 1, Failures: 2}})
 		want(t, "activity before the jobs", must(acme.Activity(ctx, start, time.Hour, 1, "probe")), []Period{{Start: start}})
 	})
 }

@@ -1,13 +1,10 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"time"
 
-	"strait/internal/redact"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -27,17 +24,16 @@ type Job struct {
 	wholeBox, unredacted []byte // nil unless the job holds a token or a signed grain
 }
 
-// maxFun bounds the name of a function, where it is stored beside its job.
+// maxFun bounds the name of a function or a user, where it is stored beside its job.
 const maxFun = 256
 
-func funOf(load *value.Map) string {
-	fun := redact.Text(load.Text("fun"))
-	return fun[:min(len(fun), maxFun)]
-}
+func funOf(load *value.Map) string { return indexed(load.Text("fun")) }
 
 // nameJob fills in the function of a job that an earlier release stored.
 func (b *batch) nameJob(tenant string, serial any, packed []byte) {
-	b.add(`UPDATE jobs SET fun = $3 WHERE tenant = $1 AND serial = $2`, tenant, serial, funOfPacked(packed))
+	fun := funOfPacked(packed)
+	b.add(`UPDATE jobs SET fun = $3 WHERE tenant = $1 AND serial = $2`, tenant, serial, fun)
+	b.add(`UPDATE job_index SET fun = $3 WHERE tenant = $1 AND serial = $2`, tenant, serial, fun)
 }
 
 func funOfPacked(packed []byte) string {
@@ -79,8 +75,11 @@ func (tx *Tx) AddJob(job Job, minions []string, checkAt time.Time) (int64, error
 	if err != nil {
 		return 0, err
 	}
-	for rows, args := range chunks(`($1, $2, $%d, 'offline')`, minions, tx.tenant, serial) {
-		if err := tx.run(`INSERT INTO targets (tenant, serial, minion, state) VALUES `+rows, args...); err != nil {
+	if err := tx.indexJob(serial, job, len(minions)); err != nil {
+		return 0, err
+	}
+	for rows, args := range chunks(`($1, $2, $3, $%d, 'offline')`, minions, tx.tenant, serial, len(minions) <= maxListed) {
+		if err := tx.run(`INSERT INTO targets (tenant, serial, listed, minion, state) VALUES `+rows, args...); err != nil {
 			return 0, err
 		}
 	}
@@ -103,25 +102,9 @@ func (v View) Job(ctx context.Context, serial int64) (Job, error) {
 	return v.openJob(ctx, row)
 }
 
-// Jobs yields the jobs before a serial, newest first. A page brings only the small loads, and each is unpacked in its turn.
+// Jobs yields the jobs before a serial, newest first.
 func (v View) Jobs(ctx context.Context, before int64) iter.Seq2[Job, error] {
-	rows := paged(func(after jobRow) ([]jobRow, error) {
-		return all(ctx, v.sql, jobFields, `
-			SELECT serial, CASE WHEN length(load) <= $4 THEN load END, peer, hold_until FROM jobs
-			WHERE tenant = $1 AND serial < $2 ORDER BY serial DESC LIMIT $3`, v.tenant, cmp.Or(after.Serial, before), pageSize, smallBlob)
-	})
-	return func(yield func(Job, error) bool) {
-		for r, err := range rows {
-			if r.load != nil && err == nil {
-				r.Job, err = v.openJob(ctx, r)
-			} else if err == nil {
-				r.Job, err = v.Job(ctx, r.Serial)
-			}
-			if pruned := errors.Is(err, ErrNotFound); pruned || !yield(r.Job, err) || err != nil { // the oldest go first
-				return
-			}
-		}
-	}
+	return v.FindJobs(ctx, JobFilter{Before: before})
 }
 
 // HeldJobs returns the jobs since a time that are still held for offline minions, oldest first.
@@ -174,6 +157,9 @@ func (tx *Tx) pruneUpTo(serial int64) error {
 		return err
 	}
 	if err := tx.pruneSteps(serial); err != nil {
+		return err
+	}
+	if err := tx.run(`DELETE FROM job_index WHERE tenant = $1 AND serial <= $2`, tx.tenant, serial); err != nil {
 		return err
 	}
 	_, err = tx.deleteCounted(`DELETE FROM jobs WHERE tenant = $1 AND serial <= $2 RETURNING length(load)`, tx.tenant, serial)

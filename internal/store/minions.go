@@ -113,8 +113,8 @@ func (t *Tenant) PutAddresses(ctx context.Context, addresses map[string]string) 
 	return nil
 }
 
-// DeleteMinion deletes an id's key, with all that the key had earned: grains, mine, grants and signed grains. If the
-// key was never accepted, the operator's grant stays: it waits for the id's real owner, and keeps an open token from
+// DeleteMinion deletes an id's key, with all that the key had earned: grains, mine, last highstate, grants and signed
+// grains. If the key was never accepted, the operator's grant stays: it waits for the id's real owner, and keeps an open token from
 // enrolling that id.
 func (tx *Tx) DeleteMinion(id string) error {
 	key, err := optional(tx.Minion(tx.ctx, id))
@@ -138,6 +138,9 @@ func (tx *Tx) DeleteMinion(id string) error {
 		return err
 	}
 	if err := tx.deletePillarRecord(id); err != nil {
+		return err
+	}
+	if err := errors.Join(tx.deleteHighstate(id), tx.deleteLastSeen(id)); err != nil {
 		return err
 	}
 	if err := tx.FlushMine(id); err != nil {

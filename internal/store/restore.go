@@ -278,6 +278,7 @@ func (r *restore) finishTenant(tx *Tx, before *replacedTenant) error {
 	if err := r.keepLaterSettings(tx, before.later); err != nil {
 		return err
 	}
+	r.pending.indexOldJobs(tx.tenant)
 	r.pending.recountStoredBytes(tx.tenant)
 	r.changes = append(r.changes, Change{Tenant: tx.tenant, Kind: Everything})
 

@@ -294,7 +294,7 @@ func TestSummariesAgree(t *testing.T) {
 		for _, kind := range must(acme.CountTargets(ctx, serial)) {
 			counts = append(counts, kind.Count)
 		}
-		want(t, "offline, sent, lost, returned and failed", counts, []int{0, 0, 0, 1, 1})
+		want(t, "returned, failed and sent", counts, []int{1, 1, 0})
 		want(t, "unaccepted keys", must(acme.UnacceptedKeys(ctx))[0].State, Denied)
 		want(t, "false claimants", len(must(acme.FalseClaimants(ctx))), 0)
 		want(t, "suspended", must(s.TenantRows(ctx))[0].Suspended, true)

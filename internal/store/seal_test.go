@@ -35,6 +35,7 @@ func putHoard(t *testing.T, tenant *Tenant, minions ...string) (h hoard) {
 		return errors.Join(err, tx.PutSecret("master.pem", []byte(hunter)), tx.PutSettings("password = '"+hunter+"'"),
 			tx.PutMine("web", "keys", wire.Marshal(hunter)), tx.PutGrains(Grains{Minion: "web", Claimed: wire.Marshal(secret)}),
 			tx.PutPillarRecord(PillarRecord{Minion: "web", Schedule: wire.Marshal(secret)}),
+			tx.PutHighstate(Highstate{Minion: "web", Failures: wire.Marshal(secret)}),
 			second(tx.PutResult(h.serial, "large", packed(h.large), false)))
 	})
 	must(tenant.PutResult(t.Context(), h.serial, "web", packed(hunter), false))
@@ -57,7 +58,8 @@ func (h hoard) wantIn(t *testing.T, tenant *Tenant) {
 		value.Str(must(wire.Unmarshal(collect(tenant.MineOf(ctx, "keys", []string{"web"}))[0].Packed))),
 		must(wire.UnmarshalMap(must(tenant.Grains(ctx, "web")).Claimed)).Text("arg"),
 		must(wire.UnmarshalMap(must(tenant.PillarRecord(ctx, "web")).Schedule)).Text("arg"),
-	}, strings.Fields(strings.Repeat(hunter+" ", 8)))
+		must(wire.UnmarshalMap(must(tenant.HighstatesOf(ctx, []string{"web"}))["web"].Failures)).Text("arg"),
+	}, strings.Fields(strings.Repeat(hunter+" ", 9)))
 	want(t, "the large return's being whole", results[1].Text("return") == h.large, true)
 	want(t, "the jobs of other functions", must(tenant.Activity(ctx, time.UnixMicro(h.serial), time.Microsecond, 1, "pillar.items"))[0].Jobs, 0)
 

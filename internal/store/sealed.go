@@ -17,6 +17,7 @@ const (
 	inMine      = "mine"
 	inGrains    = "grains"
 	inSchedules = "pillars"
+	inFailures  = "highstates"
 	inSettings  = "tenants"
 	inSecrets   = "secrets/" // and the name
 	inEvents    = "changes"
@@ -37,6 +38,7 @@ var sealedColumns = []sealedColumn{
 	{inMine, "entry", []string{"fun", "minion"}, true},
 	{inGrains, "claimed", []string{"minion"}, true},
 	{inSchedules, "schedule", []string{"minion"}, false},
+	{inFailures, "failures", []string{"minion"}, true},
 }
 
 // openMap opens a stored map, and redacts it. NULL gives nil.

@@ -100,7 +100,7 @@ func (tx *Tx) PutResult(serial int64, minion string, result wire.Packed, failed 
 	}
 	rows, err := tx.exec(putResult, tx.tenant, serial, minion, failed, sealed)
 	if rows > 0 {
-		tx.noteResult(serial, minion, sealed)
+		tx.noteResult(serial, minion, sealed, failed)
 	}
 	return rows > 0, err
 }
@@ -116,7 +116,7 @@ func (t *Tenant) PutResult(ctx context.Context, serial int64, minion string, res
 		},
 		change: func(tx *Tx) error {
 			if stored = tx.wrote; stored {
-				tx.noteResult(serial, minion, sealed)
+				tx.noteResult(serial, minion, sealed, failed)
 			}
 			return nil
 		},
@@ -124,9 +124,9 @@ func (t *Tenant) PutResult(ctx context.Context, serial int64, minion string, res
 	return stored && err == nil, err
 }
 
-func (tx *Tx) noteResult(serial int64, minion string, stored []byte) {
+func (tx *Tx) noteResult(serial int64, minion string, stored []byte, failed bool) {
 	tx.grown += int64(len(stored))
-	tx.note(Change{Kind: ReturnAdded, Serial: serial, Minion: minion})
+	tx.note(Change{Kind: ReturnAdded, Serial: serial, Minion: minion, failed: failed})
 }
 
 // JobState returns how far a job has come on one minion, or ErrNotFound if it is not a target.

@@ -364,6 +364,7 @@ func (s *session) commit(ctx context.Context) error {
 			b.add(growTenant, tenant, bytes)
 		}
 	}
+	b.countReturns(s.changes)
 	if len(s.changes) > 0 {
 		b.add(`INSERT INTO changes VALUES ($1, $2, $3)`, s.seq, micros(time.Now()), packChanges(s.changes))
 		if s.store.Shared() {
