@@ -1,0 +1,190 @@
+"""Salt's loaders, kept between calls, with nothing in them of the call before.
+
+Building loaders costs a hundred times what rendering a file does, so they are kept, and each call gives them new
+__grains__, __pillar__, __opts__ and __context__. But a module may choose by the grains whether it loads, as those
+behind pkg do. So an Environment notes what its modules read while they load, and serves only calls that agree.
+"""
+
+import copy
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+import salt.loader
+from salt.loader.context import NamedLoaderContext
+from salt.loader.lazy import FilterDictWrapper, LazyLoader
+
+from strait_worker.options import master_opts
+
+__all__ = ["Environment", "fresh", "master_opts"]
+
+MAX_KEPT = 6
+
+# Stands for a key that is missing, and as a key for the whole dict.
+ABSENT = WHOLE = ...
+
+
+class Watched(dict[Any, Any]):
+    """Grains or a pillar that notes what is read from it."""
+
+    def __init__(self, data: dict[Any, Any], reads: dict[Any, Any]) -> None:
+        super().__init__(data)
+        self._data = data
+        self._reads = reads
+
+    def _note(self, key: Any) -> None:
+        self._reads.setdefault(key, copy.deepcopy(look_up(self._data, key)))
+
+    def __getitem__(self, key: Any) -> Any:
+        self._note(key)
+        return super().__getitem__(key)
+
+    def __contains__(self, key: Any) -> bool:
+        self._note(key)
+        return super().__contains__(key)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        self._note(key)
+        return super().get(key, default)
+
+    def __iter__(self) -> Iterator[Any]:
+        self._note(WHOLE)
+        return super().__iter__()
+
+    def items(self) -> Any:
+        self._note(WHOLE)
+        return super().items()
+
+
+def look_up(data: dict[Any, Any], key: Any) -> Any:
+    return data if key is WHOLE else data.get(key, ABSENT)
+
+
+class Environment:
+    """A set of loaders that share one call's data. Each is built when it is first used."""
+
+    def __init__(self) -> None:
+        self.opts: dict[str, Any] = {}
+        self.context: dict[str, Any] = {}
+        self._data: dict[str, dict[Any, Any]] = {}
+        self._read_while_loading: dict[str, dict[Any, Any]] = {"__grains__": {}, "__pillar__": {}}
+        self._named: dict[str, Any] = {}
+        self._loaders: list[Any] = []  # those that are named, and those inside them
+        self._loading = False
+
+    @property
+    def utils(self) -> Any:
+        return self.loader("utils", lambda env: salt.loader.utils(env.opts))
+
+    @property
+    def functions(self) -> Any:
+        return self.loader("functions", lambda env: salt.loader.minion_mods(env.opts, utils=env.utils))
+
+    @property
+    def renderers(self) -> Any:
+        return self.loader("renderers", lambda env: salt.loader.render(env.opts, env.functions))
+
+    @property
+    def pillars(self) -> Any:
+        return self.loader("pillars", lambda env: salt.loader.pillars(env.opts, env.functions))
+
+    @property
+    def tops(self) -> Any:
+        return self.loader("tops", lambda env: salt.loader.tops(env.opts))
+
+    @property
+    def runners(self) -> Any:
+        return self.loader("runners", lambda env: salt.loader.runner(env.opts, utils=env.utils))
+
+    @property
+    def auth(self) -> Any:
+        return self.loader("auth", lambda env: salt.loader.auth(env.opts))
+
+    def loader(self, name: str, build: Callable[["Environment"], Any]) -> Any:
+        """Returns the loader that is kept under a name, which build makes if there is none."""
+        if name not in self._named:
+            self._named[name] = build(self)
+            self._keep(self._named[name])
+            self._renew()
+        return self._named[name]
+
+    def _keep(self, loader: Any) -> None:
+        if isinstance(loader, FilterDictWrapper):
+            loader = loader._dict
+        if not isinstance(loader, LazyLoader) or "strait_environment" in vars(loader):
+            return
+        loader.strait_environment = self
+        self._loaders.append(loader)
+        for packed in list(loader.pack.values()):
+            self._keep(packed)
+
+    def _suits(self, data: dict[str, dict[Any, Any]]) -> bool:
+        return all(
+            look_up(data[name], key) == seen
+            for name, reads in self._read_while_loading.items()
+            for key, seen in reads.items()
+        )
+
+    def _begin(self, opts: dict[str, Any], data: dict[str, dict[Any, Any]]) -> None:
+        self.opts, self.context, self._data = opts, {}, data
+        self._renew()
+
+    def _renew(self) -> None:
+        for loader in self._loaders:
+            loader.opts = self.opts
+            loader.pack.update(self._data, __opts__=self.opts, __context__=self.context)
+            for module in vars(loader).get("strait_modules", ()):
+                defaults = vars(module).get("__orig_opts__")
+                vars(module)["__opts__"] = {**copy.deepcopy(defaults), **self.opts} if defaults else self.opts
+
+    def _watch(self, load: Callable[[], Any]) -> Any:
+        if self._loading:
+            return load()
+        watched = {name: Watched(data, self._read_while_loading[name]) for name, data in self._data.items()}
+        self._loading = True
+        for loader in self._loaders:
+            loader.pack.update(watched)
+        try:
+            return load()
+        finally:
+            self._loading = False
+            for loader in self._loaders:
+                loader.pack.update(self._data)
+
+
+_kept: list[Environment] = []
+
+
+def fresh(
+    grains: dict[str, Any] | None = None, pillar: dict[str, Any] | None = None, opts: dict[str, Any] | None = None
+) -> Environment:
+    """Returns loaders for one call. The opts are added to the master's."""
+    all_opts = master_opts()
+    all_opts.update(opts or {})
+    all_opts["grains"] = all_opts.get("grains", {}) if grains is None else grains
+    all_opts["pillar"] = all_opts.get("pillar", {}) if pillar is None else pillar
+    data = {"__grains__": all_opts["grains"], "__pillar__": all_opts["pillar"]}
+
+    env = next((kept for kept in _kept if kept._suits(data)), None) or Environment()
+    _kept[:] = [env, *(kept for kept in _kept if kept is not env)][:MAX_KEPT]
+    env._begin(all_opts, data)
+    return env
+
+
+def _follow_loading() -> None:
+    """Salt has no plug-in point for the loading of a module, so two of the loader's methods are wrapped."""
+    load_module, process_virtual = LazyLoader._load_module, LazyLoader._process_virtual
+
+    def watched_load(loader: Any, name: str) -> Any:
+        env = vars(loader).get("strait_environment")
+        return env._watch(lambda: load_module(loader, name)) if env else load_module(loader, name)
+
+    def noted_virtual(loader: Any, module: ModuleType, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(vars(module).get("__opts__"), NamedLoaderContext):  # then it has a copy of the opts
+            vars(loader).setdefault("strait_modules", set()).add(module)
+        return process_virtual(loader, module, *args, **kwargs)
+
+    LazyLoader._load_module, LazyLoader._process_virtual = watched_load, noted_virtual
+
+
+_follow_loading()

@@ -1,0 +1,52 @@
+package tenant
+
+import (
+	"slices"
+
+	"strait/internal/pyworker"
+	"strait/internal/sls"
+	"strait/internal/tree"
+)
+
+// openPython makes the tenant's pool of workers, which reads nothing of the setup until it is called.
+func (s *Setup) openPython(options *sls.MasterOptions) {
+	s.Python = pyworker.New(&s.pythonConfig, pyworker.Options{
+		Interpreter: s.host.SaltPython, Dir: s.workDir("python"), Base: s.base(), Log: s.tenant.log,
+		SaltOptions: options.Changed, Folders: s.treeFolders, Private: s.hiddenFromPython,
+		Files: func() (*tree.Snapshot, error) { return s.Files.Snapshot() },
+	})
+}
+
+// treeFolders returns the folders of the tenant's roots.
+func (c *Config) treeFolders() []string {
+	folders := slices.Clone(c.LinkRoots)
+	for _, byEnv := range []map[string][]string{c.FileRoots, c.PillarRoots} {
+		for env, roots := range byEnv {
+			for _, root := range roots {
+				folders = append(folders, tree.FixedPart(env, c.Path(root)))
+			}
+		}
+	}
+	return folders
+}
+
+// hiddenFromPython returns the host's configuration, store and keys, and the folders that only other tenants have.
+func (s *Setup) hiddenFromPython() []string {
+	host, own := s.host, slices.Concat(s.treeFolders(), s.ModuleFolders())
+	hidden := []string{host.file.Name(), host.DataDir, host.StoreKey, host.apiKey}
+	if host.ACME != nil {
+		hidden = append(hidden, host.ACME.Storage)
+	}
+	for _, c := range s.tenant.registry.Routing().tables {
+		hidden = append(hidden, c.file.Name(), c.Key, c.SignKey)
+		if c.name == s.name {
+			continue
+		}
+		for _, path := range slices.Concat(c.treeFolders(), c.ModuleFolders(), []string{c.GPGKeyDir, c.Path(c.Policy)}) {
+			if !slices.Contains(own, path) {
+				hidden = append(hidden, path)
+			}
+		}
+	}
+	return hidden
+}
