@@ -52,7 +52,7 @@ linters:
         migrate:
           files: ["${base-path}/internal/migrate/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/acl, strait/internal/fleet, strait/internal/keyring, strait/internal/pillar, strait/internal/tenant,
+          allow: [strait/internal/pyworker, strait/internal/acl, strait/internal/fleet, strait/internal/keyring, strait/internal/pillar, strait/internal/tenant,
             strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
             strait/internal/disk, strait/internal/sls, strait/internal/store, strait/internal/tree,
             strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls]
@@ -60,7 +60,7 @@ linters:
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/tls, strait/internal/acl, strait/internal/api, strait/internal/attempts, strait/internal/enrol,
+          allow: [strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/api, strait/internal/attempts, strait/internal/enrol,
             strait/internal/events, strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring,
             strait/internal/mine, strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust,
             strait/internal/turns, strait/internal/cluster, strait/internal/config, strait/internal/daemon, strait/internal/disk,
@@ -89,7 +89,7 @@ linters:
         ops:
           files: ["${base-path}/internal/ops/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/internal/account, strait/internal/acl, strait/internal/client, strait/internal/config,
+          allow: [strait/internal/pyworker, strait/auth, strait/internal/account, strait/internal/acl, strait/internal/client, strait/internal/config,
             strait/internal/daemon, strait/internal/enrol, strait/internal/events, strait/internal/field, strait/internal/fileserver,
             strait/internal/fleet, strait/internal/fleet/roster, strait/internal/jobarg, strait/internal/jobs, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/ratelimit, strait/internal/refusal,
@@ -105,7 +105,7 @@ linters:
         tenants:
           files: ["${base-path}/internal/tenant/**", "${base-path}/internal/cluster/**", "${base-path}/internal/review/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
+          allow: [strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
             strait/internal/config, strait/internal/daemon, strait/internal/jinja/py, strait/internal/notimplemented, strait/internal/outputter,
@@ -132,7 +132,7 @@ linters:
             "${base-path}/internal/publish/**", "${base-path}/internal/quota/**", "${base-path}/internal/trust/**",
             "${base-path}/internal/turns/**", "!$test"]
           list-mode: lax
-          allow: [strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/events,
+          allow: [strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/events,
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/quota, strait/internal/trust, strait/internal/turns, strait/internal/config, strait/internal/daemon,
             strait/internal/fair, strait/internal/jinja, strait/internal/jobarg, strait/internal/notimplemented, strait/internal/outputter,
@@ -143,7 +143,7 @@ linters:
         rules:
           files: ["${base-path}/internal/policy/**", "${base-path}/internal/top/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
+          allow: [strait/internal/pyworker, strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/jinja,
             strait/internal/jobarg, strait/internal/outputter, strait/internal/program, strait/internal/pyre, strait/internal/sls,
             strait/internal/target, strait/internal/top, strait/internal/tree, strait/internal/value,
             strait/internal/yaml]
@@ -154,6 +154,12 @@ linters:
           allow: [strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/value,
             strait/internal/wire, strait/tls]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        pyworker:
+          files: ["${base-path}/internal/pyworker/**", "!${base-path}/internal/pyworker/pyworkertest/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/config, strait/internal/daemon, strait/internal/egress, strait/internal/program,
+            strait/internal/pyworker/sandbox, strait/internal/refusal, strait/internal/tree, strait/internal/value, strait/internal/wire]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         store:
           files: ["${base-path}/internal/store/**", "!$test"]
           list-mode: lax
@@ -162,7 +168,7 @@ linters:
         sources:
           files: ["${base-path}/internal/sls/**", "${base-path}/internal/tree/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/notimplemented, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja, strait/internal/pyre,
+          allow: [strait/internal/pyworker, strait/internal/notimplemented, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja, strait/internal/pyre,
             strait/internal/sls, strait/internal/target, strait/internal/tree, strait/internal/value,
             strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
@@ -188,7 +194,7 @@ linters:
           allow: [strait/internal/notimplemented, strait/internal/value]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         foundations:
-          files: ["${base-path}/internal/value/**", "${base-path}/internal/refusal/**", "${base-path}/internal/budget/**", "${base-path}/internal/fair/**", "${base-path}/internal/parking/**", "${base-path}/internal/spare/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
+          files: ["${base-path}/internal/value/**", "${base-path}/internal/refusal/**", "${base-path}/internal/budget/**", "${base-path}/internal/egress/**", "${base-path}/internal/fair/**", "${base-path}/internal/parking/**", "${base-path}/internal/spare/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/redact, strait/internal/textfile, strait/internal/lab]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]

@@ -40,7 +40,7 @@ func (c Command) Output(ctx context.Context) ([]byte, error) {
 
 	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = c.Dir, &stdout, &stderr
-	cmd.Env = append(slices.DeleteFunc(cmd.Environ(), privateVariables.MatchString), c.Env...)
+	cmd.Env = append(Environ(cmd), c.Env...)
 	cmd.WaitDelay = time.Second // for a child that keeps the pipes open
 	cancelWithChildren(cmd)
 	switch err := cmd.Run(); {
@@ -51,6 +51,11 @@ func (c Command) Output(ctx context.Context) ([]byte, error) {
 	default:
 		return stdout.data, err
 	}
+}
+
+// Environ returns the environment of cmd, less the variables that are the master's own.
+func Environ(cmd *exec.Cmd) []string {
+	return slices.DeleteFunc(cmd.Environ(), privateVariables.MatchString)
 }
 
 // privateVariables match the variables that are the master's own: all that PostgreSQL's clients read, such as PGPASSWORD

@@ -35,8 +35,8 @@ func (c *Config) SetDefaults() {
 	c.PythonDisk = cmp.Or(c.PythonDisk, 256<<20)
 }
 
-// Complete checks the keys, and makes their paths absolute.
-func (c *Config) Complete(file *config.File, errorf config.TableErrorf) error {
+// CompletePython checks the keys, and makes their paths absolute.
+func (c *Config) CompletePython(file *config.File, errorf config.TableErrorf) error {
 	if c.PythonWorkers < 0 {
 		return errorf("python_workers", "python_workers must be at least 1")
 	}

@@ -38,7 +38,7 @@ func startProcess(ctx context.Context, w *worker, interpreter string) (*process,
 	defer theirSockets.Close()
 
 	cmd := exec.Command(interpreter, pythonArgs...)
-	cmd.Dir, cmd.Env = filepath.Join(w.workspace, "python"), program.Environ()
+	cmd.Dir, cmd.Env = filepath.Join(w.workspace, "python"), program.Environ(cmd)
 	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{theirCalls, theirSockets}, &syscall.SysProcAttr{}
 	if w.pool.config.Mode == Sandbox {
 		if cmd, err = confinedCommand(ctx, w, interpreter, cmd.ExtraFiles); err != nil {

@@ -30,6 +30,7 @@ func (s *Setup) dropCaches() {
 	s.Files.Release()
 	s.compiler.Release()
 	s.Templates.Release()
+	s.Python.Release()
 }
 
 // unload drops the tenant's caches and, unless it is in use, its minions and keys too. The next use loads them again.

@@ -22,6 +22,7 @@ import (
 	"strait/internal/pillar"
 	"strait/internal/policy"
 	"strait/internal/publish"
+	"strait/internal/pyworker"
 	"strait/internal/quota"
 	"strait/internal/sls"
 	"strait/internal/top"
@@ -78,6 +79,7 @@ type Config struct {
 	pillarConfig
 	policyConfig
 	publishConfig
+	pythonConfig
 	quotaConfig
 	renderConfig
 	trustConfig
@@ -101,6 +103,7 @@ type (
 	pillarConfig  = pillar.Config
 	policyConfig  = policy.Config
 	publishConfig = publish.Config
+	pythonConfig  = pyworker.Config
 	quotaConfig   = quota.Config
 	renderConfig  = sls.Config
 	trustConfig   = trust.Config
@@ -144,11 +147,11 @@ func (c *Config) complete() error {
 	}
 	c.MaxAuditRecords = cmp.Or(c.MaxAuditRecords, 100_000)
 	for _, service := range []interface{ SetDefaults() }{
-		&c.enrolConfig, &c.eventsConfig, &c.fleetConfig, &c.publishConfig, &c.quotaConfig, &c.trustConfig, &c.turnsConfig,
+		&c.enrolConfig, &c.eventsConfig, &c.fleetConfig, &c.publishConfig, &c.pythonConfig, &c.quotaConfig, &c.trustConfig, &c.turnsConfig,
 	} {
 		service.SetDefaults()
 	}
-	return errors.Join(c.checkAddresses(), c.checkCertificates())
+	return errors.Join(c.checkAddresses(), c.checkCertificates(), c.CompletePython(c.file, c.errorf))
 }
 
 func (c *Config) checkAddresses() error {

@@ -22,6 +22,7 @@ import (
 	"strait/internal/pillar"
 	"strait/internal/policy"
 	"strait/internal/publish"
+	"strait/internal/pyworker"
 	"strait/internal/quota"
 	"strait/internal/refusal"
 	"strait/internal/store"
@@ -50,6 +51,7 @@ type Handle struct {
 	Mine      *mine.Service
 	Pillar    *pillar.Service
 	Publisher *publish.Service
+	Python    *pyworker.Pool
 	Quota     *quota.Service
 	Trust     *trust.Service
 	Turns     *turns.Tenant
@@ -63,7 +65,7 @@ func (a *Active) newHandle(s *Setup, currentPolicy func() (*policy.Policy, error
 	t, c, reg, minions := a.tenant, s.Config, a.tenant.registry, a.fleet.Roster
 	h := &Handle{
 		Tenant: t, Setup: s, Name: t.name, Config: c, Rows: t.rows, Policy: currentPolicy,
-		Files: s.Files, Jobs: a.jobs, Keyring: t.Keyring, Turns: s.Turns, active: a,
+		Files: s.Files, Jobs: a.jobs, Keyring: t.Keyring, Python: s.Python, Turns: s.Turns, active: a,
 	}
 	h.Quota = &quota.Service{Config: &c.quotaConfig, Rows: t.rows, Stored: &a.stored}
 	h.Events = &events.Service{Config: &c.eventsConfig, Rows: t.rows, Bus: a.bus, Log: t.Log, OnStart: pillar.ConfirmEnvironments}

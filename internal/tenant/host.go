@@ -19,6 +19,8 @@ type Host struct {
 	ProxyFrom config.Ranges `toml:"proxy_from"` // these peers must send a PROXY header; no other may
 	Include   []string      `toml:"include"`    // globs of files with more tenants
 
+	SaltPython string `toml:"salt_python"` // the interpreter that can import Salt
+
 	MaxRequestMemory config.Size     `toml:"max_request_memory"` // for proven requests that are heavy
 	Heartbeat        config.Duration `toml:"heartbeat"`          // on idle publish streams
 	MemoryBudget     config.Size     `toml:"memory_budget"`      // for all tenants' caches
@@ -37,6 +39,9 @@ type Host struct {
 func (h *Host) Complete(file *config.File, apiKey string) error {
 	own := h.Tenants
 	h.file, h.apiKey, h.Tenants = file, apiKey, map[string]*Config{}
+	if filepath.Base(h.SaltPython) != h.SaltPython { // a bare name is looked for on PATH
+		h.SaltPython = file.Path(h.SaltPython)
+	}
 	if err := h.addTenants(file, own); err != nil {
 		return err
 	}

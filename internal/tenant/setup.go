@@ -17,6 +17,7 @@ import (
 	"strait/internal/keyring"
 	"strait/internal/pillar"
 	"strait/internal/policy"
+	"strait/internal/pyworker"
 	"strait/internal/refusal"
 	"strait/internal/sls"
 	"strait/internal/target"
@@ -33,6 +34,7 @@ type Setup struct {
 	Templates       *sls.Renderer
 	PillarTree      *tree.Source
 	Files           *fileserver.Server
+	Python          *pyworker.Pool
 	Signer          *keyring.Signer
 	ClientAuthority *straittls.ClientCA // nil without client_ca
 	Turns           *turns.Tenant
@@ -136,6 +138,7 @@ func (s *Setup) openTrees() error {
 	if err != nil {
 		return err
 	}
+	s.openPython(masterOptions)
 	s.Templates, renderer.Turn = renderer, s.renderTurn
 	withTop := trees
 	withTop.Top = s.Settings.Path()
@@ -185,6 +188,9 @@ func (s *Setup) checkSwitches() error {
 func (s *Setup) close(other *Setup) {
 	if s == nil {
 		return
+	}
+	if s.Python != nil {
+		s.Python.Close()
 	}
 	if s.Files != nil {
 		s.Files.Close()

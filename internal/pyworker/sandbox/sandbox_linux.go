@@ -184,7 +184,8 @@ func (m mount) folders(private []mount) (dirs []string) {
 // resolve leaves out the paths that do not exist.
 func resolve(paths []string) (mounts []mount) {
 	for _, path := range paths {
-		if real, err := filepath.EvalSymlinks(path); err == nil && path != "" {
+		absolute, _ := filepath.Abs(path) // if it fails, so does the next step
+		if real, err := filepath.EvalSymlinks(absolute); err == nil && path != "" {
 			mounts = append(mounts, mount{path, real})
 		}
 	}

@@ -4,6 +4,7 @@ import functools
 import os
 import pickle
 import socket
+import sys
 from typing import Any
 
 import salt.config
@@ -38,7 +39,9 @@ def load(settings: dict[str, Any]) -> None:
         "file_client": "local",
     }
     _opts.update(salt.config.apply_master_config(overrides))
-    _opts["extension_modules"] = extension_modules  # Salt has put it under root_dir
+    # Salt has put these two under root_dir.
+    _opts["extension_modules"] = extension_modules
+    sys.path[:0] = filter(os.path.isdir, _opts["utils_dirs"])
     os.makedirs(_opts["cachedir"], exist_ok=True)
 
 
