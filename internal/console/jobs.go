@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"strait/internal/api/route"
-	"strait/internal/client"
 	"strait/internal/field"
 	"strait/internal/jobarg"
 	"strait/internal/ops"
@@ -19,7 +18,7 @@ const (
 )
 
 // endings are how a job can stand on a minion, the most pressing first.
-var endings = []string{"failed", "silent", "succeeded", "waiting"}
+var endings = []string{ops.EndingFailed, ops.EndingSilent, ops.EndingSucceeded, ops.EndingWaiting}
 
 // A report is a job as the console shows it.
 type report struct {
@@ -31,6 +30,8 @@ type report struct {
 	Kind    string         `json:"tgt_type"`
 	User    string         `json:"user"`
 	Tally   map[string]int `json:"tally"` // by ending
+	// Ending is how the job stands on the minion that a list is about, if it is about one.
+	Ending string `json:"ending,omitempty"`
 }
 
 func reportOf(job *ops.StoredJob) (*report, error) {
@@ -41,19 +42,7 @@ func reportOf(job *ops.StoredJob) (*report, error) {
 	for _, ending := range endings {
 		rep.Tally[ending] = 0
 	}
-	return rep, job.Tally(func(like ops.Outcome, count int) { rep.Tally[endingOf(job, like)] += count })
-}
-
-func endingOf(job *ops.StoredJob, o ops.Outcome) string {
-	switch {
-	case o.Failed:
-		return "failed"
-	case o.State == client.Returned:
-		return "succeeded"
-	case o.State == client.Sent, o.State == client.Offline && job.Held:
-		return "waiting"
-	}
-	return "silent"
+	return rep, job.Tally(func(like ops.Outcome, count int) { rep.Tally[job.Ending(like)] += count })
 }
 
 func commaList(v any) string {
@@ -77,18 +66,24 @@ func argumentsOf(job *ops.StoredJob) string {
 	return field.Shorten(strings.Join(typed, " "), maxSummary)
 }
 
-// listReports returns the newest jobs, and next, to give as before for older ones. It takes limit.
+// listReports returns the newest jobs, and next, to give as before for older ones. It takes limit, and the
+// filters of [route.Request.JobQuery].
 func listReports(r *route.Request) (any, error) {
 	w, err := windowOf(r)
 	if err != nil {
 		return nil, err
 	}
+	q, err := r.JobQuery()
+	if err != nil {
+		return nil, err
+	}
+	q.SkipProbes = true
 	reports := []*report{}
 	history, err := r.Caller.Jobs().Visible(r.Ctx)
 	if err != nil {
 		return nil, err
 	}
-	for job, err := range history.Jobs(ops.JobQuery{Before: r.Query("before"), SkipProbes: true}) {
+	for job, err := range history.Jobs(q) {
 		if err != nil {
 			return nil, err
 		} else if len(reports) == w.limit {
@@ -97,6 +92,9 @@ func listReports(r *route.Request) (any, error) {
 		rep, err := reportOf(job)
 		if err != nil {
 			return nil, err
+		}
+		if q.Minion != "" {
+			rep.Ending = job.Ending(job.Part)
 		}
 		reports = append(reports, rep)
 	}

@@ -41,7 +41,7 @@ func showReport(r *route.Request) (any, error) {
 	}
 	byEnding := map[string][]ops.Outcome{}
 	for _, target := range job.Minions {
-		byEnding[endingOf(job, target)] = append(byEnding[endingOf(job, target)], target)
+		byEnding[job.Ending(target)] = append(byEnding[job.Ending(target)], target)
 	}
 	var shown []ops.Outcome
 	for _, ending := range endings {
@@ -78,7 +78,7 @@ func showOutcome(r *route.Request) (any, error) {
 
 func rowOf(job *ops.StoredJob, target ops.Outcome, left page) (outcomeRow, error) {
 	o, err := job.ForDisplay(target)
-	row := outcomeRow{ID: o.Minion, Ending: endingOf(job, o), Withheld: o.Withheld}
+	row := outcomeRow{ID: o.Minion, Ending: job.Ending(o), Withheld: o.Withheld}
 	if o.Result == nil {
 		return row, err
 	}

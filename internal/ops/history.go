@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"math"
 	"slices"
 	"time"
 
@@ -28,15 +27,6 @@ var (
 	listJobs = Function{Table: Runner, Name: "jobs.list_jobs"}
 	showJob  = Function{Table: Runner, Name: "jobs.list_job", Params: []string{"jid"}}
 )
-
-// A JobQuery picks jobs. Its zero value picks all.
-type JobQuery struct {
-	Before     string    // a jid, or the start of one: only older jobs
-	From, To   time.Time // when they started
-	SkipProbes bool      // leave out the master's questions after running jobs
-	// WithMinions asks for each job's Minions, which may otherwise be nil.
-	WithMinions bool
-}
 
 // List is [History.Jobs].
 func (j Jobs) List(ctx context.Context, q JobQuery) (iter.Seq2[*StoredJob, error], error) {
@@ -89,31 +79,6 @@ func (j Jobs) Activity(ctx context.Context, length time.Duration, n int) ([]clie
 type History struct {
 	op      *operation
 	onlyOwn bool
-}
-
-// Jobs yields the jobs that the caller may see, newest first.
-func (h History) Jobs(q JobQuery) iter.Seq2[*StoredJob, error] {
-	end, err := jobs.Serial(q.Before)
-	if err != nil {
-		end = math.MaxInt64
-	}
-	return func(yield func(*StoredJob, error) bool) {
-		for row, err := range h.op.rows().Jobs(h.op.ctx, end) {
-			var job *StoredJob
-			if err == nil && q.picks(row) {
-				job, err = h.narrow(row, q.WithMinions)
-			}
-			if (err != nil || job != nil) && !yield(job, err) || err != nil {
-				return
-			}
-		}
-	}
-}
-
-func (q JobQuery) picks(row store.Job) bool {
-	started := time.UnixMicro(row.Serial)
-	inTime := !started.Before(q.From) && (q.To.IsZero() || !started.After(q.To))
-	return inTime && (q.Before == "" || jobs.JID(row.Serial) < q.Before) && (!q.SkipProbes || row.Load.Text("fun") != probeFun)
 }
 
 // Job refuses a job that the caller may not see as it does one that does not exist, with refusal.NotFound.
@@ -230,6 +195,7 @@ type StoredJob struct {
 	Started time.Time
 	Held    bool      // it still waits for minions that are offline
 	Minions []Outcome // without their results
+	Part    Outcome   // of the minion that a [JobQuery] names, without its result
 	// OnMaster says that it is a runner or a function of the wheel. Its one minion is [jobs.MasterID].
 	OnMaster bool
 
@@ -238,6 +204,19 @@ type StoredJob struct {
 
 func (j *StoredJob) outcome(target store.Target) Outcome {
 	return Outcome{Minion: target.Minion, State: client.JobState(target.State), JID: j.JID, Failed: target.Failed, op: j.op}
+}
+
+// Ending returns how the job stands on one of its minions.
+func (j *StoredJob) Ending(o Outcome) string {
+	switch {
+	case o.Failed:
+		return EndingFailed
+	case o.State == client.Returned:
+		return EndingSucceeded
+	case o.State == client.Sent, o.State == client.Offline && j.Held:
+		return EndingWaiting
+	}
+	return EndingSilent
 }
 
 // IDs returns the ids of the job's minions.

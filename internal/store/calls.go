@@ -49,8 +49,11 @@ func (tx *Tx) EndCall(serial int64, result *value.Map, failed bool) error {
 	}
 	rows, err := tx.exec(`UPDATE targets SET state = 'returned', failed = $3, result = $4
 		WHERE tenant = $1 AND serial = $2 AND state <> 'returned'`, tx.tenant, serial, failed, sealed)
-	tx.grown += rows * int64(len(sealed))
-	return err
+	if err != nil || rows == 0 {
+		return err
+	}
+	tx.grown += int64(len(sealed))
+	return tx.run(addReturns, tx.tenant, serial, 1, failed)
 }
 
 func callFields(c *RunningCall) []any { return []any{&c.Tenant, &c.Serial, &c.StoppedBy} }

@@ -41,6 +41,8 @@ func (b *batch) indexOldJobs(tenant string) {
 		WHERE j.tenant = $1 AND NOT EXISTS (SELECT 1 FROM job_index WHERE tenant = $1) GROUP BY j.tenant, j.serial, j.fun`, tenant)
 }
 
+const addReturns = `UPDATE job_index SET returned = returned + $3, failed = failed + $4 WHERE tenant = $1 AND serial = $2`
+
 // countReturns adds the returns of a transaction to their jobs' counts, with one statement for each job.
 func (b *batch) countReturns(changes []Change) {
 	type job struct {
@@ -55,8 +57,7 @@ func (b *batch) countReturns(changes []Change) {
 		}
 	}
 	for j, n := range counts {
-		b.add(`UPDATE job_index SET returned = returned + $3, failed = failed + $4 WHERE tenant = $1 AND serial = $2`,
-			j.tenant, j.serial, n.returned, n.failed)
+		b.add(addReturns, j.tenant, j.serial, n.returned, n.failed)
 	}
 }
 
@@ -177,6 +178,12 @@ func (f JobFilter) counts() (conditions string) {
 		conditions += ` AND i.returned = i.minions AND i.failed = 0`
 	}
 	return conditions
+}
+
+// Target returns one minion's part in a job, or ErrNotFound.
+func (v View) Target(ctx context.Context, serial int64, minion string) (Target, error) {
+	return one(ctx, v.sql, func(t *Target) []any { return []any{&t.Minion, &t.State, &t.Failed} },
+		`SELECT minion, state, failed FROM targets WHERE tenant = $1 AND serial = $2 AND minion = $3`, v.tenant, serial, minion)
 }
 
 // A TargetCount is how many of a job's minions are in one state.

@@ -1,0 +1,140 @@
+package ops
+
+import (
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"strait/internal/field"
+	"strait/internal/jobs"
+	"strait/internal/store"
+	"strait/internal/value"
+)
+
+// These are the ways in which a job can stand on a minion.
+const (
+	EndingFailed    = "failed"
+	EndingSilent    = "silent" // it has not returned, and is not waited for
+	EndingWaiting   = "waiting"
+	EndingSucceeded = "succeeded"
+)
+
+// A JobQuery picks jobs. Its zero value picks all.
+type JobQuery struct {
+	Before   string    // a jid, or the start of one: only older jobs
+	From, To time.Time // when they started
+	Fun      string    // a glob; one function of a compound job is enough
+	User     string
+	Minion   string
+	// Ending is how the job stands on Minion or, without that, on any minion that the caller may see. For EndingSucceeded
+	// it must be on all of them.
+	Ending     string
+	SkipProbes bool // leave out the master's questions after running jobs
+	// WithMinions asks for each job's Minions, which may otherwise be nil.
+	WithMinions bool
+}
+
+// Jobs yields the jobs that the caller may see, newest first.
+func (h History) Jobs(q JobQuery) iter.Seq2[*StoredJob, error] {
+	return func(yield func(*StoredJob, error) bool) {
+		picks, err := q.loadMatcher()
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for row, err := range h.op.rows().FindJobs(h.op.ctx, h.filter(q)) {
+			var job *StoredJob
+			if err == nil && picks(row) {
+				job, err = h.pick(row, q)
+			}
+			if (err != nil || job != nil) && !yield(job, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// filter returns what the store's indexes can decide of a query. It passes at least the jobs that the query picks.
+func (h History) filter(q JobQuery) store.JobFilter {
+	f := store.JobFilter{
+		Fun: q.Fun, User: q.User, Minion: q.Minion,
+		Failed: q.Ending == EndingFailed, Incomplete: q.Ending == EndingSilent || q.Ending == EndingWaiting,
+		// A job may have succeeded on the minions in question, and failed on others.
+		Succeeded: q.Ending == EndingSucceeded && q.Minion == "" && seesActivity(h.op.who.Principal),
+	}
+	if wildcard := strings.IndexAny(q.Fun, "*?["); wildcard >= 0 {
+		f.Fun = q.Fun[:wildcard] + "*"
+	}
+	if q.SkipProbes {
+		f.NotFun = probeFun
+	}
+	if !q.From.IsZero() {
+		f.From = q.From.UnixMicro()
+	}
+	f.Before, _ = jobs.Serial(q.Before) // 0 for the start of a jid
+	if end := max(1, q.To.UnixMicro()+1); !q.To.IsZero() && (f.Before == 0 || end < f.Before) {
+		f.Before = end
+	}
+	return f
+}
+
+// loadMatcher returns the test of what a query says about a job's load and its jid.
+func (q JobQuery) loadMatcher() (func(store.Job) bool, error) {
+	matches, err := field.MatchGlobs([]string{q.Fun})
+	hasFun := func(fun any) bool { return matches(value.Str(fun)) }
+	return func(row store.Job) bool {
+		return (q.Before == "" || jobs.JID(row.Serial) < q.Before) &&
+			(!q.SkipProbes || row.Load.Text("fun") != probeFun) &&
+			(q.Fun == "" || slices.ContainsFunc(value.AsList(row.Load.Get("fun")), hasFun)) &&
+			(q.User == "" || row.Load.Text("user") == q.User)
+	}, err
+}
+
+// pick returns a job if what the caller may see of it has the query's minion and ending, and otherwise nil. A minion
+// that the caller may not see never decides that.
+func (h History) pick(row store.Job, q JobQuery) (*StoredJob, error) {
+	if q.Minion != "" {
+		return h.pickForMinion(row, q)
+	}
+	job, err := h.narrow(row, q.WithMinions)
+	if job == nil || q.Ending == "" {
+		return job, err
+	}
+	var with, without int
+	err = job.Tally(func(like Outcome, count int) {
+		if job.Ending(like) == q.Ending {
+			with += count
+		} else {
+			without += count
+		}
+	})
+	if err != nil || with == 0 || q.Ending == EndingSucceeded && without > 0 {
+		return nil, err
+	}
+	return job, nil
+}
+
+func (h History) pickForMinion(row store.Job, q JobQuery) (*StoredJob, error) {
+	if !jobs.IsCall(row.Load) {
+		if visible, err := h.visible(row.Load, []string{q.Minion}); len(visible) == 0 {
+			return nil, err
+		}
+	}
+	target, err := h.op.rows().Target(h.op.ctx, row.Serial, q.Minion)
+	if errors.Is(err, store.ErrNotFound) { // the job is expiring
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	job, err := h.narrow(row, q.WithMinions)
+	if job == nil {
+		return nil, err
+	}
+	job.Part = job.outcome(target)
+	if q.Ending != "" && job.Ending(job.Part) != q.Ending {
+		return nil, nil
+	}
+	return job, nil
+}
