@@ -7,7 +7,7 @@ import salt.utils.gzip_util
 
 from strait_worker.calls import current
 
-__opts__: dict[str, Any]
+__opts__: dict[str, Any] = {}  # Salt fills it
 
 Load = dict[str, Any]
 
