@@ -57,6 +57,7 @@ var accessTable = []struct {
 		"GET" + acme + "keys/local", "GET" + acme + "usage", "GET" + acme + "output", "POST" + acme + `targets {"tgt": "*"}`, "GET" + acme + "events", "GET /events",
 		"GET" + acme + "fleet", "GET" + acme + "fleet/census", "GET" + acme + "minions", "GET" + acme + "minions/web01",
 		"GET" + acme + "reports", "GET" + acme + "reports/1", "GET" + acme + "reports/1/web01", "master run --preview-target web01",
+		"GET" + acme + "jobs/1/watch", "POST" + acme + "jobs/1/stop {}", "master job watch 1", "master job stop 1",
 	}},
 
 	{"pinger admin", []string{
@@ -71,6 +72,7 @@ var accessTable = []struct {
 		"runner jobs.exit_success 1", "runner jobs.active", "runner jobs.status 1",
 	}},
 	{"runner admin", []string{
+		"runner batch.status 1", "runner batch.list_active", "runner batch.stop 1",
 		"runner manage.status", "runner manage.up", "runner manage.down", "runner manage.present", "runner manage.alived",
 		"runner manage.not_present", "runner manage.versions", "runner fileserver.envs", "runner fileserver.file_list",
 		"runner fileserver.dir_list", "runner fileserver.update", "runner git_pillar.update", "runner mine.get web01 x", "runner cache.grains web01",

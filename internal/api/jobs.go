@@ -32,17 +32,32 @@ func startJob(r *route.Request, fields *value.Map) (any, error) {
 	}
 	job, err := publish.Parse(fields)
 	return route.Stream(func(send func(*value.Map) error) error {
-		return r.Caller.Jobs().Run(r.Ctx, job, ops.Observer{
-			Published: func(jid string, minions []string) error {
-				message := value.MapOf("jid", jid, "count", len(minions))
-				if job.Async || job.Batch != "" {
-					message.Set("minions", minions)
-				}
-				return send(message)
-			},
-			Finished: func(o ops.Outcome) error { return send(describeOutcome(o)) },
-		})
+		return r.Caller.Jobs().Run(r.Ctx, job, streamTo(send, job.Async || job.Batch != ""))
 	}), err
+}
+
+// watchJob streams a batch as startJob does, from its first group.
+func watchJob(r *route.Request) (any, error) {
+	return route.Stream(func(send func(*value.Map) error) error {
+		return r.Caller.Jobs().Watch(r.Ctx, r.Path("jid"), streamTo(send, true))
+	}), nil
+}
+
+func stopJob(r *route.Request, body *client.StopRequest) (any, error) {
+	return nil, r.Caller.Jobs().Stop(r.Ctx, r.Path("jid"), body.Kill)
+}
+
+func streamTo(send func(*value.Map) error, withMinions bool) ops.Observer {
+	return ops.Observer{
+		Published: func(jid string, minions []string) error {
+			message := value.MapOf("jid", jid, "count", len(minions))
+			if withMinions {
+				message.Set("minions", minions)
+			}
+			return send(message)
+		},
+		Finished: func(o ops.Outcome) error { return send(describeOutcome(o)) },
+	}
 }
 
 func describeOutcome(o ops.Outcome) *value.Map {
@@ -56,7 +71,16 @@ func describeOutcome(o ops.Outcome) *value.Map {
 	return field.Copy(message, o.Result, "return", "retcode", "success", "out")
 }
 
-func describeJob(job *ops.StoredJob) *value.Map {
+// sendJob sends a job without its minions.
+func sendJob(send func(*value.Map) error, job *ops.StoredJob) error {
+	batch, err := job.Progress()
+	if err != nil {
+		return err
+	}
+	return send(describeJob(job, batch))
+}
+
+func describeJob(job *ops.StoredJob, batch *client.Batch) *value.Map {
 	counts, failed := map[client.JobState]int{}, 0
 	for _, o := range job.Minions {
 		counts[o.State]++
@@ -67,6 +91,11 @@ func describeJob(job *ops.StoredJob) *value.Map {
 	states := value.MapOf("offline", counts[client.Offline], "sent", counts[client.Sent], "returned", counts[client.Returned], "lost", counts[client.Lost])
 	described := value.MapOf("jid", job.JID, "time", job.Started.Format(time.RFC3339Nano), "count", len(job.Minions), "states", states,
 		"failed", failed, "fun", job.Fun, "arg", job.Arg, "tgt", job.Target, "tgt_type", job.Kind, "user", job.User)
+	if batch != nil {
+		states.Update(value.MapOf("waiting", counts[client.Waiting], "cancelled", counts[client.Cancelled], "skipped", counts[client.Skipped]))
+		described.Set("batch", value.MapOf("size", batch.Size, "asked", batch.Asked, "wait", batch.Wait, "failhard", batch.FailHard,
+			"state", string(batch.State), "halt", batch.Halt, "reason", batch.Reason, "progressed", batch.Progressed.Format(time.RFC3339Nano)))
+	}
 	return field.Copy(described, job.Extra, "metadata")
 }
 
@@ -81,7 +110,7 @@ func listJobs(r *route.Request) (any, error) {
 	return route.Stream(func(send func(*value.Map) error) error {
 		for job, err := range found {
 			if err == nil {
-				err = send(describeJob(job))
+				err = sendJob(send, job)
 			}
 			if left--; err != nil || left < 1 {
 				return err
@@ -95,7 +124,7 @@ func listJobs(r *route.Request) (any, error) {
 func showJob(r *route.Request) (any, error) {
 	job, err := r.Caller.Jobs().Find(r.Ctx, r.Path("jid"))
 	return route.Stream(func(send func(*value.Map) error) error {
-		if err := send(describeJob(job)); err != nil {
+		if err := sendJob(send, job); err != nil {
 			return err
 		}
 		return ops.Each(job.Outcomes(), func(o ops.Outcome) error { return send(describeOutcome(o)) })

@@ -3,39 +3,9 @@ package api_test
 import (
 	"testing"
 
-	"strait/auth"
 	"strait/internal/client"
-	"strait/internal/store"
 	"strait/internal/value"
 )
-
-func TestABatchSkipsAnIDThatHasChangedHands(t *testing.T) {
-	f := newFixture(t, "", "")
-	for _, id := range []string{"web01", "web02", "web03"} {
-		f.minion(id)
-	}
-	other, err := auth.GenerateKey()
-	f.check(err)
-	wait := "until [ -e " + f.dir + "/gate ]; do sleep 0.02; done"
-	job := value.MapOf("tgt", "*", "fun", "cmd.run", "arg", []any{wait}, "batch", 1)
-	states := &value.Map{}
-	for message, err := range f.operator("acme").Stream(t.Context(), "POST", "jobs", job) {
-		f.check(err)
-		if message.Has("id") {
-			states.Set(message.Text("id"), message.Get("state"))
-		} else if states.Len() == 0 {
-			f.check(f.acme.Rows.Update(t.Context(), func(tx *store.Tx) error {
-				if err := tx.DeleteMinion("web02"); err != nil {
-					return err
-				}
-				return tx.PutMinion("web02", store.Accepted, auth.PublicText(&other.PublicKey))
-			}))
-			f.write("gate")
-		}
-	}
-	f.wantValue("the outcomes", states, `{web01: returned, web02: skipped, web03: returned}`)
-	f.wantValue("the jobs", int64(f.jobCount("cmd.run")), "2")
-}
 
 func TestAUserIsToldOnlyOfMissingIDsThatTheyMayKnowOf(t *testing.T) {
 	f := newFixture(t, "", `nodegroups = { mixed = "L@web01,web09,db09" }`)

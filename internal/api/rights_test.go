@@ -12,7 +12,6 @@ import (
 	"strait/internal/api"
 	"strait/internal/api/route"
 	"strait/internal/client"
-	"strait/internal/lab"
 	"strait/internal/minion/channel"
 	"strait/internal/store"
 	"strait/internal/value"
@@ -191,26 +190,6 @@ func TestRulesAboutKeysHoldForEachID(t *testing.T) {
 	f.wantValue("the keys", keys.Map("data").Get("return"), `{minions_pre: [db01, web03], minions: [web01, web02]}`)
 }
 
-// CVE-2026-47817: queued jobs ran without the requester's limits.
-func TestABatchEndsWithItsRights(t *testing.T) {
-	f := newFixture(t, "", "")
-	f.minion("web01")
-	f.minion("web02")
-	oncall := f.user("oncall", `[cmd.run]`)
-	gate := f.dir + "/gate"
-	job := value.MapOf("tgt", "*", "fun", "cmd.run", "arg", []any{"until [ -e " + gate + " ]; do sleep 0.02; done"}, "batch", 1)
-	var last error
-	for message, err := range oncall.Stream(t.Context(), "POST", "jobs", job) {
-		if last = err; message.Has("minions") {
-			f.addUser("acme", "oncall", `[test.ping]`)
-			f.write("gate")
-		}
-	}
-	if last == nil || !strings.Contains(last.Error(), "may not") || f.jobCount("cmd.run") != 1 {
-		t.Errorf("the batch ended with %v, after %d jobs", last, f.jobCount("cmd.run"))
-	}
-}
-
 // CVE-2026-47805, -47808 and -47824: paths in the arguments of runners and of the wheel.
 func TestNoArgumentNamesAFile(t *testing.T) {
 	f := newFixture(t, "", "")
@@ -262,16 +241,4 @@ func TestEveryRouteIsClosed(t *testing.T) {
 	if refusal, _ := errors.AsType[*client.Error](admin.Call(t.Context(), "GET", "/v1/tenants/%20/keys", nil, nil)); refusal == nil {
 		t.Error("a blank tenant was served")
 	}
-}
-
-func TestADetachedBatchOutlivesALogout(t *testing.T) {
-	f := newFixture(t, "", "")
-	f.minion("web01")
-	f.minion("web02")
-	user := f.user("oncall", `[cmd.run]`)
-	job := value.MapOf("tgt", "*", "fun", "cmd.run", "arg", []any{"until [ -e " + f.dir + "/gate ]; do sleep 0.02; done"}, "batch", 1, "async", true)
-	f.check(user.Call(t.Context(), "POST", "jobs", job, nil))
-	f.check(user.Logout(t.Context()))
-	f.write("gate")
-	lab.Eventually(t, "the second minion's job", func() bool { return f.jobCount("cmd.run") == 2 })
 }

@@ -31,6 +31,8 @@ func tenantRoutes() []route.Route {
 		in("POST", "jobs", withBody(startJob)),
 		in("GET", "jobs", listJobs),
 		in("GET", "jobs/{jid}", showJob),
+		in("GET", "jobs/{jid}/watch", watchJob),
+		in("POST", "jobs/{jid}/stop", withBody(stopJob)),
 		in("GET", "events", streamEvents),
 		in("POST", "runners/{fun}", withBody(callRunner)),
 		in("GET", "trust/{minion}", showTrust),

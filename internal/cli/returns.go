@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	"strait/internal/client"
-	"strait/internal/daemon"
-	"strait/internal/jobs"
 	"strait/internal/outputter"
 	"strait/internal/value"
 )
@@ -42,7 +40,11 @@ func (r *runCommand) run() error {
 	r.job.Set("batch_wait", r.batchWait)
 	r.job.Set("failhard", r.failHard)
 	r.job.Set("async", r.async)
-	if err := r.runInMode(); err != nil || !r.skipped {
+	return r.failIfSkipped(r.runInMode())
+}
+
+func (r *runCommand) failIfSkipped(err error) error {
+	if err != nil || !r.skipped {
 		return err
 	}
 	return r.exit(1, "ERROR: The job was not sent to every minion that it may have been meant for")
@@ -62,10 +64,12 @@ func (r *runCommand) runInMode() error {
 	return r.runLive()
 }
 
-// follow starts the job, and calls published for each group of minions that it is sent to, and finished for each minion.
+// follow starts or watches the job, and calls published for each group of minions that it is sent to, and finished for each minion.
 func (r *runCommand) follow(published func(*value.Map), finished func(*value.Map) error) (jid string, err error) {
-	for message, err := range r.api.Stream(r.ctx, "POST", "jobs", r.job) {
+	for message, err := range r.stream() {
 		switch {
+		case err != nil && jid != "" && (r.batch != "" || r.watched != ""):
+			return jid, r.leaveBatch(jid, err)
 		case err != nil && jid != "" && r.ctx.Err() != nil:
 			return jid, r.exit(1, "\nThis job's jid is: "+jid+"\nExiting gracefully on Ctrl-c\n"+client.LookUp+jid)
 		case err != nil && jid != "":
@@ -83,7 +87,7 @@ func (r *runCommand) follow(published func(*value.Map), finished func(*value.Map
 			return jid, err
 		}
 	}
-	if jid == "" && !r.skipped {
+	if jid == "" && !r.skipped && r.watched == "" {
 		r.suggestKind()
 	}
 	return jid, nil
@@ -210,40 +214,6 @@ func (r *runCommand) runStatic() error {
 
 func (r *runCommand) remarkSilent(outcome *value.Map) {
 	fmt.Fprintf(r.stderr, "Minion %s did not return: it is %s.\n", outputter.Safe(outcome.Text("id")), outcome.Text("state"))
-}
-
-func (r *runCommand) runBatch() error {
-	var worst int64
-	matched := false
-	jid, err := r.follow(func(group *value.Map) {
-		r.say("\nExecuting run on %s\n", value.Repr(group.List("minions")))
-	}, func(outcome *value.Map) error {
-		id := outcome.Text("id")
-		if matched = true; !outcome.Has("jid") {
-			r.say("Minion %s did not respond. No job will be sent.", id)
-			return nil
-		}
-		if !returned(outcome) {
-			r.say("Minion '%s' failed to respond to job sent", id)
-			worst = max(worst, 1)
-			return nil
-		}
-		worst = max(worst, jobs.Retcode(outcome))
-		shown := value.MapOf("retcode", outcome.Get("retcode"), "jid", outcome.Get("jid"), id, outcome.Get("return"))
-		return r.show(shown, outcome.Text("out"), false)
-	})
-	switch {
-	case err != nil:
-		return err
-	case jid == "":
-		if !matched {
-			r.say("%s\nNo minions matched the target.", noMatch)
-		}
-		return r.exit(2, "ERROR: No return received")
-	case worst > 0:
-		return daemon.ExitCode(min(worst, 255))
-	}
-	return nil
 }
 
 // runDoc prints each function's documentation once, whichever minions have it.

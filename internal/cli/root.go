@@ -47,6 +47,7 @@ func Root(name string) *cobra.Command {
 		a.importCommand(),
 		a.exportCommand(),
 		a.runCommand(),
+		a.jobCommand(),
 		a.keyCommand(),
 		a.runnerCommand(),
 		a.userCommand(),

@@ -21,7 +21,7 @@ type Outcome struct {
 	Result *value.Map
 }
 
-// A watcher hears which minions have returned for one job. It can hold no more than the job has.
+// A watcher hears which minions have returned for one job or, of a whole batch, are over in any way.
 type watcher struct {
 	wake chan struct{}
 
@@ -32,7 +32,9 @@ type watcher struct {
 func (w *watcher) tell(minion string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.returned = append(w.returned, minion)
+	if minion != "" {
+		w.returned = append(w.returned, minion)
+	}
 	select {
 	case w.wake <- struct{}{}:
 	default:
@@ -46,17 +48,33 @@ func (w *watcher) take() (returned []string) {
 	return returned
 }
 
-func (s *Service) watch(serial int64) (w *watcher, stop func()) {
+// watched is one minion's part in a job or, without a minion, every part.
+type watched struct {
+	serial int64
+	minion string
+}
+
+// watch returns a watcher of some of a job's minions or, with nil, of all.
+func (s *Service) watch(serial int64, minions []string) (w *watcher, stop func()) {
+	if minions == nil {
+		minions = []string{""}
+	}
 	w = &watcher{wake: make(chan struct{}, 1)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watchers[serial] = append(s.watchers[serial], w)
+	for _, minion := range minions {
+		key := watched{serial, minion}
+		s.watchers[key] = append(s.watchers[key], w)
+	}
 	return w, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.watchers[serial] = slices.DeleteFunc(s.watchers[serial], func(other *watcher) bool { return other == w })
-		if len(s.watchers[serial]) == 0 {
-			delete(s.watchers, serial)
+		for _, minion := range minions {
+			key := watched{serial, minion}
+			s.watchers[key] = slices.DeleteFunc(s.watchers[key], func(other *watcher) bool { return other == w })
+			if len(s.watchers[key]) == 0 {
+				delete(s.watchers, key)
+			}
 		}
 	}
 }
@@ -64,10 +82,14 @@ func (s *Service) watch(serial int64) (w *watcher, stop func()) {
 // Collect yields one outcome for each minion of a job: returns as they come, and the rest once it is clear that they
 // will not. It waits for as long as a minion says that it is still at work.
 func (s *Service) Collect(ctx context.Context, job Job) iter.Seq2[Outcome, error] {
+	return s.collectFrom(ctx, job, wholeDelivery(job.Job))
+}
+
+func (s *Service) collectFrom(ctx context.Context, job Job, sent delivery) iter.Seq2[Outcome, error] {
 	return func(yield func(Outcome, error) bool) {
-		w, stop := s.watch(job.Serial)
+		w, stop := s.watch(job.Serial, sent.minions)
 		defer stop()
-		c := &collector{Service: s, job: job, watcher: w, yield: yield}
+		c := &collector{Service: s, job: job, sent: sent, watcher: w, yield: yield}
 		if err := c.run(ctx); err != nil && !errors.Is(err, errEnough) {
 			yield(Outcome{}, err)
 		}
@@ -82,6 +104,7 @@ var errEnough = errors.New("the caller wants no more")
 type collector struct {
 	*Service
 	job     Job
+	sent    delivery
 	watcher *watcher
 	yield   func(Outcome, error) bool
 	pending map[string]bool
@@ -90,7 +113,7 @@ type collector struct {
 func (c *collector) run(ctx context.Context) error {
 	c.pending = map[string]bool{}
 	var returned []store.Target
-	for target, err := range c.store.Targets(ctx, c.job.Serial) {
+	for target, err := range c.sent.targets(ctx, c.store.View) {
 		if err != nil {
 			return err
 		}
@@ -101,7 +124,7 @@ func (c *collector) run(ctx context.Context) error {
 	if err := c.finish(ctx, returned); err != nil {
 		return err
 	}
-	if err := c.wait(ctx, max(c.job.timeout, time.Until(c.job.HoldUntil))); err != nil {
+	if err := c.wait(ctx, max(c.job.timeout, time.Until(c.sent.holdUntil))); err != nil {
 		return err
 	}
 	for len(c.pending) > 0 {
@@ -152,7 +175,7 @@ func (c *collector) wait(ctx context.Context, d time.Duration) error {
 // settle yields the pending minions that are not at work on the job: they have returned, never got it, or are lost.
 func (c *collector) settle(ctx context.Context) error {
 	var settled []store.Target
-	for target, err := range c.store.Targets(ctx, c.job.Serial) {
+	for target, err := range c.sent.targets(ctx, c.store.View) {
 		if err != nil {
 			return err
 		}

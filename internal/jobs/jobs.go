@@ -48,16 +48,17 @@ type Service struct {
 	settled atomic.Pointer[time.Time] // until when offline minions may be on their way back
 	sender  sender
 	calls   atomic.Int64 // that are running on this node
+	drivers atomic.Int64 // of batches
 
 	mu       sync.Mutex
-	watchers map[int64][]*watcher // by serial
+	watchers map[watched][]*watcher
 }
 
 // New returns the service of a node that has been listening since started. It has a goroutine only while it has jobs
 // to send, and none once ctx has ended and Wait has returned.
 func New(ctx context.Context, rows *store.Tenant, started time.Time, log *zap.Logger) *Service {
 	s := &Service{
-		store: rows, watchers: map[int64][]*watcher{},
+		store: rows, watchers: map[watched][]*watcher{},
 		sender: sender{ctx: ctx, store: rows, log: log, streams: map[string][]*subscriber{}, missed: true},
 	}
 	s.ExpectRedials(started)
@@ -77,11 +78,11 @@ func (s *Service) Wait() {
 	}
 }
 
-// Busy reports whether a call is running, or anyone is collecting a job's returns.
+// Busy reports whether a call or a batch is running, or anyone is collecting a job's returns.
 func (s *Service) Busy() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.watchers) > 0 || s.calls.Load() > 0
+	return len(s.watchers) > 0 || s.calls.Load() > 0 || s.drivers.Load() > 0
 }
 
 // A Request asks for a job.
@@ -98,6 +99,8 @@ type Request struct {
 	Timeout, Gather time.Duration
 	// Connecting says that one of the minions is about to have a stream, so the job is held a little longer.
 	Connecting bool
+	// Batch, if set, stores the job without sending it. [Service.Drive] then starts its groups.
+	Batch *BatchRequest
 	// Audit, if set, is stored with the job. Unless it has a subject, that is the job's jid.
 	Audit *store.Record
 	// Alongside, if set, runs in the transaction that stores the job. If it fails, there is no job.
@@ -149,12 +152,11 @@ func (s *Service) Start(ctx context.Context, r Request) (Job, error) {
 }
 
 func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job, error) {
-	expected := time.Until(*s.settled.Load())
-	if r.Connecting {
-		expected = settleTime
+	job := Job{store.Job{Load: r.Load, Peer: r.Peer, HoldUntil: time.Now().Add(s.hold(r.Timeout, r.Gather, r.Connecting))}, r.Timeout, r.Gather}
+	if r.Batch != nil {
+		job.Load, job.HoldUntil, checkAt = r.Load.Copy(), neverHeld, time.Time{}
+		job.Load.Set(planField, r.Batch.pack(r.Timeout, r.Gather))
 	}
-	hold := max(r.Timeout, min(expected, r.Timeout+r.Gather))
-	job := Job{store.Job{Load: r.Load, Peer: r.Peer, HoldUntil: time.Now().Add(min(hold, maxHold))}, r.Timeout, r.Gather}
 	err := s.store.Update(ctx, func(tx *store.Tx) (err error) {
 		if err := checkKeys(tx, r); err != nil {
 			return err
@@ -162,9 +164,21 @@ func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job,
 		if job.Serial, err = tx.AddJob(job.Job, r.Minions, checkAt); err != nil {
 			return err
 		}
+		if err := addBatch(tx, job.Job, r.Batch); err != nil {
+			return err
+		}
 		return r.finish(tx, job.Serial)
 	})
 	return job, err
+}
+
+// hold returns how long a job waits for minions that are offline.
+func (s *Service) hold(timeout, gather time.Duration, connecting bool) time.Duration {
+	expected := time.Until(*s.settled.Load())
+	if connecting {
+		expected = settleTime
+	}
+	return min(max(timeout, min(expected, timeout+gather)), maxHold)
 }
 
 // Return stores what a proven minion returned. A repeat changes nothing. A return that answers no job of ours, such as
@@ -231,13 +245,18 @@ func Stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.0000
 
 // Notice tells the service of a change in the store. It never waits.
 func (s *Service) Notice(c store.Change) {
-	if c.Kind == store.JobAdded || c.Kind == store.Everything {
+	if c.Kind == store.JobAdded || c.Kind == store.GroupAdded || c.Kind == store.Everything {
 		s.sender.notice(c)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if c.Kind == store.ReturnAdded || c.Kind == store.BatchChanged {
+		for _, w := range s.watchers[watched{serial: c.Serial}] {
+			w.tell(c.Minion)
+		}
+	}
 	if c.Kind == store.ReturnAdded {
-		for _, w := range s.watchers[c.Serial] {
+		for _, w := range s.watchers[watched{c.Serial, c.Minion}] {
 			w.tell(c.Minion)
 		}
 	}

@@ -14,10 +14,12 @@ func Release(tx *store.Tx, minions []string) error {
 	if len(minions) == 0 {
 		return nil
 	}
-	now := time.Now()
-	held, err := tx.HeldJobs(tx.Context(), now.Add(-maxHold-maxDelay), now.Add(-maxDelay))
+	if err := skipWaiting(tx, minions); err != nil {
+		return err
+	}
+	held, err := heldDeliveries(tx.Context(), tx.View, time.Now().Add(-maxDelay))
 	for i := 0; i < len(held) && err == nil; i++ {
-		_, err = tx.Move(held[i].Serial, minions, store.Offline, store.Lost)
+		_, err = tx.Move(held[i].job.Serial, minions, store.Offline, store.Lost)
 	}
 	return err
 }

@@ -30,13 +30,14 @@ type Stream interface {
 // A Publish is a job on its way out, shared by all its streams.
 type Publish struct{ load *value.Map }
 
-func newPublish(job store.Job) *Publish {
+func newPublish(job store.Job, serial int64) *Publish {
 	load := job.Load.Copy()
 	load.Delete(causeField)
 	load.Delete(depthField)
+	load.Delete(planField)
 	load.Set("arg", wire.Packed(wire.Marshal(job.Load.List("arg"))))
 	load.Set("jid", JID(job.Serial))
-	load.Set("serial", job.Serial)
+	load.Set("serial", serial)
 	load.Set("ret", job.Load.Text("ret"))
 	load.Set("tgt_type", "list")
 	load.Set("tgt", nil)
@@ -60,7 +61,7 @@ type subscriber struct {
 
 // A heldJob still waits for some of its minions to connect.
 type heldJob struct {
-	store.Job
+	delivery
 	publish *Publish
 	offline map[string]bool
 }
@@ -133,7 +134,7 @@ func (d *sender) run() {
 			return
 		}
 		d.held = slices.DeleteFunc(d.held, func(job *heldJob) bool {
-			return len(job.offline) == 0 || time.Now().After(job.HoldUntil)
+			return len(job.offline) == 0 || time.Now().After(job.holdUntil)
 		})
 		if missed && len(d.held) > 0 {
 			d.persist(d.dropReleased)
@@ -167,11 +168,10 @@ func (d *sender) persist(step func() error) {
 
 // dropReleased forgets the jobs that the store no longer holds. After a restore, it cannot tell who has run them.
 func (d *sender) dropReleased() error {
-	now := time.Now()
-	jobs, err := d.store.HeldJobs(d.ctx, now.Add(-maxHold), now)
+	stored, err := heldDeliveries(d.ctx, d.store.View, time.Now())
 	if err == nil {
 		d.held = slices.DeleteFunc(d.held, func(held *heldJob) bool {
-			return !slices.ContainsFunc(jobs, func(job store.Job) bool { return job.Serial == held.Serial })
+			return !slices.ContainsFunc(stored, func(other delivery) bool { return other.serial == held.serial })
 		})
 	}
 	return err
@@ -212,11 +212,10 @@ func (d *sender) welcome(fresh []*subscriber) error {
 
 // catchUp takes up the jobs from before this node was listening, or that it was not told of.
 func (d *sender) catchUp() error {
-	now := time.Now()
-	jobs, err := d.store.HeldJobs(d.ctx, now.Add(-maxHold-maxDelay), now.Add(-maxDelay))
-	for _, job := range jobs {
-		if err == nil && job.Serial > d.last {
-			err = d.offer(job)
+	stored, err := heldDeliveries(d.ctx, d.store.View, time.Now().Add(-maxDelay))
+	for _, next := range stored {
+		if err == nil && next.serial > d.last {
+			err = d.offer(next)
 		}
 	}
 	return err
@@ -226,23 +225,21 @@ func (d *sender) sendNew(serial int64) error {
 	if serial <= d.last {
 		return nil
 	}
-	job, err := d.store.Job(d.ctx, serial)
-	if err != nil || time.Since(job.HoldUntil) > maxDelay {
+	next, err := readDelivery(d.ctx, d.store.View, serial)
+	if err != nil || time.Since(next.holdUntil) > maxDelay {
 		return err
 	}
-	return d.offer(job)
+	return d.offer(next)
 }
 
 // offer sends a job to the streams that are ready, and holds it for the minions that have none.
-func (d *sender) offer(job store.Job) error {
-	whole, err := d.store.WholeLoad(d.ctx, job)
-	if err != nil {
+func (d *sender) offer(next delivery) (err error) {
+	if next.job.Load, err = d.store.WholeLoad(d.ctx, next.job); err != nil {
 		return err
 	}
-	job.Load = whole
-	held := &heldJob{Job: job, publish: newPublish(job), offline: map[string]bool{}}
+	held := &heldJob{delivery: next, publish: newPublish(next.job, next.serial), offline: map[string]bool{}}
 	var ready []*subscriber
-	for target, err := range d.store.Targets(d.ctx, job.Serial) {
+	for target, err := range next.targets(d.ctx, d.store.View) {
 		if err != nil {
 			return err
 		}
@@ -260,7 +257,7 @@ func (d *sender) offer(job store.Job) error {
 	if err := d.send(held, ready); err != nil {
 		return err
 	}
-	if d.last = job.Serial; len(held.offline) > 0 {
+	if d.last = next.serial; len(held.offline) > 0 {
 		d.held = append(d.held, held)
 	}
 	return nil
@@ -269,9 +266,9 @@ func (d *sender) offer(job store.Job) error {
 // send marks a job as sent, and sends it. A stream that is older than the job gets it in any case, since another node
 // may have marked it for the same minion's salt-call. A younger one gets it only if nobody has sent it: the minion may
 // have run it under another node, restarted, and forgotten.
-func (d *sender) send(job *heldJob, to []*subscriber) error {
-	if time.Now().After(job.HoldUntil) {
-		to = slices.DeleteFunc(to, func(sub *subscriber) bool { return sub.after >= job.Serial })
+func (d *sender) send(held *heldJob, to []*subscriber) error {
+	if time.Now().After(held.holdUntil) {
+		to = slices.DeleteFunc(to, func(sub *subscriber) bool { return sub.after >= held.serial })
 	}
 	if len(to) == 0 {
 		return nil
@@ -282,7 +279,7 @@ func (d *sender) send(job *heldJob, to []*subscriber) error {
 	}
 	var first []string
 	err := d.store.Update(d.ctx, func(tx *store.Tx) (err error) {
-		first, err = tx.Move(job.Serial, minions, store.Offline, store.Sent)
+		first, err = tx.Move(held.job.Serial, minions, store.Offline, store.Sent)
 		return err
 	})
 	if err != nil {
@@ -290,9 +287,9 @@ func (d *sender) send(job *heldJob, to []*subscriber) error {
 	}
 	slices.Sort(first)
 	for _, sub := range to {
-		delete(job.offline, sub.minion)
-		if _, isFirst := slices.BinarySearch(first, sub.minion); isFirst || sub.after < job.Serial {
-			sub.Send(job.publish)
+		delete(held.offline, sub.minion)
+		if _, isFirst := slices.BinarySearch(first, sub.minion); isFirst || sub.after < held.serial {
+			sub.Send(held.publish)
 		}
 	}
 	return nil

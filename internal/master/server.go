@@ -146,6 +146,7 @@ func (s *Server) Listen() (err error) {
 	}
 	s.listening = true
 	s.node.Join(cfg.NodeName)
+	s.ops.ResumeBatches()
 	return nil
 }
 

@@ -3,196 +3,218 @@ package ops
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/semaphore"
 
 	"strait/internal/client"
+	"strait/internal/fleet"
 	"strait/internal/jobs"
 	"strait/internal/publish"
 	"strait/internal/refusal"
+	"strait/internal/store"
+	"strait/internal/value"
 )
 
-// A batch keeps a job running on a fixed number of minions, and gives each slot that comes free to the next. Each
-// group that starts together is a job of its own.
-type batch struct {
-	run
-	request *operation // whose context outlives the batch
+const keyChanged = "its key has been deleted or replaced since the batch began"
 
-	waiting []string
-	free    int
-	delayed []time.Time // when each slot that waits for batch_wait comes free
-	running int
-	results chan batchResult
-	workers sync.WaitGroup
-}
-
-type batchResult struct {
-	outcome Outcome
-	err     error
-}
-
+// runBatch stores a batch for those of the minions that answer a ping. The batch does not depend on the request, which
+// only watches it.
 func (r *run) runBatch(minions []string) error {
-	up, down, err := r.op.ping(r.job, minions)
-	for i := 0; i < len(down) && err == nil; i++ {
-		err = r.observer.Finished(Outcome{Minion: down[i], State: client.Offline})
-	}
+	op := r.op
+	up, down, err := op.ping(r.job, minions)
 	if err != nil {
 		return err
 	}
-	b := &batch{run: *r, request: r.op, waiting: up, results: make(chan batchResult)}
-	if b.free, err = publish.BatchSize(r.job.Batch, len(up)); err != nil {
-		return err
+	if len(up) == 0 {
+		return r.observer.finishAll(unsent(down, client.Offline, ""))
 	}
-	ctx, cancel := context.WithCancel(r.op.ctx)
-	defer b.workers.Wait()
-	defer cancel()
-	return b.loop(ctx)
-}
-
-func (b *batch) loop(ctx context.Context) error {
-	for len(b.waiting) > 0 || b.running > 0 {
-		// Results that are ready go first, so that a failure halts the batch and free slots make one job.
-		var wake <-chan time.Time
-		if b.free > 0 && len(b.waiting) > 0 {
-			wake = time.After(time.Millisecond)
-		} else if len(b.delayed) > 0 {
-			wake = time.After(time.Until(b.delayed[0]))
+	job, err := op.start(r.job, func(call publish.Call) (jobs.Job, error) {
+		return op.services.Publisher.StartBatch(op.ctx, call, minions, up, op.who.pack())
+	})
+	if changed, ok := errors.AsType[jobs.KeysChanged](err); ok { // during the ping
+		if err := r.observer.finishAll(unsent(changed, client.Skipped, keyChanged)); err != nil {
+			return err
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-wake:
-			if err := b.fill(ctx); err != nil {
-				return err
-			}
-		case result := <-b.results:
-			if halt, err := b.take(result); halt || err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// fill starts the next minions, with the rights that the caller has now.
-func (b *batch) fill(ctx context.Context) (err error) {
-	for len(b.delayed) > 0 && time.Until(b.delayed[0]) <= 0 {
-		b.delayed, b.free = b.delayed[1:], b.free+1
-	}
-	group := b.waiting[:min(b.free, len(b.waiting))]
-	if len(group) == 0 {
-		return nil
-	}
-	if b.op, err = b.op.who.begin(ctx, anyCaller); err != nil {
-		return err
-	}
-	if err := b.authorize(group); err != nil {
-		return err
-	}
-	call := b.job
-	call.Selector = publish.ListOf(group)
-	jid, outcomes, err := b.op.publish(call, group)
-	if changed, ok := errors.AsType[jobs.KeysChanged](err); ok {
-		return b.skip(changed)
+		return r.runBatch(slices.DeleteFunc(minions, func(id string) bool {
+			_, found := slices.BinarySearch(changed, id)
+			return found
+		}))
 	} else if err != nil {
 		return err
 	}
-	b.waiting, b.free, b.running = b.waiting[len(group):], b.free-len(group), b.running+len(group)
-	b.workers.Go(func() {
-		for outcome, err := range outcomes {
+	op.drive(batchKey{op.who.about, job.Serial})
+	if r.job.Async {
+		return r.observer.Published(jobs.JID(job.Serial), up)
+	}
+	return op.observeBatch(job.Serial, op.services.Jobs.WatchBatch(op.ctx, job.Serial), r.observer)
+}
+
+func unsent(minions []string, state client.JobState, reason string) []Outcome {
+	outcomes := make([]Outcome, len(minions))
+	for i, id := range minions {
+		outcomes[i] = Outcome{Minion: id, State: state, Reason: reason}
+	}
+	return outcomes
+}
+
+func (op *operation) observeBatch(serial int64, news iter.Seq2[jobs.BatchNews, error], observer Observer) error {
+	jid := jobs.JID(serial)
+	return Each(news, func(item jobs.BatchNews) error {
+		outcome := Outcome{Minion: item.Minion, State: client.JobState(item.State), Result: op.redactPillar(item.Result), op: op}
+		switch {
+		case item.Group != nil:
+			return observer.Published(jid, item.Group)
+		case item.State == store.Skipped:
+			outcome.Reason = keyChanged
+		case item.Started || item.Result != nil:
+			outcome.JID = jid
+		}
+		return observer.Finished(outcome)
+	})
+}
+
+// Watch tells an observer how a batch goes, from its first group until it ends, as far as the caller may see it.
+func (j Jobs) Watch(ctx context.Context, jid string, observer Observer) error {
+	history, err := j.Visible(ctx)
+	if err != nil {
+		return err
+	}
+	job, err := history.Job(jid)
+	if err != nil {
+		return err
+	} else if job.Batch == "" {
+		return refusal.Invalidf("the job %s is no batch; jobs.lookup_jid shows what it has returned", jid)
+	}
+	row, err := history.row(jid)
+	if err != nil {
+		return err
+	}
+	news := history.op.services.Jobs.WatchBatch(ctx, row.Serial)
+	return history.op.observeBatch(row.Serial, news, Observer{
+		Published: func(_ string, group []string) (err error) {
+			if history, err = j.Visible(ctx); err == nil { // the caller's rights may have changed
+				group, err = history.visible(row.Load, group)
+			}
+			if err != nil || len(group) == 0 {
+				return err
+			}
+			return observer.Published(jid, group)
+		},
+		Finished: func(outcome Outcome) error {
+			if visible, err := history.visible(row.Load, []string{outcome.Minion}); len(visible) == 0 {
+				return err
+			}
+			return observer.Finished(outcome)
+		},
+	})
+}
+
+// Progress returns how far a batch has come, or nil for another job.
+func (j *StoredJob) Progress() (*client.Batch, error) {
+	if j.Batch == "" {
+		return nil, nil
+	}
+	row, err := j.op.rows().Batch(j.op.ctx, j.Started.UnixMicro())
+	if err != nil {
+		return nil, ignoreNotFound(err) // it has just expired, or a minion made it up
+	}
+	if j.narrowed && row.Halt == store.FailedHard {
+		row.Cause = "a minion"
+	}
+	batch := &client.Batch{
+		Size: j.batchSize, Asked: j.Batch, Wait: j.BatchWait.Seconds(), FailHard: j.FailHard,
+		State: client.BatchRunning, Halt: string(row.Halt), Reason: jobs.HaltText(row), Progressed: row.Progressed.UTC(),
+	}
+	switch {
+	case row.Halt != "" && row.Ended():
+		batch.State = client.BatchStopped
+	case row.Halt != "":
+		batch.State = client.BatchStopping
+	case row.Ended():
+		batch.State = client.BatchFinished
+	}
+	return batch, nil
+}
+
+// RunningBatches returns the batches that have not ended, of those that the caller may see.
+func (h History) RunningBatches() (running []*StoredJob, err error) {
+	serials, err := h.op.rows().RunningBatches(h.op.ctx)
+	for _, serial := range serials {
+		if job, err := h.Job(jobs.JID(serial)); err == nil {
+			running = append(running, job)
+		} else if !refusal.Is(err, refusal.NotFound) {
+			return nil, err
+		}
+	}
+	return running, err
+}
+
+type batchKey struct {
+	tenant string
+	serial int64
+}
+
+// resumeEvery is how often a node looks for batches that no node drives.
+const resumeEvery = 2 * time.Second
+
+// ResumeBatches has this node go on with each batch whose node has stopped or died, from now until Close.
+func (s *Service) ResumeBatches() {
+	s.tasks.Go(func() {
+		for s.lifetime.Err() == nil {
+			abandoned, _ := s.registry.Store.AbandonedBatches(s.lifetime, time.Now()) // the feed reports a database that is away
+			for _, batch := range abandoned {
+				s.drive(batchKey{batch.Tenant, batch.Serial})
+			}
 			select {
-			case b.results <- batchResult{outcome, err}:
-			case <-ctx.Done():
-				return
+			case <-s.lifetime.Done():
+			case <-time.After(resumeEvery):
 			}
 		}
 	})
-	return b.observer.Published(jid, group)
 }
 
-// skip leaves out the ids that are no longer the machines that the batch began with.
-func (b *batch) skip(ids jobs.KeysChanged) error {
-	omitted := make([]Outcome, len(ids))
-	for i, id := range ids {
-		omitted[i] = Outcome{Minion: id, State: client.Skipped, Reason: "its key has been deleted or replaced since the batch began"}
+// drive starts a batch's groups in the background, unless this node already does, or does not serve the tenant.
+func (s *Service) drive(key batchKey) {
+	t, err := s.registry.Tenant(key.tenant)
+	if err != nil || s.lifetime.Err() != nil {
+		return
 	}
-	b.waiting = slices.DeleteFunc(b.waiting, func(id string) bool {
-		_, changed := slices.BinarySearch(ids, id)
-		return changed
-	})
-	return b.observer.finishAll(omitted)
-}
-
-func (b *batch) take(result batchResult) (halt bool, err error) {
-	if result.err != nil {
-		return false, result.err
+	if _, already := s.driven.LoadOrStore(key, true); already {
+		return
 	}
-	b.running--
-	result.outcome.op = b.request
-	if b.job.BatchWait > 0 {
-		b.delayed = append(b.delayed, time.Now().Add(b.job.BatchWait))
-	} else {
-		b.free++
-	}
-	failed := result.outcome.State != client.Returned || jobs.Retcode(result.outcome.Result) != 0
-	return failed && b.job.FailHard, b.observer.Finished(result.outcome)
-}
-
-// maxDetached bounds a tenant's batches that outlive their requests.
-const maxDetached = 256
-
-// detachBatch returns once the first group is published. The rest follows for as long as this node runs.
-func (r *run) detachBatch(minions []string) error {
-	type first struct {
-		jid     string
-		minions []string
-		err     error
-	}
-	op, who := *r.op, *r.op.who
-	if who.login != nil { // the batch outlives a logout, but not its user's password or rights
-		who.login = new(*who.login)
-		who.login.Session = ""
-	}
-	op.ctx, op.who = op.lifetime, &who
-	slots := op.detachedOf(who.about)
-	if !slots.TryAcquire(1) {
-		return refusal.New(refusal.TooFast, "the tenant has %d batches running that nobody waits for", maxDetached)
-	}
-	log := op.log.WithLazy(zap.String("tenant", who.about), zap.String("user", who.Actor()))
-	started := make(chan first, 1)
-	var once sync.Once
-	detached := &run{&op, r.job, r.calls, Observer{
-		Published: func(jid string, minions []string) error {
-			once.Do(func() { started <- first{jid: jid, minions: slices.Clone(minions)} })
-			return nil
-		},
-		Finished: func(o Outcome) error {
-			if o.State == client.Skipped {
-				log.Warn("a batch skipped a minion", zap.String("minion", o.Minion), zap.String("cause", o.Reason))
-			}
-			return nil
-		},
-	}}
-	op.tasks.Go(func() {
-		defer slots.Release(1)
-		err := detached.runBatch(minions)
-		once.Do(func() { started <- first{err: err} })
-		if err != nil {
-			log.Warn("a batch was cut short", zap.Error(err))
+	s.tasks.Go(func() {
+		defer s.driven.Delete(key)
+		active, err := t.Activate(s.lifetime)
+		if err == nil {
+			err = active.Handle().Jobs.Drive(active.Context(), key.serial, func(ctx context.Context, starter, load *value.Map, group []string) error {
+				return s.checkGroup(ctx, key.tenant, starter, load, group)
+			})
+		}
+		if err != nil && s.lifetime.Err() == nil {
+			s.throttle.Warn("batch", "a batch is held up", zap.String("tenant", key.tenant), zap.String("jid", jobs.JID(key.serial)), zap.Error(err))
 		}
 	})
-	f := <-started
-	if f.jid == "" {
-		return f.err
-	}
-	return r.observer.Published(f.jid, f.minions)
 }
 
-func (s *Service) detachedOf(tenant string) *semaphore.Weighted {
-	slots, _ := s.detached.LoadOrStore(tenant, semaphore.NewWeighted(maxDetached))
-	return slots.(*semaphore.Weighted)
+// checkGroup lets a group start only with the rights that the batch's starter has now. A logout does not count.
+func (s *Service) checkGroup(ctx context.Context, tenant string, starter, load *value.Map, group []string) error {
+	caller, err := s.unpackCaller(ctx, tenant, starter)
+	if err != nil {
+		return err
+	}
+	op, err := caller.begin(ctx, anyCaller)
+	if err != nil {
+		return err
+	}
+	r := &run{op: op, job: publish.Call{Selector: fleet.Selector{Target: load.Get("tgt")}, Fun: load.Get("fun"), Arg: load.List("arg"), Extra: load}}
+	if r.calls, err = r.job.Functions(); err != nil {
+		return err
+	}
+	if err := r.authorize(group); err != nil {
+		return err
+	}
+	return op.services.Publisher.CheckRoom(ctx)
 }

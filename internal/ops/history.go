@@ -172,7 +172,7 @@ func (h History) narrow(row store.Job, withMinions bool) (*StoredJob, error) {
 		return nil, err
 	}
 	if len(ids) < len(job.Minions) { // the target itself may name the others
-		job.Minions = only(job.Minions, ids)
+		job.Minions, job.narrowed = only(job.Minions, ids), true
 		job.Selector = publish.ListOf(ids)
 	}
 	return job, nil
@@ -185,6 +185,9 @@ func (h History) stored(row store.Job) *StoredJob {
 	job.Fun, job.Arg, job.User = load.Get("fun"), value.AsList(load.Get("arg")), load.Text("user")
 	job.OnMaster, job.Cause = jobs.IsCall(load), jobs.CauseOf(load)
 	job.Extra = field.Copy(&value.Map{}, load, "metadata")
+	if plan, isBatch := jobs.PlanOf(load); isBatch {
+		job.Batch, job.BatchWait, job.FailHard, job.batchSize = plan.Asked, plan.Wait, plan.FailHard, plan.Size
+	}
 	return job
 }
 
@@ -199,11 +202,17 @@ type StoredJob struct {
 	// OnMaster says that it is a runner or a function of the wheel. Its one minion is [jobs.MasterID].
 	OnMaster bool
 
-	op *operation
+	op        *operation
+	batchSize int
+	narrowed  bool // it has minions that the caller may not see
 }
 
 func (j *StoredJob) outcome(target store.Target) Outcome {
-	return Outcome{Minion: target.Minion, State: client.JobState(target.State), JID: j.JID, Failed: target.Failed, op: j.op}
+	outcome := Outcome{Minion: target.Minion, State: client.JobState(target.State), JID: j.JID, Failed: target.Failed, op: j.op}
+	if target.State == store.Skipped {
+		outcome.Reason = keyChanged
+	}
+	return outcome
 }
 
 // Ending returns how the job stands on one of its minions.

@@ -38,7 +38,7 @@ type Service struct {
 
 	limiter   *ratelimit.Limiter
 	keyMakers *semaphore.Weighted
-	detached  sync.Map // by tenant, a *semaphore.Weighted that counts its detached batches
+	driven    sync.Map // the batches that this node is driving, by batchKey
 	searches  fleet.SearchCache
 
 	lifetime context.Context // of work that outlives its request; ends with Close

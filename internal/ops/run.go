@@ -37,7 +37,7 @@ func (j Jobs) Preview(ctx context.Context, s fleet.Selector) (minions []string, 
 
 // An Observer hears how a job goes. Either function may end that with an error.
 type Observer struct {
-	// Published is called once, or in a batch for each group of minions.
+	// Published is called once or, in a batch that is not async, for each group of minions.
 	Published func(jid string, minions []string) error
 	// Finished is called once for each minion. Of an async job, it hears only of those that are left out.
 	Finished func(Outcome) error
@@ -95,8 +95,6 @@ func (r *run) start() error {
 	switch {
 	case err != nil || len(minions) == 0:
 		return err
-	case job.Batch != "" && job.Async:
-		return r.detachBatch(minions)
 	case job.Batch != "":
 		return r.runBatch(minions)
 	}
@@ -181,13 +179,7 @@ func (r *run) pickSubset(minions []string) (picked []string, err error) {
 
 // publish starts a job in the caller's name. The tenant refuses one that is over its quota, and audits the rest.
 func (op *operation) publish(call publish.Call, minions []string) (jid string, outcomes iter.Seq2[Outcome, error], err error) {
-	call.User, call.Cause = op.who.Actor(), op.who.Cause
-	var job jobs.Job
-	err = op.who.alongside.storeJob(func(alongside func(*store.Tx) error) (err error) {
-		call.Alongside = alongside
-		job, err = op.services.Publisher.Start(op.ctx, call, minions)
-		return err
-	})
+	job, err := op.start(call, func(call publish.Call) (jobs.Job, error) { return op.services.Publisher.Start(op.ctx, call, minions) })
 	jid = jobs.JID(job.Serial)
 	return jid, func(yield func(Outcome, error) bool) {
 		for o, err := range op.services.Jobs.Collect(op.ctx, job) {
@@ -198,12 +190,25 @@ func (op *operation) publish(call publish.Call, minions []string) (jid string, o
 	}, err
 }
 
+// start has a call stored as the caller's own.
+func (op *operation) start(call publish.Call, storeCall func(publish.Call) (jobs.Job, error)) (job jobs.Job, err error) {
+	call.User, call.Cause = op.who.Actor(), op.who.Cause
+	err = op.who.alongside.storeJob(func(alongside func(*store.Tx) error) (err error) {
+		call.Alongside = alongside
+		job, err = storeCall(call)
+		return err
+	})
+	return job, err
+}
+
 // ask runs a harmless function of the master's choosing, such as test.ping, with the target and the times of like.
 func (op *operation) ask(fun string, like publish.Call, minions []string, each func(Outcome)) error {
 	if len(minions) == 0 {
 		return nil
 	}
-	_, outcomes, err := op.publish(publish.Call{Selector: like.Selector, Fun: fun, Arg: []any{}, Timeout: like.Timeout, Gather: like.Gather}, minions)
+	asking, who := *op, *op.who
+	asking.who, who.alongside = &who, nil // which belongs with the caller's own job
+	_, outcomes, err := asking.publish(publish.Call{Selector: like.Selector, Fun: fun, Arg: []any{}, Timeout: like.Timeout, Gather: like.Gather}, minions)
 	if err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ func Parse(fields *value.Map) (Call, error) {
 	job.Gather, errs[1] = field.Seconds(fields, "gather_job_timeout")
 	job.BatchWait, errs[2] = field.Seconds(fields, "batch_wait")
 	subset, errs[3] = field.Number(fields, "subset", math.MaxInt32)
-	_, errs[4] = BatchSize(cmp.Or(job.Batch, "1"), 1)
+	_, errs[4] = batchSize(cmp.Or(job.Batch, "1"), 1)
 	job.Subset = int(subset)
 	return job, errors.Join(errs[:]...)
 }
@@ -84,8 +84,8 @@ func CheckSpelling(fields *value.Map) error {
 	return nil
 }
 
-// BatchSize returns how many of some minions a batch runs on at once.
-func BatchSize(batch string, minions int) (int, error) {
+// batchSize returns how many of some minions a batch runs on at once.
+func batchSize(batch string, minions int) (int, error) {
 	if !strings.Contains(batch, "%") {
 		if n, err := strconv.Atoi(batch); err == nil {
 			return max(1, n), nil

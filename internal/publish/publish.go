@@ -78,10 +78,30 @@ type Call struct {
 
 // Start starts a job on the given minions, which the caller has resolved from the call's selector, and authorised.
 func (s *Service) Start(ctx context.Context, call Call, minions []string) (jobs.Job, error) {
-	if err := s.Quota.CheckTenant(quota.Strict); err != nil {
+	return s.start(ctx, call, minions, nil)
+}
+
+// StartBatch is Start for a call that has a Batch, which runs on those of the minions that are waiting. No group starts
+// before [jobs.Service.Drive].
+func (s *Service) StartBatch(ctx context.Context, call Call, minions, waiting []string, starter *value.Map) (jobs.Job, error) {
+	size, err := batchSize(call.Batch, len(waiting))
+	if err != nil {
 		return jobs.Job{}, err
 	}
-	if err := s.Store.CheckSpace(ctx); err != nil {
+	plan := jobs.Plan{Size: size, Asked: call.Batch, Wait: call.BatchWait, FailHard: call.FailHard}
+	return s.start(ctx, call, minions, &jobs.BatchRequest{Plan: plan, Waiting: waiting, Starter: starter})
+}
+
+// CheckRoom refuses if the tenant's quota or the disk has no room for more returns.
+func (s *Service) CheckRoom(ctx context.Context) error {
+	if err := s.Quota.CheckTenant(quota.Strict); err != nil {
+		return err
+	}
+	return s.Store.CheckSpace(ctx)
+}
+
+func (s *Service) start(ctx context.Context, call Call, minions []string, batch *jobs.BatchRequest) (jobs.Job, error) {
+	if err := s.CheckRoom(ctx); err != nil {
 		return jobs.Job{}, err
 	}
 	if !value.Truth(call.Fun) || len(minions) == 0 {
@@ -104,8 +124,9 @@ func (s *Service) Start(ctx context.Context, call Call, minions []string) (jobs.
 	}
 	c, minions := s.Config, slices.Compact(slices.Sorted(slices.Values(minions)))
 	job, err := s.Jobs.Start(ctx, jobs.Request{
-		Load: load, Minions: minions, Keys: call.Keys, Peer: call.Peer, Alongside: call.Alongside, Connecting: s.Fleet.AnyConnecting(minions),
-		Timeout: cmp.Or(call.Timeout, time.Duration(c.Timeout)), Gather: cmp.Or(call.Gather, time.Duration(c.GatherTimeout)),
+		Load: load, Minions: minions, Keys: call.Keys, Peer: call.Peer, Alongside: call.Alongside, Batch: batch,
+		Connecting: s.Fleet.AnyConnecting(minions),
+		Timeout:    cmp.Or(call.Timeout, time.Duration(c.Timeout)), Gather: cmp.Or(call.Gather, time.Duration(c.GatherTimeout)),
 		// The arguments may be secrets, so the audit log does without them.
 		Audit: &store.Record{Actor: call.User, Action: "job.run", Detail: call.Cause.Explain(fmt.Sprintf("%s on %d minions, by the %s target %.200s",
 			value.Str(call.Fun), len(minions), kind, value.Str(call.Target)))},

@@ -108,6 +108,6 @@ func (v View) Steps(ctx context.Context, serial int64) iter.Seq2[*value.Map, err
 
 // pruneSteps deletes the steps of the jobs up to a serial.
 func (tx *Tx) pruneSteps(serial int64) error {
-	_, err := tx.deleteCounted(`DELETE FROM steps WHERE tenant = $1 AND serial <= $2 RETURNING length(step)`, tx.tenant, serial)
+	_, err := tx.deleteCounted(`DELETE FROM steps WHERE tenant = $1 AND serial <= $2 AND serial`+notRunning+` RETURNING length(step)`, tx.tenant, serial)
 	return err
 }

@@ -51,6 +51,10 @@ const (
 	MinionHeard
 	// MinionWanted asks the node that has the stream of Minion to find out whether it responds, and changed no row.
 	MinionWanted
+	// GroupAdded is about the group Serial of a batch.
+	GroupAdded
+	// BatchChanged is about the batch whose job is Serial. If Minion is set, the batch no longer waits for it.
+	BatchChanged
 )
 
 // A Change tells every node of something that one of them did.
@@ -78,7 +82,7 @@ func (tx *Tx) Announce(minion, tag string, data *value.Map) {
 
 func touchesCaches(changes []Change) bool {
 	return slices.ContainsFunc(changes, func(c Change) bool {
-		return c.Kind != JobAdded && c.Kind != ReturnAdded && c.Kind != Event && c.Kind != MinionHeard && c.Kind != MinionWanted
+		return !slices.Contains([]Kind{JobAdded, ReturnAdded, Event, MinionHeard, MinionWanted, GroupAdded, BatchChanged}, c.Kind)
 	})
 }
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"time"
 
@@ -59,9 +60,7 @@ func (v View) openJob(ctx context.Context, row jobRow) (_ Job, err error) {
 // AddJob stores a job whose minions are all Offline, and returns its serial. If checkAt is not zero, the job will be
 // among JobsToCheck from then.
 func (tx *Tx) AddJob(job Job, minions []string, checkAt time.Time) (int64, error) {
-	serial, err := one(tx.ctx, tx.sql, column[int64], `
-		UPDATE tenants SET last_serial = CASE WHEN last_serial < $2 THEN $2 ELSE last_serial + 1 END
-		WHERE name = $1 RETURNING last_serial`, tx.tenant, micros(time.Now()))
+	serial, err := tx.nextSerial()
 	if err != nil {
 		return 0, err
 	}
@@ -86,6 +85,12 @@ func (tx *Tx) AddJob(job Job, minions []string, checkAt time.Time) (int64, error
 	tx.grown += int64(len(load))
 	tx.note(Change{Kind: JobAdded, Serial: serial})
 	return serial, nil
+}
+
+func (tx *Tx) nextSerial() (int64, error) {
+	return one(tx.ctx, tx.sql, column[int64], `
+		UPDATE tenants SET last_serial = CASE WHEN last_serial < $2 THEN $2 ELSE last_serial + 1 END
+		WHERE name = $1 RETURNING last_serial`, tx.tenant, micros(time.Now()))
 }
 
 // LastSerial returns the serial of the tenant's newest job, or 0.
@@ -133,11 +138,15 @@ func (tx *Tx) PostponeCheck(serial int64, now, next time.Time) (bool, error) {
 	return rows > 0, err
 }
 
-// PruneJobs deletes the jobs from before a time, a little per transaction.
+// notRunning follows a column that holds a job's serial, in a query whose first argument is the tenant.
+const notRunning = ` NOT IN (SELECT serial FROM batches WHERE lease_until IS NOT NULL AND tenant = $1
+	UNION ALL SELECT serial FROM calls WHERE tenant = $1)`
+
+// PruneJobs deletes the jobs from before a time, a little per transaction. A batch or a call stays until it has ended.
 func (t *Tenant) PruneJobs(ctx context.Context, before time.Time) error {
 	for {
 		old, err := all(ctx, t.sql, column[int64],
-			`SELECT serial FROM jobs WHERE tenant = $1 AND serial < $2 ORDER BY serial LIMIT $3`,
+			`SELECT serial FROM jobs WHERE tenant = $1 AND serial < $2 AND serial`+notRunning+` ORDER BY serial LIMIT $3`,
 			t.tenant, micros(before), pageSize)
 		if err != nil || len(old) == 0 {
 			return err
@@ -151,17 +160,17 @@ func (t *Tenant) PruneJobs(ctx context.Context, before time.Time) error {
 // pruneUpTo deletes some targets of the jobs up to a serial and, once they have none, the jobs.
 func (tx *Tx) pruneUpTo(serial int64) error {
 	rows, err := tx.deleteCounted(`DELETE FROM targets WHERE (tenant, serial, minion) IN (
-			SELECT tenant, serial, minion FROM targets WHERE tenant = $1 AND serial <= $2 LIMIT $3
+			SELECT tenant, serial, minion FROM targets WHERE tenant = $1 AND serial <= $2 AND serial`+notRunning+` LIMIT $3
 		) RETURNING COALESCE(length(result), 0)`, tx.tenant, serial, 4*pageSize)
 	if err != nil || rows == 4*pageSize {
 		return err
 	}
-	if err := tx.pruneSteps(serial); err != nil {
+	if err := errors.Join(tx.pruneSteps(serial), tx.pruneBatches(serial)); err != nil {
 		return err
 	}
-	if err := tx.run(`DELETE FROM job_index WHERE tenant = $1 AND serial <= $2`, tx.tenant, serial); err != nil {
+	if err := tx.run(`DELETE FROM job_index WHERE tenant = $1 AND serial <= $2 AND serial`+notRunning, tx.tenant, serial); err != nil {
 		return err
 	}
-	_, err = tx.deleteCounted(`DELETE FROM jobs WHERE tenant = $1 AND serial <= $2 RETURNING length(load)`, tx.tenant, serial)
+	_, err = tx.deleteCounted(`DELETE FROM jobs WHERE tenant = $1 AND serial <= $2 AND serial`+notRunning+` RETURNING length(load)`, tx.tenant, serial)
 	return err
 }

@@ -211,6 +211,8 @@ func (r *restore) adjust(row row, before *replacedTenant) {
 		row.set("salt", newSalt())
 	case "jobs":
 		row.set("hold_until", int64(0))
+	case "batches", "batch_groups", "targets":
+		endRestoredBatch(row)
 	case "withdrawals":
 		before.withdrawn.forget(row)
 	case "audit":

@@ -20,6 +20,14 @@ const (
 	Lost     JobState = "lost"
 )
 
+// In a batch, a minion is Waiting until its group starts, and then Offline. It is Cancelled if the batch halts before that,
+// and Skipped if its key is deleted or replaced.
+const (
+	Waiting   JobState = "waiting"
+	Cancelled JobState = "cancelled"
+	Skipped   JobState = "skipped"
+)
+
 // A Target is one minion's part in a job.
 type Target struct {
 	Minion string
