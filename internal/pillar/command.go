@@ -1,6 +1,7 @@
 package pillar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,7 +110,7 @@ func (c *command) run(ctx context.Context, job *compilation) (*value.Map, error)
 
 // execute runs a program in the configuration's folder, and returns what it printed.
 func (c *Compiler) execute(ctx context.Context, name string, args []string) ([]byte, error) {
-	timeout := time.Duration(c.cfg.CommandTimeout)
+	timeout := cmp.Or(time.Duration(c.cfg.CommandTimeout), defaultCommandTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s (ext_pillar_timeout)", timeout))
 	defer cancel()
 	return program.Command{

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"strait/internal/config"
+	"strait/internal/pyworker"
 	"strait/internal/tree"
 	"strait/internal/value"
 )
@@ -34,7 +35,7 @@ type Config struct {
 // An ExtPillar is one item of ext_pillar: a table whose only key is the kind of source, as in {cmd_json = "cmdb %s"}.
 type ExtPillar struct {
 	kind string
-	open opener
+	open opener // nil for a kind that only Python has
 }
 
 // An opener makes a configured source ready for one Compiler. It reads nothing yet.
@@ -61,12 +62,26 @@ func (e *ExtPillar) UnmarshalTOML(data any) (err error) {
 	e.kind = slices.Collect(maps.Keys(table))[0]
 	parse := extKinds[e.kind]
 	if parse == nil {
-		return fmt.Errorf("%q is not implemented; %s", e.kind, hint(e.kind, slices.Sorted(maps.Keys(extKinds))))
+		return nil
 	}
 	if e.open, err = parse(table[e.kind]); err != nil {
 		return fmt.Errorf("%s: %w", e.kind, err)
 	}
 	return nil
+}
+
+// NeedsPython reports whether only Salt's Python has this kind of source.
+func (e ExtPillar) NeedsPython() bool { return e.open == nil }
+
+// openFor returns nil for a source that is left to Python.
+func (e ExtPillar) openFor(c *Compiler, position int) (external, error) {
+	switch {
+	case !e.NeedsPython():
+		return e.open(c, position)
+	case c.opts.Python.Enabled():
+		return nil, nil
+	}
+	return nil, fmt.Errorf("%w; or %s", pyworker.ErrOff, hint(e.kind, slices.Sorted(maps.Keys(extKinds))))
 }
 
 func hint(word string, known []string) string {

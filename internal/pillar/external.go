@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"strait/internal/value"
 )
@@ -13,17 +15,68 @@ type external interface {
 	data(ctx context.Context, job *compilation) (*value.Map, error)
 }
 
-// external returns the data of each source.
-func (job *compilation) external(ctx context.Context) (layers []*value.Map) {
+// external returns the data of the tree, which is nil if that comes later, with that of each source merged over it.
+func (job *compilation) external(ctx context.Context, tree *value.Map) *value.Map {
+	layers, inPython, merged := []*value.Map{tree}, false, false
 	for i, source := range job.externals {
-		data, err := source.data(ctx, job)
-		if err != nil {
-			job.fail(fmt.Errorf("ext_pillar %d (%s): %w", i+1, job.cfg.ExtPillar[i].kind, err))
-			continue
+		var data *value.Map
+		var err error
+		kind := job.cfg.ExtPillar[i].kind
+		switch {
+		case source != nil && (kind == "git" || !slices.Contains(job.own.sources, kind)):
+			data, err = source.data(ctx, job)
+		case len(job.failures) > 0: // it might decide by what the pillar lacks
+		default:
+			inPython = true
+			given := pillarSoFar{tree: tree, all: job.merge(layers...), merged: merged}
+			data, err = job.externalInPython(ctx, i, &given)
+			tree, layers = given.tree, []*value.Map{given.all}
 		}
-		layers = append(layers, data)
+		if err != nil {
+			job.fail(fmt.Errorf("ext_pillar %d (%s): %w", i+1, kind, err))
+		} else if data.Len() > 0 {
+			layers, merged = append(layers, data), true
+		}
 	}
-	return layers
+	if inPython { // as in Salt, a key of the tree comes back if a source has removed it from a copy
+		return value.Merge(tree, job.merge(layers...), value.Overwrite, false)
+	}
+	return job.merge(layers...)
+}
+
+// pillarSoFar is what a source in Python is given, and may change in place.
+type pillarSoFar struct {
+	tree   *value.Map // its __pillar__
+	all    *value.Map // its argument
+	merged bool       // an earlier source has given data; until then, the two are one dict
+}
+
+// externalInPython calls a source that Salt, an extension or the tenant has.
+func (job *compilation) externalInPython(ctx context.Context, position int, given *pillarSoFar) (*value.Map, error) {
+	kind := job.cfg.ExtPillar[position].kind
+	job.notePython(fmt.Sprintf("ext_pillar %d (%s)", position+1, kind))
+	roots, err := job.rootsWalk().rootsOnDisk()
+	if err != nil {
+		return nil, err
+	}
+	args := value.MapOf("position", position, "name", kind, "pillar", given.tree.Copy(), "so_far", nil, "extra_minion_data", job.ExtraData.Copy())
+	if given.merged {
+		args.Set("so_far", given.all)
+	}
+	answer, err := job.callPython(ctx, "pillar.external", &job.input, roots, args, time.Duration(job.cfg.CommandTimeout))
+	if err != nil {
+		return nil, err
+	}
+	job.input.Grains = cmp.Or(answer.Map("grains"), job.input.Grains)
+	if changed := answer.Map("pillar"); changed != nil {
+		if given.tree = changed; !given.merged {
+			given.all = changed
+		}
+	}
+	given.all = cmp.Or(answer.Map("so_far"), given.all)
+	data := answer.Map("data")
+	job.aggregates.note(data, pathsIn(answer.List("aggregates")))
+	return data, nil
 }
 
 // nodegroups is the ext_pillar that lists a minion's groups under one key.

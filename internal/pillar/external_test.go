@@ -54,8 +54,6 @@ func TestFailingCommandGivesNoPillar(t *testing.T) {
 
 func TestBadSettings(t *testing.T) {
 	for item, want := range map[string]string{
-		`{cmd_jsn = "a"}`:                  `did you mean "cmd_json"`,
-		`{vault = "a"}`:                    `"vault" is not implemented`,
 		`{cmd_json = "a", cmd_yaml = "b"}`: "a table with one key",
 		`{cmd_json = "a | b"}`:             "needs a shell",
 		`{cmd_json = "a 'b"}`:              "inside quotes",

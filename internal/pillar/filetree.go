@@ -168,9 +168,10 @@ func (ft *fileTree) valueOf(ctx context.Context, job *compilation, entry tree.En
 	case ft.template:
 		in := job.input
 		in.SaltEnv, in.Path, in.Text, in.Pipeline = "base", entry.Path, append([]byte{}, content...), ft.renderer
+		in.Python = job.rootsWalk().python()
 		result, err := job.opts.Renderer.Render(ctx, &in)
 		if err != nil {
-			return nil, err
+			return nil, job.withHint(err)
 		}
 		return result.Data, nil
 	case utf8.Valid(content):

@@ -25,8 +25,10 @@ type tenantConfig struct {
 	Config
 	renderConfig
 	top.Settings
-	Roots      map[string][]string `toml:"pillar_roots"`
-	Nodegroups map[string]any      `toml:"nodegroups"`
+	Roots       map[string][]string `toml:"pillar_roots"`
+	Nodegroups  map[string]any      `toml:"nodegroups"`
+	SaltOptions map[string]any      `toml:"salt_options"`
+	Python      string              `toml:"python"`
 }
 
 // A fixture is a Compiler over files in a folder of its own.
@@ -39,6 +41,12 @@ type fixture struct {
 
 // setup writes the files, and reads settings as a tenant's. Unless they say otherwise, the folder is the root of base.
 func setup(t *testing.T, settings string, files map[string]string) *fixture {
+	t.Helper()
+	return setupWith(t, settings, files, func(*config.File, *Options) {})
+}
+
+// setupWith is setup with a change to the options. A tenant whose python is set must add the pool there.
+func setupWith(t *testing.T, settings string, files map[string]string, change func(*config.File, *Options)) *fixture {
 	t.Helper()
 	f := &fixture{t: t, dir: lab.WriteTree(t, t.TempDir(), files)}
 	lab.WriteTree(t, f.dir, map[string]string{"master.toml": settings})
@@ -67,11 +75,12 @@ func setup(t *testing.T, settings string, files map[string]string) *fixture {
 	source := tree.Watch(cfg.Roots, log)
 	t.Cleanup(source.Close)
 	cfg.GPGKeyDir = file.Path(cfg.GPGKeyDir)
+	cfg.HasPython = cfg.Python != ""
 	renderer, err := sls.New(cfg.renderConfig, log)
 	check(t, err)
-	f.Compiler, err = New(cfg.Config, Options{
-		Source: source, Envs: envs, Renderer: renderer, Top: cfg.Settings, Base: f.dir, Cache: t.TempDir(), Log: log,
-	})
+	options := Options{Source: source, Roots: cfg.Roots, Envs: envs, Renderer: renderer, Top: cfg.Settings, Base: f.dir, Cache: t.TempDir(), Log: log}
+	change(file, &options)
+	f.Compiler, err = New(cfg.Config, options)
 	check(t, err)
 	t.Cleanup(f.Close)
 	return f

@@ -89,7 +89,7 @@ func (g gitPillar) data(ctx context.Context, job *compilation) (*value.Map, erro
 		for _, used := range files {
 			used.MarkServed()
 		}
-		walk := walk{compilation: job, roots: roots{env: files}, envs: []string{env}}
+		walk := walk{compilation: job, roots: roots{env: files}, envs: []string{env}, fromGit: true}
 		written, rendered := walk.run(ctx, nil)
 		layers = append(layers, value.Merge(written, rendered, value.Overwrite, false))
 	}

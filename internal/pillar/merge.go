@@ -10,6 +10,13 @@ import (
 func (job *compilation) merge(layers ...*value.Map) *value.Map {
 	layers = slices.Compact(slices.DeleteFunc(layers, func(layer *value.Map) bool { return layer.Len() == 0 }))
 	strategy := job.cfg.MergingStrategy
+	if strategy == value.Aggregate && len(job.aggregates) > 0 {
+		data := &value.Map{}
+		for _, layer := range layers {
+			data = job.aggregates.mergeMaps(data, layer, true)
+		}
+		return data
+	}
 	if len(job.anchors) > 0 && strategy != value.Overwrite && strategy != value.Aggregate {
 		data := &value.Map{}
 		for _, layer := range layers {

@@ -19,6 +19,7 @@ import (
 	"go.uber.org/zap"
 
 	"strait/internal/config"
+	"strait/internal/pyworker"
 	"strait/internal/sls"
 	"strait/internal/target"
 	"strait/internal/top"
@@ -31,14 +32,16 @@ const maxAttempts = 3
 
 // Options are what a Compiler needs from its tenant.
 type Options struct {
-	Source   *tree.Source // pillar_roots
-	Trees    tree.Options // for the folders and remotes of ext_pillar
-	Envs     []string     // the keys of pillar_roots as they are written, since their order counts; else by name
+	Source   *tree.Source        // pillar_roots
+	Roots    map[string][]string // the folders of Source, for Python
+	Trees    tree.Options        // for the folders and remotes of ext_pillar
+	Envs     []string            // the keys of pillar_roots as they are written, since their order counts; else by name
 	Renderer *sls.Renderer
 	Top      top.Settings
 	Master   *sls.MasterOptions // for templates to read in opts; Salt's defaults if nil
 	Base     string             // relative paths in the Config start here, and programs run here
 	Cache    string             // a folder for copies of git remotes, for this tenant's pillar alone
+	Python   *pyworker.Pool     // nil if the tenant has none
 	Log      *zap.Logger
 }
 
@@ -46,18 +49,20 @@ type Options struct {
 type Compiler struct {
 	cfg       Config
 	opts      Options
-	externals []external
+	externals []external // nil for each that is left to Python
 }
 
 // New returns a Compiler. It reads and fetches nothing until it is used.
 func New(cfg Config, opts Options) (*Compiler, error) {
-	cfg.CommandTimeout = cmp.Or(cfg.CommandTimeout, config.Duration(defaultCommandTimeout))
 	cfg.CommandOutput = cmp.Or(cfg.CommandOutput, defaultCommandOutput)
 	opts.Master = cmp.Or(opts.Master, sls.DefaultMasterOptions())
+	if cmp.Or(cfg.MergingStrategy, value.Smart) == value.Smart && opts.Renderer.EndsWith("yamlex") {
+		cfg.MergingStrategy = value.Aggregate
+	}
 
 	c := &Compiler{cfg: cfg, opts: opts}
 	for i, ext := range cfg.ExtPillar {
-		source, err := ext.open(c, i+1)
+		source, err := ext.openFor(c, i+1)
 		if err != nil {
 			c.Close()
 			return nil, config.KeyErrorf("ext_pillar", "ext_pillar %d (%s): %w", i+1, ext.kind, err)
@@ -106,14 +111,16 @@ type Request struct {
 	Minion target.Minion // with the grains that the master believes; its Pillar is ignored
 	Groups *target.Groups
 
-	// The minion chooses these three.
+	// The minion chooses these.
 	SaltEnv, PillarEnv string
 	Override           *value.Map
+	ExtraData          *value.Map // its pass_to_ext_pillars
 
 	MayUse func(env string) bool // false hides an environment; nil hides none
 	Mine   sls.MineFunc
-	// HasCore says that the caller is inside a render, whose core the pillar's own renders use.
-	HasCore bool
+	Answer Answer // nil refuses whatever Python asks for, such as a runner
+	// Depth is the number of renders and Python calls that the caller is inside. Above zero, the pillar waits for no core.
+	Depth int
 	// Reserved, if set, reports whether a grain is trusted or could pass for one that is. A top file may not change it.
 	Reserved func(grain string) bool
 }
@@ -126,6 +133,7 @@ type Result struct {
 	Written  []*top.Entry // those too, and the ones for environments that do not count
 	Matches  []*top.Entry // in the order in which they were applied
 	Warnings []error      // mistakes that Salt passes over too
+	Python   []string     // what needed Python: files, at the first line that did, and external sources
 }
 
 // Failures is the error of Compile: everything that went wrong, once each. The texts may quote the tree, so they are
@@ -143,7 +151,11 @@ func (c *Compiler) Compile(ctx context.Context, req Request) (*Result, error) {
 		if err != nil {
 			return nil, Failures{err}
 		}
-		if job.compile(ctx); len(job.failures) == 0 {
+		job.compile(ctx)
+		if attempt < maxAttempts && job.pythonMaySeeOtherFiles() {
+			continue
+		}
+		if len(job.failures) == 0 {
 			return &job.result, nil
 		}
 		if attempt == maxAttempts || !errors.Is(job.failures, tree.ErrChanged) {
@@ -157,18 +169,26 @@ func (c *Compiler) Compile(ctx context.Context, req Request) (*Result, error) {
 type compilation struct {
 	*Compiler
 	Request
-	snapshot *tree.Snapshot
-	input    sls.Input // what every render is given
-	review   *review   // nil, unless the tree is only being looked over
-	anchors  anchors
-	result   Result
-	failures Failures
+	snapshot   *tree.Snapshot
+	input      sls.Input // what every render is given
+	review     *review   // nil, unless the tree is only being looked over
+	own        ownModules
+	anchors    anchors
+	aggregates aggregates
+	result     Result
+	failures   Failures
+
+	workerFailure error
 }
 
 func (c *Compiler) begin(req Request) (*compilation, error) {
 	snapshot, err := c.opts.Source.Current()
 	if err != nil {
 		return nil, fmt.Errorf("pillar_roots: %w", err)
+	}
+	own, err := ownModulesOf(c.opts.Python)
+	if err != nil {
+		return nil, fmt.Errorf("the tenant's Python modules: %w", err)
 	}
 	req.Minion.Pillar = nil
 	if req.PillarEnv == "" {
@@ -179,8 +199,8 @@ func (c *Compiler) begin(req Request) (*compilation, error) {
 	opts := value.MapOf("saltenv", orNone(req.SaltEnv), "pillarenv", orNone(req.PillarEnv),
 		"pillar_source_merging_strategy", string(cmp.Or(c.cfg.MergingStrategy, value.Smart)),
 		"pillar_merge_lists", c.cfg.MergeLists, "pillar_raise_on_missing", c.cfg.RaiseOnMissing)
-	input := sls.Input{ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: opts, Master: c.opts.Master, Groups: req.Groups, Mine: req.Mine, HasCore: req.HasCore, Budget: &sls.Budget{}}
-	return &compilation{Compiler: c, Request: req, snapshot: snapshot, input: input, anchors: anchors{}}, nil
+	input := sls.Input{ID: req.Minion.ID, Grains: req.Minion.Grains, Opts: opts, Master: c.opts.Master, Groups: req.Groups, Mine: req.Mine, HasCore: req.Depth > 0, Budget: &sls.Budget{}}
+	return &compilation{Compiler: c, Request: req, snapshot: snapshot, input: input, own: own, anchors: anchors{}, aggregates: aggregates{}}, nil
 }
 
 func orNone(s string) any {
@@ -193,12 +213,12 @@ func orNone(s string) any {
 func (job *compilation) compile(ctx context.Context) {
 	var data *value.Map
 	if job.cfg.ExtPillarFirst {
-		data = job.merge(job.rootsWalk().run(ctx, job.merge(job.external(ctx)...)))
+		data = job.merge(job.rootsWalk().run(ctx, job.external(ctx, nil)))
 	} else {
 		written, rendered := job.rootsWalk().run(ctx, nil)
 		data = value.Merge(written, rendered, value.Overwrite, false)
 		job.Minion.Pillar = data // for groups that read pillar
-		data = job.merge(slices.Insert(job.external(ctx), 0, data)...)
+		data = job.external(ctx, data)
 	}
 	job.result.Data = job.decrypt(data) // before the override, or a minion could have any text decrypted
 	job.result.Answer = job.result.Data

@@ -29,6 +29,8 @@ type Service struct {
 	Mine     *mine.Service
 	Turns    *turns.Tenant
 	Log      *attempts.Log
+	// AnswerPython returns what serves the Python in a minion's pillar, such as its saltutil.runner. It may be nil.
+	AnswerPython func(minion string, depth int) Answer
 }
 
 // maxSchedule bounds the bytes of a pillar's schedule that are stored for each minion.
@@ -45,6 +47,9 @@ type Query struct {
 	Override           *value.Map
 	// AsGiven has [Service.Compile] take two empty environments to mean none. Otherwise they mean the minion's own.
 	AsGiven bool
+	// Depth is the number of renders and Python calls that the caller is inside. Those that wait for it hold the turns,
+	// so above zero it waits for none.
+	Depth int
 }
 
 // Serve answers a minion's _pillar. A fault in the tree is an answer, and no error.
@@ -66,7 +71,9 @@ func (s *Service) Serve(ctx context.Context, m *roster.Member, load *value.Map, 
 	var result *Result
 	known, errCompile := s.Trust.TakeGrains(ctx, m, load.Map("grains"), to)
 	if errCompile == nil {
-		result, errCompile = s.compile(ctx, known, asked.Environments, load.Map("pillar_override"), 0)
+		result, errCompile = s.compile(ctx, known, Request{
+			SaltEnv: asked.SaltEnv, PillarEnv: asked.PillarEnv, Override: load.Map("pillar_override"), ExtraData: load.Map("extra_minion_data"),
+		})
 	}
 	update := func(record store.PillarRecord) store.PillarRecord {
 		record = asked.applyTo(record)
@@ -145,16 +152,15 @@ func (s *Service) KeepSchedule(ctx context.Context, id string, failed *value.Map
 	return failed, nil
 }
 
-// compile fails as [Compiler.Compile] does, with what it can still give. Depth is the number of renders that
-// the caller is inside.
-func (s *Service) compile(ctx context.Context, known *policy.Belief, envs store.Environments, override *value.Map, depth int) (*Result, error) {
+// compile fails as [Compiler.Compile] does, with what it can still give. It adds to req all that the minion does not choose.
+func (s *Service) compile(ctx context.Context, known *policy.Belief, req Request) (*Result, error) {
 	minion := known.Minion()
 	p, err := s.Policy()
 	if err != nil {
 		return nil, err
 	}
 	// A render holds a core, which those who have a turn may be waiting for. So its mine.get must not wait for a turn.
-	if depth == 0 {
+	if req.Depth == 0 {
 		leave, err := s.Turns.Render(ctx)
 		if err != nil {
 			return nil, err
@@ -163,15 +169,16 @@ func (s *Service) compile(ctx context.Context, known *policy.Belief, envs store.
 	}
 
 	var undecided error
-	result, err := s.Compiler.Compile(ctx, Request{
-		Minion: minion, Groups: p.Groups(), Reserved: p.Reserves, SaltEnv: envs.SaltEnv, PillarEnv: envs.PillarEnv, Override: override,
-		MayUse: func(env string) bool {
-			decision, err := p.PillarEnv(minion, env)
-			undecided = errors.Join(undecided, err)
-			return decision.Allowed
-		},
-		Mine: s.Mine.ForTemplates(minion.ID, depth+1), HasCore: depth > 0,
-	})
+	req.Minion, req.Groups, req.Reserved, req.Mine = minion, p.Groups(), p.Reserves, s.Mine.ForTemplates(minion.ID, req.Depth+1)
+	req.MayUse = func(env string) bool {
+		decision, err := p.PillarEnv(minion, env)
+		undecided = errors.Join(undecided, err)
+		return decision.Allowed
+	}
+	if s.AnswerPython != nil {
+		req.Answer = s.AnswerPython(minion.ID, req.Depth+1)
+	}
+	result, err := s.Compiler.Compile(ctx, req)
 	if undecided != nil {
 		return nil, undecided
 	}
@@ -187,7 +194,7 @@ func (s *Service) compile(ctx context.Context, known *policy.Belief, envs store.
 
 // ForMatching compiles a pillar for [fleet.Fleet] to match against. None is ever stored: cached, one takes microseconds.
 func (s *Service) ForMatching(ctx context.Context, known *policy.Belief, envs store.Environments, depth int) (data *value.Map, broken bool, err error) {
-	result, err := s.compile(ctx, known, envs, nil, depth)
+	result, err := s.compile(ctx, known, Request{SaltEnv: envs.SaltEnv, PillarEnv: envs.PillarEnv, Depth: depth})
 	if err != nil {
 		_, broken = errors.AsType[Failures](err)
 		return nil, broken, err
@@ -213,5 +220,5 @@ func (s *Service) Compile(ctx context.Context, id string, claimed *value.Map, q 
 	if err != nil {
 		return nil, err
 	}
-	return s.compile(ctx, known, envs, q.Override, 0)
+	return s.compile(ctx, known, Request{SaltEnv: envs.SaltEnv, PillarEnv: envs.PillarEnv, Override: q.Override, Depth: q.Depth})
 }

@@ -17,9 +17,11 @@ import (
 // A walk takes one minion through one pillar tree: its top files, the entries that match, and the files they name.
 type walk struct {
 	*compilation
-	roots roots
-	envs  []string // those whose top files count
+	roots   roots
+	envs    []string // those whose top files count
+	fromGit bool     // else the roots are pillar_roots
 
+	toPython *sls.Python
 	top      *top.Top
 	badTop   bool                   // then it is not known which files are the minion's, and it gets none
 	grains   *value.Map             // those that targets see: as the top files left them
@@ -69,6 +71,7 @@ func inOrder(envs, first []string) []string {
 // which Salt keeps, and the data of the files.
 func (w *walk) run(ctx context.Context, known *value.Map) (written, rendered *value.Map) {
 	var layers []*value.Map
+	w.toPython = w.python()
 	w.rendered, w.results = map[string]*value.Map{}, map[string]*sls.Result{}
 	w.input.Pillar = nil // as in Salt, the top file is rendered before any pillar is known
 	envs := w.readTop(ctx)
@@ -199,6 +202,7 @@ func (w *walk) load(ctx context.Context, s source, where func() top.Place) *valu
 		w.fail(fmt.Errorf("%s: a pillar sls must give a map of keys to values", w.locate(ctx, s)))
 	}
 	w.anchors.note(result.Anchors)
+	w.aggregates.note(own, result.Aggregates)
 	own = w.detach(own)
 	includes, hasIncludes := own.Lookup("include")
 	if hasIncludes {
@@ -216,7 +220,7 @@ func readsPillar(read sls.Read) bool { return read.Kind == sls.Pillar }
 func (w *walk) inputFor(s source) *sls.Input {
 	in := w.input
 	in.Files, in.SaltEnv, in.Path, in.SLS, in.Defaults = w.roots, s.env, s.path, s.name, s.defaults
-	in.Lines = s.name == ""
+	in.Lines, in.Python = s.name == "", w.toPython
 	return &in
 }
 
@@ -228,12 +232,20 @@ func (w *walk) render(ctx context.Context, s source) (*sls.Result, error) {
 	result, err := render(ctx, w.inputFor(s))
 	switch {
 	case err != nil && s.env != "base":
-		return nil, fmt.Errorf("%w (environment %s)", err, s.env)
+		return nil, w.withHint(fmt.Errorf("%w (environment %s)", err, s.env))
 	case err != nil:
-		return nil, err
+		return nil, w.withHint(err)
 	}
 	result.Carry(&w.input)
 	return result, nil
+}
+
+// withHint says how to turn Python on, if it is off and the failure is for the lack of it.
+func (job *compilation) withHint(err error) error {
+	if job.opts.Python.Enabled() {
+		return err
+	}
+	return sls.WithPythonHint(err)
 }
 
 // locate finds the line of a key for an error. It renders the file again, so that the usual render need not keep lines.

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"strait/internal/refusal"
-	"strait/internal/tree"
 	"strait/internal/value"
 )
 
@@ -25,7 +24,7 @@ type callbacks struct {
 	id     int64
 	call   Call
 	ctx    context.Context
-	files  func() (*tree.Snapshot, error)
+	tenant *Options
 	memory *semaphore.Weighted
 	tasks  sync.WaitGroup
 
@@ -91,11 +90,18 @@ func (w *worker) serveCallback(c *callbacks, conn net.Conn) {
 
 func (c *callbacks) answer(name string, args *value.Map) (any, error) {
 	if strings.HasPrefix(name, "files.") {
-		files, err := c.files()
+		files, err := c.tenant.Files()
 		if err != nil {
 			return nil, err
 		}
 		return answerFiles(files, name, args)
+	}
+	if name == "gpg.decrypt" && c.tenant.Decrypt != nil {
+		plain, err := c.tenant.Decrypt(args.Get("data"))
+		if err != nil {
+			return nil, refusal.Invalidf("%w", err)
+		}
+		return plain, nil
 	}
 	if c.call.Answer == nil {
 		return nil, refusal.New(refusal.NotAllowed, "%.80q cannot be asked of the master here", name)

@@ -40,6 +40,8 @@ type Options struct {
 	SaltOptions func() *value.Map
 	// Files returns what salt:// means.
 	Files func() (*tree.Snapshot, error)
+	// Decrypt is the gpg renderer.
+	Decrypt func(any) (any, error)
 	// Folders returns the tenant's trees on disk, which a sandbox may read.
 	Folders func() []string
 	// Private returns the files and folders that a sandbox must not read, even if they lie in what it may.

@@ -119,7 +119,7 @@ func (w *worker) call(ctx context.Context, c Call) (any, error) {
 	w.calls++
 	w.output.bytes.Store(0)
 	callCtx, cancel := context.WithCancel(ctx)
-	answers := &callbacks{id: w.calls, call: c, ctx: callCtx, files: w.pool.options.Files, memory: semaphore.NewWeighted(maxWeight)}
+	answers := &callbacks{id: w.calls, call: c, ctx: callCtx, tenant: &w.pool.options, memory: semaphore.NewWeighted(maxWeight)}
 	w.setCallbacks(answers)
 	result, raised, err := w.exchange(ctx, c.Timeout, value.MapOf("id", w.calls, "handler", c.Handler, "args", c.Args.Copy()))
 	w.setCallbacks(nil)

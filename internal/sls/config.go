@@ -23,6 +23,7 @@ type Config struct {
 	LstripBlocks   bool     `toml:"jinja_lstrip_blocks"`
 	AllowUndefined bool     `toml:"allow_undefined"`
 	GPGKeyDir      string   `toml:"gpg_keydir"` // the caller resolves a relative one
+	HasPython      bool     `toml:"-"`          // the tenant may run Python, so Pipeline may name any renderer
 
 	// The budget of one render, with all that it imports, and the memory for what is remembered.
 	MaxSteps  int             `toml:"render_max_steps"`

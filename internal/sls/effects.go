@@ -36,11 +36,22 @@ func mineGet(r *run, a py.Args) any {
 		py.Raise("mine.get is not available here: only a running master has the mine")
 	}
 	r.t.Unrepeatable = true
-	data := py.Must(r.in.Mine(r.t.Context(), r.t.ToValue(a.At(0)), r.t.ToValue(a.At(1)), a.Str(2))).Copy()
+	data := r.askMine(r.t.ToValue(a.At(0)), r.t.ToValue(a.At(1)), a.Str(2)).Copy()
 	if r.t.Truth(a.At(3)) {
 		data.Delete(r.in.ID)
 	}
 	return r.t.FromValue(data)
+}
+
+// askMine gives up the render's core meanwhile if the target may rest on a pillar that waits for Python.
+func (r *run) askMine(tgt, fun any, tgtType string) *value.Map {
+	if !r.cfg.HasPython {
+		return py.Must(r.in.Mine(r.t.Context(), tgt, fun, tgtType))
+	}
+	r.core.release()
+	data := py.Must(r.in.Mine(r.t.Context(), tgt, fun, tgtType))
+	py.Check(r.core.take(r.t.Context()))
+	return data
 }
 
 func runner(r *run, a py.Args) any {
@@ -70,6 +81,6 @@ func renderString(r *run, a py.Args) any {
 	d := &document{name: r.in.Path + " (slsutil.renderer)", sls: vars.Text("sls"), data: a.Str(1)}
 	d.vars = value.Merge(vars, vars.Map("context"), value.Overwrite, false)
 	r.t.AllocEach(len(a.Str(1)), templateGrowth)
-	r.pipe(d, py.Must(parsePipeline(a.Str(2))))
+	r.pipe(d, a.Str(2))
 	return r.t.FromValue(d.data)
 }

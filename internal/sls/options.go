@@ -18,7 +18,9 @@ import (
 // and Salt's defaults for the rest.
 type MasterOptions struct {
 	secret     []string          // those that are set, and hold credentials
+	sdb        []string          // those that are set, and hold an sdb:// address
 	ownModules bool              // the site names folders of modules
+	forPython  *value.Map        // those that are set, less the credentials that only the master uses
 	all        func() *value.Map // made on first use, since a tenant may never render
 }
 
@@ -47,11 +49,19 @@ func NewMasterOptions(table *value.Map, keys []string) (*MasterOptions, error) {
 			set.Set(name, inSaltsUnit(name, v))
 		}
 	}
+	for key, v := range set.All() {
+		if holdsSDB(v) {
+			o.sdb = append(o.sdb, value.Str(key))
+		}
+	}
+	if o.forPython = set.Copy(); table.Has("ext_pillar") {
+		o.forPython.Set("ext_pillar", withoutNativeCredentials(table.List("ext_pillar")))
+	}
 	o.ownModules = value.Truth(set.Get("module_dirs")) || value.Truth(set.Get("extension_modules"))
 	o.all = sync.OnceValue(func() *value.Map {
 		all := stock.MasterOptions().Copy()
 		all.Update(set)
-		for _, name := range o.secret {
+		for _, name := range slices.Concat(o.secret, o.sdb) {
 			all.Delete(name)
 		}
 		return all
@@ -61,6 +71,21 @@ func NewMasterOptions(table *value.Map, keys []string) (*MasterOptions, error) {
 
 // DefaultMasterOptions returns the options of a master that sets none.
 func DefaultMasterOptions() *MasterOptions { return &MasterOptions{all: stock.MasterOptions} }
+
+// ForPython returns the options that the tenant sets, for Salt's Python. Its sdb:// values are still to be looked up.
+func (o *MasterOptions) ForPython() *value.Map { return o.forPython.Copy() }
+
+// withoutNativeCredentials returns ext_pillar with no settings for a git source that has a credential. The master
+// fetches those itself.
+func withoutNativeCredentials(sources []any) []any {
+	sources = slices.Clone(sources)
+	for i, item := range sources {
+		if source, _ := item.(*value.Map); source.Has("git") && holdsCredential(source) {
+			sources[i] = value.MapOf("git", []any{})
+		}
+	}
+	return sources
+}
 
 // credential finds the name of a secret, a URL that carries one, and a program, whose arguments may be secrets.
 var credential = regexp.MustCompile(`(?i)(password|passphrase|secret|token)$|^cmd_|https?://[^/\s]*@|://[^/\s]*:[^/\s]*@`)
@@ -79,6 +104,16 @@ func holdsCredential(v any) bool {
 		}
 	}
 	return false
+}
+
+// holdsSDB reports whether v has a value that Salt fetches from a secret store when it reads its configuration.
+func holdsSDB(v any) (found bool) {
+	value.MapScalars(v, func(v any, _ []any) any {
+		text, _ := v.(string)
+		found = found || strings.HasPrefix(text, "sdb://")
+		return v
+	})
+	return found
 }
 
 // inSaltsUnit turns "24h" into seconds and "1MiB" into bytes, where Salt has a number.
@@ -135,7 +170,7 @@ func fromTOML(file *config.File, key []string, data any) any {
 
 // has reports whether name is an option of the master's, with or without a value. It may be called on nil.
 func (o *MasterOptions) has(name string) bool {
-	return o != nil && (o.all().Has(name) || stock.IsMasterOption(name))
+	return o != nil && (o.all().Has(name) || slices.Contains(o.sdb, name) || stock.IsMasterOption(name))
 }
 
 // mayHaveOwnModules reports whether Salt might have functions here that stock Salt lacks, as a minion's might. It may
@@ -154,7 +189,9 @@ func (o *MasterOptions) refuseUnknown(name string) {
 	case o == nil && slices.Contains(hostOptions, name):
 		py.Check(py.Unsupported("the option %q is not supported: only a pillar's templates see the master's configuration", name))
 	case o != nil && slices.Contains(o.secret, name):
-		py.Check(py.Unsupported("the option %q is not supported: it holds a credential or a command line, which no template can see", name))
+		py.Raise("the option %q is not supported: it holds a credential or a command line, which no template can see", name)
+	case o != nil && slices.Contains(o.sdb, name):
+		py.Check(py.Unsupported("the option %q holds an sdb:// address, which is not supported", name))
 	}
 }
 

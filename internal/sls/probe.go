@@ -105,7 +105,7 @@ func (in *Input) appendNames(b []byte) []byte {
 	for _, name := range [...]string{in.SaltEnv, in.Path, in.SLS, in.Pipeline} {
 		b = value.AppendCacheText(b, name)
 	}
-	b = value.AppendCacheKey(b, in.Master != nil)
+	b = in.Python.appendKey(value.AppendCacheKey(b, in.Master != nil))
 	return shorten(append(value.AppendCacheKey(value.AppendCacheKey(b, in.Lines), in.Defaults), in.Text...))
 }
 

@@ -29,6 +29,7 @@ type run struct {
 	t    *py.Thread
 	in   Input
 	file *tree.File // nil for a text
+	core *core
 
 	grains, pillar, opts lent
 	copies               *py.Dict // see grainsForFunctions
@@ -100,12 +101,7 @@ func (r *run) text(data []byte) string {
 
 func missing(env string) error { return fmt.Errorf("%w in the environment %q", fs.ErrNotExist, env) }
 
-func (r *run) defaultPipeline() []string {
-	if r.in.Pipeline == "" {
-		return r.pipeline
-	}
-	return py.Must(parsePipeline(r.in.Pipeline))
-}
+func (r *run) defaultPipeline() string { return cmp.Or(r.in.Pipeline, r.pipeline()) }
 
 // A document is a file on its way through a pipeline.
 type document struct {
@@ -119,13 +115,25 @@ type document struct {
 	header int           // the line that the template's settings were taken out of, or 0
 }
 
-func parsePipeline(line string) ([]string, error) {
-	if format, ok := strings.CutSuffix(line, "_jinja"); ok {
-		line = "jinja|" + format // the spelling of Salt's first years
+// splitPipeline returns the renderers that a line names, each with its options.
+func splitPipeline(line string) []string {
+	line = strings.TrimSpace(line)
+	format, template, _ := strings.Cut(line, "_")
+	if slices.Contains([]string{"yaml", "json", "yamlex"}, format) && slices.Contains([]string{"jinja", "mako", "wempy"}, template) {
+		return []string{template, format} // the spelling of Salt's first years
 	}
+	stages := strings.Split(line, "|")
+	for i := range stages {
+		stages[i] = strings.TrimSpace(stages[i])
+	}
+	return stages
+}
+
+// parsePipeline returns the names of the renderers, which must all be native.
+func parsePipeline(line string) ([]string, error) {
 	var stages []string
-	for stage := range strings.SplitSeq(line, "|") {
-		name, option, _ := strings.Cut(strings.TrimSpace(stage), " ")
+	for _, stage := range splitPipeline(line) {
+		name, option, _ := strings.Cut(stage, " ")
 		if !slices.Contains([]string{"jinja", "yaml", "json", "gpg"}, name) {
 			return nil, py.Unsupported("the renderer %q is not supported; there are jinja, yaml, json and gpg", name)
 		}
@@ -147,24 +155,31 @@ func shebang(text string) string {
 }
 
 // stages returns the renderers of a document that has not been through any.
-func (d *document) stages(fallback []string) []string {
+func (r *run) stages(d *document, fallback string) []string {
 	line := shebang(value.Str(d.data))
 	if line == "" {
-		return fallback
+		line = "#!" + fallback
 	}
-	stages, err := parsePipeline(strings.TrimSpace(line[2:]))
+	stages, err := parsePipeline(line[2:])
+	if i := slices.IndexFunc(stages, r.in.Python.hasRenderer); i >= 0 {
+		err = py.Unsupported("the tenant has its own renderer %q", stages[i])
+	}
 	if err != nil {
 		py.Check(&Error{d.name, 1, err})
 	}
 	return stages
 }
 
-func (r *run) pipe(d *document, fallback []string) {
+func (r *run) pipe(d *document, fallback string) {
 	if strings.TrimSpace(value.Str(d.data)) == "" {
 		d.data = &value.Map{}
 		return
 	}
-	for _, stage := range d.stages(fallback) {
+	r.apply(d, r.stages(d, fallback))
+}
+
+func (r *run) apply(d *document, stages []string) {
+	for _, stage := range stages {
 		text, isText := d.data.(string)
 		switch {
 		case stage == "gpg":

@@ -42,12 +42,16 @@ func (m *module) Attr(t *py.Thread, name string) (any, bool) {
 	if t.Alloc(len(m.name) + len(name)); m.name != "" {
 		name = m.name + "." + name
 	}
-	if f, ok := functions()[name]; ok {
+	r, _ := t.Host.(*run)
+	f, isNative := functions()[name]
+	if isNative && !r.in.Python.replaces(name) {
 		return f, true
 	}
-	r, _ := t.Host.(*run)
 	if f, ok := r.provided(name); ok {
 		return f, true
+	}
+	if r.in.Python != nil && name != "get" && !stock.HasModule(name) {
+		py.Check(unsupported(name)) // only Python knows whether it is there
 	}
 	mayExist := stock.HasFunction(name) || stock.HasModule(name) || r.in.Master.mayHaveOwnModules()
 	switch {

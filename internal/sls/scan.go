@@ -34,7 +34,7 @@ func (r *Renderer) Scan(ctx context.Context, in *Input) (*Scan, error) {
 	err = py.Try(func() {
 		text := run.source()
 		d := &document{name: in.Path, file: file, sls: in.SLS, data: text}
-		if !slices.Contains(d.stages(run.defaultPipeline()), "jinja") {
+		if !slices.Contains(run.stages(d, run.defaultPipeline()), "jinja") {
 			return
 		}
 		tmpl, _ := run.parse(d, text)

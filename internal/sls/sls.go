@@ -5,8 +5,8 @@
 //	...
 //	result, err := r.Render(ctx, &sls.Input{Files: sls.In(snapshot), SaltEnv: "base", Path: "web/init.sls", SLS: "web", ID: id, Grains: grains})
 //
-// A template reaches its Input and nothing else: no file outside the tree, no network, no process. What would need
-// them, and renderers that run Python, fail by file, line and name. docs/templates.md has the lists.
+// A template reaches its Input and nothing else: no file outside the tree, no network, no process. A file that would
+// need them, or another renderer, goes to [Input.Python] or else fails by file, line and name. docs/templates.md has the lists.
 package sls
 
 import (
@@ -35,11 +35,10 @@ type Renderer struct {
 	// calls done.
 	Turn func(context.Context) (done func(), _ error)
 
-	cfg      Config
-	log      *zap.Logger
-	pipeline []string // of a file that names none
-	keyring  keyring
-	cache    cache
+	cfg     Config
+	log     *zap.Logger
+	keyring keyring
+	cache   cache
 }
 
 // New returns a renderer, having read the keys in cfg.GPGKeyDir.
@@ -48,14 +47,25 @@ func New(cfg Config, log *zap.Logger) (*Renderer, error) {
 		return nil, err
 	}
 	r := &Renderer{cfg: cfg, log: log, cache: cache{limit: cmp.Or(int(cfg.CacheSize), defaultCacheSize)}}
-	var err error
-	if r.pipeline, err = parsePipeline(cmp.Or(cfg.Pipeline, "jinja|yaml")); err != nil {
-		return nil, config.KeyErrorf("renderer", "renderer: %w", err)
+	_, err := parsePipeline(r.pipeline())
+	switch {
+	case NeedsPython(err) && cfg.HasPython:
+	case err != nil:
+		return nil, config.KeyErrorf("renderer", "renderer: %w", WithPythonHint(err))
 	}
 	if r.keyring, err = loadKeyring(cfg.GPGKeyDir); err != nil {
 		return nil, config.KeyErrorf("gpg_keydir", "gpg_keydir: %w", err)
 	}
 	return r, nil
+}
+
+// pipeline returns the renderers of a file that names none.
+func (r *Renderer) pipeline() string { return cmp.Or(r.cfg.Pipeline, "jinja|yaml") }
+
+// EndsWith reports whether a file that names no renderers goes through the given one last.
+func (r *Renderer) EndsWith(name string) bool {
+	stages := splitPipeline(r.pipeline())
+	return stages[len(stages)-1] == name
 }
 
 // Input says what to render, and is all that the render can see. Nothing in it is changed.
@@ -81,6 +91,7 @@ type Input struct {
 	Mine     MineFunc // if nil, mine.get fails
 
 	Functions map[string]Func // more functions of salt, by their dotted names
+	Python    *Python         // if nil, a file that needs Python fails
 
 	HasCore bool // the caller is inside another render, whose Turn this one uses
 
@@ -112,6 +123,8 @@ type Result struct {
 	Data any
 	// Anchors are the maps that occur more than once in Data.
 	Anchors []*value.Map
+	// Aggregates are the paths of the maps and lists in Data that yamlex marked with !aggregate.
+	Aggregates [][]any
 	// Reads are the inputs that Data depends on, beside the file, its names and the defaults.
 	Reads []Read
 	// Repeatable is false if the same inputs may give other Data, which must then not be remembered.
@@ -124,6 +137,7 @@ type Result struct {
 	changed *Input   // the grains, pillar and opts that the template changed
 	copied  []any    // the grains that its functions copied
 	kept    *kept    // nil unless it is remembered
+	need    *Error   // in the cache only: there is no data, because the file needs Python here
 }
 
 // An origin is a line of a file.
@@ -189,6 +203,12 @@ func (e *Error) Unwrap() error { return e.Err }
 // Render renders a file, or returns what an earlier render gave that read the same inputs. Any error wraps an [*Error].
 func (r *Renderer) Render(ctx context.Context, in *Input) (*Result, error) {
 	result, err := r.result(ctx, in)
+	switch {
+	case err == nil && result.need != nil:
+		result, err = r.withPython(ctx, in, result.need)
+	case in.Python != nil && NeedsPython(err):
+		result, err = r.withPython(ctx, in, located(err, in.Path))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -206,29 +226,36 @@ func (r *Renderer) result(ctx context.Context, in *Input) (*Result, error) {
 	if result := r.cache.cachedResult(file, in); result != nil {
 		return result, nil
 	}
-	if r.Turn != nil && !in.HasCore {
-		done, err := r.Turn(ctx)
-		if err != nil {
-			return nil, &Error{File: in.Path, Err: err}
-		}
-		defer done()
+	core := r.coreFor(in)
+	if err := core.take(ctx); err != nil {
+		return nil, &Error{File: in.Path, Err: err}
+	}
+	defer core.release()
+	if core.turn != nil {
 		if result := r.cache.cachedResult(file, in); result != nil { // from a render that was ahead of it
 			return result, nil
 		}
 	}
-	start, timeout := time.Now(), r.timeout()
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w: the render takes more than %v", ErrLimit, timeout))
+	start := time.Now()
+	ctx, cancel := r.withTimeout(ctx)
 	defer cancel()
 	run := r.newRun(ctx, *in, file)
+	run.core = core
 	result, err := run.render()
 	r.spend(in.Budget, time.Since(start))
 	if err != nil {
-		return nil, &readError{err, run.readsSoFar()}
+		reads := run.readsSoFar()
+		run.rememberNeed(in, err)
+		return nil, &readError{err, reads}
 	}
 	if !result.Repeatable {
 		return result, nil
 	}
 	return r.cache.remember(file, in, run.probes, result, run.layout), nil
+}
+
+func (r *Renderer) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, r.timeout(), fmt.Errorf("%w: the render takes more than %v", ErrLimit, r.timeout()))
 }
 
 // source returns the file to render, or nil if there is a text.

@@ -151,6 +151,7 @@ func (c *Config) complete() error {
 	} {
 		service.SetDefaults()
 	}
+	c.HasPython = c.pythonConfig.Mode != pyworker.Off
 	return errors.Join(c.checkAddresses(), c.checkCertificates(), c.CompletePython(c.file, c.errorf))
 }
 

@@ -130,7 +130,7 @@ func (s *Setup) openPolicy() (err error) {
 func (s *Setup) openTrees() error {
 	t := s.tenant
 	trees := tree.Options{Memory: s.sourceList(), Quiet: tree.QuietTime, LinkRoots: s.LinkRoots}
-	renderer, err := sls.New(s.renderConfig, t.log)
+	renderer, err := s.NewRenderer()
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (s *Setup) openTrees() error {
 	s.PillarTree = withTop.Watch(s.PillarRoots, t.log)
 	s.compiler, err = pillar.New(s.pillarConfig, pillar.Options{
 		Source: s.PillarTree, Envs: s.file.Keys(s.key("pillar_roots")...), Renderer: renderer, Top: s.Settings, Master: masterOptions,
-		Base: s.base(), Cache: s.workDir("pillar"), Log: t.log, Trees: trees,
+		Base: s.base(), Cache: s.workDir("pillar"), Log: t.log, Trees: trees, Roots: s.PillarRoots, Python: s.Python,
 	})
 	if err != nil {
 		return err

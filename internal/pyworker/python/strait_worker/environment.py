@@ -3,9 +3,11 @@
 Building loaders costs a hundred times what rendering a file does, so they are kept, and each call gives them new
 __grains__, __pillar__, __opts__ and __context__. But a module may choose by the grains whether it loads, as those
 behind pkg do. So an Environment notes what its modules read while they load, and serves only calls that agree.
+The tenant's own modules are loaded again for each call, as in Salt, since they may keep a minion's data in a global.
 """
 
 import copy
+import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
@@ -14,6 +16,7 @@ import salt.loader
 from salt.loader.context import NamedLoaderContext
 from salt.loader.lazy import FilterDictWrapper, LazyLoader
 
+from strait_worker import errors
 from strait_worker.options import master_opts
 
 __all__ = ["Environment", "fresh", "master_opts"]
@@ -63,8 +66,11 @@ def look_up(data: dict[Any, Any], key: Any) -> Any:
 class Environment:
     """A set of loaders that share one call's data. Each is built when it is first used."""
 
-    def __init__(self) -> None:
+    def __init__(self, purpose: str) -> None:
+        self.purpose = purpose
         self.opts: dict[str, Any] = {}
+        self._opts_by_tag: dict[str, dict[str, Any]] = {}
+        self._has_jinja_extensions = False
         self.context: dict[str, Any] = {}
         self._data: dict[str, dict[Any, Any]] = {}
         self._read_while_loading: dict[str, dict[Any, Any]] = {"__grains__": {}, "__pillar__": {}}
@@ -108,6 +114,18 @@ class Environment:
             self._renew()
         return self._named[name]
 
+    def load_jinja_extensions(self) -> None:
+        """Loads the tenant's modules that add a filter, a test or a global to Jinja, which no template names."""
+        if self._has_jinja_extensions:
+            return
+        self._has_jinja_extensions = True
+        for loader in (self.utils, self.functions):
+            for name, (path, suffix, *_) in list(loader.file_mapping.items()):
+                if suffix == ".py" and path.startswith(errors.tenant_folders) and name not in loader.loaded_files:
+                    with open(path, "rb") as source:
+                        if b"jinja" in source.read():
+                            loader._load_module(name)
+
     def _keep(self, loader: Any) -> None:
         if isinstance(loader, FilterDictWrapper):
             loader = loader._dict
@@ -125,17 +143,20 @@ class Environment:
             for key, seen in reads.items()
         )
 
-    def _begin(self, opts: dict[str, Any], data: dict[str, dict[Any, Any]]) -> None:
+    def _begin(self, opts: dict[str, Any], by_tag: dict[str, dict[str, Any]], data: dict[str, dict[Any, Any]]) -> None:
         self.opts, self.context, self._data = opts, {}, data
+        self._opts_by_tag = {tag: {**opts, **more} for tag, more in by_tag.items()}
+        for loader in self._loaders:
+            _unload_own_modules(loader)
         self._renew()
 
     def _renew(self) -> None:
         for loader in self._loaders:
-            loader.opts = self.opts
-            loader.pack.update(self._data, __opts__=self.opts, __context__=self.context)
+            opts = loader.opts = self._opts_by_tag.get(loader.tag, self.opts)
+            loader.pack.update(self._data, __opts__=opts, __context__=self.context)
             for module in vars(loader).get("strait_modules", ()):
                 defaults = vars(module).get("__orig_opts__")
-                vars(module)["__opts__"] = {**copy.deepcopy(defaults), **self.opts} if defaults else self.opts
+                vars(module)["__opts__"] = {**copy.deepcopy(defaults), **opts} if defaults else opts
 
     def _watch(self, load: Callable[[], Any]) -> Any:
         if self._loading:
@@ -152,22 +173,48 @@ class Environment:
                 loader.pack.update(self._data)
 
 
+def _unload_own_modules(loader: Any) -> None:
+    modules = vars(loader).get("strait_modules", set())
+    for module in [module for module in modules if (module.__file__ or "").startswith(errors.tenant_folders)]:
+        modules.discard(module)
+        sys.modules.pop(module.__name__, None)
+        file = module.__name__.rpartition(".")[2]
+        names = {file, getattr(module, "__virtualname__", file)}
+        for name, function in list(loader._dict.items()):
+            if getattr(function, "__module__", "") == module.__name__:
+                names.add(name.partition(".")[0])
+                del loader._dict[name]
+        for name in names:
+            loader.loaded_modules.discard(name)
+            loader.missing_modules.pop(name, None)
+        loader.loaded_files.discard(file)
+        loader.loaded = False
+
+
 _kept: list[Environment] = []
 
 
 def fresh(
-    grains: dict[str, Any] | None = None, pillar: dict[str, Any] | None = None, opts: dict[str, Any] | None = None
+    grains: dict[str, Any] | None = None,
+    pillar: dict[str, Any] | None = None,
+    opts: dict[str, Any] | None = None,
+    purpose: str = "",
+    opts_by_tag: dict[str, dict[str, Any]] | None = None,
 ) -> Environment:
-    """Returns loaders for one call. The opts are added to the master's."""
+    """Returns loaders for one call, which calls of another purpose do not share.
+
+    The opts are added to the master's, and opts_by_tag to those of the loaders with that tag, such as "render".
+    """
     all_opts = master_opts()
     all_opts.update(opts or {})
     all_opts["grains"] = all_opts.get("grains", {}) if grains is None else grains
     all_opts["pillar"] = all_opts.get("pillar", {}) if pillar is None else pillar
     data = {"__grains__": all_opts["grains"], "__pillar__": all_opts["pillar"]}
 
-    env = next((kept for kept in _kept if kept._suits(data)), None) or Environment()
+    env = next((kept for kept in _kept if kept.purpose == purpose and kept._suits(data)), None)
+    env = env or Environment(purpose)
     _kept[:] = [env, *(kept for kept in _kept if kept is not env)][:MAX_KEPT]
-    env._begin(all_opts, data)
+    env._begin(all_opts, opts_by_tag or {}, data)
     return env
 
 

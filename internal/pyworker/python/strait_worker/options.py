@@ -10,6 +10,8 @@ from typing import Any
 import salt.config
 import salt.utils.user
 
+from strait_worker import signing
+
 PLUGINS = os.path.join(os.path.dirname(__file__), "plugins")
 
 _opts: dict[str, Any] = {}
@@ -43,6 +45,8 @@ def load(settings: dict[str, Any]) -> None:
     _opts["extension_modules"] = extension_modules
     sys.path[:0] = filter(os.path.isdir, _opts["utils_dirs"])
     os.makedirs(_opts["cachedir"], exist_ok=True)
+    if "vault" in _opts:
+        signing.make_keys(_opts["pki_dir"])
 
 
 @functools.cache
