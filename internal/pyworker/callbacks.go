@@ -33,13 +33,13 @@ type callbacks struct {
 	errs   [keptErrors]error // by serial
 }
 
-// acceptCallbacks serves each socket that the worker sends, until the worker ends.
+// acceptCallbacks gives the worker a socket each time that it asks, and serves that, until the worker ends.
 func (w *worker) acceptCallbacks() {
 	open := semaphore.NewWeighted(maxCallbacks)
 	for {
-		conn, err := w.process.receiveConn()
+		conn, err := w.process.accept()
 		if err != nil {
-			w.kill(failedf("%w: %w", errNonsense, err))
+			w.killUnlessEnding(err)
 			return
 		}
 		if !open.TryAcquire(1) {

@@ -60,6 +60,8 @@ type Call struct {
 	Depth int
 	// Long is for runners and orchestration, which never take the place of other calls.
 	Long bool
+	// Login is for what a stranger can cause, which never takes the place of other calls either.
+	Login bool
 
 	// Answer serves the handler's callbacks, perhaps several at once. Its context ends with the call. Python sees the
 	// safe text of a refusal, or an error of this package; any other is only logged. It may be nil.

@@ -26,16 +26,18 @@ var pythonArgs = []string{"-B", "-m", "strait_worker"}
 
 // startProcess starts Python, which lasts as long as w.life does.
 func startProcess(ctx context.Context, w *worker, interpreter string) (*process, error) {
-	calls, theirCalls, err := socketPair(w.life, unix.SOCK_STREAM)
+	calls, theirCalls, err := socketPair(unix.SOCK_STREAM)
 	if err != nil {
 		return nil, err
 	}
 	defer theirCalls.Close()
-	sockets, theirSockets, err := socketPair(w.life, unix.SOCK_DGRAM)
+	context.AfterFunc(w.life, func() { calls.Close() })
+	sockets, theirSockets, err := socketPair(unix.SOCK_SEQPACKET)
 	if err != nil {
 		return nil, err
 	}
 	defer theirSockets.Close()
+	context.AfterFunc(w.life, func() { sockets.Close() })
 
 	cmd := exec.Command(interpreter, pythonArgs...)
 	cmd.Dir, cmd.Env = filepath.Join(w.workspace, "python"), program.Environ(cmd)
@@ -94,8 +96,8 @@ func supervise(w *worker, cmd *exec.Cmd) {
 	w.kill(failedf("it ended with %v", cmd.ProcessState))
 }
 
-// socketPair returns an end for the master, which is closed when life ends, and one for the worker.
-func socketPair(life context.Context, kind int) (*net.UnixConn, *os.File, error) {
+// socketPair returns an end for the master, and one for the worker.
+func socketPair(kind int) (*net.UnixConn, *os.File, error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, err
@@ -107,11 +109,10 @@ func socketPair(life context.Context, kind int) (*net.UnixConn, *os.File, error)
 		theirs.Close()
 		return nil, nil, err
 	}
-	context.AfterFunc(life, func() { conn.Close() })
 	return conn.(*net.UnixConn), theirs, nil
 }
 
-// receiveFile returns the next descriptor that the worker has sent.
+// receiveFile returns the next descriptor that the worker has sent. That is only before the tenant's code runs.
 func (p *process) receiveFile() (*os.File, error) {
 	control := make([]byte, unix.CmsgLen(4)) // room for one, so that the kernel closes any others
 	_, size, _, _, err := p.sockets.ReadMsgUnix(make([]byte, 1), control)
@@ -137,4 +138,20 @@ func receiveAs[T any](p *process, convert func(*os.File) (T, error)) (socket T, 
 	return convert(file)
 }
 
-func (p *process) receiveConn() (net.Conn, error) { return receiveAs(p, net.FileConn) }
+// accept waits until the worker asks for a socket, and gives it one. A socket that the worker had made could be set to
+// block, and would then hold one of the master's threads.
+func (p *process) accept() (net.Conn, error) {
+	if _, err := p.sockets.Read(make([]byte, 1)); err != nil {
+		return nil, err
+	}
+	ours, theirs, err := socketPair(unix.SOCK_STREAM)
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	if _, _, err := p.sockets.WriteMsgUnix([]byte{0}, unix.UnixRights(int(theirs.Fd())), nil); err != nil {
+		ours.Close()
+		return nil, err
+	}
+	return ours, nil
+}

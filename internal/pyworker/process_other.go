@@ -18,6 +18,6 @@ func startProcess(context.Context, *worker, string) (*process, error) {
 	return nil, errNotLinux
 }
 
-func sandboxSettings(*Config) *value.Map        { return nil }
-func (*process) serveSandbox(*worker) error     { return errNotLinux }
-func (*process) receiveConn() (net.Conn, error) { return nil, errNotLinux }
+func sandboxSettings(*Config) *value.Map    { return nil }
+func (*process) serveSandbox(*worker) error { return errNotLinux }
+func (*process) accept() (net.Conn, error)  { return nil, errNotLinux }

@@ -17,7 +17,7 @@ import (
 //	master: {id, handler, args}
 //	worker: {id, value} or {id, error: {type, message, file, line, traceback, serial}}
 //
-// The second carries descriptors. For each callback the worker sends one end of a new socket, and on that:
+// The second carries descriptors. For each callback the worker sends a byte and gets a new socket, and on that:
 //
 //	worker: {id, name, args}
 //	master: {value} or {error, reason, serial}

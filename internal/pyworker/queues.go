@@ -31,8 +31,8 @@ type queues struct {
 }
 
 type callKind struct {
-	long  bool
-	depth int
+	long, login bool
+	depth       int
 }
 
 type queue struct {
@@ -51,7 +51,7 @@ type turn struct {
 func (qs *queues) of(c Call) *queue {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	kind := callKind{c.Long, c.Depth}
+	kind := callKind{c.Long, c.Login, c.Depth}
 	if qs.byKind == nil {
 		qs.byKind = map[callKind]*queue{}
 	}

@@ -61,7 +61,7 @@ func (w *worker) start(ctx context.Context) error {
 	w.tasks.Go(func() {
 		if w.pool.config.Mode == Sandbox {
 			if err := w.process.serveSandbox(w); err != nil {
-				w.kill(failedf("it cannot start: %w", err))
+				w.killUnlessEnding(err)
 			}
 		}
 		w.acceptCallbacks()
@@ -151,16 +151,22 @@ func (w *worker) exchange(ctx context.Context, timeout time.Duration, message *v
 	if err = send(w.process.calls, message); err == nil {
 		result, raised, err = readReply(w.process.calls, w.calls)
 	}
-	if err == nil {
+	if err == nil && w.healthy() {
 		return result, raised, nil
 	}
+	w.killUnlessEnding(err)
+	return nil, nil, context.Cause(w.life)
+}
+
+// killUnlessEnding is for the error of a socket. If the worker is ending by itself, its exit status says more.
+func (w *worker) killUnlessEnding(err error) {
 	if !errors.Is(err, errNonsense) {
 		select {
 		case <-w.life.Done():
+			return
 		case <-time.After(exitTimeout):
 			err = fmt.Errorf("it hung up: %w", err)
 		}
 	}
 	w.kill(failedf("%w", err))
-	return nil, nil, context.Cause(w.life)
 }

@@ -9,8 +9,10 @@ import (
 	"syscall"
 )
 
-// entrySize is the least that a file counts for, so that their number is bounded too.
-const entrySize = 4 << 10
+const (
+	entrySize = 4 << 10 // the least that a file counts for, so that their number is bounded too
+	maxDepth  = 64
+)
 
 // Usage returns the threads and the bytes of memory of the processes in proc, which is a sandbox's /proc. Above
 // roughly, it takes the time to count only once the memory that they share.
@@ -44,9 +46,17 @@ func field(text []byte, name string) int64 {
 	return 0
 }
 
+// folders opens only folders, so that a walk never waits at a named pipe that has just replaced one. It takes names that
+// are not UTF-8, which [os.Root.FS] refuses.
+type folders struct{ root *os.Root }
+
+func (f folders) Open(name string) (fs.File, error) {
+	return f.root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+}
+
 // Exceeds reports whether a folder takes more than limit bytes of disk, or has a part that cannot be measured.
 func Exceeds(home *os.Root, limit int64) (exceeds bool) {
-	_ = fs.WalkDir(home.FS(), ".", func(_ string, entry fs.DirEntry, err error) error {
+	_ = fs.WalkDir(folders{home}, ".", func(path string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
 			info, err = entry.Info()
@@ -54,7 +64,7 @@ func Exceeds(home *os.Root, limit int64) (exceeds bool) {
 		if err == nil {
 			limit -= max(info.Sys().(*syscall.Stat_t).Blocks*512, entrySize)
 		}
-		if exceeds = limit < 0 || errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrInvalid); exceeds {
+		if exceeds = limit < 0 || errors.Is(err, fs.ErrPermission) || strings.Count(path, "/") > maxDepth; exceeds {
 			return fs.SkipAll
 		}
 		return nil
@@ -64,7 +74,10 @@ func Exceeds(home *os.Root, limit int64) (exceeds bool) {
 
 // Empty deletes all that a folder holds, whatever its permissions.
 func Empty(home *os.Root) error {
-	_ = fs.WalkDir(home.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+	_ = fs.WalkDir(folders{home}, ".", func(path string, entry fs.DirEntry, err error) error {
+		if strings.Count(path, "/") > maxDepth {
+			return fs.SkipDir
+		}
 		if err == nil && entry.IsDir() {
 			_ = home.Chmod(path, 0o700) // if it matters, RemoveAll fails
 		}

@@ -22,13 +22,9 @@ class Call:
 
     def ask(self, name: str, /, **args: Any) -> Any:
         """Returns the master's answer to a callback. Each has its own socket, so threads and forks may ask at once."""
-        ours, theirs = socket.socketpair()
-        with ours:
-            ours.settimeout(None)  # whatever default a module has set
-            with theirs:
-                wire.hand_over(theirs.fileno())
-            ours.sendall(wire.pack({"id": self.number, "name": name, "args": args}))
-            answer = wire.receive(ours)
+        with wire.connect() as master:
+            master.sendall(wire.pack({"id": self.number, "name": name, "args": args}))
+            answer = wire.receive(master)
         if "error" in answer:
             raise CallbackError(answer["error"], answer["reason"], answer["serial"])
         return answer["value"]

@@ -1,6 +1,7 @@
 """Messages to and from the master. protocol.go has their layout."""
 
 import datetime
+import os
 import socket
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -58,3 +59,13 @@ _sockets = socket.socket(fileno=SOCKETS)
 def hand_over(descriptor: int) -> None:
     """Gives the master a copy of a descriptor."""
     socket.send_fds(_sockets, [b"s"], [descriptor])
+
+
+def connect() -> socket.socket:
+    """Returns a new connection to the master. They are all alike, so it does not matter which thread gets which."""
+    _sockets.send(b"c")
+    (descriptor,) = socket.recv_fds(_sockets, 1, 1)[1]
+    os.set_inheritable(descriptor, False)
+    connection = socket.socket(fileno=descriptor)
+    connection.settimeout(None)  # whatever default a module has set
+    return connection
