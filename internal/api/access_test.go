@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -69,13 +71,16 @@ var accessTable = []struct {
 	{"runner jobs admin", []string{
 		"GET" + acme + "jobs", "GET" + acme + "jobs/1", "GET" + acme + "fleet/activity", "GET /jobs", "GET /jobs/1",
 		"runner jobs.list_jobs", "runner jobs.list_jobs_filter 1", "runner jobs.list_job 1", "runner jobs.print_job 1", "runner jobs.lookup_jid 1",
-		"runner jobs.exit_success 1", "runner jobs.active", "runner jobs.status 1",
+		"runner jobs.exit_success 1", "runner jobs.active", "runner jobs.status 1", "runner jobs.last_run function=x",
 	}},
 	{"runner admin", []string{
 		"runner batch.status 1", "runner batch.list_active", "runner batch.stop 1",
 		"runner manage.status", "runner manage.up", "runner manage.down", "runner manage.present", "runner manage.alived",
 		"runner manage.not_present", "runner manage.versions", "runner fileserver.envs", "runner fileserver.file_list",
 		"runner fileserver.dir_list", "runner fileserver.update", "runner git_pillar.update", "runner mine.get web01 x", "runner cache.grains web01",
+		"runner cache.mine", "runner cache.clear_grains x", "runner cache.clear_pillar x", "runner cache.clear_mine x", "runner cache.clear_all x",
+		"runner cache.clear_mine_func x", "runner cache.clear_git_lock gitfs", "runner fileserver.empty_dir_list", "runner fileserver.symlink_list",
+		"runner fileserver.clear_cache", "runner fileserver.clear_file_list_cache", "runner event.send a/b", "runner doc.runner", "runner doc.wheel",
 	}},
 	{"wheel admin", []string{
 		"GET" + acme + "keys", "GET" + acme + "fleet/keys", "POST" + acme + `keys/accept [{"id": "x", "state": "pending"}]`,
@@ -83,7 +88,9 @@ var accessTable = []struct {
 		"wheel key.list_all", "wheel key.list acc", "wheel key.glob_match x", "wheel key.name_match x", "wheel key.print x", "wheel key.finger x",
 		"wheel key.finger_master", "wheel key.accept x", "wheel key.accept_dict x", "wheel key.reject x", "wheel key.reject_dict x",
 		"wheel key.delete x", "wheel key.delete_dict x", "wheel key.gen x 1", "wheel key.gen_accept x 1",
+		"wheel key.key_str x", "wheel minions.connected", "wheel config.values",
 	}},
+	{"admin", []string{"runner cache.pillar web01", "runner mine.update x", "runner event.send salt/auth"}}, // each needs a second right
 	{"pillar admin", []string{
 		"GET" + acme + "pillar/web01", "GET" + acme + "minions/web01/pillar", "master pillar web01",
 		"runner pillar.show_pillar web01", "runner pillar.show_top",
@@ -124,23 +131,28 @@ func expand(way string) []string {
 		}
 		return []string{"POST /" + command, "POST /run" + command, "POST" + acme + "runners/" + words[1] + ` {"arg": ` + arg + "}", "master " + way}
 	}
-	if words[0] != "master" && words[0] != "peer" && slices.ContainsFunc(api.Routes(), func(r route.Route) bool {
-		return words[1] != "/" && r.Pattern == words[0]+" "+words[1]+"/{$}"
-	}) {
+	if words[0] != "master" && words[0] != "peer" && words[1] != "/" && strings.HasSuffix(patternOf(words[0], words[1]+"/"), "/{$}") {
 		return []string{way, strings.Replace(way, words[1], words[1]+"/", 1)}
 	}
 	return []string{way}
 }
 
+var allRoutes = sync.OnceValue(func() *http.ServeMux { return route.NewMux(nil, api.Routes()) })
+
+// patternOf returns the pattern of the route that serves a request, if any.
+func patternOf(method, path string) string {
+	_, pattern := allRoutes().Handler(httptest.NewRequestWithContext(context.Background(), method, path, nil))
+	return pattern
+}
+
 func TestEveryRouteAndFunctionHasARowInTheTableOfAccess(t *testing.T) {
-	mux, covered := route.NewMux(nil, api.Routes()), map[string]bool{}
+	covered := map[string]bool{}
 	for _, row := range accessTable {
 		for _, way := range row.ways {
 			covered[strings.Join(strings.Fields(way)[:2], " ")] = true
 			for _, request := range expand(way) {
 				if words := strings.Fields(request); strings.HasPrefix(words[1], "/") {
-					_, pattern := mux.Handler(httptest.NewRequestWithContext(t.Context(), words[0], words[1], nil))
-					covered[pattern] = true
+					covered[patternOf(words[0], words[1])] = true
 				}
 			}
 		}

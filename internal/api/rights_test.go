@@ -199,7 +199,7 @@ func TestNoArgumentNamesAFile(t *testing.T) {
 	f.wantLow(admin, `{client: runner, fun: jobs.lookup_jid, jid: ../../master.toml}`, `{}`)
 	for _, command := range []string{
 		`{client: wheel, fun: file_roots.read, path: master.toml}`,
-		`{client: wheel, fun: config.values}`,
+		`{client: wheel, fun: config.apply, key: a, value: b}`,
 		`{client: wheel, fun: key.gen_accept, id_: ../x}`,
 		`{client: runner, fun: salt.cmd, arg: [cmd.run, id]}`,
 		`{client: runner, fun: pillar.show_pillar, minion: ../x}`,

@@ -2,53 +2,57 @@ package runner
 
 import (
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 
-	"strait/internal/fileserver"
+	"strait/internal/field"
+	"strait/internal/jobarg"
+	"strait/internal/ops"
 	"strait/internal/pillar"
 	"strait/internal/publish"
+	"strait/internal/refusal"
 	"strait/internal/value"
 )
 
-// The parameter backend is taken for its place: the roots and git are one tree here.
 func dataRunners() map[string]function {
-	return map[string]function{
-		"fileserver.envs":      {"backend= sources=", "List the environments.", fileserverEnvs},
-		"fileserver.file_list": {"saltenv=base backend=", "List the files of an environment.", fileserverList(fileserver.Files)},
-		"fileserver.dir_list":  {"saltenv=base backend=", "List the folders of an environment.", fileserverList(fileserver.Dirs)},
-		"fileserver.update":    {"backend=", "Fetch every git remote now: the files', the pillar's and the policy's.", updateRemotes},
-		"git_pillar.update":    {"", "The same as fileserver.update.", updateRemotes},
-		"pillar.show_pillar":   {"minion=* **", "Compile a minion's pillar. Keywords are saltenv, pillarenv, or else grains.", pillarShow},
-		"pillar.show_top":      {"minion= saltenv=base", "Show the pillar's top file, as it renders for a minion.", pillarTop},
-		"mine.get":             {"tgt fun tgt_type=glob", "Show what minions have put in the mine.", getMine},
-		"cache.grains":         {"tgt tgt_type=glob", "Show the grains that the master believes, without asking the minions.", cachedGrains},
+	functions := map[string]function{
+		"pillar.show_pillar": {"minion=* **", "Compile a minion's pillar. Keywords are saltenv, pillarenv, or else grains.", pillarShow},
+		"pillar.show_top":    {"minion= saltenv=base", "Show the pillar's top file, as it renders for a minion.", pillarTop},
+		"mine.get":           {"tgt fun tgt_type=glob", "Show what minions have put in the mine.", getMine},
+		"mine.update":        {"tgt tgt_type=glob clear=False mine_functions=", "Have minions update their entries in the mine.", updateMine},
+		"event.send":         {"tag data=", "Raise an event.", sendEvent},
+		"doc.runner":         {"", "Describe the runners that the master has by itself.", func(call) (any, error) { return describeAll(runners()), nil }},
+		"doc.wheel":          {"", "Describe the functions of the wheel.", func(call) (any, error) { return describeAll(wheelFunctions()), nil }},
 	}
+	maps.Copy(functions, cacheRunners())
+	maps.Copy(functions, fileserverRunners())
+	return functions
 }
 
-func fileserverEnvs(c call) (any, error) {
-	envs, err := c.Envs()
-	return value.List(slices.Sorted(slices.Values(envs))), err
-}
-
-func fileserverList(kind fileserver.Kind) func(call) (any, error) {
-	return func(c call) (any, error) {
-		paths, err := c.Paths(kind, value.Str(c.args.Get("saltenv")))
-		return value.List(paths), err
+func describeAll(functions map[string]function) *value.Map {
+	docs := &value.Map{}
+	for _, name := range slices.Sorted(maps.Keys(functions)) {
+		f := functions[name]
+		docs.Set(name, f.doc+"\n\n"+strings.TrimSpace(name+" "+strings.ReplaceAll(f.params, "**", "KEY=VALUE...")))
 	}
+	return docs
 }
-
-func updateRemotes(c call) (any, error) { return true, c.UpdateRemotes() }
 
 // pillarFaults returns the faults of a pillar that failed, which Salt gives as a result, or else the error.
-func pillarFaults(err error) (faults []any, _ error) {
+func pillarFaults(err error) ([]any, error) {
 	failures, ok := errors.AsType[pillar.Failures](err)
 	if !ok {
 		return nil, err
 	}
+	return faultTexts(failures), nil
+}
+
+func faultTexts(failures pillar.Failures) (faults []any) {
 	for _, failure := range failures {
 		faults = append(faults, failure.Error())
 	}
-	return faults, nil
+	return faults
 }
 
 func pillarShow(c call) (any, error) {
@@ -92,4 +96,27 @@ func pillarTop(c call) (any, error) {
 
 func getMine(c call) (any, error) { return c.Mine(publish.ParseSelector(c.args), c.args.Get("fun")) }
 
-func cachedGrains(c call) (any, error) { return c.Grains(publish.ParseSelector(c.args), c.held) }
+// updateMine needs the right to the job itself, since mine_functions may name any function. As in Salt, a minion that does
+// not return has False.
+func updateMine(c call) (any, error) {
+	kwargs := value.MapOf("clear", field.IsTrue(c.args.Get("clear")))
+	if functions := c.args.Get("mine_functions"); functions != nil {
+		kwargs.Set("mine_functions", functions)
+	}
+	job, returns := publish.Call{Selector: publish.ParseSelector(c.args), Fun: "mine.update", Arg: jobarg.Join(nil, kwargs)}, &value.Map{}
+	err := c.RunJob(job, func(o ops.Outcome) {
+		if o.Result == nil {
+			returns.Set(o.Minion, false)
+		} else {
+			returns.Set(o.Minion, o.Keep(c.held, bareReturn))
+		}
+	})
+	return returns, err
+}
+
+func sendEvent(c call) (any, error) {
+	if value.Truth(c.args.Get("data")) && c.args.Map("data") == nil {
+		return nil, refusal.Invalidf("data must be a map, such as {a: 1}")
+	}
+	return true, c.SendEvent(value.Str(c.args.Get("tag")), c.args.Map("data").Copy())
+}

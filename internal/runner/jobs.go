@@ -32,6 +32,7 @@ func jobRunners() map[string]function {
 		"jobs.print_job":        {"jid ext_source=", "Show a job, with its returns, under its id.", jobsPrint},
 		"jobs.lookup_jid":       {"jid ext_source= returned=True missing=False display_progress=", "Show what a job returned.", jobsLookUp},
 		"jobs.exit_success":     {"jid ext_source=", "Show which minions returned something true.", jobsExitSuccess},
+		"jobs.last_run":         {"ext_source= outputter= metadata= function= target= display_progress=", "Show the newest job that matches, with its returns.", jobsLastRun},
 		"jobs.active":           {"display_progress=", "Ask the minions what they are running.", jobsActive},
 		"jobs.status":           {"jid", "Show how far a job has come on each minion: offline, sent, returned or lost.", jobsStatus},
 	}
@@ -78,15 +79,13 @@ func (l *jobList) add(job *ops.StoredJob) error {
 func jobsList(c call) (any, error) {
 	start, errStart := parseTime(c.args, "start_time")
 	end, errEnd := parseTime(c.args, "end_time")
-	hasFunction, errFunction := searchGlobs(c.args.Get("search_function"))
-	hasTarget, errTarget := searchGlobs(c.args.Get("search_target"))
-	if err := errors.Join(errStart, errEnd, errFunction, errTarget); err != nil {
+	matches, errSearch := jobSearch(c.args, "search_")
+	if err := errors.Join(errStart, errEnd, errSearch); err != nil {
 		return nil, err
 	}
 	var found jobList
 	for job, err := range c.History().Jobs(ops.JobQuery{From: start, To: end}) {
-		if err == nil && hasFunction(job.Fun) && hasTarget(job.Target) &&
-			searchMetadata(c.args.Map("search_metadata"), describe(job, false).Map("Metadata")) {
+		if err == nil && matches(job) {
 			err = found.add(job)
 		}
 		if err != nil {
@@ -102,6 +101,37 @@ func jobsList(c call) (any, error) {
 		listed.Set(job.JID, shown)
 	}
 	return suggest(c.args.Get("outputter"), listed), nil
+}
+
+// jobSearch reads the arguments function, target and metadata, whose names may have a prefix.
+func jobSearch(args *value.Map, prefix string) (func(*ops.StoredJob) bool, error) {
+	hasFunction, errFunction := searchGlobs(args.Get(prefix + "function"))
+	hasTarget, errTarget := searchGlobs(args.Get(prefix + "target"))
+	metadata := args.Map(prefix + "metadata")
+	if metadata == nil && value.Truth(args.Get(prefix+"metadata")) {
+		return nil, refusal.Invalidf("%smetadata must be a map, such as {ticket: 42}", prefix)
+	}
+	return func(job *ops.StoredJob) bool {
+		return hasFunction(job.Fun) && hasTarget(job.Target) && searchMetadata(metadata, describe(job, false).Map("Metadata"))
+	}, errors.Join(errFunction, errTarget)
+}
+
+// jobsLastRun returns False if no job matches, as Salt does. It passes over itself, if it is a stored job.
+func jobsLastRun(c call) (any, error) {
+	matches, err := jobSearch(c.args, "")
+	if err != nil {
+		return nil, err
+	}
+	for job, err := range c.History().Jobs(ops.JobQuery{}) {
+		if err != nil {
+			return nil, err
+		}
+		if job.Fun != "runner.jobs.last_run" && matches(job) {
+			shown, err := jobWithReturns(c, job.JID)
+			return value.MapOf(job.JID, shown), err
+		}
+	}
+	return false, nil
 }
 
 func searchGlobs(globs any) (func(in any) bool, error) {

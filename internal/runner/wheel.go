@@ -10,25 +10,28 @@ import (
 	"strait/internal/value"
 )
 
-// wheelFunctions are Salt's functions for keys. Its others write the master's files, and are left out.
+// wheelFunctions are Salt's, but for those that read or write the master's files.
 func wheelFunctions() map[string]function {
 	const accepting, rejecting = "match include_rejected=False include_denied=False", "match include_accepted=False include_denied=False"
 	return map[string]function{
-		"key.list_all":      {body: func(c call) (any, error) { return listStates(c, client.KeyStates) }},
-		"key.list":          {params: "match", body: keyList},
-		"key.glob_match":    {params: "match", body: keyMatch},
-		"key.name_match":    {params: "match", body: keyMatch},
-		"key.print":         {params: "match", body: keyPrint},
-		"key.finger":        {params: "match hash_type=sha256", body: keyFinger},
-		"key.finger_master": {params: "hash_type=sha256", body: keyFingerMaster},
-		"key.accept":        {params: accepting, body: keyChange(client.Accept, false)},
-		"key.accept_dict":   {params: accepting, body: keyChange(client.Accept, true)},
-		"key.reject":        {params: rejecting, body: keyChange(client.Reject, false)},
-		"key.reject_dict":   {params: rejecting, body: keyChange(client.Reject, true)},
-		"key.delete":        {params: "match", body: keyChange(client.Delete, false)},
-		"key.delete_dict":   {params: "match", body: keyChange(client.Delete, true)},
-		"key.gen":           {params: "id_= keysize=2048", body: keyGenerate},
-		"key.gen_accept":    {params: "id_ keysize=2048 force=False", body: keyGenerateAccepted},
+		"key.list_all":      {"", "List all keys, by state.", func(c call) (any, error) { return listStates(c, client.KeyStates) }},
+		"key.list":          {"match", "List the keys in one state: accepted, unaccepted, rejected, denied or all.", keyList},
+		"key.glob_match":    {"match", "List the keys that match a glob.", keyMatch},
+		"key.name_match":    {"match", "The same as key.glob_match.", keyMatch},
+		"key.print":         {"match", "Show the public keys that match a glob.", keyPrint},
+		"key.key_str":       {"match", "The same as key.print.", keyPrint},
+		"key.finger":        {"match hash_type=sha256", "Show the fingerprints of the keys that match a glob.", keyFinger},
+		"key.finger_master": {"hash_type=sha256", "Show the fingerprint of the master's key.", keyFingerMaster},
+		"key.accept":        {accepting, "Accept the pending keys that match a glob.", keyChange(client.Accept, false)},
+		"key.accept_dict":   {accepting, "Accept keys, listed by state as in {minions_pre: [web01]}.", keyChange(client.Accept, true)},
+		"key.reject":        {rejecting, "Reject the pending keys that match a glob.", keyChange(client.Reject, false)},
+		"key.reject_dict":   {rejecting, "Reject keys, listed by state as in {minions_pre: [web01]}.", keyChange(client.Reject, true)},
+		"key.delete":        {"match", "Delete the keys that match a glob.", keyChange(client.Delete, false)},
+		"key.delete_dict":   {"match", "Delete keys, listed by state as in {minions: [web01]}.", keyChange(client.Delete, true)},
+		"key.gen":           {"id_= keysize=2048", "Make a pair of keys, and store neither.", keyGenerate},
+		"key.gen_accept":    {"id_ keysize=2048 force=False", "Make a pair of keys for an id, and accept the public one.", keyGenerateAccepted},
+		"minions.connected": {"", "List the minions that are connected.", managePresent},
+		"config.values":     {"", "Show the master options that clients go by. None is a secret.", func(c call) (any, error) { return c.PublicOptions() }},
 	}
 }
 

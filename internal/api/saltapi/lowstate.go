@@ -77,6 +77,9 @@ func callFunction(r *route.Request, table ops.Table, command *value.Map) (*value
 func executeLocal(r *route.Request, kind string, command *value.Map) ([]any, error) {
 	fields := command.Copy()
 	fields.Set("async", kind == "local_async")
+	if !fields.Has("subset") {
+		fields.Set("subset", fields.Get("sub")) // its older name, which Jenkins's plugin sends
+	}
 	for owner, option := range map[string][2]string{"local_batch": {"batch", "10%"}, "local_subset": {"subset", "3"}} {
 		if name, usual := option[0], option[1]; kind != owner {
 			fields.Delete(name)

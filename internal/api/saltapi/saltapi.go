@@ -29,10 +29,6 @@ func Routes() []route.Route {
 	table := []route.Route{
 		route.New("GET /{$}", route.Open, ok(welcome)),
 		route.New("POST /{$}", route.Login, ok(postCommands)),
-		route.New("GET /minions/{id}", route.Login, ok(getMinions)),
-		route.New("GET /jobs/{jid}", route.Login, ok(getJob)),
-		route.New("GET /keys/{id}", route.Login, ok(getKeys)),
-		route.New("GET /events", route.Login, sendEvents),
 		route.New("POST /hook", route.Open, ok(postHook)),
 		route.New("POST /hook/{tag...}", route.Open, ok(postHook)),
 	}
@@ -48,6 +44,10 @@ func Routes() []route.Route {
 		route.New("GET /jobs", route.Login, ok(getJobs)),
 		route.New("GET /keys", route.Login, ok(getKeys)),
 		route.New("POST /keys", route.Open, postKeys),
+		route.New("GET /minions/{id}", route.Login, ok(getMinions)),
+		route.New("GET /jobs/{jid}", route.Login, ok(getJob)),
+		route.New("GET /keys/{id}", route.Login, ok(getKeys)),
+		route.New("GET /events", route.Login, sendEvents),
 	} {
 		table = append(table, bare, route.New(bare.Pattern+"/{$}", bare.Access, bare.Serve))
 	}
