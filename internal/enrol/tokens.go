@@ -44,6 +44,9 @@ func (s *Service) CreateToken(ctx context.Context, actor string, spec Token) (st
 	if spec.Uses < 1 || !spec.Expires.After(time.Now()) {
 		return "", refusal.Invalidf("a token needs at least one use, and a time to live")
 	}
+	if err := checkIDGlob(spec.IDGlob); err != nil {
+		return "", err
+	}
 	token, err := s.JoinDetails(ctx, spec.IDGlob)
 	if err != nil {
 		return "", err
