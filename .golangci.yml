@@ -75,7 +75,7 @@ linters:
             strait/internal/config, strait/internal/console, strait/internal/daemon, strait/internal/field, strait/internal/fileserver,
             strait/internal/jobarg, strait/internal/jobs, strait/internal/ops, strait/internal/pillar, strait/internal/publish,
             strait/internal/refusal, strait/internal/runner, strait/internal/signature, strait/internal/value, strait/internal/wire,
-            strait/internal/yaml]
+            strait/internal/yaml, strait/auth, strait/internal/enrol, strait/internal/textfile]
           deny: [{pkg: strait/, desc: "a front end calls ops, and imports neither store nor acl"}]
         gateway:
           files: ["${base-path}/internal/gateway/**", "!$test"]
@@ -176,7 +176,7 @@ linters:
           files: ["${base-path}/internal/client/**", "${base-path}/internal/field/**", "${base-path}/internal/ratelimit/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/daemon, strait/internal/field, strait/internal/jobarg, strait/internal/outputter,
-            strait/internal/pyre, strait/internal/refusal, strait/internal/value, strait/internal/wire, strait/internal/yaml]
+            strait/internal/pyre, strait/internal/refusal, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/internal/textfile]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         formats:
           files: ["${base-path}/internal/jobarg/**", "${base-path}/internal/outputter/**", "${base-path}/internal/target/**", "${base-path}/internal/wire/**", "!$test"]

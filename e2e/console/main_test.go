@@ -159,7 +159,7 @@ func newConsole(t *testing.T, s *site, b *browser) *console {
 		}
 		c.open("about:blank") // or the page would go on asking
 	})
-	c.open(c.URL + "/console/")
+	c.open(c.URL)
 	return c
 }
 

@@ -112,18 +112,6 @@ func TestAHighstateShowsFailuresFirst(t *testing.T) {
 	c.see(".card", "Failures", "failed return")
 }
 
-func TestTokensAreMadeAndRevoked(t *testing.T) {
-	c := openShared(t)
-	c.visit("tokens", "Join tokens")
-	c.fill("#grains", "role=[web, db]")
-	c.fill("#id_glob", "web*"+keyEnter)
-	c.see(".secret", "minion join ")
-	c.see("tr", "web*", "role=web,db", "1 left")
-	c.click("td button")
-	c.click("dialog .primary")
-	c.see("main", "No tokens")
-}
-
 func (c *console) readRecords() {
 	c.visit("overview", "Overview")
 	c.see(".tile", "Connected", "of 1 minion")

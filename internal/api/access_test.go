@@ -98,20 +98,23 @@ var accessTable = []struct {
 	{"trust admin", []string{
 		"GET" + acme + "trust/web01", "PATCH" + acme + `trust/x {"stage": "a"}`, "DELETE" + acme + "trust/x", "POST" + acme + "trust/x/revoke",
 		"POST" + acme + `trust/x/sign {"grains": {"stage": "a"}, "ttl": 9}`, "master trust show web01", "master trust set x stage=a",
-		"master trust unset x", "master trust revoke x", "master trust sign x stage=a",
+		"PATCH" + acme + `forms/trust/x {"stage": "a"}`, "master trust unset x", "master trust revoke x", "master trust sign x stage=a",
 	}},
+	{"trust explain admin", []string{"GET" + acme + "forms/trust/web01"}},
 	{"explain admin", []string{
 		"GET" + acme + "explain/web01", "GET" + acme + "who?pillar=a", "GET" + acme + "diagnose/web01", "master explain web01", "master diagnose web01",
 	}},
 	{"explain admin outsider", []string{"GET /v1/diagnose/web01"}}, // each is told of its own tenant
 	{"tokens admin", []string{
 		"GET" + acme + "tokens", "POST" + acme + `tokens {"uses": 1, "ttl": 9}`, "DELETE" + acme + "tokens/x",
+		"GET" + acme + "forms/tokens", "POST" + acme + `forms/tokens {"uses": 1, "ttl": 9}`,
 		"master token list", "master token create", "master token revoke x",
 	}},
-	{"audit admin", []string{"GET" + acme + "audit", "master audit"}},
+	{"audit admin", []string{"GET" + acme + "audit", "GET" + acme + "fleet/audit", "master audit"}},
 	{"hooks admin", []string{"POST /hook", "POST /hook/git", "POST /hook/any/tag"}},
 	{"admin", []string{
 		"GET" + acme + "users", "POST" + acme + "users/x", "PATCH" + acme + "users/x", "DELETE" + acme + "users/x", "master user list", "master user remove x",
+		"GET" + acme + "forms/users", "POST" + acme + "forms/users/x", "PATCH" + acme + "forms/users/x",
 	}},
 	{"", []string{
 		"GET /v1/tenants", "POST /v1/tenants", "GET /v1/tenants/acme", "PUT /v1/tenants/x", "DELETE /v1/tenants/x", "POST /v1/tenants/x/suspend",

@@ -1,13 +1,7 @@
 package api
 
 import (
-	"cmp"
-	"strconv"
-	"time"
-
 	"strait/internal/api/route"
-	"strait/internal/client"
-	"strait/internal/refusal"
 	"strait/internal/value"
 )
 
@@ -29,14 +23,10 @@ func removeUser(r *route.Request) (any, error) {
 	return nil, r.Caller.Users().Remove(r.Ctx, r.Path("name"))
 }
 
-// listAudit takes actor, action, subject, refusals=true, limit, and since and until in RFC 3339.
 func listAudit(r *route.Request) (any, error) {
-	filter := client.AuditFilter{Actor: r.Query("actor"), Action: r.Query("action"), Subject: r.Query("subject"), Refusals: r.Query("refusals") == "true"}
-	filter.Limit, _ = strconv.Atoi(cmp.Or(r.Query("limit"), "1000")) // 0 is refused
-	for name, into := range map[string]*time.Time{"since": &filter.Since, "until": &filter.Until} {
-		if text := r.Query(name); text != "" && into.UnmarshalText([]byte(text)) != nil {
-			return nil, refusal.Invalidf("%s is a time such as 2030-01-31T12:00:00Z, not %.40q", name, text)
-		}
+	filter, err := r.AuditFilter()
+	if err != nil {
+		return nil, err
 	}
 	return r.Caller.Audit(r.Ctx, filter)
 }

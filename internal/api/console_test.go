@@ -48,6 +48,7 @@ func TestOnlyABrowserIsSentToTheConsole(t *testing.T) {
 	if to := f.want(http.StatusFound, "", "GET /", "", "Sec-Fetch-Dest", "document").header.Get("Location"); to != "/console/" {
 		t.Errorf("a browser is sent to %q", to)
 	}
+	f.want(http.StatusFound, "", "GET /", "", "Upgrade-Insecure-Requests", "1")
 	if body := f.want(http.StatusOK, "", "GET /", "").body; !strings.Contains(body, "Welcome") {
 		t.Errorf("a client gets %s", body)
 	}

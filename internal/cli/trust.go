@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,11 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"strait/internal/client"
-	"strait/internal/jobarg"
 	"strait/internal/review"
-	"strait/internal/textfile"
 	"strait/internal/value"
-	"strait/internal/yaml"
 )
 
 func (a *app) trustCommand() *cobra.Command {
@@ -24,9 +20,6 @@ func (a *app) trustCommand() *cobra.Command {
 	trust.AddCommand(a.trustSetCommand(), a.trustUnsetCommand(), a.trustShowCommand(), a.trustSignCommand(), a.trustRevokeCommand())
 	return trust
 }
-
-// curlyQuoted finds a value, or an item of one, that starts with a curly quote. One within a word may be an apostrophe.
-var curlyQuoted = regexp.MustCompile(`(^|[\[{,:])\s*[` + textfile.CurlyQuotes + `]`)
 
 // parseGrains reads words of the form KEY=VALUE, whose values are YAML.
 func parseGrains(cmd *cobra.Command, words []string) (*value.Map, error) {
@@ -39,16 +32,11 @@ func parseGrains(cmd *cobra.Command, words []string) (*value.Map, error) {
 		if grains.Has(key) {
 			return nil, misuse("%s is given twice; for several values, write '%[1]s=[a, b]'", key)
 		}
-		if strings.ContainsAny(key, textfile.CurlyQuotes) || curlyQuoted.MatchString(text) {
-			return nil, misuse("%s has curly quotes, which would be taken for part of it; write ' instead", word)
+		v, err := client.ParseGrain(key, text)
+		if err != nil {
+			return nil, misuse("%v", err)
 		}
-		v := jobarg.Type(text)
-		if strings.ContainsAny(text[:1], `[{"'`) { // where salt would take a slip for text
-			var err error
-			if v, err = yaml.Load([]byte(text)); err != nil {
-				return nil, misuse("the value of %s is not YAML: %v", key, err)
-			}
-		} else if strings.Contains(text, ",") {
+		if !client.IsDelimited(text) && strings.Contains(text, ",") {
 			remark(cmd, "%s is taken as one text; for a list, write '%[1]s=[%s]'.", key, text)
 		}
 		grains.Set(key, v)

@@ -3,8 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -14,7 +12,6 @@ import (
 	"strait/internal/outputter"
 	"strait/internal/textfile"
 	"strait/internal/value"
-	"strait/internal/yaml"
 )
 
 // userCommand has the flags of the commands about users.
@@ -126,37 +123,23 @@ func printToken(cmd *cobra.Command, api *client.Client, _ []string) error {
 	return err
 }
 
-// bareRights are words with commas between them. They are not read as YAML, which takes no bare @jobs.
-var bareRights = regexp.MustCompile(`^[^\s[{]\S*(, *\S+)*$`)
-
 func (u *userCommand) readRights(user *value.Map) error {
 	entries := []any{}
-	add := func(where, text string) error {
-		loaded, err := yaml.Load([]byte(text))
-		if list, ok := loaded.([]any); ok {
-			entries = append(entries, list...)
-		} else if err != nil {
-			return fmt.Errorf("%s: %w; in YAML, what starts with @ or * needs quotes", where, err)
-		} else if loaded != nil {
-			entries = append(entries, loaded)
-		}
-		return nil
-	}
 	if u.rightsFile != "" {
 		text, err := textfile.Read(u.rightsFile)
-		if err == nil {
-			err = add(u.rightsFile, string(text))
-		}
 		if err != nil {
 			return err
 		}
+		if entries, err = client.LoadRights(string(text)); err != nil {
+			return fmt.Errorf("%s: %w", u.rightsFile, err)
+		}
 	}
 	for _, text := range u.rights {
-		if bareRights.MatchString(text) {
-			entries = append(entries, value.List(strings.Split(strings.ReplaceAll(text, " ", ""), ","))...)
-		} else if err := add("--rights", text); err != nil {
-			return err
+		more, err := client.ParseRights(text)
+		if err != nil {
+			return fmt.Errorf("--rights: %w", err)
 		}
+		entries = append(entries, more...)
 	}
 	if u.rightsFile != "" || len(u.rights) > 0 {
 		user.Set("rights", entries)

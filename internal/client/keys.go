@@ -38,6 +38,24 @@ type Key struct {
 	PublicKey   string `json:"pub,omitempty"`
 	// Since is when the key entered its state. Only the console's list has it.
 	Since time.Time `json:"since,omitzero"`
+	// Replaces may be set in a denied key that is to be accepted or rejected. The key is then changed only if the id's
+	// present key has this fingerprint or, if it is empty, only if the id has no other key.
+	Replaces *string `json:"replaces,omitempty"`
+}
+
+// A KeyPage is part of the keys in one state.
+type KeyPage struct {
+	Counts map[KeyState]int `json:"counts"` // of the keys that the search finds in each state
+	Total  int              `json:"total"`
+	Keys   []ListedKey      `json:"keys"`
+}
+
+// A ListedKey is a key with what the caller may do to it.
+type ListedKey struct {
+	Key
+	May map[KeyAct]bool `json:"may"`
+	// Current is, for a denied key, the key that its id has.
+	Current *Key `json:"current,omitempty"`
 }
 
 // KeyStates are in the order in which Salt lists them.

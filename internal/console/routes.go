@@ -27,10 +27,19 @@ func Routes() []route.Route {
 		route.New("GET /v1/tenants/{tenant}/fleet", route.Login, showFleet),
 		route.New("GET /v1/tenants/{tenant}/fleet/census", route.Login, takeCensus),
 		route.New("GET /v1/tenants/{tenant}/fleet/activity", route.Login, showActivity),
-		route.New("GET /v1/tenants/{tenant}/fleet/keys", route.Login, listUnacceptedKeys),
+		route.New("GET /v1/tenants/{tenant}/fleet/keys", route.Login, pageKeys),
+		route.New("GET /v1/tenants/{tenant}/fleet/audit", route.Login, pageAudit),
 		route.New("GET /v1/tenants/{tenant}/minions", route.Login, pageMinions),
 		route.New("GET /v1/tenants/{tenant}/minions/{minion}", route.Login, profileMinion),
 		route.New("GET /v1/tenants/{tenant}/minions/{minion}/pillar", route.Login, pillarAsText),
+
+		route.New("GET /v1/tenants/{tenant}/forms/tokens", route.Login, listTokens),
+		route.New("POST /v1/tenants/{tenant}/forms/tokens", route.Login, createToken),
+		route.New("GET /v1/tenants/{tenant}/forms/trust/{minion}", route.Login, showTrustedGrains),
+		route.New("PATCH /v1/tenants/{tenant}/forms/trust/{minion}", route.Login, setTrustedGrains),
+		route.New("GET /v1/tenants/{tenant}/forms/users", route.Login, listUsers),
+		route.New("POST /v1/tenants/{tenant}/forms/users/{name}", route.Login, addUser),
+		route.New("PATCH /v1/tenants/{tenant}/forms/users/{name}", route.Login, changeUser),
 
 		route.New("GET /v1/tenants/{tenant}/reports", route.Login, listReports),
 		route.New("POST /v1/tenants/{tenant}/reports", route.Login, startReport),
@@ -42,17 +51,17 @@ func Routes() []route.Route {
 // RedirectVisitors sends a person who opens an address in a browser to the console, and leaves scripts to serve.
 func RedirectVisitors(serve func(*route.Request) (any, error)) func(*route.Request) (any, error) {
 	return func(r *route.Request) (any, error) {
-		if r.HTTP.Header.Get("Sec-Fetch-Dest") == "document" {
+		// Over plain HTTP, a browser sends Sec-Fetch-Dest only to loopback.
+		if r.HTTP.Header.Get("Sec-Fetch-Dest") == "document" || r.HTTP.Header.Get("Upgrade-Insecure-Requests") == "1" {
 			return http.RedirectHandler(Path, http.StatusFound), nil
 		}
 		return serve(r)
 	}
 }
 
-func showAbilities(r *route.Request) (any, error)      { return r.Caller.Abilities(r.Ctx) }
-func showFleet(r *route.Request) (any, error)          { return r.Caller.Fleet().Summary(r.Ctx) }
-func takeCensus(r *route.Request) (any, error)         { return r.Caller.Fleet().Census(r.Ctx) }
-func listUnacceptedKeys(r *route.Request) (any, error) { return r.Caller.Keys().Unaccepted(r.Ctx) }
+func showAbilities(r *route.Request) (any, error) { return r.Caller.Abilities(r.Ctx) }
+func showFleet(r *route.Request) (any, error)     { return r.Caller.Fleet().Summary(r.Ctx) }
+func takeCensus(r *route.Request) (any, error)    { return r.Caller.Fleet().Census(r.Ctx) }
 
 // showActivity takes hours, which it cuts into periods.
 func showActivity(r *route.Request) (any, error) {

@@ -2,12 +2,14 @@ package ops
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"strait/internal/acl"
 	"strait/internal/client"
+	"strait/internal/jobs"
 	"strait/internal/ratelimit"
 	"strait/internal/refusal"
 	"strait/internal/store"
@@ -34,6 +36,33 @@ func (c *Caller) Audit(ctx context.Context, filter client.AuditFilter) ([]client
 		}
 	}
 	return records, err
+}
+
+// AuditWithJobs is Audit for a tenant, with the job that each record is about. A job is nil unless it is still stored and
+// the caller may see it. The log itself has no job's arguments, since they may be secrets.
+func (c *Caller) AuditWithJobs(ctx context.Context, filter client.AuditFilter) ([]client.AuditRecord, []*StoredJob, error) {
+	records, err := c.Audit(ctx, filter)
+	if err != nil {
+		return nil, nil, err
+	}
+	history, err := c.Jobs().Visible(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	found := make([]*StoredJob, len(records))
+	for i, record := range records {
+		if _, err := jobs.Serial(record.Subject); err != nil || !strings.HasPrefix(record.Action, "job.") {
+			continue
+		}
+		row, err := history.row(record.Subject)
+		if err == nil {
+			found[i], err = history.narrow(row, false)
+		}
+		if ignoreNotFound(err) != nil {
+			return nil, nil, err
+		}
+	}
+	return records, found, nil
 }
 
 // auditLimit is the rate at which minions' refusals are audited too. Without it, any user could fill the disk.

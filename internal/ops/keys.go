@@ -50,21 +50,6 @@ func (k Keys) List(ctx context.Context, globs []string, withText bool) ([]client
 	return KeyTable{op}.Find(wanted, withText)
 }
 
-// Unaccepted returns the keys that are not accepted, each with its time.
-func (k Keys) Unaccepted(ctx context.Context) ([]client.Key, error) {
-	op, err := k.caller.begin(ctx, mayCall(listKeys, nil))
-	if err != nil {
-		return nil, err
-	}
-	rows, err := op.rows().UnacceptedKeys(ctx)
-	keys := make([]client.Key, len(rows))
-	for i, row := range rows {
-		keys[i] = describeKey(row.ID, row.State, row.PublicKey)
-		keys[i].Since = row.Changed
-	}
-	return keys, err
-}
-
 // Local is [KeyTable.Local]. Any user may ask, as any minion may.
 func (k Keys) Local(ctx context.Context) (*value.Map, error) {
 	op, err := k.caller.begin(ctx, anyCaller)
@@ -133,15 +118,20 @@ func (k KeyTable) Change(act client.KeyAct, keys []client.Key) ([]client.Key, er
 		return nil, refusal.Invalidf("%.40q is not something to do to a key", act)
 	}
 	for _, key := range keys {
-		given := value.MapOf("match", key.ID)
-		if act != client.Delete && key.State != client.Pending {
-			given.Set("include_"+string(key.State), true)
-		}
-		if err := mayCall(f, given)(k.op); err != nil {
+		if err := mayCall(f, keyArguments(act, key))(k.op); err != nil {
 			return nil, err
 		}
 	}
 	return k.ChangeListed(act, keys)
+}
+
+// keyArguments returns the arguments with which the wheel would do an act to one key.
+func keyArguments(act client.KeyAct, key client.Key) *value.Map {
+	given := value.MapOf("match", key.ID)
+	if act != client.Delete && key.State != client.Pending {
+		given.Set("include_"+string(key.State), true)
+	}
+	return given
 }
 
 // ChangeListed is Change for a function whose own arguments list the ids, and so have been checked with its call.
@@ -156,8 +146,12 @@ func (k KeyTable) ChangeListed(act client.KeyAct, keys []client.Key) ([]client.K
 			continue
 		}
 		if key.State == client.Denied && act != client.Delete {
-			if err := k.authorizeReplacing(key.ID); err != nil {
+			replaced, err := k.authorizeReplacing(key.ID)
+			if err != nil {
 				return nil, err
+			}
+			if key.Replaces != nil && *key.Replaces != replaced {
+				continue
 			}
 		}
 		exact = append(exact, enrol.Key{ID: key.ID, State: store.KeyState(key.State), PublicKey: row.PublicKey})
@@ -183,13 +177,21 @@ func (k KeyTable) lookUp(id string, state client.KeyState) (_ store.Minion, foun
 	return row, err == nil, ignoreNotFound(err)
 }
 
-// authorizeReplacing needs the right to delete an id's key, if it has one, before another takes its place.
-func (k KeyTable) authorizeReplacing(id string) error {
-	_, found, err := k.lookUp(id, client.Accepted)
-	if found && !keyActs[client.Delete].allows(k.op.who.Principal, value.MapOf("match", id)) {
-		return k.op.forbid("this would replace the key of %s, which needs the right to call key.delete", id)
+// authorizeReplacing needs the right to delete an id's key, if it has one, before another takes its place. It returns
+// that key's fingerprint.
+func (k KeyTable) authorizeReplacing(id string) (fingerprint string, _ error) {
+	row, found, err := k.lookUp(id, client.Accepted)
+	if !found {
+		return "", err
 	}
-	return err
+	if !mayDeleteKey(k.op.who.Principal, id) {
+		return "", k.op.forbid("this would replace the key of %s, which needs the right to call key.delete", id)
+	}
+	return auth.Fingerprint(row.PublicKey), nil
+}
+
+func mayDeleteKey(who Principal, id string) bool {
+	return keyActs[client.Delete].allows(who, value.MapOf("match", id))
 }
 
 // Generate returns a new pair of keys, as priv and pub.

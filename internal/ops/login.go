@@ -132,11 +132,8 @@ func (c *Caller) Abilities(ctx context.Context) (client.Abilities, error) {
 		"activity": seesActivity(who),
 		"claims":   !trustScope(who).Empty(),
 		"keys":     listKeys.allows(who, nil),
-		"accept":   keyActs[client.Accept].allows(who, nil),
-		"reject":   keyActs[client.Reject].allows(who, nil),
-		"delete":   keyActs[client.Delete].allows(who, nil),
 		"tokens":   who.rights.Holds(acl.Tokens).All,
-		"grant":    who.rights.Holds(acl.Trust).All,
+		"users":    who.rights.Holds(acl.Admin).All,
 		"audit":    who.rights.Holds(acl.Audit).All,
 		"host":     who.Kind == Operator,
 	}}, nil

@@ -27,6 +27,30 @@ func (t Trust) Show(ctx context.Context, id string) (review.Trust, error) {
 	return review.TrustOf(ctx, op.pinned(), id)
 }
 
+// A TrustSheet is a minion's trusted grains, with what is needed to edit them.
+type TrustSheet struct {
+	review.Trust
+	Grantable []string // the tenant's trusted_grains
+	MayEdit   bool
+}
+
+// Sheet is Show, also for a caller who may see the grains but not change them.
+func (t Trust) Sheet(ctx context.Context, id string) (sheet TrustSheet, err error) {
+	op, err := t.caller.begin(ctx, anyCaller)
+	if err != nil {
+		return sheet, err
+	}
+	if sheet.MayEdit, err = op.covers(op.who.rights.Holds(acl.Trust), id); err == nil && !sheet.MayEdit {
+		err = op.require(acl.Explain, id)
+	}
+	if err != nil {
+		return sheet, err
+	}
+	sheet.Grantable = op.services.Trust.Grains
+	sheet.Trust, err = review.TrustOf(ctx, op.pinned(), id)
+	return sheet, err
+}
+
 // Set gives some grains, and leaves the others as they are.
 func (t Trust) Set(ctx context.Context, id string, grains *value.Map) error {
 	op, err := t.caller.begin(ctx, holds(acl.Trust, id))
@@ -93,6 +117,15 @@ func (t Tokens) List(ctx context.Context) ([]enrol.Token, error) {
 		}
 	}
 	return tokens, err
+}
+
+// Grantable returns the names of the grains that the caller may give with a token.
+func (t Tokens) Grantable(ctx context.Context) ([]string, error) {
+	op, err := t.caller.begin(ctx, holds(acl.Tokens, ""))
+	if err != nil || !op.who.rights.Holds(acl.Trust).All {
+		return nil, err
+	}
+	return op.services.Trust.Grains, nil
 }
 
 // Create returns a new token.

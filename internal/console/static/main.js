@@ -17,6 +17,7 @@ import overview from "./views/overview.js";
 import run from "./views/run.js";
 import tenants from "./views/tenants.js";
 import tokens from "./views/tokens.js";
+import users from "./views/users.js";
 
 /** @import { Child } from "./lib/dom.js" */
 /** @import { Session } from "./lib/page.js" */
@@ -38,6 +39,7 @@ const sections = {
   jobs: { title: "Jobs", view: jobs, one: job, needs: "jobs" },
   keys: { title: "Keys", view: keys, needs: "keys" },
   tokens: { title: "Join tokens", view: tokens, needs: "tokens" },
+  users: { title: "Users", view: users, needs: "users" },
   audit: { title: "Audit log", view: audit, needs: "audit" },
   tenants: { title: "Tenants", view: tenants, needs: "host" },
 };

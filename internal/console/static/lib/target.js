@@ -17,18 +17,19 @@ const kinds = {
   nodegroup: ["Group", "webservers"],
 };
 
-/** @param {string} kind */
-const example = (kind) => `e.g. ${kinds[kind][1]}`;
-
 /**
  * targetInput has the fields tgt and tgt_type.
  * @param {{tgt?: string, tgt_type?: string}} target
  * @param {Attributes} [attributes] of the field tgt
+ * @param {typeof kinds} [more] kinds to offer first
  */
-export function targetInput({ tgt, tgt_type = "" }, attributes) {
-  const kind = Object.hasOwn(kinds, tgt_type) ? tgt_type : "compound";
+export function targetInput({ tgt, tgt_type = "" }, attributes, more) {
+  const offered = { ...more, ...kinds };
+  /** @param {string} kind */
+  const example = (kind) => `e.g. ${offered[kind][1]}`;
+  const kind = Object.hasOwn(offered, tgt_type) ? tgt_type : "compound";
   const text = input("tgt", { class: "mono", value: tgt, placeholder: example(kind), "aria-label": "Target", ...attributes });
-  const choice = select("tgt_type", Object.entries(kinds).map(([value, [label]]) => [value, label]), kind, { "aria-label": "Kind of target" });
+  const choice = select("tgt_type", Object.entries(offered).map(([value, [label]]) => [value, label]), kind, { "aria-label": "Kind of target" });
   choice.addEventListener("change", () => (text.placeholder = example(choice.value)));
   return h(".joined", text, choice);
 }

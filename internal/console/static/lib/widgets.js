@@ -3,6 +3,7 @@
 import { fill, h, keep } from "./dom.js";
 import { explain, number } from "./format.js";
 
+/** @import { Query } from "./api.js" */
 /** @import { Attributes, Child } from "./dom.js" */
 /** @import { Page } from "./page.js" */
 
@@ -102,19 +103,39 @@ export function table(columns, rows, keyOf) {
  * @param {Page} page
  * @param {string} parameter
  * @param {([value: string, label: string, count?: number] | Absent)[]} choices
+ * @param {Query} [reset] the parameters that say which page of a list is shown, as they are on its first
  */
-export function tabs(page, parameter, choices) {
+export function tabs(page, parameter, choices, reset = { offset: 0 }) {
   const shown = present(choices);
   const chosen = page.query[parameter] ?? shown[0][0];
   return h("nav.tabs", { "aria-label": "Filter" }, shown.map(([value, label, n]) => h("a",
-    { id: `${parameter}-${value}`, href: page.vary({ [parameter]: value, offset: 0 }), "aria-current": value === chosen && "true" },
+    { id: `${parameter}-${value}`, href: page.vary({ [parameter]: value, ...reset }), "aria-current": value === chosen && "true" },
     label, n !== undefined && h("span", number(n)))));
 }
 
 export const pageSize = 50;
 
-/** @param {Page} page */
-export const offsetOf = (page) => Math.max(0, parseInt(page.query.offset, 10) || 0);
+/**
+ * offsetOf returns where the page of a list starts. If the list has shrunk to end before that, its last page is meant.
+ * @param {Page} page
+ * @param {number} total
+ */
+export function offsetOf(page, total = Infinity) {
+  const asked = Math.max(0, parseInt(page.query.offset, 10) || 0);
+  return asked < total ? asked : Math.max(0, Math.ceil(total / pageSize) - 1) * pageSize;
+}
+
+/**
+ * loadPage gets one page of a list that the master cuts.
+ * @template {{total: number}} T
+ * @param {Page} page
+ * @param {(offset: number) => Promise<T>} load
+ */
+export async function loadPage(page, load) {
+  const found = await load(offsetOf(page));
+  const offset = offsetOf(page, found.total);
+  return offset === offsetOf(page) ? found : load(offset);
+}
 
 /**
  * onePage cuts a list that the master sends whole.
@@ -122,14 +143,14 @@ export const offsetOf = (page) => Math.max(0, parseInt(page.query.offset, 10) ||
  * @param {Page} page
  * @param {Row[]} rows
  */
-export const onePage = (page, rows) => rows.slice(offsetOf(page), offsetOf(page) + pageSize);
+export const onePage = (page, rows) => rows.slice(offsetOf(page, rows.length)).slice(0, pageSize);
 
 /**
  * @param {Page} page
  * @param {number} total
  */
 export function pager(page, total) {
-  const offset = offsetOf(page);
+  const offset = offsetOf(page, total);
   if (offset === 0 && total <= pageSize) return null;
   const end = offset + pageSize;
   return h("nav.pager", { "aria-label": "Pages" },

@@ -1,42 +1,101 @@
+import { refused } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { targetInput } from "../lib/target.js";
-import { badge, card, empty, form, heading, offsetOf, pager, pageSize, problem, status, table, tabs } from "../lib/widgets.js";
+import { badge, card, empty, form, heading, loadPage, offsetOf, pager, pageSize, problem, status, table, tabs } from "../lib/widgets.js";
 
+/** @import { Page } from "../lib/page.js" */
+
+/** @typedef {{id: string, connected: boolean, false_claims: boolean, address?: string, system?: string, version?: string}} Minion */
+/** @typedef {{matched: number, connected: number, false_claims: number, total: number, minions: Minion[]}} MinionPage */
+
+const refreshInterval = 5000;
+
+/** The search that this tab made last. Turning its pages reuses its matches, which may have taken seconds to find. */
+let lastSearch = "";
+
+/** @param {Page} page */
 export default async function minions(page) {
-  const { tgt, tgt_type = "compound", show } = page.query;
-  const offset = offsetOf(page);
-  const found = await page.api.get("minions", { tgt, tgt_type, show, offset, limit: pageSize, again: Boolean(offset || show) })
-    .then((answer) => drawList(page, answer), (error) => (error.status === 400 ? problem(error) : Promise.reject(error)));
+  const { tgt = "", tgt_type = "text", show } = page.query;
+  const target = tgt_type === "text" ? { tgt: compoundOf(tgt), tgt_type: "compound" } : { tgt, tgt_type };
+  const search = page.link("minions", target);
+  let again = offsetOf(page) > 0 && search === lastSearch;
+  lastSearch = search;
+
+  /** @returns {Promise<MinionPage>} */
+  async function load() {
+    const found = await loadPage(page, (offset) => page.api.get("minions", { ...target, show, offset, limit: pageSize, again }));
+    again = false;
+    return found;
+  }
+
+  const list = await page.live(refreshInterval, load, (found) => drawList(page, found))
+    .catch((error) => (refused(error, 400) ? problem(error) : Promise.reject(error)));
   return [
-    heading("Minions", null, page.may.run && tgt && h("a.button", { href: page.link("run", { tgt, tgt_type }) }, "Run on this target")),
-    form(".toolbar", (target) => page.go(page.vary({ ...target, offset: 0 })), targetInput(page.query), h("button", { id: "search" }, "Search")),
-    found,
+    heading("Minions", null, page.may.run && target.tgt && h("a.button", { id: "run-here", href: page.link("run", target) }, "Run on these")),
+    form(".toolbar", (asked) => page.go(page.vary({ ...asked, offset: 0 })),
+      targetInput({ tgt, tgt_type }, { "aria-label": "Search" }, { text: ["Text", "web, or rack:r07"] }),
+      h("button", { id: "search" }, "Search")),
+    list,
   ];
 }
 
+/**
+ * compoundOf returns the compound target that plain text stands for: the minions that match each of its words. Text that is
+ * such a target already stays as it is.
+ * @param {string} text
+ */
+function compoundOf(text) {
+  const words = text.replace(/(\S):\s+/g, "$1:").match(/\S+/g) ?? [];
+  const isCompound = words.some((word) => /^[A-Z]@/.test(word) || (words.length > 1 && ["and", "or", "not"].includes(word)));
+  return isCompound ? text.trim() : words.map(termOf).join(" and ");
+}
+
+/**
+ * termOf matches a part of an id in any letter case or, for a word such as rack:r07, also a grain. A glob matches a whole id.
+ * @param {string} word
+ */
+function termOf(word) {
+  const isGlob = /[*?[]/.test(word);
+  const inID = isGlob ? word : `E@(?i).*${word.replace(/[\\.^$+(){}|\]]/g, "\\$&")}`;
+  if (!/^[^:]+:./.test(word)) return inID;
+  return isGlob ? `G@${word}` : `( G@${word} or ${inID} )`;
+}
+
+/** @param {{connected: boolean}} minion */
 export const presence = (minion) => (minion.connected ? status("good", "Connected") : status("bad", "Lost"));
 
+/**
+ * @param {Page} page
+ * @param {MinionPage} found
+ */
 function drawList(page, { matched, connected, false_claims, total, minions }) {
+  /** @param {Minion} minion */
   const name = (minion) => [
     h("a", { href: page.link(["minions", minion.id]) }, minion.id), minion.false_claims && badge("warn", "false claims"),
-  ];
-  const columns = [
-    ["Minion", name, ".lead"],
-    ["Status", presence],
-    ["Address", (minion) => minion.address, ".mono"],
-    ["System", (minion) => minion.system],
-    ["Version", (minion) => minion.version],
   ];
   return card(null, null,
     tabs(page, "show", [
       ["", "All", matched], ["connected", "Connected", connected], ["lost", "Lost", matched - connected],
       page.may.claims && ["false", "False claims", false_claims],
     ]),
-    minions.length ? table(columns, minions) : nothing(page), pager(page, total));
+    minions.length === 0 ? nothing(page, matched) : table([
+      ["Minion", name, ".lead"],
+      ["Status", presence],
+      ["Address", (minion) => minion.address, ".mono"],
+      ["System", (minion) => minion.system],
+      ["Version", (minion) => minion.version],
+    ], minions, (minion) => minion.id),
+    pager(page, total));
 }
 
-function nothing({ query }) {
-  if (query.tgt) return empty("No minion matches", "A target must match a whole id or value: try web* rather than web.");
-  if (query.show || query.offset) return empty("None", "No minion is in this state.");
-  return empty("No minions yet", "A minion appears here once its key is accepted, or it joins with a token.");
+/**
+ * @param {Page} page
+ * @param {number} matched on all the tabs
+ */
+function nothing({ query: { tgt, tgt_type = "text" } }, matched) {
+  if (matched > 0) return empty("None", "No minion is in this state.");
+  if (!tgt) return empty("No minions yet", "A minion appears here once its key is accepted, or it joins with a token.");
+  return empty("No minion matches", tgt_type === "text"
+    ? "Each word must be a part of the id, or a grain with its whole value, such as rack:r07."
+    : "A target must match a whole id or value: try web* rather than web.");
 }

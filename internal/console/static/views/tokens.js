@@ -1,66 +1,109 @@
-import { fill, h } from "../lib/dom.js";
+import { fill, h, update } from "../lib/dom.js";
 import { number, when } from "../lib/format.js";
-import { action, ask, card, empty, field, form, heading, input, notify, onePage, pager, select, status, table } from "../lib/widgets.js";
+import {
+  action, ask, card, copyButton, empty, field, form, heading, input, notify, onePage, pager, select, status, table,
+} from "../lib/widgets.js";
+import { grainHint } from "./trusted.js";
+
+/** @import { Page } from "../lib/page.js" */
+
+/**
+ * @typedef {object} Token
+ * @property {string} id
+ * @property {string} id_glob
+ * @property {{key: string, text: string}[]} grains
+ * @property {number} uses that are left
+ * @property {string} expires
+ * @property {string} creator
+ */
+/** @typedef {{tokens: Token[], grantable?: string[]}} TokenList */
+
+const refreshInterval = 3000;
 
 const lifetimes = [["900", "15 minutes"], ["3600", "1 hour"], ["86400", "1 day"], ["604800", "7 days"], ["2592000", "30 days"]];
 
+/** @param {Page} page */
 export default async function tokens(page) {
-  const [made, list] = [h("", { "aria-live": "polite" }), h("")];
-  const refresh = async () => fill(list, drawList(page, (await page.api.get("tokens")) ?? [], refresh));
-  async function create({ id_glob, uses, ttl, grains = "" }) {
-    const { text } = await page.api.post("tokens", { id_glob, uses: Number(uses), ttl: Number(ttl), grains: parseGrains(grains) });
-    fill(made, drawSecret(text));
-    await refresh();
+  const secret = h("", { "aria-live": "polite" });
+  const grainFields = h(".grains");
+  /** The id of the token whose secret is on the page. */
+  let shownID = "";
+  /** @type {string[]} */
+  let grantable = [];
+
+  /** @param {Record<string, string>} values */
+  async function create({ id_glob, uses, ttl, ...rest }) {
+    const grains = Object.fromEntries(grantable.map((key) => [key, rest[`grain-${key}`]]));
+    const { id, text } = await page.api.post(["forms", "tokens"], { id_glob, uses: Number(uses), ttl: Number(ttl), grains });
+    newToken.reset(); // so that a second click makes no second token
+    shownID = id;
+    fill(secret, drawSecret(text, id_glob));
+    secret.querySelector("button")?.focus();
+    await page.refresh();
   }
-  await refresh();
+
+  /** @param {TokenList} list */
+  function draw(list) {
+    grantable = list.grantable ?? [];
+    update(grainFields, grantable.length > 0 && drawGrainFields(grantable));
+    if (!list.tokens.some((token) => token.id === shownID && isUsable(token))) fill(secret);
+    return drawList(page, list.tokens);
+  }
+
+  const newToken = form(".stack.padded", create,
+    h(".fields",
+      field("For ids like", input("id_glob", { class: "mono", required: true, placeholder: "e.g. web*" })),
+      field("Uses", input("uses", { type: "number", min: 1, value: 1, required: true })),
+      field("Valid for", select("ttl", lifetimes, "3600"))),
+    grainFields,
+    h(".actions", h("button.primary", { id: "create" }, "Create token")));
   return [
     heading("Join tokens", "A minion that joins with a token is accepted at once, and gets the token's trusted grains."),
-    card("New token", null, form(".fields.padded", create,
-      field("For ids like", input("id_glob", { class: "mono", required: true, placeholder: "web*" })),
-      page.may.grant && field("Trusted grains", input("grains", { class: "mono", placeholder: "role=web env=prod" })),
-      field("Uses", input("uses", { type: "number", min: 1, value: 1, required: true })),
-      field("Valid for", select("ttl", lifetimes, "3600")),
-      h("button.primary", { id: "create" }, "Create token")), made),
-    list,
+    card("New token", null, newToken, secret),
+    await page.live(refreshInterval, () => page.api.get(["forms", "tokens"]), draw),
   ];
 }
 
-/** parseGrains takes a list as roles=web,db or, like the command line, as roles=[web, db]. */
-function parseGrains(text) {
-  return Object.fromEntries((text.match(/\S+=\[[^\]]*\]|\S+/g) ?? []).map((word) => {
-    const [, key, list, value] = word.match(/^([^=]+)=(?:\[([^'"]*)\]|([^[\]'"]+))$/) ?? [];
-    if (!key) throw new Error(`a grain is written as key=value or key=[a, b], without quotes, not as “${word}”`);
-    return [key, list === undefined && !value.includes(",") ? value : (list ?? value).split(/[,\s]+/).filter(Boolean)];
-  }));
+/** @param {Token} token */
+const isUsable = (token) => token.uses > 0 && Date.parse(token.expires) > Date.now();
+
+/** @param {string[]} keys */
+const drawGrainFields = (keys) => h("fieldset",
+  h("legend", "Trusted grains"),
+  keys.map((key) => h("label", { "data-key": key }, h("span.mono", key), input(`grain-${key}`, { class: "mono", placeholder: "not given" }))),
+  h("small", grainHint));
+
+/** @type {(token: string, glob: string) => HTMLElement} */
+function drawSecret(token, glob) {
+  const command = h("pre", `minion join ${token}`);
+  return h(".secret.padded",
+    h("p", h("strong", "Run this on the minion."), " It is for ids like ", h("code", glob), ", and is shown only once."),
+    command, copyButton(command));
 }
 
-function drawSecret(token) {
-  const command = `minion join ${token}`;
-  const copy = () => navigator.clipboard.writeText(command).then(() => notify("Copied."));
-  return h(".secret.padded", h("p", h("strong", "Run this on the minion."), " It is shown only once."), h("pre", command), action("", "Copy", copy));
+/** @param {Token} token */
+function standing(token) {
+  if (isUsable(token)) return status("good", `${number(token.uses)} left`);
+  return status("quiet", token.uses ? "Expired" : "Spent");
 }
 
-function drawList(page, tokens, refresh) {
-  async function revoke(token) {
-    if (!(await ask(`Revoke the token for ${token.id_glob}?`, "Revoke", h("p", "Minions that have used it keep what it gave them.")))) return;
-    await page.api.delete(["tokens", token.id]);
-    notify("Token revoked.");
-    await refresh();
-  }
-  const standing = (token) => {
-    if (new Date(token.expires) < Date.now()) return status("quiet", "Expired");
-    return token.uses ? status("good", `${number(token.uses)} left`) : status("quiet", "Spent");
-  };
-  const columns = [
+/** @type {(page: Page, tokens: Token[]) => HTMLElement} */
+const drawList = (page, tokens) => card("Tokens", null,
+  tokens.length === 0 ? empty("No tokens", "Without one, a new minion's key waits to be accepted.") : table([
     ["For ids like", (token) => h("span.mono", token.id_glob), ".lead"],
     ["Id", (token) => token.id, ".mono"],
-    ["Trusted grains", (token) => Object.entries(token.grains ?? {}).map(([key, value]) => `${key}=${value}`).join(" "), ".mono"],
+    ["Trusted grains", (token) => token.grains.length > 0 && h("", token.grains.map(({ key, text }) => h("", `${key}=${text}`))), ".mono"],
     ["Uses", standing],
     ["Expires", (token) => when(token.expires), ".muted"],
     ["Made by", (token) => token.creator],
-    ["", (token) => action("", "Revoke", () => revoke(token), { "aria-label": `Revoke ${token.id}` }), ".tight"],
-  ];
-  return card("Tokens", null,
-    tokens.length ? table(columns, onePage(page, tokens)) : empty("No tokens", "Without one, a new minion's key waits to be accepted."),
-    pager(page, tokens.length));
+    ["", (token) => action("", "Revoke", () => revoke(page, token), { id: `revoke-${token.id}`, "aria-label": `Revoke ${token.id}` }), ".tight"],
+  ], onePage(page, tokens), (token) => token.id),
+  pager(page, tokens.length));
+
+/** @type {(page: Page, token: Token) => Promise<void>} */
+async function revoke(page, token) {
+  if (!(await ask(`Revoke the token for ${token.id_glob}?`, "Revoke", h("p", "Minions that have used it keep what it gave them.")))) return;
+  await page.api.delete(["tokens", token.id]);
+  notify("Token revoked.");
+  await page.refresh();
 }
