@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,8 +21,9 @@ const shownAttempts = 20
 func (a *app) diagnoseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diagnose ID|ADDRESS",
-		Short: "Show a minion's recent attempts to connect, why any were refused, and its open streams",
-		Long: "Show a minion's recent attempts to connect, why any were refused, and its open streams.\n" +
+		Short: "Say why a minion does not answer, and what to do about it",
+		Long: "Say why a minion does not answer, and what to do about it. A minion that is connected is pinged, for up to 5 seconds.\n" +
+			"Below the verdict are its open streams, its recent attempts to connect, and why any were refused.\n" +
 			"Without --tenant it looks in every tenant. A connection that failed before it gave an id is found by its address.",
 		Example: "  master diagnose web01\n  master diagnose 192.0.2.7",
 		Args:    cobra.ExactArgs(1),
@@ -40,7 +42,7 @@ func (a *app) diagnoseCommand() *cobra.Command {
 		if err := api.Call(cmd.Context(), http.MethodGet, path, nil, &d); err != nil {
 			return err
 		}
-		if len(d.Attempts) == 0 && !*asJSON {
+		if len(d.Attempts) == 0 && d.State == "" && !*asJSON {
 			defer remark(cmd, "No recent attempt by %s reached this node. Try its address, or %q on the host.", who, daemon.Command("minion doctor"))
 		}
 		return list(cmd, *asJSON, d, func(l *listing) { l.diagnosis(who, d) })
@@ -48,9 +50,21 @@ func (a *app) diagnoseCommand() *cobra.Command {
 }
 
 func (l *listing) diagnosis(who string, d tenant.Diagnosis) {
+	if d.Verdict.Code != "" {
+		l.row(strings.ReplaceAll(d.Verdict.Code, "_", " ") + ": " + d.Verdict.Summary)
+	}
+	if d.Verdict.Next != "" {
+		l.row("next step: " + d.Verdict.Next)
+	}
+	if seen := d.LastSeen; !seen.IsZero() {
+		l.row(fmt.Sprintf("last seen %s, %v ago", seen.Local().Format(time.DateTime), max(0, time.Since(seen).Round(time.Second))))
+	}
 	if d.State != "" {
 		l.row(fmt.Sprintf("%s in %s: key %s, envelope version %s", who, d.Tenant, d.State, orDash(d.Version)))
 		l.row("fingerprint " + d.Fingerprint)
+	}
+	if d.DeniedFingerprint != "" {
+		l.row("denied fingerprint " + d.DeniedFingerprint)
 	}
 	for _, fault := range d.Sources {
 		l.row(fmt.Sprintf("failing source of %s's %s: %s", fault.Tenant, fault.Part, fault.Cause))

@@ -69,11 +69,12 @@ type Request struct {
 	Attempt      attempts.Attempt
 }
 
-// The refusals of a sign-in that the minion is told. Each wraps what it is told.
+// The refusals of a sign-in that the minion is told. Each wraps what it is told, which is the same for a rejected key and
+// a denied one, so %.0w leaves that out of the text.
 var (
 	errPending  = refusal.New(refusal.KeyPending, "%w", auth.Pending)
-	errRejected = refusal.New(refusal.KeyRejected, "%w", auth.Rejected)
-	errDenied   = refusal.New(refusal.KeyDenied, "%w", auth.Rejected)
+	errRejected = refusal.New(refusal.KeyRejected, "the key is rejected%.0w", auth.Rejected)
+	errDenied   = refusal.New(refusal.KeyDenied, "the id has another key, so this one is denied%.0w", auth.Rejected)
 )
 
 // Enrol finds the state of the key in a sign-in, giving it one if it is new, and returns the member if it is accepted.

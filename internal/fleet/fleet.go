@@ -10,8 +10,10 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"strait/internal/attempts"
+	"strait/internal/config"
 	"strait/internal/fleet/challenge"
 	"strait/internal/fleet/roster"
 	"strait/internal/policy"
@@ -20,16 +22,21 @@ import (
 	"strait/internal/value"
 )
 
-// Config is a tenant's limits on streams.
+// Config is a tenant's limits on streams, and says when a minion with a stream counts as connected.
 type Config struct {
 	MaxStreams          int `toml:"max_streams"`
 	MaxStreamsPerMinion int `toml:"max_streams_per_minion"`
+
+	PresenceInterval *config.Duration `toml:"presence_interval"` // no pings if zero
+	PresenceTimeout  config.Duration  `toml:"presence_timeout"`
 }
 
 // SetDefaults fills in what is not set.
 func (c *Config) SetDefaults() {
 	c.MaxStreams = cmp.Or(c.MaxStreams, 1_000_000)
 	c.MaxStreamsPerMinion = cmp.Or(c.MaxStreamsPerMinion, 32)
+	c.PresenceInterval = cmp.Or(c.PresenceInterval, new(config.Duration(3*time.Minute)))
+	c.PresenceTimeout = cmp.Or(c.PresenceTimeout, config.Duration(30*time.Second))
 }
 
 // State is what a node keeps of a tenant's minions while the tenant is in use. It outlasts changes of settings.

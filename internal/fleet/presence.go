@@ -11,12 +11,12 @@ import (
 
 // A Presence is what one node, or all together, have of a minion.
 type Presence struct {
-	subscribed bool
-	address    netip.Addr // of its oldest stream
+	responds bool
+	address  netip.Addr // of its oldest stream; invalid if it has none
 }
 
-// Present returns the minions that have a stream to any node, each with the address that it comes from. What other nodes
-// have is known within a second or two.
+// Present returns the minions that have a stream to any node and respond, each with the address that it comes from. What
+// other nodes have is known within a second or two.
 func (f *Fleet) Present(ctx context.Context) (map[string]netip.Addr, error) {
 	seen := f.Sessions.presences()
 	if f.Store.Shared() {
@@ -26,7 +26,7 @@ func (f *Fleet) Present(ctx context.Context) (map[string]netip.Addr, error) {
 	}
 	present := make(map[string]netip.Addr, len(seen))
 	for id, s := range seen {
-		if s.subscribed && s.address.IsValid() {
+		if s.responds && s.address.IsValid() {
 			present[id] = s.address
 		}
 	}
@@ -50,18 +50,20 @@ func (s *session) presence() (seen Presence) {
 	if s == nil {
 		return seen
 	}
-	if seen.subscribed = len(s.streams) > 0; seen.subscribed {
-		seen.address = s.streams[0].Source()
+	if len(s.streams) > 0 {
+		seen = Presence{responds: s.responds(), address: s.streams[0].Source()}
 	}
 	return seen
 }
 
-// Subscribers counts the minions that have a stream.
+// Subscribers counts the minions that have a stream, and respond.
 func (s *Sessions) Subscribers() (n int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, one := range s.byID {
-		n += int64(min(len(one.streams), 1))
+		if len(one.streams) > 0 && one.responds() {
+			n++
+		}
 	}
 	return n
 }
@@ -80,13 +82,34 @@ func (f *Fleet) addOthers(ctx context.Context, seen map[string]Presence) error {
 		if _, alive := others[row.Node]; !alive || !f.Roster.Lookup(row.Minion).Accepted() {
 			continue
 		}
-		s := seen[row.Minion]
-		if s.subscribed = s.subscribed || row.Subscribed; !s.address.IsValid() {
-			s.address, _ = netip.ParseAddr(row.Address) // invalid if it is empty
-		}
-		seen[row.Minion] = s
+		seen[row.Minion] = seen[row.Minion].with(row)
 	}
 	return nil
+}
+
+// with adds what another node has reported.
+func (p Presence) with(row store.Presence) Presence {
+	if p.responds = p.responds || row.Subscribed; !p.address.IsValid() {
+		p.address, _ = netip.ParseAddr(row.Address) // invalid if it is empty
+	}
+	return p
+}
+
+// presenceOf returns what all nodes have of one minion, and whether this node has a stream.
+func (f *Fleet) presenceOf(ctx context.Context, id string) (seen Presence, here bool, err error) {
+	f.Sessions.mu.Lock()
+	seen = f.Sessions.byID[id].presence()
+	f.Sessions.mu.Unlock()
+	if here = seen.address.IsValid(); seen.responds || !f.Store.Shared() {
+		return seen, here, nil
+	}
+	rows, err := f.Rows.PresenceOf(ctx, id)
+	for _, row := range rows {
+		if row.Node != f.NodeID {
+			seen, here = seen.with(row), here && !row.Subscribed
+		}
+	}
+	return seen, here, err
 }
 
 // markPresenceChanged notes that a minion's presence may have changed. The caller holds the lock.
@@ -113,7 +136,7 @@ func (s *Sessions) Report(node string, reported map[string]Presence) (rows []sto
 		if reported[id] = seen; seen == (Presence{}) {
 			delete(reported, id)
 		}
-		row := store.Presence{Minion: id, Node: node, Subscribed: seen.subscribed}
+		row := store.Presence{Minion: id, Node: node, Subscribed: seen.responds}
 		if seen.address.IsValid() {
 			row.Address = seen.address.String()
 		}
@@ -142,7 +165,11 @@ func (f *State) StreamsAbout(who string) (found []StreamInfo) {
 			found = append(found, info)
 		}
 	}
-	for _, id := range f.Sessions.IDs() {
+	ids := []string{who}
+	if address.IsValid() {
+		ids = f.Sessions.IDs()
+	}
+	for _, id := range ids {
 		for _, st := range f.Sessions.StreamsOf(id) {
 			add(st, id, true)
 		}

@@ -38,6 +38,8 @@ type Stream interface {
 	DropIfLackingTLS()
 	// BeatIfIdle has a heartbeat sent, unless something was written since a time.
 	BeatIfIdle(since time.Time)
+	// Ping has a challenge sent, which the minion must answer. Again is true if it has ignored an earlier one.
+	Ping(jid string, again bool)
 	// Listening says that the minion has raised its start event.
 	Listening()
 	// ReportReconnects says why the minion most likely keeps losing its subscription.
@@ -54,8 +56,10 @@ type Sessions struct {
 	mu              sync.Mutex
 	byID            map[string]*session
 	streams         int
-	trustChanged    map[string]bool // ids whose trust needs another look
-	presenceChanged map[string]bool // ids to report to other nodes; nil if there are none
+	trustChanged    map[string]bool      // ids whose trust needs another look
+	presenceChanged map[string]bool      // ids to report to other nodes; nil if there are none
+	seen            map[string]time.Time // to be stored
+	answered        map[string]bool      // ids of which the other nodes are to hear
 	closed          bool
 }
 
@@ -66,6 +70,7 @@ type session struct {
 	requests []Conn   // the same
 	sources  []netip.Addr
 	trust    *string // a digest of its trusted grains when they were last looked at
+	liveness
 }
 
 // sessionOf returns a minion's session, or nil if its key is gone. The caller holds the lock, so a deletion either came
@@ -138,6 +143,7 @@ func (s *Sessions) AddStream(st Stream, m *roster.Member, limits *Config) error 
 		extra.Drop(refusal.New(refusal.TooManyStreams, "the minion has %d streams from such sources, and a newer one takes this place", limit))
 		s.removeStream(one, extra)
 	}
+	m.Contact.Hear()
 	one.streams = append(one.streams, st)
 	s.streams++
 	return nil
@@ -157,6 +163,10 @@ func (s *Sessions) removeStream(one *session, st Stream) {
 	if i := slices.Index(one.streams, st); i >= 0 {
 		one.streams = slices.Delete(one.streams, i, i+1)
 		s.streams--
+		if len(one.streams) == 0 {
+			one.minion.Contact.Leave()
+			s.noteSeen(one)
+		}
 	}
 }
 

@@ -143,6 +143,7 @@ func prove(t *tenant.Handle, c *conn, envelope *value.Map) (*request, error) {
 		return nil, refusal.New(refusal.BadFrame, "a publish of %s's spells its command so that it was weighed as another", r.minion.ID)
 	}
 	r.size = len(packed)
+	r.minion.Contact.Hear()
 	c.joinSession(t, r.minion)
 	return r, nil
 }

@@ -38,6 +38,7 @@ type stream struct {
 	backlog []*jobs.Publish
 	early   []*jobs.Publish // sent while the minion may not yet have been listening
 	settled bool            // it has said that it is, or has had time to
+	ping    *value.Map      // one that is due
 	beat    bool            // a heartbeat is due
 	writing bool
 	written time.Time
@@ -192,6 +193,14 @@ func (st *stream) BeatIfIdle(since time.Time) {
 	}
 }
 
+// Ping implements fleet.Stream.
+func (st *stream) Ping(jid string, again bool) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.ping = challengeJob(st.minion.ID, jid, again)
+	st.schedule()
+}
+
 func (st *stream) schedule() {
 	if !st.writing && st.dropped == nil {
 		st.writing = true
@@ -214,23 +223,23 @@ func (st *stream) Flush() {
 	st.delayForOldRelease()
 	for {
 		st.mu.Lock()
-		backlog, beat := st.backlog, st.beat
+		backlog, ping, beat := st.backlog, st.ping, st.beat
 		if !st.settled {
 			st.early = append(st.early, backlog[:min(len(backlog), maxEarly-len(st.early))]...)
 		}
-		st.backlog, st.beat, st.written = nil, false, time.Now()
-		st.writing = len(backlog) > 0 || beat
+		st.backlog, st.ping, st.beat, st.written = nil, nil, false, time.Now()
+		due := len(backlog) > 0 || ping != nil || beat
+		st.writing = due
 		st.mu.Unlock()
+		if !due {
+			return
+		}
 
 		err := st.conn.checkRequiredTLS()
 		switch {
-		case err != nil && (len(backlog) > 0 || beat):
-		case len(backlog) > 0:
-			for i := 0; i < len(backlog) && err == nil; i++ {
-				err = st.publish(backlog[i].Load(st.minion.ID))
-			}
-		case !beat:
-			return
+		case err != nil:
+		case len(backlog) > 0 || ping != nil:
+			err = st.publishAll(backlog, ping)
 		case st.epoch != st.minion.Epoch(st.tenant().Clock()):
 			// A box under its new key makes the minion sign in now, at its own time of day, and not with everyone
 			// else at the next job. There is nothing in it to run.
@@ -242,6 +251,23 @@ func (st *stream) Flush() {
 			st.Drop(err)
 		}
 	}
+}
+
+// publishAll sends some jobs, and then a ping unless that is nil.
+func (st *stream) publishAll(backlog []*jobs.Publish, ping *value.Map) error {
+	for _, job := range backlog {
+		load := job.Load(st.minion.ID)
+		if fun := load.Text("fun"); fun == "test.ping" || fun == "saltutil.find_job" { // a minion answers these at once
+			st.minion.Contact.Ask()
+		}
+		if err := st.publish(load); err != nil {
+			return err
+		}
+	}
+	if ping == nil {
+		return nil
+	}
+	return st.publish(ping)
 }
 
 func (st *stream) publish(load *value.Map) error {

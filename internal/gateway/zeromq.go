@@ -45,14 +45,20 @@ func subscribeZeroMQ(st *stream, hello wire.Message) error {
 	return nil
 }
 
-// Challenge implements challenge.Subscriber. A minion with pub_ret: False sends no returns, so a second challenge also
-// raises an event.
-func (s *zeroMQSubscriber) Challenge(to *roster.Member, jid string, again bool) {
-	job := value.MapOf("fun", "test.ping", "arg", []any{}, "jid", jid, "tgt", []any{to.ID}, "tgt_type", "list", "ret", "", "user", "strait")
+// challengeJob returns a harmless job. A minion with pub_ret: False sends no returns, so a second challenge also raises
+// an event.
+func challengeJob(minion, jid string, again bool) *value.Map {
+	job := value.MapOf("fun", "test.ping", "arg", []any{}, "jid", jid, "tgt", []any{minion}, "tgt_type", "list", "ret", "", "user", "strait")
 	if again {
 		job.Set("fun", "event.send")
 		job.Set("arg", []any{fleet.ChallengeTag + jid})
 	}
+	return job
+}
+
+// Challenge implements challenge.Subscriber.
+func (s *zeroMQSubscriber) Challenge(to *roster.Member, jid string, again bool) {
+	job := challengeJob(to.ID, jid, again)
 	s.conn.gateway.registry.Tasks.Go(func() {
 		s.writeMu.Lock()
 		defer s.writeMu.Unlock()
@@ -124,6 +130,10 @@ func challengeIn(load *value.Map) (jid string, ok bool) {
 func takeAnswer(ctx context.Context, r *request, jid string) error {
 	t, m := r.tenant, r.minion
 	if t.Fleet.Challenges.Answer(m, jid) || !t.Fleet.Store.Shared() {
+		return nil
+	}
+	if challenge.IsPing(jid) {
+		t.Fleet.Sessions.ShareAnswer(m.ID)
 		return nil
 	}
 	if err := t.Events.Pace(ctx, len(jid), 1); err != nil {

@@ -325,7 +325,7 @@ func (m *minion) subscribe() *subscription {
 
 func (r *rig) awaitStream(id string, conn net.Conn) {
 	lab.Eventually(r.t, "a stream of "+id, func() bool {
-		return slices.ContainsFunc(must(r.acme().Diagnose(r.t.Context(), id)).Streams, func(info fleet.StreamInfo) bool {
+		return slices.ContainsFunc(r.handle().Fleet.StreamsAbout(id), func(info fleet.StreamInfo) bool {
 			return info.Source == conn.LocalAddr().String()
 		})
 	})

@@ -281,7 +281,7 @@ func TestStrangersCannotTakeAMinionsPlaces(t *testing.T) {
 			r.awaitStream("web01", m.hello(r.dialFrom("127.0.0.9", ""))) // as if replayed
 		}
 	}
-	if n := len(must(r.acme().Diagnose(t.Context(), "web01")).Streams); n != 3+fleet.MaxUnknownStreams {
+	if n := len(r.handle().Fleet.StreamsAbout("web01")); n != 3+fleet.MaxUnknownStreams {
 		t.Errorf("the minion has %d streams", n)
 	}
 	r.publish(time.Minute, "web01")

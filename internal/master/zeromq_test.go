@@ -177,7 +177,7 @@ listen = ["HOST4:4505"]
 func TestAMinionThatKeepsReconnectingShowsInDiagnose(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	causes := func(id string) (found []string) {
-		for _, a := range must(r.acme().Diagnose(t.Context(), id)).Attempts {
+		for _, a := range r.acme().Log.About(id) {
 			if a.Reason == string(refusal.Reconnecting) {
 				found = append(found, a.Cause)
 			}
@@ -186,7 +186,7 @@ func TestAMinionThatKeepsReconnectingShowsInDiagnose(t *testing.T) {
 	}
 	hangUp := func(id string, conn net.Conn) {
 		check(t, conn.Close())
-		lab.Eventually(t, "the stream to end", func() bool { return len(must(r.acme().Diagnose(t.Context(), id)).Streams) == 0 })
+		lab.Eventually(t, "the stream to end", func() bool { return len(r.handle().Fleet.StreamsAbout(id)) == 0 })
 	}
 	zeroMQ, tcp, caller := r.signedIn("zeromq", 3), r.signedIn("tcp", 3), r.signedIn("caller", 3)
 	for range manyReconnects + 1 {

@@ -33,6 +33,13 @@ func (tx *Tx) deleteLastSeen(minion string) error {
 	return tx.run(`DELETE FROM last_seen WHERE tenant = $1 AND minion = $2`, tx.tenant, minion)
 }
 
+// PresenceOf returns what the nodes that are alive last reported of one minion.
+func (v View) PresenceOf(ctx context.Context, minion string) ([]Presence, error) {
+	return all(ctx, v.sql, func(s *Presence) []any { return []any{&s.Minion, &s.Node, &s.Subscribed, &s.Address} }, `
+		SELECT minion, node, subscribed, address FROM sightings
+		WHERE tenant = $1 AND minion = $2 AND node IN (SELECT id FROM nodes WHERE seen > $3)`, v.tenant, minion, aliveSince())
+}
+
 // TellNodes gives every node a change of the kind MinionHeard or MinionWanted, for each of some minions.
 func (t *Tenant) TellNodes(ctx context.Context, kind Kind, minions ...string) error {
 	if len(minions) == 0 {

@@ -72,8 +72,8 @@ func (tx *Tx) forgetNodes(ids ...string) error {
 // connected.
 type Presence struct {
 	Minion, Node string
-	Subscribed   bool
-	Address      string // of a connection that has proven the minion
+	Subscribed   bool   // it has a stream, and responds
+	Address      string // of its stream
 }
 
 // Presence yields what every node, alive or not, last reported.

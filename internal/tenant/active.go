@@ -86,13 +86,26 @@ func (a *Active) apply(ctx context.Context, change store.Change) error {
 		sessions.Review(change.Minion)
 	case store.MinionMoved:
 		minions.Moved(change.Minion, change.Tag)
+	case store.MinionHeard:
+		a.hear(change.Minion)
+	case store.MinionWanted:
+		sessions.Ping(change.Minion)
 	case store.Event:
 		a.applyEvent(change)
 	default:
 		a.Handle().Events.Deliver(change)
 	}
+	if change.Kind == store.ReturnAdded && a.tenant.registry.Store.Shared() { // another node may have taken it
+		a.hear(change.Minion)
+	}
 	a.jobs.Notice(change)
 	return nil
+}
+
+func (a *Active) hear(id string) {
+	if m := a.fleet.Roster.Lookup(id); m != nil {
+		m.Contact.Hear()
+	}
 }
 
 func (a *Active) applyEvent(event store.Change) {

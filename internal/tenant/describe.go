@@ -2,14 +2,9 @@ package tenant
 
 import (
 	"context"
-	"errors"
 	"maps"
-	"slices"
 	"time"
 
-	"strait/auth"
-	"strait/internal/attempts"
-	"strait/internal/fleet"
 	"strait/internal/store"
 )
 
@@ -112,56 +107,4 @@ func (t *Tenant) usageWith(tally store.Tally) Usage {
 		u.Connected = max(u.Connected, a.fleet.Sessions.Subscribers()) // the store hears of them later, if at all
 	}
 	return u
-}
-
-// A Diagnosis is what this node knows of a minion's, or an address's, efforts to connect.
-type Diagnosis struct {
-	Tenant      string             `json:"tenant"`
-	State       store.KeyState     `json:"state,omitempty"`
-	Fingerprint string             `json:"fingerprint,omitempty"`
-	Version     int                `json:"version,omitempty"`
-	Attempts    []attempts.Attempt `json:"attempts"` // oldest first
-	Streams     []fleet.StreamInfo `json:"streams"`
-	Sources     []SourceFault      `json:"failing_sources,omitempty"` // of its tenant
-}
-
-// Diagnose tells of an id or an address.
-func (t *Tenant) Diagnose(ctx context.Context, who string) (Diagnosis, error) {
-	a, err := t.Activate(ctx)
-	if err != nil {
-		return Diagnosis{}, err
-	}
-	d := Diagnosis{Tenant: t.name, Attempts: t.Log.About(who), Streams: a.fleet.StreamsAbout(who)}
-	d.Sources = t.Setup().SourceFaults()
-	slices.SortFunc(d.Attempts, func(a, b attempts.Attempt) int { return a.Time.Compare(b.Time) })
-	if m := a.fleet.Roster.Lookup(who); m != nil {
-		d.State, d.Fingerprint, d.Version = m.State, auth.Fingerprint(m.PublicKey), m.Version()
-	}
-	return d, nil
-}
-
-// Diagnose is for the host's operator. It joins what several tenants know, and the connections that reached none. The
-// key that it describes is that of the first tenant to have one.
-func (reg *Registry) Diagnose(ctx context.Context, who string, tenants ...*Tenant) (Diagnosis, error) {
-	all := Diagnosis{Attempts: append([]attempts.Attempt{}, reg.Unrouted.About(who)...), Streams: []fleet.StreamInfo{}}
-	for _, t := range tenants {
-		if len(tenants) > 1 && t.active.Load() == nil { // nothing has reached it, so load it only for a key
-			if _, err := t.rows.Minion(ctx, who); errors.Is(err, store.ErrNotFound) {
-				continue
-			}
-		}
-		d, err := t.Diagnose(ctx, who)
-		if err != nil {
-			return Diagnosis{}, err
-		}
-		all.Attempts, all.Streams = append(all.Attempts, d.Attempts...), append(all.Streams, d.Streams...)
-		if len(tenants) == 1 || d.State != "" || len(d.Attempts) > 0 {
-			all.Sources = append(all.Sources, d.Sources...)
-		}
-		if len(tenants) == 1 || all.State == "" && d.State != "" {
-			all.Tenant, all.State, all.Fingerprint, all.Version = d.Tenant, d.State, d.Fingerprint, d.Version
-		}
-	}
-	slices.SortFunc(all.Attempts, func(a, b attempts.Attempt) int { return a.Time.Compare(b.Time) })
-	return all, nil
 }

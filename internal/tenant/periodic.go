@@ -49,7 +49,7 @@ func (p *periodicTask) startIfDue(tasks *sync.WaitGroup, every time.Duration, wo
 
 // periodicTasks are one tenant's.
 type periodicTasks struct {
-	beat, trust, moves, measure, prune, findLost periodicTask
+	beat, liveness, trust, moves, measure, prune, findLost periodicTask
 
 	// These belong to reviewTrust.
 	reviewed time.Time
@@ -147,6 +147,7 @@ func (a *Active) startPeriodicTasks() {
 	start(&tasks.prune, prune, func(ctx context.Context) error { return errors.Join(a.tenant.pruneRows(ctx), h.Quota.Measure(ctx)) })
 	start(&tasks.findLost, pruneEvery, func(ctx context.Context) error { return a.jobs.FindLost(ctx, time.Duration(h.Config.GatherTimeout)) })
 	start(&tasks.moves, movesEvery, h.Fleet.StoreMoves)
+	start(&tasks.liveness, time.Second, h.Fleet.CheckLiveness)
 	if sessions.Empty() {
 		return
 	}

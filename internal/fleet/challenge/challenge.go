@@ -17,7 +17,6 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -240,19 +239,34 @@ func (t *Tracker) remove(u *unproven) {
 	}
 }
 
-// A challenge's jid is a random moment of the year 1900. A minion takes it for a jid, and any node knows it from a job's.
-const jidPrefix = "1900"
+// A challenge's jid is a random moment of the year 1900, and a ping's one of 1901. A minion takes it for a jid, and any
+// node knows it from a job's.
+const (
+	challengeYear = 1900
+	pingYear      = 1901
+)
 
-func newJID() string {
+// PingJID returns a jid for a challenge to a subscription that is proven, which only asks whether its minion runs.
+func PingJID() string { return jidIn(pingYear) }
+
+func newJID() string { return jidIn(challengeYear) }
+
+func jidIn(year int) string {
 	var random [8]byte
 	rand.Read(random[:])
-	const year = uint64(365 * 24 * time.Hour / time.Microsecond)
-	start := time.Date(1900, time.January, 1, 0, 0, 0, 0, time.UTC)
-	return jobs.JID(start.UnixMicro() + int64(binary.BigEndian.Uint64(random[:])%year))
+	const length = uint64(365 * 24 * time.Hour / time.Microsecond)
+	start := time.Date(year, time.January, 1, 0, 0, 0, 0, time.UTC)
+	return jobs.JID(start.UnixMicro() + int64(binary.BigEndian.Uint64(random[:])%length))
 }
 
-// IsJID reports whether a jid is a challenge's.
-func IsJID(jid string) bool {
-	_, err := jobs.Serial(jid)
-	return err == nil && strings.HasPrefix(jid, jidPrefix)
+// IsJID reports whether a jid is a challenge's or a ping's.
+func IsJID(jid string) bool { return yearOf(jid) == challengeYear || IsPing(jid) }
+
+// IsPing reports whether a jid is a ping's.
+func IsPing(jid string) bool { return yearOf(jid) == pingYear }
+
+// yearOf gives 1970 for what is no jid.
+func yearOf(jid string) int {
+	serial, _ := jobs.Serial(jid)
+	return time.UnixMicro(serial).UTC().Year()
 }

@@ -27,6 +27,8 @@ type Member struct {
 	// Stored is the owner's, for use within Once: the bytes of the minion's rows when they were last counted, that time
 	// in microseconds, and the bytes that it has sent since.
 	Stored struct{ Bytes, Counted, Since int64 }
+	// Contact is the owner's too.
+	Contact Contact
 
 	roster         *Roster
 	salt           []byte
