@@ -134,7 +134,7 @@ func TestWhoMayStopABatch(t *testing.T) {
 	f.wantValue("the status", []any{status.Get("active"), status.Get("pending"), status.Get("halted_reason")}, `[1, 1, stop]`)
 
 	stop(http.StatusNoContent, f.user("admin", `['@admin']`), own, `{"kill": true}`)
-	lab.Eventually(t, "the end of the batch", func() bool { return f.storedJob(own).Map("batch").Text("state") == "stopped" })
+	f.wantValue("the jobs that kill", int64(f.jobCount("saltutil.kill_job")), "1")
 	f.write("gate")
 	f.wantWatched(starter, others, `{db01: returned}`, "stopped by acme/runner")
 }
