@@ -12,10 +12,16 @@ import (
 	"strait/internal/wire"
 )
 
-// callRunner takes {arg, kwarg}, and answers {return}. With parts=true in the query, it streams that in parts.
+// callRunner takes {arg, kwarg}, and answers {return}. With parts=true in the query, it streams that in parts. With
+// async in the body, it starts the runner as a job, and answers {jid, tag} at once.
 func callRunner(r *route.Request, fields *value.Map) (any, error) {
 	args, kwargs := jobarg.Split(jobarg.Join(value.AsList(fields.Get("arg")), fields.Map("kwarg")))
-	report, err := runner.Call(r.Ctx, r.Caller, runner.Request{Table: ops.Runner, Name: r.Path("fun"), Args: args, Kwargs: kwargs}, &r.Held)
+	request := runner.Request{Table: ops.Runner, Name: r.Path("fun"), Args: args, Kwargs: kwargs}
+	if field.IsTrue(fields.Get("async")) {
+		jid, err := runner.Start(r.Ctx, r.Caller, request)
+		return value.MapOf("jid", jid, "tag", ops.Runner.Tag(jid)), err
+	}
+	report, err := runner.Call(r.Ctx, r.Caller, request, &r.Held)
 	if field.IsTrue(r.Query("parts")) {
 		return inParts(report), err
 	}

@@ -182,3 +182,32 @@ func TestConfigValuesGivesNoSecret(t *testing.T) {
   nodegroups: {fronts: 'web*'}, reactor: [], state_output: mixed, state_verbose: true, timeout: 60.0, gather_job_timeout: 10.0,
   keep_jobs_seconds: 86400, order_masters: false, syndic_master: '', saltgui_preview_grains: [os]}`)
 }
+
+func TestAsyncCallsAreJobsThatKeepTheirSecrets(t *testing.T) {
+	f := newFixture(t, "", "")
+	f.minionWithData("db01", "db")
+	f.key("new01", "pending")
+	starter := f.user("starter", `[test.ping, '@runner', '@wheel', '@pillar']`)
+	others := []*client.Client{f.user("watcher", `['@jobs', '@events']`), f.user("colleague", `['.*', '@runner', '@wheel']`)}
+	for _, c := range []struct{ command, tag, has string }{
+		{`{client: runner_async, fun: cache.pillar, tgt: db01}`, "salt/run/", "swordfish"},
+		{`{client: wheel_async, fun: key.accept, match: new01}`, "salt/wheel/", `{"minions":["new01"]}`},
+		{`{client: wheel_async, fun: key.gen}`, "salt/wheel/", "PRIVATE KEY"},
+	} {
+		f.refused(others[0], c.command)
+		started := f.low(starter, c.command).(*value.Map)
+		jid := started.Text("jid")
+		f.wantValue(c.command, started, `{jid: '`+jid+`', tag: `+c.tag+jid+`}`)
+		lab.Eventually(t, "the result of "+c.command, func() bool {
+			return strings.Contains(f.want(http.StatusOK, starter.Token, "GET /jobs/"+jid+"/", "").body, c.has)
+		})
+		for _, other := range others {
+			if c.has != `{"minions":["new01"]}` {
+				f.wantText("another user's view", f.want(http.StatusOK, other.Token, "GET /jobs/"+jid, "").body, c.has, false)
+			}
+		}
+	}
+	for _, bad := range []string{`{client: runner_async, fun: no.such}`, `{client: wheel_async, fun: key.accept}`} {
+		f.want(http.StatusBadRequest, starter.Token, "POST /", bad)
+	}
+}

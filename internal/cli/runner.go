@@ -27,7 +27,7 @@ const eventDoc = "state.event tagmatch=* count=-1 quiet=False pretty=False\n    
 type runnerCommand struct {
 	display
 	arguments
-	doc, quiet bool
+	doc, quiet, async bool
 }
 
 func (a *app) runnerCommand() *cobra.Command {
@@ -41,6 +41,7 @@ func (a *app) runnerCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVarP(&r.doc, "doc", "d", false, "list the runners, or those whose names start with the argument")
 	flags.BoolVar(&r.quiet, "quiet", false, "print no result")
+	flags.BoolVar(&r.async, "async", false, "start the runner as a job, print the job's id, and do not wait")
 	timeout := flags.Float64P("timeout", "t", 0, "wait this many `SECONDS` for minions, in the runners that ping them")
 	r.arguments.addFlags(cmd)
 	r.display.addFlags(cmd)
@@ -54,11 +55,16 @@ func (a *app) runnerCommand() *cobra.Command {
 				return misuse("give a function, such as manage.up; --doc lists them")
 			}
 			fun, typed := args[0], r.typed(args[1:])
-			if fun == "state.event" {
+			if fun == "state.event" && r.async {
+				return misuse("state.event prints as it goes, so it cannot run with --async")
+			} else if fun == "state.event" {
 				return r.printEvents(cmd.Context(), api, typed)
 			}
 			if _, kwargs := jobarg.Split(typed); *timeout > 0 && !kwargs.Has("timeout") && strings.Contains(runner.Usage(fun), " timeout=") {
 				typed = append(typed, jobarg.Join(nil, value.MapOf("timeout", *timeout))...)
+			}
+			if r.async {
+				return r.start(cmd.Context(), api, fun, typed)
 			}
 			return r.call(cmd.Context(), api, fun, typed)
 		})
@@ -85,6 +91,17 @@ func printRunners(cmd *cobra.Command, prefix string) error {
 	for _, name := range slices.Sorted(maps.Keys(docs)) {
 		fmt.Fprintln(cmd.OutOrStdout(), docs[name])
 	}
+	return nil
+}
+
+// start ends its remark as Salt's ends, since scripts take the tag from there.
+func (r *runnerCommand) start(ctx context.Context, api *client.Client, fun string, args []any) error {
+	started := &value.Map{}
+	if err := api.Call(ctx, "POST", client.Path("runners", fun), value.MapOf("arg", args, "async", true), started); err != nil {
+		return err
+	}
+	fmt.Fprintf(r.stderr, "jobs.lookup_jid will have the result. This execution is running under tag %s\n", outputter.Safe(started.Text("tag")))
+	r.say("%s", started.Text("jid"))
 	return nil
 }
 

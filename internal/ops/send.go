@@ -24,7 +24,7 @@ func (i Invocation) SendEvent(tag string, data *value.Map) error {
 	if err := op.services.Events.Pace(op.ctx, len(wire.Marshal(data)), 1); err != nil {
 		return err
 	}
-	return op.services.Events.Announce(op.ctx, tag, data)
+	return op.announce(tag, data)
 }
 
 // RunJob is [Jobs.Run] for a runner, whose caller needs the same rights as for the job alone.

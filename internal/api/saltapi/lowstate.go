@@ -12,7 +12,7 @@ import (
 )
 
 // saltClients are the ways in which a command can be carried out.
-var saltClients = []string{"local", "local_async", "local_batch", "local_subset", "runner", "wheel"}
+var saltClients = []string{"local", "local_async", "local_batch", "local_subset", "runner", "runner_async", "wheel", "wheel_async"}
 
 // commandFields of a command are never a function's arguments.
 var commandFields = []string{
@@ -53,6 +53,10 @@ func execute(r *route.Request, command *value.Map) ([]any, error) {
 		tag := ops.Wheel.Tag(report.Text("jid"))
 		data := field.Copy(value.MapOf("tag", tag), report, "fun", "jid", "user", "return", "success")
 		return []any{value.MapOf("tag", tag, "data", data)}, err
+	case "runner_async":
+		return startFunction(r, ops.Runner, command)
+	case "wheel_async":
+		return startFunction(r, ops.Wheel, command)
 	case "local", "local_async", "local_batch", "local_subset":
 		return executeLocal(r, name, command)
 	default:
@@ -61,17 +65,31 @@ func execute(r *route.Request, command *value.Map) ([]any, error) {
 }
 
 func callFunction(r *route.Request, table ops.Table, command *value.Map) (*value.Map, error) {
-	args, kwargs, err := field.TypeWords(value.AsList(command.Get("arg")))
+	request, err := functionRequest(table, command)
 	if err != nil {
 		return nil, err
 	}
+	return runner.Call(r.Ctx, r.Caller, request, &r.Held)
+}
+
+func startFunction(r *route.Request, table ops.Table, command *value.Map) ([]any, error) {
+	request, err := functionRequest(table, command)
+	if err != nil {
+		return nil, err
+	}
+	jid, err := runner.Start(r.Ctx, r.Caller, request)
+	return []any{value.MapOf("tag", table.Tag(jid), "jid", jid)}, err
+}
+
+func functionRequest(table ops.Table, command *value.Map) (runner.Request, error) {
+	args, kwargs, err := field.TypeWords(value.AsList(command.Get("arg")))
 	kwargs = kwargs.Copy()
 	kwargs.Update(command.Map("kwarg"))
 	loose := command.Copy()
 	for _, name := range commandFields {
 		loose.Delete(name)
 	}
-	return runner.Call(r.Ctx, r.Caller, runner.Request{Table: table, Name: command.Text("fun"), Args: args, Kwargs: kwargs, Loose: loose}, &r.Held)
+	return runner.Request{Table: table, Name: command.Text("fun"), Args: args, Kwargs: kwargs, Loose: loose}, err
 }
 
 func executeLocal(r *route.Request, kind string, command *value.Map) ([]any, error) {
