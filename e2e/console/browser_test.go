@@ -11,9 +11,10 @@ import (
 
 // WebDriver's codes for keys.
 const (
-	keyTab    = "\ue004"
-	keyEnter  = "\ue007"
-	keyEscape = "\ue00c"
+	keyTab     = "\ue004"
+	keyEnter   = "\ue007"
+	keyControl = "\ue009" // it stays down for the rest of a press
+	keyEscape  = "\ue00c"
 )
 
 // pageTimeout bounds each wait for a page.

@@ -2,6 +2,7 @@ import { fill, h } from "../lib/dom.js";
 import { count, when } from "../lib/format.js";
 import { action, badge, card, empty, facts, fingerprint, form, heading, input, later, status, table } from "../lib/widgets.js";
 import { presence } from "./minions.js";
+import { trustedGrains } from "./trusted.js";
 
 export default async function minion(page) {
   const m = await page.api.get(["minions", page.id]);
@@ -10,7 +11,7 @@ export default async function minion(page) {
     heading(m.id, presence(m), m.may_run && h("a.button.primary", { href: runHere }, "Run a job")),
     m.false?.length > 0 && drawFalseClaims(m),
     h(".pair",
-      h(".stack", drawIdentity(m), m.trusted && drawTrusted(m.trusted), m.may_explain && drawExplain(page), m.may_pillar && drawPillar(page)),
+      h(".stack", drawIdentity(m), m.trusted && trustedGrains(page, m.id), m.may_explain && drawExplain(page), m.may_pillar && drawPillar(page)),
       m.claimed && drawClaimed(m.claimed)),
   ];
 }
@@ -32,10 +33,6 @@ const drawFalseClaims = (m) => card(status("warn", "False claims"), "The master 
   ["The minion claims", text],
   ["The master trusts", ({ key }) => text(m.trusted.find((grain) => grain.key === key) ?? { text: "(no value)" })],
 ], m.false));
-
-const drawTrusted = (grains) => card("Trusted grains", null, grains.length
-  ? table([["Grain", (grain) => grain.key, ".lead"], ["Value", text], ["Source", (grain) => grain.source, ".muted"]], grains)
-  : empty("None", "They come from the policy, a join token, a certificate or ", h("code", "master trust set"), "."));
 
 function drawClaimed(grains) {
   const list = h("");
