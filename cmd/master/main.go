@@ -5,7 +5,7 @@
 //	master serve --config master.toml
 //	master run --config master.toml '*' test.ping
 //
-// Linked under the name salt, salt-key or salt-run, it acts as that command. The manual starts at docs/master.md.
+// Linked under the name salt, salt-cp, salt-key or salt-run, it acts as that command. The manual starts at docs/master.md.
 package main
 
 import (

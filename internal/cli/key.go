@@ -58,7 +58,9 @@ func (a *app) keyCommand() *cobra.Command {
 	flags.BoolVarP(&k.quiet, "quiet", "q", false, "list no keys")
 	ignore(flags, "rotate-aes-key", "preserve-minions")
 	k.addFlags(cmd)
-	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
+	var maker keyMaker
+	maker.addFlags(cmd)
+	a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if len(args) > 0 && cmd.Flags().Lookup(args[0]) != nil {
 			return misuse("as in salt-key, %s is a flag: write --%[1]s", args[0])
 		} else if len(args) > 0 {
@@ -67,6 +69,14 @@ func (a *app) keyCommand() *cobra.Command {
 		k.ctx, k.api = cmd.Context(), api
 		return k.with(cmd, api, func() error { return k.run(cmd) })
 	})
+	connected := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("gen-keys") {
+			return maker.write(cmd)
+		}
+		return connected(cmd, args)
+	}
+	return cmd
 }
 
 func (k *keyCommand) run(cmd *cobra.Command) error {

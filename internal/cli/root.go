@@ -48,6 +48,7 @@ func Root(name string) *cobra.Command {
 		a.exportCommand(),
 		a.runCommand(),
 		a.jobCommand(),
+		a.copyCommand(),
 		a.keyCommand(),
 		a.runnerCommand(),
 		a.userCommand(),
@@ -69,7 +70,7 @@ func Root(name string) *cobra.Command {
 }
 
 // saltNames are the names under which the program is one of its commands.
-var saltNames = map[string]string{"salt": "run", "salt-key": "key", "salt-run": "runner"}
+var saltNames = map[string]string{"salt": "run", "salt-cp": "cp", "salt-key": "key", "salt-run": "runner"}
 
 // load reads the configuration, for a command that works on this machine.
 func (a *app) load(cmd *cobra.Command) (*master.Config, error) {

@@ -26,7 +26,7 @@ import (
 
 func TestMain(m *testing.M) {
 	program := func() { daemon.Main(cli.Root(os.Args[0])) }
-	testscript.Main(m, map[string]func(){"master": program, "salt": program, "salt-key": program, "salt-run": program})
+	testscript.Main(m, map[string]func(){"master": program, "salt": program, "salt-cp": program, "salt-key": program, "salt-run": program})
 }
 
 func TestScripts(t *testing.T) {
