@@ -39,6 +39,8 @@ type List struct {
 	entries []any
 	rules   []rule
 	admin   bool
+	// reachesAll lets the holder know of every minion, whichever its rules name.
+	reachesAll bool
 }
 
 // A rule is one leaf of a list.
@@ -117,7 +119,7 @@ func (l *List) Observer() bool {
 // a right over the whole tenant, all.
 func (l *List) Reach() Scope {
 	observer := l.Observer()
-	return l.scope(func(r rule) bool { return observer || r.right == "" || r.target != "" })
+	return l.scope(func(r rule) bool { return observer || l.reachesAll || r.right == "" || r.target != "" })
 }
 
 // Allows reports whether a function of the master's own may be called. The client is [Runner] or [Wheel].

@@ -18,7 +18,9 @@ type minionRight struct {
 }
 
 // UnmarshalTOML takes a table of lists.
-func (m *MinionRights) UnmarshalTOML(data any) error {
+func (m *MinionRights) UnmarshalTOML(data any) error { return m.unmarshal(data, Parse) }
+
+func (m *MinionRights) unmarshal(data any, parse func([]any) (*List, error)) error {
 	table, ok := value.FromTOML(data).(*value.Map)
 	if !ok {
 		return errors.New(`expected a table such as { "web.*" = ["test.ping"] }`)
@@ -30,7 +32,7 @@ func (m *MinionRights) UnmarshalTOML(data any) error {
 			return fmt.Errorf("%q needs a list of functions; quote a pattern that has a dot", pattern)
 		}
 		ids, errIDs := ParseNames(pattern)
-		list, errList := Parse(entries)
+		list, errList := parse(entries)
 		if err := errors.Join(errIDs, errList); err != nil {
 			return fmt.Errorf("%q: %w", pattern, err)
 		}
@@ -54,6 +56,7 @@ func (m MinionRights) Of(id string) (all *List) {
 	for _, right := range m {
 		if right.ids.Contains(id) {
 			all = cmp.Or(all, &List{})
+			all.entries = append(all.entries, right.list.entries...)
 			all.rules, all.admin = append(all.rules, right.list.rules...), all.admin || right.list.admin
 		}
 	}

@@ -63,12 +63,17 @@ func (f *Fleet) Resolve(ctx context.Context, compiled *target.Target) ([]string,
 
 // ResolveAll is Resolve for a caller that tells an operator of the minions that were left out.
 func (f *Fleet) ResolveAll(ctx context.Context, compiled *target.Target) (Resolution, error) {
+	return f.ResolveInside(ctx, compiled, 0)
+}
+
+// ResolveInside is ResolveAll for a caller that is inside depth renders.
+func (f *Fleet) ResolveInside(ctx context.Context, compiled *target.Target, depth int) (Resolution, error) {
 	if ids, spelt := compiled.IDs(); spelt {
 		ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !f.Roster.Lookup(id).Accepted() })
 		slices.Sort(ids)
 		return Resolution{Minions: ids}, nil
 	}
-	return f.matcher(compiled, 0).resolve(ctx, f.Roster.Accepted())
+	return f.matcher(compiled, depth).resolve(ctx, f.Roster.Accepted())
 }
 
 // Matches reports whether a target matches one id, which need not be enrolled.

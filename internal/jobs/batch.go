@@ -87,7 +87,7 @@ func announceBatch(tx *store.Tx, job store.Job, what string, more *value.Map) {
 }
 
 // ErrEnded refuses to stop a batch that starts no more groups anyway.
-var ErrEnded = refusal.New(refusal.Conflict, "the batch has already ended or been stopped")
+var ErrEnded = refusal.New(refusal.Conflict, "the job has already ended or been stopped")
 
 // StopBatch lets no more groups of a batch start, and audits that. Minions that are at work go on, and their returns are stored.
 func (s *Service) StopBatch(ctx context.Context, serial int64, actor string) error {

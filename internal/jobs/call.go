@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -143,12 +142,17 @@ func (c *Call) End(result *value.Map) error {
 
 // StopCall asks a call to stop, whichever node it runs on. The record is stored with that, and names who asks.
 func (s *Service) StopCall(ctx context.Context, serial int64, record store.Record) error {
-	return s.store.Update(ctx, func(tx *store.Tx) error {
-		if first, err := tx.StopCall(serial, record.Actor); !first {
+	var running bool
+	err := s.store.Update(ctx, func(tx *store.Tx) (err error) {
+		if running, err = tx.StopCall(serial, record.Actor); !running {
 			return err
 		}
 		return tx.Audit(record)
 	})
+	if err == nil && !running {
+		return ErrEnded
+	}
+	return err
 }
 
 // FindLostCalls marks as lost the calls, of all tenants, whose nodes have died.
@@ -178,12 +182,11 @@ const maxCallResult = 256 << 20
 
 // ReturnOfCall returns the result that Salt's job cache has for a runner, whose return is the whole report of the call.
 func ReturnOfCall(report *value.Map) *value.Map {
-	packed := &limitedBuffer{}
-	err := wire.Write(packed, report)
+	packed, err := wire.MarshalLimited(report, maxCallResult)
 	if err == nil {
-		_, err = wire.Unmarshal(packed.Bytes()) // it may be nested too deeply to be read back
+		_, err = wire.Unmarshal(packed) // it may be nested too deeply to be read back
 	}
-	var stored any = wire.Packed(packed.Bytes())
+	var stored any = packed
 	if err != nil {
 		short := report.Copy()
 		short.Set("return", "the result could not be stored: it is too large, or has expired in part")
@@ -194,14 +197,4 @@ func ReturnOfCall(report *value.Map) *value.Map {
 		result.Set("retcode", max(1, report.Int("retcode")))
 	}
 	return result
-}
-
-// A limitedBuffer takes up to maxCallResult bytes.
-type limitedBuffer struct{ bytes.Buffer }
-
-func (b *limitedBuffer) Write(p []byte) (int, error) {
-	if b.Len()+len(p) > maxCallResult {
-		return 0, bytes.ErrTooLarge
-	}
-	return b.Buffer.Write(p)
 }

@@ -56,7 +56,8 @@ func TestACallIsLostOnlyWhenItsNodeIsSilent(t *testing.T) {
 		if _, err := silent.BeginStep(t.Context(), Step{ID: "second"}); !errors.Is(err, ErrLost) {
 			t.Errorf("a call that is lost began a step: %v", err)
 		}
-		n.check(alive.EndStep(t.Context(), 1, Step{State: StepSucceeded}))
+		_, err := alive.EndStep(t.Context(), 1, Step{State: StepSucceeded})
+		n.check(err)
 		n.check(alive.End(ReturnOfCall(value.MapOf("success", true))))
 		time.Sleep(3 * callLease)
 		n.check(FindLostCalls(t.Context(), n.db))

@@ -51,21 +51,9 @@ func (s Step) Fields() *value.Map {
 
 // steps are those of one call.
 type steps struct {
-	mu       sync.Mutex
-	count    int
-	running  map[int]*Step // by ordinal
-	finished chan Step     // nil unless somebody follows the call
-}
-
-// followBacklog is how many finished steps a follower may be behind. It misses any further ones, which the result has too.
-const followBacklog = 1024
-
-// FinishedSteps returns the steps as they finish. Call it before the first one begins.
-func (c *Call) FinishedSteps() <-chan Step {
-	c.steps.mu.Lock()
-	defer c.steps.mu.Unlock()
-	c.steps.finished = make(chan Step, followBacklog)
-	return c.steps.finished
+	mu      sync.Mutex
+	count   int
+	running map[int]*Step // by ordinal
 }
 
 // BeginStep stores a step that is running, and returns its ordinal. It fails if the call has been stopped.
@@ -97,16 +85,14 @@ func (c *Call) LinkJob(ctx context.Context, ordinal int, jid string) error {
 	})
 }
 
-// EndStep stores the State, Comment and Changed with which a running step has finished.
-func (c *Call) EndStep(ctx context.Context, ordinal int, end Step) error {
-	return c.changeStep(ctx, ordinal, func(step *Step) {
+// EndStep stores the State, Comment and Changed with which a running step has finished, and returns the whole step.
+func (c *Call) EndStep(ctx context.Context, ordinal int, end Step) (ended Step, err error) {
+	err = c.changeStep(ctx, ordinal, func(step *Step) {
 		step.State, step.Comment, step.Changed, step.Duration = end.State, end.Comment, end.Changed, time.Since(step.Started)
 		delete(c.steps.running, ordinal)
-		select {
-		case c.steps.finished <- *step:
-		default:
-		}
+		ended = *step
 	})
+	return ended, err
 }
 
 func (c *Call) changeStep(ctx context.Context, ordinal int, change func(*Step)) error {

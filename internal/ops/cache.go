@@ -40,7 +40,7 @@ func (i Invocation) Pillars(s fleet.Selector, held *wire.Holder, failed func(pil
 		if err != nil || claimed.Len() == 0 {
 			return &value.Map{}, err
 		}
-		result, err := op.pinned().Pillar.Compile(op.ctx, id, claimed, pillar.Query{})
+		result, err := op.pinned().Pillar.Compile(op.ctx, id, claimed, pillar.Query{Depth: op.who.Depth})
 		if failures, ok := errors.AsType[pillar.Failures](err); ok {
 			return failed(failures), nil
 		} else if err != nil {

@@ -73,10 +73,13 @@ type Caller struct {
 	Principal
 	Origin
 	Cause Cause
+	// Depth is the number of renders, and of short calls to Python, that wait for the caller.
+	Depth int
 
 	service   *Service
 	about     string // the tenant; empty only for an operator
 	alongside *pendingChange
+	inPillar  bool
 }
 
 // In returns the caller as it asks about a tenant. With [client.ImpliedTenant], that is a user's own or, for an

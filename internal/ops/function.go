@@ -135,6 +135,9 @@ const maxAnnounced = 64 << 10
 
 // announceCall raises an event about a call. Events pass through the database, so secrets and bulk stay out of it.
 func announceCall(op *operation, f Function, what string, report *value.Map) {
+	if op.who.inPillar { // each compile would raise events, and a reactor could answer those by refreshing pillars
+		return
+	}
 	data := report.Copy()
 	data.Set("user", op.who.Actor())
 	secret := f.secret() || op.who.Kind == Minion // minions ask for their credentials

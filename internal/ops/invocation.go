@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"context"
 	"errors"
 	"net/netip"
 	"slices"
@@ -27,6 +28,9 @@ type Invocation struct {
 
 	op *operation
 }
+
+// Context ends when the call is stopped, or when whoever waits for a call that is not stored has gone.
+func (i Invocation) Context() context.Context { return i.op.ctx }
 
 // Keys returns the tenant's keys.
 func (i Invocation) Keys() KeyTable { return KeyTable{i.op} }
@@ -59,16 +63,36 @@ func (i Invocation) Pillar(id string, grains *value.Map, envs pillar.Query, anyM
 	if err := i.op.require(acl.Pillar, over); err != nil {
 		return nil, err
 	}
+	return readPillarWith(i.op, id, grains, envs)
+}
+
+func readPillarWith(op *operation, id string, grains *value.Map, envs pillar.Query) (*pillar.Result, error) {
 	if err := auth.CheckID(id); err != nil && id != "*" {
 		return nil, refusal.Invalidf("%v", err)
 	}
-	claimed, err := i.op.services.Trust.Claimed(i.op.ctx, id)
+	claimed, err := op.services.Trust.Claimed(op.ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	claimed = claimed.Copy()
 	claimed.Update(grains)
-	return readPillar(i.op, id, claimed, envs)
+	envs.Depth = op.who.Depth
+	return readPillar(op, id, claimed, envs)
+}
+
+// Matches reports whether a target certainly matches one accepted minion that the caller may know of.
+func (i Invocation) Matches(s fleet.Selector, id string) (bool, error) {
+	op := i.op
+	compiled, err := op.compile(s)
+	if err != nil || !op.services.Fleet.Roster.Lookup(id).Accepted() {
+		return false, err
+	}
+	if known, err := op.covers(op.who.rights.Reach(), id); !known {
+		return false, err
+	}
+	verdicts := map[string]fleet.Verdict{}
+	err = op.pinned().Fleet.MatchEach(op.ctx, compiled, op.who.Depth, []string{id}, verdicts)
+	return verdicts[id].Possible && verdicts[id].Doubt == nil, err
 }
 
 // Mine returns what minions have put in the mine under a function's name, or under several.
@@ -82,7 +106,7 @@ func (i Invocation) Mine(s fleet.Selector, fun any) (*value.Map, error) {
 	if err != nil || len(minions) == 0 {
 		return &value.Map{}, err
 	}
-	return i.op.pinned().Mine.Get(i.op.ctx, mine.Query{Selector: publish.ListOf(minions), Fun: fun})
+	return i.op.pinned().Mine.Get(i.op.ctx, mine.Query{Selector: publish.ListOf(minions), Fun: fun, Depth: i.op.who.Depth})
 }
 
 // Grains returns the grains that the master believes, by minion. Those that held has no room for are deferred.

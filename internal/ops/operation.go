@@ -92,6 +92,9 @@ func (op *operation) rows() *store.Tenant {
 
 // audit records an operation that changes nothing. One that does is recorded in the same transaction as its change.
 func (op *operation) audit(action, subject, detail string) error {
+	if op.repeatsAudit(action, subject) {
+		return nil
+	}
 	return op.rows().Update(op.ctx, func(tx *store.Tx) error {
 		return tx.Audit(store.Record{Actor: op.who.Actor(), Action: action, Subject: subject, Detail: op.who.Cause.Explain(detail)})
 	})

@@ -36,10 +36,11 @@ type Service struct {
 	log      *zap.Logger
 	throttle *daemon.Throttle
 
-	limiter   *ratelimit.Limiter
-	keyMakers *semaphore.Weighted
-	driven    sync.Map // the batches that this node is driving, by batchKey
-	searches  fleet.SearchCache
+	limiter      *ratelimit.Limiter
+	pillarAudits *ratelimit.Limiter
+	keyMakers    *semaphore.Weighted
+	driven       sync.Map // the batches that this node is driving, by batchKey
+	searches     fleet.SearchCache
 
 	lifetime context.Context // of work that outlives its request; ends with Close
 	stop     context.CancelFunc
@@ -62,7 +63,7 @@ type Options struct {
 func New(registry *tenant.Registry, o Options) *Service {
 	s := &Service{
 		Options: o, registry: registry, log: registry.Log, throttle: daemon.NewThrottle(registry.Log),
-		limiter: ratelimit.New(), keyMakers: semaphore.NewWeighted(maxKeyMakers),
+		limiter: ratelimit.New(), pillarAudits: ratelimit.New(), keyMakers: semaphore.NewWeighted(maxKeyMakers),
 	}
 	s.accounts = account.New(registry.Store, s.limiter)
 	s.lifetime, s.stop = context.WithCancel(context.Background())

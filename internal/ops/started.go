@@ -22,11 +22,10 @@ import (
 type Started struct {
 	JID string
 
-	call     *jobs.Call
-	finished <-chan jobs.Step
-	done     chan struct{} // closed once report and err are set
-	report   *value.Map
-	err      error
+	call   *jobs.Call
+	done   chan struct{} // closed once report and err are set
+	report *value.Map
+	err    error
 }
 
 // Start is [Caller.Invoke] as a stored job. The job outlives ctx and a logout, but not its user's password or rights.
@@ -52,7 +51,7 @@ func (c *Caller) Start(ctx context.Context, f Function, given *value.Map, body B
 	if err != nil {
 		return nil, err
 	}
-	op.who, s.JID, s.finished = &who, jobs.JID(s.call.Serial), s.call.FinishedSteps()
+	op.who, s.JID = &who, jobs.JID(s.call.Serial)
 	op.tasks.Go(func() {
 		defer close(s.done)
 		s.report, s.err = f.run(Invocation{op: op, JID: s.JID, Job: s.call}, given, untilStopped(body))
@@ -87,26 +86,11 @@ func (s *Started) end(op *operation) {
 	}
 }
 
-// Wait returns what [Caller.Invoke] would, and passes each step to onStep as it finishes. If ctx ends or onStep fails, the
-// job goes on.
-func (s *Started) Wait(ctx context.Context, onStep func(jobs.Step) error) (*value.Map, error) {
-	for {
-		var err error
-		select {
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		case step := <-s.finished:
-			err = onStep(step)
-		case <-s.done:
-			if len(s.finished) == 0 {
-				return s.report, s.err
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-}
+// Done is closed once the job has ended, and its result is stored.
+func (s *Started) Done() <-chan struct{} { return s.done }
+
+// Report returns what [Caller.Invoke] would. Call it only after Done.
+func (s *Started) Report() (*value.Map, error) { return s.report, s.err }
 
 // Cancel ends the job, because whatever started it has ended.
 func (s *Started) Cancel(cause error) { s.call.Cancel(cause) }
@@ -140,6 +124,47 @@ func seesOthersCall(who Principal, load *value.Map) bool {
 		return false
 	}
 	return who.rights.Holds(acl.Pillar).All || who.rights.Unbounded().All && f.allows(who, given)
+}
+
+// stopCall ends a job that runs on the master, so that it starts nothing more. With kill, it also ends the jobs of the steps
+// that were running.
+func (h History) stopCall(job *StoredJob, kill bool) error {
+	op, serial := h.op, job.Started.UnixMicro()
+	var started []string
+	errStop := op.services.Jobs.StopCall(op.ctx, serial, store.Record{Actor: op.who.Actor(), Action: "job.stop", Subject: job.JID})
+	if !kill || errStop != nil && !errors.Is(errStop, jobs.ErrEnded) { // the runner's own end stops its batches and runners
+		return errStop
+	}
+	err := Each(op.services.Jobs.Steps(op.ctx, serial), func(step *value.Map) error {
+		if state := jobs.StepState(step.Text("state")); state == jobs.StepRunning || state == jobs.StepInterrupted {
+			started = append(started, field.Words(step.Get("jids"))...)
+		}
+		return nil
+	})
+	if err == nil && len(started) == 0 {
+		return errStop
+	}
+	for i := 0; i < len(started) && err == nil; i++ {
+		err = h.killStarted(started[i])
+	}
+	return err
+}
+
+// killStarted ends a job that a stopped runner had started, on the minions that are at work on it.
+func (h History) killStarted(jid string) error {
+	job, err := h.Job(jid)
+	switch {
+	case err != nil:
+		return ignoreNotFound(err)
+	case !job.OnMaster && job.Batch == "":
+		_, err = h.kill(jid)
+	default:
+		err = h.Stop(jid, true)
+	}
+	if errors.Is(err, jobs.ErrEnded) {
+		return nil
+	}
+	return err
 }
 
 // Steps yields the steps of a job that runs on the master, each as [jobs.Step.Fields] gives it.

@@ -23,7 +23,7 @@ func (j Jobs) Stop(ctx context.Context, jid string, kill bool) error {
 	return History{op, !stopJob.allows(op.who.Principal, value.MapOf("jid", jid)) && !listJobs.allows(op.who.Principal, nil)}.Stop(jid, kill)
 }
 
-// Stop lets a batch start nothing more. With kill, it also runs saltutil.kill_job, in the caller's name, on the minions
+// Stop lets a batch or a runner start nothing more. With kill, it also runs saltutil.kill_job, in the caller's name, on the minions
 // that are at work. A job may be stopped by whoever started it, and by those who may call batch.stop and see all of it.
 func (h History) Stop(jid string, kill bool) error {
 	op := h.op
@@ -33,6 +33,8 @@ func (h History) Stop(jid string, kill bool) error {
 		return err
 	case job.User != op.who.Actor() && (job.narrowed || !stopJob.allows(op.who.Principal, value.MapOf("jid", jid))):
 		return op.forbid("%s may not stop this job of another user's", op.who.Principal)
+	case job.OnMaster:
+		return h.stopCall(job, kill)
 	case job.Batch == "":
 		return refusal.Invalidf("the job %s has been sent to all its minions; saltutil.kill_job ends it there", jid)
 	}

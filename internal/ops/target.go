@@ -28,7 +28,8 @@ func (op *operation) resolve(s fleet.Selector) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return op.pinned().Fleet.Resolve(op.ctx, compiled)
+	resolved, err := op.pinned().Fleet.ResolveInside(op.ctx, compiled, op.who.Depth)
+	return resolved.Minions, err
 }
 
 // resolveInReach leaves out the minions that the caller may not know of.
@@ -47,7 +48,7 @@ func (op *operation) resolveWhole(s fleet.Selector) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	resolved, err := op.pinned().Fleet.ResolveAll(op.ctx, compiled)
+	resolved, err := op.pinned().Fleet.ResolveInside(op.ctx, compiled, op.who.Depth)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +75,7 @@ func (op *operation) resolveAll(s fleet.Selector) (minions []string, omitted []O
 	if err != nil {
 		return nil, nil, err
 	}
-	resolved, err := op.pinned().Fleet.ResolveAll(op.ctx, compiled)
+	resolved, err := op.pinned().Fleet.ResolveInside(op.ctx, compiled, op.who.Depth)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -23,14 +23,22 @@ const (
 	maxPeerNoParse = 64
 )
 
+// NoParse returns the keywords whose text a minion wants kept as it is.
+func NoParse(load *value.Map) (names []string, _ error) {
+	if len(load.List("no_parse")) > maxPeerNoParse {
+		return nil, fmt.Errorf("no_parse may have at most %d names", maxPeerNoParse)
+	}
+	for _, name := range load.List("no_parse") {
+		names = append(names, value.Str(name))
+	}
+	return names, nil
+}
+
 // ParsePeer reads a minion's publish.publish. It types the arguments before anything is checked, so that what is allowed is what is sent.
 func ParsePeer(load *value.Map) (Call, error) {
-	if len(load.List("no_parse")) > maxPeerNoParse {
-		return Call{}, fmt.Errorf("no_parse may have at most %d names", maxPeerNoParse)
-	}
-	var noParse []string
-	for _, name := range load.List("no_parse") {
-		noParse = append(noParse, value.Str(name))
+	noParse, err := NoParse(load)
+	if err != nil {
+		return Call{}, err
 	}
 	call := Call{
 		Selector: fleet.Selector{Target: load.Get("tgt"), Kind: load.Text("tgt_type")},

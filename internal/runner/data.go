@@ -17,13 +17,14 @@ import (
 
 func dataRunners() map[string]function {
 	functions := map[string]function{
-		"pillar.show_pillar": {"minion=* **", "Compile a minion's pillar. Keywords are saltenv, pillarenv, or else grains.", pillarShow},
-		"pillar.show_top":    {"minion= saltenv=base", "Show the pillar's top file, as it renders for a minion.", pillarTop},
-		"mine.get":           {"tgt fun tgt_type=glob", "Show what minions have put in the mine.", getMine},
-		"mine.update":        {"tgt tgt_type=glob clear=False mine_functions=", "Have minions update their entries in the mine.", updateMine},
-		"event.send":         {"tag data=", "Raise an event.", sendEvent},
-		"doc.runner":         {"", "Describe the runners that the master has by itself.", func(call) (any, error) { return describeAll(runners()), nil }},
-		"doc.wheel":          {"", "Describe the functions of the wheel.", func(call) (any, error) { return describeAll(wheelFunctions()), nil }},
+		"pillar.show_pillar":     {"minion=* **", "Compile a minion's pillar. Keywords are saltenv, pillarenv, or else grains.", pillarShow},
+		"pillar.show_top":        {"minion= saltenv=base", "Show the pillar's top file, as it renders for a minion.", pillarTop},
+		"mine.get":               {"tgt fun tgt_type=glob", "Show what minions have put in the mine.", getMine},
+		"mine.update":            {"tgt tgt_type=glob clear=False mine_functions=", "Have minions update their entries in the mine.", updateMine},
+		"match.compound_matches": {"expr minion_id", "Show whether a compound target matches a minion.", matchCompound},
+		"event.send":             {"tag data=", "Raise an event.", sendEvent},
+		"doc.runner":             {"", "Describe the runners that the master has by itself.", func(call) (any, error) { return describeAll(runners()), nil }},
+		"doc.wheel":              {"", "Describe the functions of the wheel.", func(call) (any, error) { return describeAll(wheelFunctions()), nil }},
 	}
 	maps.Copy(functions, cacheRunners())
 	maps.Copy(functions, fileserverRunners())

@@ -3,17 +3,19 @@
 //	report, err := runner.Call(ctx, caller, runner.Request{Table: ops.Runner, Name: "manage.up"}, new(wire.Holder))
 //
 // A function is a row in a table, with a body that shapes what an [ops.Invocation] gives. Rights, audit and events are
-// left to package ops.
+// left to package ops. A runner that is in no table goes to Salt's Python, if the tenant may run that; see python.go.
 package runner
 
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"strait/internal/config"
+	"strait/internal/field"
 	"strait/internal/jobarg"
 	"strait/internal/ops"
 	"strait/internal/refusal"
@@ -70,21 +72,40 @@ type Request struct {
 	Kwargs *value.Map
 	// Loose has further fields, of which those that are parameters count as keywords.
 	Loose *value.Map
+	// Progress, if set, is told how a runner in Python goes: first {jid}, and then {step} for each state that finishes, {text}
+	// for what it prints, {suffix, event} for what it raises about itself, and {} while it is silent.
+	Progress func(*value.Map) error
+
+	nested    int  // how many runners in Python it is inside
+	dependent bool // a stored call ends with the context of the request
 }
 
 // Call calls a function, and returns what Salt's events say of that. The parts of an answer that held has no room for
-// are each a value.Deferred.
+// are each a value.Deferred. A runner in Python is a stored job, which goes on if ctx ends.
 func Call(ctx context.Context, caller *ops.Caller, r Request, held *wire.Holder) (*value.Map, error) {
-	p, err := prepare(r, held)
+	f := &follower{progress: r.Progress}
+	defer f.leave()
+	p, err := prepare(caller, r, held, f)
 	if err != nil {
 		return nil, err
 	}
-	return caller.Invoke(ctx, p.function, p.given, p.body)
+	if !p.stored {
+		return caller.Invoke(ctx, p.function, p.given, p.body)
+	}
+	started, err := f.start(ctx, caller, p)
+	if err != nil {
+		return nil, err
+	}
+	report, err := f.wait(ctx, started)
+	if r.dependent {
+		started.Cancel(refusal.New(refusal.Conflict, "the job was stopped, since the runner that started it has ended"))
+	}
+	return report, err
 }
 
 // Start stores a call as a job, and returns its jid at once. The function runs in the background.
 func Start(ctx context.Context, caller *ops.Caller, r Request) (jid string, err error) {
-	p, err := prepare(r, new(wire.Holder))
+	p, err := prepare(caller, r, new(wire.Holder), nil)
 	if err != nil {
 		return "", err
 	}
@@ -104,13 +125,17 @@ type prepared struct {
 	function ops.Function
 	given    *value.Map
 	body     ops.Body
+	stored   bool // as a job, even if its caller waits
 	unknown  bool // the body only says so
 }
 
-func prepare(r Request, held *wire.Holder) (prepared, error) {
+func prepare(caller *ops.Caller, r Request, held *wire.Holder, follower *follower) (prepared, error) {
 	f, known := tables[r.Table][r.Name]
+	if !known && r.Table == ops.Runner && caller.HasPython() {
+		return preparePython(caller, r, follower)
+	}
 	if !known { // a caller without the right is refused for that, and does not learn which functions there are
-		body := func(ops.Invocation) (any, error) { return nil, notAvailable(r) }
+		body := func(ops.Invocation) (any, error) { return nil, notAvailable(r, "") }
 		return prepared{function: ops.Function{Table: r.Table, Name: r.Name}, body: body, unknown: true}, nil
 	}
 	s := signature.New(strings.Fields(f.params), jobarg.Type)
@@ -126,11 +151,16 @@ func prepare(r Request, held *wire.Holder) (prepared, error) {
 	return prepared{function: ops.Function{Table: r.Table, Name: r.Name, Params: s.Params}, given: given, body: body}, nil
 }
 
-func notAvailable(r Request) error {
+// notAvailable refuses a function that is unknown. If Python was asked for it, saltsWords says why Python has none.
+func notAvailable(r Request, saltsWords string) error {
+	text := cmp.Or(field.Shorten(saltsWords, 1000), fmt.Sprintf("'%.100s' is not available.", r.Name))
 	if near := config.Nearest(r.Name, Names(r.Table)); near != "" {
-		return refusal.Invalidf("'%.100s' is not available. Did you mean %s?", r.Name, near)
+		return refusal.Invalidf("%s Did you mean %s?", text, near)
 	}
-	return refusal.Invalidf("'%.100s' is not available.", r.Name)
+	if saltsWords == "" && r.Table == ops.Runner {
+		return refusal.Invalidf("%s Runners that the master lacks need Salt's Python, which the host can allow with the key python.", text)
+	}
+	return refusal.Invalidf("%s", text)
 }
 
 // bind returns the arguments that were given, each under the name of its parameter.

@@ -38,9 +38,11 @@ def start_salt(settings: dict[str, Any]) -> str:
         sys.exit(f"it has Salt {version}, and needs {OLDEST_SALT} or later")
 
     from strait_worker import options
+    from strait_worker.master import install
 
     start_logging()
     options.load(settings)
+    install()
     return str(version)
 
 

@@ -39,6 +39,10 @@ def load(settings: dict[str, Any]) -> None:
         ],
         "fileserver_backend": ["strait"],
         "file_client": "local",
+        "cache": "strait",
+        "keys.cache_driver": "strait",
+        "pillar.cache_driver": None,
+        "memcache_expire_seconds": 0,  # or one caller would get what another may see
     }
     _opts.update(salt.config.apply_master_config(overrides))
     # Salt has put these two under root_dir.
