@@ -38,7 +38,7 @@ const (
 )
 
 func tenantsBench(flags *flag.FlagSet) func(lab.T) {
-	row := flags.String("row", "", "run only `configured`, added or fair")
+	row := flags.String("row", "", "run only `configured`, added, python or fair")
 	rounds := flags.Int("rounds", 4, "how often the fair row changes between an idle and a flooded master")
 	renderers := flags.Int("renderers", 8, "how many of the noisy tenant's minions run templates; with none, all its time goes to sign-ins")
 	flood := flags.String("flood", "", "be the fair row's noisy tenant, at this `address`")
@@ -53,8 +53,9 @@ func tenantsBench(flags *flag.FlagSet) func(lab.T) {
 			name string
 			run  func(lab.T) []string
 		}{
-			{"configured", func(t lab.T) []string { return hostMany(t, false) }},
-			{"added", func(t lab.T) []string { return hostMany(t, true) }},
+			{"configured", func(t lab.T) []string { return hostMany(t, "configured").missed }},
+			{"added", func(t lab.T) []string { return hostMany(t, "added").missed }},
+			{"python", hostUnusedPython},
 			{"fair", func(t lab.T) []string { return hostNoisy(t, *rounds, *renderers) }},
 		} {
 			if *row == "" || *row == r.name {
@@ -63,7 +64,7 @@ func tenantsBench(flags *flag.FlagSet) func(lab.T) {
 			}
 		}
 		if !ran {
-			t.Fatalf("-row %q is not configured, added or fair", *row)
+			t.Fatalf("-row %q is not configured, added, python or fair", *row)
 		}
 		if missed != nil {
 			t.Fatalf("missed: %s", strings.Join(missed, "; "))
@@ -141,7 +142,8 @@ func tenantKey(t lab.T) *rsa.PrivateKey {
 }
 
 // seed lays out the tenants, and returns those that belong in the configuration.
-func (h *host) seed(names []string, added bool) string {
+func (h *host) seed(names []string, kind string) string {
+	added := kind == "added"
 	ctx, data := context.Background(), filepath.Join(h.dir, "data")
 	must(h.t, os.Mkdir(data, 0o700))
 	db, err := store.Open(ctx, (&master.Config{Host: tenant.Host{DataDir: data}}).DatabasePath(), zap.NewNop())
@@ -153,6 +155,9 @@ func (h *host) seed(names []string, added bool) string {
 	var tables strings.Builder
 	for i, name := range names {
 		settings := h.plant(name)
+		if kind == "python" {
+			settings += allowPython
+		}
 		if !added {
 			fmt.Fprintf(&tables, "[tenant.%s]\n%s", name, settings)
 		}
@@ -170,13 +175,19 @@ func (h *host) seed(names []string, added bool) string {
 	return tables.String()
 }
 
-func hostMany(t lab.T, added bool) (missed []string) {
+// A hostCost is what many tenants cost, once each has served a pillar and files.
+type hostCost struct {
+	missed                    []string
+	memory, watches, children float64
+}
+
+// hostMany runs tenants of a kind: "configured", "added", or "python" for configured ones that may run it.
+func hostMany(t lab.T, kind string) (c hostCost) {
 	ctx, h, key := context.Background(), newHost(t), tenantKey(t)
 	names := make([]string, manyTenants)
 	for i := range names {
 		names[i] = fmt.Sprintf("t%04d", i)
 	}
-	kind := map[bool]string{false: "configured", true: "added"}[added]
 	results := table{{fmt.Sprint(manyTenants, " ", kind, " tenants"), "measured", "target"}}
 	report := func(what, unit string, got, limit float64) {
 		target := ""
@@ -184,14 +195,14 @@ func hostMany(t lab.T, added bool) (missed []string) {
 			target = fmt.Sprint(limit, unit)
 		}
 		if results.add(what, figure(got)+unit, target); limit > 0 && got > limit {
-			missed = append(missed, kind+": "+what)
+			c.missed = append(c.missed, kind+": "+what)
 		}
 	}
 	memory := func(when string, limit float64) {
 		report("resident, "+when, " MiB", float64(usageOf(t, h.Pid()).memory)/(1<<20), limit/(1<<20))
 	}
 
-	report("listening after", " s", h.start(h.seed(names, added)).Seconds(), manyTenantsStart.Seconds())
+	report("listening after", " s", h.start(h.seed(names, kind)).Seconds(), manyTenantsStart.Seconds())
 	memory("unused", 0)
 	minions := make([]*channel.Client, len(names))
 	for i, name := range names {
@@ -216,7 +227,8 @@ func hostMany(t lab.T, added bool) (missed []string) {
 	const watch = 10 * time.Second
 	report("CPU while idle", " % of a core", 100*per(cost(t, h.Pid(), func() { time.Sleep(watch) }).cpu, watch, 1), 0)
 	results.print(os.Stdout)
-	return missed
+	c.memory, c.watches, c.children = float64(usageOf(t, h.Pid()).memory), watches, childrenOf(t, h.Pid())
+	return c
 }
 
 func inotifyOf(t lab.T, pid int) (instances, watches float64) {

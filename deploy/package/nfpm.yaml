@@ -21,5 +21,5 @@ scripts:
   preremove: preremove
   postremove: postremove
 overrides:
-  deb: {depends: [passwd], recommends: [ca-certificates]}
-  rpm: {depends: [shadow-utils], recommends: [ca-certificates]}
+  deb: {depends: [passwd], recommends: [ca-certificates, "${RECOMMENDS}"]}
+  rpm: {depends: [shadow-utils], recommends: [ca-certificates, "${RECOMMENDS}"]}
