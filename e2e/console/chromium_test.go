@@ -111,7 +111,7 @@ func (b *browser) inNewTab(f func()) {
 	b.t.Helper()
 	var first string
 	var second struct{ Handle string }
-	b.must("GET", "/window", nil, &first)
+	b.must("GET", "/window", struct{}{}, &first)
 	b.must("POST", "/window/new", map[string]string{"type": "tab"}, &second)
 	b.must("POST", "/window", map[string]string{"handle": second.Handle}, nil)
 	defer b.must("POST", "/window", map[string]string{"handle": first}, nil)

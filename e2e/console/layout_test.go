@@ -68,7 +68,7 @@ func (c *console) screenshot(name string, width int) {
 	c.setSize(width, min(height, 2400))
 	defer c.setWidth(width)
 	var png []byte // JSON has it in base64
-	c.must("GET", "/screenshot", nil, &png)
+	c.must("GET", "/screenshot", struct{}{}, &png)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		c.t.Fatal(err)
 	}
