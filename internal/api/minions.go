@@ -55,7 +55,11 @@ func envsOf(r *route.Request) pillar.Query {
 	return pillar.Query{SaltEnv: r.Query("saltenv"), PillarEnv: r.Query("pillarenv")}
 }
 
+// showPillar takes details=true, to add the warnings and what needed Python.
 func showPillar(r *route.Request) (any, error) {
+	if r.Query("details") == "true" {
+		return r.Caller.Review().PillarDetails(r.Ctx, r.Path("minion"), envsOf(r))
+	}
 	return r.Caller.Review().Pillar(r.Ctx, r.Path("minion"), envsOf(r))
 }
 

@@ -181,6 +181,14 @@ func printChecked(cmd *cobra.Command, results []checked, asJSON bool) error {
 				who = " (for " + some(f.Minions, 3) + ")"
 			}
 			remark(cmd, "%s: %s %s: %s%s", level, r.Tenant, f.Area, f.Text, who)
+			if f.Error && f.Traceback != "" {
+				for line := range strings.SplitSeq(f.Traceback, "\n") {
+					remark(cmd, "    %s", line)
+				}
+			}
+		}
+		for _, what := range r.Python {
+			remark(cmd, "note: %s pillar: needs Python: %s", r.Tenant, what)
 		}
 		l := newListing(cmd.OutOrStdout())
 		l.changes(r.Changes)

@@ -104,6 +104,9 @@ func (l *listing) explanation(e review.Explanation) {
 		l.row("", env.Env, verdict(env.Allowed), env.Decision)
 	}
 	l.entries("Pillar top", e.Pillar, e.PillarErrors)
+	for _, what := range e.Python {
+		l.row("", "needed Python: "+what)
+	}
 	l.section("File environments", len(e.FileEnvs))
 	if len(e.FileEnvs) > 0 {
 		l.row("", strings.Join(e.FileEnvs, ", "))

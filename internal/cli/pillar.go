@@ -33,23 +33,29 @@ func (a *app) pillarCommand() *cobra.Command {
 	envs := envFlags(cmd)
 	cmd.Flags().StringVar(&grainsFile, "grains", "", "take the minion's grains from this JSON `FILE`, or from stdin for -")
 	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) (err error) {
-		id, data := args[0], &value.Map{}
+		id, answer := args[0], &value.Map{}
 		var claimed *value.Map
 		if grainsFile != "" {
 			if claimed, err = readGrains(cmd, grainsFile, id); err != nil {
 				return err
 			}
 		} else {
-			err = api.Call(cmd.Context(), http.MethodGet, client.Path("pillar", id)+"?"+envQuery(envs).Encode(), nil, data)
+			err = api.Call(cmd.Context(), http.MethodGet, client.Path("pillar", id)+"?details=true&"+envQuery(envs).Encode(), nil, answer)
 			tellStranger(cmd, api, id)
 		}
 		if claimed != nil || errors.Is(err, client.ErrNotRunning) {
-			data, err = a.compileHere(cmd, id, claimed, *envs)
+			answer, err = a.compileHere(cmd, id, claimed, *envs)
 		}
 		if err != nil {
 			return err
 		}
-		return printJSON(cmd.OutOrStdout(), data)
+		for _, warning := range answer.List("warnings") {
+			remark(cmd, "warning: %v", warning)
+		}
+		for _, what := range answer.List("python") {
+			remark(cmd, "needed Python: %v", what)
+		}
+		return printJSON(cmd.OutOrStdout(), answer.Map("pillar"))
 	})
 }
 
@@ -74,7 +80,7 @@ func inspector(cmd *cobra.Command) opener {
 	}
 }
 
-func (a *app) compileHere(cmd *cobra.Command, id string, claimed *value.Map, o pillar.Query) (data *value.Map, err error) {
+func (a *app) compileHere(cmd *cobra.Command, id string, claimed *value.Map, o pillar.Query) (answer *value.Map, err error) {
 	err = a.withTenant(cmd, inspector(cmd), func(t *tenant.Tenant) error {
 		for _, key := range t.Config().TrustedGrains {
 			if key != "id" && claimed.Has(key) {
@@ -86,16 +92,15 @@ func (a *app) compileHere(cmd *cobra.Command, id string, claimed *value.Map, o p
 			return err
 		}
 		result, err := h.Pillar.Compile(cmd.Context(), id, claimed, o)
-		if err != nil {
+		if failures, ok := errors.AsType[pillar.Failures](err); ok {
+			return failures.WithTracebacks()
+		} else if err != nil {
 			return err
 		}
-		for _, warning := range result.Warnings {
-			remark(cmd, "warning: %v", warning)
-		}
-		data = result.Answer
+		answer = result.Details()
 		return nil
 	})
-	return data, err
+	return answer, err
 }
 
 // readGrains also takes what salt and salt-call print for grains.items.

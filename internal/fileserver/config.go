@@ -24,7 +24,8 @@ type Config struct {
 	HashType       string      `toml:"hash_type"`
 	BufferSize     config.Size `toml:"file_buffer_size"`
 
-	StateTopOnMaster *bool `toml:"state_top_on_master"`
+	StateTopOnMaster *bool          `toml:"state_top_on_master"`
+	MasterTops       map[string]any `toml:"master_tops"` // the settings of Python modules that give states, by name
 
 	// Minions take these from the master when they run states.
 	Failhard       bool      `toml:"failhard"`

@@ -24,6 +24,7 @@ import (
 
 	"strait/internal/config"
 	"strait/internal/policy"
+	"strait/internal/pyworker"
 	"strait/internal/sls"
 	"strait/internal/top"
 	"strait/internal/tree"
@@ -48,6 +49,7 @@ type Options struct {
 	Top       top.Settings
 	Renderer  *sls.Renderer
 	Rendering sls.Config
+	Python    *pyworker.Pool // for master_tops
 
 	// Refused, if set, is told each time a rule hides a file that a minion asks
 	// for. It must not block.
@@ -67,6 +69,8 @@ type Minion struct {
 	AllGrains func(context.Context) (*value.Map, error)
 	Pillar    func(context.Context) (*value.Map, error)
 	Mine      sls.MineFunc // for a state top that calls mine.get; may be nil
+	// AnswerPython serves what the modules of master_tops ask of the master. It may be nil.
+	AnswerPython func(ctx context.Context, name string, args *value.Map) (any, error)
 
 	TrustedNames       []string    // of all the trusted grains, whether it has them or not
 	SaltEnv, PillarEnv string      // its own, for StateTop
@@ -104,6 +108,8 @@ func New(cfg Config, policies *policy.Source, o Options) (*Server, error) {
 		return nil, config.KeyErrorf("file_buffer_size", "file_buffer_size: at most %d bytes fit in a reply", maxBufferSize)
 	case cfg.RecvMaxSize < 0 || cfg.RecvMaxSize > 1<<30:
 		return nil, config.KeyErrorf("file_recv_max_size", "file_recv_max_size: give it in MiB")
+	case len(cfg.MasterTops) > 0 && !o.Python.Enabled():
+		return nil, config.KeyErrorf("master_tops", "master_tops: %w", pyworker.ErrOff)
 	}
 	s.downloads = &downloads{dir: o.DataDir, log: o.Log, byMinion: map[string][]*download{}, copies: map[*tree.File]*fileCopy{}}
 	var err error

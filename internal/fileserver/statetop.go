@@ -63,15 +63,34 @@ func (r *request) reportBroken(err error) {
 
 // MasterTops returns the answer to _master_tops, which a minion asks in each state run that has read its top files.
 // opts are the options that it sends, with the pillar of that run.
-func (s *Server) MasterTops(ctx context.Context, m Minion, opts *value.Map) (states *value.Map, err error) {
-	if !s.isTop(top.Settings{StateTop: opts.Text("state_top")}.Path()) || opts == nil {
-		return &value.Map{}, nil // as for state.top, which names another file
+func (s *Server) MasterTops(ctx context.Context, m Minion, opts *value.Map) (*value.Map, error) {
+	readsTop := opts != nil && s.isTop(top.Settings{StateTop: opts.Text("state_top")}.Path()) // state.top names another file
+	if !readsTop && len(s.cfg.MasterTops) == 0 {
+		return &value.Map{}, nil
 	}
 	r, err := s.begin(m)
 	if err != nil {
 		return nil, err
 	}
 	opts = r.withoutClaims(opts)
+	states := &value.Map{}
+	external, err := r.externalTops(ctx, opts)
+	if err == nil && readsTop {
+		states, err = r.statesOfRun(ctx, opts)
+	}
+	switch {
+	case err == nil:
+		return addExternal(states, external, value.Truth(opts.Get("master_tops_first"))), nil
+	case !isBroken(ctx, err):
+		return nil, err
+	}
+	r.reportBroken(err)
+	envs, errEnvs := r.envs(ctx, r.backends)
+	return top.FailingMatches(envs, err), errEnvs
+}
+
+// statesOfRun returns the states that the served top files have left out.
+func (r *request) statesOfRun(ctx context.Context, opts *value.Map) (states *value.Map, err error) {
 	err = retry(func() error {
 		return r.evaluate(ctx, func(state top.State, req top.Request) (err error) {
 			req.Opts, req.Minion.Pillar = opts, opts.Map("pillar")
@@ -86,12 +105,7 @@ func (s *Server) MasterTops(ctx context.Context, m Minion, opts *value.Map) (sta
 			return err
 		})
 	})
-	if !isBroken(ctx, err) {
-		return states, err
-	}
-	r.reportBroken(err)
-	envs, errEnvs := r.envs(ctx, r.backends)
-	return top.FailingMatches(envs, err), errEnvs
+	return states, err
 }
 
 // withoutClaims returns a minion's options with the true value, or none, wherever a trusted grain could be read from
@@ -127,6 +141,11 @@ func (s *Server) StateTop(ctx context.Context, m Minion, saltenv string) (outcom
 			return err
 		})
 	})
+	if err != nil {
+		return nil, err
+	}
+	external, err := r.externalTops(ctx, opts)
+	outcome.Matches = slices.Concat(outcome.Matches, external)
 	return outcome, err
 }
 

@@ -21,9 +21,8 @@ func (job *compilation) external(ctx context.Context, tree *value.Map) *value.Ma
 	for i, source := range job.externals {
 		var data *value.Map
 		var err error
-		kind := job.cfg.ExtPillar[i].kind
 		switch {
-		case source != nil && (kind == "git" || !slices.Contains(job.own.sources, kind)):
+		case !job.isInPython(i):
 			data, err = source.data(ctx, job)
 		case len(job.failures) > 0: // it might decide by what the pillar lacks
 		default:
@@ -33,7 +32,7 @@ func (job *compilation) external(ctx context.Context, tree *value.Map) *value.Ma
 			tree, layers = given.tree, []*value.Map{given.all}
 		}
 		if err != nil {
-			job.fail(fmt.Errorf("ext_pillar %d (%s): %w", i+1, kind, err))
+			job.fail(fmt.Errorf("%s: %w", job.nameOfSource(i), err))
 		} else if data.Len() > 0 {
 			layers, merged = append(layers, data), true
 		}
@@ -42,6 +41,17 @@ func (job *compilation) external(ctx context.Context, tree *value.Map) *value.Ma
 		return value.Merge(tree, job.merge(layers...), value.Overwrite, false)
 	}
 	return job.merge(layers...)
+}
+
+// isInPython reports whether a source has no native form, or the tenant has replaced that. Salt's module for git is
+// called git_pillar, so a module named git does not.
+func (job *compilation) isInPython(position int) bool {
+	kind := job.cfg.ExtPillar[position].kind
+	return job.externals[position] == nil || kind != "git" && slices.Contains(job.own.sources, kind)
+}
+
+func (job *compilation) nameOfSource(position int) string {
+	return fmt.Sprintf("ext_pillar %d (%s)", position+1, job.cfg.ExtPillar[position].kind)
 }
 
 // pillarSoFar is what a source in Python is given, and may change in place.
@@ -54,7 +64,7 @@ type pillarSoFar struct {
 // externalInPython calls a source that Salt, an extension or the tenant has.
 func (job *compilation) externalInPython(ctx context.Context, position int, given *pillarSoFar) (*value.Map, error) {
 	kind := job.cfg.ExtPillar[position].kind
-	job.notePython(fmt.Sprintf("ext_pillar %d (%s)", position+1, kind))
+	job.notePython(job.nameOfSource(position))
 	roots, err := job.rootsWalk().rootsOnDisk()
 	if err != nil {
 		return nil, err

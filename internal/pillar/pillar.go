@@ -136,6 +136,15 @@ type Result struct {
 	Python   []string     // what needed Python: files, at the first line that did, and external sources
 }
 
+// Details returns the answer, the warnings and what needed Python, for one who may read the pillar.
+func (r *Result) Details() *value.Map {
+	warnings := []any{}
+	for _, warning := range r.Warnings {
+		warnings = append(warnings, warning.Error())
+	}
+	return value.MapOf("pillar", r.Answer, "warnings", warnings, "python", value.List(r.Python))
+}
+
 // Failures is the error of Compile: everything that went wrong, once each. The texts may quote the tree, so they are
 // for the operator, not for the minion.
 type Failures []error

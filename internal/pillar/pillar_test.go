@@ -194,9 +194,9 @@ func TestReview(t *testing.T) {
 	})
 	req := as("nobody")
 	req.Groups = f.groups
-	warnings, err := f.Review(t.Context(), req, func(grain string) bool { return grain == "roles" })
+	found, err := f.Review(t.Context(), req, func(grain string) bool { return grain == "roles" })
 	check(t, err)
-	sameErrors(t, warnings, `top.sls:3: target "N@db and db*": group "db" counts as a whole`,
+	sameErrors(t, found.Warnings, `top.sls:3: target "N@db and db*": group "db" counts as a whole`,
 		`map.jinja:2: the template reads the grain "os"`, `a.sls: the template reads the grain "rack"`,
 		`top.sls:3: target "N@db and db*" decides by the grain "tier"`,
 		`b.sls:1: the template reads the grain "stage"`, "b.sls:2: cmd.run is not implemented",

@@ -35,6 +35,14 @@ func Traceback(err error) string {
 	return ""
 }
 
+// IsCertain reports whether a failure in Python would meet any minion, as a syntax error or a missing module does.
+func IsCertain(err error) bool {
+	if raised, ok := errors.AsType[*pyworker.Error](err); ok {
+		return raised.Certain
+	}
+	return errors.Is(err, pyworker.ErrFailed)
+}
+
 // WithTracebacks returns the failures with the [Traceback] of each that has one.
 func (f Failures) WithTracebacks() Failures {
 	whole := slices.Clone(f)
@@ -69,7 +77,11 @@ func (w *walk) python() *sls.Python {
 }
 
 func (w *walk) renderInPython(ctx context.Context, in *sls.Input, work sls.PythonWork) (*sls.PythonOutput, error) {
-	w.notePython(top.Place{Env: in.SaltEnv, Path: work.Need.File, Line: work.Need.Line}.String())
+	place := top.Place{Env: in.SaltEnv, Path: work.Need.File, Line: work.Need.Line}.String()
+	if work.Need.File != in.Path {
+		place = in.Path + ", by " + place
+	}
+	w.notePython(place)
 	roots, err := w.rootsOnDisk()
 	if err != nil {
 		return nil, &sls.Error{File: in.Path, Err: err}

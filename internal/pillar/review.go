@@ -14,11 +14,12 @@ import (
 
 // Review looks over every top entry, whomever it matches, and every file that the entries lead to. It returns a
 // warning, by file and line, for each that decides by a grain that is not trusted, calls what is not implemented, or
-// would fail whoever matched it (that one is a [Failures]), and for each mistake that Salt passes over. It runs no program.
+// would fail whoever matched it (that one is a [Failures]), and for each mistake that Salt passes over. It runs no
+// external source. The result's Python lists what needs Python.
 //
 // Templates are rendered for req.Minion, which may be made up, to find what they include and import. A failure that
 // another minion might not meet is left for Compile to find.
-func (c *Compiler) Review(ctx context.Context, req Request, trusts func(grain string) bool) ([]error, error) {
+func (c *Compiler) Review(ctx context.Context, req Request, trusts func(grain string) bool) (*Result, error) {
 	job, err := c.begin(req)
 	if err != nil {
 		return nil, err
@@ -26,7 +27,10 @@ func (c *Compiler) Review(ctx context.Context, req Request, trusts func(grain st
 	job.review = &review{compilation: job, trusts: trusts}
 	job.input.Budget = nil // no minion gets every file
 	job.rootsWalk().run(ctx, nil)
-	for _, source := range c.externals {
+	for i, source := range c.externals {
+		if job.isInPython(i) {
+			job.notePython(job.nameOfSource(i))
+		}
 		if git, ok := source.(gitPillar); ok {
 			if _, err := git.data(ctx, job); err != nil {
 				return nil, err
@@ -36,11 +40,10 @@ func (c *Compiler) Review(ctx context.Context, req Request, trusts func(grain st
 	failures := slices.DeleteFunc(job.failures, func(err error) bool {
 		return req.Minion.ID != "" && strings.Contains(err.Error(), req.Minion.ID) // such as a missing file of its own
 	})
-	warnings := job.result.Warnings
 	for _, failure := range failures {
-		warnings = append(warnings, Failures{failure})
+		job.warn(Failures{failure})
 	}
-	return distinct(warnings), ctx.Err()
+	return &Result{Warnings: distinct(job.result.Warnings), Python: job.result.Python}, ctx.Err()
 }
 
 type review struct {
@@ -79,6 +82,9 @@ func (r *review) render(ctx context.Context, in *sls.Input) (*sls.Result, error)
 		r.reads(ctx, in, scan.Grains, result)
 		return result, nil
 	}
+	if _, inPython := errors.AsType[pythonFile](err); inPython {
+		return r.pythonFailed(err)
+	}
 	failure, _ := errors.AsType[*sls.Error](err)
 	inImport := failure != nil && failure.File != in.Path
 	if len(scan.Grains)+len(scan.Unsupported) == 0 && !inImport && !r.cfg.Layers && !r.cfg.ExtPillarFirst {
@@ -89,6 +95,18 @@ func (r *review) render(ctx context.Context, in *sls.Input) (*sls.Result, error)
 	}
 	if in.SLS == "" {
 		r.warn(fmt.Errorf("%w; so this top file was looked over only as real minions render it", err))
+	}
+	return &sls.Result{}, nil
+}
+
+// pythonFailed takes a file that fails in Python for an empty one, unless it would fail for every minion. What Python
+// reads of the minion is not known.
+func (r *review) pythonFailed(err error) (*sls.Result, error) {
+	if IsCertain(err) {
+		return nil, err
+	}
+	if r.Minion.Grains.Len() <= 1 { // a real minion's failures are left for Compile to find
+		r.warn(fmt.Errorf("%w; this may be only because the file was tried for a minion without grains", err))
 	}
 	return &sls.Result{}, nil
 }
@@ -118,15 +136,21 @@ func (r *review) reads(ctx context.Context, in *sls.Input, named []sls.Use, resu
 func (r *review) scan(ctx context.Context, in sls.Input, path string) (*sls.Scan, error) {
 	in.Path = path
 	scan, err := r.opts.Renderer.Scan(ctx, &in)
-	if err != nil {
+	if in.Python != nil && sls.NeedsPython(err) {
+		return &sls.Scan{}, nil
+	} else if err != nil {
 		return nil, err
 	}
 	for _, use := range scan.Grains {
 		r.grain(top.Place{Env: in.SaltEnv, Path: path, Line: use.Line}, use.Name)
 	}
 	for _, use := range scan.Unsupported {
-		r.warn(notimplemented.Errorf("%s: %s is not implemented, so a minion that reaches this call gets no pillar",
-			top.Place{Env: in.SaltEnv, Path: path, Line: use.Line}, use.Name))
+		place := top.Place{Env: in.SaltEnv, Path: path, Line: use.Line}
+		if in.Python == nil {
+			r.warn(r.withHint(notimplemented.Errorf("%s: %s is not implemented, so a minion that reaches this call gets no pillar", place, use.Name)))
+		} else if use == scan.Unsupported[0] {
+			r.notePython(place.String())
+		}
 	}
 	return scan, nil
 }

@@ -22,6 +22,7 @@ type Error struct {
 	File      string // the innermost of the tenant's files, if one was running
 	Line      int
 	Traceback string
+	Certain   bool // any call would meet it, as with a syntax error
 
 	serial int64 // of the failed callback that caused it
 	cause  error // that callback's

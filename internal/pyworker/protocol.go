@@ -74,7 +74,7 @@ func readReply(r io.Reader, id int64) (result any, raised *Error, err error) {
 	e := reply.Map("error")
 	text := func(key string, limit int) string { return fmt.Sprintf("%.*s", limit, e.Text(key)) }
 	return nil, &Error{
-		Type: text("type", 200), Message: text("message", 16<<10), Traceback: text("traceback", 64<<10),
+		Type: text("type", 200), Message: text("message", 16<<10), Traceback: text("traceback", 64<<10), Certain: e.Get("certain") == true,
 		File: text("file", 4096), Line: int(max(e.Int("line"), 0)), serial: e.Int("serial"),
 	}, nil
 }

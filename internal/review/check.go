@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,10 +29,11 @@ const standIn = "no-such-minion.invalid"
 
 // A Finding is one thing that is wrong, or may be, however many minions meet it.
 type Finding struct {
-	Error   bool     `json:"error"` // else it is a warning
-	Area    string   `json:"area"`  // configuration, policy, trust, pillar or states
-	Text    string   `json:"text"`  // starts with the file and line, if there is one
-	Minions []string `json:"minions,omitempty"`
+	Error     bool     `json:"error"` // else it is a warning
+	Area      string   `json:"area"`  // configuration, policy, trust, pillar or states
+	Text      string   `json:"text"`  // starts with the file and line, if there is one
+	Minions   []string `json:"minions,omitempty"`
+	Traceback string   `json:"traceback,omitempty"` // of a failure in Python
 
 	notImplemented bool
 }
@@ -39,8 +41,9 @@ type Finding struct {
 // A Report is what a check of one tenant found.
 type Report struct {
 	Tenant   string    `json:"tenant"`
-	Minions  int       `json:"minions"`  // whose pillar and state top were compiled
-	Findings []Finding `json:"findings"` // errors first
+	Minions  int       `json:"minions"`          // whose pillar and state top were compiled
+	Findings []Finding `json:"findings"`         // errors first
+	Python   []string  `json:"python,omitempty"` // the pillar files and sources that need Python
 }
 
 // Errors counts the findings that are errors.
@@ -60,7 +63,7 @@ func Check(ctx context.Context, owner *tenant.Tenant) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	c := &check{tenant: t, found: map[[2]string]*Finding{}, samples: map[string]string{}}
+	c := &check{tenant: t, found: map[[2]string]*Finding{}, samples: map[string]string{}, python: map[string]bool{}}
 	c.checkRoots()
 	c.checkEnrolment(ctx)
 	c.checkSources()
@@ -86,6 +89,7 @@ type check struct {
 	found   map[[2]string]*Finding // by area and text
 	order   []*Finding
 	samples map[string]string // a minion for each set of pillar files that some minion is given
+	python  map[string]bool
 }
 
 func (c *check) checkTrees(ctx context.Context) error {
@@ -153,8 +157,17 @@ func (c *check) compilePillar(ctx context.Context, id string) (*pillar.Result, e
 	result, err := c.tenant.Pillar.Compile(ctx, id, nil, pillar.Query{})
 	if result != nil {
 		c.checkSpelling("pillar", result.Written, pillarEnvs(c.tenant))
+		c.notePython(result)
 	}
 	return result, err
+}
+
+func (c *check) notePython(result *pillar.Result) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, what := range result.Python {
+		c.python[what] = true
+	}
 }
 
 // checkPillar reports whether anything could be believed of the minion.
@@ -194,12 +207,14 @@ func (c *check) reviewPillar(ctx context.Context) {
 		}
 	}
 	for i, minion := range minions {
-		warnings, leftOut, err := c.tenant.Setup.ReviewPillar(ctx, minion)
+		found, leftOut, err := c.tenant.Setup.ReviewPillar(ctx, minion)
 		c.fail("pillar", "", err)
+		found = cmp.Or(found, &pillar.Result{})
+		c.notePython(found)
 		for _, text := range leftOut {
 			c.add(false, "pillar", "", text)
 		}
-		for _, warning := range warnings {
+		for _, warning := range found.Warnings {
 			if _, fails := errors.AsType[pillar.Failures](warning); !fails || i == 0 {
 				c.addError(fails && len(c.ids) == 0, "pillar", "", warning)
 			}
@@ -208,7 +223,7 @@ func (c *check) reviewPillar(ctx context.Context) {
 	if len(c.ids) == 0 {
 		_, err := c.compilePillar(ctx, standIn)
 		for _, cause := range unjoin(err) {
-			if notimplemented.Is(cause) { // other failures may be due to its having no grains
+			if notimplemented.Is(cause) || pillar.IsCertain(cause) { // other failures may be due to its having no grains
 				c.addError(true, "pillar", "", cause)
 			}
 		}
@@ -242,7 +257,7 @@ func (c *check) addError(isError bool, area, id string, err error) {
 	defer c.mu.Unlock()
 	f := c.found[[2]string{area, text}]
 	if f == nil {
-		f = &Finding{Area: area, Text: text, notImplemented: notimplemented.Is(err)}
+		f = &Finding{Area: area, Text: text, Traceback: pillar.Traceback(err), notImplemented: notimplemented.Is(err)}
 		c.found[[2]string{area, text}], c.order = f, append(c.order, f)
 	}
 	if f.Error = f.Error || isError; id != "" {
@@ -273,5 +288,6 @@ func (c *check) report() Report {
 	for _, findings := range [][]Finding{failures, warnings} {
 		slices.SortFunc(findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.Area, b.Area), cmp.Compare(a.Text, b.Text)) })
 	}
-	return Report{Tenant: c.tenant.Name, Minions: len(c.ids), Findings: append(append([]Finding{}, failures...), warnings...)}
+	findings := append(append([]Finding{}, failures...), warnings...)
+	return Report{Tenant: c.tenant.Name, Minions: len(c.ids), Findings: findings, Python: slices.Sorted(maps.Keys(c.python))}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"strait/internal/pyworker"
 	"strait/internal/tenant"
 	"strait/internal/tree"
 )
@@ -20,7 +21,7 @@ var ErrNoFit = errors.New("does not look like a checkout")
 //
 // That folder is the one under which most of them are found again: usually the configuration's own, but
 // it may be any other above them, or one of the roots itself. Programs still run from where they are, since a change
-// that is under review must not be run.
+// that is under review must not be run. For the same reason its Python runs in the sandbox.
 func Rebase(c *tenant.Config, checkout string) (folder string, remarks []string, err error) {
 	if checkout, err = filepath.Abs(checkout); err != nil {
 		return "", nil, err
@@ -62,6 +63,9 @@ func Rebase(c *tenant.Config, checkout string) (folder string, remarks []string,
 	}
 	if len(c.ExtPillar) > 0 {
 		remarks = append(remarks, "ext_pillar is taken as unchanged")
+	}
+	if c.Mode == pyworker.Host {
+		c.Mode, remarks = pyworker.Sandbox, append(remarks, "its Python runs in the sandbox, not on the host")
 	}
 	slices.Sort(remarks)
 	return folder, slices.Compact(remarks), nil

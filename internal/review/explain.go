@@ -54,7 +54,8 @@ type Explanation struct {
 	PillarEnvs   []PillarEnv `json:"pillar_envs"`
 	Pillar       []Entry     `json:"pillar_top"`
 	PillarErrors []string    `json:"pillar_errors,omitempty"`
-	FileEnvs     []string    `json:"file_envs"` // those in which it sees anything
+	Python       []string    `json:"python,omitempty"` // the pillar files and sources that needed it
+	FileEnvs     []string    `json:"file_envs"`        // those in which it sees anything
 	States       []Entry     `json:"state_top"`
 	StateErrors  []string    `json:"state_errors,omitempty"`
 	StateDoubts  []string    `json:"state_doubts,omitempty"` // why a real run may have other matches
@@ -66,7 +67,7 @@ func Explain(ctx context.Context, t *tenant.Handle, id string, o pillar.Query) (
 	if err != nil {
 		return nil, err
 	}
-	e := &Explanation{Minion: s.Minion, PillarEnvs: []PillarEnv{}, Pillar: []Entry{}, PillarErrors: causes(s.broken), States: []Entry{}}
+	e := &Explanation{Minion: s.Minion, PillarEnvs: []PillarEnv{}, Pillar: []Entry{}, PillarErrors: causes(s.broken), States: []Entry{}, Python: s.python}
 	for _, env := range pillarEnvs(t) {
 		decision, err := s.policy.PillarEnv(s.target, env)
 		if err != nil {
@@ -122,6 +123,7 @@ type subject struct {
 	fileMinion fileserver.Minion
 	pillar     *pillar.Result // nil if it is broken
 	broken     error
+	python     []string // what needed it, even in a pillar that is broken
 }
 
 func meet(ctx context.Context, t *tenant.Handle, id string, o pillar.Query) (*subject, error) {
@@ -140,6 +142,9 @@ func meet(ctx context.Context, t *tenant.Handle, id string, o pillar.Query) (*su
 		return nil, err
 	}
 	s.pillar, s.broken = t.Pillar.Compile(ctx, id, nil, o)
+	if s.pillar != nil {
+		s.python = s.pillar.Python
+	}
 	switch _, inTree := errors.AsType[pillar.Failures](s.broken); {
 	case s.broken == nil:
 		s.target.Pillar = s.pillar.Data

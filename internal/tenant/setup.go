@@ -152,7 +152,7 @@ func (s *Setup) openTrees() error {
 	}
 	s.Files, err = fileserver.New(s.filesConfig, s.PolicySource, fileserver.Options{
 		Tenant: t.name, Base: s.base(), DataDir: s.workDir("files"), Log: t.log, Trees: trees,
-		Top: s.Settings, Renderer: renderer, Rendering: s.renderConfig, Refused: s.reportHidden,
+		Top: s.Settings, Renderer: renderer, Rendering: s.renderConfig, Refused: s.reportHidden, Python: s.Python,
 	})
 	return err
 }
@@ -241,7 +241,7 @@ func (s *Setup) NewRenderer() (*sls.Renderer, error) { return sls.New(s.renderCo
 
 // ReviewPillar looks over the whole pillar tree, as [pillar.Compiler.Review] does. It also returns what the roots
 // leave out.
-func (s *Setup) ReviewPillar(ctx context.Context, m target.Minion) (warnings []error, leftOut []string, err error) {
+func (s *Setup) ReviewPillar(ctx context.Context, m target.Minion) (found *pillar.Result, leftOut []string, err error) {
 	p, err := s.PolicySource.Current()
 	if err != nil {
 		return nil, nil, err
@@ -250,6 +250,6 @@ func (s *Setup) ReviewPillar(ctx context.Context, m target.Minion) (warnings []e
 	if err != nil {
 		return nil, nil, err
 	}
-	warnings, err = s.compiler.Review(ctx, pillar.Request{Minion: m, Groups: p.Groups()}, p.Trusts)
-	return warnings, snapshot.Warnings(), err
+	found, err = s.compiler.Review(ctx, pillar.Request{Minion: m, Groups: p.Groups()}, p.Trusts)
+	return found, snapshot.Warnings(), err
 }

@@ -4,7 +4,7 @@
 //	text, err := state.Serve(ctx, top.Request{Minion: minion, Snapshot: snapshot}, "base")
 //
 // Beside Salt's form, an entry may have a name and give its target inside, as "- match: target" and "- target: ...".
-// The master_tops modules are left out.
+// What the modules of master_tops give becomes entries too, by [External].
 package top
 
 import (

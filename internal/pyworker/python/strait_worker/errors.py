@@ -17,6 +17,10 @@ class Located(Exception):
         self.line = line
 
 
+class Certain(Located):
+    """A fault that any call would meet."""
+
+
 class CallbackError(Exception):
     """The master's refusal of a callback, or its failure. The reason is a refusal's, or empty."""
 
@@ -58,5 +62,6 @@ def describe(error: BaseException) -> dict[str, Any]:
         "file": file,
         "line": line,
         "traceback": "".join(traceback.format_exception(error))[-(64 << 10) :],
+        "certain": any(isinstance(link, (Certain, SyntaxError)) for link in chain(error)),
         "serial": next((link.serial for link in chain(error) if isinstance(link, CallbackError)), 0),
     }

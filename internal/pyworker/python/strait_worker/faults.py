@@ -3,17 +3,14 @@
 import re
 from typing import Any
 
+from jinja2 import TemplateSyntaxError
 from salt.exceptions import SaltRenderError
 
 from strait_worker import errors
-from strait_worker.errors import Located
+from strait_worker.errors import Certain, Located
 
 # A frame of a traceback. Mako calls the template that it was given memory:0x...
 FRAME = re.compile(r'^  File "(.+)", line (\d+)', re.MULTILINE)
-
-
-class Certain(Located):
-    """A fault that every minion would meet."""
 
 
 def of_render(error: SaltRenderError, functions: Any) -> Located:
@@ -24,7 +21,8 @@ def of_render(error: SaltRenderError, functions: Any) -> Located:
     message = text.partition("\n")[0]
     for broken in broken_modules(functions):
         message += f" (the module {errors.place(broken)[0]}:{errors.place(broken)[1]} does not load: {broken})"
-    return Located(message, *errors.place(error))
+    kind = Certain if isinstance(error.__context__, TemplateSyntaxError) else Located
+    return kind(message, *errors.place(error))
 
 
 def of_traceback(text: str) -> Located:

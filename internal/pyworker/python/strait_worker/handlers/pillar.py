@@ -16,7 +16,7 @@ from salt.exceptions import SaltRenderError
 from strait_worker import environment, faults, wire
 from strait_worker.calls import Call, current, handler
 from strait_worker.environment import Environment
-from strait_worker.errors import Located
+from strait_worker.errors import Certain, Located
 
 Data = dict[Any, Any]
 
@@ -123,7 +123,7 @@ def renderer(env: Environment, name: str, file: str) -> Any:
     if name == "py":  # which reads the file itself
         with open(file, "rb") as source:
             if source.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-                raise faults.Certain("Python cannot read a file in UTF-16; save it as UTF-8")
+                raise Certain("Python cannot read a file in UTF-16; save it as UTF-8")
     return faults.need(env.renderers, name, "renderer", line=1)
 
 
