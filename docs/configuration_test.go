@@ -14,6 +14,7 @@ import (
 	"strait/internal/lab"
 	"strait/internal/master"
 	"strait/internal/minion"
+	"strait/internal/pillar"
 	"strait/router"
 )
 
@@ -103,7 +104,7 @@ func TestEveryKeyIsInTheReference(t *testing.T) {
 	for table, names := range map[string][]string{
 		"minion.yaml": agent.Keys(),
 		"remote":      offered(t, "gitfs_remotes = [{url = 'states.git', qqqqqqqq = 1}]", "a remote has "),
-		"ext_pillar":  offered(t, "ext_pillar = [{qqqqqqqq = 1}]", "use one of "),
+		"ext_pillar":  pillar.NativeSources(),
 		"file_tree":   offered(t, "ext_pillar = [{file_tree = {qqqqqqqq = 1}}]", "use one of "),
 	} {
 		for _, name := range names {

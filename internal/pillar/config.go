@@ -70,18 +70,18 @@ func (e *ExtPillar) UnmarshalTOML(data any) (err error) {
 	return nil
 }
 
-// NeedsPython reports whether only Salt's Python has this kind of source.
-func (e ExtPillar) NeedsPython() bool { return e.open == nil }
+// NativeSources returns the kinds of ext_pillar that work without Python.
+func NativeSources() []string { return slices.Sorted(maps.Keys(extKinds)) }
 
 // openFor returns nil for a source that is left to Python.
 func (e ExtPillar) openFor(c *Compiler, position int) (external, error) {
 	switch {
-	case !e.NeedsPython():
+	case e.open != nil:
 		return e.open(c, position)
 	case c.opts.Python.Enabled():
 		return nil, nil
 	}
-	return nil, fmt.Errorf("%w; or %s", pyworker.ErrOff, hint(e.kind, slices.Sorted(maps.Keys(extKinds))))
+	return nil, fmt.Errorf("%w; or %s", pyworker.ErrOff, hint(e.kind, NativeSources()))
 }
 
 func hint(word string, known []string) string {
