@@ -59,7 +59,7 @@ func TestALargeJobIsTheSameInEveryForm(t *testing.T) {
 	want("one msgpack", report.Get("return"))
 
 	parts := 0
-	report, err := admin.Runner(t.Context(), "jobs.lookup_jid", []any{jid}, func(packed []byte) (value.Deferred, error) {
+	report, err := admin.Runner(t.Context(), "jobs.lookup_jid", []any{jid}, nil, func(packed []byte) (value.Deferred, error) {
 		parts++
 		return func() (any, error) { return wire.Unmarshal(packed) }, nil
 	})

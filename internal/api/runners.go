@@ -13,7 +13,8 @@ import (
 )
 
 // callRunner takes {arg, kwarg}, and answers {return}. With parts=true in the query, it streams that in parts. With
-// async in the body, it starts the runner as a job, and answers {jid, tag} at once.
+// async in the body, it starts the runner as a job, and answers {jid, tag} at once. With progress=true in the query, the
+// stream begins with a {progress} for all that a runner in Python tells while it runs.
 func callRunner(r *route.Request, fields *value.Map) (any, error) {
 	args, kwargs := jobarg.Split(jobarg.Join(value.AsList(fields.Get("arg")), fields.Map("kwarg")))
 	request := runner.Request{Table: ops.Runner, Name: r.Path("fun"), Args: args, Kwargs: kwargs}
@@ -21,11 +22,27 @@ func callRunner(r *route.Request, fields *value.Map) (any, error) {
 		jid, err := runner.Start(r.Ctx, r.Caller, request)
 		return value.MapOf("jid", jid, "tag", ops.Runner.Tag(jid)), err
 	}
+	if field.IsTrue(r.Query("progress")) {
+		return route.Stream(func(send func(*value.Map) error) error {
+			request.Progress = func(progress *value.Map) error { return send(value.MapOf("progress", progress)) }
+			report, err := runner.Call(r.Ctx, r.Caller, request, &r.Held)
+			if err != nil {
+				return err
+			}
+			return inParts(report)(send)
+		}), nil
+	}
 	report, err := runner.Call(r.Ctx, r.Caller, request, &r.Held)
 	if field.IsTrue(r.Query("parts")) {
 		return inParts(report), err
 	}
 	return report, err
+}
+
+// listSteps streams the steps of a job that runs on the master.
+func listSteps(r *route.Request) (any, error) {
+	steps, err := r.Caller.Jobs().Steps(r.Ctx, r.Path("jid"))
+	return route.Stream(func(send func(*value.Map) error) error { return ops.Each(steps, send) }), err
 }
 
 // inParts streams an answer with nil for each deferred value, and then {path, packed} for each of those.

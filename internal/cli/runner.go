@@ -28,6 +28,7 @@ type runnerCommand struct {
 	display
 	arguments
 	doc, quiet, async bool
+	jid               string // of a runner that is a stored job
 }
 
 func (a *app) runnerCommand() *cobra.Command {
@@ -36,6 +37,7 @@ func (a *app) runnerCommand() *cobra.Command {
 		Use:   "runner [flags] FUNCTION [ARGUMENT...]",
 		Short: "Run a function on the master, as salt-run does",
 		Example: "  master runner --doc\n  master runner manage.down\n" +
+			"  master runner state.orchestrate orch.deploy pillar='{version: 2}' test=True\n" +
 			"  master runner jobs.lookup_jid 20260316190000123456\n  master runner state.event 'salt/job/*' pretty=True",
 	}
 	flags := cmd.Flags()
@@ -108,14 +110,26 @@ func (r *runnerCommand) start(ctx context.Context, api *client.Client, fun strin
 func (r *runnerCommand) call(ctx context.Context, api *client.Client, fun string, args []any) error {
 	var parts spool
 	defer parts.close()
-	report, err := api.Runner(ctx, fun, args, parts.put)
-	if err != nil || r.quiet {
+	report, err := api.Runner(ctx, fun, args, r.showProgress, parts.put)
+	if err != nil && r.jid != "" {
+		return r.leave(ctx, api, err)
+	}
+	if err == nil && !r.quiet {
+		err = r.showReturn(report.Get("return"))
+	}
+	if err != nil || r.jid == "" {
 		return err
 	}
-	if result := report.Map("return"); result.Len() == 2 && result.Has("outputter") && result.Has("data") {
-		return r.show(result.Get("data"), result.Text("outputter"), false)
+	return exitStatus(report)
+}
+
+// showReturn prints a runner's return, with the outputter that it suggests.
+func (r *runnerCommand) showReturn(returned any) error {
+	result, _ := returned.(*value.Map)
+	if result.Len() == 2 && result.Has("outputter") && result.Has("data") {
+		returned = result.Get("data")
 	}
-	return r.show(report.Get("return"), "", false)
+	return r.show(returned, result.Text("outputter"), false)
 }
 
 func (r *runnerCommand) printEvents(ctx context.Context, api *client.Client, typed []any) error {

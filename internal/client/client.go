@@ -249,10 +249,17 @@ func localUser() string {
 	return ""
 }
 
-// Runner calls a runner, and returns its report. The parts of a large one are given to put as they arrive, packed, and
-// the report has what put returns in their places.
-func (c *Client) Runner(ctx context.Context, fun string, args []any, put func(packed []byte) (value.Deferred, error)) (report *value.Map, _ error) {
-	for message, err := range c.Stream(ctx, "POST", Path("runners", fun)+"?parts=true", value.MapOf("arg", args)) {
+// Runner calls a runner, and returns its report. What a runner in Python tells before that goes to progress. The parts of
+// a large report are given to put as they arrive, packed, and the report has what put returns in their places.
+func (c *Client) Runner(
+	ctx context.Context, fun string, args []any, progress func(*value.Map) error, put func(packed []byte) (value.Deferred, error),
+) (report *value.Map, _ error) {
+	for message, err := range c.Stream(ctx, "POST", Path("runners", fun)+"?parts=true&progress=true", value.MapOf("arg", args)) {
+		if err == nil && message.Has("progress") {
+			if err = progress(message.Map("progress")); err == nil {
+				continue
+			}
+		}
 		if err != nil {
 			return nil, err
 		}
