@@ -55,7 +55,8 @@ linters:
           allow: [strait/internal/pyworker, strait/internal/acl, strait/internal/fleet, strait/internal/keyring, strait/internal/pillar, strait/internal/tenant,
             strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
             strait/internal/disk, strait/internal/sls, strait/internal/store, strait/internal/tree,
-            strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls]
+            strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls,
+            strait/internal/reaction, strait/internal/schedule]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
@@ -66,7 +67,8 @@ linters:
             strait/internal/turns, strait/internal/cluster, strait/internal/config, strait/internal/daemon, strait/internal/disk,
             strait/internal/gateway, strait/internal/ops, strait/internal/policy, strait/internal/refusal, strait/internal/sls,
             strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/textfile, strait/internal/value,
-            strait/internal/wire, strait/internal/runner]
+            strait/internal/wire, strait/internal/runner,
+            strait/internal/reactor]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         front-ends:
           files: ["${base-path}/internal/api/**", "${base-path}/internal/console/**", "${base-path}/internal/runner/**", "!$test"]
@@ -77,6 +79,20 @@ linters:
             strait/internal/refusal, strait/internal/runner, strait/internal/signature, strait/internal/value, strait/internal/wire,
             strait/internal/yaml, strait/auth, strait/internal/enrol, strait/internal/textfile]
           deny: [{pkg: strait/, desc: "a front end calls ops, and imports neither store nor acl"}]
+        reactor:
+          files: ["${base-path}/internal/reactor/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/daemon, strait/internal/events, strait/internal/jobs, strait/internal/ops, strait/internal/pyworker,
+            strait/internal/reaction, strait/internal/refusal, strait/internal/runner, strait/internal/schedule, strait/internal/store,
+            strait/internal/tenant, strait/internal/value, strait/internal/wire]
+          deny: [{pkg: strait/, desc: "the reactor starts jobs through ops, and uses the store only for its cursors and leases"}]
+        reactions:
+          files: ["${base-path}/internal/reaction/**", "${base-path}/internal/schedule/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/acl, strait/internal/config, strait/internal/jinja, strait/internal/jobarg, strait/internal/publish,
+            strait/internal/pyre, strait/internal/pyworker, strait/internal/refusal, strait/internal/sls, strait/internal/tree,
+            strait/internal/value, strait/internal/yaml]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         gateway:
           files: ["${base-path}/internal/gateway/**", "!$test"]
           list-mode: lax
@@ -94,7 +110,8 @@ linters:
             strait/internal/fleet, strait/internal/fleet/roster, strait/internal/jobarg, strait/internal/jobs, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/ratelimit, strait/internal/refusal,
             strait/internal/review, strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/tree,
-            strait/internal/value, strait/internal/wire]
+            strait/internal/value, strait/internal/wire,
+            strait/internal/reaction, strait/internal/schedule]
           deny: [{pkg: strait/, desc: "ops never imports a front end, or the master"}]
         account:
           files: ["${base-path}/internal/account/**", "!$test"]
@@ -110,7 +127,8 @@ linters:
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
             strait/internal/config, strait/internal/daemon, strait/internal/jinja/py, strait/internal/notimplemented, strait/internal/outputter,
             strait/internal/policy, strait/internal/refusal, strait/internal/sls, strait/internal/store, strait/internal/target,
-            strait/internal/tenant, strait/internal/textfile, strait/internal/top, strait/internal/tree, strait/internal/value]
+            strait/internal/tenant, strait/internal/textfile, strait/internal/top, strait/internal/tree, strait/internal/value,
+            strait/internal/reaction, strait/internal/schedule]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         minion:
           files: ["${base-path}/internal/minion/**", "!$test"]

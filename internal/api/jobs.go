@@ -131,14 +131,18 @@ func showJob(r *route.Request) (any, error) {
 	}), err
 }
 
-// streamEvents sends {tag, data} for each event, and an empty message at the start and as a heartbeat.
+// streamEvents sends {tag, data, id} for each event, and an empty message at the start and as a heartbeat.
 func streamEvents(r *route.Request) (any, error) {
 	return route.Stream(func(send func(*value.Map) error) error {
-		return r.Caller.FollowEvents(r.Ctx, func(tag string, data *value.Map) error {
-			if data == nil {
+		return r.Caller.FollowEvents(r.Ctx, r.HTTP.Header.Get("Last-Event-ID"), func(event ops.Event) error {
+			if event.Data == nil {
 				return send(&value.Map{})
 			}
-			return send(value.MapOf("tag", tag, "data", data))
+			message := value.MapOf("tag", event.Tag, "data", event.Data)
+			if event.ID != "" {
+				message.Set("id", event.ID)
+			}
+			return send(message)
 		})
 	}), nil
 }

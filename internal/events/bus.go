@@ -25,6 +25,8 @@ var ErrBehind = errors.New("events came faster than they were read, and some are
 type Bus struct {
 	closed <-chan struct{}
 	inflow *rate.Limiter // of minions' events
+	// strangers limits the stored sign-ins of keys that are not accepted, which anyone can send.
+	strangers *rate.Limiter
 
 	mu        sync.Mutex
 	listeners map[*listener]bool
@@ -33,7 +35,7 @@ type Bus struct {
 
 // NewBus returns a bus whose listeners end with ctx.
 func NewBus(ctx context.Context) *Bus {
-	return &Bus{closed: ctx.Done(), inflow: rate.NewLimiter(rate.Inf, 0)}
+	return &Bus{closed: ctx.Done(), inflow: rate.NewLimiter(rate.Inf, 0), strangers: rate.NewLimiter(strangerRate, strangerBurst)}
 }
 
 type entry struct {

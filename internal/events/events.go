@@ -1,5 +1,6 @@
 // Package events is one tenant's event bus. It raises minions' events and the master's on every node, and passes them,
-// with new jobs and returns, to whoever listens on this node. No event ever starts a job.
+// with new jobs and returns, to whoever listens on this node.
+// The store also queues the events that reactors and returners want, and package reactor reads those.
 //
 //	stream := service.Listen(ctx)
 //	for event, err := range stream { ... }
@@ -10,9 +11,9 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 	"time"
 
-	"strait/auth"
 	"strait/internal/attempts"
 	"strait/internal/config"
 	"strait/internal/jobs"
@@ -26,6 +27,8 @@ type Config struct {
 	MaxEventSize    config.Size `toml:"max_event_size"`
 	MaxEventRate    config.Size `toml:"max_event_rate"` // a second
 	MaxEventBacklog config.Size `toml:"max_event_backlog"`
+	MaxEventQueue   config.Size `toml:"max_event_queue"` // of each reader in the store
+	ReturnConfig
 }
 
 // SetDefaults fills in what is not set.
@@ -33,6 +36,7 @@ func (c *Config) SetDefaults() {
 	c.MaxEventSize = cmp.Or(c.MaxEventSize, 1<<20)
 	c.MaxEventRate = cmp.Or(c.MaxEventRate, 4<<20)
 	c.MaxEventBacklog = cmp.Or(c.MaxEventBacklog, 64<<20)
+	c.MaxEventQueue = cmp.Or(c.MaxEventQueue, 1<<30)
 }
 
 // A Service raises and delivers one tenant's events.
@@ -49,6 +53,8 @@ var errClosed = errors.New("the tenant is no longer served")
 
 // An Event has a tag and fields as Salt gives them.
 type Event struct {
+	// ID rises with each of the tenant's events, on every node alike. It is 0 for one that was not stored.
+	ID   int64
 	Tag  string
 	Data *value.Map
 	// Minion is the one that the event is from or about, if it is one. Serial is its job, if it has one.
@@ -66,20 +72,53 @@ func Stamp(data *value.Map) *value.Map {
 func StartTag(id string) string { return "salt/minion/" + id + "/start" }
 
 // Listen returns the events from this moment until ctx ends. The caller must range over them, or end ctx.
-func (s *Service) Listen(ctx context.Context) iter.Seq2[Event, error] {
+func (s *Service) Listen(ctx context.Context) iter.Seq2[Event, error] { return s.ListenAfter(ctx, 0) }
+
+// GapTag is the tag of the event that stands for those that a listener has asked for, and that are no longer stored.
+const GapTag = "strait/events/gap"
+
+// ListenAfter is Listen, and first gives the events since the one with an ID, unless that is 0.
+func (s *Service) ListenAfter(ctx context.Context, id int64) iter.Seq2[Event, error] {
 	l := &listener{ready: make(chan struct{}, 1)}
 	s.Bus.join(l)
 	ctx, cancel := context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { s.Bus.leave(l) })
 	return func(yield func(Event, error) bool) {
 		defer cancel()
-		if err := s.relay(ctx, l, yield); err != nil && ctx.Err() == nil {
+		if err := s.relay(ctx, l, id, yield); err != nil && ctx.Err() == nil {
 			yield(Event{}, err)
 		}
 	}
 }
 
-func (s *Service) relay(ctx context.Context, l *listener, yield func(Event, error) bool) error {
+// replay yields the stored events after an ID. It returns the ID up to which the listener then has them all.
+func (s *Service) replay(ctx context.Context, id int64, yield func(Event, error) bool) (last int64, more bool, _ error) {
+	last = id
+	for change, err := range s.Rows.EventsAfter(ctx, id) {
+		var event Event
+		if errors.Is(err, store.ErrPruned) {
+			event, last, err = Event{Tag: GapTag, Data: Stamp(&value.Map{})}, 0, nil
+		} else if err == nil && !IsInternal(change.Tag) {
+			event, err = s.Open(ctx, change)
+			last = change.ID
+		}
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return 0, false, err
+		}
+		if event.Data != nil && !yield(event, nil) {
+			return 0, false, nil
+		}
+	}
+	return last, true, nil
+}
+
+func (s *Service) relay(ctx context.Context, l *listener, after int64, yield func(Event, error) bool) (err error) {
+	if after != 0 {
+		more := false
+		if after, more, err = s.replay(ctx, after, yield); !more {
+			return err
+		}
+	}
 	for {
 		change, ok, err := s.Bus.next(l)
 		if err != nil {
@@ -95,7 +134,10 @@ func (s *Service) relay(ctx context.Context, l *listener, yield func(Event, erro
 				continue
 			}
 		}
-		event, err := s.eventFor(ctx, change)
+		if change.ID != 0 && change.ID <= after {
+			continue
+		}
+		event, err := s.Open(ctx, change)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
@@ -105,18 +147,32 @@ func (s *Service) relay(ctx context.Context, l *listener, yield func(Event, erro
 	}
 }
 
-// eventFor reads the rows that a change points to. The event has no Data if the change makes none.
-func (s *Service) eventFor(ctx context.Context, change store.Change) (event Event, err error) {
-	event = Event{Tag: change.Tag, Data: change.Data, Minion: change.Minion, Serial: change.Serial}
-	jid := jobs.JID(change.Serial)
+// IsInternal reports whether a tag is that of a message between nodes, which is no event for anybody else.
+func IsInternal(tag string) bool {
+	return strings.HasPrefix(tag, "strait/node/") || strings.HasPrefix(tag, "strait/challenge/")
+}
+
+// TagOf returns the tag of the event that a change makes.
+func TagOf(change store.Change) string {
 	switch change.Kind {
 	case store.ReturnAdded:
-		event.Tag = "salt/job/" + jid + "/ret/" + change.Minion
+		return "salt/job/" + jobs.JID(change.Serial) + "/ret/" + change.Minion
+	case store.JobAdded:
+		return "salt/job/" + jobs.JID(change.Serial) + "/new"
+	default:
+		return change.Tag
+	}
+}
+
+// Open reads the rows that a change points to. The event has no Data if the change makes none.
+func (s *Service) Open(ctx context.Context, change store.Change) (event Event, err error) {
+	event = Event{ID: change.ID, Tag: TagOf(change), Data: change.Data, Minion: change.Minion, Serial: change.Serial}
+	switch change.Kind {
+	case store.ReturnAdded:
 		if event.Data, err = s.Rows.Result(ctx, change.Serial, change.Minion); event.Data != nil {
 			event.Data.Set("cmd", "_return")
 		}
 	case store.JobAdded:
-		event.Tag = "salt/job/" + jid + "/new"
 		event.Data, err = s.describeJob(ctx, change.Serial)
 	default:
 	}
@@ -159,25 +215,5 @@ func (s *Service) Deliver(change store.Change) {
 	limit := s.Config.MaxEventBacklog
 	for range s.Bus.add(change, int64(limit)) {
 		s.Log.Refused(attempts.Attempt{}, refusal.New(refusal.NotReading, "a listener to events is max_event_backlog behind, %v", limit))
-	}
-}
-
-var signInActs = map[refusal.Reason]string{
-	refusal.KeyPending: "pend", refusal.KeyRejected: "reject", refusal.KeyDenied: "denied", refusal.TenantFull: "full",
-}
-
-// AnnounceSignIn raises salt/auth. Only this node hears it: storing it would let any stranger write to the database.
-func (s *Service) AnnounceSignIn(request *auth.SignIn, refused error) {
-	if !s.Bus.Listening() {
-		return
-	}
-	act := "accept"
-	if r := refusal.Of(refused); r != nil {
-		act = signInActs[r.Reason]
-	}
-	if act != "" {
-		s.Deliver(store.Change{Kind: store.Event, Minion: request.ID, Tag: "salt/auth", Data: Stamp(value.MapOf(
-			"result", act == "accept" || act == "pend", "act", act, "id", request.ID, "pub", auth.PublicText(request.PublicKey),
-		))})
 	}
 }

@@ -79,6 +79,18 @@ func answerSignIn(ctx context.Context, t *tenant.Handle, c *conn, request *auth.
 	if refused != nil && !answerable {
 		return nil, refused
 	}
+	reply, err := signReply(ctx, t, c, request, member, why)
+	if err == nil {
+		err = t.Events.AnnounceSignIn(ctx, request, refused) // it may wait for the store, so it holds no core
+	}
+	if err != nil {
+		return nil, err
+	}
+	return reply, refused
+}
+
+// signReply waits for a core, and welcomes a member or, if that is nil, tells why the key is refused.
+func signReply(ctx context.Context, t *tenant.Handle, c *conn, request *auth.SignIn, member *roster.Member, why auth.Refusal) (*value.Map, error) {
 	leave, err := t.Turns.SignIn(ctx)
 	if err != nil {
 		return nil, err
@@ -88,17 +100,10 @@ func answerSignIn(ctx context.Context, t *tenant.Handle, c *conn, request *auth.
 	if err != nil {
 		return nil, err
 	}
-	var reply *value.Map
-	if refused != nil {
-		reply, err = master.Refuse(request, why)
-	} else {
-		reply, err = welcome(ctx, t, c, master, member, request)
+	if member == nil {
+		return master.Refuse(request, why)
 	}
-	if err != nil {
-		return nil, err
-	}
-	t.Events.AnnounceSignIn(request, refused)
-	return reply, refused
+	return welcome(ctx, t, c, master, member, request)
 }
 
 func welcome(ctx context.Context, t *tenant.Handle, c *conn, master *auth.Master, m *roster.Member, request *auth.SignIn) (*value.Map, error) {

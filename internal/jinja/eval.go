@@ -205,5 +205,7 @@ func (*renderer) mapping(v any, user string) *py.Dict {
 func (r *renderer) applyFilter(x *syntax.Filter, v any, f *frame) any {
 	args, keywords := r.arguments(&x.Args, f, append(make([]any, 0, 1+len(x.Args.Values)), v))
 	r.line = x.Line()
-	return py.Must(r.env.find(x.Name, x.Test)).apply(r, args, keywords)
+	result := py.Must(r.env.find(x.Name, x.Test)).apply(r, args, keywords)
+	r.traceFilter(x.Name, v, result)
+	return result
 }

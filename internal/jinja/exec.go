@@ -101,7 +101,8 @@ func (r *renderer) finish(b syntax.Body, f *frame) flow {
 func (r *renderer) muted(guarded bool) bool { return guarded && r.run.parent != nil }
 
 func (r *renderer) print(s *syntax.Print, f *frame) {
-	v := r.eval(s.X, f)
+	given := r.eval(s.X, f)
+	v := given
 	if r.env.Finalize != nil {
 		v = r.env.Finalize(r.Thread, v)
 	}
@@ -110,7 +111,11 @@ func (r *renderer) print(s *syntax.Print, f *frame) {
 	}
 	text := r.Str(v)
 	r.line = s.Line()
-	r.write(text, false)
+	if isWritten(s.X) {
+		r.write(text, false)
+	} else {
+		r.writeValue(given, text)
+	}
 }
 
 // writeResult prints what a filter block or a call block gave, which is not converted.
@@ -119,7 +124,7 @@ func (r *renderer) writeResult(v any) {
 	if !ok {
 		py.Raise("a block must give a string, not %s", py.TypeName(py.Defined(v)))
 	}
-	r.write(text, false)
+	r.writeValue(v, text)
 }
 
 func (r *renderer) captureStatement(s *syntax.Capture, f *frame) (next flow) {

@@ -70,6 +70,8 @@ type Input struct {
 	Load func(name, from string) (tmpl *Template, globals map[string]any, err error)
 	// Lenient makes undefined values print as nothing, be false and hold no items, as is Jinja's default.
 	Lenient bool
+	// Trace, if set, records what expressions print.
+	Trace *Trace
 }
 
 // Render runs the template on thread, which may have paid for other work already. Any error is an *Error; one that
@@ -89,7 +91,7 @@ func (t *Template) Render(thread *py.Thread, in Input) (out *Output, err error) 
 	err = py.Try(func() {
 		py.Check(context.Cause(thread.Context()))
 		r.template(t, &environment{})
-		out = &Output{Text: r.out.text.String(), name: t.name, marks: r.out.marks}
+		out = &Output{Text: r.out.text.String(), Prints: r.out.prints, name: t.name, marks: r.out.marks}
 	})
 	return out, err
 }

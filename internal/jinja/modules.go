@@ -149,7 +149,7 @@ func (r *renderer) includeStatement(s *syntax.Include, f *frame) {
 	case r.out != r.run.out:
 		py.Check(notimplemented.Errorf("'include' without context is not supported in a macro or a captured block, where Jinja misplaces its text"))
 	default:
-		r.write(r.sharedModule(l).text, false)
+		r.writeValue(nil, r.sharedModule(l).text)
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 // Output is the result of a render.
 type Output struct {
 	Text string
+	// Prints are the parts of Text that expressions gave, in order, if the render had a Trace.
+	Prints []Print
 
 	name   string
 	marks  []mark
@@ -55,6 +57,7 @@ type buffer struct {
 	text    strings.Builder
 	traced  bool // keep marks
 	marks   []mark
+	prints  []Print
 	settled bool // the current line has more than blanks, and so has its mark
 }
 
@@ -78,5 +81,5 @@ func (r *renderer) capture(f func()) string {
 	r.out = inner
 	f()
 	r.out = outer
-	return inner.text.String()
+	return r.finishBuffer(inner)
 }

@@ -20,7 +20,7 @@ func newRefusalCounter() *prometheus.CounterVec {
 
 func (s *Server) newMetrics() *prometheus.Registry {
 	all, gates := prometheus.NewRegistry(), s.registry.Gates
-	all.MustRegister(s.registry.Refusals, s.gateway.Requests, s.gateway.KeyTries, s.node.Differs,
+	all.MustRegister(s.registry.Refusals, s.gateway.Requests, s.gateway.KeyTries, s.node.Differs, s.reactor.Outcomes, s.reactor.Backlog,
 		usageCollector{s}, keyMetrics{s}, sourceMetrics{s},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	gauge := func(name, help string, labels prometheus.Labels, read func() int) {
@@ -50,7 +50,7 @@ func (s *Server) newMetrics() *prometheus.Registry {
 }
 
 func (s *Server) deleteMetricsOf(name string) {
-	for _, counter := range []*prometheus.CounterVec{s.registry.Refusals, s.gateway.Requests, s.gateway.KeyTries} {
+	for _, counter := range []*prometheus.CounterVec{s.registry.Refusals, s.gateway.Requests, s.gateway.KeyTries, s.reactor.Outcomes} {
 		counter.DeletePartialMatch(prometheus.Labels{"tenant": name})
 	}
 }

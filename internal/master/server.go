@@ -27,6 +27,7 @@ import (
 	"strait/internal/gateway"
 	"strait/internal/keyring"
 	"strait/internal/ops"
+	"strait/internal/reactor"
 	"strait/internal/runner"
 	"strait/internal/store"
 	"strait/internal/tenant"
@@ -42,6 +43,7 @@ type Server struct {
 	gateway  *gateway.Gateway
 	ops      *ops.Service
 	node     *cluster.Node
+	reactor  *reactor.Engine
 	metrics  *prometheus.Registry
 	stop     context.CancelFunc
 	current  atomic.Pointer[loaded]
@@ -117,12 +119,13 @@ func open(ctx context.Context, how storeOpener, cfg *Config, database, workDir s
 	s.registry = tenant.NewRegistry(tenant.Options{
 		Node: shared, Store: db, Log: log, Gates: turns.NewGates(), Ports: g, NodeID: rand.Text(),
 		WorkDir: workDir, Scratch: workDir != cfg.DataDir, Removed: s.deleteMetricsOf,
+		Queued: func(name string) { s.reactor.Wake(name) },
 	})
 	s.ops = ops.New(s.registry, ops.Options{
 		Config: func() ops.AccessConfig { return s.Config().API.AccessConfig }, Functions: runner.Names(ops.Runner, ops.Wheel),
 	})
 	g.SetRegistry(s.registry, s.ops)
-	s.node = cluster.NewNode(s.registry)
+	s.node, s.reactor = cluster.NewNode(s.registry), reactor.New(s.registry, s.ops)
 	s.metrics = s.newMetrics()
 	if err := s.apply(cfg, func(host *tenant.Host) error { return s.registry.Open(ctx, host) }); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -146,6 +149,7 @@ func (s *Server) Listen() (err error) {
 	}
 	s.listening = true
 	s.node.Join(cfg.NodeName)
+	s.reactor.Start()
 	s.ops.ResumeBatches()
 	return nil
 }
@@ -188,6 +192,7 @@ func (s *Server) apply(cfg *Config, applyTenants func(*tenant.Host) error) (err 
 // Close ends every connection, waits for the work under way, and closes the store. It is safe to call twice.
 func (s *Server) Close() error {
 	s.stop()
+	s.reactor.Wait()
 	s.ops.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()

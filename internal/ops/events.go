@@ -2,22 +2,35 @@ package ops
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"strait/internal/acl"
 	"strait/internal/events"
+	"strait/internal/ratelimit"
+	"strait/internal/refusal"
 	"strait/internal/value"
 )
 
 // eventHeartbeat keeps proxies from closing a quiet stream, and bounds how long one outlives its token.
 const eventHeartbeat = 15 * time.Second
 
+// An Event is one that a caller may see. Its ID is empty if it was not stored.
+type Event struct {
+	ID, Tag string
+	Data    *value.Map
+}
+
 // FollowEvents delivers the events that the caller may see. An event without data comes first, once it is listening, and
-// then as a heartbeat.
-func (c *Caller) FollowEvents(ctx context.Context, deliver func(tag string, data *value.Map) error) error {
+// then as a heartbeat. If lastID is not empty, the events since the one with that id come before the new ones.
+func (c *Caller) FollowEvents(ctx context.Context, lastID string, deliver func(Event) error) error {
 	op, err := c.begin(ctx, anyCaller)
+	if err != nil {
+		return err
+	}
+	after, err := op.resumeAfter(lastID)
 	if err != nil {
 		return err
 	}
@@ -25,7 +38,7 @@ func (c *Caller) FollowEvents(ctx context.Context, deliver func(tag string, data
 	defer worker.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	heard := op.services.Events.Listen(ctx)
+	heard := op.services.Events.ListenAfter(ctx, after)
 	next := make(chan events.Event)
 	worker.Go(func() {
 		for event, err := range heard {
@@ -58,13 +71,29 @@ func (c *Caller) FollowEvents(ctx context.Context, deliver func(tag string, data
 	}
 }
 
-func offerEvent(op *operation, event events.Event, deliver func(string, *value.Map) error) (err error) {
-	if event.Data != nil && !op.who.rights.Holds(acl.Admin).All {
+// resumeAfter reads the id of an event. To resume is limited, since it reads the log that all tenants share.
+func (op *operation) resumeAfter(lastID string) (int64, error) {
+	if lastID == "" {
+		return 0, nil
+	}
+	id, err := strconv.ParseInt(lastID, 10, 64)
+	if err != nil || id <= 0 {
+		return 0, refusal.Invalidf("%.40q is not the id of an event", lastID)
+	}
+	return id, op.limiter.Take(ratelimit.Limit{What: "resumed streams of events", Key: "resume " + op.who.about, Burst: 100, Interval: time.Second})
+}
+
+func offerEvent(op *operation, event events.Event, deliver func(Event) error) (err error) {
+	if event.Data != nil && event.Tag != events.GapTag && !op.who.rights.Holds(acl.Admin).All {
 		if event.Data, err = narrowEvent(op, event); event.Data == nil || err != nil {
 			return ignoreNotFound(err)
 		}
 	}
-	return deliver(event.Tag, op.redactPillar(event.Data))
+	seen := Event{Tag: event.Tag, Data: op.redactPillar(event.Data)}
+	if event.ID != 0 {
+		seen.ID = strconv.FormatInt(event.ID, 10)
+	}
+	return deliver(seen)
 }
 
 // narrowEvent returns as much of an event's data as the caller may see, or nil.

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"strait/internal/acl"
+	"strait/internal/events"
 	"strait/internal/field"
 	"strait/internal/jobarg"
 	"strait/internal/jobs"
@@ -162,5 +163,5 @@ const announceTimeout = 10 * time.Second
 func (op *operation) announce(tag string, data *value.Map) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(op.ctx), announceTimeout)
 	defer cancel()
-	return op.services.Events.Announce(ctx, tag, data)
+	return op.services.Events.Announce(ctx, tag, events.WithDepth(data, op.who.Cause.Depth))
 }

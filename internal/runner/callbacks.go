@@ -126,10 +126,10 @@ func (s *session) callFunction(ctx context.Context, args *value.Map) (any, error
 func (s *session) listen(ctx context.Context) (any, error) {
 	return s.streams.open(ctx, func(ctx context.Context, send func(*value.Map) error) error {
 		listening := false
-		return s.script.FollowEvents(ctx, func(tag string, data *value.Map) error {
+		return s.script.FollowEvents(ctx, "", func(event ops.Event) error {
 			switch {
-			case data != nil:
-				return send(value.MapOf("tag", tag, "data", data))
+			case event.Data != nil:
+				return send(value.MapOf("tag", event.Tag, "data", event.Data))
 			case listening: // a heartbeat
 				return nil
 			}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"strait/internal/jinja"
 	"strait/internal/jinja/py"
 	"strait/internal/notimplemented"
 	"strait/internal/signature"
@@ -34,8 +35,9 @@ type PythonWork struct {
 // PythonOutput is what the last of those renderers gave.
 type PythonOutput struct {
 	Data           any
-	Aggregates     [][]any    // see [Result]
-	Grains, Pillar *value.Map // nil unless Python changed them
+	Prints         []jinja.Print // in Data, for Input.CheckPrints
+	Aggregates     [][]any       // see [Result]
+	Grains, Pillar *value.Map    // nil unless Python changed them
 }
 
 // NeedsPython reports whether a render failed at something that Salt may have, and this package lacks.
@@ -107,7 +109,7 @@ func (r *Renderer) withPython(ctx context.Context, in *Input, need *Error) (*Res
 			return nil, err
 		}
 	}
-	result, err := r.finishNatively(ctx, in, source, out.Data, renderers[split:])
+	result, err := r.finishNatively(ctx, in, source, out, renderers[split:])
 	if text, isText := out.Data.(string); isText && NeedsPython(err) { // such as a tag that only PyYAML has
 		var parsed *PythonOutput
 		if parsed, err = in.Python.Run(ctx, in, PythonWork{need, renderers[split:], text, timeout}); err == nil {
@@ -126,8 +128,8 @@ func (r *Renderer) withPython(ctx context.Context, in *Input, need *Error) (*Res
 }
 
 // finishNatively passes what Python made of source through the remaining renderers.
-func (r *Renderer) finishNatively(ctx context.Context, in *Input, source string, data any, renderers []string) (*Result, error) {
-	result := &Result{path: in.Path, Data: data}
+func (r *Renderer) finishNatively(ctx context.Context, in *Input, source string, out *PythonOutput, renderers []string) (*Result, error) {
+	result := &Result{path: in.Path, Data: out.Data}
 	if len(renderers) == 0 {
 		return result, nil
 	}
@@ -139,8 +141,11 @@ func (r *Renderer) finishNatively(ctx context.Context, in *Input, source string,
 	ctx, cancel := r.withTimeout(ctx)
 	defer cancel()
 
-	run, d := r.newRun(ctx, *in, nil), &document{name: in.Path, sls: in.SLS, data: data}
-	text, _ := data.(string)
+	run, d := r.newRun(ctx, *in, nil), &document{name: in.Path, sls: in.SLS, data: out.Data}
+	text, _ := out.Data.(string)
+	if out.Prints != nil {
+		d.output = &jinja.Output{Text: text, Prints: out.Prints}
+	}
 	err := py.Try(func() { run.apply(d, renderers) })
 	if err != nil {
 		failure := located(err, in.Path)

@@ -37,12 +37,16 @@ type run struct {
 	probed               map[probe]bool
 	layout               []byte // see cache.remember
 	logged               int
+	trace                *jinja.Trace // nil without Input.CheckPrints
 }
 
 func (r *Renderer) newRun(ctx context.Context, in Input, file *tree.File) *run {
 	t := py.NewThread(ctx, py.Limits{Steps: r.cfg.MaxSteps, Bytes: int(r.cfg.MaxBytes)})
 	run := &run{Renderer: r, t: t, in: in, file: file, probed: map[probe]bool{}}
 	t.Host = run
+	if in.CheckPrints != nil {
+		run.trace, t.Unrepeatable = &jinja.Trace{}, true
+	}
 	return run
 }
 
@@ -180,6 +184,7 @@ func (r *run) pipe(d *document, fallback string) {
 
 func (r *run) apply(d *document, stages []string) {
 	for _, stage := range stages {
+		r.checkStage(d, stage)
 		text, isText := d.data.(string)
 		switch {
 		case stage == "gpg":
@@ -201,6 +206,7 @@ func (r *run) apply(d *document, stages []string) {
 		case stage == "json":
 			r.json(d, text)
 		}
+		r.checkParsed(d, stage, text)
 		d.file = nil
 	}
 }

@@ -95,6 +95,9 @@ type Input struct {
 
 	HasCore bool // the caller is inside another render, whose Turn this one uses
 
+	// CheckPrints, if set, judges each text that is parsed from what a template printed. The result is not remembered.
+	CheckPrints PrintCheck
+
 	Budget *Budget // of the request, if it has many files; the render spends from it
 
 	copies       *value.Map // the grains that functions have copied in earlier files; see grainsForFunctions

@@ -52,6 +52,7 @@ func (r *run) jinja(d *document, text string) {
 	dir := vars.Text("tpldir")
 	out, err := tmpl.Render(r.t, jinja.Input{
 		Lenient: r.cfg.AllowUndefined,
+		Trace:   r.trace,
 		Vars:    func(name string) (any, bool) { return r.variable(name, vars) },
 		Load: func(name, _ string) (tmpl *jinja.Template, globals map[string]any, err error) {
 			return r.imported(name, &dir, env)
@@ -163,6 +164,7 @@ func (r *run) load(format string, v any) any {
 	if err != nil {
 		py.Raise("cannot load %s: %w", strings.ToUpper(format), err)
 	}
+	r.checkLoaded(text, data, parse)
 	if format == "yaml" && strings.Contains(text, "!binary") {
 		data = r.decoded(data)
 	}

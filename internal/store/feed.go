@@ -59,6 +59,8 @@ const (
 
 // A Change tells every node of something that one of them did.
 type Change struct {
+	// ID rises in the order of commits. It is set once the change is in the log.
+	ID     int64
 	Tenant string
 	Kind   Kind
 	Minion string
@@ -225,7 +227,7 @@ func (f *feed) catchUp(ctx context.Context, apply func(context.Context, []Change
 			return err
 		}
 		for _, row := range rows {
-			changes, err := f.store.openEvents(ctx, unpackChanges(row.body))
+			changes, err := f.store.openEvents(ctx, row.changes())
 			if err != nil {
 				return err
 			}

@@ -12,15 +12,17 @@ import (
 
 // The purposes of sealed values. They are stored, as part of each value's tag.
 const (
-	inJobs      = "jobs"
-	inReturns   = "targets"
-	inMine      = "mine"
-	inGrains    = "grains"
-	inSchedules = "pillars"
-	inFailures  = "highstates"
-	inSettings  = "tenants"
-	inSecrets   = "secrets/" // and the name
-	inEvents    = "changes"
+	inJobs        = "jobs"
+	inReturns     = "targets"
+	inMine        = "mine"
+	inGrains      = "grains"
+	inSchedules   = "pillars"
+	inFailures    = "highstates"
+	inSettings    = "tenants"
+	inSecrets     = "secrets/" // and the name
+	inEvents      = "changes"
+	inQueue       = "events"
+	inAutomations = "automations"
 )
 
 // A sealedColumn holds msgpack that may be secret. Its queries seal and open each value, with the table's name as the
@@ -39,6 +41,9 @@ var sealedColumns = []sealedColumn{
 	{inGrains, "claimed", []string{"minion"}, true},
 	{inSchedules, "schedule", []string{"minion"}, false},
 	{inFailures, "failures", []string{"minion"}, true},
+	{inQueue, "data", []string{"reader", "id"}, false},
+	{inQueue, "steps", []string{"reader", "id"}, false},
+	{inAutomations, "failure", []string{"name"}, false},
 }
 
 // openMap opens a stored map, and redacts it. NULL gives nil.

@@ -39,6 +39,7 @@ type Store struct {
 	feed     *feed
 
 	writeFailure atomic.Pointer[writeFailure]
+	readers      atomic.Pointer[func(Change) []string] // see QueueEvents
 
 	ctx     context.Context // ends with Close
 	stop    context.CancelFunc

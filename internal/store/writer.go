@@ -265,6 +265,7 @@ type session struct {
 
 	seq     int64
 	changes []Change
+	queued  batch            // stores those of the changes that readers want
 	grown   map[string]int64 // by tenant
 	batched int              // updates
 }
@@ -287,7 +288,7 @@ func (s *session) tryBegin(ctx context.Context) error {
 	if _, err := s.sql.exec(ctx, `BEGIN`); err != nil {
 		return err
 	}
-	s.changes, s.grown, s.batched = nil, map[string]int64{}, 0
+	s.changes, s.queued, s.grown, s.batched = nil, nil, map[string]int64{}, 0
 	clock, err := one(ctx, s.sql, func(c *[2]int64) []any { return []any{&c[0], &c[1]} },
 		`UPDATE clock SET seq = seq + 1 RETURNING seq, key_epoch`)
 	s.seq = clock[0]
@@ -329,9 +330,14 @@ func (s *session) apply(ctx context.Context, u *update, wrote bool) bool {
 	if u.err, u.awaitSeq = u.change(tx), 0; u.err == nil {
 		u.err = cmp.Or(s.sql.fault, tx.sealEvents())
 	}
+	var queued batch
+	if u.err == nil {
+		queued, u.err = tx.queueEvents()
+	}
 	if u.err != nil {
 		return s.sql.fault == nil && !tx.wrote
 	}
+	s.queued = append(s.queued, queued...)
 	s.changes, s.grown[tx.tenant] = append(s.changes, tx.changes...), s.grown[tx.tenant]+tx.grown
 	if touchesCaches(tx.changes) {
 		u.awaitSeq = s.seq
@@ -358,7 +364,7 @@ func (s *session) applyBatch(ctx context.Context, updates []*update) error {
 }
 
 func (s *session) commit(ctx context.Context) error {
-	var b batch
+	b := s.queued
 	for tenant, bytes := range s.grown {
 		if bytes != 0 {
 			b.add(growTenant, tenant, bytes)
@@ -373,7 +379,7 @@ func (s *session) commit(ctx context.Context) error {
 		defer wakeUp(s.store.feed.wake)
 	}
 	b.add(`COMMIT`)
-	s.changes = nil
+	s.changes, s.queued = nil, nil
 	_, err := s.sql.execAll(ctx, b)
 	return err
 }

@@ -24,6 +24,8 @@ import (
 	"strait/internal/publish"
 	"strait/internal/pyworker"
 	"strait/internal/quota"
+	"strait/internal/reaction"
+	"strait/internal/schedule"
 	"strait/internal/sls"
 	"strait/internal/top"
 	"strait/internal/trust"
@@ -81,7 +83,9 @@ type Config struct {
 	publishConfig
 	pythonConfig
 	quotaConfig
+	reactionConfig
 	renderConfig
+	scheduleConfig
 	trustConfig
 	turnsConfig
 	top.Settings
@@ -94,20 +98,22 @@ type Config struct {
 
 // These give the embedded structs names that differ.
 type (
-	enrolConfig   = enrol.Config
-	eventsConfig  = events.Config
-	filesConfig   = fileserver.Config
-	fleetConfig   = fleet.Config
-	keyringConfig = keyring.Config
-	mineConfig    = mine.Config
-	pillarConfig  = pillar.Config
-	policyConfig  = policy.Config
-	publishConfig = publish.Config
-	pythonConfig  = pyworker.Config
-	quotaConfig   = quota.Config
-	renderConfig  = sls.Config
-	trustConfig   = trust.Config
-	turnsConfig   = turns.Config
+	enrolConfig    = enrol.Config
+	eventsConfig   = events.Config
+	filesConfig    = fileserver.Config
+	fleetConfig    = fleet.Config
+	keyringConfig  = keyring.Config
+	mineConfig     = mine.Config
+	pillarConfig   = pillar.Config
+	policyConfig   = policy.Config
+	publishConfig  = publish.Config
+	pythonConfig   = pyworker.Config
+	quotaConfig    = quota.Config
+	reactionConfig = reaction.Config
+	scheduleConfig = schedule.Config
+	renderConfig   = sls.Config
+	trustConfig    = trust.Config
+	turnsConfig    = turns.Config
 )
 
 var (
@@ -147,7 +153,7 @@ func (c *Config) complete() error {
 	}
 	c.MaxAuditRecords = cmp.Or(c.MaxAuditRecords, 100_000)
 	for _, service := range []interface{ SetDefaults() }{
-		&c.enrolConfig, &c.eventsConfig, &c.fleetConfig, &c.publishConfig, &c.pythonConfig, &c.quotaConfig, &c.trustConfig, &c.turnsConfig,
+		&c.enrolConfig, &c.eventsConfig, &c.fleetConfig, &c.publishConfig, &c.pythonConfig, &c.quotaConfig, &c.reactionConfig, &c.trustConfig, &c.turnsConfig,
 	} {
 		service.SetDefaults()
 	}

@@ -76,6 +76,9 @@ func (f *feed) apply(name string, change store.Change) error {
 		}
 	}
 	if t := reg.Routing().tenants[name]; t != nil && change.Kind != store.TenantChanged {
+		if len(reg.readersOf(change)) > 0 {
+			defer reg.Queued(name) // by then the tenant knows of what came before the event, such as a key
+		}
 		return t.apply(reg.Context, change)
 	}
 	return nil

@@ -43,6 +43,8 @@ type Options struct {
 	Scratch bool   // the master only inspects, and WorkDir is temporary
 	// Removed is told of a tenant that this node no longer has.
 	Removed func(name string)
+	// Queued is told of a tenant for which any node has queued an event. It must not wait.
+	Queued func(name string)
 }
 
 // A Registry has all the tenants of one node. Its methods may be called from any goroutine.
@@ -77,6 +79,7 @@ func (reg *Registry) Open(ctx context.Context, host *Host) error {
 	if err := reg.Reload(host); err != nil {
 		return err
 	}
+	reg.Store.QueueEvents(reg.readersOf)
 	reg.Store.AwaitQueues(reg.feed.await)
 	if err := reg.Store.Follow(reg.Context, reg.feed.enqueue); err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"strait/internal/pillar"
 	"strait/internal/policy"
 	"strait/internal/pyworker"
+	"strait/internal/reaction"
 	"strait/internal/refusal"
 	"strait/internal/sls"
 	"strait/internal/target"
@@ -35,6 +36,7 @@ type Setup struct {
 	PillarTree      *tree.Source
 	Files           *fileserver.Server
 	Python          *pyworker.Pool
+	Reactions       *reaction.Renderer
 	Signer          *keyring.Signer
 	ClientAuthority *straittls.ClientCA // nil without client_ca
 	Turns           *turns.Tenant
@@ -150,6 +152,7 @@ func (s *Setup) openTrees() error {
 	if err != nil {
 		return err
 	}
+	s.openReactions(masterOptions)
 	s.Files, err = fileserver.New(s.filesConfig, s.PolicySource, fileserver.Options{
 		Tenant: t.name, Base: s.base(), DataDir: s.workDir("files"), Log: t.log, Trees: trees,
 		Top: s.Settings, Renderer: renderer, Rendering: s.renderConfig, Refused: s.reportHidden, Python: s.Python,

@@ -236,16 +236,20 @@ func sendEvents(r *route.Request) (any, error) {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		started := false
-		err := r.Caller.FollowEvents(r.Ctx, func(tag string, data *value.Map) error {
+		err := r.Caller.FollowEvents(r.Ctx, r.HTTP.Header.Get("Last-Event-ID"), func(event ops.Event) error {
 			if !started {
 				started = true
 				w.Header().Set("Content-Type", "text/event-stream;charset=utf-8")
 				return r.Write([]byte("retry: 400\n"))
-			} else if data == nil {
+			} else if event.Data == nil {
 				return r.Write([]byte(":\n"))
 			}
-			line := strings.NewReplacer("\n", " ", "\r", " ").Replace(tag)
-			return r.Write([]byte("tag: " + line + "\ndata: " + string(value.JSON(value.MapOf("tag", tag, "data", data))) + "\n\n"))
+			line := strings.NewReplacer("\n", " ", "\r", " ").Replace(event.Tag)
+			text := "tag: " + line + "\ndata: " + string(value.JSON(value.MapOf("tag", event.Tag, "data", event.Data))) + "\n"
+			if event.ID != "" {
+				text += "id: " + event.ID + "\n"
+			}
+			return r.Write([]byte(text + "\n"))
 		})
 		if err != nil && !started {
 			r.Fail(err)
