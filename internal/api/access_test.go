@@ -75,6 +75,7 @@ var accessTable = []struct {
 	}},
 	{"runner admin", []string{
 		"runner batch.status 1", "runner batch.list_active", "runner batch.stop 1",
+		"runner highstate.counts", "runner highstate.last", "runner highstate.failing",
 		"runner manage.status", "runner manage.up", "runner manage.down", "runner manage.present", "runner manage.alived",
 		"runner manage.not_present", "runner manage.versions", "runner fileserver.envs", "runner fileserver.file_list",
 		"runner fileserver.dir_list", "runner fileserver.update", "runner git_pillar.update", "runner mine.get web01 x", "runner cache.grains web01",

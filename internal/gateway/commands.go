@@ -105,13 +105,19 @@ func takeReturn(ctx context.Context, r *request) (any, error) {
 	defer quota.Count(r.minion, r.size, 0)
 	trust.DropCredentials(r.load)
 	if jobs.IsUncached(r.load) {
+		if err := t.Highstates.Record(ctx, r.minion, 0, r.load); err != nil {
+			return true, err
+		}
 		return true, t.Events.RaiseReturn(ctx, r.minion.ID, r.load, r.size)
 	}
-	err := t.Jobs.Return(ctx, r.minion.ID, r.load, func() error { return t.Quota.Check(ctx, r.minion, quota.Strict) })
+	serial, err := t.Jobs.Return(ctx, r.minion.ID, r.load, func() error { return t.Quota.Check(ctx, r.minion, quota.Strict) })
 	if errors.Is(err, jobs.ErrNotTarget) {
 		err = refusal.New(refusal.NotAllowed, "a return for job %.20s: %w", r.load.Text("jid"), err)
 	}
-	return true, err
+	if err != nil {
+		return true, err
+	}
+	return true, t.Highstates.Record(ctx, r.minion, serial, r.load)
 }
 
 func takeEvents(ctx context.Context, r *request) (any, error) {

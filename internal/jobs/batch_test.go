@@ -84,7 +84,7 @@ func (m batchMinion) Send(p *Publish) {
 		if m.id == m.failing {
 			result.Set("retcode", int64(2))
 		}
-		_ = m.b.Return(m.t.Context(), m.id, result, nil) // it fails once the test is over
+		_, _ = m.b.Return(m.t.Context(), m.id, result, nil) // it fails once the test is over
 	})
 }
 

@@ -95,7 +95,7 @@ func TestAMinionWithTheMastersIDNeitherGetsNorAnswersACall(t *testing.T) {
 		call, _ := n.startCall()
 		n.tell(n.a, store.JobAdded, call.Serial)
 		n.want("the minion's jobs", stream)
-		if err := n.a.Return(t.Context(), MasterID, value.MapOf("jid", JID(call.Serial), "return", true), nil); !errors.Is(err, ErrNotTarget) {
+		if _, err := n.a.Return(t.Context(), MasterID, value.MapOf("jid", JID(call.Serial), "return", true), nil); !errors.Is(err, ErrNotTarget) {
 			t.Errorf("its return gave %v", err)
 		}
 		n.wantCall(call, store.Sent, StepRunning)

@@ -42,7 +42,7 @@ func testPouring(t *testing.T) {
 
 	for _, minion := range minions[1:] {
 		time.Sleep(lull / 2)
-		if err := n.a.Return(t.Context(), minion, value.MapOf("jid", JID(job.Serial)), nil); err != nil {
+		if _, err := n.a.Return(t.Context(), minion, value.MapOf("jid", JID(job.Serial)), nil); err != nil {
 			t.Fatal(err)
 		}
 		n.a.Notice(store.Change{Kind: store.ReturnAdded, Serial: job.Serial, Minion: minion})

@@ -182,12 +182,12 @@ func (s *Service) hold(timeout, gather time.Duration, connecting bool) time.Dura
 }
 
 // Return stores what a proven minion returned. A repeat changes nothing. A return that answers no job of ours, such as
-// one from salt-call or a schedule, becomes a job of its own if mayAdd allows it.
-func (s *Service) Return(ctx context.Context, minion string, load *value.Map, mayAdd func() error) error {
+// one from salt-call or a schedule, becomes a job of its own if mayAdd allows it. The serial is that of its job.
+func (s *Service) Return(ctx context.Context, minion string, load *value.Map, mayAdd func() error) (serial int64, err error) {
 	result := ResultOf(minion, load)
 	failed := hasFailed(result)
 
-	serial, err := Serial(result.Text("jid"))
+	serial, err = Serial(result.Text("jid"))
 	if err == nil {
 		err = s.refuseCallReturn(ctx, serial, minion)
 	}
@@ -195,14 +195,14 @@ func (s *Service) Return(ctx context.Context, minion string, load *value.Map, ma
 		err = s.putResult(ctx, serial, minion, wire.Marshal(result), failed)
 	}
 	if !errors.Is(err, store.ErrNotFound) {
-		return err
+		return serial, err
 	}
 	if err := mayAdd(); err != nil {
-		return err
+		return 0, err
 	}
 	own := store.Job{Load: ownLoad(minion, result)}
-	return s.store.Update(ctx, func(tx *store.Tx) error {
-		serial, err := tx.AddJob(own, []string{minion}, time.Time{})
+	err = s.store.Update(ctx, func(tx *store.Tx) (err error) {
+		serial, err = tx.AddJob(own, []string{minion}, time.Time{})
 		if err != nil {
 			return err
 		}
@@ -210,6 +210,7 @@ func (s *Service) Return(ctx context.Context, minion string, load *value.Map, ma
 		_, err = tx.PutResult(serial, minion, wire.Marshal(result), failed)
 		return err
 	})
+	return serial, err
 }
 
 // ownLoad makes up the job that a return would have answered. Every listing of jobs reads it, so it is kept small.

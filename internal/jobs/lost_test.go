@@ -22,7 +22,8 @@ func testLost(t *testing.T) {
 		}
 	}
 	answer := func(minion string, serial int64, result any) {
-		check(n.a.Return(t.Context(), minion, value.MapOf("jid", JID(serial), "return", result), nil))
+		_, err := n.a.Return(t.Context(), minion, value.MapOf("jid", JID(serial), "return", result), nil)
+		check(err)
 	}
 	streams := map[string]*serials{}
 	for _, minion := range []string{"done", "busy", "idle", "dead"} {

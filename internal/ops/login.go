@@ -130,6 +130,7 @@ func (c *Caller) Abilities(ctx context.Context) (client.Abilities, error) {
 		"run":      !who.rights.Observer(),
 		"jobs":     !who.rights.Observer() || listJobs.allows(who, nil),
 		"activity": seesActivity(who),
+		"states":   seesHighstates(who),
 		"claims":   !trustScope(who).Empty(),
 		"keys":     listKeys.allows(who, nil),
 		"tokens":   who.rights.Holds(acl.Tokens).All,

@@ -45,6 +45,7 @@ func runners() map[string]function {
 	functions := manageRunners()
 	maps.Copy(functions, jobRunners())
 	maps.Copy(functions, dataRunners())
+	maps.Copy(functions, highstateRunners())
 	maps.Copy(functions, batchRunners())
 	return functions
 }

@@ -16,6 +16,7 @@ import (
 	"strait/internal/fileserver"
 	"strait/internal/fleet"
 	"strait/internal/fleet/roster"
+	"strait/internal/highstate"
 	"strait/internal/jobs"
 	"strait/internal/keyring"
 	"strait/internal/mine"
@@ -42,19 +43,20 @@ type Handle struct {
 	// Policy returns the tenant's last good policy. It fails only while there has never been one.
 	Policy func() (*policy.Policy, error)
 
-	Enrol     *enrol.Service
-	Events    *events.Service
-	Files     *fileserver.Server
-	Fleet     *fleet.Fleet
-	Jobs      *jobs.Service
-	Keyring   *keyring.Keyring
-	Mine      *mine.Service
-	Pillar    *pillar.Service
-	Publisher *publish.Service
-	Python    *pyworker.Pool
-	Quota     *quota.Service
-	Trust     *trust.Service
-	Turns     *turns.Tenant
+	Enrol      *enrol.Service
+	Events     *events.Service
+	Files      *fileserver.Server
+	Fleet      *fleet.Fleet
+	Highstates *highstate.Service
+	Jobs       *jobs.Service
+	Keyring    *keyring.Keyring
+	Mine       *mine.Service
+	Pillar     *pillar.Service
+	Publisher  *publish.Service
+	Python     *pyworker.Pool
+	Quota      *quota.Service
+	Trust      *trust.Service
+	Turns      *turns.Tenant
 
 	active *Active
 	pinned *policy.Policy // nil unless it is pinned to a good one
@@ -81,6 +83,7 @@ func (a *Active) newHandle(s *Setup, currentPolicy func() (*policy.Policy, error
 		State: a.fleet, Targets: fleet.Targets{Policy: h.Policy, Switches: &s.switches}, Config: &c.fleetConfig,
 		PillarRoots: c.PillarRoots, Rows: t.rows, Trust: h.Trust, Log: t.Log, Store: reg.Store, NodeID: reg.NodeID,
 	}
+	h.Highstates = &highstate.Service{Rows: t.rows, Roster: minions}
 	h.Mine = &mine.Service{Config: &c.mineConfig, Rows: t.rows, Fleet: h.Fleet, Quota: h.Quota, MaxWeight: int64(s.host.MaxRequestMemory / 2)}
 	h.Pillar = &pillar.Service{
 		Compiler: s.compiler, Policy: h.Policy, Rows: t.rows, Roster: minions, Trust: h.Trust, Mine: h.Mine, Turns: s.Turns, Log: t.Log,
