@@ -101,18 +101,21 @@ func TestReportsFollowRights(t *testing.T) {
 	watcher := f.user("watcher", `[{'web*': [test.*]}, '@jobs']`)
 
 	theirs := f.finishReport(admin, `{"tgt": "*", "fun": "test.arg", "words": ["1", "pillar={key: swordfish}"]}`)
-	if text := value.Str(pluck(f.read(admin, theirs).List("outcomes"), "text")[0]); !strings.Contains(text, "args:\n- 1\n") {
+	if text := value.Str(pluck(f.read(admin, theirs).List("outcomes"), "text")[0]); !strings.Contains(text, "args:\n  - 1\n") {
 		t.Errorf("the words were not typed: %s", text)
 	}
 	f.wantValue("the minions in reach", pluck(f.read(watcher, theirs).List("outcomes"), "id"), `[web01]`)
-	f.wantValue("their tally", pluck(f.read(watcher, "reports").List("jobs"), "tally"), `[{failed: 0, silent: 0, succeeded: 1, waiting: 0}]`)
+	f.wantValue("their tally", pluck(f.read(watcher, "reports").List("jobs"), "tally"), `[{failed: 0, silent: 0, succeeded: 1, waiting: 0, cancelled: 0}]`)
 	f.wantValue("the arguments", f.read(watcher, theirs).Map("job").Get("args"), `1 pillar=…`)
 	f.want(http.StatusNotFound, watcher.Token, "GET /v1/tenants/-/"+theirs+"/db01", "")
 	f.want(http.StatusNotFound, oncall.Token, "GET /v1/tenants/-/"+theirs, "")
 
 	own := f.finishReport(oncall, `{"tgt": "db01", "fun": "pillar.get", "words": ["secret"]}`)
 	f.wantValue("without @pillar", f.read(oncall, own+"/db01"), `{id: db01, ending: succeeded, withheld: true}`)
-	f.wantValue("with it", f.read(admin, own+"/db01"), `{id: db01, ending: succeeded, text: swordfish}`)
+	f.wantValue("with it", f.read(admin, own+"/db01"), `{id: db01, ending: succeeded, text: swordfish, blocks: [{text: swordfish}]}`)
+	f.want(http.StatusForbidden, oncall.Token, "GET /v1/tenants/-/"+own+"/db01/text", "")
+	f.want(http.StatusNotFound, watcher.Token, "GET /v1/tenants/-/"+theirs+"/db01/text", "")
+	f.wantValue("its download", f.want(http.StatusOK, admin.Token, "GET /v1/tenants/-/"+own+"/db01/text", "").body, "swordfish")
 	f.wantValue("oncall's jobs", pluck(f.read(oncall, "reports").List("jobs"), "fun"), `[pillar.get]`)
 
 	newest := f.read(admin, "reports?limit=1")
@@ -145,7 +148,7 @@ func TestFailedMinionsComeFirst(t *testing.T) {
 		return err
 	}))
 	for id, failed := range map[string]bool{"a": false, "c": true} {
-		_, err := f.acme.Rows.PutResult(t.Context(), serial, id, wire.Marshal(value.MapOf("return", strings.Repeat("x", 2*300))), failed)
+		_, err := f.acme.Rows.PutResult(t.Context(), serial, id, wire.Marshal(value.MapOf("return", strings.Repeat("x", 1000))), failed)
 		f.check(err)
 	}
 	admin, path := f.user("admin", `['@admin']`), "reports/"+jobs.JID(serial)
@@ -153,8 +156,8 @@ func TestFailedMinionsComeFirst(t *testing.T) {
 	f.wantValue("the order", pluck(outcomes, "id"), `[c, b, a]`)
 	f.wantValue("the endings", pluck(outcomes, "ending"), `[failed, silent, succeeded]`)
 	f.wantValue("what is cut", pluck(outcomes, "partial"), `[true, null, true]`)
-	f.wantValue("the whole", f.read(admin, path+"/c").Get("text"), strings.Repeat("x", 2*300))
+	f.wantValue("the whole", pluck(f.read(admin, path+"/c").List("blocks"), "text")[0], strings.Repeat("x", 1000))
 	f.wantValue("a page", pluck(f.read(admin, path+"?offset=1&limit=1").List("outcomes"), "id"), `[b]`)
 	f.wantValue("a filter", pluck(f.read(admin, path+"?show=succeeded").List("outcomes"), "id"), `[a]`)
-	f.wantValue("the list's tally", pluck(f.read(admin, "reports").List("jobs"), "tally"), `[{failed: 1, silent: 1, succeeded: 1, waiting: 0}]`)
+	f.wantValue("the list's tally", pluck(f.read(admin, "reports").List("jobs"), "tally"), `[{failed: 1, silent: 1, succeeded: 1, waiting: 0, cancelled: 0}]`)
 }

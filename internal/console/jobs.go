@@ -6,9 +6,9 @@ import (
 
 	"strait/internal/api/route"
 	"strait/internal/field"
-	"strait/internal/jobarg"
 	"strait/internal/ops"
 	"strait/internal/value"
+	"strait/internal/wire"
 )
 
 // These bound the characters of a return, a target or arguments in a list, and of a user's name.
@@ -17,8 +17,11 @@ const (
 	maxName    = 200
 )
 
+// maxListedArguments bounds the bytes of arguments that are written out for a list, which shows only their start.
+const maxListedArguments = 64 << 10
+
 // endings are how a job can stand on a minion, the most pressing first.
-var endings = []string{ops.EndingFailed, ops.EndingSilent, ops.EndingSucceeded, ops.EndingWaiting}
+var endings = []string{ops.EndingFailed, ops.EndingSilent, ops.EndingSucceeded, ops.EndingWaiting, ops.EndingCancelled}
 
 // A report is a job as the console shows it.
 type report struct {
@@ -53,17 +56,13 @@ func commaList(v any) string {
 	return field.Shorten(strings.Join(items, ","), maxSummary)
 }
 
-// argumentsOf writes a job's arguments much as they were typed.
+// argumentsOf returns the start of a job's arguments as they are typed.
 func argumentsOf(job *ops.StoredJob) string {
-	args, kwargs := jobarg.Split(job.Arg)
-	var typed []string
-	for _, arg := range args {
-		typed = append(typed, value.Str(arg))
+	if len(wire.Marshal(job.Arg)) > maxListedArguments {
+		return "…"
 	}
-	for key, v := range kwargs.All() {
-		typed = append(typed, value.Str(key)+"="+value.Str(v))
-	}
-	return field.Shorten(strings.Join(typed, " "), maxSummary)
+	_, args, _ := functionsOf(job)
+	return field.Shorten(args, maxSummary)
 }
 
 // listReports returns the newest jobs, and next, to give as before for older ones. It takes limit, and the

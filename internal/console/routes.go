@@ -45,6 +45,8 @@ func Routes() []route.Route {
 		route.New("POST /v1/tenants/{tenant}/reports", route.Login, startReport),
 		route.New("GET /v1/tenants/{tenant}/reports/{jid}", route.Login, showReport),
 		route.New("GET /v1/tenants/{tenant}/reports/{jid}/{id}", route.Login, showOutcome),
+		route.New("GET /v1/tenants/{tenant}/reports/{jid}/{id}/text", route.Login, downloadOutcome),
+		route.New("POST /v1/tenants/{tenant}/previews", route.Login, previewReport),
 	}
 }
 

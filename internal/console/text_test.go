@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ func TestStateRowsPutFailuresAndChangesFirst(t *testing.T) {
 	).All() {
 		states.Set("file_|-"+value.Str(id)+"_|-a_|-b_|-managed", state)
 	}
-	rows := new(fullPage).stateRows(states)
+	rows := new(fullPage).stateRows(statesOf(states))
 	var got []string
 	for _, row := range rows {
 		got = append(got, row.ID+" "+row.Verdict)
@@ -31,8 +32,11 @@ func TestStateRowsPutFailuresAndChangesFirst(t *testing.T) {
 	if want := []string{"broken failed", "sooner changed", "later changed", "dry would change", "quiet unchanged"}; !slices.Equal(got, want) {
 		t.Fatalf("got %q, want %q", got, want)
 	}
-	want := stateRow{Verdict: "changed", ID: "sooner", Function: "file.managed", Name: "a_|-b", Diff: "+a", Changes: "mode: '0644'", Milliseconds: 1.5, order: 1}
-	if rows[1] != want {
+	want := stateRow{
+		Verdict: "changed", ID: "sooner", Function: "file.managed", Name: "a_|-b", Milliseconds: 1.5,
+		Changes: []block{{"diff", excerpt{Text: "+a"}}, {"", excerpt{Text: "mode: '0644'"}}},
+	}
+	if !reflect.DeepEqual(rows[1], want) {
 		t.Errorf("got %+v, want %+v", rows[1], want)
 	}
 	if _, err := json.Marshal(rows); err != nil {
@@ -46,22 +50,27 @@ func TestOnlyAWholeStateRunIsDrawnAsOne(t *testing.T) {
 		nil, "text", []any{"Rendering SLS failed"}, &value.Map{}, value.MapOf("a_|-b_|-c", state), value.MapOf("a_|-b_|-c_|-d", "text"),
 		value.MapOf("a_|-b_|-c_|-d", state, "note", "this would be lost"),
 	} {
-		if rows := new(fullPage).stateRows(returned); rows != nil {
-			t.Errorf("%v gives %v", returned, rows)
+		if states := statesOf(returned); states != nil {
+			t.Errorf("%v gives %v", returned, states)
 		}
 	}
 }
 
 func TestAsText(t *testing.T) {
+	half := strings.Repeat("é", maxText/4)
 	for _, c := range []struct {
 		in   any
 		want string
 	}{
-		{"<b>\x1b[2J\n", "<b>?[2J"},
+		{"<b>\x1b[2J\n", "<b>"},
+		{"\x1b[1;31mred\x1b(B\x1b[m \x1b]8;;http://a.test\x1b\\link\x1b]8;;\a \x00\x1b", "red link ??"},
+		{"10%\r100%\r\ndone", "10%\n100%\ndone"},
+		{value.MapOf("out", "\x1b[31ma\x1b[0m \n\tb\n", "word", "\x1b[1mno"), "out: |\n  a \n  \tb\nword: 'no'"},
+		{[]any{value.MapOf("a", []any{"x\ny", []any{}}, "b", nil), []any{int64(1), "1"}}, "- a:\n    - |\n      x\n      y\n    - []\n  b: null\n- - 1\n  - '1'"},
 		{true, "True"},
 		{value.MapOf("big", int64(math.MaxInt64), "odd", math.NaN()), "big: 9223372036854775807\nodd: .nan"},
-		{strings.Repeat("é", maxText), strings.Repeat("é", maxText)},
-		{strings.Repeat("é", maxText+1), strings.Repeat("é", maxText) + "…"},
+		{half + half, half + half},
+		{"a" + half + half + "z", "a" + half[2:] + "\n[4 bytes are left out here]\n" + half[2:] + "z"},
 	} {
 		if got := new(fullPage).asText(c.in); got != c.want {
 			t.Errorf("got %.60q (%d bytes), want %.60q (%d)", got, len(got), c.want, len(c.want))
@@ -82,10 +91,23 @@ func TestIndentationDoesNotMultiplyAMinionsText(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	entries := textEntries(grains)
 	runtime.ReadMemStats(&after)
-	if first, last := entries[0].Text, entries[99].Text; len(first) != maxText+len("…") || len(last) != 2*maxSummary+len("…") {
+	if first, last := entries[0].Text, entries[99].Text; len(first) > maxText+50 || len(last) > 2*maxSummary+50 {
 		t.Errorf("the first has %d bytes, and the last %d", len(first), len(last))
 	}
 	if used := (after.TotalAlloc - before.TotalAlloc) >> 20; used > 1000 { // written out, they come to 1,800 MiB
 		t.Errorf("%d MiB were allocated", used)
+	}
+}
+
+func TestLongOutputHidesNeitherErrorsNorItsEnd(t *testing.T) {
+	stdout := "start" + strings.Repeat(".", 2*maxText) + "end"
+	blocks := new(fullPage).blocks(value.MapOf("retcode", int64(2), "stdout", stdout, "stderr", "no space\nleft"))
+	want := []block{
+		{"stderr", excerpt{Text: "no space\nleft"}},
+		{"stdout", excerpt{stdout[:maxText/2], len(stdout) - maxText, stdout[len(stdout)-maxText/2:]}},
+		{"", excerpt{Text: "retcode: 2"}},
+	}
+	if !reflect.DeepEqual(blocks, want) {
+		t.Errorf("got %.30v", blocks)
 	}
 }

@@ -184,7 +184,7 @@ func (h History) stored(row store.Job) *StoredJob {
 	job.Selector = fleet.Selector{Target: load.Get("tgt"), Kind: load.Text("tgt_type")}
 	job.Fun, job.Arg, job.User = load.Get("fun"), value.AsList(load.Get("arg")), load.Text("user")
 	job.OnMaster, job.Cause = jobs.IsCall(load), jobs.CauseOf(load)
-	job.Extra = field.Copy(&value.Map{}, load, "metadata")
+	job.Extra, job.Options = field.Copy(&value.Map{}, load, "metadata"), publish.OptionsIn(load)
 	if plan, isBatch := jobs.PlanOf(load); isBatch {
 		job.Batch, job.BatchWait, job.FailHard, job.batchSize = plan.Asked, plan.Wait, plan.FailHard, plan.Size
 	}
@@ -199,6 +199,7 @@ type StoredJob struct {
 	Held    bool      // it still waits for minions that are offline
 	Minions []Outcome // without their results
 	Part    Outcome   // of the minion that a [JobQuery] names, without its result
+	Options []string  // see [publish.OptionsIn]
 	// OnMaster says that it is a runner or a function of the wheel. Its one minion is [jobs.MasterID].
 	OnMaster bool
 
@@ -222,8 +223,10 @@ func (j *StoredJob) Ending(o Outcome) string {
 		return EndingFailed
 	case o.State == client.Returned:
 		return EndingSucceeded
-	case o.State == client.Sent, o.State == client.Offline && j.Held:
+	case o.State == client.Sent, o.State == client.Waiting, o.State == client.Offline && j.Held:
 		return EndingWaiting
+	case o.State == client.Cancelled, o.State == client.Skipped:
+		return EndingCancelled
 	}
 	return EndingSilent
 }

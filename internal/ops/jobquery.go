@@ -19,6 +19,7 @@ const (
 	EndingSilent    = "silent" // it has not returned, and is not waited for
 	EndingWaiting   = "waiting"
 	EndingSucceeded = "succeeded"
+	EndingCancelled = "cancelled" // a batch has halted before it, or left it out
 )
 
 // A JobQuery picks jobs. Its zero value picks all.
@@ -60,7 +61,7 @@ func (h History) Jobs(q JobQuery) iter.Seq2[*StoredJob, error] {
 func (h History) filter(q JobQuery) store.JobFilter {
 	f := store.JobFilter{
 		Fun: q.Fun, User: q.User, Minion: q.Minion,
-		Failed: q.Ending == EndingFailed, Incomplete: q.Ending == EndingSilent || q.Ending == EndingWaiting,
+		Failed: q.Ending == EndingFailed, Incomplete: q.Ending == EndingSilent || q.Ending == EndingWaiting || q.Ending == EndingCancelled,
 		// A job may have succeeded on the minions in question, and failed on others.
 		Succeeded: q.Ending == EndingSucceeded && q.Minion == "" && seesActivity(h.op.who.Principal),
 	}

@@ -49,6 +49,12 @@ type Service struct {
 // passedOn lists the fields of a job that reach the minion as the caller gave them.
 var passedOn = []string{"ret", "ret_config", "ret_kwargs", "metadata", "module_executors", "executor_opts", "start_event"}
 
+// OptionsIn names the fields of a job's load, beside its target and its functions, that change whom it reaches or what it does.
+func OptionsIn(load *value.Map) []string {
+	names := append([]string{"delimiter"}, passedOn...)
+	return slices.DeleteFunc(names, func(name string) bool { return name == "metadata" || !load.Has(name) })
+}
+
 // A Call is the one form of a job: as it is asked for, published and read back.
 type Call struct {
 	fleet.Selector
@@ -110,6 +116,9 @@ func (s *Service) start(ctx context.Context, call Call, minions []string, batch 
 	kind := cmp.Or(call.Kind, "glob")
 	load := value.MapOf("fun", call.Fun, "arg", call.Arg, "tgt", call.Target, "tgt_type", kind, "user", call.User)
 	call.Cause.Mark(load)
+	if call.Delimiter != "" && call.Delimiter != ":" {
+		load.Set("delimiter", call.Delimiter)
+	}
 	if call.Peer != "" {
 		load.Set("id", call.Peer) // the function gets it as __pub_id
 	}

@@ -15,8 +15,8 @@ import (
 func (r *Request) JobQuery() (ops.JobQuery, error) {
 	text := func(name string) string { return strings.TrimSpace(r.Query(name)) }
 	q := ops.JobQuery{Before: text("before"), Fun: text("fun"), User: text("user"), Minion: text("minion"), Ending: text("outcome")}
-	if !slices.Contains([]string{"", ops.EndingFailed, ops.EndingSilent, ops.EndingWaiting, ops.EndingSucceeded}, q.Ending) {
-		return q, refusal.Invalidf("outcome must be failed, silent, waiting or succeeded, not %.40q", q.Ending)
+	if !slices.Contains([]string{"", ops.EndingFailed, ops.EndingSilent, ops.EndingWaiting, ops.EndingSucceeded, ops.EndingCancelled}, q.Ending) {
+		return q, refusal.Invalidf("outcome must be failed, silent, waiting, cancelled or succeeded, not %.40q", q.Ending)
 	}
 	var errSince, errUntil error
 	q.From, errSince = parseMoment("since", text("since"))

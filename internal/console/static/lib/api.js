@@ -52,6 +52,8 @@ export function client(prefix = [], signal) {
     url,
     /** @type {(path: Path, query?: Query) => Promise<any>} */
     get: (path, query) => call("GET", url(path, query), undefined, signal),
+    /** @type {(path: Path, body: unknown, sooner?: AbortSignal) => Promise<any>} query is for a question too long for a URL */
+    query: (path, body, sooner = signal) => call("POST", url(path), body, sooner),
     /** @type {(path: Path, body?: unknown) => Promise<any>} */
     post: (path, body) => call("POST", url(path), body),
     /** @type {(path: Path, body?: unknown) => Promise<any>} */
@@ -75,10 +77,11 @@ export function expectUser(user) {
  * @param {string} method
  * @param {string} url
  * @param {unknown} [body]
- * @param {AbortSignal} [signal]
+ * @param {AbortSignal} [signal] only a question has one
  */
 async function call(method, url, body, signal) {
   const timeout = AbortSignal.timeout(requestTimeout);
+  const changes = method !== "GET" && !signal;
   let response, answer;
   try {
     response = await fetch(url, {
@@ -90,20 +93,20 @@ async function call(method, url, body, signal) {
     answer = response.status === 204 ? null : await response.json();
   } catch {
     signal?.throwIfAborted();
-    throw noReply(method, response);
+    throw noReply(response, changes);
   }
   if (response.ok) return answer;
-  if (!answer?.error) throw noReply(method, response);
+  if (!answer?.error) throw noReply(response, changes);
   if (response.status === 401) dispatchEvent(new Event("loggedout"));
   throw new Refusal(response.status, answer.error);
 }
 
 /**
- * @param {string} method
- * @param {Response} [response] what came instead of the master's JSON, such as a proxy's error page
+ * @param {Response | undefined} response what came instead of the master's JSON, such as a proxy's error page
+ * @param {boolean} changes whether the request was for a change
  */
-function noReply(method, response) {
+function noReply(response, changes) {
   const status = response && !response.ok ? ` (HTTP status ${response.status})` : "";
-  const doubt = method === "GET" ? "" : ", so this may or may not have been done";
+  const doubt = changes ? ", so this may or may not have been done" : "";
   return new NoReply(`the master does not answer${status}${doubt}`);
 }

@@ -28,6 +28,7 @@ export const endings = {
   failed: ["bad", "Failed"],
   silent: ["warn", "No answer"],
   waiting: ["quiet", "Waiting"],
+  cancelled: ["quiet", "Not run"],
   succeeded: ["good", "Succeeded"],
 };
 
@@ -35,7 +36,8 @@ export const endings = {
 export const total = (tally) => sum(Object.values(tally));
 
 /** @param {Tally} tally */
-export const progress = (tally) => meter(["succeeded", "failed", "silent", "waiting"].map((name) => [endings[name][0], tally[name]]));
+export const progress = (tally) =>
+  meter(["succeeded", "failed", "silent", "waiting", "cancelled"].map((name) => [endings[name][0], tally[name]]));
 
 /** @param {Tally} tally */
 function verdict(tally) {

@@ -166,6 +166,9 @@ const verbatim = { autocomplete: "off", autocapitalize: "off", spellcheck: "fals
 /** @type {(label: Child, control: Child, hint?: Child) => HTMLElement} */
 export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
 
+/** @type {(label: Child, box: HTMLInputElement, hint?: Child) => HTMLElement} */
+export const checkbox = (label, box, hint) => h("label.checkbox", box, h("span", label, hint && h("small", hint)));
+
 /** @type {(name: string, attributes?: Attributes) => HTMLInputElement} */
 export const input = (name, attributes) => h("input", { id: name, name, ...verbatim, ...attributes });
 

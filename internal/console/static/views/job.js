@@ -1,56 +1,167 @@
-import { fill, h } from "../lib/dom.js";
-import { count, number, when } from "../lib/format.js";
+// One job. The master counts, sorts and pages, so a job for 100,000 minions costs the browser what one for 50 does.
+
+import { isDryRun } from "../lib/call.js";
+import { fill, h, keep } from "../lib/dom.js";
+import { count, number, sentence, when } from "../lib/format.js";
 import { endings, progress, total } from "../lib/outcome.js";
 import { detail, gist } from "../lib/result.js";
-import { card, empty, heading, later, offsetOf, pager, pageSize, status, tabs } from "../lib/widgets.js";
+import { describeTarget } from "../lib/target.js";
+import { action, askFor, badge, card, checkbox, empty, heading, input, later, offsetOf, pager, pageSize, status, tabs } from "../lib/widgets.js";
 
-// The master counts, sorts and pages, so a job for 100,000 minions costs the browser what one for 50 does.
-export default async function job(page) {
-  const [title, summary, filters, list, pages] = [h(""), h(".progress", { role: "status" }), h(""), h(".outcomes"), h("")];
-  let rows = new Map();
+/** @import { Call } from "../lib/call.js" */
+/** @import { Job, Tally } from "../lib/outcome.js" */
+/** @import { Page } from "../lib/page.js" */
+/** @import { Outcome } from "../lib/result.js" */
 
-  function draw({ job, total: matching, outcomes }) {
-    if (!title.firstChild) fill(title, drawHeading(page, job));
-    fill(summary, progress(job.tally), h("span", describe(job.tally)));
-    fill(filters, tabs(page, "show", [
-      ["", "All", total(job.tally)],
-      ...Object.entries(endings).map(([name, [, label]]) => (job.tally[name] > 0 || page.query.show === name) && [name, label, job.tally[name]]),
-    ]));
-    // A row that has not changed is kept, so that it stays open while others arrive.
-    rows = new Map(outcomes.map((outcome, i) => {
-      const key = `${outcome.ending} ${outcome.id}`;
-      const open = outcome.ending !== "waiting" && (matching === 1 || (i === 0 && outcome.ending === "failed"));
-      return [key, rows.get(key) ?? drawRow(page, outcome, open)];
-    }));
-    fill(list, rows.size ? [...rows.values()] : empty("None", "No minion of this job is in that state."));
-    fill(pages, pager(page, matching));
-    return job.tally.waiting > 0;
+/**
+ * @typedef {object} Batch
+ * @property {number} size
+ * @property {string} asked the size as it was typed
+ * @property {number} wait in seconds
+ * @property {boolean} failhard
+ * @property {"running" | "stopping" | "stopped" | "finished"} state
+ * @property {string} [reason] why it has halted
+ */
+/** @typedef {{job: Job, call?: Call, batch?: Batch, total: number, outcomes: Outcome[]}} Report */
+
+/** Arguments longer than this go below the title. */
+const maxTitle = 100;
+
+/** @param {Page} page */
+export default function job(page) {
+  /** @type {Call | undefined} asked for only once, since it may be large */
+  let call;
+
+  async function load() {
+    /** @type {Report} */
+    const report = await page.api.get(["reports", page.id], { show: page.query.show, offset: offsetOf(page), limit: pageSize, call: !call });
+    call ??= /** @type {Call} */ (report.call);
+    return { ...report, call };
   }
 
-  await page.watch(500, () => page.api.get(["reports", page.id], { show: page.query.show, offset: offsetOf(page), limit: pageSize }), draw);
-  return [title, summary, card(null, null, filters, list, pages)];
+  return page.live(refreshInterval, load, (report) => [
+    drawHeading(page, report.job, report.call),
+    drawProgress(page, report),
+    drawOutcomes(page, report),
+  ]);
 }
 
-function drawHeading(page, { jid, fun, args, tgt, tgt_type, user, started }) {
-  const whole = !tgt.endsWith("…");
-  return heading([h("span.mono", fun), " ", h("span.mono.muted", args)],
-    ["On ", h("code", tgt), user && ` by ${user}`, ", ", when(started), ` · job ${jid}`],
-    page.may.run && h("a.button", { href: page.link("run", { tgt: whole && tgt, tgt_type, fun }) }, "Run another"));
+/**
+ * refreshInterval never ends the refreshing, since a minion that the master has given up on may still return.
+ * @param {Report} report
+ */
+function refreshInterval({ job: { tally }, batch }) {
+  if (tally.waiting > 0 || batch?.state === "running" || batch?.state === "stopping") return 500;
+  return tally.silent > 0 ? 3000 : 60_000;
 }
 
-function describe(tally) {
-  const returned = `${number(tally.succeeded + tally.failed)} of ${count(total(tally), "minion")} returned`;
-  return tally.waiting ? `${returned}, waiting for ${number(tally.waiting)}…` : returned;
+/**
+ * @param {Page} page
+ * @param {Job} job
+ * @param {Call} call
+ */
+function drawHeading(page, { jid, user, started }, call) {
+  const dry = isDryRun(call);
+  const inTitle = call.args.length <= maxTitle && !call.args.includes("\n");
+  const title = [h("span.mono", call.fun), " ", inTitle && h("span.mono.muted.arguments", call.args)];
+  const about = [
+    dry && [badge("warn", "Dry run"), " "],
+    "On ", call.on_master ? "the master" : describeTarget(call), call.options && ` with ${call.options}`,
+    user && ` by ${user}`, ", ", when(started), ` · job ${jid}`,
+  ];
+  const repeats = page.may.run && !call.obstacle && [
+    h("a.button", { id: "again", href: page.link("run", { from: jid }) }, "Run again"),
+    dry && h("a.button.primary", { id: "real", href: page.link("run", { from: jid, real: true }) }, "Run for real"),
+  ];
+  return [
+    heading(title, about, repeats),
+    !inTitle && h("pre.call.arguments", call.args),
+    page.may.run && call.obstacle && h("p.muted", `The console cannot run this job again, because ${call.obstacle}.`),
+  ];
 }
 
-/** drawRow fetches a result that was too large for the list only when its row is opened. */
+/**
+ * @param {Page} page
+ * @param {Report} report
+ */
+function drawProgress(page, { job: { tally }, batch }) {
+  const bar = {
+    role: "progressbar", "aria-label": "Minions that have returned", "aria-valuenow": returned(tally), "aria-valuemax": total(tally),
+  };
+  const stoppable = page.may.run && batch?.state === "running";
+  return h(".progress",
+    h(".measure", bar, progress(tally)),
+    h("p", { role: "status" }, describeTally(tally), batch && ` ${describeBatch(batch)}`),
+    stoppable && action("", "Stop", () => stop(page), { id: "stop" }));
+}
+
+/** @param {Tally} tally */
+const returned = (tally) => tally.succeeded + tally.failed;
+
+/** @param {Tally} tally */
+function describeTally(tally) {
+  const waiting = tally.waiting ? `, waiting for ${number(tally.waiting)}` : "";
+  return `${number(returned(tally))} of ${count(total(tally), "minion")} returned${waiting}.`;
+}
+
+/** @param {Batch} batch */
+function describeBatch({ state, size, wait, failhard, reason = "" }) {
+  const plan = `${number(size)} at a time${wait ? `, with a pause of ${wait} s` : ""}${failhard ? ", until one fails" : ""}`;
+  return {
+    running: `The batch runs ${plan}.`,
+    stopping: `${sentence(`The batch is stopping: ${reason}`)} Minions that are at work go on.`,
+    stopped: sentence(`The batch has stopped: ${reason}`),
+    finished: `The batch ran ${plan}.`,
+  }[state];
+}
+
+/** @param {Page} page */
+async function stop(page) {
+  await askFor("Stop this batch?", "Stop", ({ kill }) => page.api.post(["jobs", page.id, "stop"], { kill: Boolean(kill) }),
+    h("p", "No more minions will start. Those that are at work go on, and their results are kept."),
+    checkbox("Also kill the job on those minions", input("kill", { type: "checkbox" }), "This may leave their work half done."));
+  await page.refresh();
+}
+
+/**
+ * @param {Page} page
+ * @param {Report} report
+ */
+function drawOutcomes(page, { job: { tally }, total: matching, outcomes }) {
+  /** @type {[string, string, number][]} */
+  const filters = Object.entries(endings)
+    .filter(([name]) => tally[name] > 0 || page.query.show === name)
+    .map(([name, [, label]]) => [name, label, tally[name]]);
+
+  // A row is kept while its ending stays, so that it stays open while others arrive.
+  const rows = outcomes.map((outcome, i) => {
+    const open = outcome.ending !== "waiting" && (matching === 1 || (i === 0 && outcome.ending === "failed"));
+    return keep(`${outcome.ending} ${outcome.queued} ${outcome.id}`, () => drawRow(page, outcome, open));
+  });
+  return card(null, null,
+    tabs(page, "show", [["", "All", total(tally)], ...filters]),
+    h(".outcomes", rows.length ? rows : empty("None", "No minion of this job is in that state.")),
+    pager(page, matching));
+}
+
+/**
+ * drawRow fetches a result that was too large for the list only when its row is opened.
+ * @param {Page} page
+ * @param {Outcome} outcome
+ * @param {boolean} open
+ */
 function drawRow(page, outcome, open) {
+  const path = ["reports", page.id, outcome.id];
+  const whole = page.api.url([...path, "text"]);
   const body = h(".result");
+
   function ontoggle() {
-    if (body.firstChild) return;
-    fill(body, outcome.partial ? later(page.api.get(["reports", page.id, outcome.id]), detail) : detail(outcome));
+    if (body.firstChild && !body.querySelector("[role=alert]")) return; // after a failure, opening it again asks again
+    fill(body, outcome.partial ? later(page.api.get(path), (full) => detail(full, whole)) : detail(outcome, whole));
   }
+
   const [tone, label] = endings[outcome.ending];
   return h("details.outcome", { open, ontoggle },
-    h("summary", { id: `outcome-${outcome.id}` }, h("strong", outcome.id), h(".gist", gist(outcome)), status(tone, label)), body);
+    h("summary", { id: `outcome-${outcome.id}` }, h("strong", outcome.id), h(".gist", gist(outcome)), status(tone, outcome.queued ? "Queued" : label)),
+    body);
 }
