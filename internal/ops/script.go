@@ -32,7 +32,7 @@ type Script struct {
 
 // PillarScript returns the Python in a minion's pillar, which is inside depth renders. It has the tenant's automation_rights.
 func (s *Service) PillarScript(h *tenant.Handle, minion string, depth int) Script {
-	c := s.Automation(h.Name, "pillar:"+minion, nil, Cause{})
+	c := s.Automation(h.Name, "pillar:"+minion, h.Config.AutomationRights.List, Cause{})
 	c.Depth, c.inPillar = depth, true
 	return Script{Caller: c}
 }

@@ -26,14 +26,15 @@ func restoreFrom(t *testing.T, s *Store, file []byte, o RestoreOptions) error {
 
 // lasting is a tenant's rows, without what a restore changes or leaves out on purpose.
 func lasting(t *testing.T, s *Store, tenant string) map[string][]string {
-	rows := dump(t, s, tenant, "salt", "hold_until", "secret", "key_id", "load", "result", "entry", "claimed", "schedule", "failures")
+	rows := dump(t, s, tenant, "salt", "hold_until", "secret", "key_id", "load", "result", "entry", "claimed", "schedule", "failures", "failure")
 	for _, c := range sealedColumns {
 		for _, stored := range must(all(t.Context(), s.pool, column[[]byte], `SELECT `+c.name+` FROM `+c.table+` WHERE tenant = $1 ORDER BY `+quoted(c.key), tenant)) {
 			rows[c.table] = append(rows[c.table], string(must(s.Tenant(tenant).open(t.Context(), c.table, stored))))
 		}
 	}
-	delete(rows, "served")
-	delete(rows, "sightings")
+	for _, table := range transientTables {
+		delete(rows, table)
+	}
 	rows["audit"] = slices.DeleteFunc(rows["audit"], func(row string) bool { return strings.Contains(row, "backup.") })
 	return rows
 }
@@ -46,7 +47,7 @@ func TestOnlyTheDatabasesOwnTablesAreLeftOut(t *testing.T) {
 	check(t, restoreFrom(t, restored, backUp(t, s, ""), RestoreOptions{}))
 	rows := dump(t, restored, "acme")
 	left = slices.DeleteFunc(left, func(table string) bool { return rows[table] != nil })
-	want(t, "tables that a backup leaves out", left, []string{"changes", "clock", "data_keys", "migrations", "nodes", "sealing", "served", "sightings"})
+	want(t, "tables that a backup leaves out", left, []string{"changes", "clock", "data_keys", "events", "leases", "migrations", "nodes", "sealing", "served", "sightings"})
 
 	change(t, s.Tenant(""), func(tx *Tx) error { return tx.run(`CREATE TABLE strays (id TEXT)`) })
 	wantError(t, second(s.Backup(t.Context(), io.Discard, BackupOptions{})), "strays names no tenant")
