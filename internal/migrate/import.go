@@ -53,6 +53,7 @@ type importer struct {
 	keys    []minionKey
 
 	lostSources map[any]string // the blockers of ext_pillar, by position
+	askedPython bool           // something has needed Python
 }
 
 // Import makes a tenant of a Salt master. If it finds a [Blocker] that o.Without does not name, it writes nothing and
@@ -71,7 +72,7 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 		return nil, err
 	}
 	im.Report.Tenant = im.file.tenant
-	if im.trial, err = newTrial(ctx); err != nil {
+	if im.trial, err = newTrial(ctx, im.interpreter()); err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, im.trial.close()) }()
@@ -86,13 +87,19 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 	if err := im.stageMinions(ctx); err != nil {
 		return nil, err
 	}
+	im.findPythonInOptions()
+	im.findPythonInFolders()
 	im.carryOptions()
 	im.carryTLS()
 	im.carryLinkRoots()
 	im.carryAPI()
 	im.carryGPG(ctx)
+	if im.checkFiles(ctx) {
+		if err := im.findPythonInTrees(ctx); err != nil {
+			return nil, err
+		}
+	}
 	im.sortTheRest()
-	im.checkFiles(ctx)
 	news, text, err := im.planSettings(ctx)
 	if err == nil {
 		err = im.checkPillars(ctx)

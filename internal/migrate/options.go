@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"strait/internal/config"
 	"strait/internal/fleet"
+	"strait/internal/pillar"
 	"strait/internal/sls/stock"
 	"strait/internal/store"
 	"strait/internal/tenant"
@@ -22,7 +24,7 @@ const largeFleet = 2000
 var notByName = []string{
 	"names", "default", "listen", "public_address", "tunnel", "cert", "key", "acme", "policy",
 	"publish_port", "master_sign_pubkey", "master_sign_key", "master_pubkey_signature", "gpg_keydir",
-	"salt_options", "link_roots",
+	"salt_options", "link_roots", "extension_modules", "module_dirs", "runner_dirs", "python", "egress",
 }
 
 // formerNames are options that older releases spelt otherwise.
@@ -60,12 +62,30 @@ func (im *importer) carryOption(name string, v any, t reflect.Type) {
 	if v == nil && !keptEmpty(name) {
 		return
 	}
-	im.checkSDB(name, v)
+	im.checkValues(name, v)
 	if contains(v, hasRefspecs) {
 		im.salt.blockPartf(name, "refspecs", "has a remote with refspecs, which are not carried: %s", meaningOf("gitfs_refspecs"))
 	}
 	if v = im.translate(name, v, t); !isNested(v) || value.Truth(v) || keptEmpty(name) {
 		im.carry(name, v)
+	}
+}
+
+// checkValues blocks what would not reach its reader as Salt gives it. Only Python looks up sdb:// values.
+func (im *importer) checkValues(option string, v any) {
+	sources, isList := v.([]any)
+	switch {
+	case option == "master_tops":
+	case option == "ext_pillar" && isList:
+		for _, source := range eachSource(sources) {
+			if kind := source.Keys()[0]; slices.Contains(pillar.NativeSources(), value.Str(kind)) {
+				im.checkSDB(option, source)
+			} else {
+				im.checkPythonSettings(option, kind, source.Get(kind))
+			}
+		}
+	default:
+		im.checkSDB(option, v)
 	}
 }
 
@@ -139,7 +159,7 @@ func (im *importer) carryParts(name string, whole any) {
 			if isList {
 				partName = nameOf(part)
 			}
-		case "peer", "mine_get": // their keys are patterns, which are awkward to type
+		case "peer", "peer_run", "mine_get": // their keys are patterns, which are awkward to type
 			partName = "patterns"
 		}
 		if name == "ext_pillar" {
@@ -161,6 +181,8 @@ var losses = map[string]string{
 	"fileserver_backend": "Its files will be absent, and states that clean folders will delete their copies.",
 	"nodegroups":         "Targets and top files that name the group will fail.",
 	"peer":               "Those minions may not publish.",
+	"peer_run":           "Those minions may not start runners.",
+	"master_tops":        "Minions will not get its states.",
 	"mine_get":           "Those minions may not read the mine.",
 }
 
@@ -198,7 +220,9 @@ func (im *importer) translate(name string, v any, t reflect.Type) any {
 		if format, template, old := strings.Cut(value.Str(v), "_"); old && !strings.Contains(value.Str(v), "|") {
 			return template + "|" + format
 		}
-	case "peer", "mine_get":
+	case "master_tops":
+		return im.masterTops(v)
+	case "peer", "peer_run", "mine_get":
 		return im.rights(name, v)
 	case "nodegroups":
 		return nodegroups(v)

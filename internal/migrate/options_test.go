@@ -81,14 +81,14 @@ func TestOptions(t *testing.T) {
 			blockers: []string{"file_roots.base"},
 		},
 		"what loads of an option is kept": {
-			settings: "ext_pillar:\n  - vault: {password: hunter2}\n  - cmd_json: cmdb %s\n  - nodegroups:\n" +
+			settings: "ext_pillar:\n  - file_tree: {password: hunter2}\n  - cmd_json: cmdb %s\n  - nodegroups:\n" +
 				"fileserver_backend: [s3fs, roots]\nnodegroups: {first: N@last, loop: N@loop, last: 'web*'}\n" +
-				"jinja_env: {finalize: x, trim_blocks: True}\nrenderer: mako|yaml\ntimeout: soon",
+				"jinja_env: {finalize: x, trim_blocks: True}\nrenderer: jinja -x|yaml\ntimeout: soon",
 			lines: []string{
 				`ext_pillar = [{ cmd_json = "cmdb %s" }, { nodegroups = {} }]`, `fileserver_backend = ["roots"]`,
 				`nodegroups = { first = "N@last", last = "web*" }`, "jinja_env = { trim_blocks = true }",
 			},
-			blockers: []string{"ext_pillar.vault", "fileserver_backend.s3fs", "nodegroups.loop", "jinja_env.finalize", "renderer"},
+			blockers: []string{"ext_pillar.file_tree", "fileserver_backend.s3fs", "nodegroups.loop", "jinja_env.finalize", "renderer"},
 		},
 		"a site's own options": {
 			settings: "auto_acept: True\nmysql.pass: hunter2\npolicy: strict\nlog_server: {port: 514}\nsite: ''",
@@ -257,7 +257,9 @@ func TestALaterImportKeepsTheOperatorsEdits(t *testing.T) {
 
 func TestStateTopThatNeedsTheMinionNeedsNoSetting(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "", map[string]string{"srv/top.sls": "base: {'*': [{{ salt['cmd.run']('id') }}, {{ salt.config.get('role') }}]}"})
+	s := newSite(t, "", map[string]string{
+		"srv/top.sls": "base: {'*': [{{ salt['cmd.run']('id') }}, {{ salt.config.get('role') }}]}", "etc/salt/master.d/pillar.conf": "pillar_roots: {base: []}",
+	})
 	s.run()
 	if s.open().Config().StateTopOnMaster != nil {
 		t.Errorf("the file is:\n%s", s.text())

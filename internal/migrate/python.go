@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"strait/internal/pyworker"
 	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
@@ -26,36 +27,14 @@ var compareScript string
 func pythonFor(named string) (string, error) {
 	switch {
 	case named == "":
-		return findPython()
+		if python, err := pyworker.FindInterpreter(""); err == nil {
+			return python, nil
+		}
+		return "", errors.New("found no salt-run on PATH that leads to Salt's Python; name that with --salt-python")
 	case filepath.Base(named) != named:
 		return absolute(named), nil
 	}
 	return named, nil
-}
-
-// findPython returns the interpreter that Salt's programs on PATH run under.
-func findPython() (string, error) {
-	for _, name := range []string{"salt-run", "salt-master"} {
-		program, err := exec.LookPath(name)
-		if err == nil {
-			program, err = filepath.EvalSymlinks(program)
-		}
-		if err != nil {
-			continue
-		}
-		candidates, _ := parseBounded(program, maxKeyFile, func(text []byte) ([]string, error) { // a larger program is no script
-			line, _, _ := strings.Cut(string(text), "\n")
-			return strings.Fields(strings.TrimPrefix(line, "#!")), nil
-		})
-		// Salt's packages start with a shell, which runs the Python that they bring.
-		dir := filepath.Dir(program)
-		for _, word := range append(candidates, filepath.Join(dir, "bin", "python3"), filepath.Join(dir, "python3")) {
-			if python, err := exec.LookPath(word); err == nil && strings.HasPrefix(filepath.Base(word), "python") {
-				return python, nil
-			}
-		}
-	}
-	return "", errors.New("found no salt-run or salt-master on PATH that leads to Salt's Python; name that with --salt-python")
 }
 
 // A saltCompiler is one process of Salt's that compiles pillars, one at a time.

@@ -10,9 +10,9 @@ import (
 	"strait/internal/value"
 )
 
-// Salt matches the patterns of peer and mine_get against the start of a name, and the master against all of it.
+// Salt matches the patterns of peer, peer_run and mine_get against the start of a name, and the master against all of it.
 
-// rights returns peer or mine_get, with patterns that allow here what they allowed in Salt.
+// rights returns one of those options, with patterns that allow here what they allowed in Salt.
 func (im *importer) rights(option string, v any) any {
 	written, isTable := v.(*value.Map)
 	if !isTable { // Salt then allows nothing
@@ -26,7 +26,7 @@ func (im *importer) rights(option string, v any) any {
 			continue
 		}
 		ids := value.Str(key)
-		if option == "peer" {
+		if option != "mine_get" {
 			ids = withAnyEnd(ids)
 		} else {
 			im.checkMineReaders(ids)

@@ -74,7 +74,7 @@ func tomlValue(v any) string {
 }
 
 var (
-	secretKey = regexp.MustCompile(`(?i)pass(word|phrase|wd)|secret`)
+	secretKey = regexp.MustCompile(`(?i)pass(word|phrase|wd)|secret|token|api_?key|credential`)
 	// A token may stand in a web address as its user; in other addresses only a password is a secret.
 	secretInURL = regexp.MustCompile(`(?i)(https?://)[^/\s]+@|(://)[^/\s:]*:[^/\s]+@`)
 )

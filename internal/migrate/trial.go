@@ -20,16 +20,17 @@ import (
 // it there, so that an import has no rules of its own to keep in step with the master's.
 type trial struct {
 	dir      string
+	python   string // salt_python
 	server   *master.Server
 	settings *value.Map // in force
 }
 
-func newTrial(ctx context.Context) (*trial, error) {
+func newTrial(ctx context.Context, python string) (*trial, error) {
 	dir, err := os.MkdirTemp("", "strait-import-")
 	if err != nil {
 		return nil, err
 	}
-	t := &trial{dir: dir, settings: &value.Map{}}
+	t := &trial{dir: dir, python: python, settings: &value.Map{}}
 	cfg, err := t.parse(t.settings)
 	if err == nil {
 		t.server, err = master.Open(ctx, cfg, zap.NewNop())
@@ -53,7 +54,8 @@ func (t *trial) compilePillar(ctx context.Context, id string) error {
 }
 
 func (t *trial) parse(settings *value.Map) (*master.Config, error) {
-	return master.ParseConfig(filepath.Join(t.dir, "trial.toml"), "data_dir = \"data\"\n[tenant.trial]\n"+tomlLines(settings))
+	host := tomlLines(value.MapOf("data_dir", "data", "salt_python", t.python))
+	return master.ParseConfig(filepath.Join(t.dir, "trial.toml"), host+"[tenant.trial]\n"+tomlLines(settings))
 }
 
 var trialPlace = regexp.MustCompile(`(?m)^.*trial\.toml(:\d+)?: |tenant\.trial\.`)

@@ -16,7 +16,7 @@ import (
 // read are the options that an import acts on without there being a key for them.
 const read = `root_dir pki_dir cachedir include default_include interface ret_port publish_port id gpg_keydir key_pass
 	signing_key_pass cluster_key_pass cluster_pki_dir master_sign_pubkey master_sign_key_name master_pubkey_signature
-	master_use_pubkey_signature ssl keep_jobs transport transport_opts extension_modules module_dirs`
+	master_use_pubkey_signature ssl keep_jobs transport transport_opts extension_modules module_dirs runner_dirs`
 
 // blocking says what it means to go without each option that is a blocker. It is consulted before harmless.
 var blocking = []struct{ patterns, meaning string }{
@@ -30,12 +30,12 @@ var blocking = []struct{ patterns, meaning string }{
 		"only the owner of data_dir may run commands locally, and may run any; give others rights with master user add"},
 	{"rest_cherrypy rest_tornado rest_wsgi", "salt-api's routes are served only where the table [api] says"},
 	{"peer_run", "minions cannot start runners"},
-	{"master_tops external_nodes", "minions get only the states that top files give them"},
+	{"external_nodes", "no program classifies minions; use ext_nodes under master_tops"},
 	{"job_cache", "every job and return is stored, for keep_jobs_seconds"},
 	{"minion_data_cache", "grains and mine data are stored, targets are resolved from them, and mine.get answers"},
 	{"master_job_cache ext_job_cache event_return archive_jobs", "jobs, returns and events go only to the master's own store; read them through the API"},
 	{"cache keys.cache_driver", "only keys, grains and mine data that Salt keeps as plain files are read"},
-	{"runner_dirs wheel_dirs render_dirs matchers_dirs", "no Python runs on the master"},
+	{"wheel_dirs render_dirs matchers_dirs", "no Python runs on the master"},
 	{"open_mode", "a minion whose key changes is denied until its old key is deleted"},
 	{"pillar_opts", "pillars have no key master with the master's configuration"},
 	{"pillar exclude_ext_pillar pass_to_ext_pillars use_yamlloader_old providers whitelist_modules disable_modules",
@@ -46,9 +46,9 @@ var blocking = []struct{ patterns, meaning string }{
 	{"gitfs_refspecs git_pillar_refspecs", "every branch and tag is fetched, and no other ref"},
 	{"git_pillar_includes", "remotes of one environment can always include each other's files"},
 	{"git_pillar_ref_types git_pillar_disable_saltenv_mapping", "a pillar remote may name any branch or tag"},
-	{"renderer_whitelist renderer_blacklist decrypt_pillar_default decrypt_pillar_renderers", "the renderers are jinja, yaml, json and gpg"},
+	{"renderer_whitelist renderer_blacklist decrypt_pillar_default decrypt_pillar_renderers", "any renderer may be used, and only gpg decrypts decrypt_pillar"},
 	{"gpg_decrypt_must_succeed", "a message that cannot be decrypted always fails the pillar"},
-	{"vault *.vault nacl.config", "neither templates nor minions get secrets through the master; fetch them with a cmd_json ext_pillar"},
+	{"vault *.vault nacl.config", "neither templates nor minions get secrets through the master; that needs Python"},
 	{"range_server", "there are no R@ targets"},
 	{"discovery", "the master does not announce itself; minions need its address"},
 	{"presence_events fileserver_events", "no such events are sent, so a program that waits for them does nothing"},
@@ -104,6 +104,8 @@ func (im *importer) sortTheRest() {
 		switch meaning := meaningOf(name); {
 		case im.handled[name] || matchesAny(read, name) || isDefault(name, v):
 		case name == "on_demand_ext_pillar" && !value.Truth(v):
+		case im.hasPython() && (matchesAny(pythonOptions, name) || matchesAny(moduleOptions, name)):
+			site.Set(name, v)
 		case meaning != "":
 			c.blockf(name, "is not carried: %s", meaning)
 		case isHarmless(name):
@@ -117,17 +119,21 @@ func (im *importer) sortTheRest() {
 	slices.Sort(im.Tuning)
 	im.carrySiteOptions(site)
 	im.checkTransports()
-	im.checkModules()
 	im.checkAutosignFolder()
 }
 
 // isDefault reports whether Salt behaves as if the option were not set.
 func isDefault(option string, v any) bool {
-	otherwise, isSalts := stock.MasterOptions().Lookup(option)
-	if !isSalts && meaningOf(option) == "" && !isHarmless(option) {
-		return false // a site's own option has no default
+	otherwise := stock.MasterOptions().Get(option)
+	if isSites(option) {
+		return false // it has no default
 	}
 	return value.Equal(v, otherwise) || !value.Truth(v) && !value.Truth(otherwise)
+}
+
+// isSites reports whether an option means nothing to Salt itself.
+func isSites(option string) bool {
+	return !stock.MasterOptions().Has(option) && meaningOf(option) == "" && !isHarmless(option)
 }
 
 func meaningOf(option string) string {
@@ -146,18 +152,20 @@ func matchesAny(patterns, option string) bool {
 	})
 }
 
-// carrySiteOptions carries the options that mean nothing to Salt itself, for the templates that read them.
+// carrySiteOptions carries the options that mean nothing to Salt itself, for the templates and modules that read them.
 func (im *importer) carrySiteOptions(site *value.Map) {
 	c, known := im.salt, slices.Sorted(maps.Keys(tenantKeys()))
 	for key, v := range site.All() {
 		name := key.(string)
-		if near := config.Nearest(name, known); near != "" && len(name) >= len(near)-2 {
+		if near := config.Nearest(name, known); near != "" && len(name) >= len(near)-2 && isSites(name) {
 			c.warnf(name, "is carried in salt_options, for templates; if it is a slip for %s, Salt ignored it too", near)
 		}
 		if contains(v, isBeyondTOML) {
 			c.blockf(name, "has a null, or a key that is not text, which TOML cannot hold; templates would read another value")
 		}
-		im.checkSDB(name, v)
+		if !im.hasPython() {
+			im.checkSDB(name, v)
+		}
 	}
 	if site.Len() == 0 {
 		return
@@ -172,13 +180,14 @@ func (im *importer) carrySiteOptions(site *value.Map) {
 
 // checkSDB blocks an option with a value that Salt fetches from a secret store at its start.
 func (im *importer) checkSDB(option string, v any) {
-	isURI := func(v any) bool {
-		text, _ := v.(string)
-		return strings.HasPrefix(text, "sdb://")
-	}
-	if contains(v, isURI) {
+	if contains(v, isSDB) {
 		im.salt.blockf(option, "has an sdb:// value, which would be taken as it is written")
 	}
+}
+
+func isSDB(v any) bool {
+	text, _ := v.(string)
+	return strings.HasPrefix(text, "sdb://")
 }
 
 func (im *importer) checkTransports() {
@@ -188,26 +197,6 @@ func (im *importer) checkTransports() {
 	}
 	if c.Map.Map("transport_opts").Len() > 0 {
 		c.blockf("transport_opts", "is not carried: every port takes tcp and ZeroMQ and none takes ws; add the other transport's ports to listen")
-	}
-}
-
-// unnamedModules are the kinds of module that Salt uses without any option that names them. Others, such as those of
-// ext_pillar, are blockers by that option.
-var unnamedModules = []string{"modules", "renderers", "matchers", "runners", "wheel"}
-
-// checkModules blocks the site's own Python that the master would load.
-func (im *importer) checkModules() {
-	c := im.salt
-	check := func(option, dir string) {
-		for _, kind := range unnamedModules {
-			if found := glob(filepath.Join(dir, kind), "*.py"); len(found) > 0 {
-				c.blockPartf(option, kind, "has %s, and no Python runs on the master; minions still get their modules from the file roots", found[0])
-			}
-		}
-	}
-	check("extension_modules", c.rooted("extension_modules", filepath.Join(c.cacheDir(), "extmods")))
-	for _, dir := range texts(c.Get("module_dirs")) {
-		check("module_dirs", absolute(dir))
 	}
 }
 

@@ -42,8 +42,7 @@ func TestSaltsDefaultsAreNeitherTuningNorBlockers(t *testing.T) {
 
 func TestBlockersStopAnImportUntilEachIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, `ext_pillar: [{cmdb: {}}, {nodegroups: {}}]
-extension_modules: ROOT/ext
+	s := newSite(t, `ext_pillar: [{file_tree: {}}, {nodegroups: {}}]
 reactor: [{x: [y]}]
 reactor_worker_threads: 3
 job_cache: False
@@ -55,12 +54,12 @@ open_mode: False
 transport: ws
 worker_threads: 9
 gitfs_provider: pygit2
-site: {token: sdb://vault/x}
+gitfs_password: sdb://vault/x
 spare: null
-`, map[string]string{"ext/pillar/cmdb.py": "", "ext/runners/deploy.py": "", pki + "minions_autosign/web09": ""})
+`, map[string]string{pki + "minions_autosign/web09": ""})
 	names := []string{
-		"ext_pillar.cmdb", "reactor", "job_cache", "minion_data_cache", "fileserver_followsymlinks", "gitfs_refspecs", "transport",
-		"site", "spare", "extension_modules.runners", "minions_autosign",
+		"ext_pillar.file_tree", "reactor", "job_cache", "minion_data_cache", "fileserver_followsymlinks", "gitfs_refspecs", "transport",
+		"gitfs_password", "spare", "minions_autosign",
 	}
 	report := s.wantBlocked(names...)
 	if want := []string{"gitfs_provider", "reactor_worker_threads", "worker_threads"}; !slices.Equal(report.Tuning, want) {
@@ -69,13 +68,13 @@ spare: null
 
 	s.Without = append([]string{"ext_pillar"}, names[1:]...) // the whole option does not stand for its part
 	report, err := Import(t.Context(), s.Options)
-	if !errors.Is(err, ErrBlocked) || exists(s.Config) || !strings.Contains(report.Verdict(), "cannot move, because of ext_pillar.cmdb;") {
+	if !errors.Is(err, ErrBlocked) || exists(s.Config) || !strings.Contains(report.Verdict(), "cannot move, because of ext_pillar.file_tree;") {
 		t.Fatalf("with one blocker left: %v, %s", err, report.Verdict())
 	}
 	s.wantWarnings(report, "--without ext_pillar names no blocker")
 
 	s.Without = names
-	if verdict := s.run().Verdict(); !strings.HasPrefix(verdict, "This master can move, without ext_pillar.cmdb, ") {
+	if verdict := s.run().Verdict(); !strings.HasPrefix(verdict, "This master can move, without gitfs_password, ext_pillar.file_tree, ") {
 		t.Error(verdict)
 	}
 	s.wantLines("ext_pillar = [{ nodegroups = {} }]")
@@ -85,7 +84,7 @@ func TestAPillarThatFailsIsABlockerWithoutSalt(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", map[string]string{
 		pki + "minions/web01": public(1), "etc/salt/master.d/pillar.conf": "pillar_roots: {base: [ROOT/pillar]}",
-		"pillar/top.sls": "base: {'*': [db]}", "pillar/db.sls": "#!py\ndef run(): return {}",
+		"pillar/top.sls": "base: {'*': [db]}", "pillar/db.sls": "a: {{ nothing }}",
 	})
 	if said := reasons(s.wantBlocked("pillar").Blockers); !strings.Contains(said, "web01") || !strings.Contains(said, "db.sls") {
 		t.Errorf("the import said %s", said)

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// findInterpreter returns the configured Python or, if there is none, the one that salt-run runs under.
-func findInterpreter(configured string) (string, error) {
+// FindInterpreter returns the configured Python or, if there is none, the one that salt-run runs under.
+func FindInterpreter(configured string) (string, error) {
 	if configured != "" {
 		return exec.LookPath(configured)
 	}

@@ -114,7 +114,7 @@ func TestTheInterpreterIsThatOfSaltRun(t *testing.T) {
 			"salt-run": strings.ReplaceAll(script, "DIR", dir), "venv/python3.11": "#!/", "python3": "#!/", "bin/python3": "#!/",
 		})
 		t.Setenv("PATH", dir)
-		if got, err := findInterpreter(""); err != nil || got != filepath.Join(dir, want) {
+		if got, err := FindInterpreter(""); err != nil || got != filepath.Join(dir, want) {
 			t.Errorf("%q gave %q, %v", script, got, err)
 		}
 	}

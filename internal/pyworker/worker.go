@@ -84,7 +84,7 @@ func (w *worker) start(ctx context.Context) error {
 }
 
 func (w *worker) launch(ctx context.Context) error {
-	interpreter, err := findInterpreter(w.pool.options.Interpreter)
+	interpreter, err := FindInterpreter(w.pool.options.Interpreter)
 	if err != nil {
 		return err
 	}
