@@ -33,6 +33,7 @@ func tenantRoutes() []route.Route {
 		in("GET", "jobs/{jid}", showJob),
 		in("GET", "jobs/{jid}/watch", watchJob),
 		in("POST", "jobs/{jid}/stop", withBody(stopJob)),
+		in("GET", "jobs/{jid}/steps", listSteps),
 		in("GET", "events", streamEvents),
 		in("POST", "runners/{fun}", withBody(callRunner)),
 		in("GET", "trust/{minion}", showTrust),

@@ -9,8 +9,6 @@ import (
 	"strait/internal/wire"
 )
 
-const inSteps = "steps"
-
 // A RunningCall is a job that runs on a master, and has not ended.
 type RunningCall struct {
 	Tenant    string

@@ -14,6 +14,7 @@ import (
 const (
 	inJobs        = "jobs"
 	inReturns     = "targets"
+	inSteps       = "steps"
 	inMine        = "mine"
 	inGrains      = "grains"
 	inSchedules   = "pillars"
@@ -37,6 +38,7 @@ type sealedColumn struct {
 var sealedColumns = []sealedColumn{
 	{inJobs, "load", []string{"serial"}, true},
 	{inReturns, "result", []string{"serial", "minion"}, true},
+	{inSteps, "step", []string{"serial", "ordinal"}, true},
 	{inMine, "entry", []string{"fun", "minion"}, true},
 	{inGrains, "claimed", []string{"minion"}, true},
 	{inSchedules, "schedule", []string{"minion"}, false},

@@ -1,11 +1,13 @@
 """Runs a runner that the master does not have by itself, such as state.orchestrate or one of the tenant's."""
 
 import contextlib
+import contextvars
 import copy
 import functools
 import inspect
 import io
 import os
+import threading
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -101,6 +103,17 @@ class Printed(io.TextIOBase):
             self._call.ask("print", text=text)
 
 
+class InheritingThread(threading.Thread):
+    """A thread with its starter's __salt__. Salt 3006 to 3008 lose that in salt.parallel_runners, which then fails."""
+
+    def start(self) -> None:
+        self._inherited = contextvars.copy_context()
+        super().start()
+
+    def run(self) -> None:
+        self._inherited.run(super().run)
+
+
 @contextlib.contextmanager
 def replaced(module: ModuleType, name: str, stand_in: object) -> Iterator[None]:
     original = getattr(module, name)
@@ -117,6 +130,7 @@ def as_salt_run(call: Call) -> Iterator[None]:
     with (
         replaced(salt.pillar, "get_pillar", MastersPillar),
         replaced(salt.loader, "grains", host_grains),
+        replaced(threading, "Thread", InheritingThread),
         contextlib.closing(Printed(call)) as printed,
         contextlib.redirect_stdout(printed),  # type: ignore[type-var]
         steps.recorded(),
