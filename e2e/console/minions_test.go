@@ -17,6 +17,7 @@ func TestPlainTextFindsMinions(t *testing.T) {
 		{" Web  rack: R07 ", "web01"},
 		{"rack:r0", ""},
 		{"rack:r0*", "db01|web01|web02"},
+		{"WEB01, toc or db and rack:r07,", "db01|stock|web01"},
 		{"(web+", ""},
 		{"*01", "db01|web01"},
 		{"G@rack:r08 or stock", "stock|web02"},

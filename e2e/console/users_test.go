@@ -22,7 +22,7 @@ func TestUsersAndTheirRightsAreManaged(t *testing.T) {
 	c.see("tr", "carol", "- test.*", "- '@jobs'")
 
 	c.tabTo("#rights-carol", keyEnter)
-	c.press("#rights", "- 'web*': [cmd.run]"+keyEnter+"- '@audit'")
+	c.fill("#rights", c.value("#rights")+"- 'web*': [cmd.run]"+keyEnter+"- '@audit'")
 	c.tabTo("dialog .primary", keyEnter)
 	c.see("tr", "carol", "web*", "cmd.run")
 	c.wantFits("users")

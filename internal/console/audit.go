@@ -13,7 +13,6 @@ type auditRow struct {
 
 type auditedJob struct {
 	JID  string `json:"jid"`
-	Fun  string `json:"fun"`
 	Args string `json:"args"`
 }
 
@@ -29,7 +28,7 @@ func pageAudit(r *route.Request) (any, error) {
 	for i, record := range records {
 		rows[i].AuditRecord = record
 		if job := jobs[i]; job != nil {
-			rows[i].Job = &auditedJob{JID: job.JID, Fun: commaList(job.Fun), Args: argumentsOf(job)}
+			rows[i].Job = &auditedJob{JID: job.JID, Args: argumentsOf(job)}
 		}
 	}
 	return rows, err

@@ -13,7 +13,7 @@ import { badge, card, empty, form, heading, input, pageSize, table, tabs } from 
  * @property {string} action
  * @property {string} subject
  * @property {string} [detail]
- * @property {{jid: string, fun: string, args: string}} [job] if it is still stored, and the user may see it
+ * @property {{jid: string, args: string}} [job] if it is still stored, and the user may see it
  */
 
 const refreshInterval = 5000;
@@ -50,7 +50,7 @@ function drawList(page, records) {
   return card(null, null,
     tabs(page, "refusals", [["", "Everything"], ["true", "Refusals"]], { until: null }),
     shown.length === 0 ? empty("No records", "An actor or a subject must be given in full.") : table([
-      ["Time", ({ time }) => h("time", { datetime: time }, stamp(time)), ".muted"],
+      ["Time", ({ time }) => h("time", { datetime: time, title: stamp(time) }, drawTime(new Date(time))), ".muted"],
       ["Action", ({ action, refusal }) => [h("span.mono", action), refusal && badge("bad", "refused")], ".lead.whole"],
       ["Actor", ({ actor }) => actor],
       ["Subject", ({ subject, job }) => (job && page.may.jobs ? h("a", { href: page.link(["jobs", job.jid]) }, subject) : subject), ".mono.subject"],
@@ -61,9 +61,12 @@ function drawList(page, records) {
       h("a.button", { id: "older", href: more && page.vary({ until: shown[pageSize - 1].time }) }, "Older")));
 }
 
+/** @param {Date} time */
+const drawTime = (time) => [time.toLocaleTimeString([], { hourCycle: "h23" }), h("small", time.toLocaleDateString([], { dateStyle: "medium" }))];
+
 /** @param {AuditRecord} record */
 function drawDetail({ action, detail, job }) {
-  if (job) return h("", h("", h("code", `${job.fun} ${job.args}`.trim())), detail);
+  if (job) return h("", detail, job.args && h("", h("code", job.args)));
   if (action === "job.run") return h("", detail, h("small", "Its arguments are not shown: the job has expired, or your rights do not include it."));
   return detail;
 }

@@ -10,6 +10,8 @@ import { badge, card, empty, form, heading, loadPage, offsetOf, pager, pageSize,
 
 const refreshInterval = 5000;
 
+const wildcard = /[*?[]/;
+
 /** The search that this tab made last. Turning its pages reuses its matches, which may have taken seconds to find. */
 let lastSearch = "";
 
@@ -40,14 +42,15 @@ export default async function minions(page) {
 }
 
 /**
- * compoundOf returns the compound target that plain text stands for: the minions that match each of its words. Text that is
- * such a target already stays as it is.
+ * compoundOf returns the compound target that plain text stands for. A minion must match every word, in one of the parts
+ * between commas. Text that is a compound target already stays as it is.
  * @param {string} text
  */
 function compoundOf(text) {
-  const words = text.replace(/(\S):\s+/g, "$1:").match(/\S+/g) ?? [];
-  const isCompound = words.some((word) => /^[A-Z]@/.test(word) || (words.length > 1 && ["and", "or", "not"].includes(word)));
-  return isCompound ? text.trim() : words.map(termOf).join(" and ");
+  const hasOperator = /(^|\s)(and|or|not)\s/.test(text);
+  if (/(^|\s)[A-Z]@/.test(text) || (hasOperator && wildcard.test(text))) return text.trim();
+  const parts = text.replace(/(\S):\s+/g, "$1:").replace(/\sand\s/g, " ").split(/,|\sor\s/);
+  return parts.map((part) => part.match(/\S+/g)?.map(termOf).join(" and ")).filter(Boolean).join(" or ");
 }
 
 /**
@@ -55,7 +58,7 @@ function compoundOf(text) {
  * @param {string} word
  */
 function termOf(word) {
-  const isGlob = /[*?[]/.test(word);
+  const isGlob = wildcard.test(word);
   const inID = isGlob ? word : `E@(?i).*${word.replace(/[\\.^$+(){}|\]]/g, "\\$&")}`;
   if (!/^[^:]+:./.test(word)) return inID;
   return isGlob ? `G@${word}` : `( G@${word} or ${inID} )`;

@@ -92,7 +92,7 @@ const drawList = (page, tokens) => card("Tokens", null,
   tokens.length === 0 ? empty("No tokens", "Without one, a new minion's key waits to be accepted.") : table([
     ["For ids like", (token) => h("span.mono", token.id_glob), ".lead"],
     ["Id", (token) => token.id, ".mono"],
-    ["Trusted grains", (token) => token.grains.length > 0 && h("", token.grains.map(({ key, text }) => h("", `${key}=${text}`))), ".mono"],
+    ["Grains", (token) => token.grains.length > 0 && h("", token.grains.map(({ key, text }) => h("", `${key}=${text}`))), ".mono"],
     ["Uses", standing],
     ["Expires", (token) => when(token.expires), ".muted"],
     ["Made by", (token) => token.creator],
