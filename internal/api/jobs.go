@@ -77,36 +77,45 @@ func sendJob(send func(*value.Map) error, job *ops.StoredJob) error {
 	if err != nil {
 		return err
 	}
-	return send(describeJob(job, batch))
+	described, err := describeJob(job, batch)
+	if err != nil {
+		return err
+	}
+	return send(described)
 }
 
-func describeJob(job *ops.StoredJob, batch *client.Batch) *value.Map {
-	counts, failed := map[client.JobState]int{}, 0
-	for _, o := range job.Minions {
-		counts[o.State]++
-		if o.Failed {
-			failed++
+func describeJob(job *ops.StoredJob, batch *client.Batch) (*value.Map, error) {
+	counts, all, failed := map[client.JobState]int{}, 0, 0
+	err := job.Tally(func(like ops.Outcome, count int) {
+		counts[like.State] += count
+		all += count
+		if like.Failed {
+			failed += count
 		}
-	}
+	})
 	states := value.MapOf("offline", counts[client.Offline], "sent", counts[client.Sent], "returned", counts[client.Returned], "lost", counts[client.Lost])
-	described := value.MapOf("jid", job.JID, "time", job.Started.Format(time.RFC3339Nano), "count", len(job.Minions), "states", states,
+	described := value.MapOf("jid", job.JID, "time", job.Started.Format(time.RFC3339Nano), "count", all, "states", states,
 		"failed", failed, "fun", job.Fun, "arg", job.Arg, "tgt", job.Target, "tgt_type", job.Kind, "user", job.User)
 	if batch != nil {
 		states.Update(value.MapOf("waiting", counts[client.Waiting], "cancelled", counts[client.Cancelled], "skipped", counts[client.Skipped]))
 		described.Set("batch", value.MapOf("size", batch.Size, "asked", batch.Asked, "wait", batch.Wait, "failhard", batch.FailHard,
 			"state", string(batch.State), "halt", batch.Halt, "reason", batch.Reason, "progressed", batch.Progressed.Format(time.RFC3339Nano)))
 	}
-	return field.Copy(described, job.Extra, "metadata")
+	return field.Copy(described, job.Extra, "metadata"), err
 }
 
-// listJobs streams the newest jobs. It takes limit, and before, which is a jid.
+// listJobs streams the newest jobs. It takes limit, and the filters of [route.Request.JobQuery].
 func listJobs(r *route.Request) (any, error) {
 	left, err := field.Number(value.MapOf("limit", r.Query("limit")), "limit", 1e9)
 	if err != nil {
 		return nil, err
 	}
 	left = cmp.Or(left, jobsPerPage)
-	found, err := r.Caller.Jobs().List(r.Ctx, ops.JobQuery{Before: r.Query("before"), WithMinions: true})
+	q, err := r.JobQuery()
+	if err != nil {
+		return nil, err
+	}
+	found, err := r.Caller.Jobs().List(r.Ctx, q)
 	return route.Stream(func(send func(*value.Map) error) error {
 		for job, err := range found {
 			if err == nil {

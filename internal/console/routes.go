@@ -29,8 +29,12 @@ func Routes() []route.Route {
 		route.New("GET /v1/tenants/{tenant}/fleet/activity", route.Login, showActivity),
 		route.New("GET /v1/tenants/{tenant}/fleet/keys", route.Login, pageKeys),
 		route.New("GET /v1/tenants/{tenant}/fleet/audit", route.Login, pageAudit),
+		route.New("GET /v1/tenants/{tenant}/fleet/states", route.Login, countHighstates),
+		route.New("GET /v1/tenants/{tenant}/fleet/states/failing", route.Login, listFailingStates),
+		route.New("GET /v1/tenants/{tenant}/fleet/states/minions", route.Login, pageHighstates),
 		route.New("GET /v1/tenants/{tenant}/minions", route.Login, pageMinions),
 		route.New("GET /v1/tenants/{tenant}/minions/{minion}", route.Login, profileMinion),
+		route.New("GET /v1/tenants/{tenant}/minions/{minion}/story", route.Login, showStory),
 		route.New("GET /v1/tenants/{tenant}/minions/{minion}/pillar", route.Login, pillarAsText),
 
 		route.New("GET /v1/tenants/{tenant}/forms/tokens", route.Login, listTokens),

@@ -116,6 +116,12 @@ func (p *Process) Signal(sig os.Signal) {
 	check(p.t, p.cmd.Process.Signal(sig))
 }
 
+// SignalAll sends sig to the whole group.
+func (p *Process) SignalAll(sig syscall.Signal) {
+	p.t.Helper()
+	check(p.t, signalGroup(p.cmd.Process, sig))
+}
+
 // Exited reports whether the first process has ended.
 func (p *Process) Exited() bool { return closed(p.exited) }
 

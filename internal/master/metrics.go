@@ -97,6 +97,7 @@ var cacheBytesDesc = prometheus.NewDesc("strait_master_cache_bytes", "Estimated 
 
 func (usageCollector) Describe(out chan<- *prometheus.Desc) {
 	out <- cacheBytesDesc
+	out <- highstatesDesc
 	for _, series := range allUsageSeries {
 		out <- series.desc
 	}
@@ -113,6 +114,7 @@ func (c usageCollector) Collect(out chan<- prometheus.Metric) {
 				out <- prometheus.MustNewConstMetric(series.desc, series.kind, series.of(t), t.Name)
 			}
 		}
+		c.server.collectHighstates(ctx, t, out)
 	}
 }
 

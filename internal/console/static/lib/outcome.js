@@ -18,6 +18,7 @@ import { meter, status, table } from "./widgets.js";
  * @property {string} tgt_type
  * @property {string} user
  * @property {Tally} tally
+ * @property {string} [ending] on the minion that the list is about, if it is about one
  */
 
 /**
@@ -47,14 +48,19 @@ function verdict(tally) {
   return status(tone, `${share} ${worst === "silent" ? "silent" : label.toLowerCase()}`);
 }
 
+/** @type {(page: Page, job: Job) => HTMLElement} */
+const drawCall = (page, { jid, fun, args }) => h("",
+  h("a.mono", { href: page.link(["jobs", jid]) }, fun),
+  args && h("span.mono.clip.arguments", { title: args }, args));
+
 /**
  * @param {Page} page
  * @param {Job[]} jobs
  */
 export const jobTable = (page, jobs) => table([
-  ["Function", (job) => h("a.mono", { href: page.link(["jobs", job.jid]) }, job.fun), ".lead"],
+  ["Function", (job) => drawCall(page, job), ".lead"],
   ["Target", (job) => h("span.mono.clip", job.tgt)],
   ["User", (job) => job.user],
   ["Started", (job) => when(job.started), ".muted"],
-  ["Result", (job) => verdict(job.tally), ".tight"],
+  [jobs[0]?.ending ? "On this minion" : "Result", (job) => (job.ending ? status(...endings[job.ending]) : verdict(job.tally)), ".tight"],
 ], jobs, (job) => job.jid);
