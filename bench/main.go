@@ -30,6 +30,7 @@ var benches = []struct {
 	{"sealing", "a ping with a store key, beside one without", sealingBench},
 	{"scale", "a large fleet through the edge, beside a tenth of it", scaleBench},
 	{"load", "peak memory under a flood of returns, and while reading them back", loadBench},
+	{"console", "the first page of each view of the console, over a large store", consoleBench},
 }
 
 func main() {
