@@ -54,7 +54,7 @@ func PlanOf(load *value.Map) (Plan, bool) {
 // batchJob returns a batch's job with the times that it was started with.
 func batchJob(row store.Job) Job {
 	m := row.Load.Map(planField)
-	return Job{row, time.Duration(m.Int("timeout")), time.Duration(m.Int("gather"))}
+	return Job{Job: row, timeout: time.Duration(m.Int("timeout")), gather: time.Duration(m.Int("gather"))}
 }
 
 // addBatch does nothing for a job that is no batch.

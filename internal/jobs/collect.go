@@ -82,6 +82,9 @@ func (s *Service) watch(serial int64, minions []string) (w *watcher, stop func()
 // Collect yields one outcome for each minion of a job: returns as they come, and the rest once it is clear that they
 // will not. It waits for as long as a minion says that it is still at work.
 func (s *Service) Collect(ctx context.Context, job Job) iter.Seq2[Outcome, error] {
+	if job.sent != nil {
+		return s.collectFrom(ctx, job, *job.sent)
+	}
 	return s.collectFrom(ctx, job, wholeDelivery(job.Job))
 }
 

@@ -92,6 +92,8 @@ type Request struct {
 	Minions []string
 	// Keys, if set, has the public key that each minion must still have. Otherwise the error is a KeysChanged.
 	Keys map[string]string
+	// Serial, unless zero, is from [ChosenSerial].
+	Serial int64
 	// Peer is the minion that asks, if it is one.
 	Peer string
 	// Timeout is how long to wait for a minion before asking whether it is still at work, and Gather how long to wait
@@ -126,6 +128,7 @@ func (r Request) finish(tx *store.Tx, serial int64) error {
 type Job struct {
 	store.Job
 	timeout, gather time.Duration
+	sent            *delivery // nil if the job is sent under its own serial
 }
 
 // JID returns Salt's name for the job with this serial: its time in UTC, to the microsecond.
@@ -152,19 +155,26 @@ func (s *Service) Start(ctx context.Context, r Request) (Job, error) {
 }
 
 func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job, error) {
-	job := Job{store.Job{Load: r.Load, Peer: r.Peer, HoldUntil: time.Now().Add(s.hold(r.Timeout, r.Gather, r.Connecting))}, r.Timeout, r.Gather}
+	holdUntil := time.Now().Add(s.hold(r.Timeout, r.Gather, r.Connecting))
+	job := Job{Job: store.Job{Load: r.Load, Peer: r.Peer, HoldUntil: holdUntil}, timeout: r.Timeout, gather: r.Gather}
 	if r.Batch != nil {
 		job.Load, job.HoldUntil, checkAt = r.Load.Copy(), neverHeld, time.Time{}
 		job.Load.Set(planField, r.Batch.pack(r.Timeout, r.Gather))
+	} else if r.Serial != 0 {
+		job.HoldUntil = neverHeld
 	}
 	err := s.store.Update(ctx, func(tx *store.Tx) (err error) {
-		if err := checkKeys(tx, r); err != nil {
+		if err := cmp.Or(checkKeys(tx, r), checkFree(tx, r.Serial)); err != nil {
 			return err
 		}
+		job.Serial = r.Serial
 		if job.Serial, err = tx.AddJob(job.Job, r.Minions, checkAt); err != nil {
 			return err
 		}
-		if err := addBatch(tx, job.Job, r.Batch); err != nil {
+		if r.Batch == nil && r.Serial != 0 {
+			job.sent, err = sendAsGroup(tx, job.Job, r.Minions, holdUntil)
+		}
+		if err := cmp.Or(err, addBatch(tx, job.Job, r.Batch)); err != nil {
 			return err
 		}
 		return r.finish(tx, job.Serial)

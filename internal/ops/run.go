@@ -7,6 +7,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"strait/internal/acl"
 	"strait/internal/client"
@@ -61,6 +62,11 @@ func (j Jobs) Run(ctx context.Context, job publish.Call, observer Observer) erro
 	calls, err := job.Functions()
 	if err != nil {
 		return err
+	}
+	if job.JID != "" {
+		if job.Serial, err = jobs.ChosenSerial(ctx, job.JID, time.Duration(*op.tenant.Config().KeepJobs)); err != nil {
+			return err
+		}
 	}
 	return (&run{op, job, calls, observer}).start()
 }

@@ -56,6 +56,9 @@ func Parse(fields *value.Map) (Call, error) {
 		}
 		job.Arg = jobarg.Join(job.Arg, fields.Map("kwarg"))
 	}
+	if jid := fields.Get("jid"); value.Truth(jid) {
+		job.JID = value.Str(jid)
+	}
 	if batch := fields.Get("batch"); value.Truth(batch) {
 		job.Batch = value.Str(batch)
 	}

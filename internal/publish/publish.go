@@ -66,6 +66,9 @@ type Call struct {
 	User  string
 	Peer  string // the minion that asks, if it is one
 	Cause jobs.Cause
+	// JID is the one that the caller asks for, if any. Start goes by Serial, which is what jobs.ChosenSerial makes of it.
+	JID    string
+	Serial int64
 	// Alongside, if set, runs in the transaction that stores the job.
 	Alongside func(*store.Tx) error
 	// Keys, if set, is what AcceptedKeys returned when the minions were chosen. If one of them has another key by now, no job
@@ -133,7 +136,7 @@ func (s *Service) start(ctx context.Context, call Call, minions []string, batch 
 	}
 	c, minions := s.Config, slices.Compact(slices.Sorted(slices.Values(minions)))
 	job, err := s.Jobs.Start(ctx, jobs.Request{
-		Load: load, Minions: minions, Keys: call.Keys, Peer: call.Peer, Alongside: call.Alongside, Batch: batch,
+		Load: load, Minions: minions, Keys: call.Keys, Serial: call.Serial, Peer: call.Peer, Alongside: call.Alongside, Batch: batch,
 		Connecting: s.Fleet.AnyConnecting(minions),
 		Timeout:    cmp.Or(call.Timeout, time.Duration(c.Timeout)), Gather: cmp.Or(call.Gather, time.Duration(c.GatherTimeout)),
 		// The arguments may be secrets, so the audit log does without them.

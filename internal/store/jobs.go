@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -58,12 +59,13 @@ func (v View) openJob(ctx context.Context, row jobRow) (_ Job, err error) {
 }
 
 // AddJob stores a job whose minions are all Offline, and returns its serial. If checkAt is not zero, the job will be
-// among JobsToCheck from then.
+// among JobsToCheck from then. A job that has a serial keeps it, which must be free and in the past.
 func (tx *Tx) AddJob(job Job, minions []string, checkAt time.Time) (int64, error) {
 	serial, err := tx.nextSerial()
 	if err != nil {
 		return 0, err
 	}
+	serial = cmp.Or(job.Serial, serial)
 	load, err := tx.sealLoad(job)
 	if err != nil {
 		return 0, err
