@@ -83,6 +83,7 @@ var accessTable = []struct {
 		"runner cache.clear_mine_func x", "runner cache.clear_git_lock gitfs", "runner fileserver.empty_dir_list", "runner fileserver.symlink_list",
 		"runner fileserver.clear_cache", "runner fileserver.clear_file_list_cache", "runner event.send a/b", "runner doc.runner", "runner doc.wheel",
 	}},
+	{"runner admin", syncWays()},
 	{"wheel admin", []string{
 		"GET" + acme + "keys", "GET" + acme + "fleet/keys", "POST" + acme + `keys/accept [{"id": "x", "state": "pending"}]`,
 		"GET /keys", "GET /keys/web01", `POST /keys {"mid": "x", "keysize": 1}`, "master key -L", "master key -y -d x",
@@ -122,6 +123,15 @@ var accessTable = []struct {
 		"POST /v1/tenants/x/resume", "GET /v1/operators", "POST /v1/operators/x", "PATCH /v1/operators/x", "DELETE /v1/operators/x", "GET /v1/audit",
 		"master tenant list", "master tenant show acme", "master tenant suspend x", "master user list --operator", "master audit --host",
 	}},
+}
+
+func syncWays() (ways []string) {
+	for _, name := range runner.Names(ops.Runner) {
+		if strings.HasPrefix(name, "saltutil.sync_") {
+			ways = append(ways, "runner "+name)
+		}
+	}
+	return ways
 }
 
 // expand returns the requests that a way stands for.

@@ -211,3 +211,13 @@ func TestAsyncCallsAreJobsThatKeepTheirSecrets(t *testing.T) {
 		f.want(http.StatusBadRequest, starter.Token, "POST /", bad)
 	}
 }
+
+func TestSyncRefusesModulesThatTheMasterWouldNotLoad(t *testing.T) {
+	f := newFixture(t, "", "")
+	user := f.user("sync", `['@saltutil']`)
+	f.wantValue("the runners", f.low(user, `{client: runner, fun: saltutil.sync_all}`).(*value.Map).Get("runners"), `[]`)
+	f.wantLow(user, `{client: runner, fun: saltutil.sync_pillar, saltenv: base}`, `[]`)
+	for _, more := range []string{`saltenv: dev`, `saltenv: 'base,dev'`, `extmod_blacklist: {runners: [a]}`} {
+		f.want(http.StatusBadRequest, user.Token, "POST /", `{client: runner, fun: saltutil.sync_all, `+more+`}`)
+	}
+}

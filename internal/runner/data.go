@@ -28,6 +28,7 @@ func dataRunners() map[string]function {
 	}
 	maps.Copy(functions, cacheRunners())
 	maps.Copy(functions, fileserverRunners())
+	maps.Copy(functions, syncRunners())
 	return functions
 }
 
