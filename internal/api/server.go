@@ -78,7 +78,9 @@ func Open(operations *ops.Service, o Options) (*Server, error) {
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.mux = route.NewMux(operations, Routes())
-	s.socket = s.newHTTP(route.OverSocket(s.ctx), s.mux)
+	s.socket = s.newHTTP(s.ctx, s.mux)
+	s.socket.ConnContext = withPeer
+	s.shareSocket(operations)
 	s.serve(s.socket, l)
 	return s, nil
 }

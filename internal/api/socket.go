@@ -31,12 +31,5 @@ func listenSocket(path string) (net.Listener, error) {
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
-	return movedSocket{l, path}, nil
+	return &peerListener{UnixListener: l, path: path, open: map[int]int{}}, nil
 }
-
-type movedSocket struct {
-	net.Listener
-	path string
-}
-
-func (m movedSocket) Close() error { return errors.Join(os.Remove(m.path), m.Listener.Close()) }

@@ -21,7 +21,7 @@ import (
 
 // A connection has the flags that say how to reach a master.
 type connection struct {
-	url, caFile               string
+	url, caFile, socket       string
 	token, username, password string
 }
 
@@ -30,6 +30,7 @@ func (a *app) apiCommand(cmd *cobra.Command, run func(cmd *cobra.Command, api *c
 	var c connection
 	flags := cmd.Flags()
 	flags.StringVar(&c.url, "url", "", "reach the master's API at this `URL`, not by its socket; also $STRAIT_URL")
+	flags.StringVar(&c.socket, "socket", "", "the `PATH` of master.sock, for a user who cannot read the configuration; also $STRAIT_SOCKET")
 	flags.StringVar(&c.caFile, "ca-file", "", "with --url, trust the authorities in this `FILE`; also $STRAIT_CA_FILE")
 	flags.StringVar(&c.token, "token", "", "a `TOKEN` from \"master user login\"; also $STRAIT_TOKEN")
 	flags.StringVar(&c.username, "username", "", "log in under this `NAME`; also $STRAIT_USERNAME")
@@ -66,8 +67,9 @@ func (a *app) connect(cmd *cobra.Command, c connection) (api *client.Client, err
 			}
 		}
 		api, err = client.Remote(address, roots, a.tenant)
+	} else if socket := cmp.Or(c.socket, os.Getenv("STRAIT_SOCKET")); socket != "" {
+		api = client.Local(socket, a.tenant)
 	} else {
-		var socket string
 		socket, err = a.socketPath(cmd)
 		api = client.Local(socket, a.tenant)
 	}
@@ -108,6 +110,9 @@ func (a *app) socketPath(cmd *cobra.Command) (string, error) {
 		DataDir string `toml:"data_dir"`
 	}
 	if _, err := toml.DecodeFile(path, &known); err != nil || known.DataDir == "" {
+		if errors.Is(mistake, os.ErrPermission) {
+			return "", fmt.Errorf("%w; use sudo, or name the master's socket with --socket or STRAIT_SOCKET", mistake)
+		}
 		return "", mistake
 	}
 	if !filepath.IsAbs(known.DataDir) {

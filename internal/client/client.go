@@ -231,7 +231,7 @@ func (c *Client) unreachable(err error) error {
 	case c.socket == "" || errors.Is(err, context.Canceled):
 		return err
 	case errors.Is(err, os.ErrPermission):
-		return fmt.Errorf("only the master's own user may open %s; use sudo, or --url and a login", c.socket)
+		return fmt.Errorf("only the master's own user may open %s; use sudo, --url and a login, or publisher_acl", c.socket)
 	case errors.Is(err, os.ErrNotExist), op != nil && op.Op == "dial":
 		return fmt.Errorf("%w at %s; start it with %q", ErrNotRunning, c.socket, daemon.Command("master serve"))
 	}

@@ -21,6 +21,7 @@ const (
 	Webhook                  // a sender of hooks that has no login
 	Minion
 	Automatic // a reactor, the schedule, or a pillar that calls a runner
+	LocalUser // of the master's machine, who has rights in one tenant by publisher_acl
 )
 
 // A Principal is someone who has been proven.
@@ -40,6 +41,8 @@ func (p Principal) Actor() string {
 		return "hook:" + p.Name
 	case Minion:
 		return "minion:" + p.Name
+	case LocalUser:
+		return "local:" + p.Name
 	case Automatic:
 		return p.Name
 	default:
@@ -52,6 +55,8 @@ func (p Principal) String() string {
 	switch p.Kind {
 	case Minion:
 		return "the minion " + p.Name
+	case LocalUser:
+		return "the local user " + p.Name
 	case Automatic:
 		return p.Name
 	default:
@@ -129,6 +134,13 @@ func (c *Caller) findTenant() (*tenant.Tenant, error) {
 func (c Caller) prove(ctx context.Context) (*Caller, error) {
 	if err := c.service.registry.Store.Fresh(); err != nil {
 		return nil, err
+	}
+	if c.Kind == LocalUser {
+		rights, err := c.service.localRights(c.Principal)
+		if err != nil {
+			return nil, err
+		}
+		c.rights = rights
 	}
 	if c.login != nil {
 		login, err := c.service.accounts.Recheck(ctx, c.login)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"strait/internal/acl"
 	"strait/internal/config"
 	"strait/internal/enrol"
 	"strait/internal/events"
@@ -57,6 +58,9 @@ type Config struct {
 	MinimumAuthVersion int              `toml:"minimum_auth_version"`
 	KeyPeriod          *config.Duration `toml:"publish_session"`
 	RequestTTL         config.Duration  `toml:"request_server_ttl"`
+
+	// What the other users of the master's machine may do, on the operator's socket.
+	PublisherACL acl.LocalRights `toml:"publisher_acl"`
 
 	// How long rows are kept.
 	KeepJobs        *config.Duration `toml:"keep_jobs_seconds"`

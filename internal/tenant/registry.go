@@ -70,7 +70,7 @@ func NewRegistry(o Options) *Registry {
 	reg := &Registry{Options: o, Unrouted: attempts.NewLog(o.Node, "", nil, o.Log), throttle: daemon.NewThrottle(o.Log), started: time.Now()}
 	reg.Hosting = &Hosting{registry: reg, pending: map[string]*Config{}}
 	reg.feed = newFeed(reg)
-	reg.routing.Store(&Routing{})
+	reg.routing.Store(newRouting(nil))
 	return reg
 }
 

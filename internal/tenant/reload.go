@@ -181,6 +181,7 @@ func (d *draft) swap() (replaced map[*Setup]*Setup, err error) {
 		}
 	}
 	reg.routing.Store(d.Routing)
+	close(d.old.replaced)
 	if reg.listening {
 		reg.Ports.Serve(d.portKeys())
 		if err := reg.manageCertificates(d.Routing); err != nil {

@@ -22,12 +22,14 @@ type Routing struct {
 	byName   map[string]*Tenant // wildcards keep their "*."
 	byListen map[string]*Tenant // by port key
 	unnamed  *Tenant
+
+	replaced chan struct{}
 }
 
 func newRouting(host *Host) *Routing {
 	return &Routing{
 		host: host, tenants: map[string]*Tenant{}, tables: map[string]*Config{}, rows: map[string]store.TenantRow{},
-		faults: map[string]string{}, byName: map[string]*Tenant{}, byListen: map[string]*Tenant{},
+		faults: map[string]string{}, byName: map[string]*Tenant{}, byListen: map[string]*Tenant{}, replaced: make(chan struct{}),
 	}
 }
 
@@ -126,6 +128,19 @@ func portKey(address, owner string) string {
 		return address + " " + owner
 	}
 	return address
+}
+
+// Replaced returns a channel that is closed once another routing is in force.
+func (r *Routing) Replaced() <-chan struct{} { return r.replaced }
+
+// HasPublisherACL reports whether any tenant gives rights to the machine's users.
+func (r *Routing) HasPublisherACL() bool {
+	for _, c := range r.tables {
+		if len(c.PublisherACL) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Host returns the configuration that the routing follows from.

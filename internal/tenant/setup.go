@@ -224,10 +224,10 @@ func (s *Setup) Targets() fleet.Targets {
 	return fleet.Targets{Policy: s.PolicySource.Current, Switches: &s.switches}
 }
 
-// CheckPeers finds the targets under peer and mine_get that can give no rights.
+// CheckPeers finds the targets under peer, mine_get and publisher_acl that can give no rights.
 func (s *Setup) CheckPeers() error {
-	for key, rights := range map[string]acl.MinionRights{"peer": s.Peer, "mine_get": s.MineGet} {
-		for _, list := range rights.Lists() {
+	for key, lists := range map[string][]*acl.List{"peer": s.Peer.Lists(), "mine_get": s.MineGet.Lists(), "publisher_acl": s.PublisherACL.Lists()} {
+		for _, list := range lists {
 			if err := s.Targets().CheckScopes(list); err != nil {
 				return s.errorf(key, "%w", err)
 			}

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"os/user"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,9 +26,28 @@ const expectedUserHeader = "X-Expected-User"
 
 type overSocket struct{}
 
+// A Peer is the user at the other end of the operator's socket, as the kernel tells.
+type Peer struct {
+	UID   int
+	Owner bool // it is root, or the master's own user
+}
+
+// name returns the peer's name in /etc/passwd, or else its number.
+func (p Peer) name() string {
+	if known, err := user.LookupId(strconv.Itoa(p.UID)); err == nil {
+		return known.Username
+	}
+	return strconv.Itoa(p.UID)
+}
+
 // OverSocket marks the context of the requests on the operator's socket, which need no token.
-func OverSocket(ctx context.Context) context.Context {
-	return context.WithValue(ctx, overSocket{}, true)
+func OverSocket(ctx context.Context, peer Peer) context.Context {
+	return context.WithValue(ctx, overSocket{}, peer)
+}
+
+func (r *Request) peer() (peer Peer, onSocket bool) {
+	peer, onSocket = r.Ctx.Value(overSocket{}).(Peer)
+	return peer, onSocket
 }
 
 // Identify sets the Caller, by the request's token or its socket.
@@ -39,6 +60,10 @@ func (r *Request) Identify() error {
 	}
 	if r.Anonymous() {
 		return account.ErrNoLogin
+	}
+	if peer, _ := r.peer(); !peer.Owner {
+		hint, _ := r.TenantHint(nil)
+		return r.become(r.Ops.ByLocalUser(r.Ctx, r.Origin(), cmp.Or(r.Path("tenant"), hint), peer.name()))
 	}
 	r.Caller = r.Ops.Owner(r.Origin(), r.HTTP.Header.Get(client.UserHeader))
 	return nil
@@ -72,6 +97,10 @@ func tokenOf(h *http.Request) string {
 // Origin says where the request comes from. On IPv6, one machine has a whole /64.
 func (r *Request) Origin() ops.Origin {
 	from := ops.Origin{Source: "the socket", Route: r.HTTP.Pattern}
+	if local, onSocket := r.peer(); onSocket && !local.Owner {
+		from.Source = "the socket, as uid " + strconv.Itoa(local.UID)
+		return from
+	}
 	peer, err := netip.ParseAddrPort(r.HTTP.RemoteAddr)
 	if ip := peer.Addr().Unmap(); ip.Is4() {
 		from.Source = ip.String()

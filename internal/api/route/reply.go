@@ -84,10 +84,10 @@ func (r *Request) Write(part []byte) error {
 	})
 }
 
-// inTime gives up on a remote client that does not read.
+// inTime gives up on a client that does not read, unless it is the socket's owner.
 func (r *Request) inTime(write func(*http.ResponseController) error) error {
 	control := http.NewResponseController(r.Writer)
-	if r.Ctx.Value(overSocket{}) == nil {
+	if peer, _ := r.peer(); !peer.Owner {
 		if err := control.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
 			return err
 		}
