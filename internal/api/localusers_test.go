@@ -26,7 +26,9 @@ func (f *fixture) wantLocal(status, uid int, line, body string) string {
 	operations := ops.New(f.master.Registry(), ops.Options{})
 	defer operations.Close()
 	server := httptest.NewUnstartedServer(route.NewMux(operations, api.Routes()))
-	server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context { return route.OverSocket(ctx, route.Peer{UID: uid}) }
+	server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+		return route.OverSocket(ctx, route.Peer{UID: uid})
+	}
 	server.Start()
 	defer server.Close()
 	local := &fixture{t: f.t, url: server.URL}
