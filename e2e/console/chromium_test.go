@@ -89,7 +89,9 @@ func (url chromedriver) log() (errors []string, err error) {
 	var entries []struct{ Level, Source, Message string }
 	err = url.call("POST", "/se/log", map[string]string{"type": "browser"}, &entries)
 	for _, entry := range entries {
-		unheeded := strings.Contains(entry.Message, "Cross-Origin-Opener-Policy header has been ignored") // as on any page without TLS
+		// Any page, and any download, without TLS gets these.
+		unheeded := strings.Contains(entry.Message, "Cross-Origin-Opener-Policy header has been ignored") ||
+			strings.Contains(entry.Message, "was loaded over an insecure connection")
 		if entry.Level == "SEVERE" && entry.Source != "network" && !unheeded {
 			errors = append(errors, entry.Message)
 		}

@@ -89,6 +89,19 @@ func TestADryRunIsRepeatedDryAndLeadsToTheRealRun(t *testing.T) {
 	}
 }
 
+func TestRunSaysWhetherTestTrueMakesADryRun(t *testing.T) {
+	c := openShared(t)
+	c.goTo("acme/run?tgt=web01&fun=state.apply&args=" + url.QueryEscape(`'a test=True' test=yes  b`))
+	c.see("#dry:checked")
+	c.click("#dry")
+	c.wantForm("web01", "state.apply", `'a test=True'  b`)
+	c.see("#start", "Run job")
+	c.click("#dry")
+	c.fill("#fun", "state.low")
+	c.see("main", "state.low may ignore test=True")
+	c.see("#start", "Run job")
+}
+
 func TestAJobIsShownAndRepeatedExactly(t *testing.T) {
 	c := openShared(t)
 	args := `'two  words' "it's" '"007"' 7 'line one` + "\n" + `line two' ` + strings.Repeat("long", 100) + ` map='{a: [1, b]}'`

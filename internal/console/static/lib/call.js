@@ -30,17 +30,20 @@ export function splitWords(line) {
   return (line.match(word) ?? []).filter((typed) => typed !== "\\\n").map(unquote);
 }
 
-/** Only these state functions heed test=True. Others, such as state.low and state.template, take it and change the minion. */
+/** Only these state functions heed test=True. Others, such as state.low and state.template, may take it and still change the minion. */
 const testable = ["apply", "high", "highstate", "pkg", "single", "sls", "sls_id", "top"].map((name) => `state.${name}`);
 
 /** @param {string} fun */
 export const hasDryRun = (fun) => testable.includes(fun.trim());
 
-/** @param {{fun: string, args: string}} call */
-export function isDryRun({ fun, args }) {
+/** @param {string} args */
+export function asksForTest(args) {
   const given = (args.match(word) ?? []).map(unquote).findLast((text) => text.startsWith("test="));
-  return hasDryRun(fun) && /^test=(true|yes|on|1)$/i.test(given ?? "");
+  return /^test=(true|yes|on|1)$/i.test(given ?? "");
 }
+
+/** @param {{fun: string, args: string}} call */
+export const isDryRun = ({ fun, args }) => hasDryRun(fun) && asksForTest(args);
 
 /**
  * withDryRun returns arguments with test=True, or with no test at all. The rest stays as it was typed.

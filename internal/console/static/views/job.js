@@ -41,7 +41,7 @@ export default function job(page) {
 
   return page.live(refreshInterval, load, (report) => [
     drawHeading(page, report.job, report.call),
-    drawProgress(page, report),
+    drawProgress(page, report, report.call),
     drawOutcomes(page, report),
   ]);
 }
@@ -76,23 +76,24 @@ function drawHeading(page, { jid, user, started }, call) {
   return [
     heading(title, about, repeats),
     !inTitle && h("pre.call.arguments", call.args),
-    page.may.run && call.obstacle && h("p.muted", `The console cannot run this job again, because ${call.obstacle}.`),
+    page.may.run && call.obstacle && !call.on_master && h("p.muted", `The console cannot run this job again, because ${call.obstacle}.`),
   ];
 }
 
 /**
  * @param {Page} page
  * @param {Report} report
+ * @param {Call} call
  */
-function drawProgress(page, { job: { tally }, batch }) {
+function drawProgress(page, { job: { tally }, batch }, call) {
   const bar = {
     role: "progressbar", "aria-label": "Minions that have returned", "aria-valuenow": returned(tally), "aria-valuemax": total(tally),
   };
-  const stoppable = page.may.run && batch?.state === "running";
+  const stoppable = call.on_master ? tally.waiting > 0 : page.may.run && batch?.state === "running";
   return h(".progress",
     h(".measure", bar, progress(tally)),
-    h("p", { role: "status" }, describeTally(tally), batch && ` ${describeBatch(batch)}`),
-    stoppable && action("", "Stop", () => stop(page), { id: "stop" }));
+    h("p", { role: "status" }, call.on_master ? describeRunner(tally) : describeTally(tally), batch && ` ${describeBatch(batch)}`),
+    stoppable && action("", "Stop", () => stop(page, batch ? "batch" : "runner"), { id: "stop" }));
 }
 
 /** @param {Tally} tally */
@@ -103,6 +104,9 @@ function describeTally(tally) {
   const waiting = tally.waiting ? `, waiting for ${number(tally.waiting)}` : "";
   return `${number(returned(tally))} of ${count(total(tally), "minion")} returned${waiting}.`;
 }
+
+/** @param {Tally} tally */
+const describeRunner = (tally) => (tally.waiting ? "It is running on the master." : "It has ended.");
 
 /** @param {Batch} batch */
 function describeBatch({ state, size, wait, failhard, reason = "" }) {
@@ -115,9 +119,12 @@ function describeBatch({ state, size, wait, failhard, reason = "" }) {
   }[state];
 }
 
-/** @param {Page} page */
-async function stop(page) {
-  await askFor("Stop this batch?", "Stop", ({ kill }) => page.api.post(["jobs", page.id, "stop"], { kill: Boolean(kill) }),
+/**
+ * @param {Page} page
+ * @param {string} noun
+ */
+async function stop(page, noun) {
+  await askFor(`Stop this ${noun}?`, "Stop", ({ kill }) => page.api.post(["jobs", page.id, "stop"], { kill: Boolean(kill) }),
     h("p", "No more minions will start. Those that are at work go on, and their results are kept."),
     checkbox("Also kill the job on those minions", input("kill", { type: "checkbox" }), "This may leave their work half done."));
   await page.refresh();
@@ -157,7 +164,8 @@ function drawRow(page, outcome, open) {
 
   function ontoggle() {
     if (body.firstChild && !body.querySelector("[role=alert]")) return; // after a failure, opening it again asks again
-    fill(body, outcome.partial ? later(page.api.get(path), (full) => detail(full, whole)) : detail(outcome, whole));
+    const result = outcome.partial ? later(page.api.get(path), (full) => detail(full, whole)) : detail(outcome, whole);
+    fill(body, result, outcome.ending === "silent" && h("a", { href: page.link(["minions", outcome.id]) }, "Why does it not answer?"));
   }
 
   const [tone, label] = endings[outcome.ending];

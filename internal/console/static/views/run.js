@@ -1,7 +1,8 @@
-// The Run form. ?from=JID fills it with that job, and &real=true with the real run of that dry run.
+// The Run form. Its address may fill in tgt, tgt_type, fun and args. ?from=JID fills in that job instead, and &real=true the
+// real run of that dry run.
 
 import { NoReply } from "../lib/api.js";
-import { hasDryRun, isDryRun, splitWords, withDryRun } from "../lib/call.js";
+import { asksForTest, hasDryRun, isDryRun, splitWords, withDryRun } from "../lib/call.js";
 import { fill, h } from "../lib/dom.js";
 import { count, explain, number } from "../lib/format.js";
 import { describeTarget, targetInput } from "../lib/target.js";
@@ -73,8 +74,8 @@ const newRequestID = () => crypto.getRandomValues(new BigUint64Array(1))[0].toSt
  * @returns {Promise<Values>}
  */
 async function valuesFromAddress(page) {
-  const { from, real, tgt, tgt_type, fun } = page.query;
-  if (!from) return { tgt, tgt_type, fun };
+  const { from, real, tgt, tgt_type, fun, args } = page.query;
+  if (!from) return { tgt, tgt_type, fun, args };
   /** @type {Required<Report>} */
   const { call, batch } = await page.api.get(["reports", from], { call: true, limit: 1 });
   if (call.obstacle) throw new Error(`the form cannot repeat the job ${from}, because ${call.obstacle}`);
@@ -92,8 +93,8 @@ async function valuesFromAddress(page) {
 /** @param {Page} page */
 function drawOrigin(page) {
   const { from, real } = page.query;
-  const link = h("a", { href: page.link(["jobs", from]) }, from);
   if (!from) return null;
+  const link = h("a", { href: page.link(["jobs", from]) }, from);
   return real ? ["Filled in from the dry run ", link, ", without test=True."] : ["Filled in from the job ", link, "."];
 }
 
@@ -110,11 +111,14 @@ function callFields(given) {
   });
   const args = textarea("args", given.args, { class: "mono growing", rows: 1, placeholder: "None", onkeydown: submitOnEnter });
   const dry = h("input", { id: "dry", type: "checkbox", role: "switch" });
+  const warning = h(".doubt", { "aria-live": "polite" });
   const button = h("button.primary", { id: "start" });
 
   function follow() {
     dry.disabled = !hasDryRun(fun.value);
     dry.checked = isDryRun({ fun: fun.value, args: args.value });
+    const inVain = dry.disabled && fun.value && asksForTest(args.value);
+    fill(warning, inVain && h("p.callout.warn", `${fun.value} may ignore test=True, and change the minions.`));
     fill(button, dry.checked ? "Start dry run" : "Run job");
   }
 
@@ -131,6 +135,7 @@ function callFields(given) {
     h("datalist", { id: "functions" }, suggestions.map((value) => h("option", { value }))),
     field("Arguments", args, "As after the salt command: quotes, key=value and YAML. Shift+Enter starts a new line."),
     checkbox("Dry run", dry, "For state.apply and its like: adds test=True, to show what would change."),
+    warning,
   ];
   return { fields, button };
 }
