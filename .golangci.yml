@@ -77,7 +77,7 @@ linters:
             strait/internal/config, strait/internal/console, strait/internal/daemon, strait/internal/field, strait/internal/fileserver,
             strait/internal/jobarg, strait/internal/jobs, strait/internal/ops, strait/internal/pillar, strait/internal/publish,
             strait/internal/refusal, strait/internal/runner, strait/internal/signature, strait/internal/value, strait/internal/wire,
-            strait/internal/yaml, strait/auth, strait/internal/enrol, strait/internal/textfile]
+            strait/internal/yaml, strait/auth, strait/internal/enrol, strait/internal/textfile, strait/internal/reaction]
           deny: [{pkg: strait/, desc: "a front end calls ops, and imports neither store nor acl"}]
         reactor:
           files: ["${base-path}/internal/reactor/**", "!$test"]

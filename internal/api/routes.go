@@ -35,6 +35,8 @@ func tenantRoutes() []route.Route {
 		in("POST", "jobs/{jid}/stop", withBody(stopJob)),
 		in("GET", "jobs/{jid}/steps", listSteps),
 		in("GET", "events", streamEvents),
+		in("GET", "reactors", listReactors),
+		in("POST", "reactors/test", withBody(testReactors)),
 		in("POST", "runners/{fun}", withBody(callRunner)),
 		in("GET", "trust/{minion}", showTrust),
 		in("PATCH", "trust/{minion}", withBody(setTrust)),

@@ -77,7 +77,7 @@ func (a *app) chosenTenants(server *master.Server) ([]*tenant.Tenant, error) {
 func (a *app) checkEach(cmd *cobra.Command, server *master.Server, tenants []*tenant.Tenant) ([]checked, error) {
 	results := []checked{}
 	for _, t := range tenants {
-		report, err := review.Check(cmd.Context(), t)
+		report, err := checkTenant(cmd.Context(), server, t)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", t.Name(), err)
 		}
@@ -116,7 +116,7 @@ func (a *app) checkAgainst(cmd *cobra.Command, tenants []*tenant.Tenant, checkou
 			return nil, err
 		}
 		var result checked
-		if result.Report, err = review.Check(cmd.Context(), after); err == nil && after.Setup().PolicySource.Fault() == nil {
+		if result.Report, err = checkTenant(cmd.Context(), changed, after); err == nil && after.Setup().PolicySource.Fault() == nil {
 			result.Changes, err = review.Compare(cmd.Context(), before, after)
 		}
 		if err != nil {

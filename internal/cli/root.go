@@ -51,6 +51,7 @@ func Root(name string) *cobra.Command {
 		a.copyCommand(),
 		a.keyCommand(),
 		a.runnerCommand(),
+		a.reactorCommand(),
 		a.userCommand(),
 		a.tenantCommand(),
 		a.tokenCommand(),

@@ -216,6 +216,9 @@ func (s *Server) Store() *store.Store { return s.store }
 // Registry returns the tenants.
 func (s *Server) Registry() *tenant.Registry { return s.registry }
 
+// Reactor returns what runs reactors and schedules.
+func (s *Server) Reactor() *reactor.Engine { return s.reactor }
+
 // OpenAPI serves the operator's socket. Close its server before this one.
 func (s *Server) OpenAPI() (*api.Server, error) {
 	return api.Open(s.ops, api.Options{

@@ -33,12 +33,12 @@ func checkText(text string, prints []jinja.Print, data any, load func(string) (a
 		return nil
 	}
 	c := &comparison{load: load}
-	outline, err := load(c.outline(text, prints))
+	outline, err := yaml.Load([]byte(c.outline(text, prints))) // JSON is YAML too, and has no plain words itself
 	if err != nil {
 		start := strings.LastIndexByte(text[:prints[0].Start], '\n') + 1
 		return &TextError{strings.TrimSpace(text[start:prints[0].Start]) + " …"}
 	}
-	if !c.same(outline, data, "") {
+	if empty := outline == nil && !value.Truth(data); !empty && !c.same(outline, data, "") {
 		return &TextError{c.near}
 	}
 	return nil

@@ -134,6 +134,9 @@ func (w *worker) decide(ctx context.Context, queued store.QueuedEvent, p *plan) 
 	var failed []reaction.Failure
 	p.reactions, failed = h.Setup.Reactions.Render(ctx, reaction.Event{
 		Tag: event.Tag, Data: event.Data, Minion: event.Minion,
+		Answer: func(file string) reaction.Answer {
+			return runner.ReactorCallbacks(*w.caller(tenant.ReactorPrefix+file, p.cause))
+		},
 	})
 	for _, f := range failed {
 		if errors.Is(f.Err, reaction.ErrUnavailable) {
@@ -183,7 +186,7 @@ func (w *worker) start(ctx context.Context, r reaction.Reaction, cause ops.Cause
 // call stores a reaction's job, and returns the minions that its target asks for and that it is not sent to.
 func call(ctx context.Context, caller *ops.Caller, r reaction.Reaction) (leftOut []ops.Outcome, err error) {
 	if r.Kind != reaction.Local {
-		_, err = runner.Start(ctx, caller, runner.Request{Table: ops.Table(r.Kind), Name: r.Fun, Args: r.Args, Kwargs: r.Kwargs})
+		_, err = runner.Start(ctx, caller, runner.RequestOf(r))
 		return nil, err
 	}
 	job, err := r.Call()

@@ -22,10 +22,9 @@ func (r *run) checkParsed(d *document, stage, text string) {
 	if r.in.CheckPrints == nil || d.output == nil || stage != "yaml" && stage != "json" {
 		return
 	}
-	load := func(text string) (any, error) {
-		outline := &document{name: d.name, data: text}
-		err := py.Try(func() { r.apply(outline, []string{stage}) })
-		return outline.data, err
+	load := r.loadYAML
+	if stage == "json" {
+		load = r.loadJSON
 	}
 	if err := r.in.CheckPrints(text, d.output.Prints, d.data, load); err != nil {
 		py.Check(&Error{File: d.name, Err: err})

@@ -52,7 +52,14 @@ func (s *Setup) openReactions(options *sls.MasterOptions) {
 
 // AutomationNames returns the name of each reactor file, schedule and returner, and of each of those kinds as a whole.
 func (c *Config) AutomationNames() (names []string) {
-	add := func(prefix, name string) { names = append(names, prefix, prefix+name) }
+	seen := map[string]bool{}
+	add := func(prefix, name string) {
+		for _, name := range []string{prefix, prefix + name} {
+			if !seen[name] {
+				seen[name], names = true, append(names, name)
+			}
+		}
+	}
 	for _, rule := range c.Reactor {
 		for _, file := range rule.Files {
 			add(ReactorPrefix, file)

@@ -14,6 +14,7 @@ import login from "./views/login.js";
 import minion from "./views/minion.js";
 import minions from "./views/minions.js";
 import overview from "./views/overview.js";
+import reactors from "./views/reactors.js";
 import run from "./views/run.js";
 import tenants from "./views/tenants.js";
 import tokens from "./views/tokens.js";
@@ -37,6 +38,7 @@ const sections = {
   minions: { title: "Minions", view: minions, one: minion },
   run: { title: "Run", view: run, needs: "run" },
   jobs: { title: "Jobs", view: jobs, one: job, needs: "jobs" },
+  reactors: { title: "Reactors", view: reactors, needs: "users" }, // which is @admin
   keys: { title: "Keys", view: keys, needs: "keys" },
   tokens: { title: "Join tokens", view: tokens, needs: "tokens" },
   users: { title: "Users", view: users, needs: "users" },
