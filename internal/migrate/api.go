@@ -12,7 +12,7 @@ import (
 )
 
 // apiOptions are the settings of salt-api's servers that are carried.
-var apiOptions = strings.Fields("host address port ssl_crt ssl_key disable_ssl webhook_disable_auth cors_origin")
+var apiOptions = strings.Fields("host address port ssl_crt ssl_key disable_ssl webhook_disable_auth cors_origin app app_path static static_path")
 
 // apiTuning are the settings of salt-api's servers that are harmless to lose.
 const apiTuning = `debug log_* thread_pool socket_queue_size expire_responses max_request_body_size collect_stats stats_disable_auth
@@ -50,7 +50,7 @@ func (im *importer) carryAPI() {
 	}
 	left := slices.DeleteFunc(texts(rest.Keys()), func(key string) bool { return slices.Contains(apiOptions, key) || matchesAny(apiTuning, key) })
 	if len(left) > 0 {
-		c.blockPartf(option, "routes", "is carried without %s: the routes are at their usual paths, and no files are served", strings.Join(left, ", "))
+		c.blockPartf(option, "routes", "is carried without %s: the routes are at their usual paths", strings.Join(left, ", "))
 	}
 }
 
@@ -64,6 +64,13 @@ func apiTable(address string, rest *value.Map, tokenExpire any) (*value.Map, err
 	}
 	if origins := texts(rest.Get("cors_origin")); len(origins) > 0 {
 		api.Set("cors_origin", value.List(origins))
+	}
+	for _, key := range []string{"app", "app_path", "static", "static_path"} {
+		if path := rest.Text(key); path != "" && strings.HasSuffix(key, "_path") {
+			api.Set(key, path)
+		} else if path != "" {
+			api.Set(key, absolute(path))
+		}
 	}
 	if value.Truth(rest.Get("disable_ssl")) || rest.Text("ssl_crt") == "" {
 		return api, nil

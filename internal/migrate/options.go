@@ -181,6 +181,7 @@ var losses = map[string]string{
 	"fileserver_backend": "Its files will be absent, and states that clean folders will delete their copies.",
 	"nodegroups":         "Targets and top files that name the group will fail.",
 	"peer":               "Those minions may not publish.",
+	"publisher_acl":      "Those users may not run commands on this machine.",
 	"peer_run":           "Those minions may not start runners.",
 	"master_tops":        "Minions will not get its states.",
 	"mine_get":           "Those minions may not read the mine.",
@@ -222,7 +223,7 @@ func (im *importer) translate(name string, v any, t reflect.Type) any {
 		}
 	case "master_tops":
 		return im.masterTops(v)
-	case "peer", "peer_run", "mine_get":
+	case "peer", "peer_run", "mine_get", "publisher_acl":
 		return im.rights(name, v)
 	case "nodegroups":
 		return nodegroups(v)

@@ -111,11 +111,23 @@ func TestOptions(t *testing.T) {
 			warnings: []string{"unused until"},
 		},
 		"salt-api and peers": {
-			settings: "token_expire: 600\nrest_cherrypy: {port: 8000, disable_ssl: True, app: /srv/ui}\npeer: {'web.*': [test.ping, {'db*': [mine.update]}]}",
+			settings: "token_expire: 600\nrest_cherrypy: {port: 8000, disable_ssl: True, root_prefix: /api}\npeer: {'web.*': [test.ping, {'db*': [mine.update]}]}",
 			lines: []string{"[api]\nlisten = \"0.0.0.0:8000\"\ntoken_expire = 600",
 				`peer = { "web.*" = ["test.ping.*", { "db*" = ["mine.update.*"] }] }`},
 			warnings: []string{"clients must use https", "only the start of a name"},
 			blockers: []string{"rest_cherrypy.routes"},
+		},
+		"SaltGUI, local users and the style of states": {
+			settings: "rest_cherrypy: {host: 127.0.0.1, port: 3333, app: /srv/ui/index.html, static: /srv/ui/static, static_path: /files}\n" +
+				"saltgui_preview_grains: [os]\nstate_output: changes\nstate_verbose: False\npublisher_acl_blacklist: {modules: [cmd.*]}\n" +
+				"publisher_acl: {ann: [test.ping, '@jobs', {'web*': ['pkg.*']}], 'dev*': [{'@runner': [manage.up]}], bob: ['*']}",
+			lines: []string{
+				`app = "/srv/ui/index.html"`, `static = "/srv/ui/static"`, `static_path = "/files"`, `salt_options = { saltgui_preview_grains = ["os"] }`,
+				`state_output = "changes"`, `state_verbose = false`,
+				`publisher_acl.ann = ["test.ping.*", "@jobs", { "web*" = ["pkg.*"] }]`, `publisher_acl."dev*" = [{ "@runner" = ["manage.up.*"] }]`,
+			},
+			warnings: []string{"only the start of a name"},
+			blockers: []string{"publisher_acl.bob", "publisher_acl_blacklist"},
 		},
 		"ssl without its files": {
 			settings: "transport: tcp\nssl: {certfile: ROOT/no.crt, keyfile: ROOT/no.key}",

@@ -10,7 +10,8 @@ import (
 	"strait/internal/value"
 )
 
-// Salt matches the patterns of peer, peer_run and mine_get against the start of a name, and the master against all of it.
+// Salt matches the patterns of peer, peer_run, mine_get and publisher_acl against the start of a name, and the master
+// against all of it.
 
 // rights returns one of those options, with patterns that allow here what they allowed in Salt.
 func (im *importer) rights(option string, v any) any {
@@ -26,10 +27,12 @@ func (im *importer) rights(option string, v any) any {
 			continue
 		}
 		ids := value.Str(key)
-		if option != "mine_get" {
-			ids = withAnyEnd(ids)
-		} else {
+		switch option {
+		case "mine_get":
 			im.checkMineReaders(ids)
+		case "publisher_acl": // whose keys match a whole name in Salt too
+		default:
+			ids = withAnyEnd(ids)
 		}
 		rights.Set(ids, slices.Concat(rights.List(ids), im.functions(option, list)))
 	}
@@ -94,8 +97,12 @@ var (
 	settledEnd = regexp.MustCompile(`(^|[^\\])(\.\*|\$)$`)
 )
 
-// withAnyEnd returns a regular expression that matches a whole name if pattern matches its start.
+// withAnyEnd returns a regular expression that matches a whole name if pattern matches its start. A right such as @jobs
+// is no pattern.
 func withAnyEnd(pattern string) string {
+	if strings.HasPrefix(pattern, "@") {
+		return pattern
+	}
 	if strings.Contains(pattern, "|") {
 		flags := leadingFlags.FindString(pattern)
 		return flags + "(?:" + pattern[len(flags):] + ").*"

@@ -26,8 +26,9 @@ var blocking = []struct{ patterns, meaning string }{
 	{"cluster_id", "this master cannot join Salt's cluster; the cluster's key and its minions' keys are carried"},
 	{"enable_ssh_minions", "jobs do not reach the hosts of a roster; Salt's own salt-ssh works beside this master"},
 	{"external_auth eauth_acl_module", "nobody can log in to the API until you add them with master user add, which takes the same lists of rights"},
-	{"publisher_acl publisher_acl_blacklist client_acl client_acl_blacklist sudo_acl",
-		"only the owner of data_dir may run commands locally, and may run any; give others rights with master user add"},
+	{"publisher_acl_blacklist client_acl_blacklist", "the users and functions that it names are allowed wherever a list of rights allows them"},
+	{"client_acl", "only publisher_acl, its newer name, gives rights to local users"},
+	{"sudo_acl", "root may run anything, whoever called sudo"},
 	{"rest_cherrypy rest_tornado rest_wsgi", "salt-api's routes are served only where the table [api] says"},
 	{"peer_run", "minions cannot start runners"},
 	{"external_nodes", "no program classifies minions; use ext_nodes under master_tops"},
@@ -71,7 +72,7 @@ var harmless = strings.Join([]string{
 	`con_cache key_cache cache_sreqs memcache_* pillar_cache* pillar.cache_driver gpg_cache* preserve_minion_cache enforce_mine_cache
 	cache_runner_allow_minions_bank job_cache_store_endtime runner_returns *_global_lock *_depth *_verify_config`,
 	// What is logged and printed.
-	`log_* key_logfile master_stats* tracing metrics state_verbose state_output* cli_summary show_timeout show_jid
+	`log_* key_logfile master_stats* tracing metrics state_output_* cli_summary show_timeout show_jid
 	pillar_safe_render_error pillar_mask_output auth_events* minion_data_cache_events`,
 	// Protections that the master always has, or has no need of.
 	`rotate_aes_key ping_on_rotate request_server_aes_session drop_messages_signature_fail publish_signing_algorithm keysize
