@@ -72,3 +72,15 @@ func TestAFailedStateShowsItsErrorsAsLines(t *testing.T) {
 	c.runJob("stock", "cmd.run", `'echo sorry; exit 42'`)
 	c.see(".outcome summary", "exit code 42", "sorry")
 }
+
+func TestARunnerIsStoppedFromItsPage(t *testing.T) {
+	c := openShared(t)
+	c.master("runner", "--async", "state.event", "never")
+	c.goTo("acme/jobs?fun=*state.event")
+	c.click("td a")
+	c.see(".heading", "state.event never", "On the master")
+	c.seeNo("#again")
+	c.tabTo("#stop", keyEnter)
+	c.tabTo("dialog .primary", keyEnter)
+	c.see(".progress", "It has ended")
+}

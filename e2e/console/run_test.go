@@ -252,4 +252,11 @@ func TestABatchShowsItsProgressAndStops(t *testing.T) {
 	if size := c.value("#batch"); size != "2" {
 		t.Errorf("the repeat has the batch size %q", size)
 	}
+	c.fill("#args", "'sleep 600'"+keyEnter)
+	c.click("dialog .primary")
+	c.see(".outcome", "web01", "Waiting")
+	c.click("#stop")
+	c.click("#kill")
+	c.click("dialog .primary")
+	c.see(".progress", "The batch has stopped")
 }

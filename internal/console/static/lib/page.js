@@ -112,7 +112,12 @@ export class Page {
   saveDraft(values) {
     if (this.signal.aborted) return;
     if (!history.state) history.replaceState(Math.random(), "");
-    sessionStorage.setItem(this.#draftKey(), JSON.stringify(values));
+    sessionStorage.removeItem(this.#draftKey());
+    try {
+      sessionStorage.setItem(this.#draftKey(), JSON.stringify(values));
+    } catch {
+      // The storage is full, which must not keep the form from working.
+    }
   }
 
   #draftKey() {
@@ -130,22 +135,6 @@ export class Page {
   async live(interval, load, draw, place = h(".stack")) {
     await this.#poll(interval, load, (data) => update(place, draw(data)));
     return place;
-  }
-
-  /**
-   * watch calls draw with what load gives, now and whenever that changes.
-   * @template T
-   * @param {number} interval in milliseconds
-   * @param {() => Promise<T>} load
-   * @param {(data: T) => unknown} draw
-   */
-  async watch(interval, load, draw) {
-    let last = "";
-    await this.#poll(interval, load, (data) => {
-      const text = JSON.stringify(data);
-      if (text !== last) draw(data);
-      last = text;
-    });
   }
 
   /** refresh brings every live part up to date now. */
