@@ -59,7 +59,7 @@ var accessTable = []struct {
 		"GET" + acme + "keys/local", "GET" + acme + "usage", "GET" + acme + "output", "POST" + acme + `targets {"tgt": "*"}`, "GET" + acme + "events", "GET /events",
 		"GET" + acme + "fleet", "GET" + acme + "fleet/census", "GET" + acme + "minions", "GET" + acme + "minions/web01",
 		"GET" + acme + "reports", "GET" + acme + "reports/1", "GET" + acme + "reports/1/web01", "master run --preview-target web01",
-		"GET" + acme + "jobs/1/watch", "POST" + acme + "jobs/1/stop {}", "master job watch 1", "master job stop 1",
+		"GET" + acme + "jobs/1/watch", "POST" + acme + "jobs/1/stop {}", "GET" + acme + "jobs/1/steps", "master job watch 1", "master job stop 1",
 	}},
 
 	{"pinger admin", []string{
@@ -81,7 +81,7 @@ var accessTable = []struct {
 		"runner fileserver.dir_list", "runner fileserver.update", "runner git_pillar.update", "runner mine.get web01 x", "runner cache.grains web01",
 		"runner cache.mine", "runner cache.clear_grains x", "runner cache.clear_pillar x", "runner cache.clear_mine x", "runner cache.clear_all x",
 		"runner cache.clear_mine_func x", "runner cache.clear_git_lock gitfs", "runner fileserver.empty_dir_list", "runner fileserver.symlink_list",
-		"runner fileserver.clear_cache", "runner fileserver.clear_file_list_cache", "runner event.send a/b", "runner doc.runner", "runner doc.wheel",
+		"runner fileserver.clear_cache", "runner fileserver.clear_file_list_cache", "runner event.send a/b", "runner match.compound_matches x y", "runner doc.runner", "runner doc.wheel",
 	}},
 	{"runner admin", syncWays()},
 	{"wheel admin", []string{

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"slices"
 
 	"strait/internal/api/route"
@@ -39,10 +40,28 @@ func callRunner(r *route.Request, fields *value.Map) (any, error) {
 	return report, err
 }
 
-// listSteps streams the steps of a job that runs on the master.
+// maxStepsPerPage is how many steps are listed at once.
+const maxStepsPerPage = 1000
+
+// listSteps takes offset and limit, and answers {total, steps} for a job that runs on the master.
 func listSteps(r *route.Request) (any, error) {
+	offset, errOffset := r.WholeNumber("offset", 0, 0, 1e9)
+	limit, errLimit := r.WholeNumber("limit", maxStepsPerPage, 1, maxStepsPerPage)
+	if err := cmp.Or(errOffset, errLimit); err != nil {
+		return nil, err
+	}
 	steps, err := r.Caller.Jobs().Steps(r.Ctx, r.Path("jid"))
-	return route.Stream(func(send func(*value.Map) error) error { return ops.Each(steps, send) }), err
+	if err != nil {
+		return nil, err
+	}
+	page, total := []any{}, 0
+	err = ops.Each(steps, func(step *value.Map) error {
+		if total++; total > offset && len(page) < limit {
+			page = append(page, step)
+		}
+		return nil
+	})
+	return value.MapOf("total", total, "steps", page), err
 }
 
 // inParts streams an answer with nil for each deferred value, and then {path, packed} for each of those.

@@ -63,19 +63,16 @@ var commands = map[string]command{
 	"_mine_flush":  {flushMine, actionKind, false, nil},
 	"_mine_get":    {getMine, queryKind, nothing, nil},
 
-	"minion_pub": {publishForPeer, actionKind, nothing, nothing},
-	"pub_ret":    {returnsForPeer, queryKind, nothing, nil},
+	"minion_pub":    {publishForPeer, actionKind, nothing, nothing},
+	"minion_runner": {runForPeer, actionKind, runnerError(runnerRefused), runnerError("the master failed; its log says why")},
+	"pub_ret":       {returnsForPeer, queryKind, nothing, nil},
 
 	"revoke_auth": {revokeOwnKey, actionKind, false, nil},
 
 	// Minions ask these of any master. External nodes and resources are not supported.
 	"_ext_nodes":          {always(nothing), queryKind, nothing, nil},
 	"_register_resources": {always(true), queryKind, nothing, nil},
-	"minion_runner":       {forbid(noRunners), queryKind, value.MapOf("error", noRunners, "success", false), nil},
 }
-
-// noRunners is what publish.runner returns, with a success of false, which gives the minion's job an exit code of 1.
-const noRunners = "the master refused: running runners from a minion is not supported"
 
 // orAnswer takes the answers to challenges out of a kind of report.
 func orAnswer(handle handler) handler {
@@ -89,10 +86,6 @@ func orAnswer(handle handler) handler {
 
 func always(answer any) handler {
 	return func(context.Context, *request) (any, error) { return answer, nil }
-}
-
-func forbid(why string) handler {
-	return func(context.Context, *request) (any, error) { return nil, refusal.New(refusal.NotAllowed, "%s", why) }
 }
 
 // takeReturn acknowledges a return once it is on disk. A tenant or a minion that is over its quota may still finish its jobs.

@@ -191,6 +191,9 @@ func run(ctx context.Context, cmd command, r *request) (any, error) {
 	if errors.Is(err, roster.ErrReplayed) {
 		err = refusal.New(refusal.Replayed, "%w", err)
 	}
+	if rest, ok := answer.(*followUp); ok {
+		return rest.finish()
+	}
 	return answer, err
 }
 

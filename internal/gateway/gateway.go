@@ -22,6 +22,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"strait/internal/budget"
 	"strait/internal/config"
 	"strait/internal/ops"
 	"strait/internal/parking"
@@ -72,6 +73,7 @@ type Gateway struct {
 	ops      *ops.Service
 	limits   atomic.Pointer[Limits]
 	conns    connTable
+	peerRuns budget.Budget // counts the runners that each minion has running
 	parking  *parking.Lot
 
 	mu        sync.Mutex

@@ -10,7 +10,7 @@ import (
 // What minions and operators can observe of the packages that a master is made of.
 const (
 	signInAgain                 = "bad load"
-	noRunners                   = "the master refused: running runners from a minion is not supported"
+	noRunners                   = "the master refused: peer_run does not allow this call"
 	falseClaimTag               = "strait/trust/false_claim"
 	mineACL, mineData           = "__saltmine_acl__", "__data__"
 	heartbeatALPN, publishALPN  = "strait", "salt-publish"

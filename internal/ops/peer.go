@@ -26,6 +26,21 @@ func (s *Service) Peer(h *tenant.Handle, m *roster.Member) (Peer, error) {
 	return Peer{&Caller{Principal: Principal{Kind: Minion, Tenant: h.Name, Name: m.ID, rights: rights}, service: s, about: h.Name}, m}, nil
 }
 
+// PeerRunner returns a proven minion as the caller of a runner, unless peer_run gives it nothing or it is over its quota. Its
+// request has some size.
+func (s *Service) PeerRunner(ctx context.Context, h *tenant.Handle, m *roster.Member, size int) (*Caller, error) {
+	rights := h.Config.PeerRun.Of(m.ID, h.Config.Peer)
+	if rights == nil {
+		return nil, refusal.New(refusal.NotAllowed, "peer_run does not let it call runners")
+	}
+	if err := h.Quota.CheckMinion(ctx, m, quota.Strict); err != nil {
+		return nil, err
+	}
+	quota.Count(m, size, 0)
+	who := Principal{Kind: Minion, Tenant: h.Name, Name: m.ID, rights: rights}
+	return &Caller{Principal: who, Origin: Origin{Route: "publish.runner"}, service: s, about: h.Name}, nil
+}
+
 // Publish starts the job in a load of some size, and returns its jid and minions, or nothing if the target matches none.
 func (p Peer) Publish(ctx context.Context, load *value.Map, size int) (*value.Map, error) {
 	op, err := p.caller.begin(ctx, anyCaller)

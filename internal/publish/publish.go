@@ -28,6 +28,7 @@ type Config struct {
 	Timeout       config.Duration  `toml:"timeout"`
 	GatherTimeout config.Duration  `toml:"gather_job_timeout"`
 	Peer          acl.MinionRights `toml:"peer"`
+	PeerRun       acl.RunnerRights `toml:"peer_run"`
 }
 
 // SetDefaults fills in what is not set.

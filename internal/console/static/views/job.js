@@ -7,6 +7,7 @@ import { endings, progress, total } from "../lib/outcome.js";
 import { detail, gist } from "../lib/result.js";
 import { describeTarget } from "../lib/target.js";
 import { action, askFor, badge, card, checkbox, empty, heading, input, later, offsetOf, pager, pageSize, status, tabs } from "../lib/widgets.js";
+import { drawSteps, loadSteps } from "./steps.js";
 
 /** @import { Call } from "../lib/call.js" */
 /** @import { Job, Tally } from "../lib/outcome.js" */
@@ -36,12 +37,13 @@ export default function job(page) {
     /** @type {Report} */
     const report = await page.api.get(["reports", page.id], { show: page.query.show, offset: offsetOf(page), limit: pageSize, call: !call });
     call ??= /** @type {Call} */ (report.call);
-    return { ...report, call };
+    return { ...report, call, steps: call.on_master ? await loadSteps(page) : null };
   }
 
   return page.live(refreshInterval, load, (report) => [
     drawHeading(page, report.job, report.call),
     drawProgress(page, report, report.call),
+    report.steps && drawSteps(page, report.steps),
     drawOutcomes(page, report),
   ]);
 }
@@ -106,7 +108,10 @@ function describeTally(tally) {
 }
 
 /** @param {Tally} tally */
-const describeRunner = (tally) => (tally.waiting ? "It is running on the master." : "It has ended.");
+function describeRunner({ waiting, silent }) {
+  if (silent) return "It is lost: its master stopped while it ran. It will not run again by itself.";
+  return waiting ? "It is running on the master." : "It has ended.";
+}
 
 /** @param {Batch} batch */
 function describeBatch({ state, size, wait, failhard, reason = "" }) {
