@@ -74,11 +74,15 @@ func TestAFailedStateShowsItsErrorsAsLines(t *testing.T) {
 }
 
 func TestARunnerIsStoppedFromItsPage(t *testing.T) {
-	c := openShared(t)
-	c.master("runner", "--async", "state.event", "never")
-	c.goTo("acme/jobs?fun=*state.event")
+	c := openOwn(t, "auto_accept = true\n", nil)
+	paused := c.startAgent("paused", nil)
+	c.awaitPing("paused")
+	paused.Signal(syscall.SIGSTOP)
+	defer paused.Signal(syscall.SIGCONT)
+	c.master("runner", "--async", "manage.up", "timeout=600")
+	c.goTo("acme/jobs?fun=*manage.up")
 	c.click("td a")
-	c.see(".heading", "state.event never", "On the master")
+	c.see(".heading", "manage.up timeout=600", "On the master")
 	c.seeNo("#again")
 	c.tabTo("#stop", keyEnter)
 	c.tabTo("dialog .primary", keyEnter)

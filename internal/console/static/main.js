@@ -89,20 +89,25 @@ async function start() {
 /** @param {unknown} error why nobody is logged in */
 function showGate(error) {
   document.title = "Strait";
-  fill(app, refused(error, 401) ? login(loginChanged) : h("main.gate", failure(error, start)));
+  fill(app, refused(error, 401) ? login(loggedIn) : h("main.gate", failure(error, start)));
   app.querySelector("input")?.focus();
 }
 
-function loginChanged() {
-  otherTabs.postMessage(null);
+function loggedIn() {
+  otherTabs.postMessage("in");
   return start();
 }
 
 async function logOut() {
   await client().post("logout");
-  sessionStorage.clear();
+  otherTabs.postMessage("out");
   history.replaceState(null, "", location.pathname);
-  await loginChanged();
+  await loggedOut();
+}
+
+function loggedOut() {
+  sessionStorage.clear(); // which has the drafts
+  return start();
 }
 
 // The views
@@ -134,6 +139,7 @@ async function show(session) {
   const section = Object.hasOwn(sections, page.view) ? sections[page.view] : undefined;
   current = page;
   drawSidebar(page);
+  if (previous?.tenant !== page.tenant) fill(main); // or one tenant's buttons would stand beside another's name
   const drawn = await content(page, section);
   if (page.signal.aborted) return;
   fill(main, drawn);
@@ -225,9 +231,9 @@ function focusSearch(event) {
 }
 
 addEventListener("hashchange", navigate);
-addEventListener("loggedout", () => session && start());
+addEventListener("unauthorized", () => session && start());
 addEventListener("keydown", focusSearch);
-otherTabs.addEventListener("message", start);
+otherTabs.addEventListener("message", ({ data }) => (data === "out" ? loggedOut() : start()));
 document.addEventListener("visibilitychange", () => document.hidden || current?.refresh());
 setInterval(refreshTimes, 30000);
 applyTheme();

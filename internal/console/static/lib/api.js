@@ -97,7 +97,7 @@ async function call(method, url, body, signal) {
   }
   if (response.ok) return answer;
   if (!answer?.error) throw noReply(response, changes);
-  if (response.status === 401) dispatchEvent(new Event("loggedout"));
+  if (response.status === 401) dispatchEvent(new Event("unauthorized"));
   throw new Refusal(response.status, answer.error);
 }
 
