@@ -77,7 +77,8 @@ linters:
             strait/internal/config, strait/internal/console, strait/internal/daemon, strait/internal/field, strait/internal/fileserver,
             strait/internal/jobarg, strait/internal/jobs, strait/internal/ops, strait/internal/pillar, strait/internal/publish,
             strait/internal/refusal, strait/internal/runner, strait/internal/signature, strait/internal/value, strait/internal/wire,
-            strait/internal/yaml, strait/auth, strait/internal/enrol, strait/internal/textfile, strait/internal/reaction]
+            strait/internal/yaml, strait/auth, strait/internal/enrol, strait/internal/textfile, strait/internal/reaction,
+            strait/internal/pyworker, strait/internal/tenant, strait/internal/fleet]
           deny: [{pkg: strait/, desc: "a front end calls ops, and imports neither store nor acl"}]
         reactor:
           files: ["${base-path}/internal/reactor/**", "!$test"]
@@ -100,7 +101,8 @@ linters:
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
             strait/internal/budget, strait/internal/config, strait/internal/ops, strait/internal/parking, strait/internal/refusal,
-            strait/internal/spare, strait/internal/tenant, strait/internal/tree, strait/internal/value, strait/internal/wire]
+            strait/internal/spare, strait/internal/tenant, strait/internal/tree, strait/internal/value, strait/internal/wire,
+            strait/internal/runner, strait/internal/jobarg]
           deny: [{pkg: strait/, desc: "a front end imports neither store nor acl"}]
         ops:
           files: ["${base-path}/internal/ops/**", "!$test"]

@@ -27,6 +27,7 @@ import (
 	"strait/internal/gateway"
 	"strait/internal/keyring"
 	"strait/internal/ops"
+	"strait/internal/pillar"
 	"strait/internal/reactor"
 	"strait/internal/runner"
 	"strait/internal/store"
@@ -119,6 +120,9 @@ func open(ctx context.Context, how storeOpener, cfg *Config, database, workDir s
 	s.registry = tenant.NewRegistry(tenant.Options{
 		Node: shared, Store: db, Log: log, Gates: turns.NewGates(), Ports: g, NodeID: rand.Text(),
 		WorkDir: workDir, Scratch: workDir != cfg.DataDir, Removed: s.deleteMetricsOf,
+		AnswerPython: func(h *tenant.Handle, minion string, depth int) pillar.Answer {
+			return runner.PillarCallbacks(s.ops, h, minion, depth)
+		},
 		Queued: func(name string) { s.reactor.Wake(name) },
 	})
 	s.ops = ops.New(s.registry, ops.Options{

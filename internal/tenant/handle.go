@@ -87,6 +87,7 @@ func (a *Active) newHandle(s *Setup, currentPolicy func() (*policy.Policy, error
 	h.Mine = &mine.Service{Config: &c.mineConfig, Rows: t.rows, Fleet: h.Fleet, Quota: h.Quota, MaxWeight: int64(s.host.MaxRequestMemory / 2)}
 	h.Pillar = &pillar.Service{
 		Compiler: s.compiler, Policy: h.Policy, Rows: t.rows, Roster: minions, Trust: h.Trust, Mine: h.Mine, Turns: s.Turns, Log: t.Log,
+		AnswerPython: func(minion string, depth int) pillar.Answer { return reg.AnswerPython(h, minion, depth) },
 	}
 	h.Fleet.Pillar = h.Pillar.ForMatching // a pillar may read the mine, whose target may rest on pillars
 	h.Publisher = &publish.Service{Config: &c.publishConfig, Store: reg.Store, Rows: t.rows, Fleet: h.Fleet, Jobs: a.jobs, Quota: h.Quota}

@@ -25,6 +25,7 @@ import (
 
 	"strait/internal/attempts"
 	"strait/internal/daemon"
+	"strait/internal/pillar"
 	"strait/internal/refusal"
 	"strait/internal/store"
 	"strait/internal/turns"
@@ -43,6 +44,8 @@ type Options struct {
 	Scratch bool   // the master only inspects, and WorkDir is temporary
 	// Removed is told of a tenant that this node no longer has.
 	Removed func(name string)
+	// AnswerPython returns what serves the Python in a minion's pillar, which is inside depth renders.
+	AnswerPython func(h *Handle, minion string, depth int) pillar.Answer
 	// Queued is told of a tenant for which any node has queued an event. It must not wait.
 	Queued func(name string)
 }
