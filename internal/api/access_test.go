@@ -58,6 +58,7 @@ var accessTable = []struct {
 	{members, []string{
 		"GET" + acme + "keys/local", "GET" + acme + "usage", "GET" + acme + "output", "POST" + acme + `targets {"tgt": "*"}`, "GET" + acme + "events", "GET /events",
 		"GET" + acme + "fleet", "GET" + acme + "fleet/census", "GET" + acme + "minions", "GET" + acme + "minions/web01",
+		"GET" + acme + "minions/web01/story",
 		"GET" + acme + "reports", "GET" + acme + "reports/1", "GET" + acme + "reports/1/web01", "master run --preview-target web01",
 		"GET" + acme + "jobs/1/watch", "POST" + acme + "jobs/1/stop {}", "GET" + acme + "jobs/1/steps", "master job watch 1", "master job stop 1",
 	}},
@@ -70,6 +71,7 @@ var accessTable = []struct {
 	{"pinger", []string{"peer {cmd: pub_ret, jid: 'PINGERS_JOB'}"}},
 	{"runner jobs admin", []string{
 		"GET" + acme + "jobs", "GET" + acme + "jobs/1", "GET" + acme + "fleet/activity", "GET /jobs", "GET /jobs/1",
+		"GET" + acme + "fleet/states", "GET" + acme + "fleet/states/failing", "GET" + acme + "fleet/states/minions",
 		"runner jobs.list_jobs", "runner jobs.list_jobs_filter 1", "runner jobs.list_job 1", "runner jobs.print_job 1", "runner jobs.lookup_jid 1",
 		"runner jobs.exit_success 1", "runner jobs.active", "runner jobs.status 1", "runner jobs.last_run function=x",
 	}},

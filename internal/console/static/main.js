@@ -16,6 +16,7 @@ import minions from "./views/minions.js";
 import overview from "./views/overview.js";
 import reactors from "./views/reactors.js";
 import run from "./views/run.js";
+import states from "./views/states.js";
 import tenants from "./views/tenants.js";
 import tokens from "./views/tokens.js";
 import users from "./views/users.js";
@@ -39,6 +40,7 @@ const sections = {
   run: { title: "Run", view: run, needs: "run" },
   jobs: { title: "Jobs", view: jobs, one: job, needs: "jobs" },
   reactors: { title: "Reactors", view: reactors, needs: "users" }, // which is @admin
+  states: { title: "States", view: states, needs: "states" },
   keys: { title: "Keys", view: keys, needs: "keys" },
   tokens: { title: "Join tokens", view: tokens, needs: "tokens" },
   users: { title: "Users", view: users, needs: "users" },
