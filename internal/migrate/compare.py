@@ -34,8 +34,10 @@ def options(conf_file: str, scratch: Path, gpg_keydir: str) -> Any:
 
 def messages() -> Iterator[bytes]:
     """Yield the messages that come in."""
-    while head := sys.stdin.buffer.read(4):
-        yield sys.stdin.buffer.read(struct.unpack(">I", head)[0])
+    requests = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # or a program that a module runs would wait for them, or take them
+    while head := requests.read(4):
+        yield requests.read(struct.unpack(">I", head)[0])
 
 
 def main() -> None:
