@@ -24,6 +24,7 @@ var benches = []struct {
 }{
 	{"edge", "the edge beside HAProxy and nginx", edgeBench},
 	{"master", "the master beside salt-master", masterBench},
+	{"reactor", "a reaction beside salt-master's", reactorBench},
 	{"pillar", "compiling pillar beside Salt", pillarBench},
 	{"tenants", "a thousand tenants, and a quiet one beside a noisy one", tenantsBench},
 	{"cluster", "two nodes beside one, and the work of their database", clusterBench},

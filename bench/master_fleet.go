@@ -42,6 +42,7 @@ type fleet struct {
 type simulated struct {
 	*channel.Client
 	auth.Minion
+	echoed chan string // the text of each test.echo that it has answered
 }
 
 // each calls work with 0 to n-1, several at once.
@@ -66,7 +67,7 @@ func (f *fleet) grow(n int) {
 		m := auth.Minion{ID: fmt.Sprintf("web%03d.example.com", i), Key: f.site.keys[i%minionKeys]}
 		client := channel.New(channel.Config{Minion: m, Version: 3, Dial: channel.To(dial.New(dial.Config{Plain: true}), f.master.at)})
 		f.t.Cleanup(client.Close)
-		f.minions = append(f.minions, &simulated{client, m})
+		f.minions = append(f.minions, &simulated{client, m, make(chan string, 1)})
 	}
 	f.each(n-first, func(ctx context.Context, i int) error {
 		m := f.minions[first+i]
@@ -89,6 +90,8 @@ func (m *simulated) listen(ctx context.Context, publishes *channel.Subscription)
 		if job.Text("fun") == "test.ping" {
 			_, _ = m.Request(ctx, value.MapOf("cmd", "_return", "success", true, "return", true, "retcode", 0,
 				"jid", job.Get("jid"), "fun", "test.ping", "fun_args", []any{}, "user", job.Get("user")))
+		} else if job.Text("fun") == "test.echo" && job.Get("tgt") == m.ID {
+			m.echo(ctx, job)
 		}
 	}
 }

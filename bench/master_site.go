@@ -25,6 +25,7 @@ const (
 type site struct {
 	files, pillar map[string]string
 	keys          []*rsa.PrivateKey
+	reacts        bool     // to reactionTag, with reactorFile
 	pillars       sync.Map // by minion, the text of what the first master gave it
 }
 
@@ -72,10 +73,14 @@ type contender struct {
 
 func (s *site) startSalt(t lab.T) contender {
 	const workers = 3
-	m := lab.NewMaster(t, lab.MasterOptions{Files: s.files, Pillar: s.pillar, Config: map[string]any{
+	options := map[string]any{
 		"auto_accept": true, "worker_threads": workers,
 		"worker_pools": map[string]any{"default": map[string]any{"worker_count": workers, "commands": []string{"*"}}},
-	}})
+	}
+	if s.reacts {
+		options["reactor"] = []any{map[string]any{reactionTag: "salt://" + reactorFile}}
+	}
+	m := lab.NewMaster(t, lab.MasterOptions{Files: s.files, Pillar: s.pillar, Config: options})
 	m.Process = lab.Start(t, m.Command("salt-master")) // at its default log level
 	m.WaitListening(m.Addr)
 	m.WaitListening(m.PublishAddr)
@@ -88,12 +93,18 @@ func (s *site) startStrait(t lab.T, name, program string) contender {
 	h.program = program
 	lab.WriteTree(t, filepath.Join(h.dir, "salt"), s.files)
 	lab.WriteTree(t, filepath.Join(h.dir, "pillar"), s.pillar)
-	h.start(`[tenant.acme]
+	settings := `[tenant.acme]
 default = true
 auto_accept = true
 file_roots = { base = ["salt"] }
-pillar_roots = { base = ["pillar"] }
-`)
+`
+	if len(s.pillar) > 0 {
+		settings += `pillar_roots = { base = ["pillar"] }` + "\n"
+	}
+	if s.reacts {
+		settings += fmt.Sprintf("max_reaction_rate = 100_000\nreactor = [{ %q = %q }]\n", reactionTag, "salt://"+reactorFile)
+	}
+	h.start(settings)
 	return contender{h.Process, name, dial.Master{Addr: h.addr}, func(args ...string) *exec.Cmd {
 		return exec.Command(program, append([]string{"run", "--config", filepath.Join(h.dir, "master.toml")}, args...)...)
 	}, 10}

@@ -117,6 +117,7 @@ var accessTable = []struct {
 	{"audit admin", []string{"GET" + acme + "audit", "GET" + acme + "fleet/audit", "master audit"}},
 	{"hooks admin", []string{"POST /hook", "POST /hook/git", "POST /hook/any/tag"}},
 	{"admin", []string{
+		"GET" + acme + "reactors", "POST" + acme + `reactors/test {"tag": "a"}`, "master reactor list", "master reactor test a",
 		"GET" + acme + "users", "POST" + acme + "users/x", "PATCH" + acme + "users/x", "DELETE" + acme + "users/x", "master user list", "master user remove x",
 		"GET" + acme + "forms/users", "POST" + acme + "forms/users/x", "PATCH" + acme + "forms/users/x",
 	}},

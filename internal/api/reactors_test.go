@@ -187,7 +187,7 @@ func TestAnEventLoadsItsTenantAfterASuspension(t *testing.T) {
 	f.check(operator.Call(t.Context(), "POST", "/v1/tenants/acme/suspend", nil, nil))
 	f.announce("go", "text", "first")
 	f.check(operator.Call(t.Context(), "POST", "/v1/tenants/acme/resume", nil, nil))
-	lab.Eventually(t, "both jobs", func() bool { return len(f.echoed()) == 2 })
+	t.Log(f.awaitAutomation("reactor", "salt://go.sls", func(a client.Automation) bool { return a.Runs+a.Errors == 2 }))
 	f.wantValue("the jobs", f.echoed(), `[first, second]`)
 }
 
@@ -261,9 +261,9 @@ func TestEventsResumeFromLastEventID(t *testing.T) {
 	}))
 	f.announce("two")
 	tags, later := f.eventsAfter(admin, ids["end"])
-	f.wantValue("the resumed events", tags, `[one, two, end]`)
+	f.wantValue("the resumed events", value.List(tags), `[one, two, end]`)
 	tags, _ = f.eventsAfter(admin, later["one"])
-	f.wantValue("those after the first", tags, `[two, end]`)
+	f.wantValue("those after the first", value.List(tags), `[two, end]`)
 
 	f.check(f.master.Store().PruneChanges(t.Context(), time.Now().Add(time.Hour)))
 	for _, id := range []string{later["one"], "9223372036854775807"} {

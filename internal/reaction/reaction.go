@@ -184,7 +184,7 @@ func (r Reaction) withFields(fields *value.Map) (_ Reaction, err error) {
 	switch {
 	case r.Kind == Local:
 		rest.Delete("name")
-		if r.Job = rest; !value.Truth(rest.Get("tgt")) {
+		if r.Job = rest; rest.Get("tgt") == nil || rest.Get("tgt") == "" {
 			return r, errors.New("a local reaction needs a tgt")
 		}
 	case !fields.Has("args") && !fields.Has("kwarg"):

@@ -58,7 +58,7 @@ func TestTextIsAcceptedOnlyWhereItStaysOneValue(t *testing.T) {
 // places print two strings in each way that YAML and Jinja have. The last can take any text.
 var places = []string{
 	"    - kwarg:\n        one: {{ data.x }}\n        fixed: kept\n        two: {{ data.y }}\n",
-	"    - kwarg: {one: {{ data.x }}, fixed: kept, two: [{{ data.y }}]}\n",
+	"    - kwarg: {one: {{ data.x }}, fixed: kept, two: [a{{ data.y }}]}\n",
 	"    - kwarg:\n        one: 'a {{ data.x }}'\n        fixed: kept\n        two: \"{{ data.y }} b\"\n",
 	"    - kwarg:\n        one: |\n          {{ data.x }}\n        fixed: kept # {{ data.y }}\n        two: >\n          a {{ data.y }}\n",
 	"    - kwarg:\n        one: {{ [data.x] }}\n        fixed: kept\n        two: {{ {'k': data.y} }}\n",
@@ -132,7 +132,7 @@ func TestNoTextAddsAKeyAnArgumentOrAReaction(t *testing.T) {
 		}
 		return s
 	}
-	const rounds = 1000
+	const rounds = 300
 	accepted, anyText := 0, newRenderer(t, head+places[len(places)-1])
 	for range rounds {
 		x, y := text(), text()

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"strait/internal/lab"
+	"strait/internal/value"
+)
+
+const (
+	reactionsPerTurn = 40
+	reactionTag      = "bench/react"
+	reactorFile      = "reactor/echo.sls"
+	reactorText      = `{% if data['data']['text'] %}
+echo:
+  local.test.echo:
+    - tgt: {{ data['id'] }}
+    - args:
+      - text: {{ data['data']['text'] }}
+{% endif %}
+`
+)
+
+// reactorBench has masters of its own, since a reactor makes all of salt-master's other work dearer too.
+func reactorBench(flags *flag.FlagSet) func(lab.T) {
+	minions := flags.Int("minions", 20, "how many minions connect")
+	alone := flags.Bool("alone", false, "leave salt-master out, and so the ratio: for tuning")
+	return func(t lab.T) {
+		site := &site{files: map[string]string{reactorFile: reactorText}, reacts: true}
+		for range minionKeys {
+			site.keys = append(site.keys, tenantKey(t))
+		}
+		fleets := []*fleet{{t: t, site: site, master: site.startStrait(t, "Strait", lab.Build(t, "master"))}}
+		results := scoreboard{table: table{{"Work", "Strait"}}}
+		if !*alone {
+			fleets = append(fleets, &fleet{t: t, site: site, master: site.startSalt(t)})
+			results.table[0] = append(results.table[0], "salt-master", "Times cheaper", "Target")
+		}
+		for _, f := range fleets {
+			f.grow(max(*minions, 1))
+			f.awaitAll()
+			f.react(-1) // Salt's reactor loads its modules for the first
+		}
+		results.add("a reaction", "ms", masterRow{turn: (*fleet).react}.measure(fleets), 20)
+		results.print(os.Stdout)
+		if results.missed != nil {
+			t.Fatalf("missed: %s", strings.Join(results.missed, "; "))
+		}
+	}
+}
+
+// react has each minion raise one event after another, and wait until it has answered the job that the last one started.
+func (f *fleet) react(turn int) int {
+	each := max(f.master.repeats*reactionsPerTurn/len(f.minions), 1)
+	f.each(len(f.minions), func(ctx context.Context, i int) error {
+		m := f.minions[i]
+		for n := range each {
+			text := fmt.Sprintf("event %d of turn %d", n, turn)
+			if _, err := m.Request(ctx, value.MapOf("cmd", "_minion_event", "tag", reactionTag, "data", value.MapOf("text", text))); err != nil {
+				return err
+			}
+			select {
+			case echoed := <-m.echoed:
+				if echoed != text {
+					return fmt.Errorf("%s has raised %q, and got a job for %q", m.ID, text, echoed)
+				}
+			case <-time.After(lab.Timeout):
+				return fmt.Errorf("%s got no job for %q", m.ID, text)
+			}
+		}
+		return nil
+	})
+	return each * len(f.minions)
+}
+
+// echo answers the job of a reaction.
+func (m *simulated) echo(ctx context.Context, job *value.Map) {
+	keywords, _ := job.List("arg")[0].(*value.Map)
+	_, _ = m.Request(ctx, value.MapOf("cmd", "_return", "success", true, "return", keywords.Get("text"), "retcode", 0,
+		"jid", job.Get("jid"), "fun", "test.echo", "fun_args", job.Get("arg"), "user", job.Get("user")))
+	select {
+	case m.echoed <- keywords.Text("text"):
+	case <-ctx.Done():
+	}
+}
