@@ -73,7 +73,7 @@ linters:
         front-ends:
           files: ["${base-path}/internal/api/**", "${base-path}/internal/console/**", "${base-path}/internal/runner/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/account, strait/internal/api/route, strait/internal/api/saltapi, strait/internal/client,
+          allow: [strait/internal/account, strait/internal/api/openapi, strait/internal/api/route, strait/internal/api/saltapi, strait/internal/client,
             strait/internal/config, strait/internal/console, strait/internal/daemon, strait/internal/field, strait/internal/fileserver,
             strait/internal/jobarg, strait/internal/jobs, strait/internal/ops, strait/internal/pillar, strait/internal/publish,
             strait/internal/refusal, strait/internal/runner, strait/internal/signature, strait/internal/value, strait/internal/wire,

@@ -52,7 +52,7 @@ var accessTable = []struct {
 	allowed string
 	ways    []string
 }{
-	{everyone, []string{"GET /", "GET /login", "GET /console/"}}, // the first row needs no operation
+	{everyone, []string{"GET /", "GET /login", "GET /v1/openapi.json", "GET /console/"}}, // the first row needs no operation
 	{everyone, []string{"POST /login" + asNobody, "POST /token" + asNobody, "POST /v1/login" + asNobody}},
 	{members + " outsider", []string{"GET /v1/abilities", "POST /v1/logout", "POST /logout", "master user logout"}},
 	{members, []string{

@@ -2,28 +2,29 @@ package api
 
 import (
 	"strait/internal/api/route"
+	"strait/internal/client"
 	"strait/internal/value"
 )
 
-func login(r *route.Request, fields *value.Map) (any, error) { return route.LogIn(r, fields) }
+func login(r *route.Request, fields *value.Map) (*value.Map, error) { return route.LogIn(r, fields) }
 
-func logout(r *route.Request) (any, error) { return nil, route.LogOut(r) }
+func logout(r *route.Request) error { return route.LogOut(r) }
 
-func listUsers(r *route.Request) (any, error) { return r.Caller.Users().List(r.Ctx) }
+func listUsers(r *route.Request) (*value.Map, error) { return r.Caller.Users().List(r.Ctx) }
 
-func addUser(r *route.Request, fields *value.Map) (any, error) {
-	return nil, r.Caller.Users().Add(r.Ctx, r.Path("name"), fields)
+func addUser(r *route.Request, fields *value.Map) error {
+	return r.Caller.Users().Add(r.Ctx, r.Path("name"), fields)
 }
 
-func changeUser(r *route.Request, fields *value.Map) (any, error) {
-	return nil, r.Caller.Users().Update(r.Ctx, r.Path("name"), fields)
+func changeUser(r *route.Request, fields *value.Map) error {
+	return r.Caller.Users().Update(r.Ctx, r.Path("name"), fields)
 }
 
-func removeUser(r *route.Request) (any, error) {
-	return nil, r.Caller.Users().Remove(r.Ctx, r.Path("name"))
+func removeUser(r *route.Request) error {
+	return r.Caller.Users().Remove(r.Ctx, r.Path("name"))
 }
 
-func listAudit(r *route.Request) (any, error) {
+func listAudit(r *route.Request) ([]client.AuditRecord, error) {
 	filter, err := r.AuditFilter()
 	if err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ import (
 // jobsPerPage is how many jobs are listed, unless the request says.
 const jobsPerPage = 100
 
-func previewTarget(r *route.Request, fields *value.Map) (any, error) {
+func previewTarget(r *route.Request, fields *value.Map) (*value.Map, error) {
 	ids, omitted, err := r.Caller.Jobs().Preview(r.Ctx, publish.ParseSelector(fields))
 	preview := value.MapOf("minions", ids)
 	for _, o := range omitted {
@@ -26,25 +26,25 @@ func previewTarget(r *route.Request, fields *value.Map) (any, error) {
 
 // startJob streams {jid, count} when the job is published, and then each minion's outcome. With no match, it sends
 // only the minions that it had to skip.
-func startJob(r *route.Request, fields *value.Map) (any, error) {
+func startJob(r *route.Request, fields *value.Map) (route.Stream, error) {
 	if err := publish.CheckSpelling(fields); err != nil {
 		return nil, err
 	}
 	job, err := publish.Parse(fields)
-	return route.Stream(func(send func(*value.Map) error) error {
+	return func(send func(*value.Map) error) error {
 		return r.Caller.Jobs().Run(r.Ctx, job, streamTo(send, job.Async || job.Batch != ""))
-	}), err
+	}, err
 }
 
 // watchJob streams a batch as startJob does, from its first group.
-func watchJob(r *route.Request) (any, error) {
-	return route.Stream(func(send func(*value.Map) error) error {
+func watchJob(r *route.Request) (route.Stream, error) {
+	return func(send func(*value.Map) error) error {
 		return r.Caller.Jobs().Watch(r.Ctx, r.Path("jid"), streamTo(send, true))
-	}), nil
+	}, nil
 }
 
-func stopJob(r *route.Request, body *client.StopRequest) (any, error) {
-	return nil, r.Caller.Jobs().Stop(r.Ctx, r.Path("jid"), body.Kill)
+func stopJob(r *route.Request, body *client.StopRequest) error {
+	return r.Caller.Jobs().Stop(r.Ctx, r.Path("jid"), body.Kill)
 }
 
 func streamTo(send func(*value.Map) error, withMinions bool) ops.Observer {
@@ -105,7 +105,7 @@ func describeJob(job *ops.StoredJob, batch *client.Batch) (*value.Map, error) {
 }
 
 // listJobs streams the newest jobs. It takes limit, and the filters of [route.Request.JobQuery].
-func listJobs(r *route.Request) (any, error) {
+func listJobs(r *route.Request) (route.Stream, error) {
 	left, err := field.Number(value.MapOf("limit", r.Query("limit")), "limit", 1e9)
 	if err != nil {
 		return nil, err
@@ -116,7 +116,7 @@ func listJobs(r *route.Request) (any, error) {
 		return nil, err
 	}
 	found, err := r.Caller.Jobs().List(r.Ctx, q)
-	return route.Stream(func(send func(*value.Map) error) error {
+	return func(send func(*value.Map) error) error {
 		for job, err := range found {
 			if err == nil {
 				err = sendJob(send, job)
@@ -126,23 +126,23 @@ func listJobs(r *route.Request) (any, error) {
 			}
 		}
 		return nil
-	}), err
+	}, err
 }
 
 // showJob streams the job, and then each minion's part in it.
-func showJob(r *route.Request) (any, error) {
+func showJob(r *route.Request) (route.Stream, error) {
 	job, err := r.Caller.Jobs().Find(r.Ctx, r.Path("jid"))
-	return route.Stream(func(send func(*value.Map) error) error {
+	return func(send func(*value.Map) error) error {
 		if err := sendJob(send, job); err != nil {
 			return err
 		}
 		return ops.Each(job.Outcomes(), func(o ops.Outcome) error { return send(describeOutcome(o)) })
-	}), err
+	}, err
 }
 
 // streamEvents sends {tag, data, id} for each event, and an empty message at the start and as a heartbeat.
-func streamEvents(r *route.Request) (any, error) {
-	return route.Stream(func(send func(*value.Map) error) error {
+func streamEvents(r *route.Request) (route.Stream, error) {
+	return func(send func(*value.Map) error) error {
 		return r.Caller.FollowEvents(r.Ctx, r.HTTP.Header.Get("Last-Event-ID"), func(event ops.Event) error {
 			if event.Data == nil {
 				return send(&value.Map{})
@@ -153,5 +153,5 @@ func streamEvents(r *route.Request) (any, error) {
 			}
 			return send(message)
 		})
-	}), nil
+	}, nil
 }

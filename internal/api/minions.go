@@ -6,49 +6,54 @@ import (
 
 	"strait/internal/api/route"
 	"strait/internal/client"
+	"strait/internal/enrol"
 	"strait/internal/pillar"
 	"strait/internal/refusal"
+	"strait/internal/review"
+	"strait/internal/tenant"
 	"strait/internal/value"
 )
 
 // listKeys takes match, which is globs joined by commas, and pub=true for the text of each key.
-func listKeys(r *route.Request) (any, error) {
+func listKeys(r *route.Request) ([]client.Key, error) {
 	return r.Caller.Keys().List(r.Ctx, strings.Split(cmp.Or(r.Query("match"), "*"), ","), r.Query("pub") == "true")
 }
 
-func listLocalKeys(r *route.Request) (any, error) { return r.Caller.Keys().Local(r.Ctx) }
+func listLocalKeys(r *route.Request) (*value.Map, error) { return r.Caller.Keys().Local(r.Ctx) }
 
-func changeKeys(r *route.Request, keys *[]client.Key) (any, error) {
+func changeKeys(r *route.Request, keys *[]client.Key) ([]client.Key, error) {
 	return r.Caller.Keys().Change(r.Ctx, client.KeyAct(r.Path("act")), *keys)
 }
 
-func showTrust(r *route.Request) (any, error) { return r.Caller.Trust().Show(r.Ctx, r.Path("minion")) }
+func showTrust(r *route.Request) (review.Trust, error) {
+	return r.Caller.Trust().Show(r.Ctx, r.Path("minion"))
+}
 
-func setTrust(r *route.Request, grains *value.Map) (any, error) {
-	return nil, r.Caller.Trust().Set(r.Ctx, r.Path("minion"), grains)
+func setTrust(r *route.Request, grains *value.Map) error {
+	return r.Caller.Trust().Set(r.Ctx, r.Path("minion"), grains)
 }
 
 // unsetTrust takes key, any number of times.
-func unsetTrust(r *route.Request) (any, error) {
-	return nil, r.Caller.Trust().Unset(r.Ctx, r.Path("minion"), r.HTTP.URL.Query()["key"])
+func unsetTrust(r *route.Request) error {
+	return r.Caller.Trust().Unset(r.Ctx, r.Path("minion"), r.QueryAll("key"))
 }
 
-func signGrains(r *route.Request, asked *client.CredentialRequest) (any, error) {
+func signGrains(r *route.Request, asked *client.CredentialRequest) (client.Credential, error) {
 	return r.Caller.Trust().Sign(r.Ctx, r.Path("minion"), *asked)
 }
 
-func revokeTrust(r *route.Request) (any, error) {
-	return nil, r.Caller.Trust().Revoke(r.Ctx, r.Path("minion"))
+func revokeTrust(r *route.Request) error {
+	return r.Caller.Trust().Revoke(r.Ctx, r.Path("minion"))
 }
 
-func listJoinTokens(r *route.Request) (any, error) { return r.Caller.Tokens().List(r.Ctx) }
+func listJoinTokens(r *route.Request) ([]enrol.Token, error) { return r.Caller.Tokens().List(r.Ctx) }
 
-func createJoinToken(r *route.Request, asked *client.CredentialRequest) (any, error) {
+func createJoinToken(r *route.Request, asked *client.CredentialRequest) (client.Credential, error) {
 	return r.Caller.Tokens().Create(r.Ctx, *asked)
 }
 
-func revokeJoinToken(r *route.Request) (any, error) {
-	return nil, r.Caller.Tokens().Revoke(r.Ctx, r.Path("id"))
+func revokeJoinToken(r *route.Request) error {
+	return r.Caller.Tokens().Revoke(r.Ctx, r.Path("id"))
 }
 
 func envsOf(r *route.Request) pillar.Query {
@@ -56,7 +61,7 @@ func envsOf(r *route.Request) pillar.Query {
 }
 
 // showPillar takes details=true, to add the warnings and what needed Python.
-func showPillar(r *route.Request) (any, error) {
+func showPillar(r *route.Request) (*value.Map, error) {
 	if r.Query("details") == "true" {
 		return r.Caller.Review().PillarDetails(r.Ctx, r.Path("minion"), envsOf(r))
 	}
@@ -65,24 +70,24 @@ func showPillar(r *route.Request) (any, error) {
 
 // explainMinion takes file, a salt:// URL, to explain only that.
 func explainMinion(r *route.Request) (any, error) {
-	if r.HTTP.URL.Query().Has("file") {
+	if len(r.QueryAll("file")) > 0 {
 		return r.Caller.Review().ExplainFile(r.Ctx, r.Path("minion"), r.Query("file"))
 	}
 	return r.Caller.Review().Explain(r.Ctx, r.Path("minion"), envsOf(r))
 }
 
 // explainWho takes either file, a salt:// URL, or pillar, a key.
-func explainWho(r *route.Request) (any, error) {
-	switch query := r.HTTP.URL.Query(); {
-	case query.Has("file") == query.Has("pillar"):
+func explainWho(r *route.Request) ([]review.Holder, error) {
+	switch byFile, byPillar := len(r.QueryAll("file")) > 0, len(r.QueryAll("pillar")) > 0; {
+	case byFile == byPillar:
 		return nil, refusal.Invalidf("give either file or pillar")
-	case query.Has("file"):
-		return r.Caller.Review().WhoReads(r.Ctx, query.Get("file"))
+	case byFile:
+		return r.Caller.Review().WhoReads(r.Ctx, r.Query("file"))
 	default:
-		return r.Caller.Review().WhoHasPillar(r.Ctx, query.Get("pillar"))
+		return r.Caller.Review().WhoHasPillar(r.Ctx, r.Query("pillar"))
 	}
 }
 
-func diagnose(r *route.Request) (any, error) {
+func diagnose(r *route.Request) (tenant.Diagnosis, error) {
 	return r.Caller.Review().Diagnose(r.Ctx, r.Path("minion"))
 }

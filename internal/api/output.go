@@ -1,5 +1,10 @@
 package api
 
-import "strait/internal/api/route"
+import (
+	"strait/internal/api/route"
+	"strait/internal/client"
+)
 
-func showOutputDefaults(r *route.Request) (any, error) { return r.Caller.OutputDefaults(r.Ctx) }
+func showOutputDefaults(r *route.Request) (client.OutputDefaults, error) {
+	return r.Caller.OutputDefaults(r.Ctx)
+}

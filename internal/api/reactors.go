@@ -6,8 +6,10 @@ import (
 	"strait/internal/runner"
 )
 
-func listReactors(r *route.Request) (any, error) { return r.Caller.Reactors().List(r.Ctx) }
+func listReactors(r *route.Request) ([]client.Automation, error) {
+	return r.Caller.Reactors().List(r.Ctx)
+}
 
-func testReactors(r *route.Request, event *client.TestEvent) (any, error) {
+func testReactors(r *route.Request, event *client.TestEvent) ([]client.TestedReaction, error) {
 	return r.Caller.Reactors().Test(r.Ctx, *event, runner.BindReaction)
 }

@@ -2,10 +2,17 @@ package api
 
 import (
 	"slices"
+	"strings"
 
+	"strait/internal/api/openapi"
 	"strait/internal/api/route"
 	"strait/internal/api/saltapi"
+	"strait/internal/client"
 	"strait/internal/console"
+	"strait/internal/daemon"
+	"strait/internal/review"
+	"strait/internal/tenant"
+	"strait/internal/value"
 )
 
 // Routes returns all that can be asked: the routes of /v1, the console's and salt-api's.
@@ -16,75 +23,82 @@ func Routes() []route.Route {
 	return all
 }
 
+const auditQuery = "?actor&action&subject&refusals&limit&since&until"
+
 func tenantRoutes() []route.Route {
-	in := func(method, path string, serve func(*route.Request) (any, error)) route.Route {
-		return route.New(method+" /v1/tenants/{tenant}/"+path, route.Login, serve)
+	in := func(pattern, summary string, h route.Handler) route.Route {
+		return route.Described(strings.Replace(pattern, " ", " /v1/tenants/{tenant}/", 1), route.Login, summary, h)
 	}
 	return []route.Route{
-		route.New("POST /v1/login", route.Open, withBody(login)),
-		route.New("POST /v1/logout", route.Login, logout),
-		route.New("GET /v1/diagnose/{minion}", route.Login, diagnose),
-		in("GET", "keys", listKeys),
-		in("GET", "keys/local", listLocalKeys),
-		in("POST", "keys/{act}", withBody(changeKeys)),
-		in("POST", "targets", withBody(previewTarget)),
-		in("POST", "jobs", withBody(startJob)),
-		in("GET", "jobs", listJobs),
-		in("GET", "jobs/{jid}", showJob),
-		in("GET", "jobs/{jid}/watch", watchJob),
-		in("POST", "jobs/{jid}/stop", withBody(stopJob)),
-		in("GET", "jobs/{jid}/steps", listSteps),
-		in("GET", "events", streamEvents),
-		in("GET", "reactors", listReactors),
-		in("POST", "reactors/test", withBody(testReactors)),
-		in("POST", "runners/{fun}", withBody(callRunner)),
-		in("GET", "trust/{minion}", showTrust),
-		in("PATCH", "trust/{minion}", withBody(setTrust)),
-		in("DELETE", "trust/{minion}", unsetTrust),
-		in("POST", "trust/{minion}/sign", withBody(signGrains)),
-		in("POST", "trust/{minion}/revoke", revokeTrust),
-		in("GET", "tokens", listJoinTokens),
-		in("POST", "tokens", withBody(createJoinToken)),
-		in("DELETE", "tokens/{id}", revokeJoinToken),
-		in("GET", "pillar/{minion}", showPillar),
-		in("GET", "explain/{minion}", explainMinion),
-		in("GET", "who", explainWho),
-		in("GET", "diagnose/{minion}", diagnose),
-		in("GET", "audit", listAudit),
-		in("GET", "users", listUsers),
-		in("POST", "users/{name}", withBody(addUser)),
-		in("PATCH", "users/{name}", withBody(changeUser)),
-		in("DELETE", "users/{name}", removeUser),
-		in("GET", "usage", showUsage),
-		in("GET", "output", showOutputDefaults),
+		route.Described("GET /v1/openapi.json", route.Open, "Describe the API.", route.Gives(describeAPI)),
+		route.Described("POST /v1/login?tenant", route.Open, "Log in.", route.GivesFor(login).Taking(credentials{}).Giving(session{})),
+		route.Described("POST /v1/logout", route.Login, "Log out.", route.Does(logout)),
+		route.Described("GET /v1/diagnose/{minion}", route.Login, "Diagnose a minion of any tenant.", route.Gives(diagnose)),
+
+		in("GET keys?match&pub", "List the keys.", route.Gives(listKeys)),
+		in("GET keys/local", "Show the master's fingerprints.", route.Gives(listLocalKeys)),
+		in("POST keys/{act}", "Change keys. The act is accept, reject or delete.", route.GivesFor(changeKeys)),
+
+		in("POST targets", "Preview a target.", route.GivesFor(previewTarget).Taking(target{}).Giving(targetPreview{})),
+		in("POST jobs", "Run a job.", route.GivesFor(startJob).Taking(jobRequest{}).Giving(published{}, outcome{})),
+		in("GET jobs?limit&before&fun&user&minion&outcome&since&until", "List the jobs.", route.Gives(listJobs).Giving(storedJob{})),
+		in("GET jobs/{jid}", "Show a job.", route.Gives(showJob).Giving(storedJob{}, outcome{})),
+		in("GET jobs/{jid}/watch", "Watch a batch.", route.Gives(watchJob).Giving(published{}, outcome{})),
+		in("POST jobs/{jid}/stop", "Stop a job. It must be a batch, or run on the master.", route.DoesWith(stopJob)),
+		in("GET jobs/{jid}/steps?offset&limit", "List a runner's steps.", route.Gives(listSteps).Giving(stepPage{})),
+		in("POST runners/{fun}?parts&progress", "Call a runner. With parts or progress, the reply is a stream for the commands.",
+			route.GivesFor(callRunner).Taking(runnerRequest{}).Giving(runnerReport{}, startedRunner{})),
+
+		in("GET events", "Follow the events. The header Last-Event-ID resumes after an id.", route.Gives(streamEvents).Giving(event{})),
+		in("GET reactors", "List the reactors. Schedules and returners are among them.", route.Gives(listReactors)),
+		in("POST reactors/test", "Test the reactors. Nothing is started.", route.GivesFor(testReactors)),
+
+		in("GET trust/{minion}", "Show trusted grains.", route.Gives(showTrust)),
+		in("PATCH trust/{minion}", "Set trusted grains.", route.DoesWith(setTrust)),
+		in("DELETE trust/{minion}?key", "Unset trusted grains.", route.Does(unsetTrust)),
+		in("POST trust/{minion}/sign", "Sign grains.", route.GivesFor(signGrains)),
+		in("POST trust/{minion}/revoke", "Revoke signed grains.", route.Does(revokeTrust)),
+		in("GET tokens", "List the join tokens.", route.Gives(listJoinTokens)),
+		in("POST tokens", "Create a join token.", route.GivesFor(createJoinToken)),
+		in("DELETE tokens/{id}", "Revoke a join token.", route.Does(revokeJoinToken)),
+
+		in("GET pillar/{minion}?saltenv&pillarenv&details", "Show a pillar.", route.Gives(showPillar)),
+		in("GET explain/{minion}?saltenv&pillarenv&file", "Explain a minion. With file, explain its access to that.",
+			route.Gives(explainMinion).Giving(review.Explanation{}, review.FileExplanation{})),
+		in("GET who?file&pillar", "List the holders. Those are the minions that may read a file, or have a pillar key.", route.Gives(explainWho)),
+		in("GET diagnose/{minion}", "Diagnose a minion.", route.Gives(diagnose)),
+		in("GET audit"+auditQuery, "Read the audit log.", route.Gives(listAudit)),
+
+		in("GET users", "List the users.", route.Gives(listUsers).Giving(map[string]user{})),
+		in("POST users/{name}", "Add a user.", route.DoesWith(addUser).Taking(userChange{})),
+		in("PATCH users/{name}", "Change a user.", route.DoesWith(changeUser).Taking(userChange{})),
+		in("DELETE users/{name}", "Remove a user.", route.Does(removeUser)),
+		in("GET usage", "Show the usage.", route.Gives(showUsage)),
+		in("GET output", "Show the output defaults.", route.Gives(showOutputDefaults)),
 	}
 }
 
 // hostRoutes say {name}, since {tenant} would turn away one that is suspended or not served.
 func hostRoutes() []route.Route {
+	at := func(pattern, summary string, h route.Handler) route.Route {
+		return route.Described(strings.Replace(pattern, " ", " /v1/", 1), route.Host, summary, h)
+	}
 	return []route.Route{
-		route.New("GET /v1/tenants", route.Host, listTenants),
-		route.New("POST /v1/tenants", route.Host, withBody(addTenant)),
-		route.New("GET /v1/tenants/{name}", route.Host, showTenant),
-		route.New("PUT /v1/tenants/{name}", route.Host, withBody(updateTenant)),
-		route.New("DELETE /v1/tenants/{name}", route.Host, removeTenant),
-		route.New("POST /v1/tenants/{name}/suspend", route.Host, suspendTenant),
-		route.New("POST /v1/tenants/{name}/resume", route.Host, resumeTenant),
-		route.New("GET /v1/operators", route.Host, listUsers),
-		route.New("POST /v1/operators/{name}", route.Host, withBody(addUser)),
-		route.New("PATCH /v1/operators/{name}", route.Host, withBody(changeUser)),
-		route.New("DELETE /v1/operators/{name}", route.Host, removeUser),
-		route.New("GET /v1/audit", route.Host, listAudit),
+		at("GET tenants", "List the tenants.", route.Gives(listTenants)),
+		at("POST tenants", "Add a tenant.", route.GivesFor(addTenant)),
+		at("GET tenants/{name}", "Show a tenant.", route.Gives(showTenant)),
+		at("PUT tenants/{name}?dry_run", "Update a tenant.", route.GivesFor(updateTenant).Giving(tenant.Info{}, client.TenantTable{})),
+		at("DELETE tenants/{name}?dry_run", "Remove a tenant.", route.Does(removeTenant)),
+		at("POST tenants/{name}/suspend", "Suspend a tenant.", route.Does(suspendTenant)),
+		at("POST tenants/{name}/resume", "Resume a tenant.", route.Does(resumeTenant)),
+		at("GET operators", "List the operators.", route.Gives(listUsers).Giving(map[string]user{})),
+		at("POST operators/{name}", "Add an operator.", route.DoesWith(addUser).Taking(userChange{})),
+		at("PATCH operators/{name}", "Change an operator.", route.DoesWith(changeUser).Taking(userChange{})),
+		at("DELETE operators/{name}", "Remove an operator.", route.Does(removeUser)),
+		at("GET audit"+auditQuery, "Read the host's audit log.", route.Gives(listAudit)),
 	}
 }
 
-// withBody returns what serves a route whose body is a T.
-func withBody[T any](serve func(r *route.Request, body *T) (any, error)) func(*route.Request) (any, error) {
-	return func(r *route.Request) (any, error) {
-		body := new(T)
-		if err := r.Decode(body); err != nil {
-			return nil, err
-		}
-		return serve(r, body)
-	}
+func describeAPI(*route.Request) (*value.Map, error) {
+	return openapi.Describe(slices.Concat(tenantRoutes(), hostRoutes()), daemon.Version()), nil
 }

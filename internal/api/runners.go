@@ -44,7 +44,7 @@ func callRunner(r *route.Request, fields *value.Map) (any, error) {
 const maxStepsPerPage = 1000
 
 // listSteps takes offset and limit, and answers {total, steps} for a job that runs on the master.
-func listSteps(r *route.Request) (any, error) {
+func listSteps(r *route.Request) (*value.Map, error) {
 	offset, errOffset := r.WholeNumber("offset", 0, 0, 1e9)
 	limit, errLimit := r.WholeNumber("limit", maxStepsPerPage, 1, maxStepsPerPage)
 	if err := cmp.Or(errOffset, errLimit); err != nil {

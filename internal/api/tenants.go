@@ -4,19 +4,20 @@ import (
 	"strait/internal/api/route"
 	"strait/internal/client"
 	"strait/internal/refusal"
+	"strait/internal/tenant"
 )
 
-func listTenants(r *route.Request) (any, error) { return r.Caller.Tenants().List(r.Ctx) }
+func listTenants(r *route.Request) ([]tenant.Info, error) { return r.Caller.Tenants().List(r.Ctx) }
 
-func showTenant(r *route.Request) (any, error) {
+func showTenant(r *route.Request) (tenant.Info, error) {
 	return r.Caller.Tenants().Describe(r.Ctx, r.Path("name"))
 }
 
-func showUsage(r *route.Request) (any, error) { return r.Caller.Tenants().Usage(r.Ctx) }
+func showUsage(r *route.Request) (tenant.Usage, error) { return r.Caller.Tenants().Usage(r.Ctx) }
 
-func addTenant(r *route.Request, table *client.TenantTable) (any, error) {
+func addTenant(r *route.Request, table *client.TenantTable) (tenant.Info, error) {
 	if err := r.Caller.Tenants().Add(r.Ctx, *table); err != nil {
-		return nil, err
+		return tenant.Info{}, err
 	}
 	return r.Caller.Tenants().Describe(r.Ctx, table.Name)
 }
@@ -33,16 +34,16 @@ func updateTenant(r *route.Request, table *client.TenantTable) (any, error) {
 	return showTenant(r)
 }
 
-func removeTenant(r *route.Request) (any, error) {
-	return nil, r.Caller.Tenants().Remove(r.Ctx, r.Path("name"), isDryRun(r))
+func removeTenant(r *route.Request) error {
+	return r.Caller.Tenants().Remove(r.Ctx, r.Path("name"), isDryRun(r))
 }
 
-func isDryRun(r *route.Request) bool { return r.HTTP.URL.Query().Has("dry_run") }
+func isDryRun(r *route.Request) bool { return len(r.QueryAll("dry_run")) > 0 }
 
-func suspendTenant(r *route.Request) (any, error) {
-	return nil, r.Caller.Tenants().SetSuspended(r.Ctx, r.Path("name"), true)
+func suspendTenant(r *route.Request) error {
+	return r.Caller.Tenants().SetSuspended(r.Ctx, r.Path("name"), true)
 }
 
-func resumeTenant(r *route.Request) (any, error) {
-	return nil, r.Caller.Tenants().SetSuspended(r.Ctx, r.Path("name"), false)
+func resumeTenant(r *route.Request) error {
+	return r.Caller.Tenants().SetSuspended(r.Ctx, r.Path("name"), false)
 }

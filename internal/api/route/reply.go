@@ -15,7 +15,8 @@ import (
 	"strait/internal/wire"
 )
 
-const linesType = "application/x-ndjson"
+// LinesType is that of a [Stream] in JSON.
+const LinesType = "application/x-ndjson"
 
 // writeTimeout is how long a client on the network may take over each part of a reply.
 const writeTimeout = 5 * time.Minute
@@ -97,7 +98,7 @@ func (r *Request) inTime(write func(*http.ResponseController) error) error {
 }
 
 func (r *Request) stream(produce Stream) {
-	contentType := linesType
+	contentType := LinesType
 	if r.wantsMsgpack() {
 		contentType = client.MsgpackType
 	}
@@ -108,7 +109,7 @@ func (r *Request) stream(produce Stream) {
 			started = true
 			r.Writer.Header().Set("Content-Type", contentType)
 		}
-		if contentType == linesType {
+		if contentType == LinesType {
 			return out.write(append(value.JSON(message), '\n'))
 		}
 		packed := wire.Marshal(message)

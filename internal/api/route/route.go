@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,8 +27,10 @@ type Route struct {
 	// Pattern is an http.ServeMux's. With {tenant}, the request's Caller asks about that tenant.
 	Pattern string
 	Access  Access
-	// Serve returns nil, a [Stream], an http.Handler, a *value.Map, or anything that encoding/json can write.
-	Serve func(*Request) (any, error)
+	Handler
+	// Summary and Query are set by [Described].
+	Summary string
+	Query   []string
 }
 
 // An Access says which Caller a route's request starts with. The rights are checked by the operation that it calls.
@@ -42,7 +45,14 @@ const (
 
 // New returns a route.
 func New(pattern string, access Access, serve func(*Request) (any, error)) Route {
-	return Route{pattern, access, serve}
+	return Route{Pattern: pattern, Access: access, Handler: Handler{Serve: serve}}
+}
+
+// Described returns a route of the OpenAPI description. Its pattern ends with all the parameters that it reads, as in
+// "GET /v1/keys?match&pub". The first sentence of the summary gives the operation its name.
+func Described(pattern string, access Access, summary string, h Handler) Route {
+	pattern, query, _ := strings.Cut(pattern, "?")
+	return Route{pattern, access, h, summary, strings.Fields(strings.ReplaceAll(query, "&", " "))}
 }
 
 // A Request is one that is being served.
@@ -54,6 +64,7 @@ type Request struct {
 	Caller *ops.Caller
 	Held   wire.Holder // of the answer
 
+	route    *Route
 	unproven *semaphore.Weighted
 }
 
@@ -64,7 +75,7 @@ func NewMux(service *ops.Service, routes []Route) *http.ServeMux {
 		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, h *http.Request) {
 			w.Header().Set("Cache-Control", "no-store")
 			w.Header().Set("X-Content-Type-Options", "nosniff")
-			r := &Request{Ctx: h.Context(), HTTP: h, Writer: w, Ops: service, unproven: unproven}
+			r := &Request{Ctx: h.Context(), HTTP: h, Writer: w, Ops: service, route: &route, unproven: unproven}
 			var result any
 			err := r.admit(route.Access)
 			if err == nil {
@@ -107,7 +118,20 @@ func (r *Request) become(c *ops.Caller, err error) error {
 func (r *Request) Path(name string) string { return r.HTTP.PathValue(name) }
 
 // Query returns a parameter of the URL.
-func (r *Request) Query(name string) string { return r.HTTP.URL.Query().Get(name) }
+func (r *Request) Query(name string) string {
+	if values := r.QueryAll(name); len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// QueryAll returns each value of a parameter. It panics if the route's description lacks the parameter.
+func (r *Request) QueryAll(name string) []string {
+	if r.route.Summary != "" && !slices.Contains(r.route.Query, name) {
+		panic("add the parameter " + name + " to the route " + r.route.Pattern)
+	}
+	return r.HTTP.URL.Query()[name]
+}
 
 // WholeNumber returns a parameter of the URL that is a number.
 func (r *Request) WholeNumber(parameter string, otherwise, least, most int) (int, error) {
