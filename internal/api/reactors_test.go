@@ -182,12 +182,12 @@ func TestATenantStoresOnlyTheEventsThatItWants(t *testing.T) {
 }
 
 func TestAnEventLoadsItsTenantAfterASuspension(t *testing.T) {
-	f := newReactorFixture(t, "", map[string]string{"go": echoReactor + "then: {local.test.echo: [tgt: web01, batch: 1, arg: [second]]}"})
+	f := newReactorFixture(t, "", map[string]string{"go": echoReactor + "then: {local.test.echo: [tgt: web01, arg: [second]]}"})
 	operator := f.operator("")
 	f.check(operator.Call(t.Context(), "POST", "/v1/tenants/acme/suspend", nil, nil))
 	f.announce("go", "text", "first")
 	f.check(operator.Call(t.Context(), "POST", "/v1/tenants/acme/resume", nil, nil))
-	t.Log(f.awaitAutomation("reactor", "salt://go.sls", func(a client.Automation) bool { return a.Runs+a.Errors == 2 }))
+	f.awaitAutomation("reactor", "salt://go.sls", ran(2))
 	f.wantValue("the jobs", f.echoed(), `[first, second]`)
 }
 

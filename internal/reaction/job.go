@@ -12,8 +12,8 @@ func (r Reaction) Call() (publish.Call, error) {
 	if err := publish.CheckSpelling(fields); err != nil {
 		return publish.Call{}, err
 	}
-	if fields.Has("subset") { // picking one would take jobs of its own, and hold up every later event
-		return publish.Call{}, refusal.Invalidf("a reaction cannot have a subset")
+	if fields.Has("subset") || fields.Has("batch") { // each first waits for minions, which would hold up every later event
+		return publish.Call{}, refusal.Invalidf("a local reaction cannot have a batch or a subset; start an orchestration that has")
 	}
 	fields.Update(value.MapOf("fun", r.Fun, "arg", append([]any{}, r.Args...), "kwarg", r.Kwargs.Copy(), "async", true))
 	return publish.Parse(fields)
