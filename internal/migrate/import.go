@@ -89,6 +89,7 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 	}
 	im.findPythonInOptions()
 	im.findPythonInFolders()
+	im.prepareAutomation()
 	im.carryOptions()
 	im.carryTLS()
 	im.carryLinkRoots()
@@ -98,6 +99,7 @@ func Import(ctx context.Context, o Options) (_ *Report, err error) {
 		if err := im.findPythonInTrees(ctx); err != nil {
 			return nil, err
 		}
+		im.checkAutomation(ctx)
 	}
 	im.sortTheRest()
 	news, text, err := im.planSettings(ctx)

@@ -43,7 +43,7 @@ func TestSaltsDefaultsAreNeitherTuningNorBlockers(t *testing.T) {
 func TestBlockersStopAnImportUntilEachIsNamed(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, `ext_pillar: [{file_tree: {}}, {nodegroups: {}}]
-reactor: [{x: [y]}]
+engines: [{x: {}}]
 reactor_worker_threads: 3
 job_cache: False
 minion_data_cache: False
@@ -58,7 +58,7 @@ gitfs_password: sdb://vault/x
 spare: null
 `, map[string]string{pki + "minions_autosign/web09": ""})
 	names := []string{
-		"ext_pillar.file_tree", "reactor", "job_cache", "minion_data_cache", "fileserver_followsymlinks", "gitfs_refspecs", "transport",
+		"ext_pillar.file_tree", "engines", "job_cache", "minion_data_cache", "fileserver_followsymlinks", "gitfs_refspecs", "transport",
 		"gitfs_password", "spare", "minions_autosign",
 	}
 	report := s.wantBlocked(names...)

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 
+	"strait/internal/notimplemented"
 	"strait/internal/sls"
 	"strait/internal/value"
 )
@@ -39,7 +39,7 @@ func (r *Renderer) check(ctx context.Context, s source) ([]Reaction, error) {
 	}
 	if len(scan.Unsupported) > 0 && !r.Python.Enabled() {
 		use := scan.Unsupported[0]
-		return nil, fmt.Errorf("%s:%d: the function %s needs the Python worker, which is off for this tenant", s.input.Path, use.Line, use.Name)
+		return nil, notimplemented.Errorf("%s:%d: the function %s is not supported", s.input.Path, use.Line, use.Name)
 	}
 	native := *r
 	native.Python = nil
