@@ -33,6 +33,9 @@ type commandLine struct {
 	inTurns bool // minions answer in any order, so the order of the lines does not count
 }
 
+// inScratch starts a command line that works in a new folder, $d.
+const inScratch = `d=$(mktemp -d -p "$PWD"); cd $d; `
+
 var commandLines = []commandLine{
 	{text: `salt-key -L`},
 	{text: `salt-key`},
@@ -79,6 +82,7 @@ var commandLines = []commandLine{
 	{text: `salt web01 test.arg_clean n=1 m=2 --no-parse=n --out=json`},
 	{text: `salt web01 test.sleep 3 -t 1`},
 	{text: `salt-run jobs.list_jobs search_function=test.sleep --out=json`}, // Salt cannot search once it has a compound job
+	{text: `salt-run jobs.last_run function=test.sleep --out=json`},
 	{text: `salt web01 test.echo,test.ping hi ,`},
 	{text: `salt web01 test.echo,test.ping hi`},
 	{text: `salt web01 test.false,test.retcode , 3`},
@@ -100,6 +104,7 @@ var commandLines = []commandLine{
 	{text: `salt web01 state.apply sad --state-output=mixed`},
 	{text: `salt web01 state.apply fine -s --state-verbose=False`},
 	{text: `salt web01 state.apply missing`},
+	{text: `salt web01 state.apply sad --state-output=full`},
 	{text: `salt web01 test.ping --out-file=out.txt && cat out.txt`},
 	{text: `salt db01 mine.send test.echo mined`},
 
@@ -119,6 +124,17 @@ var commandLines = []commandLine{
 	{text: `salt-run jobs.list_job 20200101000000000000 --out=json`},
 	{text: `j=$(salt web01 state.apply fine --show-jid | sed -n 's/^jid: //p'); salt-run jobs.lookup_jid $j`},
 	{text: `j=$(salt web01 test.echo x --show-jid | sed -n 's/^jid: //p'); salt-run jobs.list_job $j --out=json`},
+	{text: `salt-run cache.pillar db01 --out=yaml`},
+	{text: `salt-run cache.mine '*'`},
+	{text: `salt-run cache.clear_mine_func db01 clear_mine_func_flag=test.echo; salt-run cache.mine db01 --out=json`},
+	{text: `salt-run event.send my/tag '{a: 1}'`},
+	{text: `salt-run fileserver.clear_cache`},
+	{text: `salt-run saltutil.sync_all --out=json`},
+
+	{text: `salt web01 test.ping -G -E`},
+	{text: inScratch + `echo é >motd; mkdir to; salt-cp -G role:db motd $d/to | sed "s|$d||"; cat to/motd`},
+	{text: inScratch + `mkdir -p site/{empty,sub}; head -c 600000 /dev/urandom >site/sub/blob; chmod 750 site/sub/blob
+		salt-cp -C web01 site $d/to | sed "s|$d||"; diff -r site to/site && stat -c %a to/site/sub/blob`},
 }
 
 // Run against a master whose minion db01 has just been stopped.
@@ -132,6 +148,9 @@ var commandLinesWithOneDown = []commandLine{
 // These must print "same" at our master. Salt's cannot judge them: its fingerprints are not its minions', and a minion
 // that publishes blocks its only worker.
 var commandLinesForUs = []commandLine{
+	{text: inScratch + `printf 'ab' >a; : >b; salt-cp -Cn web01 a b $d/to >/dev/null && cmp a to/a && cmp b to/b && echo same`},
+	{text: `salt-cp -C web01 master.toml /dev/null/x >/dev/null; [ $? = 1 ] && echo same`},
+	{text: `salt-run mine.update web01 'mine_functions={test.echo: [same]}' >/dev/null; salt-run mine.get web01 test.echo`},
 	{text: `f=$(salt web01 key.finger --out=txt | cut -d ' ' -f 2); salt-key -f web01 | grep -qx "web01:  $f" && echo same`},
 	{text: `salt web01 publish.publish db01 test.echo same timeout=60 --out=json | grep '"db01"'`},
 	{text: `salt web01 publish.publish db01 cmd.run id --out=txt | grep -qx 'web01: {}' && echo same`},
@@ -145,7 +164,7 @@ var commandNoise = regexp.MustCompile(`([0-9a-f]{2}:){31}[0-9a-f]{2}|\b20\d{18}\
 func typeCommands(t *testing.T, lines []commandLine, bin, folder string) (outputs []string) {
 	t.Helper()
 	prelude := ""
-	for _, name := range []string{"salt", "salt-key", "salt-run"} {
+	for _, name := range []string{"salt", "salt-cp", "salt-key", "salt-run"} {
 		prelude += fmt.Sprintf("%s() { %q -c %q \"$@\"; }\n", name, filepath.Join(bin, name), folder)
 	}
 	for _, line := range lines {
@@ -180,6 +199,7 @@ func TestCommandLinesMatchSalt(t *testing.T) {
 	apiSettings := saltAPISettings(t)
 	stock := lab.NewMaster(t, lab.MasterOptions{Files: commandFiles, Pillar: commandPillar, Config: with(apiSettings, map[string]any{
 		"nodegroups": map[string]any{"fronts": "web*"}, "peer": map[string]any{"web01": []string{"test.echo"}}, "gather_job_timeout": 4,
+		"state_output": "changes",
 	})})
 	var minions []*lab.Minion
 	for id, role := range map[string]string{"web01": "front", "db01": "db"} {
@@ -196,7 +216,7 @@ func TestCommandLinesMatchSalt(t *testing.T) {
 	ours := &strait{t: t, Dir: lab.Dir(t), Addr: stock.Addr}
 	ours.Config = filepath.Join(ours.Dir, "master.toml")
 	ours.must("import", "--tenant", "acme", "--without", "external_auth,netapi_enable_clients", stock.ConfigDir)
-	for _, name := range []string{"salt", "salt-key", "salt-run"} {
+	for _, name := range []string{"salt", "salt-cp", "salt-key", "salt-run"} {
 		if err := os.Symlink(lab.Build(t, "master"), filepath.Join(ours.Dir, name)); err != nil {
 			t.Fatal(err)
 		}

@@ -29,7 +29,7 @@ var apiUsers = map[string][]any{
 func saltAPISettings(t *testing.T) map[string]any {
 	return map[string]any{
 		"sharedsecret": apiPassword, "external_auth": map[string]any{"sharedsecret": apiUsers},
-		"netapi_enable_clients": []string{"local", "local_async", "local_batch", "local_subset", "runner", "wheel"},
+		"netapi_enable_clients": []string{"local", "local_async", "local_batch", "local_subset", "runner", "runner_async", "wheel", "wheel_async"},
 		"rest_cherrypy":         map[string]any{"host": "127.0.0.1", "port": lab.FreePort(t), "disable_ssl": true, "thread_pool": 4},
 	}
 }
@@ -84,6 +84,9 @@ var saltAPICalls = []commandLine{
 	{text: `release POST / {"client": "local_subset", "tgt": "web*", "fun": "test.ping", "subset": 1}`},
 	{text: `release POST / {"client": "wheel", "fun": "key.accept", "match": "New2", "include_rejected": true}`},
 	{text: `release POST / {"client": "wheel", "fun": "key.delete", "match": "New2"}`},
+	{text: `release POST / {"client": "runner_async", "fun": "fileserver.envs"}`},
+	{text: `release POST / {"client": "wheel_async", "fun": "key.list_all"}`},
+	{text: `release GET /jobs/20200101000000000000/`},
 	{text: `release POST / {"client": "nonsense", "fun": "x.y"}`},
 	{text: `release POST / {"client": `},
 	{text: `release POST /minions {"tgt": "db01", "fun": "test.ping"}`},
