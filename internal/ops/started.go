@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -126,15 +127,15 @@ func seesOthersCall(who Principal, load *value.Map) bool {
 	return who.rights.Holds(acl.Pillar).All || who.rights.Unbounded().All && f.allows(who, given)
 }
 
-// stopCall ends a job that runs on the master, so that it starts nothing more. With kill, it also ends the jobs of the steps
-// that were running.
-func (h History) stopCall(job *StoredJob, kill bool) error {
-	op, serial := h.op, job.Started.UnixMicro()
-	var started []string
-	errStop := op.services.Jobs.StopCall(op.ctx, serial, store.Record{Actor: op.who.Actor(), Action: "job.stop", Subject: job.JID})
-	if !kill || errStop != nil && !errors.Is(errStop, jobs.ErrEnded) { // the runner's own end stops its batches and runners
+// stopCall ends a job that runs on the master, with the batches and runners of its running steps, so that none of them starts
+// anything more. With kill, it also ends their jobs on the minions that are at work.
+func (h History) stopCall(serial int64, kill bool) error {
+	op := h.op
+	errStop := op.services.Jobs.StopCall(op.ctx, serial, store.Record{Actor: op.who.Actor(), Action: "job.stop", Subject: jobs.JID(serial)})
+	if errStop != nil && !errors.Is(errStop, jobs.ErrEnded) {
 		return errStop
 	}
+	var started []string
 	err := Each(op.services.Jobs.Steps(op.ctx, serial), func(step *value.Map) error {
 		if state := jobs.StepState(step.Text("state")); state == jobs.StepRunning || state == jobs.StepInterrupted {
 			started = append(started, field.Words(step.Get("jids"))...)
@@ -144,25 +145,28 @@ func (h History) stopCall(job *StoredJob, kill bool) error {
 	if err == nil && len(started) == 0 {
 		return errStop
 	}
-	for i := 0; i < len(started) && err == nil; i++ {
-		err = h.killStarted(started[i])
+	for _, jid := range started {
+		if errOne := ignoreNotFound(h.stopStarted(jid, kill)); !errors.Is(errOne, jobs.ErrEnded) {
+			err = cmp.Or(err, errOne)
+		}
 	}
 	return err
 }
 
-// killStarted ends a job that a stopped runner had started, on the minions that are at work on it.
-func (h History) killStarted(jid string) error {
-	job, err := h.Job(jid)
-	switch {
-	case err != nil:
-		return ignoreNotFound(err)
-	case !job.OnMaster && job.Batch == "":
-		_, err = h.kill(jid)
-	default:
-		err = h.Stop(jid, true)
+// stopStarted stops a job that a stopped runner had started.
+func (h History) stopStarted(jid string, kill bool) error {
+	row, err := h.row(jid)
+	if err != nil {
+		return err
 	}
-	if errors.Is(err, jobs.ErrEnded) {
-		return nil
+	if jobs.IsCall(row.Load) {
+		return h.stopCall(row.Serial, kill)
+	}
+	if h.stored(row).Batch != "" {
+		err = h.op.services.Jobs.StopBatch(h.op.ctx, row.Serial, h.op.who.Actor())
+	}
+	if kill && (err == nil || errors.Is(err, jobs.ErrEnded)) {
+		_, err = h.kill(jid)
 	}
 	return err
 }

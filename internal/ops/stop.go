@@ -34,7 +34,7 @@ func (h History) Stop(jid string, kill bool) error {
 	case job.User != op.who.Actor() && (job.narrowed || !stopJob.allows(op.who.Principal, value.MapOf("jid", jid))):
 		return op.forbid("%s may not stop this job of another user's", op.who.Principal)
 	case job.OnMaster:
-		return h.stopCall(job, kill)
+		return h.stopCall(job.Started.UnixMicro(), kill)
 	case job.Batch == "":
 		return refusal.Invalidf("the job %s has been sent to all its minions; saltutil.kill_job ends it there", jid)
 	}
