@@ -103,7 +103,7 @@ site = {name = "ams", token = "sdb://facts/token"}
 `
 
 var shop = files{
-	"top.sls": "base:\n  '*': [plain, code, calls, own, filter, secret, tags, anchors, later, writer, reader, tagged]\n  '{{ salt.site.role() }}*': [role]",
+	"top.sls": "base:\n  '*': [plain, code, calls, own, filter, secret, tags, anchors, later, writer, reader, rooted, tagged]\n  '{{ salt.site.role() }}*': [role]",
 
 	"plain.sls":   "plain: {list: [1], gone: 1}\nmoved: 2",
 	"role.sls":    "#!py\ndef run(): return {'role': __salt__['site.role'](), 'ids': [__opts__['id'], __opts__['minion_id'], __sls__, __env__]}",
@@ -118,6 +118,7 @@ var shop = files{
 	"later.sls":   "one: {y: 2}",
 	"writer.sls":  "#!py\ndef run():\n    __grains__['written'] = 1\n    return {}",
 	"reader.sls":  "read: {{ grains.written }}",
+	"rooted.sls":  "{% import_yaml opts.pillar_roots.base[0] ~ '/plain.sls' as plain %}rooted: {{ plain.moved }}",
 	"tagged.sls":  "tagged: !!pairs [a: 1]",
 
 	"macros.jinja":    "{% macro word() %}{{ salt['cmd.run']('echo hello') }}{% endmacro %}",
@@ -189,7 +190,7 @@ func TestAShopsPillarIsSalts(t *testing.T) {
 	check(t, err)
 	want := []string{
 		"top.sls:3", "code.sls:1", "part.sls:1", "calls.sls, by macros.jinja:1", "own.sls:1", "filter.sls:1", "secret.sls:1", "tags.sls:1", "anchors.sls:1",
-		"writer.sls:1", "tagged.sls:1", "role.sls:1",
+		"writer.sls:1", "rooted.sls:1", "tagged.sls:1", "role.sls:1",
 		"ext_pillar 1 (mover)", "ext_pillar 3 (stack)", "ext_pillar 4 (cmdb)", "ext_pillar 5 (lister)", "ext_pillar 6 (bare)",
 	}
 	if !slices.Equal(result.Python, want) {
@@ -234,9 +235,9 @@ func TestPythonsFailuresNameTheirPlace(t *testing.T) {
 		"raises":   "raises.sls:3: ZeroDivisionError: division by zero",
 		"syntax":   "syntax.sls:2: SyntaxError",
 		"unknown":  "unknown.sls:1: neither Salt, its extensions nor the tenant's modules have the renderer 'nosuch'",
-		"template": "template.sls:3: Jinja variable 'nothing' is undefined",
-		"imports":  "lib/bad.jinja:2: Jinja error: division by zero",
-		"module":   "_modules/site.py:4: Jinja error: no rack",
+		"template": "template.sls:3: UndefinedError: 'nothing' is undefined",
+		"imports":  "lib/bad.jinja:2: ZeroDivisionError: division by zero",
+		"module":   "_modules/site.py:4: ValueError: no rack",
 		"broken":   "torn.py:2 does not load",
 		"parsed":   "parsed.sls:3: bad YAML",
 		"listed":   "listed.sls: a pillar sls must give a map",

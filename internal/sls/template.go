@@ -11,6 +11,7 @@ import (
 	"strait/internal/jinja"
 	"strait/internal/jinja/py"
 	"strait/internal/jinja/syntax"
+	"strait/internal/notimplemented"
 	"strait/internal/sls/pure"
 	"strait/internal/tree"
 	"strait/internal/value"
@@ -122,7 +123,7 @@ func (d *document) takeSettings(text string, env *JinjaEnv) string {
 // loaded without them, whichever one is asking, and dir follows that.
 func (r *run) imported(name string, dir *string, env JinjaEnv) (*jinja.Template, map[string]any, error) {
 	if path.IsAbs(name) {
-		return nil, nil, fmt.Errorf("cannot import %q: a template reads only its own tree, by paths without a leading slash", name)
+		return nil, nil, notimplemented.Errorf("cannot import %q: a template reads only its own tree, by paths without a leading slash", name)
 	}
 	full := path.Clean(name)
 	dotted := *dir

@@ -17,11 +17,13 @@ def of_render(error: SaltRenderError, functions: Any) -> Located:
     text = str(error.error).strip()
     if "Traceback (most recent call last):" in text and error.__context__ is None:
         return of_traceback(text)
-    # The lines after the first quote the template.
-    message = text.partition("\n")[0]
+    cause = error.__context__
+    if cause is not None and not isinstance(cause, SaltRenderError):
+        text = f"{type(cause).__name__}: {cause}"
+    message = text.partition("\n")[0]  # the other lines quote the template
     for broken in broken_modules(functions):
         message += f" (the module {errors.place(broken)[0]}:{errors.place(broken)[1]} does not load: {broken})"
-    kind = Certain if isinstance(error.__context__, TemplateSyntaxError) else Located
+    kind = Certain if isinstance(cause, TemplateSyntaxError) else Located
     return kind(message, *errors.place(error))
 
 
