@@ -118,13 +118,13 @@ linters:
         account:
           files: ["${base-path}/internal/account/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/acl, strait/internal/ratelimit, strait/internal/refusal, strait/internal/store,
+          allow: [strait/internal/eauth, strait/internal/acl, strait/internal/ratelimit, strait/internal/refusal, strait/internal/store,
             strait/internal/value, strait/internal/wire]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         tenants:
           files: ["${base-path}/internal/tenant/**", "${base-path}/internal/cluster/**", "${base-path}/internal/review/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
+          allow: [strait/internal/eauth, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
             strait/internal/config, strait/internal/daemon, strait/internal/jinja/py, strait/internal/notimplemented, strait/internal/outputter,
@@ -146,7 +146,7 @@ linters:
           allow: [strait/internal/alpn, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/router, strait/tls]
           deny: [{pkg: strait/, desc: "the router knows nothing of Salt"}]
         services:
-          files: ["${base-path}/internal/attempts/**", "${base-path}/internal/enrol/**", "${base-path}/internal/events/**",
+          files: ["${base-path}/internal/attempts/**", "${base-path}/internal/eauth/**", "${base-path}/internal/enrol/**", "${base-path}/internal/events/**",
             "${base-path}/internal/fileserver/**", "${base-path}/internal/fleet/**", "${base-path}/internal/jobs/**",
             "${base-path}/internal/keyring/**", "${base-path}/internal/mine/**", "${base-path}/internal/pillar/**",
             "${base-path}/internal/publish/**", "${base-path}/internal/quota/**", "${base-path}/internal/trust/**",

@@ -8,20 +8,22 @@
 package account
 
 import (
+	"strait/internal/eauth"
 	"strait/internal/ratelimit"
 	"strait/internal/store"
 )
 
 // A Service keeps the users of all tenants, and the host's operators, whose tenant is [store.Host].
 type Service struct {
-	store   *store.Store
-	limiter *ratelimit.Limiter
-	hashes  hashQueue
+	store    *store.Store
+	limiter  *ratelimit.Limiter
+	hashes   hashQueue
+	external func(tenant string) *eauth.Service
 }
 
-// New returns the accounts in a store.
-func New(db *store.Store, limiter *ratelimit.Limiter) *Service {
-	return &Service{store: db, limiter: limiter, hashes: hashQueue{slots: make(chan struct{}, maxHashing)}}
+// New returns the accounts in a store. External returns a tenant's external_auth, or nil if it has none.
+func New(db *store.Store, limiter *ratelimit.Limiter, external func(tenant string) *eauth.Service) *Service {
+	return &Service{store: db, limiter: limiter, external: external, hashes: hashQueue{slots: make(chan struct{}, maxHashing)}}
 }
 
 // Actor returns the name that a user has in jobs, events and the audit log. A tenant's user is TENANT/NAME, so that none

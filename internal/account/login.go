@@ -41,7 +41,10 @@ type Login struct {
 	row store.User
 }
 
-func newLogin(row store.User, session string) (*Login, error) {
+func (s *Service) newLogin(row store.User, session string) (*Login, error) {
+	if s.isRevoked(row) {
+		return nil, ErrNoLogin
+	}
 	login := &Login{Tenant: row.Tenant, Name: row.Name, Rights: acl.Everything(), Session: session, row: row}
 	if row.Tenant == store.Host {
 		return login, nil
@@ -57,10 +60,15 @@ func newLogin(row store.User, session string) (*Login, error) {
 	return login, nil
 }
 
-// An Attempt is a name and a password, to be tried in one tenant and then among the host's operators.
+// An Attempt is a name and a password, to be tried in one tenant and then among the host's operators. The tenant's
+// external_auth is asked about a name that is not one of its own users'.
 type Attempt struct {
 	Tenant, Name, Password string
 	Source                 string // the address that it comes from
+	Backend                string // of external_auth; if it is empty, any
+	// Qualified says that the name was given as TENANT/NAME. Otherwise a name that an operator has is never tried with
+	// external_auth, where the tenant's code would see an operator's mistyped password.
+	Qualified bool
 	// Failed is called for each tenant that has a user of that name, if the password is wrong.
 	Failed func(tenant string)
 }
@@ -88,31 +96,44 @@ func (s *Service) CheckPassword(ctx context.Context, a Attempt) (*Login, error) 
 	if err := s.limiter.Check(limits...); err != nil {
 		return nil, err
 	}
+	var login *Login
+	var err error
+	ownsName := func(u store.User) bool { return !isExternal(u) && (u.Tenant == a.Tenant || !a.Qualified) }
+	if backends := s.external(a.Tenant); backends != nil && !slices.ContainsFunc(users, ownsName) {
+		login, err = s.checkExternal(ctx, backends, a, limits)
+	} else {
+		login, err = s.checkHashes(ctx, slices.DeleteFunc(slices.Clone(users), isExternal), a.Password, limits)
+	}
+	if login != nil || err != nil {
+		return login, err
+	}
+	for _, user := range users {
+		a.Failed(user.Tenant)
+	}
+	return nil, ErrBadLogin
+}
+
+// checkHashes returns the first user whose password it is, or nil.
+func (s *Service) checkHashes(ctx context.Context, users []store.User, password string, limits []ratelimit.Limit) (*Login, error) {
 	proven := -1
 	err := s.hashes.run(ctx, func() error {
 		if err := s.limiter.Check(limits...); err != nil { // those ahead in the queue may have failed
 			return err
 		}
 		if len(users) == 0 {
-			hashPassword(a.Password) // so that an unknown name takes as long as a known one
+			hashPassword(password) // so that an unknown name takes as long as a known one
 		}
 		// The tenant's user is tried first and alone, so setting its password never tests a guess at an operator's.
-		proven = slices.IndexFunc(users, func(u store.User) bool { return passwordMatches(a.Password, u.Password) })
+		proven = slices.IndexFunc(users, func(u store.User) bool { return passwordMatches(password, u.Password) })
 		if proven < 0 {
 			s.limiter.Spend(limits...)
 		}
 		return nil
 	})
-	if err != nil {
+	if err != nil || proven < 0 {
 		return nil, err
 	}
-	if proven >= 0 {
-		return newLogin(users[proven], "")
-	}
-	for _, user := range users {
-		a.Failed(user.Tenant)
-	}
-	return nil, ErrBadLogin
+	return s.newLogin(users[proven], "")
 }
 
 func hashToken(token string) string {
@@ -129,7 +150,7 @@ func (s *Service) CheckToken(ctx context.Context, token string) (*Login, error) 
 	} else if err != nil {
 		return nil, err
 	}
-	return newLogin(row, session)
+	return s.newLogin(row, session)
 }
 
 // Recheck returns a login with the rights that its user has now. It refuses after a logout or a new password.
@@ -146,10 +167,10 @@ func (s *Service) Recheck(ctx context.Context, old *Login) (*Login, error) {
 		return nil, ErrNoLogin
 	case err != nil:
 		return nil, err
-	case bytes.Equal(row.Rights, old.row.Rights):
+	case bytes.Equal(row.Rights, old.row.Rights) && !s.isRevoked(row):
 		return old, nil
 	}
-	return newLogin(row, old.Session)
+	return s.newLogin(row, old.Session)
 }
 
 // A Session is a token that stands for a login. Only its hash is stored.

@@ -19,5 +19,5 @@ func (s *Service) Resume(ctx context.Context, tenant, name, stamp string) (*Logi
 	} else if err != nil {
 		return nil, err
 	}
-	return newLogin(row, "")
+	return s.newLogin(row, "")
 }

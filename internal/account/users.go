@@ -37,7 +37,11 @@ func (s *Service) Users(ctx context.Context, tenant string) (*value.Map, error) 
 		if err != nil {
 			return nil, err
 		}
-		users.Set(row.Name, value.MapOf("rights", rights, "created", row.Created.Format(time.RFC3339)))
+		user := value.MapOf("rights", rights, "created", row.Created.Format(time.RFC3339))
+		if backend, _, external := backendOf(row); external {
+			user.Set("eauth", backend)
+		}
+		users.Set(row.Name, user)
 	}
 	return users, err
 }
@@ -92,10 +96,8 @@ func (s *Service) Add(ctx context.Context, c Change) error {
 		} else if !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		if count, err := tx.CountUsers(tx.Context()); err != nil {
+		if err := makeRoom(tx); err != nil {
 			return err
-		} else if count >= maxUsers {
-			return refusal.Invalidf("a tenant may have at most %d users", maxUsers)
 		}
 		if err := tx.PutUser(c.Name, c.hash, c.rights); err != nil {
 			return err
@@ -111,6 +113,9 @@ func (s *Service) Update(ctx context.Context, c Change) error {
 		action = "user.passwd"
 	}
 	return s.change(ctx, c, action, func(tx *store.Tx, user store.User) error {
+		if isExternal(user) {
+			return refusal.Invalidf("the password and the rights of %q come from external_auth", c.Name)
+		}
 		if c.rights != nil {
 			user.Rights = c.rights
 		}

@@ -24,7 +24,7 @@ const largeFleet = 2000
 var notByName = []string{
 	"names", "default", "listen", "public_address", "tunnel", "cert", "key", "acme", "policy",
 	"publish_port", "master_sign_pubkey", "master_sign_key", "master_pubkey_signature", "gpg_keydir",
-	"salt_options", "link_roots", "extension_modules", "module_dirs", "runner_dirs", "python", "egress",
+	"salt_options", "link_roots", "external_auth", "extension_modules", "module_dirs", "runner_dirs", "python", "egress",
 }
 
 // formerNames are options that older releases spelt otherwise.
@@ -56,6 +56,7 @@ func (im *importer) carryOptions() {
 			im.carryOption(name, v, types[name])
 		}
 	}
+	im.carryLogins()
 }
 
 func (im *importer) carryOption(name string, v any, t reflect.Type) {
@@ -176,6 +177,7 @@ func (im *importer) carryParts(name string, whole any) {
 // losses say what it means to lose a part of an option.
 var losses = map[string]string{
 	"ext_pillar":         "Minions will get their pillars without its data.",
+	"external_auth":      "Its users cannot log in.",
 	"decrypt_pillar":     "Minions will get that value encrypted.",
 	"gitfs_remotes":      "Its files will be absent, and states that clean folders will delete their copies.",
 	"fileserver_backend": "Its files will be absent, and states that clean folders will delete their copies.",

@@ -25,7 +25,6 @@ var blocking = []struct{ patterns, meaning string }{
 	{"order_masters syndic_master", "there is no syndic; minions behind one must connect to this master themselves"},
 	{"cluster_id", "this master cannot join Salt's cluster; the cluster's key and its minions' keys are carried"},
 	{"enable_ssh_minions", "jobs do not reach the hosts of a roster; Salt's own salt-ssh works beside this master"},
-	{"external_auth eauth_acl_module", "nobody can log in to the API until you add them with master user add, which takes the same lists of rights"},
 	{"publisher_acl_blacklist client_acl_blacklist", "the users and functions that it names are allowed wherever a list of rights allows them"},
 	{"client_acl", "only publisher_acl, its newer name, gives rights to local users"},
 	{"sudo_acl", "root may run anything, whoever called sudo"},
@@ -81,7 +80,7 @@ var harmless = strings.Join([]string{
 	`auth_mode local serial search dummy_pub pillar_version`,
 	// The details of features that something else turns on: an option, or a file that names a renderer. That is the blocker.
 	`reactor_* thorium* syndic_* cluster_* event_return_* master_tops_first hgfs_* svnfs_* minionfs_* eauth_tokens* token_*
-	keep_acl_in_token permissive_acl client_acl_verify django_auth_* netapi_allow_raw_shell extmod_* *_dirs pass_*`,
+	keep_acl_in_token eauth_acl_module permissive_acl client_acl_verify django_auth_* netapi_allow_raw_shell extmod_* *_dirs pass_*`,
 	// Salt's other programs, which go on working beside this master.
 	`ssh_* thin_* regen_thin min_extra_mods winrepo_* sqlite_queue_dir master_roots`,
 }, " ")
@@ -103,6 +102,8 @@ func (im *importer) sortTheRest() {
 	for key, v := range c.All() {
 		name := key.(string)
 		switch meaning := meaningOf(name); {
+		case im.table.Has("external_auth") && matchesAny(loginOptions, name) && v != nil:
+			site.Set(name, v)
 		case im.handled[name] || matchesAny(read, name) || isDefault(name, v):
 		case name == "on_demand_ext_pillar" && !value.Truth(v):
 		case im.hasPython() && (matchesAny(pythonOptions, name) || matchesAny(moduleOptions, name)):

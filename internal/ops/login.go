@@ -13,6 +13,7 @@ import (
 	"strait/internal/account"
 	"strait/internal/acl"
 	"strait/internal/client"
+	"strait/internal/refusal"
 	"strait/internal/store"
 )
 
@@ -46,6 +47,7 @@ func (s *Service) callerOf(from Origin, login *account.Login) (*Caller, error) {
 // Credentials are a name, which may be TENANT/NAME, and a password.
 type Credentials struct {
 	Name, Password string
+	Eauth          string // the backend of external_auth, if the caller names one
 	// Tenant may be [client.ImpliedTenant], for the one at the host name Host, or else the default or only one.
 	Tenant, Host string
 }
@@ -55,9 +57,9 @@ func (s *Service) ByPassword(ctx context.Context, from Origin, given Credentials
 	if err := s.registry.Store.Fresh(); err != nil {
 		return nil, err
 	}
-	a := account.Attempt{Tenant: given.Tenant, Name: given.Name, Password: given.Password, Source: from.Source}
+	a := account.Attempt{Tenant: given.Tenant, Name: given.Name, Password: given.Password, Source: from.Source, Backend: given.Eauth}
 	if tenant, name, ok := strings.Cut(a.Name, "/"); ok {
-		a.Tenant, a.Name = tenant, name
+		a.Tenant, a.Name, a.Qualified = tenant, name, true
 	}
 	if a.Tenant == client.ImpliedTenant {
 		a.Tenant = s.tenantAt(given.Host)
@@ -78,6 +80,9 @@ func (s *Service) ByPassword(ctx context.Context, from Origin, given Credentials
 		if noTenant {
 			err = fmt.Errorf("%w; a tenant's user logs in here as TENANT/NAME", err)
 		}
+	}
+	if refused := refusal.Of(err); refused != nil && refused.Reason == refusal.Unavailable {
+		s.throttle.Warn("external_auth", "a login could not be checked", zap.String("tenant", a.Tenant), zap.Error(refused.Cause))
 	}
 	if err != nil {
 		return nil, err

@@ -65,7 +65,7 @@ func New(registry *tenant.Registry, o Options) *Service {
 		Options: o, registry: registry, log: registry.Log, throttle: daemon.NewThrottle(registry.Log),
 		limiter: ratelimit.New(), pillarAudits: ratelimit.New(), keyMakers: semaphore.NewWeighted(maxKeyMakers),
 	}
-	s.accounts = account.New(registry.Store, s.limiter)
+	s.accounts = account.New(registry.Store, s.limiter, registry.ExternalAuth)
 	s.lifetime, s.stop = context.WithCancel(context.Background())
 	return s
 }

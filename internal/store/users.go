@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -58,6 +59,18 @@ func (tx *Tx) DeleteUser(name string) error {
 		return err
 	}
 	return tx.run(`DELETE FROM users WHERE tenant = $1 AND name = $2`, tx.tenant, name)
+}
+
+// DeleteUsersWithoutSession deletes the users whose password starts with a mark, and who have no token that is valid.
+func (tx *Tx) DeleteUsersWithoutSession(mark string) error {
+	users, err := all(tx.ctx, tx.sql, userFields, userColumns+`WHERE tenant = $1
+		AND name NOT IN (SELECT name FROM sessions WHERE tenant = $1 AND expires > $2)`, tx.tenant, micros(time.Now()))
+	for _, user := range users {
+		if err == nil && strings.HasPrefix(user.Password, mark) {
+			err = tx.DeleteUser(user.Name)
+		}
+	}
+	return err
 }
 
 // AddSession stores the hash of a user's new token, and forgets those that have expired.

@@ -13,6 +13,7 @@ import (
 
 	"strait/internal/acl"
 	"strait/internal/config"
+	"strait/internal/eauth"
 	"strait/internal/enrol"
 	"strait/internal/events"
 	"strait/internal/fileserver"
@@ -61,6 +62,8 @@ type Config struct {
 
 	// What the other users of the master's machine may do, on the operator's socket.
 	PublisherACL acl.LocalRights `toml:"publisher_acl"`
+
+	ExternalAuth eauth.Backends `toml:"external_auth"`
 
 	// How long rows are kept.
 	KeepJobs        *config.Duration `toml:"keep_jobs_seconds"`
@@ -162,7 +165,7 @@ func (c *Config) complete() error {
 		service.SetDefaults()
 	}
 	c.HasPython = c.pythonConfig.Mode != pyworker.Off
-	return errors.Join(c.checkAddresses(), c.checkCertificates(), c.CompletePython(c.file, c.errorf))
+	return errors.Join(c.checkAddresses(), c.checkCertificates(), c.checkPython())
 }
 
 func (c *Config) checkAddresses() error {

@@ -3,6 +3,7 @@ package tenant
 import (
 	"slices"
 
+	"strait/internal/eauth"
 	"strait/internal/pyworker"
 	"strait/internal/sls"
 	"strait/internal/tree"
@@ -16,6 +17,26 @@ func (s *Setup) openPython(options *sls.MasterOptions) {
 		Files:   func() (*tree.Snapshot, error) { return s.Files.Snapshot() },
 		Decrypt: func(v any) (any, error) { return s.Templates.Decrypt(v) },
 	})
+	if s.ExternalAuth.Any() {
+		s.logins = eauth.New(s.ExternalAuth, s.Python)
+	}
+}
+
+func (c *Config) checkPython() error {
+	if c.ExternalAuth.Any() && c.Mode == pyworker.Off {
+		return c.errorf("external_auth", "external_auth: %w", pyworker.ErrOff)
+	}
+	return c.CompletePython(c.file, c.errorf)
+}
+
+// ExternalAuth returns what checks a tenant's logins besides its own users, or nil. A suspended tenant's Python never runs.
+func (reg *Registry) ExternalAuth(name string) *eauth.Service {
+	t := reg.Routing().tenants[name]
+	if t == nil || t.Setup().logins == nil || t.checkServed() != nil {
+		return nil
+	}
+	t.Activity.Touch()
+	return t.Setup().logins
 }
 
 // treeFolders returns the folders of the tenant's roots.

@@ -11,6 +11,7 @@ import (
 
 	"strait/internal/acl"
 	"strait/internal/attempts"
+	"strait/internal/eauth"
 	"strait/internal/enrol"
 	"strait/internal/fileserver"
 	"strait/internal/fleet"
@@ -46,6 +47,7 @@ type Setup struct {
 	previous    *Setup // that it is to replace, until it is in force
 	compiler    *pillar.Compiler
 	certificate straittls.Source // from cert and key; else nil
+	logins      *eauth.Service   // nil without external_auth
 	enrolLists  *enrol.Lists
 	issued      sync.Map // of certificates from the tenant's CA, by issuedKey
 	switches    sync.Map // for fleet.Targets

@@ -116,10 +116,10 @@ func (r *Request) TenantHint(fields *value.Map) (tenant, host string) {
 	return tenant, (&url.URL{Host: r.HTTP.Host}).Hostname()
 }
 
-// Credentials reads the fields username and password.
+// Credentials reads the fields username, password and eauth.
 func Credentials(r *Request, fields *value.Map) ops.Credentials {
 	tenant, host := r.TenantHint(fields)
-	return ops.Credentials{Name: fields.Text("username"), Password: fields.Text("password"), Tenant: tenant, Host: host}
+	return ops.Credentials{Name: fields.Text("username"), Password: fields.Text("password"), Eauth: fields.Text("eauth"), Tenant: tenant, Host: host}
 }
 
 // LogIn checks a name and a password, and returns a new token with what Salt's /login says of one.
