@@ -29,11 +29,13 @@ func TestTheAuditLogShowsArgumentsAndLinksToTheJob(t *testing.T) {
 func TestAnOperatorReadsTheHostsAuditLog(t *testing.T) {
 	c := openShared(t)
 	c.master("user", "add", "deputy", "--operator", "--password", password)
+	c.master("user", "remove", "deputy", "--operator")
 	c.visit("audit", "Audit log")
 	c.seeNo("tr", "deputy")
 	c.tabTo("#of-host", keyEnter)
 	c.see("tr", "user.add", "deputy")
 	c.wantFits("audit-host")
 	c.tabTo("#subject", "deputy"+keyEnter)
-	c.seeTexts("td.lead", "user.add")
+	c.seeNo("td.subject", operator)
+	c.see("tr", "user.remove", "deputy")
 }

@@ -68,12 +68,13 @@ func (b *browser) eval(expression string, args ...any) (text string) {
 // until tries something until it works, since a page is drawn and redrawn as answers arrive.
 func (b *browser) until(what string, try func() error) {
 	b.t.Helper()
-	deadline := time.Now().Add(pageTimeout)
+	deadline, pause := time.Now().Add(pageTimeout), 25*time.Millisecond
 	for err := try(); err != nil; err = try() {
 		if time.Now().After(deadline) {
 			b.t.Fatalf("cannot %s: %v\nThe page says:\n%s\n%q", what, err, b.eval("document.body.innerText"), b.log())
 		}
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(pause)
+		pause = min(2*pause, 400*time.Millisecond)
 	}
 }
 

@@ -171,10 +171,11 @@ func (c *console) logIn(user string) {
 	c.see("#logout")
 }
 
-// becomeUser adds a user to acme, with rights in YAML, and logs in as that user instead.
+// becomeUser adds a user to acme for the rest of the test, with rights in YAML, and logs in as that user instead.
 func (c *console) becomeUser(name, rights string) {
 	c.t.Helper()
 	c.master("user", "add", name, "--tenant", "acme", "--password", password, "--rights", rights)
+	c.t.Cleanup(func() { lab.Run(c.t, c.command("user", "remove", name, "--tenant", "acme")) }) // the test may have done so
 	c.click("#logout")
 	c.logIn(name)
 }

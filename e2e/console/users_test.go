@@ -26,7 +26,7 @@ func TestUsersAndTheirRightsAreManaged(t *testing.T) {
 	c.tabTo("dialog .primary", keyEnter)
 	c.see("tr", "carol", "web*", "cmd.run")
 	c.wantFits("users")
-	listed := strings.Join(strings.Fields(c.master("user", "list", "--json")), "")
+	listed := c.eval(`fetch("../v1/tenants/acme/users").then((answer) => answer.json()).then(JSON.stringify)`)
 	if want := `["test.*","@jobs",{"web*":["cmd.run"]},"@audit"]`; !strings.Contains(listed, want) {
 		t.Errorf("the users are %s, want one with the rights %s", listed, want)
 	}

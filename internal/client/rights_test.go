@@ -3,8 +3,10 @@ package client
 import (
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"strait/internal/value"
+	"strait/internal/yaml"
 )
 
 func TestRightsAreWordsOrYAML(t *testing.T) {
@@ -24,4 +26,21 @@ func TestRightsAreWordsOrYAML(t *testing.T) {
 			t.Errorf("%q gives %v, %v", text, got, err)
 		}
 	}
+}
+
+// The console shows rights as YAML, and saves what its field then holds.
+func FuzzRightsSurviveEditing(f *testing.F) {
+	for _, text := range []string{"test.*, @jobs", "- 'web*': [{cmd.run: {args: ['a b']}}]", "a:\n b", "[1, '1']"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		rights, err := ParseRights(text)
+		if err != nil || !utf8.ValidString(text) {
+			return
+		}
+		shown := yaml.Dump(rights, yaml.DumpOptions{Width: -1})
+		if saved, err := ParseRights(shown); err != nil || value.Repr(saved) != value.Repr(rights) {
+			t.Errorf("%s is shown as %q, which gives %s, %v", value.Repr(rights), shown, value.Repr(saved), err)
+		}
+	})
 }

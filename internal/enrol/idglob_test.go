@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"strait/auth"
 	"strait/internal/pyre"
 )
 
@@ -30,4 +31,26 @@ func TestAGlobThatAnIDMatchesIsAllowed(t *testing.T) {
 			t.Errorf("%q, which %q should match, gives %v", glob, id, err)
 		}
 	}
+}
+
+func FuzzEveryIDHasAGlob(f *testing.F) {
+	for _, id := range []string{"web01", "a,b", "my pc", "a[1]", "G@x", "!", "]+", "'a'"} {
+		f.Add(id)
+	}
+	f.Fuzz(func(t *testing.T, id string) {
+		if auth.CheckID(id) != nil {
+			return
+		}
+		var glob strings.Builder
+		for _, r := range id {
+			if r == '!' { // it would negate a set
+				glob.WriteRune(r)
+			} else {
+				glob.WriteString("[" + string(r) + "]")
+			}
+		}
+		if err := checkIDGlob(glob.String()); err != nil || !pyre.NewGlob(glob.String()).Match(id) {
+			t.Errorf("%q, which %q should match, gives %v", glob.String(), id, err)
+		}
+	})
 }
