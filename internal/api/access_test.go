@@ -60,6 +60,7 @@ var accessTable = []struct {
 		"GET" + acme + "fleet", "GET" + acme + "fleet/census", "GET" + acme + "minions", "GET" + acme + "minions/web01",
 		"GET" + acme + "minions/web01/story",
 		"GET" + acme + "reports", "GET" + acme + "reports/1", "GET" + acme + "reports/1/web01", "master run --preview-target web01",
+		"GET" + acme + "reports/1/web01/text", "POST" + acme + `previews {"tgt": "*"}`,
 		"GET" + acme + "jobs/1/watch", "POST" + acme + "jobs/1/stop {}", "GET" + acme + "jobs/1/steps", "master job watch 1", "master job stop 1",
 	}},
 

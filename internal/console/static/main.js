@@ -37,10 +37,10 @@ import users from "./views/users.js";
 const sections = {
   overview: { title: "Overview", view: overview },
   minions: { title: "Minions", view: minions, one: minion },
+  states: { title: "States", view: states, needs: "states" },
   run: { title: "Run", view: run, needs: "run" },
   jobs: { title: "Jobs", view: jobs, one: job, needs: "jobs" },
   reactors: { title: "Reactors", view: reactors, needs: "users" }, // which is @admin
-  states: { title: "States", view: states, needs: "states" },
   keys: { title: "Keys", view: keys, needs: "keys" },
   tokens: { title: "Join tokens", view: tokens, needs: "tokens" },
   users: { title: "Users", view: users, needs: "users" },
