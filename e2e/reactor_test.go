@@ -63,7 +63,7 @@ second:
 }
 
 // wantAutomation starts two stock minions at a master that has automatedSite, and returns once all has happened to them.
-func wantAutomation(t *testing.T, master *lab.Process, o lab.MinionOptions, listKeys func() string, startSchedule func()) {
+func wantAutomation(t *testing.T, master *lab.Process, o lab.MinionOptions, listKeys func() string) {
 	o.ID = "db01"
 	stranger := lab.NewMinion(t, o)
 	stranger.Call("--timeout=1", "test.ping") // it offers its key, and gives up
@@ -78,7 +78,6 @@ func wantAutomation(t *testing.T, master *lab.Process, o lab.MinionOptions, list
 	awaitFile("started", "synced by salt/minion/web01/start\n")
 	keys := parseMap(t, listKeys(), "")
 	wantValue(t, "the keys", []any{keys.Get("minions"), keys.Get("minions_pre")}, `[["web01"], ["db01"]]`)
-	startSchedule()
 	awaitFile("nightly", "scheduled\n")
 }
 
@@ -99,15 +98,12 @@ func withPython(t *testing.T, settings string) string {
 
 func TestReactorsAndAScheduleServeStockMinions(t *testing.T) {
 	t.Parallel()
-	settings := withPython(t, `reactor = [{ "salt/auth" = "salt://reactor/accept.sls" }, { "salt/minion/*/start" = ["salt://reactor/start.sls"] }]`)
-	s := startStrait(t, settings, under("salt", automatedSite))
+	s := startStrait(t, withPython(t, `
+		reactor = [{ "salt/auth" = "salt://reactor/accept.sls" }, { "salt/minion/*/start" = ["salt://reactor/start.sls"] }]
+		schedule.nightly = { function = "state.orchestrate", args = ["orch.nightly"], kwargs = { pillar = { word = "scheduled" } }, seconds = 15 }
+	`), under("salt", automatedSite))
 	s.must("check")
-	wantAutomation(t, s.Process, lab.MinionOptions{Master: s.Addr, Config: givesUp}, func() string { return s.must("key", "-L", "--out=json") }, func() {
-		s.Stop()
-		s.configure(settings + `
-			schedule.nightly = { function = "state.orchestrate", args = ["orch.nightly"], kwargs = { pillar = { word = "scheduled" } }, seconds = 5 }`)
-		s.start()
-	})
+	wantAutomation(t, s.Process, lab.MinionOptions{Master: s.Addr, Config: givesUp}, func() string { return s.must("key", "-L", "--out=json") })
 	if audit := s.must("audit", "--actor", "schedule:nightly"); !strings.Contains(audit, "state.sls on 1 minions") || !strings.Contains(audit, "because of the schedule") {
 		t.Errorf("the orchestration's steps are not audited as the schedule's:\n%s", audit)
 	}
@@ -118,15 +114,13 @@ func TestReactorsAndAScheduleUnderSaltMaster(t *testing.T) {
 	t.Parallel()
 	m := lab.StartMaster(t, lab.MasterOptions{Files: automatedSite, Config: map[string]any{
 		"auto_accept": false, "loop_interval": 1,
+		"schedule": map[string]any{"nightly": map[string]any{
+			"function": "state.orchestrate", "args": []string{"orch.nightly"}, "kwargs": map[string]any{"pillar": map[string]any{"word": "scheduled"}}, "seconds": 15,
+		}},
 		"reactor": []any{map[string]any{"salt/auth": "salt://reactor/accept.sls"}, map[string]any{"salt/minion/*/start": []string{"salt://reactor/start.sls"}}},
 	}})
 	wantAutomation(t, m.Process, lab.MinionOptions{Master: m.Addr, Config: givesUp}, func() string {
 		return lab.Output(t, m.Command("salt-key", "-L", "--out=json"))
-	}, func() {
-		m.Stop()
-		lab.WriteTree(t, m.ConfigDir, map[string]string{"master.d/schedule.conf": `schedule:
-  nightly: {function: state.orchestrate, args: [orch.nightly], kwargs: {pillar: {word: scheduled}}, seconds: 5}`})
-		m.Start()
 	})
 }
 
