@@ -56,7 +56,7 @@ linters:
             strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
             strait/internal/disk, strait/internal/sls, strait/internal/store, strait/internal/tree,
             strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls,
-            strait/internal/reaction, strait/internal/schedule]
+            strait/internal/reaction, strait/internal/schedule, strait/internal/ops, strait/internal/runner]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
@@ -92,7 +92,7 @@ linters:
           list-mode: lax
           allow: [strait/internal/acl, strait/internal/config, strait/internal/jinja, strait/internal/jobarg, strait/internal/publish,
             strait/internal/pyre, strait/internal/pyworker, strait/internal/refusal, strait/internal/sls, strait/internal/tree,
-            strait/internal/value, strait/internal/yaml]
+            strait/internal/value, strait/internal/yaml, strait/internal/notimplemented]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         gateway:
           files: ["${base-path}/internal/gateway/**", "!$test"]

@@ -56,7 +56,7 @@ func (a *app) importCommand() *cobra.Command {
 	flags.StringSliceVar(&o.Listen, "listen", nil, "an `address` for the tenant's minions, in place of Salt's two; may be repeated")
 	flags.StringSliceVar(&o.Names, "name", nil, "a host `name` by which relays and edges ask for the tenant; may be repeated")
 	flags.StringVar(&passFile, "key-pass-file", "", "a `file` with the passphrase of Salt's private keys")
-	flags.StringSliceVar(&o.Without, "without", nil, "accept the loss of the blocker with this `name`, such as reactor or ext_pillar.vault; may be repeated")
+	flags.StringSliceVar(&o.Without, "without", nil, "accept the loss of the blocker with this `name`, such as engines or ext_pillar.vault; may be repeated")
 	flags.StringVar(&o.SaltPython, "salt-python", "", "the `program` that runs Salt, if salt-run is not on PATH")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "print the settings and the verdict, and change nothing")
 	return cmd

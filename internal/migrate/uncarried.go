@@ -20,8 +20,7 @@ const read = `root_dir pki_dir cachedir include default_include interface ret_po
 
 // blocking says what it means to go without each option that is a blocker. It is consulted before harmless.
 var blocking = []struct{ patterns, meaning string }{
-	{"reactor", "there are no reactors, so events start nothing; have a program follow the API's /events"},
-	{"engines schedule", "the master runs no engines and no schedule; call master run from a timer"},
+	{"engines", "the master runs no engines; use a reactor, or have a program follow the API's /events"},
 	{"order_masters syndic_master", "there is no syndic; minions behind one must connect to this master themselves"},
 	{"cluster_id", "this master cannot join Salt's cluster; the cluster's key and its minions' keys are carried"},
 	{"enable_ssh_minions", "jobs do not reach the hosts of a roster; Salt's own salt-ssh works beside this master"},
@@ -33,7 +32,7 @@ var blocking = []struct{ patterns, meaning string }{
 	{"external_nodes", "no program classifies minions; use ext_nodes under master_tops"},
 	{"job_cache", "every job and return is stored, for keep_jobs_seconds"},
 	{"minion_data_cache", "grains and mine data are stored, targets are resolved from them, and mine.get answers"},
-	{"master_job_cache ext_job_cache event_return archive_jobs", "jobs, returns and events go only to the master's own store; read them through the API"},
+	{"master_job_cache ext_job_cache archive_jobs", "jobs and returns go only to the master's own store; read them through the API, or set event_return"},
 	{"cache keys.cache_driver", "only keys, grains and mine data that Salt keeps as plain files are read"},
 	{"wheel_dirs render_dirs matchers_dirs", "no Python runs on the master"},
 	{"open_mode", "a minion whose key changes is denied until its old key is deleted"},

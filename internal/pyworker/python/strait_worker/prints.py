@@ -8,7 +8,15 @@ from typing import Any
 
 import jinja2.sandbox
 
-ENCODERS = ("json", "tojson", "yaml", "yaml_encode", "yaml_dquote", "yaml_squote", "dict_to_sls_yaml_params")
+ENCODERS = (
+    "json",
+    "tojson",
+    "yaml",
+    "yaml_encode",
+    "yaml_dquote",
+    "yaml_squote",
+    "dict_to_sls_yaml_params",
+)
 
 
 class Traced(str):
@@ -27,19 +35,27 @@ def traced(text: str, prints: list[dict[str, Any]]) -> Traced:
 
 
 def one_print(text: str, **about: Any) -> Traced:
-    return traced(text, [{"start": 0, "end": len(text.encode()), **about}] if text else [])
+    return traced(
+        text, [{"start": 0, "end": len(text.encode()), **about}] if text else []
+    )
 
 
 @dataclass
 class Trace:
-    last: Traced | None = None  # the last text that was put together, which in the end is the template's
-    loaded: list[dict[str, Any]] = field(default_factory=list)  # the texts that load_yaml and load_json have parsed
+    last: Traced | None = (
+        None  # the last text that was put together, which in the end is the template's
+    )
+    loaded: list[dict[str, Any]] = field(
+        default_factory=list
+    )  # the texts that load_yaml and load_json have parsed
 
     def concat(self, parts: Iterable[str]) -> Traced:
         texts, prints, offset = list(parts), [], 0
         for text in texts:
             for p in text.prints if isinstance(text, Traced) else ():
-                prints.append({**p, "start": p["start"] + offset, "end": p["end"] + offset})
+                prints.append(
+                    {**p, "start": p["start"] + offset, "end": p["end"] + offset}
+                )
             offset += len(text.encode())
         self.last = traced("".join(texts), prints)
         return self.last
@@ -51,11 +67,19 @@ class Trace:
             if isinstance(value, Traced):
                 return value
             text = str(finalize(value))
-            return one_print(text, encoded=text, data=value) if isinstance(value, (dict, list)) else one_print(text)
+            return (
+                one_print(text, encoded=text, data=value)
+                if isinstance(value, (dict, list))
+                else one_print(text)
+            )
 
         env.finalize, env.concat = printed, self.concat
         for name in ENCODERS:
-            wrap(env.filters, name, lambda _, text: one_print(str(text), encoded=str(text)))
+            wrap(
+                env.filters,
+                name,
+                lambda _, text: one_print(str(text), encoded=str(text)),
+            )
         for name in ("indent", "trim"):
             wrap(env.filters, name, keep_encoding)
         for form in ("yaml", "json"):
@@ -69,8 +93,14 @@ class Trace:
 
 def keep_encoding(before: Any, after: Any) -> Any:
     prints = before.prints if isinstance(before, Traced) else []
-    if len(prints) == 1 and "encoded" in prints[0] and prints[0]["end"] - prints[0]["start"] == len(before.encode()):
-        return one_print(after, encoded=prints[0]["encoded"], data=prints[0].get("data"))
+    if (
+        len(prints) == 1
+        and "encoded" in prints[0]
+        and prints[0]["end"] - prints[0]["start"] == len(before.encode())
+    ):
+        return one_print(
+            after, encoded=prints[0]["encoded"], data=prints[0].get("data")
+        )
     return after
 
 
@@ -82,7 +112,11 @@ def wrap(filters: dict[str, Any], name: str, then: Callable[[Any, Any], Any]) ->
     @functools.wraps(original)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        return result if isinstance(result, jinja2.Undefined) else then(args[position], result)
+        return (
+            result
+            if isinstance(result, jinja2.Undefined)
+            else then(args[position], result)
+        )
 
     filters[name] = wrapped
 

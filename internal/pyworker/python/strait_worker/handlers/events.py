@@ -15,7 +15,9 @@ from strait_worker.errors import Located
 @handler
 def deliver(_: Call, returner: str, events: list[dict[str, Any]]) -> None:
     env = environment.fresh()
-    returners = env.loader("returners", lambda env: salt.loader.returners(env.opts, env.functions))
+    returners = env.loader(
+        "returners", lambda env: salt.loader.returners(env.opts, env.functions)
+    )
     function = f"{returner}.event_return"
     if function not in returners:
         raise Located(returners.missing_fun_string(function))
@@ -24,7 +26,13 @@ def deliver(_: Call, returner: str, events: list[dict[str, Any]]) -> None:
 
 @handler
 def render(
-    _: Call, renderers: list[str], text: str, saltenv: str, path: str, tag: str, data: dict[str, Any]
+    _: Call,
+    renderers: list[str],
+    text: str,
+    saltenv: str,
+    path: str,
+    tag: str,
+    data: dict[str, Any],
 ) -> dict[str, Any]:
     """Returns what the last renderer gave. After jinja, that comes with what its expressions printed."""
     loaded = environment.fresh().renderers
@@ -40,7 +48,16 @@ def render(
                 raise Located(f"there is no renderer {name}")
             keywords = {"argline": options} if options and name != "jinja" else {}
             source = io.StringIO(result) if isinstance(result, str) else result
-            result = loaded[name](source, saltenv, "", renderers=loaded, tmplpath=file, tag=tag, data=data, **keywords)
+            result = loaded[name](
+                source,
+                saltenv,
+                "",
+                renderers=loaded,
+                tmplpath=file,
+                tag=tag,
+                data=data,
+                **keywords,
+            )
             if isinstance(result, io.StringIO):
                 result = result.getvalue()
     if renderers[-1].split()[0] != "jinja":
