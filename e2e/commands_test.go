@@ -133,7 +133,7 @@ var commandLines = []commandLine{
 
 	{text: `salt web01 test.ping -G -E`},
 	{text: inScratch + `echo é >motd; mkdir to; salt-cp -G role:db motd $d/to | sed "s|$d||"; cat to/motd`},
-	{text: inScratch + `mkdir -p site/{empty,sub}; head -c 600000 /dev/urandom >site/sub/blob; chmod 750 site/sub/blob
+	{text: inScratch + `mkdir -p site/{empty,sub}; head -c 6000 /dev/urandom >site/sub/blob; chmod 750 site/sub/blob
 		salt-cp -C web01 site $d/to | sed "s|$d||"; diff -r site to/site && stat -c %a to/site/sub/blob`},
 }
 
@@ -148,7 +148,8 @@ var commandLinesWithOneDown = []commandLine{
 // These must print "same" at our master. Salt's cannot judge them: its fingerprints are not its minions', and a minion
 // that publishes blocks its only worker.
 var commandLinesForUs = []commandLine{
-	{text: inScratch + `printf 'ab' >a; : >b; salt-cp -Cn web01 a b $d/to >/dev/null && cmp a to/a && cmp b to/b && echo same`},
+	{text: inScratch + `printf 'ab' >a; : >b; head -c 600000 /dev/urandom >c; salt-cp -Cn web01 a b c $d/to >/dev/null &&
+		cmp a to/a && cmp b to/b && cmp c to/c && echo same`},
 	{text: `salt-cp -C web01 master.toml /dev/null/x >/dev/null; [ $? = 1 ] && echo same`},
 	{text: `salt-run mine.update web01 'mine_functions={test.echo: [same]}' >/dev/null; salt-run mine.get web01 test.echo`},
 	{text: `f=$(salt web01 key.finger --out=txt | cut -d ' ' -f 2); salt-key -f web01 | grep -qx "web01:  $f" && echo same`},
