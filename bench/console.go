@@ -122,7 +122,8 @@ const (
 	consolePassword                 = "correct horse battery"
 )
 
-// startConsole fills the store unless that has been done, starts the master, and has it load the tenant's keys.
+// startConsole fills the store unless that has been done, starts the master, and has it load the tenant's keys and grains,
+// as it does when the first minion connects.
 func (h *host) startConsole(seed *consoleSeed) *consoleAPI {
 	lab.WriteTree(h.t, h.dir, map[string]string{"store.key": strings.Repeat("k", 64)})
 	isNew := seed.fill(h.t, h.dir)
@@ -144,6 +145,7 @@ func (h *host) startConsole(seed *consoleSeed) *consoleAPI {
 		api.users[user] = c
 	}
 	log.Printf("loading the tenant took %v", api.load(consoleView{user: consoleOperator, paths: []string{"reports?limit=1"}}))
+	log.Printf("caching its grains took %v", api.load(consoleView{user: consoleOperator, paths: []string{"fleet/census"}}))
 	return api
 }
 

@@ -21,6 +21,11 @@ func TestJobsAreFoundByTheirFilters(t *testing.T) {
 	c.see("tr", "test.echo", "first-to-find")
 	c.see("tr", "test.no_such_function", "second-to-find")
 	c.wantFits("jobs")
+	c.atEachWidth(func(width int) {
+		if c.eval(`(({scrollWidth, clientWidth}) => scrollWidth > clientWidth)(document.querySelector(".table"))`) == "true" {
+			t.Errorf("at %d px, long arguments push the other columns out of sight", width)
+		}
+	})
 
 	c.atEachWidth(func(int) {
 		c.tabTo("#fun", "test.*")

@@ -1,6 +1,8 @@
 package api_test
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -9,6 +11,7 @@ import (
 
 	"strait/internal/client"
 	"strait/internal/field"
+	"strait/internal/lab"
 	"strait/internal/minion/channel"
 	"strait/internal/store"
 	"strait/internal/value"
@@ -129,4 +132,37 @@ func TestHighstatesFollowRightsAndOutliveTheirJobs(t *testing.T) {
 	f.check(f.acme.Rows.Update(t.Context(), func(tx *store.Tx) error { return tx.DeleteMinion("web01") }))
 	f.key("web01", store.Accepted)
 	f.wantValue("the counts after a key is rejected and one replaced", f.read(admin, "fleet/states"), `{failed: 0, would_change: 0, changed: 0, clean: 1, never_run: 2}`)
+}
+
+// A fleet of this size has its claims cached, and a job for all of it is listed without reading every minion.
+func TestALargeFleetIsSearchedAndListed(t *testing.T) {
+	f := newFixture(t, "", "")
+	claim := func(tx *store.Tx, id, rack string) error {
+		return tx.PutGrains(store.Grains{Minion: id, Claimed: wire.Marshal(value.MapOf("rack", rack, "os", rack))})
+	}
+	f.check(f.acme.Rows.Update(t.Context(), func(tx *store.Tx) (err error) {
+		var ids []string
+		for i := range 5000 {
+			ids = append(ids, fmt.Sprintf("m%04d", i))
+			if i < 2000 {
+				err = errors.Join(err, tx.PutMinion(ids[i], store.Accepted, "a key"), claim(tx, ids[i], fmt.Sprint("r", i%2)))
+			}
+		}
+		serial, errJob := tx.AddJob(store.Job{Load: value.MapOf("fun", "test.ping", "tgt", "*")}, ids, time.Time{})
+		_, errSeen := tx.PutResult(serial, "m0001", wire.Marshal(&value.Map{}), false)
+		_, errHidden := tx.PutResult(serial, "m0010", wire.Marshal(&value.Map{}), true)
+		return errors.Join(err, errJob, errSeen, errHidden)
+	}))
+	admin, watcher := f.user("admin", `['@admin']`), f.user("watcher", `[{'m000[0-2]': ['.*']}, '@jobs']`)
+	lab.Eventually(t, "the keys to be loaded", func() bool { return f.read(admin, "fleet").Int("accepted") == 2000 })
+
+	job := f.read(watcher, "reports").List("jobs")[0].(*value.Map)
+	f.wantValue("the watcher's part", []any{job.Get("tgt"), field.Copy(&value.Map{}, job.Map("tally"), "failed", "silent", "succeeded")},
+		`['m0000,m0001,m0002', {failed: 0, silent: 2, succeeded: 1}]`)
+
+	const search = "minions?tgt_type=grain&tgt=rack:r1"
+	f.wantValue("the minions in a rack", f.read(admin, search).Get("matched"), "1000")
+	f.check(f.acme.Rows.Update(t.Context(), func(tx *store.Tx) error { return claim(tx, "m0000", "r1") }))
+	lab.Eventually(t, "the search to follow a change", func() bool { return f.read(admin, search).Int("matched") == 1001 })
+	f.wantValue("the census", pluck(f.read(admin, "fleet/census").List("systems"), "count"), `[1001, 999]`)
 }

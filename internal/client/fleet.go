@@ -69,12 +69,17 @@ const (
 	maxCensusRows = 20  // since each minion may claim a version of its own
 )
 
+// The first of these grains that a minion has gives its label.
+var systemGrains, versionGrains = []string{"osfinger", "os"}, []string{"saltversion"}
+
+// IsLabel reports whether [LabelsOf] looks at a grain.
+func IsLabel(key string) bool {
+	return slices.Contains(systemGrains, key) || slices.Contains(versionGrains, key)
+}
+
 // LabelsOf returns the labels in a minion's packed grains, of which it reads no more than it needs.
 func LabelsOf(claimed []byte) (system, version Label) {
-	systems, versions := []string{"osfinger", "os"}, []string{"saltversion"}
-	grains, _ := wire.UnmarshalKeys(claimed, func(key string) bool { // a minion that has claimed none has no labels
-		return slices.Contains(systems, key) || slices.Contains(versions, key)
-	})
+	grains, _ := wire.UnmarshalKeys(claimed, IsLabel) // a minion that has claimed none has no labels
 	first := func(keys []string) Label {
 		for _, key := range keys {
 			if v := grains.Get(key); value.Truth(v) {
@@ -83,7 +88,7 @@ func LabelsOf(claimed []byte) (system, version Label) {
 		}
 		return Label{}
 	}
-	return first(systems), first(versions)
+	return first(systemGrains), first(versionGrains)
 }
 
 // Commonest returns the rows of a census.

@@ -106,13 +106,14 @@ func (f *Fleet) MatchEach(ctx context.Context, compiled *target.Target, depth in
 
 // A matcher tries one target on minions.
 type matcher struct {
-	fleet    *Fleet
-	compiled *target.Target
-	depth    int
+	fleet       *Fleet
+	compiled    *target.Target
+	depth       int
+	mayUseCache bool // of claims
 }
 
 func (f *Fleet) matcher(compiled *target.Target, depth int) matcher {
-	return matcher{f, compiled, depth}
+	return matcher{fleet: f, compiled: compiled, depth: depth}
 }
 
 // A matchResult is whether a target matches a minion. If there is a doubt, matched is only the best guess.
@@ -174,7 +175,11 @@ type candidate struct {
 func (m matcher) matchEach(ctx context.Context, ids []string, results []matchResult) (err error) {
 	var claims map[string][]byte
 	var envs map[string]store.Environments
-	if m.restsOnClaims(m.compiled.Facts()) {
+	switch facts := m.compiled.Facts(); {
+	case !m.restsOnClaims(facts):
+	case m.mayUseCache && !seesAllGrains(facts):
+		claims, err = m.fleet.readSomeClaims(ctx, ids, func(key string) bool { return seesGrain(facts, key) })
+	default:
 		claims, err = m.fleet.Rows.ClaimsOf(ctx, ids)
 	}
 	if err == nil && m.compiled.Facts().Pillar {
@@ -281,12 +286,18 @@ func unpackClaims(packed []byte, facts target.Facts) (*value.Map, error) {
 	if len(packed) == 0 {
 		return noClaims, nil
 	}
-	if facts.Pillar || slices.Contains(facts.Grains, "*") {
+	if seesAllGrains(facts) {
 		return wire.UnmarshalMap(packed)
 	}
-	return wire.UnmarshalKeys(packed, func(key string) bool {
-		// A key may hold the delimiter, so the target's first word may be only its start.
-		return facts.Address && (key == "ipv4" || key == "ipv6") ||
-			slices.ContainsFunc(facts.Grains, func(word string) bool { return strings.HasPrefix(key, word) })
-	})
+	return wire.UnmarshalKeys(packed, func(key string) bool { return seesGrain(facts, key) })
+}
+
+func seesAllGrains(facts target.Facts) bool {
+	return facts.Pillar || slices.Contains(facts.Grains, "*")
+}
+
+func seesGrain(facts target.Facts, key string) bool {
+	// A key may hold the delimiter, so the target's first word may be only its start.
+	return facts.Address && (key == "ipv4" || key == "ipv6") ||
+		slices.ContainsFunc(facts.Grains, func(word string) bool { return strings.HasPrefix(key, word) })
 }

@@ -197,7 +197,7 @@ func (f Fleet) Profile(ctx context.Context, id string) (*Profile, error) {
 	return p, err
 }
 
-// Census counts the fleet by system and by version. It reads every minion's grains.
+// Census counts the fleet by system and by version.
 func (f Fleet) Census(ctx context.Context) (*client.Census, error) {
 	op, err := f.caller.begin(ctx, anyCaller)
 	if err != nil {
@@ -208,15 +208,13 @@ func (f Fleet) Census(ctx context.Context) (*client.Census, error) {
 		return nil, err
 	}
 	systems, versions := map[client.Label]int{}, map[client.Label]int{}
-	for row, err := range op.rows().AllGrains(ctx) {
+	for claimed, err := range op.services.Fleet.SomeClaims(ctx, ids, client.IsLabel) {
 		if err != nil {
 			return nil, err
 		}
-		if _, counted := slices.BinarySearch(ids, row.Minion); counted {
-			system, version := client.LabelsOf(row.Claimed)
-			systems[system]++
-			versions[version]++
-		}
+		system, version := client.LabelsOf(claimed)
+		systems[system]++
+		versions[version]++
 	}
 	return &client.Census{Total: len(ids), Systems: client.Commonest(systems), Versions: client.Commonest(versions)}, nil
 }
@@ -234,7 +232,11 @@ func (op *operation) search(s fleet.Selector, again bool) ([]string, error) {
 	if matched, ok := op.searches.Get(key); ok && again {
 		return matched, nil
 	}
-	matched, err := op.resolve(s)
+	compiled, err := op.compile(s)
+	if err != nil {
+		return nil, err
+	}
+	matched, err := op.pinned().Fleet.Search(op.ctx, compiled)
 	if err == nil {
 		op.searches.Put(key, matched)
 	}

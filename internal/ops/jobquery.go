@@ -2,13 +2,16 @@ package ops
 
 import (
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
 	"time"
 
+	"strait/internal/acl"
 	"strait/internal/field"
 	"strait/internal/jobs"
+	"strait/internal/publish"
 	"strait/internal/store"
 	"strait/internal/value"
 )
@@ -33,8 +36,6 @@ type JobQuery struct {
 	// it must be on all of them.
 	Ending     string
 	SkipProbes bool // leave out the master's questions after running jobs
-	// WithMinions asks for each job's Minions, which may otherwise be nil.
-	WithMinions bool
 }
 
 // Jobs yields the jobs that the caller may see, newest first.
@@ -45,10 +46,11 @@ func (h History) Jobs(q JobQuery) iter.Seq2[*StoredJob, error] {
 			yield(nil, err)
 			return
 		}
+		l := jobLister{History: h, query: q, visibleIDs: map[string][]string{}}
 		for row, err := range h.op.rows().FindJobs(h.op.ctx, h.filter(q)) {
 			var job *StoredJob
 			if err == nil && picks(row) {
-				job, err = h.pick(row, q)
+				job, err = l.pick(row)
 			}
 			if (err != nil || job != nil) && !yield(job, err) || err != nil {
 				return
@@ -93,49 +95,93 @@ func (q JobQuery) loadMatcher() (func(store.Job) bool, error) {
 	}, err
 }
 
+// A jobLister serves one query.
+type jobLister struct {
+	History
+	query      JobQuery
+	visibleIDs map[string][]string // the accepted minions within some scopes, by the text of those
+}
+
 // pick returns a job if what the caller may see of it has the query's minion and ending, and otherwise nil. A minion
 // that the caller may not see never decides that.
-func (h History) pick(row store.Job, q JobQuery) (*StoredJob, error) {
-	if q.Minion != "" {
-		return h.pickForMinion(row, q)
+func (l jobLister) pick(row store.Job) (*StoredJob, error) {
+	if l.query.Minion != "" {
+		return l.pickForMinion(row)
 	}
-	job, err := h.narrow(row, q.WithMinions)
-	if job == nil || q.Ending == "" {
+	job, err := l.narrowListed(row)
+	if job == nil || l.query.Ending == "" {
 		return job, err
 	}
 	var with, without int
 	err = job.Tally(func(like Outcome, count int) {
-		if job.Ending(like) == q.Ending {
+		if job.Ending(like) == l.query.Ending {
 			with += count
 		} else {
 			without += count
 		}
 	})
-	if err != nil || with == 0 || q.Ending == EndingSucceeded && without > 0 {
+	if err != nil || with == 0 || l.query.Ending == EndingSucceeded && without > 0 {
 		return nil, err
 	}
 	return job, nil
 }
 
-func (h History) pickForMinion(row store.Job, q JobQuery) (*StoredJob, error) {
+func (l jobLister) pickForMinion(row store.Job) (*StoredJob, error) {
 	if !jobs.IsCall(row.Load) {
-		if visible, err := h.visible(row.Load, []string{q.Minion}); len(visible) == 0 {
+		if visible, err := l.visible(row.Load, []string{l.query.Minion}); len(visible) == 0 {
 			return nil, err
 		}
 	}
-	target, err := h.op.rows().Target(h.op.ctx, row.Serial, q.Minion)
+	target, err := l.op.rows().Target(l.op.ctx, row.Serial, l.query.Minion)
 	if errors.Is(err, store.ErrNotFound) { // the job is expiring
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	job, err := h.narrow(row, q.WithMinions)
+	job, err := l.narrowListed(row)
 	if job == nil {
 		return nil, err
 	}
 	job.Part = job.outcome(target)
-	if q.Ending != "" && job.Ending(job.Part) != q.Ending {
+	if l.query.Ending != "" && job.Ending(job.Part) != l.query.Ending {
 		return nil, nil
 	}
+	return job, nil
+}
+
+// wideJob is the number of minions from which a list does not read them all for a caller who may see few.
+const wideJob = 5000
+
+// narrowListed is [History.narrow] for a list. Of a wide job, it may leave out the minions whose keys have been deleted.
+func (l jobLister) narrowListed(row store.Job) (*StoredJob, error) {
+	scopes := l.jobScopes(row.Load)
+	if l.onlyOwn && row.Load.Text("user") != l.op.who.Actor() || !slices.ContainsFunc(scopes, func(s acl.Scope) bool { return len(s.Targets) > 0 }) {
+		return l.narrow(row, false)
+	}
+	size, err := l.op.rows().JobSize(l.op.ctx, row.Serial)
+	if err != nil {
+		return nil, err
+	} else if size < wideJob {
+		return l.narrow(row, false)
+	}
+	key := fmt.Sprintf("%#v", scopes)
+	if _, known := l.visibleIDs[key]; !known {
+		if l.visibleIDs[key], err = l.visible(row.Load, l.op.services.Fleet.Roster.Accepted()); err != nil {
+			return nil, err
+		}
+	}
+	if len(l.visibleIDs[key]) > size/4 {
+		return l.narrow(row, false)
+	}
+	targets, err := l.op.rows().TargetsAmong(l.op.ctx, row.Serial, l.visibleIDs[key])
+	if len(targets) == 0 {
+		return nil, err
+	}
+	slices.SortFunc(targets, func(a, b store.Target) int { return strings.Compare(a.Minion, b.Minion) })
+	job := l.stored(row)
+	for _, target := range targets {
+		job.Minions = append(job.Minions, job.outcome(target))
+	}
+	job.Selector, job.narrowed = publish.ListOf(job.IDs()), true
 	return job, nil
 }

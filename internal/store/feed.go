@@ -55,6 +55,8 @@ const (
 	GroupAdded
 	// BatchChanged is about the batch whose job is Serial. If Minion is set, the batch no longer waits for it.
 	BatchChanged
+	// ClaimsChanged is about the grains of Minion. No update waits for the caches to hear of it.
+	ClaimsChanged
 )
 
 // A Change tells every node of something that one of them did.
@@ -84,7 +86,7 @@ func (tx *Tx) Announce(minion, tag string, data *value.Map) {
 
 func touchesCaches(changes []Change) bool {
 	return slices.ContainsFunc(changes, func(c Change) bool {
-		return !slices.Contains([]Kind{JobAdded, ReturnAdded, Event, MinionHeard, MinionWanted, GroupAdded, BatchChanged}, c.Kind)
+		return !slices.Contains([]Kind{JobAdded, ReturnAdded, Event, MinionHeard, MinionWanted, ClaimsChanged, GroupAdded, BatchChanged}, c.Kind)
 	})
 }
 

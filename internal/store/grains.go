@@ -1,9 +1,6 @@
 package store
 
-import (
-	"context"
-	"iter"
-)
+import "context"
 
 // Grains are what a minion last claimed about itself.
 type Grains struct {
@@ -47,13 +44,6 @@ func (v View) ClaimsOf(ctx context.Context, minions []string) (map[string][]byte
 	return claims, nil
 }
 
-// AllGrains yields the grains of every minion that has claimed any.
-func (v View) AllGrains(ctx context.Context) iter.Seq2[Grains, error] {
-	return paged(func(after Grains) ([]Grains, error) {
-		return v.readGrains(ctx, `WHERE tenant = $1 AND minion > $2 ORDER BY minion LIMIT $3`, v.tenant, after.Minion, pageSize)
-	})
-}
-
 // PutGrains replaces a minion's grains.
 func (tx *Tx) PutGrains(g Grains) error {
 	if err := tx.deleteGrains(g.Minion); err != nil {
@@ -68,6 +58,7 @@ func (tx *Tx) PutGrains(g Grains) error {
 }
 
 func (tx *Tx) deleteGrains(minion string) error {
+	tx.note(Change{Kind: ClaimsChanged, Minion: minion})
 	_, err := tx.deleteCounted(`DELETE FROM grains WHERE tenant = $1 AND minion = $2 RETURNING length(claimed)`, tx.tenant, minion)
 	return err
 }

@@ -186,6 +186,11 @@ func (v View) Target(ctx context.Context, serial int64, minion string) (Target, 
 		`SELECT minion, state, failed FROM targets WHERE tenant = $1 AND serial = $2 AND minion = $3`, v.tenant, serial, minion)
 }
 
+// JobSize returns how many minions a job has, or 0 if it has expired.
+func (v View) JobSize(ctx context.Context, serial int64) (int, error) {
+	return optional(one(ctx, v.sql, column[int], `SELECT minions FROM job_index WHERE tenant = $1 AND serial = $2`, v.tenant, serial))
+}
+
 // A TargetCount is how many of a job's minions are in one state.
 type TargetCount struct {
 	Target // without a minion

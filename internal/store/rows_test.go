@@ -33,7 +33,7 @@ func TestTenantsAreKeptApart(t *testing.T) {
 		}
 		for name, found := range map[string]int{
 			"Minions": len(collect(other.Minions(ctx))), "DeniedKeys": len(collect(other.DeniedKeys(ctx))),
-			"Grains": len(must(other.Grains(ctx, "web")).Claimed), "AllGrains": len(collect(other.AllGrains(ctx))),
+			"Grains":   len(must(other.Grains(ctx, "web")).Claimed),
 			"ClaimsOf": len(must(other.ClaimsOf(ctx, []string{"web"}))),
 			"Grants":   len(must(other.Grants(ctx, "web"))), "AllGrants": len(must(other.AllGrants(ctx))),
 			"Generation": int(must(other.Generation(ctx, "web"))), "Tokens": len(must(other.Tokens(ctx))),

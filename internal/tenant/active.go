@@ -33,7 +33,7 @@ type Active struct {
 
 func newActive(t *Tenant, minions *roster.Roster) *Active {
 	reg := t.registry
-	a := &Active{tenant: t, fleet: fleet.NewState(minions, reg.Tasks)}
+	a := &Active{tenant: t, fleet: fleet.NewState(minions, t.rows, reg.Tasks)}
 	a.ctx, a.stop = context.WithCancel(reg.Context)
 	a.jobs, a.bus = jobs.New(a.ctx, t.rows, reg.started, t.log), events.NewBus(a.ctx)
 	return a
@@ -79,6 +79,7 @@ func (a *Active) apply(ctx context.Context, change store.Change) error {
 			return err
 		}
 		sessions.ReviewAll()
+		a.fleet.Claims.Reset()
 	case store.MinionChanged:
 		if err := minions.Refresh(ctx, change.Minion); err != nil {
 			return err
@@ -86,6 +87,8 @@ func (a *Active) apply(ctx context.Context, change store.Change) error {
 		sessions.Review(change.Minion)
 	case store.MinionMoved:
 		minions.Moved(change.Minion, change.Tag)
+	case store.ClaimsChanged:
+		a.fleet.Claims.Forget(change.Minion)
 	case store.MinionHeard:
 		a.hear(change.Minion)
 	case store.MinionWanted:

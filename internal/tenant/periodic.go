@@ -19,6 +19,7 @@ const (
 	// Certificates and signed grains expire, and CRLs change, with no change in the store. So all trust is checked this often.
 	reviewEvery    = 15 * time.Second
 	pruneEvery     = time.Minute
+	claimsEvery    = time.Minute
 	movesEvery     = 5 * time.Second
 	lostCallsEvery = 5 * time.Second
 	// sweepEvery is how often the old rows of tenants that are not loaded are deleted.
@@ -49,7 +50,7 @@ func (p *periodicTask) startIfDue(tasks *sync.WaitGroup, every time.Duration, wo
 
 // periodicTasks are one tenant's.
 type periodicTasks struct {
-	beat, liveness, trust, moves, measure, prune, findLost periodicTask
+	beat, liveness, claims, trust, moves, measure, prune, findLost periodicTask
 
 	// These belong to reviewTrust.
 	reviewed time.Time
@@ -147,6 +148,7 @@ func (a *Active) startPeriodicTasks() {
 	start(&tasks.prune, prune, func(ctx context.Context) error { return errors.Join(a.tenant.pruneRows(ctx), h.Quota.Measure(ctx)) })
 	start(&tasks.findLost, pruneEvery, func(ctx context.Context) error { return a.jobs.FindLost(ctx, time.Duration(h.Config.GatherTimeout)) })
 	start(&tasks.moves, movesEvery, h.Fleet.StoreMoves)
+	start(&tasks.claims, claimsEvery, h.Fleet.FillClaims)
 	start(&tasks.liveness, time.Second, h.Fleet.CheckLiveness)
 	if sessions.Empty() {
 		return

@@ -31,6 +31,7 @@ type Roster struct {
 	mu        sync.RWMutex
 	members   map[string]*Member
 	counts    map[store.KeyState]int
+	accepted  atomic.Pointer[[]string] // sorted; nil after a change, and empty until Accepted has sorted them
 	grants    map[string][]*CachedGrant
 	origins   origins
 	allowance [allowances]*rate.Limiter
@@ -119,6 +120,7 @@ func (r *Roster) put(id string, row *store.Minion) {
 	if m != nil && (row == nil || !bytes.Equal(row.Salt, m.salt)) {
 		m.gone.Store(true)
 		r.counts[m.State]--
+		r.accepted.Store(nil)
 		delete(r.members, id)
 		m = nil
 	}
@@ -130,6 +132,7 @@ func (r *Roster) put(id string, row *store.Minion) {
 		m = &Member{ID: id, State: row.State, PublicKey: row.PublicKey, salt: row.Salt, roster: r}
 		r.members[id] = m
 		r.counts[m.State]++
+		r.accepted.Store(nil)
 	}
 	m.version.Store(int32(row.Version))
 	m.suite.Store(int32(row.Suite))
@@ -162,6 +165,9 @@ func (r *Roster) Count(state store.KeyState) int {
 
 // Accepted returns the sorted ids whose keys are accepted.
 func (r *Roster) Accepted() []string {
+	if sorted := r.accepted.Load(); sorted != nil && len(*sorted) > 0 {
+		return slices.Clone(*sorted)
+	}
 	r.mu.RLock()
 	ids := make([]string, 0, r.counts[store.Accepted])
 	for id, m := range r.members {
@@ -169,9 +175,12 @@ func (r *Roster) Accepted() []string {
 			ids = append(ids, id)
 		}
 	}
+	sorting := new([]string) // a change while they are sorted takes this away
+	r.accepted.Store(sorting)
 	r.mu.RUnlock()
 	slices.Sort(ids)
-	return ids
+	r.accepted.CompareAndSwap(sorting, &ids)
+	return slices.Clone(ids)
 }
 
 // Grants returns what an id has been granted, which must not be changed. The id need not have a key.

@@ -62,5 +62,5 @@ export const jobTable = (page, jobs) => table([
   ["Target", (job) => h("span.mono.clip", job.tgt)],
   ["User", (job) => job.user],
   ["Started", (job) => when(job.started), ".muted"],
-  [jobs[0]?.ending ? "On this minion" : "Result", (job) => (job.ending ? status(...endings[job.ending]) : verdict(job.tally)), ".tight"],
+  ["Result", (job) => (job.ending ? status(...endings[job.ending]) : verdict(job.tally)), ".tight"],
 ], jobs, (job) => job.jid);

@@ -41,7 +41,7 @@ function drawFilters(page, filtered) {
     since: values.since && new Date(values.since).toISOString(),
     until: values.until && new Date(`${values.until}:59.999`).toISOString(),
   }));
-  const outcomes = ["failed", "silent", "waiting", "succeeded"].map((name) => [name, endings[name][1]]);
+  const outcomes = Object.entries(endings).map(([name, [, label]]) => [name, label]);
   return form(".filters", apply,
     field("Function", input("fun", { value: fun, placeholder: "such as state.*" })),
     field("Minion", input("minion", { value: minion, placeholder: "its whole id" })),
