@@ -132,7 +132,7 @@ def as_salt_run(call: Call) -> Iterator[None]:
         replaced(salt.loader, "grains", host_grains),
         replaced(threading, "Thread", InheritingThread),
         contextlib.closing(Printed(call)) as printed,
-        contextlib.redirect_stdout(printed),  # type: ignore[type-var]
+        contextlib.redirect_stdout(printed),
         steps.recorded(),
     ):
         yield

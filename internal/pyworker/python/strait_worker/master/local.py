@@ -104,7 +104,9 @@ class LocalClient(Client):
         listen: bool = False,
         **options: Any,
     ) -> Data:
-        job = Job(tgt, fun, arg, kwarg, dict(options, tgt_type=tgt_type, ret=ret, timeout=timeout, unwatched=not listen))
+        job = Job(
+            tgt, fun, arg, kwarg, dict(options, tgt_type=tgt_type, ret=ret, timeout=timeout, unwatched=not listen)
+        )
         if listen and job.published:
             self._watched[job.published["jid"]] = job
         else:
@@ -192,7 +194,9 @@ class LocalClient(Client):
     ) -> Data:
         job = Job(tgt, fun, arg, kwarg, dict(options, tgt_type=tgt_type, ret=ret, timeout=timeout))
         results = {outcome["id"]: outcome["result"] for outcome in job if outcome["result"] is not None}
-        return {minion: {**brief(result), "success": result.get("success", False)} for minion, result in results.items()}
+        return {
+            minion: {**brief(result), "success": result.get("success", False)} for minion, result in results.items()
+        }
 
     def cmd_subset(
         self,
@@ -258,7 +262,9 @@ class LocalClient(Client):
         return {minion: data for one in self.get_iter_returns(jid, minions, timeout) for minion, data in one.items()}
 
     def get_cache_returns(self, jid: str) -> Data:
-        return {one["id"]: brief(one["result"]) for one in ask("jobs.returns", jid=str(jid)) if one["result"] is not None}
+        return {
+            one["id"]: brief(one["result"]) for one in ask("jobs.returns", jid=str(jid)) if one["result"] is not None
+        }
 
     def gather_minions(self, tgt: Words, expr_form: str) -> Any:
         return ask("minions.match", tgt=tgt, tgt_type=expr_form)

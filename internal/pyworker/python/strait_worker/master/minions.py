@@ -32,7 +32,9 @@ def checker(tgt_type: str) -> Callable[..., Data]:
 
 
 def connected_ids(self: Any, subset: list[str] | None = None, show_ip: bool = False, **_: Any) -> set[Any]:
-    connected = {minion: address for minion, address in ask("minions.connected").items() if not subset or minion in subset}
+    connected = {
+        minion: address for minion, address in ask("minions.connected").items() if not subset or minion in subset
+    }
     return set(connected.items() if show_ip else connected)
 
 

@@ -30,7 +30,9 @@ class Recorder:
         ret = ret if isinstance(ret, dict) else {"result": False}
         comment = ret.get("comment", "")
         comment = "\n".join(map(str, comment)) if isinstance(comment, list) else str(comment)
-        current().ask("steps.end", step=number, result=ret.get("result"), comment=comment, changed=bool(ret.get("changes")))
+        current().ask(
+            "steps.end", step=number, result=ret.get("result"), comment=comment, changed=bool(ret.get("changes"))
+        )
 
 
 _recorder: Recorder | None = None

@@ -5,7 +5,6 @@ Salt 3008 has a bank for each kind of data, with a key for each minion. Earlier 
 
 from typing import Any
 
-
 import salt.exceptions
 from salt.cache import localfs
 
