@@ -137,7 +137,7 @@ func (h *isoHost) ask(token, pattern, tenant string, body *value.Map) (status in
 		return match[1] + "/db01"
 	})
 	timeout := lab.Timeout
-	if strings.HasSuffix(path, "/events") { // it never ends
+	if strings.Contains(path, "/events") { // it never ends
 		timeout = 200 * time.Millisecond
 	}
 	ctx, cancel := context.WithTimeout(h.t.Context(), timeout)

@@ -31,7 +31,7 @@ func tenantRoutes() []route.Route {
 	}
 	return []route.Route{
 		route.Described("GET /v1/openapi.json", route.Open, "Describe the API.", route.Gives(describeAPI)),
-		route.Described("POST /v1/login?tenant", route.Open, "Log in.", route.GivesFor(login).Taking(credentials{}).Giving(session{})),
+		route.Described("POST /v1/login", route.Open, "Log in.", route.GivesFor(login).Taking(credentials{}).Giving(session{})),
 		route.Described("POST /v1/logout", route.Login, "Log out.", route.Does(logout)),
 		route.Described("GET /v1/diagnose/{minion}", route.Login, "Diagnose a minion of any tenant.", route.Gives(diagnose)),
 

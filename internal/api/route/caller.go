@@ -112,7 +112,8 @@ func (r *Request) Origin() ops.Origin {
 
 // TenantHint returns the tenant that a request names outside its path, in a field, a header or the query, and its host name.
 func (r *Request) TenantHint(fields *value.Map) (tenant, host string) {
-	tenant = cmp.Or(fields.Text("tenant"), r.HTTP.Header.Get(client.TenantHeader), r.Query("tenant"), client.ImpliedTenant)
+	inQuery := r.HTTP.URL.Query().Get("tenant") // any route may have it, so none lists it
+	tenant = cmp.Or(fields.Text("tenant"), r.HTTP.Header.Get(client.TenantHeader), inQuery, client.ImpliedTenant)
 	return tenant, (&url.URL{Host: r.HTTP.Host}).Hostname()
 }
 
