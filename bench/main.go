@@ -26,6 +26,7 @@ var benches = []struct {
 	{"master", "the master beside salt-master", masterBench},
 	{"reactor", "a reaction beside salt-master's", reactorBench},
 	{"pillar", "compiling pillar beside Salt", pillarBench},
+	{"python", "a pillar that needs Python, beside Salt", pythonPillarBench},
 	{"tenants", "a thousand tenants, and a quiet one beside a noisy one", tenantsBench},
 	{"cluster", "two nodes beside one, and the work of their database", clusterBench},
 	{"sealing", "a ping with a store key, beside one without", sealingBench},

@@ -33,10 +33,10 @@ const (
 const saltPillarScript = `
 import json, sys, time
 import salt.config, salt.pillar
-root, cache, rounds = sys.argv[1:]
+root, cache, rounds, options = sys.argv[1:]
 grains = json.load(sys.stdin)
 opts = salt.config.master_config(None)
-opts.update({"pillar_roots": {"base": [root]}, "cachedir": cache, "extension_modules": cache})
+opts.update({"pillar_roots": {"base": [root]}, "cachedir": cache, "extension_modules": cache, **json.loads(options)})
 times = []
 for _ in range(int(rounds) + 1):
     start = time.process_time()
@@ -56,7 +56,7 @@ func pillarBench(flags *flag.FlagSet) func(lab.T) {
 			Times []float64
 			Data  *value.Map
 		}
-		output := lab.Python(t, lab.Latest, saltPillarScript, string(value.JSON(pillarMinion(pillarID).Grains)), dirs[0], lab.Dir(t), fmt.Sprint(*rounds))
+		output := lab.Python(t, lab.Latest, saltPillarScript, string(value.JSON(pillarMinion(pillarID).Grains)), dirs[0], lab.Dir(t), fmt.Sprint(*rounds), "{}")
 		must(t, json.Unmarshal([]byte(output), &salt))
 
 		times := make([]pillarTimes, len(dirs))

@@ -35,7 +35,8 @@ def options(conf_file: str, scratch: Path, gpg_keydir: str) -> Any:
 def messages() -> Iterator[bytes]:
     """Yield the messages that come in."""
     requests = os.fdopen(os.dup(0), "rb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # or a program that a module runs would wait for them, or take them
+    # A program that a module runs must neither wait for them nor take them.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     while head := requests.read(4):
         yield requests.read(struct.unpack(">I", head)[0])
 

@@ -81,7 +81,8 @@ func (im *importer) carryInterpreter() {
 
 // moduleFolders returns, by option, the folders from which Salt loads the site's own modules.
 func (c *saltConfig) moduleFolders() *value.Map {
-	folders := value.MapOf("extension_modules", []any{c.rooted("extension_modules", filepath.Join(c.cacheDir(), "extmods"))})
+	const synced = "/var/cache/salt/master/extmods" // whatever cachedir is
+	folders := value.MapOf("extension_modules", []any{c.rooted("extension_modules", synced)})
 	for _, option := range []string{"module_dirs", "runner_dirs"} {
 		for _, dir := range texts(c.Get(option)) {
 			folders.Set(option, append(folders.List(option), absolute(dir)))
