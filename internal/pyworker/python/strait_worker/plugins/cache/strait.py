@@ -24,7 +24,10 @@ def get_storage_id(kwargs: dict[str, Any]) -> tuple[str, str]:
     return "strait", init_kwargs(kwargs)["cachedir"]
 
 
-def _is_masters(bank: str) -> bool:
+def _is_masters(bank: str, key: str | None = None) -> bool:
+    """Modules such as Vault's keep their own data in and beneath a minion's bank."""
+    if bank.startswith("minions/"):
+        return bank.count("/") == 1 and key in (None, "data", "mine")
     return bank.partition("/")[0] in MINION_BANKS + KEY_BANKS
 
 
@@ -57,7 +60,7 @@ def _fetch(bank: str, key: str) -> Any:
 
 
 def fetch(bank: str, key: str, cachedir: str) -> Any:
-    return (_fetch(bank, key) or {}) if _is_masters(bank) else localfs.fetch(bank, key, cachedir)
+    return (_fetch(bank, key) or {}) if _is_masters(bank, key) else localfs.fetch(bank, key, cachedir)
 
 
 def list_(bank: str, cachedir: str) -> Any:
@@ -69,7 +72,7 @@ def list_(bank: str, cachedir: str) -> Any:
 
 
 def contains(bank: str, key: str | None, cachedir: str) -> Any:
-    if not _is_masters(bank):
+    if not _is_masters(bank, key):
         return localfs.contains(bank, key, cachedir)
     if bank in KEY_BANKS:
         return key is None or bool(_keys(bank, key))
@@ -78,19 +81,19 @@ def contains(bank: str, key: str | None, cachedir: str) -> Any:
 
 
 def updated(bank: str, key: str, cachedir: str) -> Any:
-    return None if _is_masters(bank) else localfs.updated(bank, key, cachedir)
+    return None if _is_masters(bank, key) else localfs.updated(bank, key, cachedir)
 
 
-def _refuse_change(bank: str) -> None:
-    if _is_masters(bank):
+def _refuse_change(bank: str, key: str | None) -> None:
+    if _is_masters(bank, key):
         raise salt.exceptions.SaltCacheError(f"Python cannot change the master's bank {bank}; call a cache runner")
 
 
 def store(bank: str, key: str, data: Any, cachedir: str) -> None:
-    _refuse_change(bank)
+    _refuse_change(bank, key)
     localfs.store(bank, key, data, cachedir)
 
 
 def flush(bank: str, key: str | None = None, cachedir: str | None = None) -> Any:
-    _refuse_change(bank)
+    _refuse_change(bank, key)
     return localfs.flush(bank, key, cachedir)
