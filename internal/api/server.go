@@ -1,4 +1,4 @@
-// Package api is how operators reach a master: over its owner's socket, or over HTTPS with a login.
+// Package api is how operators reach a master: over its socket, or over HTTPS with a login.
 //
 //	server, err := api.Open(operations, options)
 //	defer server.Close()
@@ -7,8 +7,7 @@
 //	err = client.Call(ctx, "GET", "keys", nil, &keys)
 //
 // routes.go has the table of routes, and the one place where a caller is identified, a tenant chosen and a right checked.
-// Our own routes are under /v1, and the others answer as salt-api's rest_cherrypy does. Left out of that are salt-ssh,
-// the WebSocket stream, /stats, and any source of users but the master's own.
+// Our own routes are under /v1, and the others answer as salt-api's rest_cherrypy does.
 package api
 
 import (

@@ -17,5 +17,5 @@ func (c *Caller) OutputDefaults(ctx context.Context) (client.OutputDefaults, err
 	return client.OutputDefaults{StateOutput: settings.StateOutput, StateVerbose: *settings.StateVerbose}, nil
 }
 
-// PublicOptions returns those of the tenant's master options that hold no secret, and no path of the host's.
+// PublicOptions returns those of the tenant's master options that hold no secret.
 func (i Invocation) PublicOptions() (*value.Map, error) { return i.op.pinned().PublicOptions() }

@@ -1,5 +1,4 @@
-// Package saltapi answers as salt-api's rest_cherrypy does. Left out are salt-ssh, the WebSocket stream, /stats, and any
-// source of users but the master's own.
+// Package saltapi answers as salt-api's rest_cherrypy does. docs/missing.md lists what is left out.
 package saltapi
 
 import (
