@@ -109,17 +109,19 @@ func TestReactorsAndAScheduleServeStockMinions(t *testing.T) {
 	}
 }
 
-// The same site and the same checks, so that they are known to describe Salt.
+// The same site and the same checks, so that they are known to describe Salt. The schedule of a master of 3008.6 starts no
+// runner: it fails with a RecursionError.
 func TestReactorsAndAScheduleUnderSaltMaster(t *testing.T) {
 	t.Parallel()
-	m := lab.StartMaster(t, lab.MasterOptions{Files: automatedSite, Config: map[string]any{
+	const release = "3007.17"
+	m := lab.StartMaster(t, lab.MasterOptions{Release: release, Files: automatedSite, Config: map[string]any{
 		"auto_accept": false, "loop_interval": 1,
 		"schedule": map[string]any{"nightly": map[string]any{
 			"function": "state.orchestrate", "args": []string{"orch.nightly"}, "kwargs": map[string]any{"pillar": map[string]any{"word": "scheduled"}}, "seconds": 15,
 		}},
 		"reactor": []any{map[string]any{"salt/auth": "salt://reactor/accept.sls"}, map[string]any{"salt/minion/*/start": []string{"salt://reactor/start.sls"}}},
 	}})
-	wantAutomation(t, m.Process, lab.MinionOptions{Master: m.Addr, Config: givesUp}, func() string {
+	wantAutomation(t, m.Process, lab.MinionOptions{Release: release, Master: m.Addr, Config: givesUp}, func() string {
 		return lab.Output(t, m.Command("salt-key", "-L", "--out=json"))
 	})
 }

@@ -22,7 +22,7 @@ schedule.nightly = { function = "fileserver.update", cron = "0 3 * * *", timezon
 	c.startAgent("web01", nil)
 	c.master("runner", "--tenant", "acme", "event.send", "deploy/app", "{host: <b>web09</b>}")
 	c.see("tr", "start.sls", "succeeded")
-	c.see("tr", "deploy.sls", "1 in all", "no minion matches the glob target <b>web09</b>", "deploy/app")
+	c.see("tr", "deploy.sls", "1 error", "no minion matches the glob target <b>web09</b>", "deploy/app")
 	c.wantFits("reactors")
 	c.click("tr a")
 	c.see("main", "test.ping", "web01")

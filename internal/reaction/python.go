@@ -47,7 +47,8 @@ func (r *Renderer) python(file string, event Event) (*sls.Python, error) {
 		}
 		answer, err := r.Python.Call(ctx, call)
 		if raised, ok := errors.AsType[*pyworker.Error](err); ok {
-			return nil, &sls.Error{File: in.Path, Line: raised.Line, Err: fmt.Errorf("%s: %s", raised.Type, raised.Message)}
+			message, _, _ := strings.Cut(raised.Message, "\n") // Salt adds a traceback, and the template's text
+			return nil, &sls.Error{File: in.Path, Line: raised.Line, Err: fmt.Errorf("%s: %s", raised.Type, message)}
 		} else if err != nil {
 			return nil, &sls.Error{File: in.Path, Err: err}
 		}

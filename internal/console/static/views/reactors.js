@@ -1,5 +1,5 @@
 import { h } from "../lib/dom.js";
-import { count, number, when } from "../lib/format.js";
+import { count, when } from "../lib/format.js";
 import { badge, card, empty, heading, status, table } from "../lib/widgets.js";
 
 /** @import { Page } from "../lib/page.js" */
@@ -44,11 +44,11 @@ function draw(page, all) {
     return card(null, null, empty("Nothing starts by itself", "Give the tenant a ", h("code", "reactor"), " or a ", h("code", "schedule"), "."));
   }
   /** @type {Column<Automation>[]} */
-  const outcome = [["Last run", (one) => lastRun(page, one)], ["Last error", lastError, ".wide"]];
+  const outcome = [["Last run", (one) => lastRun(page, one), ".whole"], ["Last error", lastError, ".wide"]];
   return [
     section("Reactors", all.filter(({ kind }) => kind === "reactor"), [
-      ["File", ({ name }) => name, ".lead"],
-      ["Events", (one) => one.when.map((tag) => h("div", tag)), ".mono"],
+      ["File", ({ name }) => name, ".lead.whole"],
+      ["Events", (one) => one.when.map((tag) => h("div", tag)), ".mono.subject"],
       ...outcome,
     ]),
     section("Schedule", all.filter(({ kind }) => kind === "schedule"), [
@@ -89,5 +89,5 @@ function lastRun(page, { runs, last_run: time, last_jid: jid, last_result: resul
 function lastError({ errors, last_error_at: time, last_error: text, last_run: ran }) {
   if (!time) return h("span.muted", "None");
   const isLatest = !ran || new Date(time) > new Date(ran);
-  return [h("div", status(isLatest ? "bad" : "quiet", `${number(errors)} in all`), " ", h("span.muted", "last ", when(time))), h("div", text)];
+  return [h("div", status(isLatest ? "bad" : "quiet", count(errors, "error")), h("span.muted", ", the last ", when(time))), h("div", text)];
 }

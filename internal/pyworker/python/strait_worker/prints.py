@@ -19,89 +19,89 @@ ENCODERS = (
 )
 
 
-class Traced(str):
-    """A text that knows its printed parts, by their offsets in UTF-8. Any text that is made from it is plain again."""
-
-    prints: list[dict[str, Any]]
-
-    def __str__(self) -> str:
-        return self
-
-
-def traced(text: str, prints: list[dict[str, Any]]) -> Traced:
-    result = Traced(text)
-    result.prints = prints
-    return result
-
-
-def one_print(text: str, **about: Any) -> Traced:
-    return traced(
-        text, [{"start": 0, "end": len(text.encode()), **about}] if text else []
-    )
+Prints = list[
+    dict[str, Any]
+]  # the parts of a text that expressions gave, by their offsets in UTF-8
 
 
 @dataclass
 class Trace:
-    last: Traced | None = (
+    """Knows texts by their identity, since by its content a string from outside could pass for a macro's output."""
+
+    last: str | None = (
         None  # the last text that was put together, which in the end is the template's
     )
     loaded: list[dict[str, Any]] = field(
         default_factory=list
     )  # the texts that load_yaml and load_json have parsed
+    known: dict[int, tuple[str, Prints]] = field(
+        default_factory=dict
+    )  # holding a text keeps its id its own
 
-    def concat(self, parts: Iterable[str]) -> Traced:
-        texts, prints, offset = list(parts), [], 0
-        for text in texts:
-            for p in text.prints if isinstance(text, Traced) else ():
-                prints.append(
-                    {**p, "start": p["start"] + offset, "end": p["end"] + offset}
-                )
-            offset += len(text.encode())
-        self.last = traced("".join(texts), prints)
-        return self.last
+    def prints_of(self, text: Any) -> Prints:
+        return self.known.get(id(text), ("", []))[1]
 
     def watch(self, env: Any) -> None:
         finalize = env.finalize
 
-        def printed(value: Any) -> Traced:
-            if isinstance(value, Traced):
+        def printed(value: Any) -> Any:
+            if id(value) in self.known:
                 return value
             text = str(finalize(value))
-            return (
-                one_print(text, encoded=text, data=value)
-                if isinstance(value, (dict, list))
-                else one_print(text)
-            )
+            if isinstance(value, (dict, list)):
+                return self._one_print(text, encoded=text, data=value)
+            return self._one_print(text)
 
-        env.finalize, env.concat = printed, self.concat
+        env.finalize, env.concat = printed, self._concat
         for name in ENCODERS:
             wrap(
                 env.filters,
                 name,
-                lambda _, text: one_print(str(text), encoded=str(text)),
+                lambda _, text: self._one_print(str(text), encoded=str(text)),
             )
         for name in ("indent", "trim"):
-            wrap(env.filters, name, keep_encoding)
+            wrap(env.filters, name, self._keep_encoding)
         for form in ("yaml", "json"):
             wrap(env.filters, f"load_{form}", functools.partial(self._note_load, form))
 
+    def _one_print(self, text: str, **about: Any) -> str:
+        if text:
+            self.known[id(text)] = (
+                text,
+                [{"start": 0, "end": len(text.encode()), **about}],
+            )
+        return text
+
+    def _concat(self, parts: Iterable[str]) -> str:
+        texts, prints, offset = list(parts), [], 0
+        for text in texts:
+            prints += [
+                {**p, "start": p["start"] + offset, "end": p["end"] + offset}
+                for p in self.prints_of(text)
+            ]
+            offset += len(text.encode())
+        self.last = "".join(texts)
+        if len(self.last) > 1:  # Python shares shorter strings
+            self.known[id(self.last)] = self.last, prints
+        return self.last
+
+    def _keep_encoding(self, before: Any, after: Any) -> Any:
+        match self.prints_of(before):
+            case [{"start": 0, "end": end, "encoded": encoded} as only] if end == len(
+                before.encode()
+            ):
+                return self._one_print(
+                    str(after), encoded=encoded, data=only.get("data")
+                )
+        return after
+
     def _note_load(self, form: str, text: Any, data: Any) -> Any:
-        if isinstance(text, Traced):
-            self.loaded.append({"format": form, "data": text, "prints": text.prints})
+        prints = self.prints_of(text)
+        if prints and prints[0]["end"] - prints[0]["start"] < len(
+            text.encode()
+        ):  # else it is all one string
+            self.loaded.append({"format": form, "data": text, "prints": prints})
         return data
-
-
-def keep_encoding(before: Any, after: Any) -> Any:
-    prints = before.prints if isinstance(before, Traced) else []
-    if (
-        len(prints) == 1
-        and "encoded" in prints[0]
-        and prints[0]["end"] - prints[0]["start"] == len(before.encode())
-    ):
-        return one_print(
-            after, encoded=prints[0]["encoded"], data=prints[0].get("data")
-        )
-    return after
 
 
 def wrap(filters: dict[str, Any], name: str, then: Callable[[Any, Any], Any]) -> None:

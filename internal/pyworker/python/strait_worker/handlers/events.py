@@ -64,4 +64,8 @@ def render(
         return {"data": result}
     if trace.last is None or not result.startswith(trace.last):
         raise Located("this release of Jinja does not say what a template prints")
-    return {"data": result, "prints": trace.last.prints, "loaded": trace.loaded}
+    return {
+        "data": result,
+        "prints": trace.prints_of(trace.last),
+        "loaded": trace.loaded,
+    }
