@@ -35,12 +35,17 @@ func wantSaid(t *testing.T, result lab.Result, texts ...string) {
 func TestCommandsUsePythonWithAndWithoutAServer(t *testing.T) {
 	t.Parallel()
 	s := newStrait(t, pythonTenant(t, "max_renders = 1\npython_workers = 1"), map[string]string{
-		"pillar/top.sls":        "base: {'web*': [plain, runner], 'db*': [code], 'bad*': [bad]}",
-		"pillar/plain.sls":      "plain: 1",
-		"pillar/code.sls":       "#!py\ndef run(): return {'port': 5432}",
-		"pillar/runner.sls":     "port: {{ salt['saltutil.runner']('site.port', of='db01') }}",
-		"pillar/bad.sls":        "#!py\ndef run(:",
-		"salt/_runners/site.py": "def port(of):\n    return __salt__['pillar.show_pillar'](of)['port']",
+		"pillar/top.sls":    "base: {'web*': [plain, runner], 'db*': [code], 'bad*': [bad]}",
+		"pillar/plain.sls":  "plain: 1",
+		"pillar/code.sls":   "#!py\ndef run(): return {'port': 5432}",
+		"pillar/runner.sls": "port: {{ salt['saltutil.runner']('site.port', of='db01', asker=grains.id) }}",
+		"pillar/bad.sls":    "#!py\ndef run(:",
+		"salt/_runners/site.py": `import salt.cache, salt.utils.minions
+def port(of, asker):
+    # Vault's runner does these two.
+    salt.utils.minions.get_minion_data(asker, __opts__)
+    salt.cache.factory(__opts__).store(f'minions/{asker}/site', 'asked', True)
+    return __salt__['pillar.show_pillar'](of)['port']`,
 	})
 	wantSaid(t, s.run("pillar", "web01"), `"port": 5432`, "needed Python: runner.sls:1")
 	wantSaid(t, s.run("check"), "error: acme pillar: bad.sls:2: SyntaxError", "Traceback", "needs Python: code.sls:1", "needs Python: runner.sls:1")

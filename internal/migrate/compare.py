@@ -25,6 +25,7 @@ def options(conf_file: str, scratch: Path, gpg_keydir: str) -> Any:
             (scratch / name).symlink_to(cache / name)
     if (cache / "git_pillar").is_dir():
         shutil.copytree(cache / "git_pillar", scratch / "git_pillar", symlinks=True)
+    (scratch / "proc").mkdir()  # or saltutil.runner fails
     opts["cachedir"] = opts["sock_dir"] = str(scratch)
     opts["pillar_cache"] = opts["gpg_cache"] = False
     if gpg_keydir:

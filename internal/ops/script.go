@@ -46,6 +46,9 @@ func (c *Caller) HasPython() bool {
 // InPillar reports whether the caller is a pillar that is being compiled.
 func (c *Caller) InPillar() bool { return c.inPillar }
 
+// IsPillarOf reports whether the caller is the pillar of that minion.
+func (c *Caller) IsPillarOf(minion string) bool { return c.inPillar && c.Name == "pillar:"+minion }
+
 // unbounded start the names of Salt's runners that read secrets, or run whatever their caller gives them on the master, where
 // it can read the pillar's files.
 var unbounded = []string{"salt.cmd", "state.orchestrate_single", "state.orchestrate_high", "pillar.", "sdb.", "config.", "cache.", "http.", "ssh.", "queue."}

@@ -30,6 +30,9 @@ func answerFromCaches(ctx context.Context, script ops.Script, name string, args 
 	case "minions.mine":
 		return orNone(script.Mine(ctx, id))
 	case "minions.pillar":
+		if value.Truth(args.Get("cached")) && script.IsPillarOf(id) {
+			return nil, nil // as in Salt before its first pillar; to compile it would never end
+		}
 		query := pillar.Query{SaltEnv: args.Text("saltenv"), PillarEnv: args.Text("pillarenv"), Override: args.Map("override")}
 		result, err := script.Pillar(ctx, id, args.Map("grains"), query)
 		if failures, failed := errors.AsType[pillar.Failures](err); failed {

@@ -38,7 +38,7 @@ def _keys(bank: str, minion: str = "") -> list[dict[str, str]]:
 def _pillar(minion: str) -> Any:
     """Returns None without the right to the pillar, since Salt asks for it whenever it wants the grains."""
     try:
-        return ask("minions.pillar", id=minion)
+        return ask("minions.pillar", id=minion, cached=True)
     except salt.exceptions.AuthorizationError:
         return None
 
