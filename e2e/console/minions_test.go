@@ -47,6 +47,8 @@ func TestMinionsKeepsUpWithTheFleet(t *testing.T) {
 
 	c.startAgent("web02", map[string]any{"rack": "r07"})
 	c.awaitPing("web02")
+	// Another node learns of the connection a little later. This question has no target, so it renews no search.
+	c.await("count two connected minions", `fetch("../v1/tenants/acme/fleet").then((answer) => answer.json()).then((fleet) => fleet.connected === 2)`)
 	c.reload()
 	c.see("td.lead")
 	if got := c.texts("td.lead"); got != "web01|web02" {
