@@ -27,6 +27,7 @@ var benches = []struct {
 	{"reactor", "a reaction beside salt-master's", reactorBench},
 	{"pillar", "compiling pillar beside Salt", pillarBench},
 	{"python", "a pillar that needs Python, beside Salt", pythonPillarBench},
+	{"orchestration", "an orchestration of ten steps beside salt-run's", orchestrationBench},
 	{"tenants", "a thousand tenants, and a quiet one beside a noisy one", tenantsBench},
 	{"cluster", "two nodes beside one, and the work of their database", clusterBench},
 	{"sealing", "a ping with a store key, beside one without", sealingBench},
@@ -51,7 +52,7 @@ func main() {
 	}
 	fmt.Fprintln(os.Stderr, "usage: go run ./bench NAME [-help]")
 	for _, b := range benches {
-		fmt.Fprintf(os.Stderr, "  %-8s %s\n", b.name, b.about)
+		fmt.Fprintf(os.Stderr, "  %-14s %s\n", b.name, b.about)
 	}
 	os.Exit(2)
 }

@@ -84,13 +84,18 @@ func (f *fleet) grow(n int) {
 	})
 }
 
-// listen answers pings. Whoever ran the job reports an answer that is missing.
+// listen answers pings and state runs. Whoever ran the job reports an answer that is missing.
 func (m *simulated) listen(ctx context.Context, publishes *channel.Subscription) {
 	for job, err := publishes.Next(ctx); err == nil; job, err = publishes.Next(ctx) {
-		if job.Text("fun") == "test.ping" {
-			_, _ = m.Request(ctx, value.MapOf("cmd", "_return", "success", true, "return", true, "retcode", 0,
-				"jid", job.Get("jid"), "fun", "test.ping", "fun_args", []any{}, "user", job.Get("user")))
-		} else if job.Text("fun") == "test.echo" && job.Get("tgt") == m.ID {
+		ret := value.MapOf("cmd", "_return", "success", true, "return", true, "retcode", 0,
+			"jid", job.Get("jid"), "fun", job.Get("fun"), "fun_args", []any{}, "user", job.Get("user"))
+		switch fun := job.Text("fun"); {
+		case fun == "test.ping":
+			_, _ = m.Request(ctx, ret)
+		case fun == "state.sls":
+			ret.Update(value.MapOf("return", appliedStates(), "out", "highstate"))
+			_, _ = m.Request(ctx, ret)
+		case fun == "test.echo" && job.Get("tgt") == m.ID:
 			m.echo(ctx, job)
 		}
 	}

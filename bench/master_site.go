@@ -71,7 +71,9 @@ type contender struct {
 	repeats int
 }
 
-func (s *site) startSalt(t lab.T) contender {
+func (s *site) startSalt(t lab.T) contender { return saltContender(s.startSaltMaster(t)) }
+
+func (s *site) startSaltMaster(t lab.T) *lab.Master {
 	const workers = 3
 	options := map[string]any{
 		"auto_accept": true, "worker_threads": workers,
@@ -84,6 +86,10 @@ func (s *site) startSalt(t lab.T) contender {
 	m.Process = lab.Start(t, m.Command("salt-master")) // at its default log level
 	m.WaitListening(m.Addr)
 	m.WaitListening(m.PublishAddr)
+	return m
+}
+
+func saltContender(m *lab.Master) contender {
 	return contender{m.Process, "salt-master", dial.Master{Addr: m.Addr, PublishPort: dial.Advertised},
 		func(args ...string) *exec.Cmd { return m.Command("salt", args...) }, 1}
 }

@@ -59,27 +59,22 @@ func orchestrationBench(flags *flag.FlagSet) func(lab.T) {
 				return exec.Command(h.program, append([]string{name, "--config", filepath.Join(h.dir, "master.toml")}, args...)...)
 			}
 		}
-		stock := s.startSalt(t)
-		for _, master := range []contender{{Process: h.Process, name: "Strait", at: dial.Master{Addr: h.addr}, salt: command("run")}, stock} {
+		stock := s.startSaltMaster(t)
+		for _, master := range []contender{{Process: h.Process, name: "Strait", at: dial.Master{Addr: h.addr}, salt: command("run")}, saltContender(stock)} {
 			f := &fleet{t: t, site: s, master: master}
 			f.grow(*minions)
 			f.awaitAll()
 		}
-		saltRun := stock.salt()
-		saltRun.Args[0] += "-run"
-		saltRun.Path += "-run"
 
 		var theirs, cold, warm []float64
 		for round := range *rounds {
 			t.Logf("round %d", round+1)
-			again := exec.Command(saltRun.Path, append(saltRun.Args[1:], "state.orchestrate", "steps")...)
-			again.Env, again.Dir = saltRun.Env, saltRun.Dir
-			theirs = append(theirs, timeOrchestration(t, again, *minions))
+			theirs = append(theirs, timeOrchestration(t, stock.Command("salt-run", "state.orchestrate", "steps"), *minions))
 			time.Sleep(workerIdleTime + time.Second)
 			cold = append(cold, timeOrchestration(t, command("runner")("state.orchestrate", "steps"), *minions))
 			warm = append(warm, timeOrchestration(t, command("runner")("state.orchestrate", "steps"), *minions))
 		}
-		results := scoreboard{table: table{{"Ten steps", "Strait", stock.name, "Times quicker", "Target"}}}
+		results := scoreboard{table: table{{"Ten steps", "Strait", "salt-master", "Times quicker", "Target"}}}
 		results.add("with a worker to start", "s", []float64{median(cold), median(theirs)}, 2)
 		results.add("with a worker running", "s", []float64{median(warm), median(theirs)}, 2)
 		results.print(os.Stdout)
