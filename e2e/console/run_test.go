@@ -116,6 +116,7 @@ func TestAJobIsShownAndRepeatedExactly(t *testing.T) {
 
 	c.click("#again")
 	c.wantForm("web01", "test.arg_repr", args)
+	c.await("see all of the arguments", `((box) => box.scrollHeight <= box.clientHeight)(document.querySelector("#args"))`)
 	c.click("#start")
 	stored := func(jid string) string {
 		shown := c.master("runner", "jobs.list_job", jid, "--out=yaml")

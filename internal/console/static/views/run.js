@@ -120,6 +120,7 @@ function callFields(given) {
     const inVain = dry.disabled && fun.value && asksForTest(args.value);
     fill(warning, inVain && h("p.callout.warn", `${fun.value} may ignore test=True, and change the minions.`));
     fill(button, dry.checked ? "Start dry run" : "Run job");
+    fitToText(args);
   }
 
   dry.addEventListener("input", () => {
@@ -128,6 +129,7 @@ function callFields(given) {
   });
   fun.addEventListener("input", follow);
   args.addEventListener("input", follow);
+  new ResizeObserver(() => requestAnimationFrame(() => fitToText(args))).observe(args);
   follow();
 
   const fields = [
@@ -138,6 +140,15 @@ function callFields(given) {
     warning,
   ];
   return { fields, button };
+}
+
+/**
+ * fitToText keeps every line in sight. Not every browser has field-sizing, which does the same in CSS.
+ * @param {HTMLTextAreaElement} box
+ */
+function fitToText(box) {
+  box.style.height = "auto";
+  box.style.height = `${box.scrollHeight + box.offsetHeight - box.clientHeight}px`;
 }
 
 /** @param {KeyboardEvent & {currentTarget: HTMLTextAreaElement}} event */
