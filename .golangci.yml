@@ -61,7 +61,7 @@ linters:
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/api, strait/internal/attempts, strait/internal/enrol,
+          allow: [strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/api, strait/internal/attempts, strait/internal/enrol,
             strait/internal/events, strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring,
             strait/internal/mine, strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust,
             strait/internal/turns, strait/internal/cluster, strait/internal/config, strait/internal/daemon, strait/internal/disk,
@@ -73,7 +73,7 @@ linters:
         front-ends:
           files: ["${base-path}/internal/api/**", "${base-path}/internal/console/**", "${base-path}/internal/runner/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/account, strait/internal/api/openapi, strait/internal/api/route, strait/internal/api/saltapi, strait/internal/client,
+          allow: [strait/internal/highstate, strait/internal/account, strait/internal/api/openapi, strait/internal/api/route, strait/internal/api/saltapi, strait/internal/client,
             strait/internal/config, strait/internal/console, strait/internal/daemon, strait/internal/field, strait/internal/fileserver,
             strait/internal/jobarg, strait/internal/jobs, strait/internal/ops, strait/internal/pillar, strait/internal/publish,
             strait/internal/refusal, strait/internal/runner, strait/internal/signature, strait/internal/value, strait/internal/wire,
@@ -107,7 +107,7 @@ linters:
         ops:
           files: ["${base-path}/internal/ops/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/pyworker, strait/auth, strait/internal/account, strait/internal/acl, strait/internal/client, strait/internal/config,
+          allow: [strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/internal/account, strait/internal/acl, strait/internal/client, strait/internal/config,
             strait/internal/daemon, strait/internal/enrol, strait/internal/events, strait/internal/field, strait/internal/fileserver,
             strait/internal/fleet, strait/internal/fleet/roster, strait/internal/jobarg, strait/internal/jobs, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/ratelimit, strait/internal/refusal,
@@ -124,7 +124,7 @@ linters:
         tenants:
           files: ["${base-path}/internal/tenant/**", "${base-path}/internal/cluster/**", "${base-path}/internal/review/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/eauth, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
+          allow: [strait/internal/highstate, strait/internal/eauth, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
             strait/internal/config, strait/internal/daemon, strait/internal/jinja/py, strait/internal/notimplemented, strait/internal/outputter,
@@ -150,7 +150,7 @@ linters:
             "${base-path}/internal/fileserver/**", "${base-path}/internal/fleet/**", "${base-path}/internal/jobs/**",
             "${base-path}/internal/keyring/**", "${base-path}/internal/mine/**", "${base-path}/internal/pillar/**",
             "${base-path}/internal/publish/**", "${base-path}/internal/quota/**", "${base-path}/internal/trust/**",
-            "${base-path}/internal/turns/**", "!$test"]
+            "${base-path}/internal/turns/**", "${base-path}/internal/highstate/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/events,
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,

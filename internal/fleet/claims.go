@@ -38,6 +38,12 @@ func (f *Fleet) Search(ctx context.Context, compiled *target.Target) ([]string, 
 // and are as recent as those of Search.
 func (f *Fleet) SomeClaims(ctx context.Context, ids []string, wanted func(key string) bool) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
+		if len(ids) >= largeFleet { // or this would read the same rows as a fill that is under way
+			if err := f.FillClaims(ctx); err != nil {
+				yield(nil, err)
+				return
+			}
+		}
 		for some := range slices.Chunk(ids, claimsAtOnce) {
 			claims, err := f.readSomeClaims(ctx, some, wanted)
 			if err != nil {

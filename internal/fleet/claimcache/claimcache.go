@@ -10,6 +10,7 @@ package claimcache
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -34,7 +35,8 @@ const (
 
 // A Cache is one tenant's, on one node. It is safe for concurrent use.
 type Cache struct {
-	rows *store.Tenant
+	rows    *store.Tenant
+	filling chan struct{} // has an item during Fill
 
 	mu         sync.RWMutex
 	minions    map[string]*minion
@@ -66,7 +68,7 @@ type column struct {
 
 // New returns an empty cache.
 func New(rows *store.Tenant) *Cache {
-	return &Cache{rows: rows, minions: map[string]*minion{}, columns: map[string]*column{}}
+	return &Cache{rows: rows, filling: make(chan struct{}, 1), minions: map[string]*minion{}, columns: map[string]*column{}}
 }
 
 // Forget follows a change of a minion's grains. It does nothing to a cache that is not in use.
@@ -96,12 +98,24 @@ func (c *Cache) reset() {
 }
 
 // Fill reads the grains of those of a whole fleet that the cache lacks. It starts afresh if most of its minions have gone.
+// Calls take turns, so that no grains are read twice.
 func (c *Cache) Fill(ctx context.Context, fleet []string) error {
+	select {
+	case c.filling <- struct{}{}:
+		defer func() { <-c.filling }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	c.mu.Lock()
 	if len(c.minions) > 2*len(fleet) {
 		c.reset()
 	}
-	lacking := slices.DeleteFunc(slices.Clone(fleet), func(id string) bool { return c.minions[id] != nil && c.minions[id].state != unread })
+	var lacking []string
+	for _, id := range fleet {
+		if m := c.minions[id]; m == nil || m.state == unread {
+			lacking = append(lacking, id)
+		}
+	}
 	c.mu.Unlock()
 	const atOnce = 64
 	for some := range slices.Chunk(lacking, atOnce) {
@@ -116,9 +130,7 @@ func (c *Cache) Fill(ctx context.Context, fleet []string) error {
 func (c *Cache) Read(ctx context.Context, ids []string, wanted func(key string) bool) (map[string][]byte, error) {
 	claims, lacking := c.lookUp(ids, wanted)
 	whole, err := c.load(ctx, lacking)
-	for id, packed := range whole {
-		claims[id] = packed
-	}
+	maps.Copy(claims, whole)
 	return claims, err
 }
 
