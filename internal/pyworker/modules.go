@@ -1,6 +1,8 @@
 package pyworker
 
 import (
+	"io/fs"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +28,12 @@ func isBytecode(path string) bool { return slices.Contains(strings.Split(path, "
 type modulesVersion struct {
 	synced  string         // the copy of those in the file roots
 	folders *tree.Snapshot // of extension_modules, module_dirs and runner_dirs
+	// mounted is the tenant's folders. A sandbox goes on showing one that a deployment has replaced.
+	mounted []fs.FileInfo
+}
+
+func (v modulesVersion) same(other modulesVersion) bool {
+	return v.synced == other.synced && v.folders == other.folders && slices.EqualFunc(v.mounted, other.mounted, os.SameFile)
 }
 
 // modules follows the folders that the configuration names.
@@ -95,6 +103,11 @@ func (p *Pool) currentModules() (v modulesVersion, err error) {
 	}
 	if v.synced, err = p.parts().workspace.copyOf(copySource{env: files.Env("base"), modulesOnly: true}); err != nil {
 		return v, err
+	}
+	for _, folder := range p.folders() {
+		if info, err := os.Stat(folder); err == nil {
+			v.mounted = append(v.mounted, info)
+		}
 	}
 	if len(p.config.ModuleFolders()) > 0 {
 		v.folders, err = p.parts().modules.source.Current()

@@ -155,7 +155,7 @@ func (p *Pool) take(ctx context.Context) (*worker, error) {
 		return nil, failedf("cannot read the tenant's modules: %w", err)
 	}
 	for w := p.popIdle(); w != nil; w = p.popIdle() {
-		if w.modules == version && w.healthy() {
+		if w.modules.same(version) && w.healthy() {
 			return w, nil
 		}
 		p.end(w)

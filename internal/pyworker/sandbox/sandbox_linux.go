@@ -154,6 +154,9 @@ func (s Spec) mounts() ([]string, error) {
 			return nil, fmt.Errorf("the tenant's folder %s holds %s, which a sandbox must not read", m.path, held[0].path)
 		}
 		args = append(args, "--ro-bind", m.real, m.path)
+		if m.real != m.path { // the master names files by their real paths
+			args = append(args, "--ro-bind", m.real, m.real)
+		}
 	}
 	args = append(args, "--ro-bind", s.Own, s.Own, "--bind", s.Home, s.Home)
 	for _, dir := range hidden {
