@@ -29,7 +29,7 @@ def run():
 func TestASandboxSeesItsOwnTreesAsTheyChange(t *testing.T) {
 	t.Parallel()
 	files := map[string]string{"globex/top.sls": "base: {}"}
-	for _, release := range []string{"1", "2"} {
+	for _, release := range []string{"1", "2", "greedy"} {
 		files[release+"/top.sls"], files[release+"/look.sls"], files[release+"/release"] = "base: {'*': [look]}", lookAround, release
 	}
 	s := newStrait(t, "", files)
@@ -44,6 +44,10 @@ func TestASandboxSeesItsOwnTreesAsTheyChange(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	// A link that one tenant can make must not keep another's sandbox from starting.
+	if err := os.Symlink("../current", s.Dir+"/globex/extmods"); err != nil {
+		t.Fatal(err)
+	}
 	commit("1")
 	deploy("1")
 	s.configure(fmt.Sprintf(`salt_python = %q
@@ -55,14 +59,15 @@ gitfs_update_interval = 1
 salt_options.host_dir = %[2]q
 [tenant.globex]
 pillar_roots.base = ["globex"]
+extension_modules = "globex/extmods"
 [tenant.greedy]
 python = "sandbox"
-pillar_roots.base = ["1"]
+pillar_roots.base = ["greedy"]
 module_dirs = ["globex/.."]
 `, lab.Salt(t, lab.Latest, "python").Path, s.Dir))
 	s.start()
 
-	pillar := func(tenant string) lab.Result { return s.run("pillar", "--tenant", tenant, "--out=json", "web01") }
+	pillar := func(tenant string) lab.Result { return s.run("pillar", "--tenant", tenant, "web01") }
 	has := func(text string) func() bool {
 		return func() bool { return strings.Contains(strings.Join(strings.Fields(pillar("acme").Stdout), ""), text) }
 	}

@@ -2,6 +2,7 @@ package tenant
 
 import (
 	"slices"
+	"strings"
 
 	"strait/internal/eauth"
 	"strait/internal/pyworker"
@@ -64,8 +65,11 @@ func (s *Setup) hiddenFromPython() []string {
 		if c.name == s.name {
 			continue
 		}
-		for _, path := range slices.Concat(c.treeFolders(), c.ModuleFolders(), []string{c.GPGKeyDir, c.Path(c.Policy)}) {
-			if !slices.Contains(own, path) {
+		theirs := slices.Concat(c.treeFolders(), c.ModuleFolders(), []string{c.GPGKeyDir, c.Path(c.Policy)})
+		theirs = slices.DeleteFunc(theirs, func(path string) bool { return path == "" || slices.Contains(own, path) })
+		for _, path := range theirs {
+			// A path within one of its folders is hidden with that, and may be a link of its own making.
+			if !slices.ContainsFunc(theirs, func(dir string) bool { return strings.HasPrefix(path, dir+"/") }) {
 				hidden = append(hidden, path)
 			}
 		}
