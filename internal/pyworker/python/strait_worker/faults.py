@@ -15,9 +15,9 @@ FRAME = re.compile(r'^  File "(.+)", line (\d+)', re.MULTILINE)
 
 def of_render(error: SaltRenderError, functions: Any) -> Located:
     text = str(error.error).strip()
-    if "Traceback (most recent call last):" in text and error.__context__ is None:
+    cause, frames = error.__context__, FRAME.findall(text)
+    if (frames and cause is None) or any(file.startswith("memory:") for file, _ in frames):
         return of_traceback(text)
-    cause = error.__context__
     if cause is not None and not isinstance(cause, SaltRenderError):
         text = f"{type(cause).__name__}: {cause}"
     message = text.partition("\n")[0]  # the other lines quote the template
@@ -30,7 +30,7 @@ def of_render(error: SaltRenderError, functions: Any) -> Located:
 def of_traceback(text: str) -> Located:
     """The renderers py and mako catch an exception, and report its traceback."""
     frames = list(FRAME.finditer(text))
-    lines = text[frames[-1].end() :].splitlines()[1:] if frames else []
+    lines = text[frames[-1].end() :].splitlines()[1:]
     message = next((line for line in lines if line and not line.startswith(" ")), text.splitlines()[-1])
     for frame in reversed(frames):
         if frame[1].startswith(errors.tenant_folders):
