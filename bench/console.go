@@ -62,6 +62,7 @@ func consoleViews(s *consoleSeed) []consoleView {
 		view("States, clean", "fleet/states", "fleet/states/minions?limit=50&show=clean"),
 		view("Keys, pending", keys+"state=pending"),
 		view("Keys, accepted, by a part of the id", keys+"state=accepted&find=0042"),
+		view("Reactors", "reactors"),
 		view("Join tokens", "forms/tokens"),
 		view("Users", "forms/users"),
 		view("Audit log", "fleet/audit?limit=51"),
