@@ -60,6 +60,7 @@ func orchestrationBench(flags *flag.FlagSet) func(lab.T) {
 			}
 		}
 		stock := s.startSaltMaster(t)
+		stock.Until("start its workers", func() bool { return strings.Contains(stock.Salt("*", "test.ping").Stdout, "No minions matched") })
 		for _, master := range []contender{{Process: h.Process, name: "Strait", at: dial.Master{Addr: h.addr}, salt: command("run")}, saltContender(stock)} {
 			f := &fleet{t: t, site: s, master: master}
 			f.grow(*minions)

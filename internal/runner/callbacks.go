@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"strait/internal/client"
 	"strait/internal/field"
@@ -145,7 +146,9 @@ func (s *session) fire(ctx context.Context, tag string, data *value.Map) error {
 		return err
 	}
 	if suffix, own := strings.CutPrefix(tag, ops.Runner.Tag(jobs.JID(s.job.Serial))+"/"); own && suffix != "args" {
-		s.follower.tell(value.MapOf("suffix", suffix, "event", data.Copy()))
+		event := data.Copy()
+		event.Set("_stamp", jobs.Stamp(time.Now()))
+		s.follower.tell(value.MapOf("suffix", suffix, "event", event))
 	}
 	return nil
 }
