@@ -221,3 +221,11 @@ func TestSyncRefusesModulesThatTheMasterWouldNotLoad(t *testing.T) {
 		f.want(http.StatusBadRequest, user.Token, "POST /", `{client: runner, fun: saltutil.sync_all, `+more+`}`)
 	}
 }
+
+func TestRunnersAboutSaltMastersFoldersNeverReachPython(t *testing.T) {
+	f := newFixture(t, "", `python = "host"`)
+	token := f.user("admin", `['@admin']`).Token
+	for _, fun := range []string{"pki.status", "manage.key_regen"} {
+		f.wantText(fun, f.want(http.StatusBadRequest, token, "POST /", `{client: runner, fun: `+fun+`}`).body, "salt-master's own folders", true)
+	}
+}

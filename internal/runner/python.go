@@ -23,6 +23,9 @@ func preparePython(caller *ops.Caller, r Request, follower *follower) (prepared,
 		return prepared{}, refusal.Invalidf("%.100s: %.100s cannot be an argument", r.Name, value.Repr(kwargs.Keys()[i]))
 	}
 	body := func(i ops.Invocation) (any, error) {
+		if slices.Contains(aboutSaltMaster, r.Name) {
+			return nil, refusal.Invalidf("'%s' is not available: it works on salt-master's own folders, which this master does not have.", r.Name)
+		}
 		pool, script, err := i.Python(r.Name)
 		if err != nil {
 			return nil, err
@@ -47,6 +50,12 @@ func preparePython(caller *ops.Caller, r Request, follower *follower) (prepared,
 	stored := !caller.InPillar() && (caller.Kind != ops.Minion || strings.HasPrefix(r.Name, "state."))
 	return prepared{function: ops.Function{Table: r.Table, Name: r.Name, Args: args}, given: kwargs, body: body, stored: stored}, nil
 }
+
+// aboutSaltMaster are Salt's runners that would take the worker's folders for the master's, and so give a wrong answer.
+var aboutSaltMaster = strings.Fields(`cache.migrate fileserver.lock manage.key_regen pki.migrate_to_mmap pki.status
+	resource.list_grains resource.refresh resource.show_grains cluster.members cluster.rings cluster.routes cluster.sync_roots
+	cluster.ring_info cluster.ring_create cluster.ring_destroy cluster.ring_set cluster.route_set cluster.route_clear
+	cluster.shed_unowned cluster.shed_unowned_all cluster.shed_status cluster.collect_from_peers cluster.migrate_jobs_to_cache`)
 
 // splitKeywords takes each NAME=VALUE among the positional arguments for a keyword, as the rules of rights do.
 func splitKeywords(r Request) (args []any, kwargs *value.Map) {
