@@ -230,10 +230,17 @@ func (s *orchSite) connect(id string) *channel.Client {
 
 // testPillars has more minions ask at once than there are cores or workers.
 func (s *orchSite) testPillars(t *testing.T) {
+	farm := make([]*channel.Client, 40)
+	for i := range farm { // one at a time, since a busy master drops a sign-in that has waited
+		farm[i] = s.connect(fmt.Sprint("webfarm", i))
+		if _, err := farm[i].SignIn(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
 	var minions sync.WaitGroup
-	for i := range 40 {
+	for _, minion := range farm {
 		minions.Go(func() {
-			pillar, err := s.connect(fmt.Sprint("webfarm", i)).Pillar(t.Context(), value.MapOf("grains", &value.Map{}))
+			pillar, err := minion.Pillar(t.Context(), value.MapOf("grains", &value.Map{}))
 			if err != nil || pillar.Map("answer").Int("sum") != 42 {
 				t.Errorf("got %v, %v", pillar, err)
 			}
