@@ -95,7 +95,7 @@ func (m *simulated) listen(ctx context.Context, publishes *channel.Subscription)
 		case fun == "state.sls":
 			ret.Update(value.MapOf("return", appliedStates(), "out", "highstate"))
 			_, _ = m.Request(ctx, ret)
-		case fun == "test.echo" && job.Get("tgt") == m.ID:
+		case fun == "test.echo" && value.AsList(job.Get("tgt"))[0] == m.ID:
 			m.echo(ctx, job)
 		}
 	}

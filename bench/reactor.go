@@ -44,12 +44,46 @@ func reactorBench(flags *flag.FlagSet) func(lab.T) {
 		for _, f := range fleets {
 			f.grow(max(*minions, 1))
 			f.awaitAll()
-			f.react(-1) // Salt's reactor loads its modules for the first
+			f.awaitReactor()
 		}
 		results.add("a reaction", "ms", masterRow{turn: (*fleet).react}.measure(fleets), 20)
 		results.print(os.Stdout)
 		if results.missed != nil {
 			t.Fatalf("missed: %s", strings.Join(results.missed, "; "))
+		}
+	}
+}
+
+// awaitReactor raises events until one starts a job, since Salt's reactor loses those that come while it starts.
+func (f *fleet) awaitReactor() {
+	m := f.minions[0]
+	for try := 0; ; try++ {
+		if try == 20 {
+			f.t.Fatalf("%s: no event starts a job", f.master.name)
+		}
+		text := fmt.Sprint("try ", try)
+		must(f.t, m.raise(context.Background(), text))
+		if m.awaitEcho(text, 10*time.Second) {
+			return
+		}
+	}
+}
+
+func (m *simulated) raise(ctx context.Context, text string) error {
+	_, err := m.Request(ctx, value.MapOf("cmd", "_minion_event", "tag", reactionTag, "data", value.MapOf("text", text)))
+	return err
+}
+
+// awaitEcho reports whether the minion answers a job for a text in time.
+func (m *simulated) awaitEcho(text string, timeout time.Duration) bool {
+	for deadline := time.After(timeout); ; {
+		select {
+		case echoed := <-m.echoed:
+			if echoed == text {
+				return true
+			}
+		case <-deadline:
+			return false
 		}
 	}
 }
@@ -61,15 +95,10 @@ func (f *fleet) react(turn int) int {
 		m := f.minions[i]
 		for n := range each {
 			text := fmt.Sprintf("event %d of turn %d", n, turn)
-			if _, err := m.Request(ctx, value.MapOf("cmd", "_minion_event", "tag", reactionTag, "data", value.MapOf("text", text))); err != nil {
+			if err := m.raise(ctx, text); err != nil {
 				return err
 			}
-			select {
-			case echoed := <-m.echoed:
-				if echoed != text {
-					return fmt.Errorf("%s has raised %q, and got a job for %q", m.ID, text, echoed)
-				}
-			case <-time.After(lab.Timeout):
+			if !m.awaitEcho(text, lab.Timeout) {
 				return fmt.Errorf("%s got no job for %q", m.ID, text)
 			}
 		}
