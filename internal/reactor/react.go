@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"strait/internal/events"
@@ -28,16 +31,35 @@ func (w *worker) react(ctx context.Context) (time.Duration, error) {
 		if err != nil {
 			return 0, err
 		}
-		for _, queued := range page {
-			if err := w.handle(ctx, queued); err != nil {
-				return 0, err
-			}
-			after, w.reactions.failingSince = queued.Cursor.ID, time.Time{}
+		if err := w.handleAll(ctx, page); err != nil {
+			return 0, err
 		}
 		if len(page) < store.EventPage {
 			return pollEvery, nil
 		}
+		after, w.reactions.failingSince = page[len(page)-1].Cursor.ID, time.Time{}
 	}
+}
+
+// handleAll begins each event as soon as the last job of the one before waits for the store, so that jobs share commits and
+// keep their order. It begins none after a failure.
+func (w *worker) handleAll(ctx context.Context, page []store.QueuedEvent) error {
+	var group errgroup.Group
+	var failed atomic.Bool
+	for i := 0; i < len(page) && !failed.Load(); i++ {
+		turn := make(chan struct{})
+		letNextBegin := sync.OnceFunc(func() { close(turn) })
+		group.Go(func() error {
+			defer letNextBegin()
+			err := w.handle(ctx, page[i], letNextBegin)
+			if err != nil {
+				failed.Store(true)
+			}
+			return err
+		})
+		<-turn
+	}
+	return group.Wait()
 }
 
 // A plan is what is to be done about one event.
@@ -71,7 +93,7 @@ func (p *plan) restore(steps []any) {
 
 // handle starts an event's reactions. If that takes more than one transaction, the first stores them all, so whichever node
 // goes on starts exactly the rest, even if the files have changed.
-func (w *worker) handle(ctx context.Context, queued store.QueuedEvent) error {
+func (w *worker) handle(ctx context.Context, queued store.QueuedEvent, letNextBegin func()) error {
 	at := queued.Cursor
 	p := &plan{cause: ops.Cause{Text: fmt.Sprintf("event %d %.200s", at.ID, events.TagOf(queued.Change))}}
 	if at.Step > 0 && queued.Err == nil {
@@ -90,11 +112,14 @@ func (w *worker) handle(ctx context.Context, queued store.QueuedEvent) error {
 		at.Step++
 	}
 	for rest := p.reactions[max(at.Step-1, 0):]; len(rest) > 0; rest = rest[1:] {
-		advance := func(tx *store.Tx) error { return tx.FinishStep(at) }
-		if len(rest) == 1 {
-			advance = func(tx *store.Tx) error { return tx.FinishEvent(at) }
+		if err := w.waitForRate(ctx); err != nil {
+			return err
 		}
-		if err := w.start(ctx, rest[0], p.cause, advance); err != nil {
+		step, advance := ctx, func(tx *store.Tx) error { return tx.FinishStep(at) }
+		if len(rest) == 1 {
+			step, advance = store.WhenInLine(ctx, letNextBegin), func(tx *store.Tx) error { return tx.FinishEvent(at) }
+		}
+		if err := w.start(step, rest[0], p.cause, advance); err != nil {
 			return err
 		}
 		at.Step++
@@ -156,9 +181,6 @@ func isOwn(event events.Event) bool {
 
 // start starts a reaction, or records why it cannot. Either way, advance runs in the same transaction.
 func (w *worker) start(ctx context.Context, r reaction.Reaction, cause ops.Cause, advance func(*store.Tx) error) error {
-	if err := w.waitForRate(ctx); err != nil {
-		return err
-	}
 	name := tenant.ReactorPrefix + r.File
 	fail := func(text string) failure {
 		return failure{name, cause, fmt.Sprintf("the reaction %.100q: %s", r.ID, text)}

@@ -71,6 +71,14 @@ func (t *Tenant) Update(ctx context.Context, change func(*Tx) error) error {
 	return t.store.writer.do(&update{ctx: ctx, view: t.View, change: change})
 }
 
+type inLineKey struct{}
+
+// WhenInLine returns a context whose updates call f once they wait for the writer. A tenant's updates are applied in that
+// order, so the caller can then begin its next one, and the two may share a commit.
+func WhenInLine(ctx context.Context, f func()) context.Context {
+	return context.WithValue(ctx, inLineKey{}, f)
+}
+
 type update struct {
 	ctx    context.Context
 	view   View
@@ -124,6 +132,9 @@ func (w *writer) do(u *update) error {
 	w.lastTenant = u.view.tenant
 	w.mu.Unlock()
 	wakeUp(w.wake)
+	if inLine, ok := u.ctx.Value(inLineKey{}).(func()); ok {
+		inLine()
+	}
 
 	select {
 	case <-u.done:
