@@ -63,8 +63,8 @@ second:
 }
 
 // wantAutomation starts two stock minions at a master that has automatedSite, and returns once all has happened to them.
-func wantAutomation(t *testing.T, master *lab.Process, o lab.MinionOptions, listKeys func() string) {
-	o.ID = "db01"
+func wantAutomation(t *testing.T, master *lab.Process, addr string, listKeys func() string, orchestrate func()) {
+	o := lab.MinionOptions{ID: "db01", Master: addr, Config: map[string]any{"auth_tries": 1, "master_tries": 1}}
 	stranger := lab.NewMinion(t, o)
 	stranger.Call("--timeout=1", "test.ping") // it offers its key, and gives up
 	o.ID = "web01"
@@ -78,10 +78,9 @@ func wantAutomation(t *testing.T, master *lab.Process, o lab.MinionOptions, list
 	awaitFile("started", "synced by salt/minion/web01/start\n")
 	keys := parseMap(t, listKeys(), "")
 	wantValue(t, "the keys", []any{keys.Get("minions"), keys.Get("minions_pre")}, `[["web01"], ["db01"]]`)
+	orchestrate()
 	awaitFile("nightly", "scheduled\n")
 }
-
-var givesUp = map[string]any{"auth_tries": 1, "master_tries": 1}
 
 func under(folder string, files map[string]string) map[string]string {
 	moved := map[string]string{}
@@ -103,26 +102,22 @@ func TestReactorsAndAScheduleServeStockMinions(t *testing.T) {
 		schedule.nightly = { function = "state.orchestrate", args = ["orch.nightly"], kwargs = { pillar = { word = "scheduled" } }, seconds = 15 }
 	`), under("salt", automatedSite))
 	s.must("check")
-	wantAutomation(t, s.Process, lab.MinionOptions{Master: s.Addr, Config: givesUp}, func() string { return s.must("key", "-L", "--out=json") })
+	wantAutomation(t, s.Process, s.Addr, func() string { return s.must("key", "-L", "--out=json") }, func() {})
 	if audit := s.must("audit", "--actor", "schedule:nightly"); !strings.Contains(audit, "state.sls on 1 minions") || !strings.Contains(audit, "because of the schedule") {
 		t.Errorf("the orchestration's steps are not audited as the schedule's:\n%s", audit)
 	}
 }
 
-// The same site and the same checks, so that they are known to describe Salt. The schedule of a master of 3008.6 starts no
-// runner: it fails with a RecursionError.
-func TestReactorsAndAScheduleUnderSaltMaster(t *testing.T) {
+// The same site and the same checks, so that they are known to describe Salt. The schedule of a master of 3007.17 or 3008.6
+// fails with a RecursionError, so salt-run starts the orchestration.
+func TestReactorsAndTheOrchestrationUnderSaltMaster(t *testing.T) {
 	t.Parallel()
-	const release = "3007.17"
-	m := lab.StartMaster(t, lab.MasterOptions{Release: release, Files: automatedSite, Config: map[string]any{
-		"auto_accept": false, "loop_interval": 1,
-		"schedule": map[string]any{"nightly": map[string]any{
-			"function": "state.orchestrate", "args": []string{"orch.nightly"}, "kwargs": map[string]any{"pillar": map[string]any{"word": "scheduled"}}, "seconds": 15,
-		}},
-		"reactor": []any{map[string]any{"salt/auth": "salt://reactor/accept.sls"}, map[string]any{"salt/minion/*/start": []string{"salt://reactor/start.sls"}}},
+	m := lab.StartMaster(t, lab.MasterOptions{Files: automatedSite, Config: map[string]any{
+		"auto_accept": false,
+		"reactor":     []any{map[string]any{"salt/auth": "salt://reactor/accept.sls"}, map[string]any{"salt/minion/*/start": []string{"salt://reactor/start.sls"}}},
 	}})
-	wantAutomation(t, m.Process, lab.MinionOptions{Release: release, Master: m.Addr, Config: givesUp}, func() string {
-		return lab.Output(t, m.Command("salt-key", "-L", "--out=json"))
+	wantAutomation(t, m.Process, m.Addr, func() string { return lab.Output(t, m.Command("salt-key", "-L", "--out=json")) }, func() {
+		lab.Output(t, m.Command("salt-run", "state.orchestrate", "orch.nightly", "pillar={word: scheduled}"))
 	})
 }
 
