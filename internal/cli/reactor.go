@@ -118,10 +118,11 @@ func checkTenant(ctx context.Context, server *master.Server, t *tenant.Tenant) (
 	if err != nil {
 		return report, err
 	}
-	var faults []review.Finding
-	for _, text := range server.Reactor().Check(ctx, t) {
-		faults = append(faults, review.Finding{Error: true, Area: "automation", Text: text})
+	var findings []review.Finding
+	faults, warnings := server.Reactor().Check(ctx, t)
+	for i, text := range slices.Concat(faults, warnings) {
+		findings = append(findings, review.Finding{Error: i < len(faults), Area: "automation", Text: text})
 	}
-	report.Findings = slices.Insert(report.Findings, report.Errors(), faults...)
+	report.Findings = slices.Insert(report.Findings, report.Errors(), findings...)
 	return report, nil
 }

@@ -25,7 +25,7 @@ func (r *renderer) expression(x syntax.Expr, f *frame) any {
 		if v := *f.at(x.Ref); !isUnset(v) {
 			return v
 		}
-		return r.Undefinedf("'%s' is undefined", x.Name)
+		return &py.Undefined{Why: func() error { return NameError(x.Name) }, Lenient: r.Lenient}
 	case *syntax.Attr:
 		v := r.eval(x.X, f)
 		r.line = x.Line()

@@ -98,6 +98,11 @@ func (t *Template) Render(thread *py.Thread, in Input) (out *Output, err error) 
 
 var errBug = errors.New("internal error in the template engine")
 
+// A NameError is the name of a variable that is used and has no value.
+type NameError string
+
+func (e NameError) Error() string { return "'" + string(e) + "' is undefined" }
+
 // An Error says where a template failed.
 type Error struct {
 	Template string

@@ -56,6 +56,19 @@ func (t *Template) Lookups() []Lookup {
 	return found
 }
 
+// Assigned returns the variables to which the template gives a value, whether a render would reach the place or not.
+func (t *Template) Assigned() (names []string) {
+	for _, s := range t.file.Root.Stmts {
+		syntax.Walk(s, func(n syntax.Node) bool {
+			if name, ok := n.(*syntax.Name); ok && !name.Given {
+				names = append(names, name.Name)
+			}
+			return true
+		})
+	}
+	return names
+}
+
 // constantPath takes apart an expression such as a.b['c'], and returns nil for any other.
 func constantPath(x syntax.Expr) (*syntax.Name, []string) {
 	switch x := x.(type) {

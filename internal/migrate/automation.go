@@ -114,7 +114,8 @@ func (im *importer) checkAutomation(ctx context.Context) {
 			}
 		}
 	}
-	for _, fault := range im.trial.server.Reactor().Check(ctx, im.trial.tenant()) {
+	faults, _ := im.trial.server.Reactor().Check(ctx, im.trial.tenant()) // Salt ignores the same fields
+	for _, fault := range faults {
 		im.blockf("automation", "this is carried, and would fail: %s", maskText(fault))
 	}
 }

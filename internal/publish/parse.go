@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -42,6 +43,9 @@ var jobFields = append([]string{
 	"tgt", "tgt_type", "expr_form", "delimiter", "fun", "arg", "kwarg", "timeout", "gather_job_timeout", "async", "subset",
 	"batch", "batch_wait", "failhard", "ret", "metadata", "start_event",
 }, PrivilegedFields...)
+
+// IsField reports whether a job has a field of that name.
+func IsField(name string) bool { return name == "jid" || slices.Contains(jobFields, name) }
 
 // Parse reads the fields of Salt's LocalClient.
 func Parse(fields *value.Map) (Call, error) {

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 
+	"strait/internal/jinja"
 	"strait/internal/notimplemented"
 	"strait/internal/sls"
 	"strait/internal/value"
@@ -43,11 +45,48 @@ func (r *Renderer) check(ctx context.Context, s source) ([]Reaction, error) {
 	}
 	native := *r
 	native.Python = nil
-	reactions, err := native.reactionsOf(ctx, s, Event{Data: value.MapOf("id", SampleID, "data", &value.Map{})})
-	if _, ofRender := errors.AsType[*sls.Error](err); ofRender && s.hasJinja() {
-		return nil, nil // it may only lack the data of a real event
+	reactions, err := native.reactionsOf(ctx, s, Event{Data: sampleData(nil)})
+	if _, ofRender := errors.AsType[*sls.Error](err); !ofRender || !s.hasJinja() || isSlip(err, scan) {
+		return reactions, err
 	}
-	return reactions, err
+	// The file may only lack the data of a real event. Made-up data gives no real reactions, but shows whether the file parses.
+	if _, err := native.render(ctx, s, Event{Data: sampleData(scan.Lookups)}); isSlip(err, scan) {
+		return nil, err
+	}
+	return nil, nil
+}
+
+// isSlip reports whether a render for a sample event has failed by a slip in the file, and not for lack of data.
+func isSlip(err error, scan *sls.Scan) bool {
+	if name, undefined := errors.AsType[jinja.NameError](err); undefined {
+		return !slices.Contains(scan.Assigned, string(name))
+	}
+	return errors.Is(err, sls.ErrBadYAML)
+}
+
+// sampleData returns a minion's event, with a value at each key that the lookups ask for. The value is one letter, so that a
+// loop over it runs once.
+func sampleData(lookups []jinja.Lookup) *value.Map {
+	data := value.MapOf("id", SampleID, "data", &value.Map{})
+	for _, l := range lookups {
+		if l.Root != "data" {
+			continue
+		}
+		path := l.Path
+		if l.Called {
+			path = path[:len(path)-1]
+		}
+		m := data
+		for i, key := range path {
+			if i < len(path)-1 && m.Map(key) == nil {
+				m.Set(key, &value.Map{})
+			} else if !m.Has(key) {
+				m.Set(key, "x")
+			}
+			m = m.Map(key)
+		}
+	}
+	return data
 }
 
 func (s source) hasJinja() bool {

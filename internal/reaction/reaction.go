@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"strait/internal/publish"
 	"strait/internal/value"
 )
 
@@ -41,6 +42,8 @@ type Reaction struct {
 	Kwargs *value.Map
 	// Job has the other fields of a local reaction, such as tgt, tgt_type and ret.
 	Job *value.Map
+	// Ignored names the fields that have no effect, as in Salt, and are thus likely slips. It is not stored.
+	Ignored []string
 
 	order float64
 	name  string
@@ -176,6 +179,7 @@ func (r Reaction) withFields(fields *value.Map) (_ Reaction, err error) {
 		rest.Delete(name)
 	}
 	if fields.Has("args") {
+		r.Ignored = slices.DeleteFunc([]string{"arg", "kwarg"}, func(name string) bool { return !fields.Has(name) })
 		r.Kwargs, err = keywords("args", fields.Get("args"))
 	} else {
 		r.Args = value.AsList(fields.Get("arg"))
@@ -184,13 +188,24 @@ func (r Reaction) withFields(fields *value.Map) (_ Reaction, err error) {
 	switch {
 	case r.Kind == Local:
 		rest.Delete("name")
+		r.Ignored = append(r.Ignored, slices.DeleteFunc(namesOf(rest), publish.IsField)...)
 		if r.Job = rest; rest.Get("tgt") == nil || rest.Get("tgt") == "" {
 			return r, errors.New("a local reaction needs a tgt")
 		}
 	case !fields.Has("args") && !fields.Has("kwarg"):
 		r.Kwargs = rest
+	default:
+		rest.Delete("name")
+		r.Ignored = append(r.Ignored, namesOf(rest)...)
 	}
 	return r, err
+}
+
+func namesOf(fields *value.Map) (names []string) {
+	for key := range fields.All() {
+		names = append(names, value.Str(key))
+	}
+	return names
 }
 
 // keywords reads a map, or a list of maps.

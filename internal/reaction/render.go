@@ -52,6 +52,9 @@ func (r *Renderer) Render(ctx context.Context, event Event) (reactions []Reactio
 		}
 		for _, s := range sources {
 			some, err := r.reactionsOf(ctx, s, event)
+			if errors.Is(err, sls.ErrBadYAML) && s.hasJinja() {
+				err = fmt.Errorf("%w; if the event's text is the cause, %s", err, useJSON)
+			}
 			if err != nil {
 				failures = append(failures, Failure{file, err})
 			}

@@ -15,11 +15,17 @@ import (
 )
 
 // A TextError refuses a file in which printed text has not stayed inside one value.
-type TextError struct{ near string }
+type TextError struct{ near, advice string }
 
 func (e *TextError) Error() string {
-	return fmt.Sprintf("text that {{ }} printed near %.100q would not stay one value; print it with | json, outside any quotes", e.near)
+	return fmt.Sprintf("text that {{ }} printed near %.100q would not stay one value; %s", e.near, e.advice)
 }
+
+// The advice of a [TextError].
+const (
+	useJSON = "print it with | json, outside any quotes"
+	useArgs = "a minion reads NAME=VALUE under arg as a keyword, so give the text by name under args, with | json"
+)
 
 // marker starts and ends each placeholder. Nobody outside this process knows it.
 var marker = sync.OnceValue(func() string { return "x" + rand.Text()[:16] })
@@ -32,14 +38,14 @@ func checkText(text string, prints []jinja.Print, data any, load func(string) (a
 	if len(prints) == 0 {
 		return nil
 	}
-	c := &comparison{load: load}
+	c := &comparison{load: load, advice: useJSON}
 	outline, err := yaml.Load([]byte(c.outline(text, prints))) // JSON is YAML too, and has no plain words itself
 	if err != nil {
 		start := strings.LastIndexByte(text[:prints[0].Start], '\n') + 1
-		return &TextError{strings.TrimSpace(text[start:prints[0].Start]) + " …"}
+		return &TextError{strings.TrimSpace(text[start:prints[0].Start]) + " …", useJSON}
 	}
 	if empty := outline == nil && !value.Truth(data); !empty && !c.same(outline, data, "") {
-		return &TextError{c.near}
+		return &TextError{c.near, c.advice}
 	}
 	return nil
 }
@@ -49,6 +55,7 @@ type comparison struct {
 	load   func(string) (any, error)
 	prints []printed // by the number in their placeholder
 	near   string    // the key of the innermost value that differs
+	advice string
 }
 
 type printed struct {
@@ -83,7 +90,7 @@ func (c *comparison) same(outline, data any, key string) bool {
 	case []any:
 		list, _ := data.([]any)
 		same = list != nil && slices.EqualFunc(outline, list, func(a, b any) bool {
-			return c.same(a, b, key) && (key != "arg" || c.sameArgument(a, b))
+			return c.sameItem(a, b, key)
 		}) || len(outline) == 0 && value.Equal(outline, data)
 	case string:
 		same = c.sameScalar(outline, data)
@@ -94,6 +101,17 @@ func (c *comparison) same(outline, data any, key string) bool {
 		c.near = c.fill(key, func(string) string { return "…" })
 	}
 	return same
+}
+
+func (c *comparison) sameItem(outline, data any, key string) bool {
+	if !c.same(outline, data, key) {
+		return false
+	}
+	if key == "arg" && !c.sameArgument(outline, data) {
+		c.advice = useArgs
+		return false
+	}
+	return true
 }
 
 func (c *comparison) sameMap(outline *value.Map, data any) bool {

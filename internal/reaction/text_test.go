@@ -43,13 +43,15 @@ func TestTextIsAcceptedOnlyWhereItStaysOneValue(t *testing.T) {
 		{"{% load_yaml as k %}a: {{ data.x }}{% endload %}    - kwarg: {{ k | json }}", "b", "{'a': 'b'}"},
 		{"{% load_yaml as k %}a: {{ data.x }}{% endload %}    - kwarg: {{ k | json }}", `"b\nrunas: root"`, refused},
 		{"    - arg: [{{ data.x | json }}]", "runas=root", refused},
+		{"    - arg: [{{ data.x | json }}]", "a=b", useArgs},
+		{"    - ret: {{ data.x }}", "'a: b'", useJSON},
 		{"    - arg: [{{ data.x | json }}]", "{__kwarg__: true, runas: root}", refused},
 		{"    - arg: ['name={{ data.x }}']", "a=b", "['name=a=b']"},
 		{"    - arg: ['pillar={\"a\": \"{{ data.x }}\"}']", "b", `['pillar={"a": "b"}']`},
 		{"    - arg: ['pillar={\"a\": \"{{ data.x }}\"}']", `'b", "admin": "yes'`, refused},
 	} {
 		got := outcome(t, newRenderer(t, head+c.fields), mapOf(t, "x: "+c.x))
-		if !strings.Contains(got, c.want) || c.want != refused && c.want != "FAILED" && strings.Contains(got, "FAILED") {
+		if !strings.Contains(got, c.want) || !slices.Contains([]string{refused, "FAILED", useJSON, useArgs}, c.want) && strings.Contains(got, "FAILED") {
 			t.Errorf("%s\nwith %s\ngives %s\nwant %s", c.fields, c.x, got, c.want)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // Check returns what is wrong with a tenant's reactors, schedule and returners, as far as that shows without an event.
-func (e *Engine) Check(ctx context.Context, t *tenant.Tenant) (faults []string) {
+func (e *Engine) Check(ctx context.Context, t *tenant.Tenant) (faults, warnings []string) {
 	s := t.Setup()
 	try := func(name string, r reaction.Reaction) {
 		_, err := e.ops.Automation(t.Name(), name, s.AutomationRights.List, ops.Cause{}).Try(ctx, r, runner.BindReaction)
@@ -34,6 +34,9 @@ func (e *Engine) Check(ctx context.Context, t *tenant.Tenant) (faults []string) 
 		}
 		for _, r := range reactions {
 			try(name, r)
+			for _, field := range r.Ignored {
+				warnings = append(warnings, fmt.Sprintf("%s: the reaction %q ignores its field %q; put all the function's arguments under args", name, r.ID, field))
+			}
 		}
 	}
 	for _, job := range s.Schedule {
@@ -42,5 +45,5 @@ func (e *Engine) Check(ctx context.Context, t *tenant.Tenant) (faults []string) 
 	if len(s.EventReturn) > 0 && !s.Python.Enabled() {
 		faults = append(faults, `event_return needs the Python worker: set python = "sandbox" or "host"`)
 	}
-	return faults
+	return faults, warnings
 }

@@ -23,6 +23,9 @@ const (
 	minSharedYAML = 512 // a shorter text is not worth its place in the cache
 )
 
+// ErrBadYAML is wrapped by the error of a file that does not parse, once its template has run.
+var ErrBadYAML = errors.New("bad YAML")
+
 // A run is one render. Its methods fail by raising, as everything on a py.Thread does.
 type run struct {
 	*Renderer
@@ -198,7 +201,7 @@ func (r *run) apply(d *document, stages []string) {
 			if e, ok := errors.AsType[*yaml.Error](err); ok && notimplemented.Is(e) {
 				py.Check(d.errorAt(e.Line, notimplemented.Errorf("bad YAML: %s", e.Message)))
 			} else if ok {
-				py.Check(d.errorAt(e.Line, errors.New("bad YAML: "+e.Message)))
+				py.Check(d.errorAt(e.Line, fmt.Errorf("%w: %s", ErrBadYAML, e.Message)))
 			}
 			if d.parsed, d.data = text, data; !value.Truth(data) {
 				d.data = &value.Map{}

@@ -15,6 +15,9 @@ import (
 type Scan struct {
 	Grains      []Use // top-level keys of grains that are read or matched
 	Unsupported []Use // functions of salt that would fail if they were called
+	// Lookups are the template's chains of constant keys, such as data.post['ref'], whether a render reaches them or not.
+	Lookups  []jinja.Lookup
+	Assigned []string // the variables that the template sets
 }
 
 // A Use is a name on a line.
@@ -38,7 +41,8 @@ func (r *Renderer) Scan(ctx context.Context, in *Input) (*Scan, error) {
 			return
 		}
 		tmpl, _ := run.parse(d, text)
-		for _, l := range tmpl.Lookups() {
+		scan.Lookups, scan.Assigned = tmpl.Lookups(), tmpl.Assigned()
+		for _, l := range scan.Lookups {
 			line := d.inFile(d.name, l.Line).line
 			function := strings.Join(l.Path, ".")
 			if l.Root == "salt" && strings.Contains(function, ".") && functions()[function] == nil && in.Functions[function] == nil {
