@@ -164,7 +164,7 @@ func TestOrchestration(t *testing.T) {
 }
 
 func (s *orchSite) testRights(t *testing.T) {
-	ann := s.logIn("ann", `[{"@runner": [{"state.orchestrate": {args: [pings]}}, "own.*", salt.cmd]}, "@jobs", {"web*": [test.ping]}]`)
+	ann := s.logIn("ann", `[{"@runner": [{"state.orchestrate": {args: [pings]}}, "own.*", salt.cmd, "test.*", state.soft_kill, state.orch_show_sls]}, "@jobs", {"web*": [test.ping]}]`)
 	_, answer := ann("state.orchestrate", "pings")
 	steps := parseMap(t, answer, "").List("return")[0].(*value.Map).Map("data")
 	steps = steps.Map(steps.Keys()[0])
@@ -176,6 +176,7 @@ func (s *orchSite) testRights(t *testing.T) {
 
 	for _, call := range [][]any{
 		{"state.orchestrate", "gated"}, {"state.orchestrate", "gated", "mods=pings"}, {"state.orchestrate_single", "cmd.run", "id"}, {"salt.cmd", "test.ping"},
+		{"test.get_opts"}, {"state.orch_show_sls", "pings"},
 	} {
 		if status, answer := ann(value.Str(call[0]), call[1:]...); status != 401 && status != 403 {
 			t.Errorf("%v gives %d: %s", call, status, answer)
@@ -183,6 +184,7 @@ func (s *orchSite) testRights(t *testing.T) {
 	}
 	for want, call := range map[string][]any{
 		"needs the right @pillar":            {"own.pillar_of", "web1"},
+		"this needs the right @pillar":       {"own.pillar_of", "web1_master"},
 		"sending it needs the right @admin":  {"own.imitate"},
 		"calls are inside one another":       {"own.forever"},
 		"missing a required argument: 'b'":   {"own.add", 1},
@@ -197,6 +199,9 @@ func (s *orchSite) testRights(t *testing.T) {
 	if _, answer := ann("jobs.lookup_jid", theirs); strings.Contains(answer, "answer") {
 		t.Errorf("she reads the result of the operator's runner: %s", answer)
 	}
+	_, answer = ann("state.soft_kill", theirs)
+	wantHas(t, "her end of the operator's runner", answer, "is not found")
+	s.b.must("runner", "state.soft_kill", "jid="+theirs)
 }
 
 func (s *orchSite) testPeerRun(t *testing.T) {

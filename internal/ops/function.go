@@ -52,7 +52,7 @@ func (f Function) allows(who Principal, given *value.Map) bool {
 }
 
 // secretFuns start the names of the functions whose arguments or results are likely to be secrets.
-var secretFuns = []string{"pillar.", "key.gen", "cache.pillar", "cache.mine", "cache.fetch", "mine.", "sdb.", "config.", "vault.", "nacl.", "salt.cmd"}
+var secretFuns = strings.Fields(`pillar. key.gen cache.pillar cache.mine cache.fetch mine. sdb. config. vault. nacl. salt.cmd test.get_opts`)
 
 func (f Function) secret() bool {
 	return slices.ContainsFunc(secretFuns, func(prefix string) bool { return strings.HasPrefix(f.Name, prefix) })

@@ -51,7 +51,8 @@ func (c *Caller) IsPillarOf(minion string) bool { return c.inPillar && c.Name ==
 
 // unbounded start the names of Salt's runners that read secrets, or run whatever their caller gives them on the master, where
 // it can read the pillar's files.
-var unbounded = []string{"salt.cmd", "state.orchestrate_single", "state.orchestrate_high", "pillar.", "sdb.", "config.", "cache.", "http.", "ssh.", "queue."}
+var unbounded = strings.Fields(`salt.cmd state.orchestrate_single state.orchestrate_high test.get_opts manage.bootstrap
+	state.orchestrate_show_sls state.orch_show_sls cache. cloud. config. http. nacl. pillar. queue. sdb. ssh. winrepo.`)
 
 // Python returns the tenant's workers, and the script for the runner that has this name.
 func (i Invocation) Python(name string) (*pyworker.Pool, Script, error) {
@@ -159,13 +160,13 @@ func (s Script) Mine(ctx context.Context, id string) (*value.Map, error) {
 }
 
 // Pillar is [Invocation.Pillar], but two pillars need no right: that of the minion that asks, and the master's own, with which
-// an orchestration is rendered. The master's id is one that ends in _master, and is no minion's.
-func (s Script) Pillar(ctx context.Context, id string, grains *value.Map, q pillar.Query) (*pillar.Result, error) {
+// an orchestration is rendered. The id must be the one in the worker's options, end in _master, and be no minion's.
+func (s Script) Pillar(ctx context.Context, id string, isWorkersID bool, grains *value.Map, q pillar.Query) (*pillar.Result, error) {
 	op, err := s.begin(ctx, anyCaller)
 	if err != nil {
 		return nil, err
 	}
-	isMaster := strings.HasSuffix(id, "_master") && auth.CheckID(id) == nil && !op.services.Fleet.Roster.Lookup(id).Accepted()
+	isMaster := isWorkersID && strings.HasSuffix(id, "_master") && auth.CheckID(id) == nil && !op.services.Fleet.Roster.Lookup(id).Accepted()
 	if isMaster || s.Kind == Minion && s.Name == id {
 		return readPillarWith(op, id, grains, q)
 	}

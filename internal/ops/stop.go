@@ -23,16 +23,24 @@ func (j Jobs) Stop(ctx context.Context, jid string, kill bool) error {
 	return History{op, !stopJob.allows(op.who.Principal, value.MapOf("jid", jid)) && !listJobs.allows(op.who.Principal, nil)}.Stop(jid, kill)
 }
 
-// Stop lets a batch or a runner start nothing more. With kill, it also runs saltutil.kill_job, in the caller's name, on the minions
-// that are at work. A job may be stopped by whoever started it, and by those who may call batch.stop and see all of it.
-func (h History) Stop(jid string, kill bool) error {
+// Stoppable returns a job if the caller may stop it: one that it has started or, with the right to batch.stop, one that it sees all of.
+func (h History) Stoppable(jid string) (*StoredJob, error) {
 	op := h.op
 	job, err := h.Job(jid)
+	if err == nil && job.User != op.who.Actor() && (job.narrowed || !stopJob.allows(op.who.Principal, value.MapOf("jid", jid))) {
+		return nil, op.forbid("%s may not stop this job of another user's", op.who.Principal)
+	}
+	return job, err
+}
+
+// Stop lets a batch or a runner start nothing more. With kill, it also runs saltutil.kill_job, in the caller's name, on the minions
+// that are at work.
+func (h History) Stop(jid string, kill bool) error {
+	op := h.op
+	job, err := h.Stoppable(jid)
 	switch {
 	case err != nil:
 		return err
-	case job.User != op.who.Actor() && (job.narrowed || !stopJob.allows(op.who.Principal, value.MapOf("jid", jid))):
-		return op.forbid("%s may not stop this job of another user's", op.who.Principal)
 	case job.OnMaster:
 		return h.stopCall(job.Started.UnixMicro(), kill)
 	case job.Batch == "":

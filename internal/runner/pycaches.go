@@ -34,7 +34,7 @@ func answerFromCaches(ctx context.Context, script ops.Script, name string, args 
 			return nil, nil // as in Salt before its first pillar; to compile it would never end
 		}
 		query := pillar.Query{SaltEnv: args.Text("saltenv"), PillarEnv: args.Text("pillarenv"), Override: args.Map("override")}
-		result, err := script.Pillar(ctx, id, args.Map("grains"), query)
+		result, err := script.Pillar(ctx, id, value.Truth(args.Get("own")), args.Map("grains"), query)
 		if failures, failed := errors.AsType[pillar.Failures](err); failed {
 			return value.MapOf("_errors", faultTexts(failures)), nil
 		} else if err != nil {

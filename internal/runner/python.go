@@ -26,6 +26,11 @@ func preparePython(caller *ops.Caller, r Request, follower *follower) (prepared,
 		if slices.Contains(aboutSaltMaster, r.Name) {
 			return nil, refusal.Invalidf("'%s' is not available: it works on salt-master's own folders, which this master does not have.", r.Name)
 		}
+		if slices.Contains(steerOrchestration, r.Name) {
+			if _, err := i.History().Stoppable(steeredJID(args, kwargs)); err != nil {
+				return nil, err
+			}
+		}
 		pool, script, err := i.Python(r.Name)
 		if err != nil {
 			return nil, err
@@ -56,6 +61,16 @@ var aboutSaltMaster = strings.Fields(`cache.migrate fileserver.lock manage.key_r
 	resource.list_grains resource.refresh resource.show_grains cluster.members cluster.rings cluster.routes cluster.sync_roots
 	cluster.ring_info cluster.ring_create cluster.ring_destroy cluster.ring_set cluster.route_set cluster.route_clear
 	cluster.shed_unowned cluster.shed_unowned_all cluster.shed_status cluster.collect_from_peers cluster.migrate_jobs_to_cache`)
+
+// steerOrchestration are Salt's runners that pause or end a running orchestration, by a file that all workers read.
+var steerOrchestration = strings.Fields(`state.pause state.set_pause state.resume state.rm_pause state.soft_kill`)
+
+func steeredJID(args []any, kwargs *value.Map) string {
+	if len(args) > 0 {
+		return value.Str(args[0])
+	}
+	return value.Str(kwargs.Get("jid"))
+}
 
 // splitKeywords takes each NAME=VALUE among the positional arguments for a keyword, as the rules of rights do.
 func splitKeywords(r Request) (args []any, kwargs *value.Map) {

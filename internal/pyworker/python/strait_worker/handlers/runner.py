@@ -63,6 +63,7 @@ class MastersPillar(Client):
     ) -> None:
         self.query = {"id": minion_id, "grains": grains, "saltenv": saltenv, "pillarenv": pillarenv}
         self.query["override"] = pillar_override
+        self.query["own"] = minion_id == environment.master_opts()["id"]
 
     def compile_pillar(self, *_: Any, **__: Any) -> Any:
         return ask("minions.pillar", **self.query)
