@@ -95,7 +95,7 @@ for d in (__opts__, __opts__["site"], __grains__, __pillar__, __context__): d["l
 
 			_, err := tenant.Call(t.Context(), function("probe.divide", 0))
 			raised, ok := errors.AsType[*pyworker.Error](err)
-			if !ok || err.Error() != "_modules/probe.py:11: ZeroDivisionError: division by zero" || !strings.Contains(raised.Traceback, "return 1 / n") {
+			if !ok || err.Error() != "_modules/probe.py:11: ZeroDivisionError: division by zero" || !strings.Contains(raised.Traceback, `"_modules/probe.py", line 11`) {
 				t.Errorf("got %#v", err)
 			}
 			if n := tenant.Workers(); n != 1 {

@@ -106,7 +106,7 @@ func (w *worker) settings() *value.Map {
 	options.Set("module_dirs", value.List(c.ModuleDirs))
 	options.Set("runner_dirs", value.List(c.RunnerDirs))
 	settings := value.MapOf(
-		"options", options, "home", p.home(), "base", p.options.Base, "synced_modules", w.modules.synced,
+		"options", options, "home", p.home(), "host_paths", hostPaths(options, p.options.Base), "synced_modules", w.modules.synced,
 		"tenant_folders", append(p.folders(), filepath.Join(w.workspace, "trees")), "sandbox", nil,
 	)
 	if c.Mode == Sandbox {
@@ -132,7 +132,10 @@ func (w *worker) call(ctx context.Context, c Call) (any, error) {
 	if raised.Type == "MemoryError" {
 		w.kill(errClosed) // what it failed to load would stay missing
 	}
-	raised.File, raised.cause = original(w.workspace, raised.File), answers.recall(raised.serial)
+	for _, text := range []*string{&raised.File, &raised.Message, &raised.Traceback} {
+		*text = withOriginalNames(w.workspace, *text)
+	}
+	raised.cause = answers.recall(raised.serial)
 	return nil, raised
 }
 

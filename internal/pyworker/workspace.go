@@ -200,10 +200,11 @@ func writeTree(dir string, files []tree.Entry) error {
 	return nil
 }
 
-// original returns the name that a file of a copy has in its tree. Any other path stays as it is.
-func original(workspace, path string) string {
-	if inCopies, ok := strings.CutPrefix(path, workspace+"/trees/"); ok {
-		_, path, _ = strings.Cut(inCopies, "/")
+// withOriginalNames gives each file of a copy that a text names the name that it has in its tree.
+func withOriginalNames(workspace, text string) string {
+	parts := strings.Split(text, workspace+"/trees/")
+	for i := 1; i < len(parts); i++ {
+		_, parts[i], _ = strings.Cut(parts[i], "/")
 	}
-	return path
+	return strings.Join(parts, "")
 }

@@ -37,11 +37,12 @@ def start_salt(settings: dict[str, Any]) -> str:
     if version.major < OLDEST_SALT:
         sys.exit(f"it has Salt {version}, and needs {OLDEST_SALT} or later")
 
-    from strait_worker import options
+    from strait_worker import options, paths
     from strait_worker.master import install
 
     start_logging()
     options.load(settings)
+    paths.install(settings["host_paths"])
     install()
     return str(version)
 

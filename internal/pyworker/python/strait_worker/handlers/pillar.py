@@ -13,7 +13,7 @@ from typing import Any
 import salt.utils.aggregation
 from salt.exceptions import SaltRenderError
 
-from strait_worker import environment, faults, wire
+from strait_worker import environment, faults, paths, wire
 from strait_worker.calls import Call, current, handler
 from strait_worker.environment import Environment
 from strait_worker.errors import Certain, Located
@@ -56,7 +56,9 @@ def external(_: Call, minion: Data, position: int, name: str, pillar: Data, so_f
     lent = Lent(grains=minion["grains"], pillar=pillar, so_far=so_far)
     with loaders_for(minion, pillar) as env:
         function = faults.need(env.pillars, name, "ext_pillar")
-        args, keywords = arguments(function, env.opts["ext_pillar"][position][name], extra_minion_data)
+        setting = env.opts["ext_pillar"][position][name]
+        paths.check(setting)
+        args, keywords = arguments(function, setting, extra_minion_data)
         try:
             data = function(minion["id"], pillar if so_far is None else so_far, *args, **keywords)
         except SaltRenderError as error:

@@ -4,7 +4,7 @@ from typing import Any
 
 import salt.utils.dictupdate
 
-from strait_worker import environment, faults
+from strait_worker import environment, faults, paths
 from strait_worker.calls import Call, handler
 from strait_worker.errors import Located
 
@@ -13,6 +13,7 @@ from strait_worker.errors import Located
 def match(_: Call, minion_opts: dict[str, Any]) -> Any:
     """Returns a minion's states by environment. Salt passes over a module that fails, and the minion runs the rest."""
     env = environment.fresh(purpose="tops")
+    paths.check(env.opts["master_tops"])
     states: dict[str, Any] = {}
     for name in sorted(env.opts["master_tops"]):  # the order in which Salt loads them
         found = faults.need(env.tops, name, "master_tops module")(opts=minion_opts, grains=minion_opts["grains"])
