@@ -49,6 +49,7 @@ def port(of, asker):
 	})
 	wantSaid(t, s.run("pillar", "web01"), `"port": 5432`, "needed Python: runner.sls:1")
 	wantSaid(t, s.run("check"), "error: acme pillar: bad.sls:2: SyntaxError", "Traceback", "needs Python: code.sls:1", "needs Python: runner.sls:1")
+	wantSaid(t, s.run("explain", "db01"), "gives base: code", "needed Python: code.sls:1")
 
 	s.start()
 	// Each of these pillars has the only turn and the only worker while its runner compiles another.

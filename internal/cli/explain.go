@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -10,6 +11,7 @@ import (
 
 	"strait/internal/client"
 	"strait/internal/review"
+	"strait/internal/tenant"
 )
 
 func (a *app) explainCommand() *cobra.Command {
@@ -31,31 +33,61 @@ func (a *app) explainCommand() *cobra.Command {
 	cmd.Flags().StringVar(&key, "who-pillar", "", "list the minions that can get this pillar `KEY`, such as db:password")
 	cmd.MarkFlagsMutuallyExclusive("who", "who-pillar")
 	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
-		inEnv := func(file string) url.Values {
+		ctx, e := cmd.Context(), explainer{a, cmd, api, *asJSON}
+		inEnv := func(file string) string {
 			if envs.SaltEnv != "" && !strings.Contains(file, "?saltenv=") {
 				file += "?saltenv=" + envs.SaltEnv
 			}
-			return url.Values{"file": {file}}
+			return file
 		}
 		switch {
 		case file != "":
-			return ask(cmd, api, "who", inEnv(file), *asJSON, holders(cmd))
+			return ask(e, "who", url.Values{"file": {inEnv(file)}}, holders(cmd), func(h *tenant.Handle) ([]review.Holder, error) {
+				return review.WhoReads(ctx, h, inEnv(file))
+			})
 		case key != "":
-			return ask(cmd, api, "who", url.Values{"pillar": {key}}, *asJSON, holders(cmd))
-		case len(args) == 2:
-			return ask(cmd, api, client.Path("explain", args[0]), inEnv(args[1]), *asJSON, (*listing).fileExplanation)
+			return ask(e, "who", url.Values{"pillar": {key}}, holders(cmd), func(h *tenant.Handle) ([]review.Holder, error) {
+				return review.WhoHasPillar(ctx, h, key)
+			})
 		}
-		return ask(cmd, api, client.Path("explain", args[0]), envQuery(envs), *asJSON, (*listing).explanation)
+		id, path := args[0], client.Path("explain", args[0])
+		if len(args) == 2 {
+			query := url.Values{"file": {inEnv(args[1])}}
+			return ask(e, path, query, (*listing).fileExplanation, func(h *tenant.Handle) (*review.FileExplanation, error) {
+				return review.ExplainFile(ctx, h, id, inEnv(args[1]))
+			})
+		}
+		return ask(e, path, envQuery(envs), (*listing).explanation, func(h *tenant.Handle) (*review.Explanation, error) {
+			return review.Explain(ctx, h, id, *envs)
+		})
 	})
 }
 
-// ask lists the answer to a question.
-func ask[T any](cmd *cobra.Command, api *client.Client, path string, query url.Values, asJSON bool, describe func(*listing, T)) error {
+// An explainer is one run of the command.
+type explainer struct {
+	app    *app
+	cmd    *cobra.Command
+	api    *client.Client
+	asJSON bool
+}
+
+// ask lists the server's answer to a question or, if none is running, the one that answerHere gives.
+func ask[T any](e explainer, path string, query url.Values, describe func(*listing, T), answerHere func(*tenant.Handle) (T, error)) error {
 	var answer T
-	if err := api.Call(cmd.Context(), http.MethodGet, path+"?"+query.Encode(), nil, &answer); err != nil {
+	err := e.api.Call(e.cmd.Context(), http.MethodGet, path+"?"+query.Encode(), nil, &answer)
+	if errors.Is(err, client.ErrNotRunning) {
+		err = e.app.withTenant(e.cmd, inspector(e.cmd), func(t *tenant.Tenant) error {
+			h, err := t.Acquire(e.cmd.Context())
+			if err == nil {
+				answer, err = answerHere(h)
+			}
+			return err
+		})
+	}
+	if err != nil {
 		return err
 	}
-	return list(cmd, asJSON, answer, func(l *listing) { describe(l, answer) })
+	return list(e.cmd, e.asJSON, answer, func(l *listing) { describe(l, answer) })
 }
 
 // holders prints bare ids, for scripts. The reasons are in the JSON.
@@ -92,7 +124,7 @@ func (l *listing) facts(m review.Minion) {
 	}
 }
 
-func (l *listing) explanation(e review.Explanation) {
+func (l *listing) explanation(e *review.Explanation) {
 	if e.Accepted {
 		l.row(e.ID + ", by the grains that it last claimed")
 	} else {
@@ -137,7 +169,7 @@ func (l *listing) entries(title string, entries []review.Entry, failures []strin
 	}
 }
 
-func (l *listing) fileExplanation(e review.FileExplanation) {
+func (l *listing) fileExplanation(e *review.FileExplanation) {
 	l.row(fmt.Sprintf("salt://%s in %s, for %s: %s", e.Path, e.Env, e.ID, e.Summary))
 	if !e.Accepted {
 		l.row("That is, if it had an accepted key. Without one it gets nothing.")
