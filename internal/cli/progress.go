@@ -29,16 +29,24 @@ func (r *runnerCommand) showProgress(progress *value.Map) error {
 	return nil
 }
 
-// stepLine returns one line about a step that has finished. If the step has failed, that ends in the start of its comment.
+// stepLine returns one line about a step that has finished. If the step has failed, that ends in one line of its comment.
 func stepLine(step *value.Map) string {
 	seconds, _ := step.Get("duration").(float64)
 	state := strings.ReplaceAll(step.Text("state"), "_", " ")
 	line := fmt.Sprintf("%-12s %s (%s, %v)", state, step.Text("id"), step.Text("fun"), time.Duration(seconds*1000)*time.Millisecond)
 	if state == "failed" {
-		comment, _, _ := strings.Cut(step.Text("comment"), "\n")
-		line += ": " + comment
+		line += ": " + gist(step.Text("comment"))
 	}
 	return outputter.Safe(line)
+}
+
+// gist returns the first line of a comment or, if that only announces a traceback, the last, which has the exception.
+func gist(comment string) string {
+	lines := strings.Split(strings.TrimSpace(comment), "\n")
+	if strings.HasSuffix(lines[0], "Traceback (most recent call last):") {
+		return lines[len(lines)-1]
+	}
+	return lines[0]
 }
 
 // leave returns the error for a stored runner whose stream has ended early. Whoever interrupts the command wants the

@@ -88,7 +88,7 @@ func printRunners(cmd *cobra.Command, prefix string) error {
 	}
 	maps.DeleteFunc(docs, func(name, _ string) bool { return !strings.HasPrefix(name, prefix) })
 	if len(docs) == 0 {
-		return fmt.Errorf("'%s' is not available", prefix)
+		return fmt.Errorf("no runner of the master's own starts with '%s'; --doc does not list those in Python", prefix)
 	}
 	for _, name := range slices.Sorted(maps.Keys(docs)) {
 		fmt.Fprintln(cmd.OutOrStdout(), docs[name])
