@@ -44,8 +44,9 @@ func TestPromises(t *testing.T) {
 }
 
 var (
-	notProduct       = regexp.MustCompile(`^strait/(bench|e2e|examples|soak|internal/lab)\b|test$`)
-	answersOperators = regexp.MustCompile(`^strait/internal/(api|console|runner|ops|account|client)\b`)
+	// The console's JSON is only for its own pages.
+	notProduct       = regexp.MustCompile(`^strait/(bench|e2e|examples|soak|internal/(lab|console))\b|test$`)
+	answersOperators = regexp.MustCompile(`^strait/internal/(api|runner|ops|account|client)\b`)
 	variableOrRoute  = regexp.MustCompile(`^STRAIT_[A-Z_]+$|^GET /(metrics|healthz|routes)$`)
 )
 
