@@ -52,7 +52,7 @@ linters:
         migrate:
           files: ["${base-path}/internal/migrate/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/pyworker, strait/internal/acl, strait/internal/fleet, strait/internal/keyring, strait/internal/pillar, strait/internal/tenant,
+          allow: [strait/internal/pyworker, strait/internal/target, strait/internal/acl, strait/internal/fleet, strait/internal/keyring, strait/internal/pillar, strait/internal/tenant,
             strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
             strait/internal/disk, strait/internal/sls, strait/internal/store, strait/internal/tree,
             strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls,
@@ -61,7 +61,7 @@ linters:
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/api, strait/internal/attempts, strait/internal/enrol,
+          allow: [strait/internal/attempts, strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/api, strait/internal/attempts, strait/internal/enrol,
             strait/internal/events, strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring,
             strait/internal/mine, strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust,
             strait/internal/turns, strait/internal/cluster, strait/internal/config, strait/internal/daemon, strait/internal/disk,
@@ -78,7 +78,7 @@ linters:
             strait/internal/jobarg, strait/internal/jobs, strait/internal/ops, strait/internal/pillar, strait/internal/publish,
             strait/internal/refusal, strait/internal/runner, strait/internal/signature, strait/internal/value, strait/internal/wire,
             strait/internal/yaml, strait/auth, strait/internal/enrol, strait/internal/textfile, strait/internal/reaction,
-            strait/internal/pyworker, strait/internal/tenant, strait/internal/fleet]
+            strait/internal/pyworker, strait/internal/tenant, strait/internal/fleet, strait/internal/review]
           deny: [{pkg: strait/, desc: "a front end calls ops, and imports neither store nor acl"}]
         reactor:
           files: ["${base-path}/internal/reactor/**", "!$test"]

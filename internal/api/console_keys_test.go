@@ -61,7 +61,7 @@ func TestAKeyIsReplacedOnlyWhileItIsAsShown(t *testing.T) {
 func TestEveryFrontEndRefusesATokenThatNoIDCouldUse(t *testing.T) {
 	f := newFixture(t, "", "")
 	admin := f.user("admin", `["@admin"]`)
-	for glob, status := range map[string]int{"sp* ": http.StatusBadRequest, "a,b": http.StatusBadRequest, "sp*": http.StatusOK} {
+	for glob, status := range map[string]int{"sp* ": http.StatusBadRequest, "a,b": http.StatusBadRequest, "sp*": http.StatusOK} { //nolint:gocritic // the blank is the slip
 		for _, path := range []string{"tokens", "forms/tokens"} {
 			f.want(status, admin.Token, "POST /v1/tenants/-/"+path, fmt.Sprintf(`{"id_glob": %q, "uses": 1, "ttl": 60}`, glob))
 		}

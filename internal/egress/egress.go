@@ -59,15 +59,18 @@ func (r *Rule) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not a host and a port, such as \"vault.example.com:8200\"", text)
 	}
 	*r, host = Rule{port: uint16(port)}, canonical(host)
-	if address, err := netip.ParseAddr(host); err == nil && address.Zone() == "" {
+	address, errAddress := netip.ParseAddr(host)
+	network, errNetwork := netip.ParsePrefix(host)
+	switch {
+	case errAddress == nil && address.Zone() == "":
 		r.addresses = []netip.Prefix{netip.PrefixFrom(address.Unmap(), address.Unmap().BitLen())}
-	} else if network, err := netip.ParsePrefix(host); err == nil {
+	case errNetwork == nil:
 		r.addresses = []netip.Prefix{network.Masked()}
-	} else if host == "localhost" {
+	case host == "localhost":
 		r.addresses = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32"), netip.MustParsePrefix("::1/128")}
-	} else if hostName.MatchString(host) {
+	case hostName.MatchString(host):
 		r.name = strings.TrimPrefix(host, "*")
-	} else {
+	default:
 		return fmt.Errorf("%q is not a host name, *.domain, address or network", host)
 	}
 	return nil

@@ -114,7 +114,7 @@ func (s *Service) replay(ctx context.Context, id int64, yield func(Event, error)
 
 func (s *Service) relay(ctx context.Context, l *listener, after int64, yield func(Event, error) bool) (err error) {
 	if after != 0 {
-		more := false
+		var more bool
 		if after, more, err = s.replay(ctx, after, yield); !more {
 			return err
 		}

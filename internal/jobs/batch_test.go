@@ -155,7 +155,8 @@ func TestABatchIsOneJobThatOtherJobsMayPass(t *testing.T) {
 		time.Sleep(time.Second)
 		_, err := s.a.Start(s.t.Context(), Request{Load: value.MapOf("fun", "test.ping"), Minions: s.ids, Timeout: time.Second})
 		s.check(err)
-		for range s.a.WatchBatch(s.t.Context(), serial) {
+		for _, err := range s.a.WatchBatch(s.t.Context(), serial) {
+			s.check(err)
 			s.check(s.a.store.PruneJobs(s.t.Context(), time.UnixMicro(serial).Add(time.Second)))
 			if time.Since(began) > 2*time.Minute {
 				break

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"strait/internal/client"
 	"strait/internal/events"
 	"strait/internal/jobs"
-	"strait/internal/publish"
 	"strait/internal/reaction"
 	"strait/internal/refusal"
 	"strait/internal/store"
@@ -156,17 +154,10 @@ func (c *Caller) Try(ctx context.Context, r reaction.Reaction, bind Binder) ([]s
 	if err != nil {
 		return nil, err
 	}
-	scopes := []acl.Scope{}
-	for _, call := range calls {
-		scopes = append(scopes, op.who.rights.Where(call))
-	}
-	if slices.ContainsFunc(publish.PrivilegedFields, func(f string) bool { return value.Truth(job.Extra.Get(f)) }) {
-		scopes = append(scopes, op.who.rights.Unbounded())
-	}
-	for _, scope := range scopes {
-		if inside, err := op.within(scope, minions); err != nil || scope.Empty() || len(inside) < len(minions) {
-			return minions, cmp.Or(err, error(notAllowed))
-		}
+	if what, err := (&run{op: op, job: job, calls: calls}).beyondRights(minions); err != nil {
+		return minions, err
+	} else if what != "" {
+		return minions, notAllowed
 	}
 	if len(minions) == 0 {
 		return nil, reaction.NoMinions(job)

@@ -132,23 +132,31 @@ func Each[T any](items iter.Seq2[T, error], f func(T) error) error {
 
 // authorize refuses the job unless each of its functions may run on each of the minions. It names none of them.
 func (r *run) authorize(minions []string) error {
-	who := r.op.who
-	check := func(what string, scope acl.Scope) error {
-		inside, err := r.op.within(scope, minions)
-		if err == nil && (scope.Empty() || len(inside) < len(minions)) {
-			err = r.op.forbid("%s may not %s on the target %.200s", who.Principal, what, value.Str(r.job.Target))
-		}
-		return err
+	what, err := r.beyondRights(minions)
+	if err == nil && what != "" {
+		err = r.op.forbid("%s may not %s on the target %.200s", r.op.who.Principal, what, value.Str(r.job.Target))
+	}
+	return err
+}
+
+// beyondRights says what the job does on some of the minions that the caller may not, or nothing.
+func (r *run) beyondRights(minions []string) (what string, err error) {
+	rights := r.op.who.rights
+	exceeds := func(scope acl.Scope) bool {
+		var inside []string
+		inside, err = r.op.within(scope, minions)
+		return err != nil || scope.Empty() || len(inside) < len(minions)
 	}
 	for _, call := range r.calls {
-		if err := check(fmt.Sprintf("make this call of %.100s", call.Fun), who.rights.Where(call)); err != nil {
-			return err
+		if exceeds(rights.Where(call)) {
+			return fmt.Sprintf("make this call of %.100s", call.Fun), err
 		}
 	}
-	if i := slices.IndexFunc(publish.PrivilegedFields, func(f string) bool { return value.Truth(r.job.Extra.Get(f)) }); i >= 0 {
-		return check("give "+publish.PrivilegedFields[i], who.rights.Unbounded())
+	i := slices.IndexFunc(publish.PrivilegedFields, func(f string) bool { return value.Truth(r.job.Extra.Get(f)) })
+	if i >= 0 && exceeds(rights.Unbounded()) {
+		return "give " + publish.PrivilegedFields[i], err
 	}
-	return nil
+	return "", nil
 }
 
 // pickSubset returns random minions that answer and have the job's functions. Salt asks the whole target for its

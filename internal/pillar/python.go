@@ -133,8 +133,8 @@ func (job *compilation) answerPython(ctx context.Context, name string, args *val
 	switch {
 	case name == "pillar.mine" && job.Mine != nil:
 		return job.Mine(ctx, args.Get("tgt"), args.Get("fun"), args.Text("tgt_type"))
-	case job.Request.Answer != nil:
-		return job.Request.Answer(ctx, name, args)
+	case job.Answer != nil:
+		return job.Answer(ctx, name, args)
 	}
 	return nil, refusal.New(refusal.NotAllowed, "%.80q cannot be asked of the master here", name)
 }

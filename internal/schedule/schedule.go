@@ -253,8 +253,8 @@ const grace = 10 * time.Second
 func (j *Job) Decide(tenant string, due, now time.Time) Decision {
 	now = now.Add(-j.StartTime(tenant, due).Sub(due)) // the splay is no lateness
 	if j.interval > 0 {
-		passed := now.Sub(due) / j.interval
-		return Decision{Run: true, Missed: passed > 0 && now.Sub(due) > grace, Next: due.Add((passed + 1) * j.interval)}
+		late := now.Sub(due)
+		return Decision{Run: true, Missed: late >= j.interval && late > grace, Next: due.Add(late.Truncate(j.interval) + j.interval)}
 	}
 	oldest := now.Add(-max(j.catchUp, grace))
 	passed := func(t time.Time) bool { return !t.IsZero() && !t.After(now) }

@@ -164,7 +164,7 @@ func (c *Config) complete() error {
 	} {
 		service.SetDefaults()
 	}
-	c.HasPython = c.pythonConfig.Mode != pyworker.Off
+	c.HasPython = c.Mode != pyworker.Off
 	return errors.Join(c.checkAddresses(), c.checkCertificates(), c.checkPython())
 }
 

@@ -188,8 +188,8 @@ func (m mount) folders(private []mount) (dirs []string) {
 func resolve(paths []string) (mounts []mount) {
 	for _, path := range paths {
 		absolute, _ := filepath.Abs(path) // if it fails, so does the next step
-		if real, err := filepath.EvalSymlinks(absolute); err == nil && path != "" {
-			mounts = append(mounts, mount{path, real})
+		if resolved, err := filepath.EvalSymlinks(absolute); err == nil && path != "" {
+			mounts = append(mounts, mount{path, resolved})
 		}
 	}
 	return mounts
