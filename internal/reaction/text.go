@@ -83,7 +83,7 @@ func (c *comparison) outline(text string, prints []jinja.Print) string {
 }
 
 func (c *comparison) same(outline, data any, key string) bool {
-	same := false
+	var same bool
 	switch outline := outline.(type) {
 	case *value.Map:
 		same = c.sameMap(outline, data)
@@ -156,7 +156,7 @@ func (c *comparison) sameScalar(outline string, data any) bool {
 // isLiteral reports whether text is nothing but a number, a truth value, a null or a quoted string, and data is that.
 func (c *comparison) isLiteral(text string, data any) bool {
 	_, isText := data.(string)
-	quoted := len(text) > 1 && strings.Contains(`'"`, text[:1]) && text[0] == text[len(text)-1]
+	quoted := len(text) > 1 && (text[0] == '\'' || text[0] == '"') && text[0] == text[len(text)-1]
 	if isText != quoted || !isText && strings.ContainsAny(text, " \t\r\n#") {
 		return false
 	}
