@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -50,19 +49,8 @@ func (p *page) asText(v any) string {
 	return fmt.Sprintf("%s\n[%d bytes are left out here]\n%s", e.Text, e.Omitted, e.End)
 }
 
-// terminalCodes set a terminal's colours, move its cursor, or name its window or a link.
-var terminalCodes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|[()][0-9A-Z])`)
-
-// lineEnds gives a line of its own to each step of a progress bar.
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
-// forScreen drops what a program wrote for a terminal.
-func forScreen(text string) string {
-	if strings.Contains(text, "\x1b") {
-		text = terminalCodes.ReplaceAllString(text, "")
-	}
-	return field.Shorten(lineEnds.Replace(text), len(text))
-}
+// forScreen drops what a program wrote for a terminal, and makes the rest safe to show.
+func forScreen(text string) string { return field.Shorten(field.PlainText(text), len(text)) }
 
 // ends is a writer that keeps the first and the last size bytes.
 type ends struct {

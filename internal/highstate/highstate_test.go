@@ -70,6 +70,20 @@ func TestTheFirstFailuresAreKeptAndCut(t *testing.T) {
 	}
 }
 
+func TestAMessageHasNoTerminalCodes(t *testing.T) {
+	for stderr, want := range map[string]string{
+		"\x1b[31mno such table\x1b[0m":         "It ran\nno such table",
+		"\x1b[31mno such table\n\x1b[0m":       "It ran\nno such table",
+		"10%\r20%\r\x1b[Kthe disk is full\r\n": "It ran\nthe disk is full",
+		"\x1b[0m":                              "It ran",
+	} {
+		state := value.MapOf("comment", "It \x1b[1mran\x1b[0m", "changes", value.MapOf("stderr", stderr))
+		if got := failureOf("cmd_|-a_|-a_|-run", state).Message; got != want {
+			t.Errorf("%q gives %q, want %q", stderr, got, want)
+		}
+	}
+}
+
 func TestFailuresAreGrouped(t *testing.T) {
 	pkg, service := State{"web", "nginx", "pkg.installed"}, State{"web", "a-service", "service.running"}
 	all := tally{states: map[State]*stateTally{}}

@@ -137,7 +137,7 @@ func failureOf(key string, state *value.Map) Failure {
 		lines = append(lines, value.Str(line))
 	}
 	// The comment of a command says only that it was run.
-	if stderr := strings.TrimSpace(state.Map("changes").Text("stderr")); stderr != "" {
+	if stderr := strings.TrimSpace(field.PlainText(state.Map("changes").Text("stderr"))); stderr != "" {
 		lines = append(lines, stderr[strings.LastIndexByte(stderr, '\n')+1:])
 	}
 	f := Failure{Message: shorten(strings.TrimSpace(strings.Join(lines, "\n")), maxMessage)}
@@ -151,4 +151,6 @@ func failureOf(key string, state *value.Map) Failure {
 }
 
 // shorten redacts first, since a token that has been cut would not be recognised.
-func shorten(text string, characters int) string { return field.Shorten(redact.Text(text), characters) }
+func shorten(text string, characters int) string {
+	return field.Shorten(redact.Text(field.PlainText(text)), characters)
+}
