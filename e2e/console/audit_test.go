@@ -13,6 +13,7 @@ func TestTheAuditLogShowsArgumentsAndLinksToTheJob(t *testing.T) {
 	c.master("run", "web01", "test.arg", "two words", "audited=1")
 	c.see("tr", "job.run", "test.arg", "two words", "audited=1")
 	c.wantFits("audit")
+	c.atEachWidth(func(int) { c.await("have room for the details", `document.querySelector("td.wide").offsetWidth > 200`) })
 	c.tabTo("#action", "job.run"+keyEnter)
 	c.seeNo("td.lead", "user.")
 	c.tabTo("tbody tr:first-child a", keyEnter)

@@ -21,6 +21,8 @@ func TestPlainTextFindsMinions(t *testing.T) {
 		{"(web+", ""},
 		{"*01", "db01|web01"},
 		{"G@rack:r08 or stock", "stock|web02"},
+		{"not WEB", "db01|stock"},
+		{"web and not rack:r07", "web02"},
 		{"TOC", "stock"},
 	} {
 		c.fill("#tgt", search.text+keyEnter)
@@ -32,6 +34,16 @@ func TestPlainTextFindsMinions(t *testing.T) {
 	c.fill("#fun", "test.ping"+keyEnter)
 	c.see(".outcome", "stock", "Succeeded")
 	c.seeTexts(".outcome > summary strong", "stock")
+}
+
+func TestALongGrainLeavesRoomForTheOthers(t *testing.T) {
+	c := openOwn(t, "auto_accept = true", nil)
+	c.startAgent("web01", map[string]any{"flags": numbered(200)})
+	c.awaitPing("web01")
+	c.visit("minions", "Minions")
+	c.click("td a")
+	c.see(".claims", "flags")
+	c.await("see each grain in under 300 px", `[...document.querySelectorAll(".claims dd")].every((e) => e.offsetHeight < 300)`)
 }
 
 func TestMinionsKeepsUpWithTheFleet(t *testing.T) {

@@ -1,7 +1,7 @@
 // The parts that views are built from.
 
 import { fill, h, keep } from "./dom.js";
-import { explain, number } from "./format.js";
+import { explain, number, sum } from "./format.js";
 
 /** @import { Query } from "./api.js" */
 /** @import { Attributes, Child } from "./dom.js" */
@@ -95,7 +95,8 @@ export function table(columns, rows, keyOf) {
     const cells = shown.map(([title, cell, classes = ""]) => h(`td${classes}`, { "data-label": title }, cell(row)));
     return h("tr", { "data-key": keyOf?.(row) ?? cells[0].textContent }, cells);
   });
-  return h(".table", { "--columns": shown.length }, h("table", h("thead", h("tr", titles)), h("tbody", body)));
+  const width = sum(shown, ([, , classes = ""]) => (classes.includes(".wide") ? 3 : 1)); // a column of sentences needs the room of three
+  return h(".table", { "--columns": width }, h("table", h("thead", h("tr", titles)), h("tbody", body)));
 }
 
 /**

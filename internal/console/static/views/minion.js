@@ -121,7 +121,7 @@ function jobsCard(page) {
   const load = () => Promise.all([find({ limit: recentJobs }), find({ fun: "state.*", limit: 1 })]);
   const list = page.live(refreshInterval, load, ([jobs, [stateRun]]) => [
     stateRun && !jobs.some(({ jid }) => jid === stateRun.jid) && drawStateRun(page, stateRun),
-    jobs.length ? jobTable(page, jobs) : empty("No jobs", "None of the jobs that are kept was for this minion."),
+    jobs.length ? jobTable(page, jobs) : empty("No jobs", "None of the jobs that you can see was for this minion."),
   ], h("", { id: "recent" }));
   return card("Recent jobs", h("a", { id: "all-jobs", href: page.link("jobs", { minion: page.id }) }, "All its jobs"), later(list, (drawn) => drawn));
 }
@@ -159,7 +159,7 @@ const drawFalseClaims = (m) => card(status("warn", "False claims"), "The master 
 function claimsCard() {
   /** @type {Entry[]} */
   let grains = [];
-  const list = h("");
+  const list = h(".claims");
   const filter = input("filter", { type: "search", placeholder: "Filter", "aria-label": "Filter grains", oninput: () => show(grains) });
 
   /** @param {Entry[]} claimed */

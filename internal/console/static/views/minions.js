@@ -43,14 +43,20 @@ export default async function minions(page) {
 
 /**
  * compoundOf returns the compound target that plain text stands for. A minion must match every word, in one of the parts
- * between commas. Text that is a compound target already stays as it is.
+ * between commas, and no word after "not". Text that is a compound target already stays as it is.
  * @param {string} text
  */
 function compoundOf(text) {
   const hasOperator = /(^|\s)(and|or|not)\s/.test(text);
   if (/(^|\s)[A-Z]@/.test(text) || (hasOperator && wildcard.test(text))) return text.trim();
   const parts = text.replace(/(\S):\s+/g, "$1:").replace(/\sand\s/g, " ").split(/,|\sor\s/);
-  return parts.map((part) => part.match(/\S+/g)?.map(termOf).join(" and ")).filter(Boolean).join(" or ");
+  return parts.map((part) => part.match(/(not\s+)?\S+/g)?.map(conditionOf).join(" and ")).filter(Boolean).join(" or ");
+}
+
+/** @param {string} words one word, or "not" and one word */
+function conditionOf(words) {
+  const [first, negated] = words.split(/\s+/);
+  return negated ? `not ${termOf(negated)}` : termOf(first);
 }
 
 /**
