@@ -95,6 +95,7 @@ func TestAKeyIsAcceptedReplacedAndDeleted(t *testing.T) {
 	c.wantFits("keys-denied")
 	c.tabTo("#accept-web01", keyEnter)
 	c.seeTexts("dialog :is(dt, dd)", "Present key (accepted)|"+first.Fingerprint+"|New key|"+second.Fingerprint)
+	c.see("dialog", "restart the minion")
 	c.wantFits("keys-replace")
 	c.tabTo("dialog .primary", keyEnter)
 	c.see("main", "No denied keys")

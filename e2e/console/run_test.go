@@ -260,4 +260,6 @@ func TestABatchShowsItsProgressAndStops(t *testing.T) {
 	c.click("#kill")
 	c.click("dialog .primary")
 	c.see(".progress", "The batch has stopped")
+	c.click("#outcome-web01")
+	c.see(".outcome", "web01", "No answer", "the job was killed")
 }

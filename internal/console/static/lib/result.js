@@ -40,7 +40,7 @@ const verdictTones = { failed: "bad", changed: "info", "would change": "warn", u
 /** @type {Record<string, string>} */
 const withoutResult = {
   waiting: "The minion has not returned yet.",
-  silent: "The minion was not connected, or has stopped answering. If it still returns, the result appears here.",
+  silent: "The minion was not connected or has stopped answering, or the job was killed there. If it still returns, the result appears here.",
   cancelled: "The batch stopped before it reached this minion.",
 };
 

@@ -118,7 +118,7 @@ function describeBatch({ state, size, wait, failhard, reason = "" }) {
   const plan = `${number(size)} at a time${wait ? `, with a pause of ${wait} s` : ""}${failhard ? ", until one fails" : ""}`;
   return {
     running: `The batch runs ${plan}.`,
-    stopping: `${sentence(`The batch is stopping: ${reason}`)} Minions that are at work go on.`,
+    stopping: `${sentence(`The batch is stopping: ${reason}`)} No more minions will start.`,
     stopped: sentence(`The batch has stopped: ${reason}`),
     finished: `The batch ran ${plan}.`,
   }[state];
@@ -131,7 +131,7 @@ function describeBatch({ state, size, wait, failhard, reason = "" }) {
 async function stop(page, noun) {
   await askFor(`Stop this ${noun}?`, "Stop", ({ kill }) => page.api.post(["jobs", page.id, "stop"], { kill: Boolean(kill) }),
     h("p", "No more minions will start. Those that are at work go on, and their results are kept."),
-    checkbox("Also kill the job on those minions", input("kill", { type: "checkbox" }), "This may leave their work half done."));
+    checkbox("Also kill the job on those minions", input("kill", { type: "checkbox" }), "This may leave their work half done, and they will show No answer."));
   await page.refresh();
 }
 

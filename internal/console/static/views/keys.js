@@ -86,7 +86,9 @@ function wording(act, { state, current }) {
   if (act === "accept" && current) {
     const loss = "The new key takes over the id. The machine with the present key is cut off, and the id's stored grains and mine are deleted";
     const grants = current.state === "accepted" ? ", with the trusted grains that it was given. " : ". ";
-    return { verb: "Replace", done: "replaced", advice: [h("p", loss, grants), h("p", "Check that the new key is your machine's. ", compare)] };
+    const check = h("p", "Check that the new key is your machine's. ", compare);
+    const restart = h("p", "Afterwards, restart the minion. A Salt minion exits when its key is denied.");
+    return { verb: "Replace", done: "replaced", advice: [h("p", loss, grants), check, restart] };
   }
   if (act === "accept") return { verb: "Accept", done: "accepted", advice: h("p", "Check that the key is your machine's. ", compare) };
   if (act === "reject") return { verb: "Reject", done: "rejected", advice: h("p", "The minion is refused until its key is deleted.") };
