@@ -112,16 +112,18 @@ func TestWhoMayStopABatch(t *testing.T) {
 	f.minion("web01")
 	starter, runner := f.user("starter", `[cmd.run]`), f.user("runner", `['@runner']`)
 	own, others := f.startBatch(starter), f.startBatch(starter)
-	stop := func(status int, user *client.Client, jid, body string) {
+	stop := func(status int, user *client.Client, jid, body string) answer {
 		t.Helper()
-		f.want(status, user.Token, "POST /v1/tenants/acme/jobs/"+jid+"/stop", body, "Content-Type", client.JSONType)
+		return f.want(status, user.Token, "POST /v1/tenants/acme/jobs/"+jid+"/stop", body, "Content-Type", client.JSONType)
 	}
 	stop(http.StatusNotFound, f.user("colleague", `[cmd.run]`), own, `{}`)
 	stop(http.StatusForbidden, f.user("reader", `['@jobs']`), own, `{}`)
 	stop(http.StatusForbidden, f.user("narrow", `['@runner', {'web*': [cmd.run]}]`), own, `{}`)
 	stop(http.StatusNoContent, starter, own, `{}`)
 	stop(http.StatusConflict, starter, own, `{}`)
-	stop(http.StatusForbidden, starter, own, `{"kill": true}`)
+	if got := stop(http.StatusForbidden, starter, own, `{"kill": true}`); !strings.Contains(got.body, "starts no more minions") {
+		t.Errorf("the refusal of a kill does not say that the batch has stopped: %s", got.body)
+	}
 
 	active := f.low(runner, `{client: runner, fun: batch.list_active}`).([]any)
 	if len(active) != 1 || active[0].(*value.Map).Text("jid") != others {

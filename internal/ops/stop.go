@@ -51,6 +51,9 @@ func (h History) Stop(jid string, kill bool) error {
 		return err
 	}
 	killed, errKill := h.kill(jid)
+	if refusal.Is(errKill, refusal.NotAllowed) {
+		return refusal.New(refusal.NotAllowed, "the batch starts no more minions, but its job was not killed: %s", refusal.Of(errKill).Text)
+	}
 	if errKill != nil || killed {
 		return errKill
 	}
