@@ -301,7 +301,7 @@ func (d *driver) step(ctx context.Context) error {
 		group, err = store.Group{}, d.unsaved.store(tx, batch)
 		if halted = batch.Halt != ""; err == nil && !halted {
 			// The minions have answered a ping, so one that is offline is likely on its way to another node.
-			group, err = tx.AddGroup(d.job.Serial, next, time.Now().Add(d.hold(d.job.timeout, d.job.gather, true)))
+			group, err = tx.AddGroup(d.job.Serial, next, d.holdUntil(d.job.timeout, d.job.gather, true))
 		}
 		if news {
 			batch.Progressed = time.Now()

@@ -155,7 +155,7 @@ func (s *Service) Start(ctx context.Context, r Request) (Job, error) {
 }
 
 func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job, error) {
-	holdUntil := time.Now().Add(s.hold(r.Timeout, r.Gather, r.Connecting))
+	holdUntil := s.holdUntil(r.Timeout, r.Gather, r.Connecting)
 	job := Job{Job: store.Job{Load: r.Load, Peer: r.Peer, HoldUntil: holdUntil}, timeout: r.Timeout, gather: r.Gather}
 	if r.Batch != nil {
 		job.Load, job.HoldUntil, checkAt = r.Load.Copy(), neverHeld, time.Time{}
@@ -182,13 +182,14 @@ func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job,
 	return job, err
 }
 
-// hold returns how long a job waits for minions that are offline.
-func (s *Service) hold(timeout, gather time.Duration, connecting bool) time.Duration {
-	expected := time.Until(*s.settled.Load())
+// holdUntil returns when a job that starts now stops waiting for minions that are offline.
+func (s *Service) holdUntil(timeout, gather time.Duration, connecting bool) time.Time {
+	now := time.Now()
+	expected := s.settled.Load().Sub(now)
 	if connecting {
 		expected = settleTime
 	}
-	return min(max(timeout, min(expected, timeout+gather)), maxHold)
+	return now.Add(min(max(timeout, min(expected, timeout+gather)), maxHold))
 }
 
 // Return stores what a proven minion returned. A repeat changes nothing. A return that answers no job of ours, such as

@@ -255,7 +255,8 @@ func TestUsageIsCountedAndNoMinionAddsASeries(t *testing.T) {
 	if u := must(r.acme().Usage(t.Context())); u != (tenant.Usage{}) || r.registry.Active()["acme"] != nil {
 		t.Errorf("an unused tenant has %+v, or was woken", u)
 	}
-	if now := countSeries(); now != series || now != 2*len(allUsageSeries) {
+	const verdicts = 5 // of highstates, which only a tenant that is loaded has
+	if now := countSeries(); now != series+verdicts || series != 2*len(allUsageSeries) {
 		t.Errorf("there were %d series, and are %d", series, now)
 	}
 }

@@ -16,7 +16,7 @@ import (
 // read are the options that an import acts on without there being a key for them.
 const read = `root_dir pki_dir cachedir include default_include interface ret_port publish_port id gpg_keydir key_pass
 	signing_key_pass cluster_key_pass cluster_pki_dir master_sign_pubkey master_sign_key_name master_pubkey_signature
-	master_use_pubkey_signature ssl keep_jobs transport transport_opts extension_modules module_dirs runner_dirs`
+	master_use_pubkey_signature ssl keep_jobs transport transport_opts extension_modules module_dirs runner_dirs external_auth`
 
 // blocking says what it means to go without each option that is a blocker. It is consulted before harmless.
 var blocking = []struct{ patterns, meaning string }{

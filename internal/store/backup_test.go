@@ -26,7 +26,11 @@ func restoreFrom(t *testing.T, s *Store, file []byte, o RestoreOptions) error {
 
 // lasting is a tenant's rows, without what a restore changes or leaves out on purpose.
 func lasting(t *testing.T, s *Store, tenant string) map[string][]string {
-	rows := dump(t, s, tenant, "salt", "hold_until", "secret", "key_id", "load", "result", "entry", "claimed", "schedule", "failures", "failure")
+	changing := []string{"salt", "hold_until", "secret", "key_id"}
+	for _, c := range sealedColumns {
+		changing = append(changing, c.name)
+	}
+	rows := dump(t, s, tenant, changing...)
 	for _, c := range sealedColumns {
 		for _, stored := range must(all(t.Context(), s.pool, column[[]byte], `SELECT `+c.name+` FROM `+c.table+` WHERE tenant = $1 ORDER BY `+quoted(c.key), tenant)) {
 			rows[c.table] = append(rows[c.table], string(must(s.Tenant(tenant).open(t.Context(), c.table, stored))))
