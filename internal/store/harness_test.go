@@ -189,6 +189,7 @@ func fill(t testing.TB, s *Store, name string) (serial int64) {
 		func(tx *Tx) error {
 			return tx.run(`INSERT INTO batches VALUES ($1, $2, $3, '', '', 1, '', NULL)`, name, serial, wire.Marshal(grains))
 		},
+		func(tx *Tx) error { return tx.PutStep(serial, 1, grains) },
 		func(tx *Tx) error { return tx.Audit(Record{Actor: name, Action: "key.accept"}) },
 		func(tx *Tx) error {
 			return tx.AddToken(Token{Hash: "h", Grains: grains, UsesLeft: 1, Expires: time.Now().Add(time.Hour)})
