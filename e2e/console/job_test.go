@@ -87,4 +87,9 @@ func TestARunnerIsStoppedFromItsPage(t *testing.T) {
 	c.tabTo("#stop", keyEnter)
 	c.tabTo("dialog .primary", keyEnter)
 	c.see(".progress", "It has ended")
+
+	c.visit("audit", "Audit log")
+	c.fill("#action", "job.stop"+keyEnter)
+	c.see("tr", "job.stop")
+	c.seeNo("td.wide code") // the job's arguments would read as the stop's
 }

@@ -44,6 +44,7 @@ func TestALongGrainLeavesRoomForTheOthers(t *testing.T) {
 	c.click("td a")
 	c.see(".claims", "flags")
 	c.await("see each grain in under 300 px", `[...document.querySelectorAll(".claims dd")].every((e) => e.offsetHeight < 300)`)
+	c.await("see the grains fit the window", `document.querySelector(".claims").offsetHeight < innerHeight`)
 }
 
 func TestMinionsKeepsUpWithTheFleet(t *testing.T) {

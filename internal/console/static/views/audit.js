@@ -66,7 +66,7 @@ const drawTime = (time) => [time.toLocaleTimeString([], { hourCycle: "h23" }), h
 
 /** @param {AuditRecord} record */
 function drawDetail({ action, detail, job }) {
-  if (job) return h("", detail, job.args && h("", h("code", job.args)));
+  if (job && detail) return h("", detail, job.args && h("", h("code", job.args)));
   if (action === "job.run") return h("", detail, h("small", "Its arguments are not shown: the job has expired, or your rights do not include it."));
   return detail;
 }
