@@ -87,8 +87,8 @@ func (v View) Results(ctx context.Context, serial int64, minions []string) iter.
 // Move changes the state of those minions that are in state from, and returns them.
 func (tx *Tx) Move(serial int64, minions []string, from, to JobState) (moved []string, err error) {
 	for these, args := range tx.sql.among(ofJob, minions, tx.tenant, serial, string(from), string(to)) {
-		// The || keeps PostgreSQL from the index targets_stalled, by which it would read the whole job for each chunk.
-		some, err := all(tx.ctx, tx.sql, column[string], `UPDATE targets SET state = $4 WHERE state || '' = $3 AND `+these+` RETURNING minion`, args...)
+		// IS TRUE keeps PostgreSQL from the index targets_stalled, by which it would read the whole job for each chunk.
+		some, err := all(tx.ctx, tx.sql, column[string], `UPDATE targets SET state = $4 WHERE (state = $3) IS TRUE AND `+these+` RETURNING minion`, args...)
 		if err != nil {
 			return nil, err
 		}
