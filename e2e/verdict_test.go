@@ -37,17 +37,17 @@ func TestImportComparesPillarsAndGivesAVerdict(t *testing.T) {
 		return result, lines[len(lines)-1]
 	}
 
-	result, verdict := run()
+	result, verdict := run("--without", "python")
 	if result.Code != 1 || !strings.Contains(verdict, "cannot move, because of ext_pillar.cmdb, pillar.owner;") ||
 		!strings.Contains(result.Stderr, `db01: "owner" is only in Salt`) || strings.Contains(result.Stderr, "team-db") {
-		t.Errorf("with a Python ext_pillar: %+v", result)
+		t.Errorf("with a Python ext_pillar and no Python: %+v", result)
 	}
 	if written, _ := os.ReadDir(s.Dir); len(written) > 0 {
 		t.Errorf("a blocked import wrote %v", written)
 	}
 
-	result, verdict = run("--without", "ext_pillar.cmdb")
-	if result.Code != 0 || verdict != "This master can move, without ext_pillar.cmdb; the pillar is the same as Salt's for 1 of 1 minions." {
+	result, verdict = run("--without", "python", "--without", "ext_pillar.cmdb")
+	if result.Code != 0 || verdict != "This master can move, without python, ext_pillar.cmdb; the pillar is the same as Salt's for 1 of 1 minions." {
 		t.Errorf("without it: %+v", result)
 	}
 	wantValue(t, "site", parseMap(t, s.must("pillar", "db01"), "").Get("site"), `"ams"`)
