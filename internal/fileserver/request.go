@@ -37,11 +37,7 @@ type request struct {
 	minion Minion
 	policy *policy.Policy // nil for an operator
 	rights *policy.Rights // found when first needed
-}
-
-func (s *Server) begin(m Minion) (*request, error) {
-	p, err := s.policyFor(m)
-	return &request{Server: s, minion: m, policy: p}, err
+	failed map[*treeBackend]error
 }
 
 func (s *Server) unruled() *request {

@@ -93,8 +93,8 @@ func (s *Server) Release() {
 
 func (b *treeBackend) close() { b.source.Close() }
 
-func (b *treeBackend) envs(context.Context, *request) ([]string, error) {
-	snapshot, err := b.source.Current()
+func (b *treeBackend) envs(_ context.Context, r *request) ([]string, error) {
+	snapshot, err := r.current(b)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (b *treeBackend) envs(context.Context, *request) ([]string, error) {
 }
 
 func (b *treeBackend) find(_ context.Context, r *request, env, path string) (*found, error) {
-	snapshot, err := b.source.Current()
+	snapshot, err := r.current(b)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func (b *treeBackend) find(_ context.Context, r *request, env, path string) (*fo
 }
 
 func (b *treeBackend) list(_ context.Context, r *request, env, _ string) (*catalog, error) {
-	snapshot, err := b.source.Current()
+	snapshot, err := r.current(b)
 	if err != nil {
 		return nil, err
 	}
