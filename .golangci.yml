@@ -61,7 +61,7 @@ linters:
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/attempts, strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/api, strait/internal/attempts, strait/internal/enrol,
+          allow: [strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/api, strait/internal/attempts, strait/internal/enrol,
             strait/internal/events, strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring,
             strait/internal/mine, strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust,
             strait/internal/turns, strait/internal/cluster, strait/internal/config, strait/internal/daemon, strait/internal/disk,
@@ -107,7 +107,7 @@ linters:
         ops:
           files: ["${base-path}/internal/ops/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/internal/account, strait/internal/acl, strait/internal/client, strait/internal/config,
+          allow: [strait/internal/attempts, strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/internal/account, strait/internal/acl, strait/internal/client, strait/internal/config,
             strait/internal/daemon, strait/internal/enrol, strait/internal/events, strait/internal/field, strait/internal/fileserver,
             strait/internal/fleet, strait/internal/fleet/roster, strait/internal/jobarg, strait/internal/jobs, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/ratelimit, strait/internal/refusal,
