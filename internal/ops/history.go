@@ -161,11 +161,8 @@ func (h History) narrow(row store.Job, withMinions bool) (*StoredJob, error) {
 	if !withMinions && !slices.ContainsFunc(scopes, func(s acl.Scope) bool { return !s.All }) {
 		return job, nil
 	}
-	for target, err := range h.op.rows().Targets(h.op.ctx, row.Serial) {
-		if err != nil {
-			return nil, err
-		}
-		job.Minions = append(job.Minions, job.outcome(target))
+	if err := job.readMinions(); err != nil {
+		return nil, err
 	}
 	ids, err := h.visible(row.Load, idsOf(job.Minions))
 	if err != nil || len(ids) == 0 {
@@ -206,6 +203,14 @@ type StoredJob struct {
 	op        *operation
 	batchSize int
 	narrowed  bool // it has minions that the caller may not see
+}
+
+// readMinions fills in all the job's Minions.
+func (j *StoredJob) readMinions() error {
+	return Each(j.op.rows().Targets(j.op.ctx, j.Started.UnixMicro()), func(target store.Target) error {
+		j.Minions = append(j.Minions, j.outcome(target))
+		return nil
+	})
 }
 
 func (j *StoredJob) outcome(target store.Target) Outcome {

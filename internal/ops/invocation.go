@@ -95,14 +95,20 @@ func (i Invocation) Matches(s fleet.Selector, id string) (bool, error) {
 	return verdicts[id].Possible && verdicts[id].Doubt == nil, err
 }
 
-// Mine returns what minions have put in the mine under a function's name, or under several.
-func (i Invocation) Mine(s fleet.Selector, fun any) (*value.Map, error) {
-	minions, err := i.op.resolveWhole(s)
+// matchWhole returns the minions that a target matches, of those that the caller may know of. It refuses if it cannot judge one.
+func (op *operation) matchWhole(s fleet.Selector) ([]string, error) {
+	minions, err := op.resolveWhole(s)
 	if errors.Is(err, fleet.ErrIncomplete) {
 		return nil, refusal.New(refusal.PillarFailed, "%w", err)
-	} else if err == nil {
-		minions, err = i.op.inReach(minions)
+	} else if err != nil {
+		return nil, err
 	}
+	return op.inReach(minions)
+}
+
+// Mine returns what minions have put in the mine under a function's name, or under several.
+func (i Invocation) Mine(s fleet.Selector, fun any) (*value.Map, error) {
+	minions, err := i.op.matchWhole(s)
 	if err != nil || len(minions) == 0 {
 		return &value.Map{}, err
 	}

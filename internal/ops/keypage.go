@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"strait/auth"
 	"strait/internal/client"
 	"strait/internal/refusal"
 	"strait/internal/store"
@@ -92,5 +91,7 @@ func (k KeyTable) listed(id string, state client.KeyState) (key client.ListedKey
 }
 
 func datedKey(row store.Minion) client.Key {
-	return client.Key{ID: row.ID, State: client.KeyState(row.State), Fingerprint: auth.Fingerprint(row.PublicKey), Since: row.Changed}
+	key := describeKey(row.ID, row.State, row.PublicKey)
+	key.Since = row.Changed
+	return key
 }

@@ -2,7 +2,6 @@ package ops
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -17,10 +16,8 @@ import (
 	"strait/internal/publish"
 	"strait/internal/pyworker"
 	"strait/internal/ratelimit"
-	"strait/internal/refusal"
 	"strait/internal/tenant"
 	"strait/internal/value"
-	"strait/internal/wire"
 )
 
 // A Script is the Python that runs for a caller: a runner, or part of a pillar. It has the caller's rights, as they are at
@@ -103,13 +100,7 @@ func (s Script) Match(ctx context.Context, target fleet.Selector) ([]string, err
 	if err != nil {
 		return nil, err
 	}
-	minions, err := op.resolveWhole(target)
-	if errors.Is(err, fleet.ErrIncomplete) {
-		return nil, refusal.New(refusal.PillarFailed, "%w", err)
-	} else if err != nil {
-		return nil, err
-	}
-	return op.inReach(minions)
+	return op.matchWhole(target)
 }
 
 // Connected returns the addresses of the minions that are connected, of those that the caller may know of.
@@ -226,10 +217,7 @@ func (s Script) Fire(ctx context.Context, tag string, data *value.Map) error {
 	}
 	data, _ = jobarg.HidePillar(data.Copy(), true).(*value.Map)
 	data.Set("user", s.Actor())
-	if err := op.services.Events.Pace(ctx, len(wire.Marshal(data)), 1); err != nil {
-		return err
-	}
-	return op.announce(tag, data)
+	return op.announcePaced(tag, data)
 }
 
 // ownsTag reports whether a tag is below the runner's jid, and is not one of those that the master raises there.

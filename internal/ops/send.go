@@ -21,6 +21,11 @@ func (i Invocation) SendEvent(tag string, data *value.Map) error {
 		data = data.Copy()
 		data.Set("id", op.who.Name)
 	}
+	return op.announcePaced(tag, data)
+}
+
+// announcePaced is announce for data that the caller has chosen, which counts towards max_event_rate.
+func (op *operation) announcePaced(tag string, data *value.Map) error {
 	if err := op.services.Events.Pace(op.ctx, len(wire.Marshal(data)), 1); err != nil {
 		return err
 	}

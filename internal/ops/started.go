@@ -103,11 +103,8 @@ func (h History) narrowCall(row store.Job) (*StoredJob, error) {
 		return nil, nil
 	}
 	job := h.stored(row)
-	for target, err := range h.op.rows().Targets(h.op.ctx, row.Serial) {
-		if err != nil {
-			return nil, err
-		}
-		job.Minions = append(job.Minions, job.outcome(target))
+	if err := job.readMinions(); err != nil {
+		return nil, err
 	}
 	return job, nil
 }

@@ -76,8 +76,5 @@ func (h History) kill(jid string) (bool, error) {
 		return false, nil
 	}
 	call := publish.Call{Selector: publish.ListOf(atWork), Fun: "saltutil.kill_job", Arg: []any{jid}, Async: true}
-	return true, h.op.who.Jobs().Run(h.op.ctx, call, Observer{
-		Published: func(string, []string) error { return nil },
-		Finished:  func(Outcome) error { return nil },
-	})
+	return true, Invocation{op: h.op}.RunJob(call, func(Outcome) {})
 }
