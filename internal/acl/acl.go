@@ -22,13 +22,15 @@ const (
 	Jobs   Right = "@jobs"
 	Events Right = "@events"
 
-	Pillar  Right = "@pillar"  // see pillar values; Runner does not give it
-	Trust   Right = "@trust"   // see and change trusted grains
-	Explain Right = "@explain" // see what decided a minion's files and states, and how it connects
-	Tokens  Right = "@tokens"  // make and revoke join tokens
-	Audit   Right = "@audit"   // read the audit log
-	Hooks   Right = "@hooks"   // post to /hook
-	Admin   Right = "@admin"   // everything in the tenant, its users included
+	Pillar   Right = "@pillar"   // see pillar values; Runner does not give it
+	Trust    Right = "@trust"    // see and change trusted grains
+	Explain  Right = "@explain"  // see what decided a minion's files and states, and how it connects
+	Tokens   Right = "@tokens"   // make and revoke join tokens
+	Audit    Right = "@audit"    // read the audit log
+	Hooks    Right = "@hooks"    // post to /hook
+	Tree     Right = "@tree"     // push and roll back the states, pillar and policy, and so run code on every minion
+	Settings Right = "@settings" // change the tenant's own keys, and so run code on every minion
+	Admin    Right = "@admin"    // everything in the tenant, its users included
 )
 
 // scoped lists the rights that may be held over some minions only.

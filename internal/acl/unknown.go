@@ -10,7 +10,7 @@ import (
 	"strait/internal/value"
 )
 
-var rights = []Right{Runner, Wheel, Jobs, Events, Pillar, Trust, Explain, Tokens, Audit, Hooks, Admin}
+var rights = []Right{Runner, Wheel, Jobs, Events, Pillar, Trust, Explain, Tokens, Audit, Hooks, Tree, Settings, Admin}
 
 // CheckRights refuses an entry that starts with "@" and names neither a right nor the module of one of the master's
 // functions, such as "manage.up". Such an entry gives nothing. Parse accepts it, so that a stored list stays readable.

@@ -65,7 +65,7 @@ function drawList(directory, byName) {
 
 /** @param {string} [rights] */
 const rightsField = (rights) => field("Rights", textarea("rights", rights, { class: "mono", rows: 7, placeholder: "e.g.\ntest.*\n@jobs" }), [
-  "One function or right on each line: @jobs, @runner, @wheel, @pillar, @trust, @explain, @events, @hooks, @tokens, @audit or @admin. ",
+  "One function or right on each line: @jobs, @runner, @wheel, @pillar, @trust, @explain, @events, @hooks, @tokens, @audit, @tree, @settings or @admin. ",
   "To limit them by target or argument, write a YAML list as under Salt's external_auth: ", h("code", "- 'web*': [state.apply]"),
 ]);
 
