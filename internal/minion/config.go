@@ -102,7 +102,9 @@ func parse(path string, text []byte) (*Config, error) {
 		Listen: f.listener("relay_listen", saltRequestPort), PublishListen: f.listener("relay_publish_listen", saltPublishPort),
 	}
 	cfg.saltDir = f.filename("salt_config_dir")
-	cfg.isRelay = f.root.Has("relay_listen") || f.root.Has("relay_publish_listen") || cfg.saltDir != ""
+	cfg.Relay.Users = f.relayUsers()
+	cfg.isRelay = f.root.Has("relay_users") || f.root.Has("relay_listen") || f.root.Has("relay_publish_listen") || cfg.saltDir != ""
+	cfg.Relay.Users.UIDs = append(cfg.Relay.Users.UIDs, cfg.stockUIDs()...)
 	cfg.relayKeys, f.asked = f.asked, shared
 
 	f.trust(&cfg.Agent)

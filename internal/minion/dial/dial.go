@@ -116,6 +116,7 @@ func (c Config) Destination(m Master) string {
 type Dialer struct {
 	cfg        Config
 	unresolved sync.Map // host → failedLookup
+	proxyLogin proxyLogin
 }
 
 type failedLookup struct {

@@ -26,6 +26,9 @@ type Proxy struct {
 	Except []string
 }
 
+// proxyLogin is what a Dialer keeps between its logins to the proxy.
+type proxyLogin struct{}
+
 var proxyPorts = map[string]string{"http": "80", "https": "443", "socks5": "1080", "socks5h": "1080"}
 
 // ParseProxy reads a proxy's URL, or a bare host:port as an HTTP proxy. Its

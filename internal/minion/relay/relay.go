@@ -27,6 +27,7 @@ import (
 
 	"strait/internal/daemon"
 	"strait/internal/minion/dial"
+	"strait/internal/minion/localuser"
 )
 
 const (
@@ -44,12 +45,14 @@ type Config struct {
 	Listen, PublishListen string        // host:port; port 0 picks one
 	Masters               []dial.Master // tried in turn
 	Dial                  dial.Config
+	Users                 localuser.Allowed // who may connect from this machine
 }
 
 // A Relay holds two listeners, and the streams accepted on them.
 type Relay struct {
 	listeners map[dial.Stream]*pausableListener
 	masters   []dial.Master
+	users     localuser.Allowed
 	dialer    *dial.Dialer
 	log       *zap.Logger
 	throttle  *daemon.Throttle
@@ -68,6 +71,7 @@ func Listen(cfg Config, log *zap.Logger) (*Relay, error) {
 	r := &Relay{
 		listeners: map[dial.Stream]*pausableListener{},
 		masters:   cfg.Masters,
+		users:     cfg.Users,
 		log:       log,
 		throttle:  daemon.NewThrottle(log),
 		slots:     make(chan struct{}, maxStreams),
@@ -122,6 +126,11 @@ func (r *Relay) accept(ctx context.Context, stream dial.Stream, wg *sync.WaitGro
 		} else if err != nil {
 			r.throttle.Warn("accept", "cannot accept a connection", zap.Error(err))
 			pause(ctx)
+			continue
+		}
+		if err := r.users.Check(local); err != nil {
+			r.throttle.Warn("user", "refused a local connection; relay_users names who may connect", zap.Error(err))
+			_ = local.Close()
 			continue
 		}
 		select {
