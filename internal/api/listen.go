@@ -57,13 +57,17 @@ func (s *Server) Listen() error {
 		return fmt.Errorf("[api] listen: %w", err)
 	}
 	ctx, stop := context.WithCancel(s.ctx)
-	s.public = &listener{address, l.Addr(), s.newHTTP(ctx, http.HandlerFunc(s.serveBrowsers)), stop}
-	s.public.http.ReadTimeout = bodyTimeout
-	s.public.http.ErrorLog = log.New(connectionLog{s}, "", 0)
+	s.public = &listener{address, l.Addr(), s.newPublicHTTP(ctx), stop}
 	s.serve(s.public.http, securedListener{netutil.LimitListener(l, maxConnections), s})
 	s.log.Info("the API is listening", zap.Stringer("address", l.Addr()), zap.Bool("tls", s.options.Config().TLS))
 	old.close()
 	return nil
+}
+
+func (s *Server) newPublicHTTP(ctx context.Context) *http.Server {
+	h := s.newHTTP(ctx, http.HandlerFunc(s.serveBrowsers))
+	h.ReadTimeout, h.ErrorLog = bodyTimeout, log.New(connectionLog{s}, "", 0)
+	return h
 }
 
 // Addr returns the address of the API's port, or nil.
@@ -85,7 +89,7 @@ type securedListener struct {
 func (l securedListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if o := l.server.options; err == nil && (o.Config().TLS || !conn.LocalAddr().(*net.TCPAddr).IP.IsLoopback()) {
-		conn = tls.Server(conn, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: o.Certificate})
+		conn = tls.Server(conn, l.server.TLSConfig())
 	}
 	return conn, err
 }

@@ -50,6 +50,8 @@ type Server struct {
 	tasks sync.WaitGroup
 
 	socket *http.Server
+	shared *http.Server // for the connections that come to the minions' ports
+	handed *handedListener
 
 	mu     sync.Mutex // held by Listen and Close
 	public *listener  // nil without [api] listen
@@ -81,6 +83,8 @@ func Open(operations *ops.Service, o Options) (*Server, error) {
 	s.socket.ConnContext = withPeer
 	s.shareSocket(operations)
 	s.serve(s.socket, l)
+	s.shared, s.handed = s.newPublicHTTP(s.ctx), newHandedListener()
+	s.serve(s.shared, s.handed)
 	return s, nil
 }
 
@@ -105,6 +109,7 @@ func (s *Server) Close() error {
 	defer s.mu.Unlock()
 	s.stop()
 	shutDown(s.socket)
+	shutDown(s.shared)
 	s.public.close()
 	s.tasks.Wait()
 	return s.lock.Unlock()

@@ -72,6 +72,7 @@ type Gateway struct {
 	registry *tenant.Registry
 	ops      *ops.Service
 	limits   atomic.Pointer[Limits]
+	api      atomic.Pointer[API]
 	conns    connTable
 	peerRuns budget.Budget // counts the runners that each minion has running
 	parking  *parking.Lot

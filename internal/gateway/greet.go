@@ -110,6 +110,7 @@ func chooseTenant(c *conn) error {
 func handshake(c *conn) error {
 	_ = c.raw.SetDeadline(time.Now().Add(time.Duration(c.limits.HelloTimeout))) // the handshake reports a closed connection
 	var refused error
+	var api API
 	paced := &pacedConn{Conn: c.stream}
 	defer paced.endTurn()
 	secure := tls.Server(paced, &tls.Config{
@@ -120,6 +121,10 @@ func handshake(c *conn) error {
 				return challenge, nil
 			}
 			c.name = cmp.Or(hello.ServerName, c.name)
+			if api = c.gateway.apiAt(c.name); api != nil {
+				refused = paced.awaitAPITurn(c)
+				return api.TLSConfig(), refused
+			}
 			if refused = chooseTenant(c); refused != nil {
 				return nil, nil // with no certificate, the client is told that the name is unknown
 			}
@@ -138,6 +143,8 @@ func handshake(c *conn) error {
 		return refused
 	case err != nil:
 		return refusal.New(refusal.BadHandshake, "%w", err)
+	case api != nil:
+		return serveAPI(c, api, secure)
 	}
 	c.stream, c.secure, c.certificates = secure, true, secure.ConnectionState().PeerCertificates
 	c.clientCheck = checkClient(c.tenant.Setup(), c.certificates)

@@ -223,24 +223,32 @@ func (s *Server) Registry() *tenant.Registry { return s.registry }
 // Reactor returns what runs reactors and schedules.
 func (s *Server) Reactor() *reactor.Engine { return s.reactor }
 
-// OpenAPI serves the operator's socket. Close its server before this one.
+// OpenAPI serves the operator's socket, and the console's name on the minions' ports. Close its server before this one.
 func (s *Server) OpenAPI() (*api.Server, error) {
-	return api.Open(s.ops, api.Options{
+	server, err := api.Open(s.ops, api.Options{
 		DataDir: s.Config().DataDir, Socket: s.Config().SocketPath(), Log: s.log,
 		Config: func() *api.Config { return &s.Config().API }, Certificate: s.apiCertificate,
 	})
+	if err == nil {
+		s.gateway.SetAPI(server)
+	}
+	return server, err
 }
 
-// apiCertificate returns the certificate of [api], or else that of the tenant that was dialled, or else one from the
-// host's own authority.
+// apiCertificate returns the certificate of [api], or else the console's from ACME, or else that of the tenant that was
+// dialled, or else one from the host's own authority.
 func (s *Server) apiCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	r := s.current.Load()
 	if r.apiCertificate != nil {
 		return r.apiCertificate(hello)
 	}
+	isConsole := r.IsConsole(hello.ServerName)
+	if acme := s.registry.ACME(); isConsole && acme.Manages(hello.ServerName) {
+		return acme.Source()(hello)
+	}
 	local, _ := netip.ParseAddrPort(hello.Conn.LocalAddr().String())
 	dialled := local.Addr().Unmap().WithZone("")
-	if t := s.registry.TenantAt(hello.ServerName); t != nil {
+	if t := s.registry.TenantAt(hello.ServerName); t != nil && !isConsole {
 		return t.Setup().TLSConfig(dialled).GetCertificate(hello)
 	}
 	source, ok := r.apiIssued.Load(dialled)
@@ -249,7 +257,11 @@ func (s *Server) apiCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, e
 		if err != nil {
 			return nil, err
 		}
-		source, _ = r.apiIssued.LoadOrStore(dialled, ca.Server(append(new(tenant.Config).ImpliedNames(), dialled.String())))
+		names := append(new(tenant.Config).ImpliedNames(), dialled.String())
+		if r.Domain != "" {
+			names = append(names, r.ConsoleName())
+		}
+		source, _ = r.apiIssued.LoadOrStore(dialled, ca.Server(names))
 	}
 	return source.(straittls.Source)(hello)
 }

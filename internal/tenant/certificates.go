@@ -39,9 +39,12 @@ func (s *Setup) openCertificates() (err error) {
 	return nil
 }
 
-// manageCertificates has ACME keep certificates for the tenants that ask for it.
+// manageCertificates has ACME keep certificates for the console, and for the tenants that ask for it.
 func (reg *Registry) manageCertificates(r *Routing) error {
 	var names []string
+	if r.host.CertifiesConsole() {
+		names = append(names, r.host.ConsoleName())
+	}
 	for _, c := range r.tables {
 		if c.ACME {
 			names = append(names, c.Names...)

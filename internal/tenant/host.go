@@ -13,6 +13,8 @@ import (
 
 // Host is the part of the master's configuration file that is about tenants.
 type Host struct {
+	Addresses
+
 	Listen    []string      `toml:"listen"`
 	DataDir   string        `toml:"data_dir"`
 	StoreKey  string        `toml:"store_key"`  // the file of keys that secrets are encrypted under
@@ -41,6 +43,9 @@ func (h *Host) Complete(file *config.File, apiKey string) error {
 	h.file, h.apiKey, h.Tenants = file, apiKey, map[string]*Config{}
 	if filepath.Base(h.SaltPython) != h.SaltPython { // a bare name is looked for on PATH
 		h.SaltPython = file.Path(h.SaltPython)
+	}
+	if err := h.completeAddresses(); err != nil {
+		return err
 	}
 	if err := h.addTenants(file, own); err != nil {
 		return err
@@ -83,7 +88,7 @@ func (h *Host) addTenants(file *config.File, tenants map[string]*Config) error {
 		if first := h.Tenants[name]; first != nil {
 			return t.errorf("", "the tenant %q is also defined in %s", name, first.file.Name())
 		}
-		if err := t.complete(); err != nil {
+		if err := h.completeTable(t); err != nil {
 			return err
 		}
 		h.Tenants[name] = t
@@ -104,7 +109,14 @@ func (h *Host) parseAdded(name, settings string) (*Config, error) {
 	if !t.file.Has("policy") && t.PolicyRemote == nil { // the file may be written later
 		t.Policy, t.Optional = path.Join("srv", name, "policy.yaml"), true
 	}
-	return t, t.complete()
+	return t, h.completeTable(t)
+}
+
+func (h *Host) completeTable(t *Config) error {
+	if err := t.complete(); err != nil {
+		return err
+	}
+	return h.placeUnderDomain(t)
 }
 
 // Table returns h's table for a tenant, to be changed before h is opened. One that was added by command gets one.
