@@ -134,6 +134,7 @@ func handshake(c *conn) error {
 			config := c.tenant.Setup().TLSConfig(c.dialled.Addr())
 			if slices.Contains(hello.SupportedProtos, alpn.Heartbeat) {
 				config.NextProtos = []string{alpn.Heartbeat}
+				c.tenant.Setup().AllowResumption(config, hello)
 			}
 			return config, nil
 		},

@@ -73,7 +73,7 @@ func (reg *Registry) manageCertificates(r *Routing) error {
 func (s *Setup) TLSConfig(dialled netip.Addr) *tls.Config {
 	config := &tls.Config{
 		MinVersion:             tls.VersionTLS12,
-		SessionTicketsDisabled: true, // a connection lasts for months, so resuming one saves nothing
+		SessionTicketsDisabled: true, // stock minions never resume; see AllowResumption
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			source, err := s.certificateSource(hello.ServerName == "", dialled)
 			if err != nil {

@@ -15,6 +15,7 @@ package dial
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"net"
@@ -115,6 +116,7 @@ func (c Config) Destination(m Master) string {
 // A Dialer opens streams. It is safe for concurrent use.
 type Dialer struct {
 	cfg        Config
+	sessions   tls.ClientSessionCache
 	unresolved sync.Map // host → failedLookup
 	proxyLogin proxyLogin
 }
@@ -130,7 +132,7 @@ func New(cfg Config) *Dialer {
 	if cfg.Trace == nil {
 		cfg.Trace = func(Hop, string) {}
 	}
-	return &Dialer{cfg: cfg}
+	return &Dialer{cfg: cfg, sessions: tls.NewLRUClientSessionCache(maxSessions)}
 }
 
 // Dial opens one stream to m. The context bounds the dial alone.

@@ -60,6 +60,7 @@ func (d *Dialer) secure(ctx context.Context, conn net.Conn, addr, name string, s
 			return &cert, err
 		}
 	}
+	cfg.ClientSessionCache = d.sessionsAt(addr)
 	secured, err := d.handshake(ctx, conn, cfg)
 	if err != nil {
 		if host, _, _ := net.SplitHostPort(addr); host != name {
@@ -113,7 +114,9 @@ func (d *Dialer) secureOuter(ctx context.Context, conn net.Conn, hop Hop, addr s
 		return nil, &Error{hop, addr, err, ""}
 	}
 	host, _, _ := net.SplitHostPort(addr)
-	secured, err := d.handshake(ctx, conn, &tls.Config{ServerName: host, RootCAs: addCerts(roots, extra), NextProtos: []string{"http/1.1"}})
+	secured, err := d.handshake(ctx, conn, &tls.Config{
+		ServerName: host, RootCAs: addCerts(roots, extra), NextProtos: []string{"http/1.1"}, ClientSessionCache: d.sessionsAt(addr),
+	})
 	if err != nil {
 		return nil, explainTLS(hop, addr, err,
 			"if that is your company's CA, name its file in proxy_ca (join: --proxy-ca)",
