@@ -20,7 +20,7 @@ func TestEachMinionGetsItsOwnFile(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cfg := fileserver.Config{HTTP: []fileserver.Mount{{Prefix: "generated/", URL: backend.URL}}}
+	cfg := fileserver.Config{HostConfig: fileserver.HostConfig{HTTP: []fileserver.Mount{{Prefix: "generated/", URL: backend.URL}}}}
 	files, err := fileserver.New(cfg, policies, fileserver.Options{Tenant: "acme", Log: zap.NewNop()})
 	if err != nil {
 		t.Fatal(err)

@@ -33,6 +33,7 @@ type Rule struct {
 	name      string // ".github.com" for *.github.com
 	addresses []netip.Prefix
 	port      uint16
+	public    bool // it allows every port at every public address, and has no other field
 }
 
 // A List allows what any of its rules does. The empty list allows nothing.
@@ -49,6 +50,14 @@ func Parse(rules ...string) (List, error) {
 		}
 	}
 	return list, nil
+}
+
+// OrPublic returns l or, if that is empty, a list that allows every public address. It is for dialling alone.
+func (l List) OrPublic() List {
+	if len(l) == 0 {
+		return List{{public: true}}
+	}
+	return l
 }
 
 // UnmarshalText reads NAME:PORT, *.DOMAIN:PORT, ADDRESS:PORT or NETWORK/BITS:PORT. IPv6 goes in brackets.
@@ -93,6 +102,8 @@ func (l List) Allows(host string, to netip.AddrPort) bool {
 	name, address := canonical(host), to.Addr().Unmap()
 	return slices.ContainsFunc(l, func(r Rule) bool {
 		switch {
+		case r.public:
+			return isPublic(address)
 		case r.port != to.Port():
 			return false
 		case !r.hasName(name):

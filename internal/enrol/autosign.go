@@ -34,7 +34,7 @@ func NewLists(c *Config) *Lists {
 }
 
 // CheckLists returns the faults of autosign_file, autoreject_file and autosign_grains_dir, as they are now.
-func (c *Config) CheckLists(errorf config.TableErrorf) error {
+func (c *HostConfig) CheckLists(errorf config.TableErrorf) error {
 	var faults []error
 	check := func(key, path string, plain bool) {
 		list := &idList{source: tree.WatchFile(path), plain: plain, strict: true}

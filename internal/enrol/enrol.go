@@ -27,19 +27,31 @@ import (
 
 // Config says who may enrol.
 type Config struct {
-	AutoAccept        bool   `toml:"auto_accept"`
+	HostConfig
+	OwnConfig
+}
+
+// HostConfig is the keys that only the host sets.
+type HostConfig struct {
 	AutosignFile      string `toml:"autosign_file"`
 	AutorejectFile    string `toml:"autoreject_file"`
 	AutosignGrainsDir string `toml:"autosign_grains_dir"`
-	AutosignCerts     bool   `toml:"autosign_certs"`
-	AllowKeyRevoke    *bool  `toml:"allow_minion_key_revoke"`
 	MaxMinions        int    `toml:"max_minions"` // no limit if zero, as in Salt
 	MaxPendingKeys    int    `toml:"max_pending_keys"`
 }
 
+// OwnConfig is the keys that the tenant may set.
+type OwnConfig struct {
+	AutoAccept     bool  `toml:"auto_accept"`
+	AutosignCerts  bool  `toml:"autosign_certs"`
+	AllowKeyRevoke *bool `toml:"allow_minion_key_revoke"`
+}
+
 // SetDefaults fills in what is not set.
-func (c *Config) SetDefaults() {
-	c.AllowKeyRevoke = cmp.Or(c.AllowKeyRevoke, new(true))
+func (c *OwnConfig) SetDefaults() { c.AllowKeyRevoke = cmp.Or(c.AllowKeyRevoke, new(true)) }
+
+// SetDefaults fills in what is not set.
+func (c *HostConfig) SetDefaults() {
 	c.MaxMinions = cmp.Or(c.MaxMinions, math.MaxInt)
 	c.MaxPendingKeys = cmp.Or(c.MaxPendingKeys, 10_000)
 }

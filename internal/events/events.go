@@ -28,7 +28,6 @@ type Config struct {
 	MaxEventRate    config.Size `toml:"max_event_rate"` // a second
 	MaxEventBacklog config.Size `toml:"max_event_backlog"`
 	MaxEventQueue   config.Size `toml:"max_event_queue"` // of each reader in the store
-	ReturnConfig
 }
 
 // SetDefaults fills in what is not set.

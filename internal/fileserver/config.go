@@ -13,16 +13,31 @@ import (
 
 // Config is the keys of a tenant's table that concern files. All are optional.
 type Config struct {
-	FileRoots map[string][]string `toml:"file_roots"`
+	HostConfig
+	OwnConfig
+}
+
+// HostConfig is the keys that only the host sets.
+type HostConfig struct {
+	FileRoots  map[string][]string `toml:"file_roots"`
+	HTTP       []Mount             `toml:"fileserver_http"`
+	BufferSize config.Size         `toml:"file_buffer_size"`
+
+	Recv           bool        `toml:"file_recv"`
+	RecvMaxSize    int64       `toml:"file_recv_max_size"` // of one file; in MiB, as in Salt
+	RecvQuota      config.Size `toml:"file_recv_quota"`
+	RecvTotalQuota config.Size `toml:"file_recv_total_quota"`
+}
+
+// OwnConfig is the keys that the tenant may set.
+type OwnConfig struct {
 	tree.GitConfig
 	Backends []string `toml:"fileserver_backend"` // the order of roots and gitfs
-	HTTP     []Mount  `toml:"fileserver_http"`
 
-	IgnoreRegex    []string    `toml:"file_ignore_regex"`
-	IgnoreGlob     []string    `toml:"file_ignore_glob"`
-	IgnoreSymlinks bool        `toml:"fileserver_ignoresymlinks"` // leaves the symlinks of file_roots out of lists
-	HashType       string      `toml:"hash_type"`
-	BufferSize     config.Size `toml:"file_buffer_size"`
+	IgnoreRegex    []string `toml:"file_ignore_regex"`
+	IgnoreGlob     []string `toml:"file_ignore_glob"`
+	IgnoreSymlinks bool     `toml:"fileserver_ignoresymlinks"` // leaves the symlinks of file_roots out of lists
+	HashType       string   `toml:"hash_type"`
 
 	StateTopOnMaster *bool          `toml:"state_top_on_master"`
 	MasterTops       map[string]any `toml:"master_tops"` // the settings of Python modules that give states, by name
@@ -32,11 +47,6 @@ type Config struct {
 	StateAutoOrder *bool     `toml:"state_auto_order"`
 	StateEvents    bool      `toml:"state_events"`
 	StateAggregate Aggregate `toml:"state_aggregate"`
-
-	Recv           bool        `toml:"file_recv"`
-	RecvMaxSize    int64       `toml:"file_recv_max_size"` // of one file; in MiB, as in Salt
-	RecvQuota      config.Size `toml:"file_recv_quota"`
-	RecvTotalQuota config.Size `toml:"file_recv_total_quota"`
 }
 
 const (

@@ -119,7 +119,7 @@ func TestRulesAgreeWithAPlainModel(t *testing.T) {
 		}
 		must(t, os.WriteFile(x.dir+"/rules.yaml", []byte(text), 0o644))
 		var err error
-		x.policies, err = policy.Open(policy.Config{Policy: "rules.yaml", TrustedGrains: []string{"roles"}}, policy.Options{Base: x.dir, Log: zap.NewNop()})
+		x.policies, err = policy.Open(policy.Config{HostConfig: policy.HostConfig{Policy: "rules.yaml"}, OwnConfig: policy.OwnConfig{TrustedGrains: []string{"roles"}}}, policy.Options{Base: x.dir, Log: zap.NewNop()})
 		must(t, err)
 		compare := x.compareWithModel
 		if _, errs := x.reviewRules(); errs != "" {

@@ -364,11 +364,11 @@ func TestRootsOverGit(t *testing.T) {
 
 func TestBadConfigurations(t *testing.T) {
 	for want, cfg := range map[string]Config{
-		"hash_type":          {HashType: "crc32"},
-		"file_ignore_regex":  {IgnoreRegex: []string{"("}},
-		"fileserver_backend": {Backends: []string{"s3fs"}},
-		"url must start":     {HTTP: []Mount{{URL: "127.0.0.1:1"}}},
-		"prefix":             {HTTP: []Mount{{URL: "http://127.0.0.1:1", Prefix: "a/../b"}}},
+		"hash_type":          {OwnConfig: OwnConfig{HashType: "crc32"}},
+		"file_ignore_regex":  {OwnConfig: OwnConfig{IgnoreRegex: []string{"("}}},
+		"fileserver_backend": {OwnConfig: OwnConfig{Backends: []string{"s3fs"}}},
+		"url must start":     {HostConfig: HostConfig{HTTP: []Mount{{URL: "127.0.0.1:1"}}}},
+		"prefix":             {HostConfig: HostConfig{HTTP: []Mount{{URL: "http://127.0.0.1:1", Prefix: "a/../b"}}}},
 	} {
 		if _, err := New(cfg, nil, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

@@ -114,7 +114,7 @@ func (im *importer) findPythonInOptions() {
 			im.needPython("ext_pillar has %s", kind)
 		}
 	}
-	if _, err := sls.New(sls.Config{Pipeline: c.text("renderer", "")}, nil); sls.NeedsPython(err) {
+	if _, err := sls.New(sls.Config{OwnConfig: sls.OwnConfig{Pipeline: c.text("renderer", "")}}, nil); sls.NeedsPython(err) {
 		im.needPython("the renderer is %s", c.text("renderer", ""))
 	}
 	for key, v := range c.All() {

@@ -48,7 +48,7 @@ func TestAMasterThatNeedsNoPythonGetsNone(t *testing.T) {
 		"ext/states/site.py": "", "srv/_modules/site.py": "", "srv/web.sls": "# salt.state is not used\nweb: {pkg.installed: []}",
 	})
 	s.run()
-	if c := s.open().Config(); c.HasPython || strings.Contains(s.text(), "http_request_timeout") {
+	if c := s.open().Config(); c.Mode != "off" || strings.Contains(s.text(), "http_request_timeout") {
 		t.Errorf("the file is:\n%s", s.text())
 	}
 }

@@ -14,6 +14,18 @@ import (
 
 // Config is a tenant's pillar settings, under Salt's names where Salt has them.
 type Config struct {
+	HostConfig
+	OwnConfig
+}
+
+// HostConfig is the keys that only the host sets.
+type HostConfig struct {
+	CommandTimeout config.Duration `toml:"ext_pillar_timeout"`
+	CommandOutput  config.Size     `toml:"ext_pillar_max_output"`
+}
+
+// OwnConfig is the keys that the tenant may set.
+type OwnConfig struct {
 	PillarEnv        string         `toml:"pillarenv"` // for a minion that names none
 	EnvFromSaltEnv   bool           `toml:"pillarenv_from_saltenv"`
 	MergingStrategy  value.Strategy `toml:"pillar_source_merging_strategy"`
@@ -22,10 +34,8 @@ type Config struct {
 	RaiseOnMissing   bool           `toml:"pillar_raise_on_missing"`
 	Layers           bool           `toml:"pillar_layers"` // entries and templates see what came before them
 
-	ExtPillar      []ExtPillar     `toml:"ext_pillar"`
-	ExtPillarFirst bool            `toml:"ext_pillar_first"`
-	CommandTimeout config.Duration `toml:"ext_pillar_timeout"`
-	CommandOutput  config.Size     `toml:"ext_pillar_max_output"`
+	ExtPillar      []ExtPillar `toml:"ext_pillar"`
+	ExtPillarFirst bool        `toml:"ext_pillar_first"`
 	tree.GitPillarConfig
 
 	Decrypt          []string `toml:"decrypt_pillar"` // paths whose values gpg decrypts

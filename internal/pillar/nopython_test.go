@@ -36,12 +36,12 @@ func TestWithoutPythonItsSettingsAreRefused(t *testing.T) {
 	for kind, want := range map[string]string{"cmd_jsn": `did you mean "cmd_json"`, "vault": "ext_pillar 1 (vault): this needs Salt's Python"} {
 		var source ExtPillar
 		check(t, source.UnmarshalTOML(map[string]any{kind: "a"}))
-		_, err := New(Config{ExtPillar: []ExtPillar{source}}, Options{Renderer: renderer})
+		_, err := New(Config{OwnConfig: OwnConfig{ExtPillar: []ExtPillar{source}}}, Options{Renderer: renderer})
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), howToTurnOn) {
 			t.Errorf("%s: %v", kind, err)
 		}
 	}
-	if _, err := sls.New(sls.Config{Pipeline: "mako|yaml"}, zap.NewNop()); err == nil || !strings.Contains(err.Error(), howToTurnOn) {
+	if _, err := sls.New(sls.Config{OwnConfig: sls.OwnConfig{Pipeline: "mako|yaml"}}, zap.NewNop()); err == nil || !strings.Contains(err.Error(), howToTurnOn) {
 		t.Errorf("a default renderer that needs Python: %v", err)
 	}
 }

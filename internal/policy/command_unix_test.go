@@ -22,7 +22,7 @@ func TestTrustedCommand(t *testing.T) {
 		{"a", `yes`, "more than 1048576 bytes"},
 		{"slow", `sleep 600 & wait`, "no answer within 50ms"},
 	} {
-		cfg := Config{TrustedCommand: Command{"cmdb", "--json"}, TrustedCommandTimeout: config.Duration(time.Minute)}
+		cfg := Config{HostConfig: HostConfig{TrustedCommand: Command{"cmdb", "--json"}, TrustedCommandTimeout: config.Duration(time.Minute)}}
 		if c.id == "slow" {
 			cfg.TrustedCommandTimeout = config.Duration(50 * time.Millisecond)
 		}

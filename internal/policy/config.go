@@ -13,16 +13,26 @@ import (
 
 // Config is the keys of a tenant's table that concern policy. All are optional.
 type Config struct {
-	Policy                string          `toml:"policy"`        // a file; with PolicyRemote, a path in that
-	PolicyRemote          *tree.Remote    `toml:"policy_remote"` // one branch of a git remote
-	Nodegroups            Nodegroups      `toml:"nodegroups"`
-	FilesMode             string          `toml:"files_mode"` // "enforce" or "audit"
-	TrustedGrains         []string        `toml:"trusted_grains"`
+	HostConfig
+	OwnConfig
+}
+
+// HostConfig is the keys that only the host sets.
+type HostConfig struct {
+	Policy                string          `toml:"policy"` // a file; with PolicyRemote, a path in that
 	TrustedCommand        Command         `toml:"trusted_command"`
 	TrustedCommandTimeout config.Duration `toml:"trusted_command_timeout"`
 
 	// Optional lets the file be absent until it has once been there.
 	Optional bool `toml:"-"`
+}
+
+// OwnConfig is the keys that the tenant may set.
+type OwnConfig struct {
+	PolicyRemote  *tree.Remote `toml:"policy_remote"` // one branch of a git remote
+	Nodegroups    Nodegroups   `toml:"nodegroups"`
+	FilesMode     string       `toml:"files_mode"` // "enforce" or "audit"
+	TrustedGrains []string     `toml:"trusted_grains"`
 }
 
 // plainKey is a name that every kind of target reads as itself.

@@ -20,7 +20,7 @@ func FuzzPolicy(f *testing.F) {
 			return
 		}
 		at := func(...any) Position { return Position{"policy.yaml", 1} }
-		p, err := parse(document{data, at}, Config{TrustedGrains: []string{"roles", "stage"}})
+		p, err := parse(document{data, at}, Config{OwnConfig: OwnConfig{TrustedGrains: []string{"roles", "stage"}}})
 		if err != nil {
 			if !strings.HasPrefix(err.Error(), "policy.yaml:1: ") {
 				t.Fatalf("the error has no place: %v", err)

@@ -43,7 +43,7 @@ func open(t *testing.T, cfg Config, files map[string]string) (*Source, *observer
 
 func load(t *testing.T, text string) *Policy {
 	t.Helper()
-	s, _ := open(t, Config{Policy: "policy.yaml"}, map[string]string{"policy.yaml": text})
+	s, _ := open(t, Config{HostConfig: HostConfig{Policy: "policy.yaml"}}, map[string]string{"policy.yaml": text})
 	p, err := s.Current()
 	must(t, err)
 	return p
@@ -191,7 +191,7 @@ func TestBadPoliciesAreRefusedByLine(t *testing.T) {
 		"- a":                                                        "1: expected a map",
 		"{% import_yaml '../outside.yaml' as x %}groups: {{ x }}":    "1: ",
 	} {
-		s, _ := open(t, Config{Policy: "etc/policy.yaml"}, map[string]string{"etc/policy.yaml": text, "outside.yaml": "{}"})
+		s, _ := open(t, Config{HostConfig: HostConfig{Policy: "etc/policy.yaml"}}, map[string]string{"etc/policy.yaml": text, "outside.yaml": "{}"})
 		if p, err := s.Current(); p != nil || err == nil || !strings.HasPrefix(err.Error(), "etc/policy.yaml:") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
 		}
@@ -200,12 +200,12 @@ func TestBadPoliciesAreRefusedByLine(t *testing.T) {
 
 func TestBadConfigurations(t *testing.T) {
 	for want, cfg := range map[string]Config{
-		"top-level grain":  {TrustedGrains: []string{"ec2:tags"}},
-		"twice":            {TrustedGrains: []string{"roles", "Roles"}},
-		"carries a secret": {TrustedGrains: []string{"strait_join"}},
-		"which is empty":   {TrustedCommand: Command{"x"}},
-		"files_mode":       {FilesMode: "off"},
-		"nodegroups: ":     {Nodegroups: Nodegroups{"a": "N@a"}},
+		"top-level grain":  {OwnConfig: OwnConfig{TrustedGrains: []string{"ec2:tags"}}},
+		"twice":            {OwnConfig: OwnConfig{TrustedGrains: []string{"roles", "Roles"}}},
+		"carries a secret": {OwnConfig: OwnConfig{TrustedGrains: []string{"strait_join"}}},
+		"which is empty":   {HostConfig: HostConfig{TrustedCommand: Command{"x"}}},
+		"files_mode":       {OwnConfig: OwnConfig{FilesMode: "off"}},
+		"nodegroups: ":     {OwnConfig: OwnConfig{Nodegroups: Nodegroups{"a": "N@a"}}},
 	} {
 		if _, err := Open(cfg, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
@@ -224,7 +224,7 @@ func inGroup(t *testing.T, s *Source, group, id string) bool {
 }
 
 func TestNodegroupsAndGroupsAreOneSet(t *testing.T) {
-	cfg := Config{Nodegroups: Nodegroups{"old": []any{"a", "b"}, "both": "c"}}
+	cfg := Config{OwnConfig: OwnConfig{Nodegroups: Nodegroups{"old": []any{"a", "b"}, "both": "c"}}}
 	if s, _ := open(t, cfg, nil); !inGroup(t, s, "old", "b") || inGroup(t, s, "old", "c") {
 		t.Error("nodegroups need no policy file")
 	}
@@ -237,7 +237,7 @@ func TestNodegroupsAndGroupsAreOneSet(t *testing.T) {
 
 func TestEditsAndTheLastGoodPolicy(t *testing.T) {
 	t.Parallel()
-	s, logs := open(t, Config{Policy: "policy.yaml"}, nil)
+	s, logs := open(t, Config{HostConfig: HostConfig{Policy: "policy.yaml"}}, nil)
 	edit := func(name, text string) { lab.WriteTree(t, s.options.Base, map[string]string{name: text}) }
 	faulty := func(want string) {
 		t.Helper()
@@ -286,7 +286,7 @@ func TestPolicyInGit(t *testing.T) {
 	commit("groups: {web: a}")
 	remote, err := tree.ParseRemote(dir)
 	must(t, err)
-	s, _ := open(t, Config{Policy: "etc/policy.yaml", PolicyRemote: &remote}, nil)
+	s, _ := open(t, Config{HostConfig: HostConfig{Policy: "etc/policy.yaml"}, OwnConfig: OwnConfig{PolicyRemote: &remote}}, nil)
 	if !inGroup(t, s, "web", "a") {
 		t.Fatal(s.Fault())
 	}

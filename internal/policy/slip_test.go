@@ -18,7 +18,7 @@ func TestAnEmptyPolicyIsAFaultAtTheStartToo(t *testing.T) {
 		"{% if false %}files: []{% endif %}": true,
 		"{}":                                 false, "\ufeff{}\r\n": false, "# none\n{ }\n": false, "groups: {}": false,
 	} {
-		s, _ := open(t, Config{Policy: "policy.yaml"}, map[string]string{"policy.yaml": text})
+		s, _ := open(t, Config{HostConfig: HostConfig{Policy: "policy.yaml"}}, map[string]string{"policy.yaml": text})
 		if _, err := s.Current(); (err != nil) != empty || empty && !strings.Contains(err.Error(), "the policy is empty") {
 			t.Errorf("%q gives the error %v", text, err)
 		}
@@ -29,7 +29,7 @@ func TestAnOptionalPolicyIsRequiredOnceItHasBeenThere(t *testing.T) {
 	t.Parallel()
 	options := Options{Base: t.TempDir(), Cache: filepath.Join(t.TempDir(), "policy"), Log: zap.NewNop()}
 	start := func() *Source {
-		s, err := Open(Config{Policy: "srv/policy.yaml", Optional: true}, options)
+		s, err := Open(Config{HostConfig: HostConfig{Policy: "srv/policy.yaml", Optional: true}}, options)
 		must(t, err)
 		return s
 	}

@@ -79,7 +79,7 @@ func TestCVE20134439NoClaimPassesForATrustedFact(t *testing.T) {
 }
 
 func TestNoSourceGivesTheID(t *testing.T) {
-	s, _ := open(t, Config{TrustedGrains: []string{"id"}}, nil)
+	s, _ := open(t, Config{OwnConfig: OwnConfig{TrustedGrains: []string{"id"}}}, nil)
 	b, err := s.good.Believe("web01", nil, []GrantedGrains{{FromOperator, value.MapOf("id", "db01")}})
 	must(t, err)
 	if b.Minion().ID != "web01" || b.Trusted.Len() > 0 {

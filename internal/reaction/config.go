@@ -13,16 +13,20 @@ import (
 	"strait/internal/value"
 )
 
-// Config is a tenant's reactors, and their limits.
-type Config struct {
+// OwnConfig is a tenant's reactors.
+type OwnConfig struct {
 	Reactor          Rules  `toml:"reactor"`
 	AutomationRights Rights `toml:"automation_rights"` // also of the schedule
-	MaxReactionDepth int    `toml:"max_reaction_depth"`
-	MaxReactionRate  int    `toml:"max_reaction_rate"` // a second
+}
+
+// HostConfig is their limits.
+type HostConfig struct {
+	MaxReactionDepth int `toml:"max_reaction_depth"`
+	MaxReactionRate  int `toml:"max_reaction_rate"` // a second
 }
 
 // SetDefaults fills in what is not set.
-func (c *Config) SetDefaults() {
+func (c *HostConfig) SetDefaults() {
 	c.MaxReactionDepth = cmp.Or(max(c.MaxReactionDepth, 0), 10)
 	c.MaxReactionRate = cmp.Or(max(c.MaxReactionRate, 0), 200)
 }

@@ -47,7 +47,7 @@ func TestNoFunctionKeepsWhatItHasNotPaidFor(t *testing.T) {
 			in.Text = fmt.Appendf(nil, "{%% set v, l = %s, [] %%}{%% for _ in range(%d) %%}{%% do l.append(%s) %%}{%% endfor %%}{%% do weigh(l) %%}", v, passes, call)
 			held = 0
 			runtime.ReadMemStats(&stats)
-			_, err := renderer(Config{MaxBytes: budget, MaxSteps: 500_000}).Render(t.Context(), in)
+			_, err := renderer(Config{HostConfig: HostConfig{MaxBytes: budget, MaxSteps: 500_000}}).Render(t.Context(), in)
 			if held > 0 && held-heap() > 4*budget || err != nil && strings.Contains(err.Error(), "internal error") {
 				t.Errorf("%s, where v is %s: %d KiB were held, and the error is %v", call, v, held>>10, err)
 			}

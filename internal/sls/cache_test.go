@@ -59,7 +59,7 @@ func TestRememberedEqualsFresh(t *testing.T) {
 	})
 	minions := rapid.SliceOfN(inputs, 300, 300).Example(1)
 	var wg sync.WaitGroup
-	for _, size := range []Config{{}, {CacheSize: 16 << 10}} {
+	for _, size := range []Config{{}, {HostConfig: HostConfig{CacheSize: 16 << 10}}} {
 		r := renderer(size)
 		for half := range 2 {
 			wg.Go(func() {
@@ -115,7 +115,7 @@ func TestRemembersByWhatWasRead(t *testing.T) {
 
 func TestCacheKeepsToItsSize(t *testing.T) {
 	const limit = 64 << 10
-	r, in := renderer(Config{CacheSize: limit}), inputFor(t, map[string]string{"a.sls": "a: {{ opts.id }}", "b.sls": "b: 1"})
+	r, in := renderer(Config{HostConfig: HostConfig{CacheSize: limit}}), inputFor(t, map[string]string{"a.sls": "a: {{ opts.id }}", "b.sls": "b: 1"})
 	common := *in
 	common.Path = "b.sls"
 	first := must(r.Render(t.Context(), &common))

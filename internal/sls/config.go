@@ -16,14 +16,24 @@ const (
 // Config holds a tenant's settings for rendering, under Salt's names where it has them. The zero value is Salt's
 // default.
 type Config struct {
+	HostConfig
+	OwnConfig
+	HasPython bool // the tenant may run Python, so Pipeline may name any renderer
+}
+
+// OwnConfig is the keys that the tenant may set.
+type OwnConfig struct {
 	Pipeline       string   `toml:"renderer"`      // for files that name none
 	JinjaEnv       JinjaEnv `toml:"jinja_env"`     // for top files
 	JinjaSLSEnv    JinjaEnv `toml:"jinja_sls_env"` // for the rest
 	TrimBlocks     bool     `toml:"jinja_trim_blocks"`
 	LstripBlocks   bool     `toml:"jinja_lstrip_blocks"`
 	AllowUndefined bool     `toml:"allow_undefined"`
-	GPGKeyDir      string   `toml:"gpg_keydir"` // the caller resolves a relative one
-	HasPython      bool     `toml:"-"`          // the tenant may run Python, so Pipeline may name any renderer
+}
+
+// HostConfig is the keys that only the host sets.
+type HostConfig struct {
+	GPGKeyDir string `toml:"gpg_keydir"` // the caller resolves a relative one
 
 	// The budget of one render, with all that it imports, and the memory for what is remembered.
 	MaxSteps  int             `toml:"render_max_steps"`

@@ -117,7 +117,7 @@ func TestDecryptsWhatGnuPGWrites(t *testing.T) {
 		"curve.gpg":  run("gpg", "", "--export-secret-keys", curve),
 	})
 	cases := []saltCase{{Path: "a.sls", SLS: "a"}, {Path: "b.sls", SLS: "b"}}
-	r, files := renderer(Config{GPGKeyDir: home}), base(root)
+	r, files := renderer(Config{HostConfig: HostConfig{GPGKeyDir: home}}), base(root)
 	for i, want := range askSalt(t, root, cases) {
 		if got := shown(r.Render(t.Context(), &Input{Files: files, SaltEnv: "base", Path: cases[i].Path})); got != want {
 			t.Errorf("\n got %s\nwant %s", got, want)

@@ -46,12 +46,12 @@ func TestDecryptsOnlyWithTheTenantsOwnKeys(t *testing.T) {
 		keyDir(t, newKey()): "a.sls:3: cannot decrypt a PGP message: it is not for any key in gpg_keydir",
 		"":                  "a.sls:3: cannot decrypt a PGP message: the tenant has no gpg_keydir",
 	} {
-		if got := shown(renderer(Config{GPGKeyDir: dir}).Render(t.Context(), in)); got != want {
+		if got := shown(renderer(Config{HostConfig: HostConfig{GPGKeyDir: dir}}).Render(t.Context(), in)); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 
-	r := renderer(Config{GPGKeyDir: own})
+	r := renderer(Config{HostConfig: HostConfig{GPGKeyDir: own}})
 	if got, err := r.Decrypt([]any{message}); err != nil || value.Repr(got) != "['hunter2']" {
 		t.Errorf("Decrypt gives %v, %v", got, err)
 	}
@@ -67,7 +67,7 @@ func TestRefusesAKeyWithAPassphrase(t *testing.T) {
 	if err := key.EncryptPrivateKeys([]byte("x"), nil); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := New(Config{GPGKeyDir: keyDir(t, key)}, zap.NewNop()); err == nil || !strings.Contains(err.Error(), "has a passphrase") {
+	if _, err := New(Config{HostConfig: HostConfig{GPGKeyDir: keyDir(t, key)}}, zap.NewNop()); err == nil || !strings.Contains(err.Error(), "has a passphrase") {
 		t.Errorf("got %v", err)
 	}
 }

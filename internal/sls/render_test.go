@@ -96,12 +96,12 @@ func TestStopsAtTheLimits(t *testing.T) {
 		"{% set d = {} %}{% do d.update(d=d) %}{% do salt.slsutil.merge(d, d) %}",
 	} {
 		in.Text = []byte(text)
-		if result, err := renderer(Config{MaxSteps: 200_000, MaxBytes: 1 << 20}).Render(t.Context(), in); !errors.Is(err, ErrLimit) {
+		if result, err := renderer(Config{HostConfig: HostConfig{MaxSteps: 200_000, MaxBytes: 1 << 20}}).Render(t.Context(), in); !errors.Is(err, ErrLimit) {
 			t.Errorf("%s gives %.200s", text, shown(result, err))
 		}
 	}
 	in.Text = []byte(spin)
-	_, err := renderer(Config{MaxSteps: 1 << 50, MaxBytes: 1 << 40, Timeout: config.Duration(time.Millisecond)}).Render(t.Context(), in)
+	_, err := renderer(Config{HostConfig: HostConfig{MaxSteps: 1 << 50, MaxBytes: 1 << 40, Timeout: config.Duration(time.Millisecond)}}).Render(t.Context(), in)
 	if !errors.Is(err, ErrLimit) || !strings.Contains(err.Error(), "more than 1ms") {
 		t.Errorf("the time-out gives %v", err)
 	}
@@ -131,17 +131,17 @@ func TestSettings(t *testing.T) {
 		sls, want string
 	}{
 		{Config{}, "a", "a.sls:3: 'nope' is undefined"},
-		{Config{AllowUndefined: true, JinjaSLSEnv: trimmed}, "a", `{'a': 'x\n'}`},
-		{Config{AllowUndefined: true, JinjaSLSEnv: trimmed}, "", `{'a': '\nx\n'}`},
-		{Config{AllowUndefined: true, JinjaEnv: trimmed}, "", `{'a': 'x\n'}`},
-		{Config{AllowUndefined: true, TrimBlocks: true, LstripBlocks: true}, "a", `{'a': 'x\n'}`},
-		{Config{Pipeline: "yaml"}, "a", `{'a': '{% if true %}\nx{{ nope }}\n{% endif %}\n'}`},
+		{Config{OwnConfig: OwnConfig{AllowUndefined: true, JinjaSLSEnv: trimmed}}, "a", `{'a': 'x\n'}`},
+		{Config{OwnConfig: OwnConfig{AllowUndefined: true, JinjaSLSEnv: trimmed}}, "", `{'a': '\nx\n'}`},
+		{Config{OwnConfig: OwnConfig{AllowUndefined: true, JinjaEnv: trimmed}}, "", `{'a': 'x\n'}`},
+		{Config{OwnConfig: OwnConfig{AllowUndefined: true, TrimBlocks: true, LstripBlocks: true}}, "a", `{'a': 'x\n'}`},
+		{Config{OwnConfig: OwnConfig{Pipeline: "yaml"}}, "a", `{'a': '{% if true %}\nx{{ nope }}\n{% endif %}\n'}`},
 	} {
 		if got := shown(renderer(c.cfg).Render(t.Context(), &Input{Path: "a.sls", SLS: c.sls, Text: []byte(text)})); got != c.want {
 			t.Errorf("%+v gives %s, want %s", c, got, c.want)
 		}
 	}
-	for _, cfg := range []Config{{Pipeline: "mako|yaml"}, {MaxSteps: -1}, {JinjaEnv: JinjaEnv{NewlineSequence: "x"}}, {GPGKeyDir: t.TempDir()}} {
+	for _, cfg := range []Config{{OwnConfig: OwnConfig{Pipeline: "mako|yaml"}}, {HostConfig: HostConfig{MaxSteps: -1}}, {OwnConfig: OwnConfig{JinjaEnv: JinjaEnv{NewlineSequence: "x"}}}, {HostConfig: HostConfig{GPGKeyDir: t.TempDir()}}} {
 		if _, err := New(cfg, zap.NewNop()); err == nil {
 			t.Errorf("%+v is accepted", cfg)
 		}

@@ -73,7 +73,7 @@ func FuzzRender(f *testing.F) {
 	for _, c := range cases {
 		f.Add(c.Text + files[c.Path])
 	}
-	cfg := Config{MaxSteps: 100_000, MaxBytes: 1 << 20, CacheSize: 1 << 20}
+	cfg := Config{HostConfig: HostConfig{MaxSteps: 100_000, MaxBytes: 1 << 20, CacheSize: 1 << 20}}
 	warm, minion := renderer(cfg), saltInput(f, files)
 	before := value.Repr([]any{minion.Grains, minion.Pillar})
 	f.Fuzz(func(t *testing.T, text string) {

@@ -36,8 +36,22 @@ import (
 
 // Config is a [tenant.NAME] table. Every key is optional, and one that Salt has too keeps Salt's meaning.
 //
-// A key that one service reads is in that service's own Config, which is embedded here.
+// Each key is in one of its two halves. A key that one service reads is in a struct of that service's, which the half embeds.
 type Config struct {
+	HostConfig
+	OwnConfig
+
+	name  string
+	file  *config.File
+	table []string     // where in the file its keys are
+	text  string       // of the table, if the tenant was added by command
+	own   *config.File // the keys that the tenant has set, as far as they are in force; nil if there are none
+}
+
+// HostConfig is the keys that only the host sets: paths, programs, ports, limits and network reach.
+type HostConfig struct {
+	SelfService bool `toml:"self_service"` // it has no folder on the host, and tighter limits
+
 	// How minions reach it.
 	Names         []string `toml:"names"`
 	Default       bool     `toml:"default"`
@@ -49,79 +63,112 @@ type Config struct {
 	Key           string   `toml:"key"`
 	ACME          bool     `toml:"acme"`
 
-	// What the gateway demands of minions, and gives them.
+	// What the gateway demands of minions.
 	RequireTLS         bool             `toml:"require_tls"`
 	RequireClientCert  bool             `toml:"require_client_cert"` // implies RequireTLS
-	SignMasterKey      fleet.Switch     `toml:"master_sign_pubkey"`
-	SignPublishes      fleet.Switch     `toml:"sign_pub_messages"`
-	RequireSigned      fleet.Switch     `toml:"require_minion_sign_messages"`
-	RequireSignedFiles fleet.Switch     `toml:"require_minion_sign_fileserver_messages"`
 	MinimumAuthVersion int              `toml:"minimum_auth_version"`
 	KeyPeriod          *config.Duration `toml:"publish_session"`
-	RequestTTL         config.Duration  `toml:"request_server_ttl"`
 
 	// What the other users of the master's machine may do, on the operator's socket.
 	PublisherACL acl.LocalRights `toml:"publisher_acl"`
-
-	ExternalAuth eauth.Backends `toml:"external_auth"`
 
 	// How long rows are kept.
 	KeepJobs        *config.Duration `toml:"keep_jobs_seconds"`
 	MaxAuditRecords int              `toml:"max_audit_records"`
 
+	PillarRoots map[string][]string `toml:"pillar_roots"`
+	LinkRoots   []string            `toml:"link_roots"` // further folders that a symlink in a root may lead into
+
+	enrolHost
+	eventsConfig
+	filesHost
+	fleetConfig
+	keyringConfig
+	pillarHost
+	policyHost
+	pythonConfig
+	quotaConfig
+	reactionHost
+	renderHost
+	trustConfig
+	turnsConfig
+}
+
+// OwnConfig is the keys that the tenant may set, unless the host has.
+type OwnConfig struct {
+	// What the gateway demands of minions, and gives them.
+	SignMasterKey      fleet.Switch    `toml:"master_sign_pubkey"`
+	SignPublishes      fleet.Switch    `toml:"sign_pub_messages"`
+	RequireSigned      fleet.Switch    `toml:"require_minion_sign_messages"`
+	RequireSignedFiles fleet.Switch    `toml:"require_minion_sign_fileserver_messages"`
+	RequestTTL         config.Duration `toml:"request_server_ttl"`
+
+	ExternalAuth eauth.Backends `toml:"external_auth"`
+
 	// How commands show state runs, unless a flag says otherwise.
 	StateOutput  string `toml:"state_output"`
 	StateVerbose *bool  `toml:"state_verbose"`
 
-	// Trees.
-	PillarRoots   map[string][]string `toml:"pillar_roots"`
-	LinkRoots     []string            `toml:"link_roots"`   // further folders that a symlink in a root may lead into
-	SaltOptions   map[string]any      `toml:"salt_options"` // more master options, for templates
-	WebhookSecret string              `toml:"webhook_secret"`
+	SaltOptions   map[string]any `toml:"salt_options"` // more master options, for templates
+	WebhookSecret string         `toml:"webhook_secret"`
 
-	enrolConfig
-	eventsConfig
-	filesConfig
-	fleetConfig
-	keyringConfig
+	enrolOwn
+	events.ReturnConfig
+	filesOwn
 	mineConfig
-	pillarConfig
-	policyConfig
+	pillarOwn
+	policyOwn
 	publishConfig
-	pythonConfig
-	quotaConfig
-	reactionConfig
-	renderConfig
+	reactionOwn
+	renderOwn
 	scheduleConfig
-	trustConfig
-	turnsConfig
 	top.Settings
-
-	name  string
-	file  *config.File
-	table []string // where in the file its keys are
-	text  string   // of the table, if the tenant was added by command
 }
 
 // These give the embedded structs names that differ.
 type (
-	enrolConfig    = enrol.Config
+	enrolHost      = enrol.HostConfig
+	enrolOwn       = enrol.OwnConfig
 	eventsConfig   = events.Config
-	filesConfig    = fileserver.Config
+	filesHost      = fileserver.HostConfig
+	filesOwn       = fileserver.OwnConfig
 	fleetConfig    = fleet.Config
 	keyringConfig  = keyring.Config
 	mineConfig     = mine.Config
-	pillarConfig   = pillar.Config
-	policyConfig   = policy.Config
+	pillarHost     = pillar.HostConfig
+	pillarOwn      = pillar.OwnConfig
+	policyHost     = policy.HostConfig
+	policyOwn      = policy.OwnConfig
 	publishConfig  = publish.Config
 	pythonConfig   = pyworker.Config
 	quotaConfig    = quota.Config
-	reactionConfig = reaction.Config
+	reactionHost   = reaction.HostConfig
+	reactionOwn    = reaction.OwnConfig
+	renderHost     = sls.HostConfig
+	renderOwn      = sls.OwnConfig
 	scheduleConfig = schedule.Config
-	renderConfig   = sls.Config
 	trustConfig    = trust.Config
 	turnsConfig    = turns.Config
 )
+
+// joinedConfigs are those of the services that have keys in both halves.
+type joinedConfigs struct {
+	enrolConfig  enrol.Config
+	filesConfig  fileserver.Config
+	pillarConfig pillar.Config
+	policyConfig policy.Config
+	renderConfig sls.Config
+}
+
+func (c *Config) join() joinedConfigs {
+	return joinedConfigs{
+		enrol.Config{HostConfig: c.enrolHost, OwnConfig: c.enrolOwn},
+		fileserver.Config{HostConfig: c.filesHost, OwnConfig: c.filesOwn},
+		pillar.Config{HostConfig: c.pillarHost, OwnConfig: c.pillarOwn},
+		policy.Config{HostConfig: c.policyHost, OwnConfig: c.policyOwn},
+		sls.Config{HostConfig: c.renderHost, OwnConfig: c.renderOwn, HasPython: c.Mode != pyworker.Off},
+	}
+}
 
 var (
 	tenantName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
@@ -160,11 +207,11 @@ func (c *Config) complete() error {
 	}
 	c.MaxAuditRecords = cmp.Or(c.MaxAuditRecords, 100_000)
 	for _, service := range []interface{ SetDefaults() }{
-		&c.enrolConfig, &c.eventsConfig, &c.fleetConfig, &c.publishConfig, &c.pythonConfig, &c.quotaConfig, &c.reactionConfig, &c.trustConfig, &c.turnsConfig,
+		&c.enrolHost, &c.enrolOwn, &c.eventsConfig, &c.fleetConfig, &c.publishConfig, &c.pythonConfig, &c.quotaConfig, &c.reactionHost,
+		&c.trustConfig, &c.turnsConfig,
 	} {
 		service.SetDefaults()
 	}
-	c.HasPython = c.Mode != pyworker.Off
 	return errors.Join(c.checkAddresses(), c.checkCertificates(), c.checkPython())
 }
 

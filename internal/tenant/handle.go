@@ -76,7 +76,7 @@ func (a *Active) newHandle(s *Setup, currentPolicy func() (*policy.Policy, error
 		Rows: t.rows, Roster: minions, Keyring: t.Keyring, Commands: &a.commands, Sessions: a.fleet.Sessions,
 	}
 	h.Enrol = &enrol.Service{
-		Config: &c.enrolConfig, Lists: s.enrolLists, Rows: t.rows, Roster: minions, Trust: h.Trust, Log: t.Log,
+		Config: &s.enrolConfig, Lists: s.enrolLists, Rows: t.rows, Roster: minions, Trust: h.Trust, Log: t.Log,
 		InFlight: &a.enrolling, JoinDetails: h.joinDetails, DeletePushedFiles: s.Files.Forget,
 	}
 	h.Fleet = &fleet.Fleet{

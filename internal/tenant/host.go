@@ -106,7 +106,7 @@ func (h *Host) parseAdded(name, settings string) (*Config, error) {
 	if t.file, err = config.Parse(h.file.Path("<tenant "+name+">"), []byte(settings), t); err != nil {
 		return nil, err
 	}
-	if !t.file.Has("policy") && t.PolicyRemote == nil { // the file may be written later
+	if !t.file.Has("policy") && t.PolicyRemote == nil && !t.SelfService { // the file may be written later
 		t.Policy, t.Optional = path.Join("srv", name, "policy.yaml"), true
 	}
 	return t, h.completeTable(t)

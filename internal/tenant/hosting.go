@@ -58,10 +58,19 @@ const stopDelay = 2 * time.Second
 // withDefaults puts before a table what a new tenant needs and the table lacks. The result is never empty.
 func (c *Config) withDefaults() string {
 	var text strings.Builder
-	home := path.Join("srv", c.name)
-	if !c.file.Has("names") && !c.Default && len(c.Listen) == 0 {
+	if !c.file.Has("names") && len(c.Names) == 0 && !c.Default && len(c.Listen) == 0 {
 		fmt.Fprintf(&text, "names = [%q]\n", strings.ToLower(c.name))
 	}
+	if !c.SelfService {
+		text.WriteString(c.defaultFolders())
+	}
+	return text.String() + string(textfile.Decode([]byte(c.text)))
+}
+
+// defaultFolders returns the keys for the roots and the policy that the table lacks.
+func (c *Config) defaultFolders() string {
+	var text strings.Builder
+	home := path.Join("srv", c.name)
 	if !c.file.Has("file_roots") && len(c.Remotes) == 0 {
 		fmt.Fprintf(&text, "file_roots = { base = [%q] }\n", path.Join(home, "salt"))
 	}
@@ -72,7 +81,7 @@ func (c *Config) withDefaults() string {
 	if _, err := os.Stat(c.Path(policy)); err == nil && !c.file.Has("policy") {
 		fmt.Fprintf(&text, "policy = %q\n", policy)
 	}
-	return text.String() + string(textfile.Decode([]byte(c.text)))
+	return text.String()
 }
 
 // Add stores a tenant, which every node then serves. Settings are the keys of a [tenant.NAME] table, in TOML.

@@ -42,6 +42,7 @@ type Setup struct {
 	ClientAuthority *straittls.ClientCA // nil without client_ca
 	Turns           *turns.Tenant
 
+	joinedConfigs
 	tenant      *Tenant
 	host        *Host
 	previous    *Setup // that it is to replace, until it is in force
@@ -57,8 +58,9 @@ type Setup struct {
 func (t *Tenant) prepare(host *Host, c *Config) (_ *Setup, err error) {
 	s := &Setup{
 		Config: c, Turns: &turns.Tenant{Gates: t.registry.Gates, Name: t.name, Config: &c.turnsConfig},
-		tenant: t, host: host, previous: t.Setup(), enrolLists: enrol.NewLists(&c.enrolConfig),
+		tenant: t, host: host, previous: t.Setup(), joinedConfigs: c.join(),
 	}
+	s.enrolLists = enrol.NewLists(&s.enrolConfig)
 	defer func() {
 		if err != nil {
 			s.close(s.previous)
