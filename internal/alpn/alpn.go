@@ -9,3 +9,7 @@ const (
 
 // Heartbeat is offered beside those. A master that selects it promises to write on an idle publish stream.
 const Heartbeat = "strait"
+
+// Mux is offered beside those too. A server that selects it takes all of the machine's streams in this connection, in
+// the frames of package mux.
+const Mux = "strait-mux"
