@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -15,6 +14,7 @@ import (
 
 	"strait/internal/daemon"
 	"strait/internal/master"
+	straittls "strait/tls"
 )
 
 // firstTenant ends a first configuration.
@@ -43,6 +43,7 @@ type firstSetup struct {
 	tenant, dataDir    string
 	listen, names      []string
 	domain, edgeListen string // without a domain there is no edge
+	acme               straittls.ACMEConfig
 }
 
 func (a *app) initCommand() *cobra.Command {
@@ -51,12 +52,13 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init",
 		Short: "Write a first configuration, with one tenant, a store key and a small tree beside it",
 		Long: "Write a first configuration, with one tenant, a store key and a small tree beside it.\n\n" +
-			"Minions reach this master directly, on Salt's ports. With --domain they reach it through an edge on port 443,\n" +
-			"as TENANT.DOMAIN, and init writes edge.toml too.",
+			"Minions reach this master directly, on Salt's ports. With --domain, init writes edge.toml too, and all share\n" +
+			"port 443: each tenant's minions as TENANT.DOMAIN, and the console and the API as console.DOMAIN. The console gets\n" +
+			"its certificate through ACME, which accepts the CA's terms.",
 		Example: "  master init --data-dir /var/lib/strait\n  master init --data-dir /var/lib/strait --tenant acme --domain salt.example.com",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if s.domain == "" && (cmd.Flags().Changed("edge-listen") || cmd.Flags().Changed("domain")) {
+			if s.domain == "" && (cmd.Flags().Changed("edge-listen") || cmd.Flags().Changed("domain") || s.acme != straittls.ACMEConfig{}) {
 				return misuse("an edge needs a domain; give one, such as --domain salt.example.com")
 			}
 			s.tenant = cmp.Or(a.tenant, "main")
@@ -72,11 +74,19 @@ func (a *app) initCommand() *cobra.Command {
 	flags.StringSliceVar(&s.names, "name", []string{}, "a host `name` of the tenant's; may be repeated")
 	flags.StringVar(&s.domain, "domain", "", "also write edge.toml, for an edge on this host that serves the names under this `domain`")
 	flags.StringVar(&s.edgeListen, "edge-listen", ":443", "with --domain, the edge's `address`")
+	flags.StringVar(&s.acme.Email, "acme-email", "", "with --domain, the `address` at which the CA can reach you")
+	flags.StringVar(&s.acme.Directory, "acme-directory", "", "with --domain, the `URL` of another CA than Let's Encrypt")
+	flags.StringVar(&s.acme.CACerts, "acme-ca-certs", "", "a `file` with the roots for that URL")
 	return cmd
 }
 
 // complete fills in the addresses that follow from the flags, and checks them.
-func (s *firstSetup) complete() error {
+func (s *firstSetup) complete() (err error) {
+	if s.acme.CACerts != "" {
+		if s.acme.CACerts, err = filepath.Abs(s.acme.CACerts); err != nil {
+			return err
+		}
+	}
 	s.domain = strings.ToLower(strings.Trim(strings.TrimPrefix(s.domain, "*"), "."))
 	if strings.ContainsAny(s.domain, ":/") || net.ParseIP(s.domain) != nil {
 		return misuse("--domain takes a domain name alone, such as salt.example.com")
@@ -100,51 +110,29 @@ func (s *firstSetup) complete() error {
 	return nil
 }
 
-// hostName is the tenant's name under the domain.
-func (s *firstSetup) hostName() string { return strings.ToLower(s.tenant) + "." + s.domain }
+// A tomlText is a configuration that is being written.
+type tomlText struct{ strings.Builder }
 
-// backend returns the address at which an edge on this host reaches the master.
-func (s *firstSetup) backend() (host, port string) {
-	host, port, _ = net.SplitHostPort(s.listen[0]) // complete has checked it
-	if host == "" || host == "localhost" || net.ParseIP(host).IsUnspecified() {
-		host = "127.0.0.1"
-	}
-	return host, port
+func (t *tomlText) line(key string, v any, comment string) {
+	fmt.Fprintln(t, strings.TrimSuffix(key+" = "+tomlValue(v)+" # "+comment, " # "))
 }
 
 func (s *firstSetup) masterText() string {
-	var b strings.Builder
-	line := func(key string, v any, comment string) {
-		fmt.Fprintln(&b, strings.TrimSuffix(key+" = "+tomlValue(v)+" # "+comment, " # "))
-	}
+	var t tomlText
 	if s.domain == "" {
-		line("listen", s.listen, "stock ZeroMQ minions check for a connection to their publish_port, 4505 by default")
-		b.WriteString("# proxy_from = [\"127.0.0.1\"] # needed behind an edge whose route has proxy_protocol = true\n")
+		t.line("listen", s.listen, "stock ZeroMQ minions check for a connection to their publish_port, 4505 by default")
+		t.WriteString("# proxy_from = [\"127.0.0.1\"] # needed behind an edge whose route has proxy_protocol = true\n")
 	} else {
-		host, _ := s.backend()
-		if strings.HasPrefix(host, "127.") { // the system calls all of 127.0.0.0/8 from one address
-			host = "127.0.0.1"
-		}
-		line("listen", s.listen, "")
-		line("proxy_from", []string{host}, "the edge, whose route has proxy_protocol = true")
+		s.writeDomainKeys(&t)
 	}
-	line("data_dir", s.dataDir, "")
-	line("store_key", master.StoreKeyFile, "keep a copy elsewhere")
-	fmt.Fprintf(&b, "\n[%s]\n", toml.Key{"tenant", s.tenant})
-	if s.domain == "" {
-		line("names", s.names, "that minions ask for by SNI")
-	} else {
-		_, port, _ := net.SplitHostPort(s.edgeListen)
-		line("names", slices.Compact(append([]string{s.hostName()}, s.names...)), "that minions ask for by SNI")
-		line("public_address", net.JoinHostPort(s.hostName(), port), "the edge, for join tokens")
+	t.line("data_dir", s.dataDir, "")
+	t.line("store_key", master.StoreKeyFile, "keep a copy elsewhere")
+	s.writeACME(&t, "for the console's certificate")
+	fmt.Fprintf(&t, "\n[%s]\n", toml.Key{"tenant", s.tenant})
+	if s.domain == "" || len(s.names) > 0 {
+		t.line("names", s.names, "that minions ask for by SNI")
 	}
-	return b.String() + firstTenant
-}
-
-func (s *firstSetup) edgeText() string {
-	return fmt.Sprintf("listen = %s\n\n[[route]]\nnames = %s\nbackends = %s\nproxy_protocol = true # the master lists this edge in proxy_from\n",
-		tomlValue([]string{s.edgeListen}), tomlValue(append([]string{"*." + s.domain}, s.names...)),
-		tomlValue([]string{net.JoinHostPort(s.backend())}))
+	return t.String() + firstTenant
 }
 
 // write writes nothing unless the configuration loads and would replace no file.
@@ -182,15 +170,14 @@ func (s *firstSetup) write(cmd *cobra.Command, path string) error {
 	if err := checkEdgeBeside(path, cfg); err != nil {
 		remark(cmd, "warning: %v", err)
 	}
-	s.printNextSteps(cmd, path, edgePath)
+	s.printNextSteps(cmd, cfg, path, edgePath)
 	return nil
 }
 
-func (s *firstSetup) printNextSteps(cmd *cobra.Command, path, edgePath string) {
+func (s *firstSetup) printNextSteps(cmd *cobra.Command, cfg *master.Config, path, edgePath string) {
 	serve := daemon.Command("master serve") + " --config " + path
 	if s.domain != "" {
-		cmd.PrintErrf("Wrote %s and %s. Point %s at this host in DNS, and start both:\n\n  %s\n  %s --config %[2]s\n",
-			path, edgePath, s.hostName(), serve, daemon.Command("edge serve"))
+		s.printDomainSteps(cmd, cfg, path, edgePath)
 		return
 	}
 	if _, port, _ := net.SplitHostPort(s.listen[0]); len(s.listen) == 1 && port != "0" {
