@@ -47,7 +47,7 @@ func (e *Env) Parse(name, source string, o Options) (*Template, error) {
 	file, err := syntax.Parse(source, o, e.Tags)
 	if err != nil {
 		cause, _ := errors.AsType[*syntax.Error](err)
-		return nil, &Error{name, cause.Line, errors.New(cause.Message)}
+		return nil, &Error{name, cause.Line, SyntaxError(cause.Message)}
 	}
 	for _, f := range file.Filters {
 		if _, err := e.find(f.Name, f.Test); err != nil {
@@ -102,6 +102,11 @@ var errBug = errors.New("internal error in the template engine")
 type NameError string
 
 func (e NameError) Error() string { return "'" + string(e) + "' is undefined" }
+
+// A SyntaxError says why a template cannot be read. It may quote the template.
+type SyntaxError string
+
+func (e SyntaxError) Error() string { return string(e) }
 
 // An Error says where a template failed.
 type Error struct {

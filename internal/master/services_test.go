@@ -88,7 +88,8 @@ func TestAFailedFetchSaysWhyAndNoMore(t *testing.T) {
 	r := newRig(t, openTenant+fmt.Sprintf("gitfs_remotes = [{url = %q, user = 'u', password = 'hunter2', insecure_auth = true}, %q]\n",
 		host.URL+"/states.git", missing), nil)
 	refused := refusal.Of(r.acme().UpdateSources(t.Context()))
-	want := "git remote " + host.URL + "/states.git: repository not found\na git remote: repository not found"
+	const cause = ": repository not found; check the URL, and that the remote's user may read it"
+	want := "git remote " + host.URL + "/states.git" + cause + "\na git remote" + cause
 	if refused == nil || refused.Reason != refusal.SourceFailed || refused.Text != want {
 		t.Errorf("got %#v", refused)
 	}

@@ -11,7 +11,10 @@ import (
 	"syscall"
 
 	"github.com/go-git/go-git/v5"
+	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/transport"
+	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
+	"golang.org/x/crypto/ssh/knownhosts"
 )
 
 // A fetchError is a failed fetch of a remote.
@@ -32,23 +35,50 @@ func (e *endpoint) fetchFailed(err error) error {
 
 const seeTheLog = "the master's log says why"
 
+// knownCauses have texts that quote nothing, and each comes with what to do about it.
+var knownCauses = []struct {
+	err    error
+	advice string
+}{
+	{transport.ErrRepositoryNotFound, "check the URL, and that the remote's user may read it"},
+	{transport.ErrAuthenticationRequired, "check the remote's user and password"},
+	{transport.ErrAuthorizationFailed, "let the remote's user read the repository"},
+	{transport.ErrEmptyRemoteRepository, "push a commit to it"},
+	{syscall.ECONNREFUSED, "check the URL's port, and that the server is up"},
+	{syscall.ECONNRESET, checkFirewall},
+	{syscall.EHOSTUNREACH, checkFirewall},
+	{syscall.ENETUNREACH, checkFirewall},
+	{context.DeadlineExceeded, checkFirewall},
+}
+
+const checkFirewall = "check that the server is up, and that its firewall lets the master in"
+
 func safeCause(err error) string {
 	if errors.Is(err, git.ErrRepositoryNotExists) { // a local one
 		err = transport.ErrRepositoryNotFound
 	}
-	for _, known := range []error{
-		transport.ErrRepositoryNotFound, transport.ErrAuthenticationRequired, transport.ErrAuthorizationFailed,
-		transport.ErrEmptyRemoteRepository, syscall.ECONNREFUSED, context.DeadlineExceeded,
-	} {
-		if errors.Is(err, known) {
-			return known.Error()
+	if unexpected, ok := errors.AsType[*plumbing.UnexpectedError](err); ok { // which has no Unwrap
+		err = unexpected.Err
+	}
+	for _, known := range knownCauses {
+		if errors.Is(err, known.err) {
+			return known.err.Error() + "; " + known.advice
 		}
 	}
 	if _, ok := errors.AsType[*net.DNSError](err); ok {
-		return "its host name cannot be resolved"
+		return "its host name cannot be resolved; check the URL"
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return "its certificate is not trusted"
+		return "its certificate is not trusted; renew it, or give the remote ca_certs"
+	}
+	if _, ok := errors.AsType[*knownhosts.KeyError](err); ok {
+		return "its SSH host key is not the one in the remote's known_hosts"
+	}
+	if answer, ok := errors.AsType[*githttp.Err](err); ok {
+		return fmt.Sprintf("the server answered with the status %d", answer.StatusCode())
+	}
+	if strings.Contains(err.Error(), "ssh: unable to authenticate") { // which has no type
+		return "the server refused the remote's SSH key; add its public half there"
 	}
 	return "the fetch failed; " + seeTheLog
 }

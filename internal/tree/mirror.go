@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/gofrs/flock"
@@ -39,7 +40,8 @@ type mirror struct {
 	records      *records
 	recordPrefix string // before an environment's name
 
-	fault atomic.Pointer[mirrorFault]
+	fault  atomic.Pointer[mirrorFault]
+	status statusBox
 
 	mu         sync.Mutex
 	refs       refs // that view was made from
@@ -115,6 +117,8 @@ func (m *mirror) update(ctx context.Context, log *zap.Logger) error {
 	err := m.fetch(ctx)
 	if err != nil {
 		err = m.endpoint.fetchFailed(err)
+	} else {
+		m.status.change(func(status *Status) { status.Fetched = time.Now() })
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -152,6 +156,7 @@ func (m *mirror) reload(log *zap.Logger) error {
 	}
 	content := errors.Join(faults...)
 	fault := errors.Join(m.fetchFault, content)
+	m.status.change(func(status *Status) { status.Note(fault) })
 	was := m.fault.Swap(&mirrorFault{fault, m.fetchFault != nil, fmt.Sprint(content)})
 	switch {
 	case m.fetchFault != nil && !was.down:
@@ -246,6 +251,7 @@ func (m *mirror) load() error {
 			zap.String("was", m.view.baseBranch), zap.String("branch", v.baseBranch))
 	}
 	m.refs, m.view = fetched, v
+	defer m.noteView()
 	if maps.Equal(v.good, lastGood) {
 		return nil
 	}

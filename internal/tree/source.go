@@ -47,6 +47,7 @@ type Source struct {
 	size   atomic.Int64
 	wrong  atomic.Bool // a read has found the snapshot to be out of date
 	closed atomic.Bool
+	status statusBox
 
 	mu        sync.Mutex
 	latest    *scanResult // the last scan that succeeded, whose nodes the next one shares
@@ -199,6 +200,7 @@ func (s *Source) report(partial, whole error) {
 	}
 	was := s.Fault()
 	s.fault.Store(&fault)
+	s.noteStatus(fault, whole == nil)
 	switch {
 	case fmt.Sprint(was) == fmt.Sprint(fault):
 	case fault == nil:

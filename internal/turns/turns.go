@@ -25,6 +25,9 @@ const placesPerCore = 16
 // its few connections.
 const maxReadsPerTenant = 8
 
+// maxChecksWaiting bounds the checks of trees that wait for a tenant's one that is running.
+const maxChecksWaiting = 16
+
 // Config is a tenant's limits on work in flight.
 type Config struct {
 	MaxSignIns int `toml:"max_sign_ins"`
@@ -41,14 +44,14 @@ func (c *Config) SetDefaults() {
 
 // Gates are one node's.
 type Gates struct {
-	Handshakes, SignIns, Renders, Reads, Cores *fair.Gate
-	sharedCores                                atomic.Int64
+	Handshakes, SignIns, Renders, Reads, Checks, Cores *fair.Gate
+	sharedCores                                        atomic.Int64
 }
 
 // NewGates returns gates at which nobody waits.
 func NewGates() *Gates {
 	gate := func() *fair.Gate { return fair.NewGate(placesPerCore * runtime.GOMAXPROCS(0)) }
-	g := &Gates{Handshakes: gate(), SignIns: gate(), Renders: gate(), Reads: gate(), Cores: gate()}
+	g := &Gates{Handshakes: gate(), SignIns: gate(), Renders: gate(), Reads: gate(), Checks: gate(), Cores: gate()}
 	g.SetTenantsInUse(0)
 	return g
 }
@@ -107,6 +110,11 @@ func (t *Tenant) RenderWithCore(ctx context.Context) (leave func(), err error) {
 // Read is for reading a large answer from the store.
 func (t *Tenant) Read(ctx context.Context) (leave func(), err error) {
 	return t.enter(ctx, t.Gates.Reads, maxReadsPerTenant)
+}
+
+// Check is for looking over a whole tree for every minion, which a tenant does one at a time. Its pillars take turns too.
+func (t *Tenant) Check(ctx context.Context) (leave func(), err error) {
+	return enter(ctx, t.Gates.Checks, fair.Share{Tenant: t.Name, Running: 1, Waiting: maxChecksWaiting})
 }
 
 // Core waits for a core. A tenant can always have one, and gets more while there are enough. Work that holds a core
