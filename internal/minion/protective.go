@@ -17,7 +17,7 @@ import (
 var protectiveKeys = []string{
 	"master_finger", "verify_master_pubkey_sign", "always_verify_signature", "master_sign_key_name", "pki_dir",
 	"sign_pub_messages", "minion_sign_messages", "minion_sign_fileserver_messages", "encryption_algorithm", "signing_algorithm",
-	"ssl", "ssl.ca_certs", "ssl.ca_fingerprint", "ssl.certfile", "ssl.keyfile",
+	"ssl", "ssl.ca_certs", "ssl.ca_fingerprint", "ssl.certfile", "ssl.keyfile", "proxy_auth",
 }
 
 // otherNames are how names start that people give a protective key, and that are too far from it to count as a typo.

@@ -9,12 +9,14 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"strait/internal/minion/dial"
+	"strait/internal/minion/proxyauth"
 	"strait/internal/value"
 )
 
@@ -171,7 +173,7 @@ func (f *file) route() dial.Config {
 func (f *file) proxy() *dial.Proxy {
 	host, port := f.text("proxy_host", ""), f.port("proxy_port")
 	user, password := f.text("proxy_username", ""), f.text("proxy_password", "")
-	except := f.list("no_proxy")
+	except, login := f.list("no_proxy"), f.proxyAuth()
 
 	p := &dial.Proxy{}
 	var err error
@@ -203,6 +205,38 @@ func (f *file) proxy() *dial.Proxy {
 	} else if password != "" {
 		f.fail("proxy_password", "needs proxy_username too")
 	}
-	p.Except = append(p.Except, except...)
+	p.Except, p.Auth = append(p.Except, except...), login
+	p.Auth.BasicFirst = !strings.ContainsAny(p.Login().User, `\@`) // a domain's password waits for the proxy's challenge
+	if err := p.Check(); err != nil {
+		f.failAt(max(f.line("proxy_auth"), f.line("proxy_username"), f.line("proxy_host")), "the proxy's login", "%w", err)
+	}
 	return p
+}
+
+// proxyAuth reads how to log in to the proxy.
+func (f *file) proxyAuth() proxyauth.Config {
+	login := proxyauth.Config{
+		Keytab: f.kerberosFile("proxy_keytab"), CCache: f.kerberosFile("proxy_ccache"),
+		KRB5Conf: f.filename("proxy_krb5_conf"), SPN: f.text("proxy_spn", ""),
+	}
+	for i, name := range f.list("proxy_auth") {
+		scheme, err := proxyauth.ParseScheme(name)
+		if err != nil {
+			f.failAt(f.line("proxy_auth", i), "proxy_auth", "%w", err)
+			continue
+		}
+		login.Schemes = append(login.Schemes, scheme)
+	}
+	return login
+}
+
+func (f *file) kerberosFile(name string) string {
+	path, err := proxyauth.ParsePath(f.text(name, ""))
+	if err != nil {
+		f.fail(name, "%w", err)
+	}
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return f.beside(path)
 }

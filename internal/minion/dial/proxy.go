@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +15,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/proxy"
+
+	"strait/internal/minion/proxyauth"
 )
 
 // A Proxy is an HTTP, HTTPS or SOCKS5 proxy.
@@ -24,10 +25,12 @@ type Proxy struct {
 	// Except lists what is dialled directly, as NO_PROXY does: "*", addresses,
 	// CIDR ranges, and domains with all beneath them, each with an optional port.
 	Except []string
+	// Auth is how to log in to an HTTP proxy. The user and password are the URL's.
+	Auth proxyauth.Config
 }
 
 // proxyLogin is what a Dialer keeps between its logins to the proxy.
-type proxyLogin struct{}
+type proxyLogin = proxyauth.Login
 
 var proxyPorts = map[string]string{"http": "80", "https": "443", "socks5": "1080", "socks5h": "1080"}
 
@@ -37,7 +40,7 @@ func ParseProxy(text string) (*url.URL, error) {
 	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
-	u, err := url.Parse(text)
+	u, err := url.Parse(strings.ReplaceAll(text, `\`, "%5C")) // as in DOMAIN\user
 	// An unescaped "/", "?" or "#" in a password would make a host of its first half.
 	if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" {
 		return nil, errors.New("not a proxy's address; write http://USER:PASSWORD@HOST:PORT, with special characters percent-encoded")
@@ -60,7 +63,7 @@ func ProxyFromEnv(getenv func(string) string) (*Proxy, error) {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 		except := strings.Split(cmp.Or(getenv("NO_PROXY"), getenv("no_proxy")), ",")
-		return &Proxy{u, append(except, "localhost", "127.0.0.0/8", "::1")}, nil
+		return &Proxy{URL: u, Except: append(except, "localhost", "127.0.0.0/8", "::1")}, nil
 	}
 	return nil, nil
 }
@@ -94,85 +97,152 @@ func (p *Proxy) Carries(addr string) bool {
 	})
 }
 
+// Login returns who logs in to an HTTP proxy, and how.
+func (p *Proxy) Login() proxyauth.Config {
+	login := p.Auth
+	if user := p.URL.User; user != nil {
+		login.User = user.Username()
+		login.Password, _ = user.Password()
+	}
+	login.SPN = cmp.Or(login.SPN, "HTTP/"+strings.ToLower(strings.TrimSuffix(p.URL.Hostname(), ".")))
+	return login
+}
+
+// Check refuses a login that could never work.
+func (p *Proxy) Check() error {
+	if p.isSOCKS() && (len(p.Auth.Schemes) > 0 || p.Auth.Keytab != "" || p.Auth.CCache != "") {
+		return errors.New("a SOCKS5 proxy takes only a user and password")
+	}
+	return p.Login().Check()
+}
+
+func (p *Proxy) isSOCKS() bool { return strings.HasPrefix(p.URL.Scheme, "socks") }
+
+// ProxyScheme returns how d last logged in to its proxy, or "".
+func (d *Dialer) ProxyScheme() proxyauth.Scheme { return d.proxyLogin.Scheme() }
+
 // throughProxy asks the proxy for a byte stream to target.
 func (d *Dialer) throughProxy(ctx context.Context, target string) (net.Conn, error) {
 	p := d.cfg.Proxy
-	conn, err := d.connect(ctx, HopProxy, p.Addr())
-	if err == nil && p.URL.Scheme == "https" {
-		conn, err = d.secureOuter(ctx, conn, HopProxy, p.Addr(), d.cfg.OuterCAs)
+	call := &proxyCall{dialer: d, target: target}
+	var err error
+	if p.isSOCKS() {
+		err = call.exchange(ctx, false, func() (string, error) { return p.askSOCKS(call.conn, target) })
+	} else {
+		err = d.proxyLogin.Run(ctx, p.Login(), func(authorization string, sameConnection bool) error {
+			return call.exchange(ctx, sameConnection, func() (string, error) { return call.askHTTP(authorization) })
+		})
+	}
+	if failed, ok := errors.AsType[*proxyauth.Error](err); ok {
+		err = &Error{HopProxy, p.Addr(), failed.Err, failed.Advice}
+	} else if _, named := errors.AsType[*Error](err); err != nil && !named {
+		err = &Error{HopProxy, p.Addr(), err, ""}
 	}
 	if err != nil {
+		call.hangUp()
 		return nil, err
 	}
+	detail := p.Addr() + " connected us to " + target
+	if scheme := d.ProxyScheme(); scheme != "" {
+		detail += ", after a login by " + string(scheme)
+	}
+	d.cfg.Trace(HopProxy, detail)
+	return call.conn, nil
+}
 
-	ctx, cancel := context.WithTimeout(ctx, d.cfg.Timeout)
+// A proxyCall is the requests that it takes to get one stream from the proxy.
+type proxyCall struct {
+	dialer *Dialer
+	target string
+	conn   net.Conn
+	last   *http.Response // on conn; its body is unread
+}
+
+func (c *proxyCall) hangUp() {
+	if c.conn != nil {
+		_ = c.conn.Close()
+	}
+	c.conn, c.last = nil, nil
+}
+
+func (c *proxyCall) reconnect(ctx context.Context) error {
+	c.hangUp()
+	d, addr := c.dialer, c.dialer.cfg.Proxy.Addr()
+	conn, err := d.connect(ctx, HopProxy, addr)
+	if err == nil && d.cfg.Proxy.URL.Scheme == "https" {
+		conn, err = d.secureOuter(ctx, conn, HopProxy, addr, d.cfg.OuterCAs)
+	}
+	if err == nil {
+		c.conn = conn
+	}
+	return err
+}
+
+// exchange runs one request and its answer within a hop's time. Its error is an Error or a challenge.
+func (c *proxyCall) exchange(ctx context.Context, sameConnection bool, ask func() (advice string, err error)) error {
+	if !sameConnection {
+		if err := c.reconnect(ctx); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.dialer.cfg.Timeout)
 	defer cancel()
+	conn := c.conn
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	ask := p.askHTTP
-	if strings.HasPrefix(p.URL.Scheme, "socks") {
-		ask = p.askSOCKS
-	}
-	advice, err := ask(conn, target)
+	advice, err := ask()
 	if !stop() {
-		advice, err = "it may be unable to reach "+target, ctx.Err()
+		advice, err = "it may be unable to reach "+c.target, ctx.Err()
 	}
-	if err != nil {
-		_ = conn.Close()
-		return nil, &Error{HopProxy, p.Addr(), err, advice}
+	if _, challenged := errors.AsType[*proxyauth.Challenge](err); err == nil || challenged {
+		return err
 	}
-	d.cfg.Trace(HopProxy, p.Addr()+" connected us to "+target)
-	return conn, nil
+	return &Error{HopProxy, c.dialer.cfg.Proxy.Addr(), err, advice}
 }
 
 // askHTTP sends CONNECT (RFC 9110, section 9.3.6).
-func (p *Proxy) askHTTP(conn net.Conn, target string) (advice string, err error) {
-	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: http.Header{"User-Agent": {userAgent}}}
-	if user := p.URL.User; user != nil {
-		password, _ := user.Password()
-		req.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+func (c *proxyCall) askHTTP(authorization string) (advice string, err error) {
+	if c.last != nil {
+		const keepOpen = "NTLM needs the proxy, and any balancer before it, to keep the connection open"
+		if c.last.Close && c.last.ContentLength < 0 {
+			return keepOpen, errors.New("the proxy hung up in the middle of the login")
+		}
+		if _, err := io.Copy(io.Discard, c.last.Body); err != nil {
+			return keepOpen, err
+		}
 	}
-	if err := req.Write(conn); err != nil {
+	header := http.Header{"User-Agent": {userAgent}, "Proxy-Connection": {"Keep-Alive"}}
+	if authorization != "" {
+		header.Set("Proxy-Authorization", authorization)
+	}
+	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: c.target}, Host: c.target, Header: header}
+	if err := req.Write(c.conn); err != nil {
 		return "", err
 	}
 	const wrongKind = "check the proxy's port, and whether it is http://, https:// or socks5://"
-	reply := bufio.NewReader(io.LimitReader(byteAtATime{conn}, maxProxyReply))
+	reply := bufio.NewReader(io.LimitReader(byteAtATime{c.conn}, maxProxyReply))
 	resp, err := http.ReadResponse(reply, req) //nolint:bodyclose // What follows the header is the stream.
 	if _, broken := errors.AsType[*net.OpError](err); broken || errors.Is(err, io.ErrUnexpectedEOF) {
 		return wrongKind, err
 	} else if err != nil {
 		return wrongKind, errors.New("the answer to CONNECT is not HTTP")
 	}
+	c.last = resp
 
 	// Only the status code is repeated: the proxy's own words could echo the password.
-	err = fmt.Errorf("CONNECT %s got %s", target, status(resp))
+	err = fmt.Errorf("CONNECT %s got %s", c.target, status(resp))
 	switch code := resp.StatusCode; {
 	case code/100 == 2 && resp.ContentLength > 0 && isPage(resp), code/100 == 3, code == http.StatusNetworkAuthenticationRequired:
 		return captive, fmt.Errorf("%w and a web page", err)
 	case code/100 == 2:
 		return "", nil
 	case code == http.StatusProxyAuthRequired:
-		return p.authAdvice(resp.Header.Values("Proxy-Authenticate")), err
+		return "", &proxyauth.Challenge{Err: err, Headers: resp.Header.Values("Proxy-Authenticate")}
 	case code >= 500:
 		return "the proxy cannot resolve or reach that address", err
+	case authorization == "" && c.dialer.cfg.Proxy.URL.User != nil:
+		return "the proxy forbids that host or port, and asked for no login: have it allowed, or set proxy_auth to log in unasked", err
 	}
 	return "the proxy forbids that host or port: have it allowed, or use port 443 or a tunnel", err
-}
-
-func (p *Proxy) authAdvice(challenges []string) string {
-	offers := func(scheme string) bool {
-		return slices.ContainsFunc(strings.Split(strings.Join(challenges, ","), ","), func(c string) bool {
-			word, _, _ := strings.Cut(strings.TrimSpace(c), " ")
-			return strings.EqualFold(word, scheme)
-		})
-	}
-	others := slices.DeleteFunc([]string{"NTLM", "Negotiate", "Digest"}, func(s string) bool { return !offers(s) })
-	switch {
-	case len(others) > 0 && !offers("Basic"):
-		return "the proxy wants " + strings.Join(others, " or ") + ", and only Basic is supported: have this host exempted, or go through a local helper such as Cntlm or Px"
-	case p.URL.User == nil:
-		return "set proxy_username and proxy_password"
-	}
-	return "the proxy refused the user name or password"
 }
 
 // askSOCKS speaks RFC 1928, with RFC 1929 for a password.

@@ -79,7 +79,7 @@ func TestProxies(t *testing.T) {
 		"socks, wrong":    {Config{Proxy: &Proxy{URL: must(ParseProxy("socks5://me:x@" + socks))}}, []string{"proxy " + socks, "authentication failed"}},
 		"no password":     {Config{Proxy: &Proxy{URL: must(ParseProxy(plain))}}, []string{"proxy " + plain, "407", "set proxy_username"}},
 		"wrong password":  {Config{Proxy: &Proxy{URL: must(ParseProxy("me:x@" + plain))}}, []string{"407", "refused the user name"}},
-		"ntlm":            {answers("HTTP/1.1 407 x\r\nProxy-Authenticate: Negotiate, NTLM\r\n\r\n"), []string{"wants NTLM or Negotiate"}},
+		"ntlm":            {answers("HTTP/1.1 407 x\r\nProxy-Authenticate: Negotiate, NTLM\r\n\r\n"), []string{"offers NTLM, but sent no challenge"}},
 		"bad gateway":     {answers("HTTP/1.1 502 " + password + "\r\n\r\n" + password), []string{"502 Bad Gateway", "cannot resolve or reach"}},
 		"forbidden":       {answers("HTTP/1.1 403 x\r\n\r\n"), []string{"403", "forbids"}},
 		"redirect":        {answers("HTTP/1.1 302 x\r\nLocation: /login\r\n\r\n"), []string{"proxy ", "captive portal"}},
