@@ -52,7 +52,8 @@ linters:
         migrate:
           files: ["${base-path}/internal/migrate/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/pyworker, strait/internal/target, strait/internal/acl, strait/internal/fleet, strait/internal/keyring, strait/internal/pillar, strait/internal/tenant,
+          allow: [strait/internal/client,
+            strait/internal/pyworker, strait/internal/target, strait/internal/acl, strait/internal/fleet, strait/internal/keyring, strait/internal/pillar, strait/internal/tenant,
             strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/fileserver, strait/internal/master,
             strait/internal/disk, strait/internal/sls, strait/internal/store, strait/internal/tree,
             strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/tls,
@@ -73,7 +74,8 @@ linters:
         front-ends:
           files: ["${base-path}/internal/api/**", "${base-path}/internal/console/**", "${base-path}/internal/runner/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/highstate, strait/internal/account, strait/internal/api/openapi, strait/internal/api/route, strait/internal/api/saltapi, strait/internal/client,
+          allow: [strait/internal/usage,
+            strait/internal/highstate, strait/internal/account, strait/internal/api/openapi, strait/internal/api/route, strait/internal/api/saltapi, strait/internal/client,
             strait/internal/config, strait/internal/console, strait/internal/daemon, strait/internal/field, strait/internal/fileserver,
             strait/internal/jobarg, strait/internal/jobs, strait/internal/ops, strait/internal/pillar, strait/internal/publish,
             strait/internal/refusal, strait/internal/runner, strait/internal/signature, strait/internal/value, strait/internal/wire,
@@ -107,7 +109,8 @@ linters:
         ops:
           files: ["${base-path}/internal/ops/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/attempts, strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/internal/account, strait/internal/acl, strait/internal/client, strait/internal/config,
+          allow: [strait/internal/takeout, strait/internal/usage,
+            strait/internal/attempts, strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/internal/account, strait/internal/acl, strait/internal/client, strait/internal/config,
             strait/internal/daemon, strait/internal/enrol, strait/internal/events, strait/internal/field, strait/internal/fileserver,
             strait/internal/fleet, strait/internal/fleet/roster, strait/internal/jobarg, strait/internal/jobs, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/ratelimit, strait/internal/refusal,
@@ -115,6 +118,12 @@ linters:
             strait/internal/value, strait/internal/wire,
             strait/internal/reaction, strait/internal/schedule]
           deny: [{pkg: strait/, desc: "ops never imports a front end, or the master"}]
+        usage:
+          files: ["${base-path}/internal/usage/**", "${base-path}/internal/takeout/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/client, strait/internal/config, strait/internal/keyring, strait/internal/refusal, strait/internal/settings,
+            strait/internal/store, strait/internal/tenant]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         account:
           files: ["${base-path}/internal/account/**", "!$test"]
           list-mode: lax

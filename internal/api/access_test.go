@@ -61,7 +61,7 @@ var accessTable = []struct {
 		"GET" + acme + "minions/web01/story",
 		"GET" + acme + "reports", "GET" + acme + "reports/1", "GET" + acme + "reports/1/web01", "master run --preview-target web01",
 		"GET" + acme + "reports/1/web01/text", "POST" + acme + `previews {"tgt": "*"}`,
-		"GET" + acme + "jobs/1/watch", "POST" + acme + "jobs/1/stop {}", "GET" + acme + "jobs/1/steps", "master job watch 1", "master job stop 1",
+		"GET" + acme + "jobs/1/watch", "POST" + acme + "jobs/1/stop {}", "GET" + acme + "jobs/1/steps", "master job watch 1", "master usage", "master job stop 1",
 	}},
 
 	{"pinger admin", []string{
@@ -122,6 +122,8 @@ var accessTable = []struct {
 		"GET" + acme + "users", "POST" + acme + "users/x", "PATCH" + acme + "users/x", "DELETE" + acme + "users/x", "master user list", "master user remove x",
 		"GET" + acme + "forms/users", "POST" + acme + "forms/users/x", "PATCH" + acme + "forms/users/x",
 	}},
+	{"admin", []string{"POST" + acme + "backup", "POST" + acme + "export", "master backup -", "master export --dry-run none"}},
+	{"", []string{"GET /v1/usage", "PATCH /v1/tenants/x/limits", "master tenant usage", "master tenant limit x max_minions=1"}},
 	{"", []string{
 		"GET /v1/tenants", "POST /v1/tenants", "GET /v1/tenants/acme", "PUT /v1/tenants/x", "DELETE /v1/tenants/x", "POST /v1/tenants/x/suspend",
 		"POST /v1/tenants/x/resume", "GET /v1/operators", "POST /v1/operators/x", "PATCH /v1/operators/x", "DELETE /v1/operators/x", "GET /v1/audit",

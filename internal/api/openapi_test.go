@@ -40,6 +40,7 @@ var describedRequests = []string{
 	"GET" + acme + "users", "DELETE" + acme + "users/ann", "GET" + acme + "usage", "GET" + acme + "output", "GET" + acme + "audit",
 	`POST /v1/tenants {"name": "initech", "settings": ""}`, "GET /v1/tenants", "GET /v1/tenants/acme",
 	`PUT /v1/tenants/initech?dry_run {"settings": "auto_accept = true"}`, `PUT /v1/tenants/initech {"settings": "auto_accept = true"}`,
+	`PATCH /v1/tenants/initech/limits {"max_minions": 5}`, "GET /v1/usage?step=hour", "POST" + acme + "backup", "POST" + acme + "export",
 	"POST /v1/tenants/initech/suspend", "POST /v1/tenants/initech/resume", "DELETE /v1/tenants/initech",
 	`POST /v1/operators/bob {"password": "` + password + `"}`, `PATCH /v1/operators/bob {"password": "` + password + `2"}`,
 	"GET /v1/operators", "DELETE /v1/operators/bob", "GET /v1/audit",
@@ -93,6 +94,9 @@ func (d *describedAPI) try(request string, status func(int) bool) (pattern strin
 	}
 	if described == nil || !status(response.StatusCode) {
 		d.t.Errorf("%s gives the status %d", request, response.StatusCode)
+		return pattern
+	}
+	if kind := response.Header.Get("Content-Type"); kind == route.DownloadType && described.Value.Content[kind] != nil {
 		return pattern
 	}
 	lines := bufio.NewScanner(response.Body)

@@ -73,7 +73,9 @@ func tenantRoutes() []route.Route {
 		in("POST users/{name}", "Add a user.", route.DoesWith(addUser).Taking(userChange{})),
 		in("PATCH users/{name}", "Change a user.", route.DoesWith(changeUser).Taking(userChange{})),
 		in("DELETE users/{name}", "Remove a user.", route.Does(removeUser)),
-		in("GET usage", "Show the usage.", route.Gives(showUsage)),
+		in("GET usage", "Show the usage. The tenant's limits are beside it.", route.Gives(showUsage)),
+		in("POST backup", "Download a backup. It is of this tenant alone, and is not encrypted.", route.Gives(downloadBackup)),
+		in("POST export", "Export the keys. The tenant's private keys come first.", route.Gives(exportKeys).Giving(client.ExportedKey{})),
 		in("GET output", "Show the output defaults.", route.Gives(showOutputDefaults)),
 	}
 }
@@ -91,6 +93,8 @@ func hostRoutes() []route.Route {
 		at("DELETE tenants/{name}?dry_run", "Remove a tenant.", route.Does(removeTenant)),
 		at("POST tenants/{name}/suspend", "Suspend a tenant.", route.Does(suspendTenant)),
 		at("POST tenants/{name}/resume", "Resume a tenant.", route.Does(resumeTenant)),
+		at("PATCH tenants/{name}/limits", "Change a tenant's limits. A null leaves one to its default.", route.DoesWith(setLimits)),
+		at("GET usage?name&step&since&until", "List usage over time. The step is day or hour.", route.Gives(showUsageHistory)),
 		at("GET operators", "List the operators.", route.Gives(listUsers).Giving(map[string]user{})),
 		at("POST operators/{name}", "Add an operator.", route.DoesWith(addUser).Taking(userChange{})),
 		at("PATCH operators/{name}", "Change an operator.", route.DoesWith(changeUser).Taking(userChange{})),

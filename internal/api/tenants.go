@@ -13,8 +13,6 @@ func showTenant(r *route.Request) (tenant.Info, error) {
 	return r.Caller.Tenants().Describe(r.Ctx, r.Path("name"))
 }
 
-func showUsage(r *route.Request) (tenant.Usage, error) { return r.Caller.Tenants().Usage(r.Ctx) }
-
 func addTenant(r *route.Request, table *client.TenantTable) (tenant.Info, error) {
 	if err := r.Caller.Tenants().Add(r.Ctx, *table); err != nil {
 		return tenant.Info{}, err

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"strait/internal/client"
 	"strait/internal/daemon"
 	"strait/internal/master"
 	"strait/internal/store"
@@ -78,7 +79,9 @@ func (a *app) backupCommand() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Save the database, or with --tenant one tenant, while the master runs; - is stdout",
 		Long: "Save the database, or with --tenant one tenant, as it is at one moment. The master may be running.\n" +
-			"The file is encrypted with age, so that the store key opens it. With -, it goes to stdout.",
+			"The file is encrypted with age, so that the store key opens it. With -, it goes to stdout.\n\n" +
+			"With --url, a tenant's administrator saves that tenant for any master to restore. The file then has nothing of\n" +
+			"the host's, and none of the secrets among the settings. Only --recipient encrypts it.",
 		Example: "  master backup strait.backup\n  master backup --tenant acme --recipient age1... acme.backup",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -94,7 +97,13 @@ func (a *app) backupCommand() *cobra.Command {
 	flags.StringArrayVarP(&recipients, "recipient", "r", nil, "encrypt to this public `key` of age's, and not to the store key; may be repeated")
 	flags.BoolVar(&plain, "plain", false, "do not encrypt, although the file holds private keys")
 	cmd.MarkFlagsMutuallyExclusive("plain", "recipient")
-	return cmd
+	return a.alsoByURL(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
+		parsed, err := parseRecipients(recipients)
+		if err != nil {
+			return err
+		}
+		return downloadBackup(cmd, api, args[0], force, plain, parsed)
+	})
 }
 
 func parseRecipients(texts []string) (recipients []age.Recipient, err error) {

@@ -28,7 +28,7 @@ func (a *app) checkBackupFile(ctx context.Context, cfg *master.Config, db *store
 		return fmt.Errorf("%s is one of the master's own files; name another", path)
 	}
 	if old, err := os.Stat(path); err == nil && old.Mode().IsRegular() && old.Size() > 0 && !store.IsBackup(path) {
-		return fmt.Errorf("%s exists and is not a backup, so even --force does not replace it; name another file", path)
+		return errNotABackup(path)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -41,6 +41,10 @@ func (a *app) checkBackupFile(ctx context.Context, cfg *master.Config, db *store
 		}
 	}
 	return err
+}
+
+func errNotABackup(path string) error {
+	return fmt.Errorf("%s exists and is not a backup, so even --force does not replace it; name another file", path)
 }
 
 func sameFile(a, b string) bool {

@@ -62,6 +62,7 @@ func Root(name string) *cobra.Command {
 		a.checkCommand(),
 		a.explainCommand(),
 		a.auditCommand(),
+		a.usageCommand(),
 		demoCommand(),
 	)
 	if command := saltNames[strings.TrimSuffix(filepath.Base(name), ".exe")]; command != "" {

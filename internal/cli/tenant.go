@@ -20,7 +20,7 @@ import (
 func (a *app) tenantCommand() *cobra.Command {
 	tenant := &cobra.Command{Use: "tenant", Short: "Add, list, suspend and remove tenants, with no restart", Args: cobra.NoArgs}
 	tenant.AddCommand(
-		a.tenantAddCommand(), a.tenantUpdateCommand(), a.tenantListCommand(), a.tenantShowCommand(),
+		a.tenantAddCommand(), a.tenantUpdateCommand(), a.tenantListCommand(), a.tenantShowCommand(), a.tenantUsageCommand(), a.tenantLimitCommand(),
 		a.tenantSwitchCommand("suspend", "Close a tenant's connections and refuse its minions and users, keeping its data"),
 		a.tenantSwitchCommand("resume", "Serve a suspended tenant again"),
 		a.tenantRemoveCommand(),

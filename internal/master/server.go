@@ -155,6 +155,7 @@ func (s *Server) Listen() (err error) {
 	s.node.Join(cfg.NodeName)
 	s.reactor.Start()
 	s.ops.ResumeBatches()
+	s.ops.KeepUsage()
 	return nil
 }
 

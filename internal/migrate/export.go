@@ -41,8 +41,18 @@ type exporter struct {
 
 // Export writes a tenant's keys as Salt keeps them, and the options that Salt's configuration lacks. If any file there
 // holds another key, then without Force it fails, and writes nothing.
-func Export(ctx context.Context, t *tenant.Tenant, o ExportOptions) (_ *Report, err error) {
-	e := &exporter{ExportOptions: o, Report: &Report{Tenant: t.Name(), Keys: map[store.KeyState]int{}}, writes: map[string][]byte{}}
+func Export(ctx context.Context, t *tenant.Tenant, o ExportOptions) (*Report, error) {
+	return export(t.Name(), o, func(e *exporter) error {
+		minions, _, err := storedKeys(ctx, t.Rows())
+		if err != nil {
+			return err
+		}
+		return errors.Join(e.planMaster(ctx, t), e.planMinionKeys(minions), e.planOptions(t.Config()))
+	})
+}
+
+func export(name string, o ExportOptions, plan func(*exporter) error) (_ *Report, err error) {
+	e := &exporter{ExportOptions: o, Report: &Report{Tenant: name, Keys: map[store.KeyState]int{}}, writes: map[string][]byte{}}
 	if e.salt = bareSalt(o.Dir); isConfigDir(o.Dir) {
 		if e.salt, err = readSalt(o.Dir, e.Report); err != nil {
 			return nil, err
@@ -50,7 +60,7 @@ func Export(ctx context.Context, t *tenant.Tenant, o ExportOptions) (_ *Report, 
 	} else if entries, _ := os.ReadDir(o.Dir); len(entries) > 0 && !exists(filepath.Join(o.Dir, keyFolders[0].name)) {
 		e.warnf("%s holds other things than Salt's keys; salt-master reads only its pki_dir, such as /etc/salt/pki/master", o.Dir)
 	}
-	if err := errors.Join(e.planMaster(ctx, t), e.planMinions(ctx, t.Rows()), e.planOptions(t.Config())); err != nil {
+	if err := plan(e); err != nil {
 		return nil, err
 	}
 	if n := len(e.conflicts); n > 0 && !o.Force {
@@ -73,8 +83,7 @@ func (e *exporter) planMaster(ctx context.Context, t *tenant.Tenant) error {
 	} else if err != nil {
 		return err
 	}
-	path, _ := e.salt.masterKeyPath()
-	if err := e.planPair(keyring.MasterKey, strings.TrimSuffix(path, ".pem"), key.Value); err != nil {
+	if err := e.planMasterKey(key.Value); err != nil {
 		return err
 	}
 
@@ -88,20 +97,30 @@ func (e *exporter) planMaster(ctx context.Context, t *tenant.Tenant) error {
 			return strings.TrimSpace(string(text)), nil
 		})
 	}
-	signer := filepath.Join(dir, e.salt.text("master_sign_key_name", "master_sign"))
 	if key, err = t.Rows().Secret(ctx, keyring.SigningKey); cfg.SignKey != "" {
 		key.Value, err = textfile.ReadPEM(cfg.SignKey)
 	}
-	switch _, notPublic := auth.ParsePublicKey(key.Value); {
-	case errors.Is(err, store.ErrNotFound):
+	if errors.Is(err, store.ErrNotFound) {
 		return nil
-	case err != nil:
+	} else if err != nil {
 		return err
-	case notPublic == nil:
-		e.plan(signer+".pub", key.Value, publicTextOfPublicKey)
-		return nil
 	}
-	return e.planPair(keyring.SigningKey, signer, key.Value)
+	return e.planSigner(key.Value)
+}
+
+func (e *exporter) planMasterKey(private []byte) error {
+	path, _ := e.salt.masterKeyPath()
+	return e.planPair(keyring.MasterKey, strings.TrimSuffix(path, ".pem"), private)
+}
+
+// planSigner takes the signing key, or only its public half.
+func (e *exporter) planSigner(key []byte) error {
+	stem := filepath.Join(e.salt.pkiDir(), e.salt.text("master_sign_key_name", "master_sign"))
+	if _, notPublic := auth.ParsePublicKey(key); notPublic != nil {
+		return e.planPair(keyring.SigningKey, stem, key)
+	}
+	e.plan(stem+".pub", key, publicTextOfPublicKey)
+	return nil
 }
 
 // planPair plans the files stem.pem and stem.pub.
@@ -150,11 +169,7 @@ func publicTextOfPrivateKey(text []byte) (string, error) {
 	return auth.PublicText(&key.PublicKey), nil
 }
 
-func (e *exporter) planMinions(ctx context.Context, rows *store.Tenant) error {
-	ours, _, err := storedKeys(ctx, rows)
-	if err != nil {
-		return err
-	}
+func (e *exporter) planMinionKeys(ours map[string]minionKey) error {
 	for _, folder := range keyFolders {
 		dir := filepath.Join(e.salt.minionsDir(), folder.name)
 		entries, err := os.ReadDir(dir)

@@ -24,8 +24,10 @@ import (
 	"strait/internal/ratelimit"
 	"strait/internal/refusal"
 	"strait/internal/store"
+	"strait/internal/takeout"
 	"strait/internal/tenant"
 	"strait/internal/tree"
+	"strait/internal/usage"
 )
 
 // A Service carries out the operations of one node.
@@ -40,6 +42,8 @@ type Service struct {
 	pillarAudits *ratelimit.Limiter
 	keyMakers    *semaphore.Weighted
 	driven       sync.Map // the batches that this node is driving, by batchKey
+	takeouts     takeout.Gate
+	usage        *usage.History
 	searches     fleet.SearchCache
 
 	lifetime context.Context // of work that outlives its request; ends with Close
@@ -66,6 +70,7 @@ func New(registry *tenant.Registry, o Options) *Service {
 		limiter: ratelimit.New(), pillarAudits: ratelimit.New(), keyMakers: semaphore.NewWeighted(maxKeyMakers),
 	}
 	s.accounts = account.New(registry.Store, s.limiter, registry.ExternalAuth)
+	s.usage = usage.NewHistory(registry)
 	s.lifetime, s.stop = context.WithCancel(context.Background())
 	return s
 }

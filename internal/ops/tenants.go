@@ -90,12 +90,3 @@ func (t Tenants) SetSuspended(ctx context.Context, name string, suspended bool) 
 	}
 	return op.registry.Hosting.Resume(ctx, op.who.Actor(), name)
 }
-
-// Usage returns what the caller's tenant takes of the master. Any of its users may ask.
-func (t Tenants) Usage(ctx context.Context) (tenant.Usage, error) {
-	op, err := t.caller.beginIdle(ctx, anyCaller)
-	if err != nil {
-		return tenant.Usage{}, err
-	}
-	return op.tenant.Usage(ctx)
-}

@@ -53,7 +53,7 @@ func (s *Store) Backup(ctx context.Context, w io.Writer, o BackupOptions) (saved
 		return Summary{}, err
 	}
 	if recipients == nil {
-		saved, err = s.writeBackup(ctx, w, o.Tenant)
+		saved, err = s.writeBackup(ctx, w, o.Tenant, nil)
 	} else {
 		saved, err = s.writeEncryptedBackup(ctx, w, o.Tenant, recipients)
 	}
@@ -100,14 +100,14 @@ func (s *Store) writeEncryptedBackup(ctx context.Context, w io.Writer, tenant st
 	if err != nil {
 		return Summary{}, err
 	}
-	saved, err := s.writeBackup(ctx, encrypted, tenant)
+	saved, err := s.writeBackup(ctx, encrypted, tenant, nil)
 	if err != nil {
 		return Summary{}, err
 	}
 	return saved, encrypted.Close()
 }
 
-func (s *Store) writeBackup(ctx context.Context, w io.Writer, tenant string) (Summary, error) {
+func (s *Store) writeBackup(ctx context.Context, w io.Writer, tenant string, takeout *Takeout) (Summary, error) {
 	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
 	if err != nil {
 		return Summary{}, err
@@ -128,7 +128,7 @@ func (s *Store) writeBackup(ctx context.Context, w io.Writer, tenant string) (Su
 	if err != nil {
 		return Summary{}, err
 	}
-	b := backup{tx: tx, snapshot: snapshot, keys: &keyring{path: s.keys.path}, tenant: tenant, owners: map[string]bool{}}
+	b := backup{tx: tx, snapshot: snapshot, keys: &keyring{path: s.keys.path}, tenant: tenant, takeout: takeout, owners: map[string]bool{}}
 	if err := b.readDataKeys(ctx); err != nil {
 		return Summary{}, err
 	}
@@ -158,6 +158,7 @@ type backup struct {
 	snapshot *statements // on tx
 	keys     *keyring
 	tenant   string
+	takeout  *Takeout // nil unless the backup is for the tenant itself
 	out      archiveWriter
 	owners   map[string]bool
 	rows     int64
@@ -195,6 +196,9 @@ func (b *backup) copyTable(ctx context.Context, t table) error {
 		}
 		if err := b.view(r.tenant()).openRow(ctx, r); err != nil {
 			return err
+		}
+		if !b.takeout.keeps(r) {
+			continue
 		}
 		if err := b.out.write(r.values); err != nil {
 			return err

@@ -46,10 +46,14 @@ func lasting(t *testing.T, s *Store, tenant string) map[string][]string {
 func TestOnlyTheDatabasesOwnTablesAreLeftOut(t *testing.T) {
 	s := open(t, databases["sqlite"](t))
 	fill(t, s, "acme")
+	change(t, s.Tenant(Host), func(tx *Tx) error {
+		return tx.AddUsage(time.Hour, []UsageRow{{Tenant: "acme", Start: time.Now()}}, time.Time{})
+	})
 	left := must(all(t.Context(), s.pool, column[string], `SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name`))
 	restored := open(t, databases["sqlite"](t))
 	check(t, restoreFrom(t, restored, backUp(t, s, ""), RestoreOptions{}))
 	rows := dump(t, restored, "acme")
+	rows["usage"] = dump(t, restored, Host)["usage"]
 	left = slices.DeleteFunc(left, func(table string) bool { return rows[table] != nil })
 	want(t, "tables that a backup leaves out", left, []string{"changes", "clock", "data_keys", "events", "leases", "migrations", "nodes", "sealing", "served", "sightings"})
 

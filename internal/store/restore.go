@@ -83,15 +83,16 @@ type replacedTenant struct {
 	hasAudit   bool
 }
 
-// keepLater has, for each table of withdrawals, the clause by which a backup's row is merged with the database's.
+// keepLater has, for usage and each table of withdrawals, the clause by which a backup's row is merged with the database's.
 var keepLater = map[string]string{
+	"usage":       ` ON CONFLICT DO NOTHING`,
 	"withdrawals": replaceWithdrawal + ` WHERE withdrawals.at < excluded.at`,
 	"revocations": ` ON CONFLICT (tenant, minion) DO UPDATE SET generation = excluded.generation WHERE revocations.generation < excluded.generation`,
 }
 
 // merges reports whether the backup's rows join those that a table has, and do not replace them.
 func (r *restore) merges(t table) bool {
-	return t.name == "audit" && !r.ReplaceAudit || keepLater[t.name] != "" && !r.UndoWithdrawals
+	return t.name == "usage" || t.name == "audit" && !r.ReplaceAudit || keepLater[t.name] != "" && !r.UndoWithdrawals
 }
 
 func (r *restore) table(name string) (t table, found bool) {

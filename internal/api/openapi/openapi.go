@@ -66,6 +66,9 @@ func (s schemas) operation(r route.Route, path string) *value.Map {
 	case r.Streams:
 		messages := append(slices.Clip(r.Replies), reflect.TypeFor[streamError]())
 		responses.Set("200", s.content("A stream. The schema is that of each line.", route.LinesType, messages...))
+	case slices.Contains(r.Replies, reflect.TypeFor[route.Download]()):
+		file := value.MapOf("schema", value.MapOf("type", "string", "format", "binary"))
+		responses.Set("200", value.MapOf("description", "A file.", "content", value.MapOf(route.DownloadType, file)))
 	case len(r.Replies) > 0:
 		responses.Set("200", s.content("Done.", client.JSONType, r.Replies...))
 	default:

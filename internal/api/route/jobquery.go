@@ -19,13 +19,14 @@ func (r *Request) JobQuery() (ops.JobQuery, error) {
 		return q, refusal.Invalidf("outcome must be failed, silent, waiting, cancelled or succeeded, not %.40q", q.Ending)
 	}
 	var errSince, errUntil error
-	q.From, errSince = parseMoment("since", text("since"))
-	q.To, errUntil = parseMoment("until", text("until"))
+	q.From, errSince = r.Moment("since")
+	q.To, errUntil = r.Moment("until")
 	return q, errors.Join(errSince, errUntil)
 }
 
-// parseMoment reads a time, or how long ago it was. It returns the zero time for no text.
-func parseMoment(name, text string) (time.Time, error) {
+// Moment reads a parameter that is a time, or how long ago it was. It returns the zero time if there is none.
+func (r *Request) Moment(name string) (time.Time, error) {
+	text := strings.TrimSpace(r.Query(name))
 	if text == "" {
 		return time.Time{}, nil
 	}

@@ -35,6 +35,9 @@ func (r *Request) reply(result any) {
 	case Stream:
 		r.stream(result)
 		return
+	case Download:
+		r.download(result)
+		return
 	case http.Handler:
 		result.ServeHTTP(r.Writer, r.HTTP)
 		return
