@@ -22,9 +22,17 @@ func (f *Fleet) ForwardAnswer(ctx context.Context, m *roster.Member, jid string)
 	})
 }
 
-// absentAt yields the minions that were last seen at an origin, and have no stream on this node.
+// absentAt yields the minions of an origin's connection, and then those that were last seen at its address and have no
+// stream on this node.
 func (f *State) absentAt(at challenge.Origin) iter.Seq[*roster.Member] {
 	return func(yield func(*roster.Member) bool) {
+		if at.Connection != nil {
+			for _, m := range at.Connection.Minions() {
+				if len(m.ID) == at.NameLength && m.Accepted() && !yield(m) {
+					return
+				}
+			}
+		}
 		for m := range f.Roster.SeenAt(at.Source) {
 			if len(m.ID) == at.NameLength && len(f.Sessions.StreamsOf(m.ID)) == 0 && !yield(m) {
 				return

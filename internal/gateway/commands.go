@@ -115,6 +115,7 @@ func takeReturn(ctx context.Context, r *request) (any, error) {
 
 func takeEvents(ctx context.Context, r *request) (any, error) {
 	trust.DropCredentials(r.load)
+	noteStart(r)
 	return r.tenant.Events.Raise(ctx, r.minion.ID, r.load, r.size, r.conn)
 }
 

@@ -16,7 +16,6 @@ import (
 
 	"strait/internal/attempts"
 	"strait/internal/fleet/roster"
-	"strait/internal/parking"
 	"strait/internal/refusal"
 	"strait/internal/spare"
 	"strait/internal/tenant"
@@ -29,13 +28,14 @@ var errQuiet = errors.New("the connection has ended")
 // slowestLink is the rate, in bytes a second, that a large write must keep up beyond its frame_timeout.
 const slowestLink = 16 << 10
 
-// A conn is one connection from a minion, or from anyone.
+// A conn is one connection from a minion, or from anyone; or it is one stream of a [carrier].
 type conn struct {
 	gateway *Gateway
 	raw     net.Conn
 	port    string // the listener's key
 	limits  *Limits
-	spot    *parking.Spot
+	spot    spot
+	carrier *carrier // if it is a stream
 
 	serving atomic.Bool // from the start of a request to the end of its reply
 	closed  atomic.Bool
@@ -45,8 +45,9 @@ type conn struct {
 	source, dialled netip.AddrPort // by the PROXY header, if there is one
 	name            string         // from SNI, or else from the PROXY header
 	tenant          *tenant.Tenant
-	stream          net.Conn // raw, or TLS over it
-	peer            wire.Peer
+	stream          net.Conn  // raw, or TLS over it
+	peer            wire.Peer // nil in a carrier
+	multiplexed     bool
 	secure          bool
 	clientCheck     *clientCheck // nil if no certificate was presented
 
@@ -91,10 +92,18 @@ func (c *conn) Source() netip.Addr { return c.source.Addr() }
 func (c *conn) Serving() bool { return c.serving.Load() }
 
 // HungUp implements turns.Caller.
-func (c *conn) HungUp() bool { return hungUp(c.raw) }
+func (c *conn) HungUp() bool {
+	if stream := c.muxStream(); stream != nil {
+		return stream.HungUp()
+	}
+	return hungUp(c.raw)
+}
 
 // Close ends the connection at once. TLS's parting message is left out, since writing it could block.
 func (c *conn) Close() {
+	if c.carrier != nil && c.active.Context().Err() != nil {
+		c.carrier.conn.Close() // first, so that the relay keeps its minion's sockets
+	}
 	_ = c.raw.Close()
 	c.closed.Store(true)
 	if cancel := c.endWait.Load(); cancel != nil {
@@ -108,23 +117,31 @@ func (c *conn) open() error {
 	if err := greet(c); err != nil {
 		return err
 	}
-	c.tenant.Activity.Connections.Add(1)
-	c.atEnd(func() { c.tenant.Activity.Connections.Add(-1) })
+	c.begin()
 	active, err := c.tenant.Activate(c.gateway.registry.Context)
 	if err != nil {
 		return refusal.New(refusal.Unavailable, "%w", err)
 	}
 	c.active = active
 	unwatch := context.AfterFunc(active.Context(), c.Close)
+	c.atEnd(func() { unwatch() })
+	if c.multiplexed {
+		return carry(c)
+	}
+	c.next = c.converse
+	return c.next()
+}
+
+// begin counts the connection as its tenant's, until its end.
+func (c *conn) begin() {
+	c.tenant.Activity.Connections.Add(1)
 	c.idle = time.AfterFunc(time.Duration(c.limits.IdleTimeout), c.Close)
 	c.atEnd(func() {
-		unwatch()
 		c.idle.Stop()
 		c.reserved.release()
 		c.leaveSession()
+		c.tenant.Activity.Connections.Add(-1)
 	})
-	c.next = c.converse
-	return c.next()
 }
 
 // converse answers requests, one at a time, until the connection falls idle, ends or turns out to be a subscription.
@@ -214,6 +231,9 @@ func (c *conn) admitBox(size int, start []byte) error {
 	if err := reserveFrame(c, int64(size), start); err != nil {
 		return err
 	}
+	if stream := c.muxStream(); stream != nil {
+		stream.Expect(size)
+	}
 	c.readWithin(time.Duration(c.limits.FrameTimeout))
 	c.arriving = watchForStall(c)
 	return nil
@@ -263,6 +283,7 @@ func (c *conn) joinSession(t *tenant.Handle, m *roster.Member) {
 	c.gateway.conns.markProven(c)
 	c.leaveSession()
 	c.member = m
+	c.carrier.note(m)
 	t.Fleet.Sessions.AddConn(c, m, t.Config.MaxStreamsPerMinion)
 }
 

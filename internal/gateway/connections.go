@@ -2,23 +2,30 @@ package gateway
 
 import (
 	"container/list"
+	"maps"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"strait/internal/refusal"
 )
 
-// A connTable holds the open connections, and counts them by source.
+// A connTable holds the open connections, and counts them by source. Each stream of a carrier counts as a connection,
+// and the carrier itself only while it has none.
 type connTable struct {
 	mu                sync.Mutex
 	strangers, proven list.List // of *conn, oldest first
 	sources           map[netip.Prefix]*sourceState
+	carriers          map[*conn]*carrier
+	uncounted         int // carriers that have streams
 	closed            bool
 }
 
 type sourceState struct {
 	connections int
+	uncounted   int          // of those
 	proven      atomic.Bool  // one of the connections has been a minion's
 	handshakes  atomic.Int32 // that wait for a turn
 }
@@ -37,7 +44,7 @@ func (n *connTable) admit(c *conn, limit int) error {
 	if n.closed {
 		return errQuiet
 	}
-	if n.strangers.Len()+n.proven.Len() >= limit {
+	if isFirstStream := c.carrier != nil && c.carrier.streams == 0; !isFirstStream && n.counted() >= limit {
 		oldest := n.strangers.Front()
 		if oldest == nil {
 			return refusal.New(refusal.TooManyConnections, "the master has max_connections, %d", limit)
@@ -45,8 +52,16 @@ func (n *connTable) admit(c *conn, limit int) error {
 		n.strangers.Remove(oldest).(*conn).Close()
 	}
 	c.place = n.strangers.PushBack(c)
+	if k := c.carrier; k != nil {
+		if k.streams++; k.streams == 1 {
+			n.uncounted++
+			k.conn.atSource.uncounted++
+		}
+	}
 	return nil
 }
+
+func (n *connTable) counted() int { return n.strangers.Len() + n.proven.Len() - n.uncounted }
 
 // addSource counts a connection for its source, which behind a proxy is known only after the header.
 func (n *connTable) addSource(c *conn) error {
@@ -61,7 +76,7 @@ func (n *connTable) addSource(c *conn) error {
 	}
 	c.atSource = n.sources[source]
 	c.atSource.connections++
-	if limit := c.limits.MaxConnectionsPerSource; limit > 0 && c.atSource.connections > limit {
+	if limit := c.limits.MaxConnectionsPerSource; limit > 0 && c.atSource.connections-c.atSource.uncounted > limit {
 		return refusal.New(refusal.TooManyConnections, "the source has max_connections_per_source, %d", limit)
 	}
 	return nil
@@ -70,10 +85,44 @@ func (n *connTable) addSource(c *conn) error {
 func (n *connTable) markProven(c *conn) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.moveToProven(c)
+	if k := c.carrier; k != nil && n.carriers[k.conn] != nil { // it may have ended before its stream
+		n.moveToProven(k.conn)
+	}
+	c.atSource.proven.Store(true)
+}
+
+func (n *connTable) moveToProven(c *conn) {
 	n.strangers.Remove(c.place)
 	n.proven.Remove(c.place)
 	c.place = n.proven.PushBack(c)
-	c.atSource.proven.Store(true)
+}
+
+func (n *connTable) addCarrier(k *carrier) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.carriers == nil {
+		n.carriers = map[*conn]*carrier{}
+	}
+	n.carriers[k.conn] = k
+}
+
+func (n *connTable) streamsOf(k *carrier) int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return k.streams
+}
+
+// multiplexed returns the carriers, and those of their streams that have been a minion's.
+func (n *connTable) multiplexed() (carriers []*carrier, streams []*conn) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for e := n.proven.Front(); e != nil; e = e.Next() {
+		if c := e.Value.(*conn); c.carrier != nil {
+			streams = append(streams, c)
+		}
+	}
+	return slices.Collect(maps.Values(n.carriers)), streams
 }
 
 func (n *connTable) remove(c *conn) {
@@ -81,6 +130,19 @@ func (n *connTable) remove(c *conn) {
 	defer n.mu.Unlock()
 	n.strangers.Remove(c.place) // each does nothing for an element of another list
 	n.proven.Remove(c.place)
+	if k := n.carriers[c]; k != nil {
+		delete(n.carriers, c)
+		k.conn.idle.Stop() // a stream that ended just now may have set it
+		if k.streams > 0 {
+			n.countAgain(k)
+		}
+	}
+	if k := c.carrier; k != nil {
+		if k.streams--; k.streams == 0 && n.carriers[k.conn] != nil {
+			n.countAgain(k)
+			k.conn.idle.Reset(time.Duration(k.conn.limits.IdleTimeout))
+		}
+	}
 	if c.atSource != nil {
 		if c.atSource.connections--; c.atSource.connections == 0 {
 			delete(n.sources, sourceOf(c.Source()))
@@ -88,10 +150,15 @@ func (n *connTable) remove(c *conn) {
 	}
 }
 
+func (n *connTable) countAgain(k *carrier) {
+	n.uncounted--
+	k.conn.atSource.uncounted--
+}
+
 func (n *connTable) count() int {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.strangers.Len() + n.proven.Len()
+	return n.counted()
 }
 
 // closeAll closes every connection, and admits no more.

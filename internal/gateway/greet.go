@@ -49,10 +49,13 @@ func greet(c *conn) error {
 	default:
 		err = chooseTenant(c)
 	}
-	if err != nil {
+	if err != nil || c.multiplexed {
 		return err
 	}
+	return chooseTransport(c)
+}
 
+func chooseTransport(c *conn) (err error) {
 	c.readWithin(time.Duration(c.limits.IdleTimeout))
 	limits := wire.Limits{Clear: int(c.limits.MaxClearFrame), Boxed: int(c.limits.MaxBoxedFrame), Admit: c.admitBox}
 	if c.peer, err = wire.Accept(c, limits); errors.Is(err, wire.ErrTransport) {
@@ -135,6 +138,9 @@ func handshake(c *conn) error {
 			if slices.Contains(hello.SupportedProtos, alpn.Heartbeat) {
 				config.NextProtos = []string{alpn.Heartbeat}
 				c.tenant.Setup().AllowResumption(config, hello)
+			}
+			if c.multiplexed = slices.Contains(hello.SupportedProtos, alpn.Mux); c.multiplexed {
+				config.NextProtos = []string{alpn.Mux}
 			}
 			return config, nil
 		},

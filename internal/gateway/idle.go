@@ -16,6 +16,12 @@ const linger = 50 * time.Millisecond
 // longer this one's to touch.
 var errParked = errors.New("parked")
 
+// A spot is where a connection or a stream waits without a goroutine. Its methods are those of parking.Spot.
+type spot interface {
+	Park() bool
+	Wake()
+}
+
 // serve runs the next part. Whatever ends the connection ends this one alone.
 func (c *conn) serve() {
 	parked := false
@@ -60,7 +66,10 @@ func (c *conn) await(read func() error) error {
 		c.idle.Reset(time.Duration(c.limits.IdleTimeout))
 	}
 	c.boxer = wire.Boxer{}
-	if c.peer.Rest(); c.spot.Park() {
+	if c.peer != nil {
+		c.peer.Rest()
+	}
+	if c.spot.Park() {
 		return errParked
 	}
 	_ = c.raw.SetReadDeadline(time.Time{}) // if it is closed, the read says so

@@ -86,7 +86,7 @@ func reserveFrame(c *conn, size int64, start []byte) (err error) {
 	all := int64(c.limits.MaxUnverified)
 	var limits []budget.Limit
 	most, key := all, "max_unverified"
-	if m := t.Fleet.Roster.Recognize(start, c.member, c.Source(), t.Clock()); m != nil {
+	if m := t.Fleet.Roster.Recognize(start, c.likelyMinion(), c.Source(), t.Clock()); m != nil {
 		limits = []budget.Limit{oneAtATime(t, m.ID), {Name: "tenant " + t.Name, Bytes: all / 12, MaxCharge: all / 96}}
 	} else {
 		perSource := int64(c.limits.MaxUnverifiedPerSource)

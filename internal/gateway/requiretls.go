@@ -28,7 +28,16 @@ func checkClient(s *tenant.Setup, chain []*x509.Certificate) *clientCheck {
 
 // checkRequiredTLS refuses a connection that lacks what require_tls or require_client_cert asks for now. It runs for
 // every message in either direction, so a reload, a CRL and an expiry apply to open connections too.
+// A stream's refusal ends its carrier, since only a new handshake can present another certificate.
 func (c *conn) checkRequiredTLS() error {
+	err := c.lacksRequiredTLS()
+	if c.carrier != nil && refusal.Is(err, refusal.CertRequired) {
+		c.carrier.conn.Close()
+	}
+	return err
+}
+
+func (c *conn) lacksRequiredTLS() error {
 	s := c.tenant.Setup()
 	switch {
 	case !s.RequireTLS && !s.RequireClientCert:

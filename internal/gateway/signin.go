@@ -126,8 +126,9 @@ func welcome(ctx context.Context, t *tenant.Handle, c *conn, master *auth.Master
 		return nil, err
 	}
 	t.Fleet.Roster.SignedIn(m, c.Source())
-	if wire.IsZeroMQ(c.peer) {
-		t.Fleet.Challenges.SignedIn(m, c.Source())
+	c.carrier.note(m)
+	if wire.IsZeroMQ(c.peer) || c.carrier != nil { // a relay speaks tcp for a ZeroMQ minion too
+		t.Fleet.Challenges.SignedIn(m, c.origin(len(m.ID)))
 	}
 	return master.Accept(request, w)
 }

@@ -44,8 +44,9 @@ type stream struct {
 	written time.Time
 	dropped error
 
-	epoch   int64 // of the last key that was used; it belongs to Flush
-	chatter int   // bytes; it belongs to awaitEnd
+	ticketKeys *roster.Keys // with which its relay's ticket was made; it belongs to Flush
+	epoch      int64        // of the last key that was used; it belongs to Flush
+	chatter    int          // bytes; it belongs to awaitEnd
 }
 
 func (st *stream) tenant() *tenant.Handle { return st.conn.active.Handle() }
@@ -68,15 +69,47 @@ func (st *stream) DropIfLackingTLS() {
 // subscribe makes a stream of a connection whose first message was a subscription.
 func subscribe(c *conn, hello wire.Message) error {
 	now := time.Now()
-	st, begin := &stream{conn: c, since: now, written: now}, subscribeTCP
-	if hello.Envelope == nil {
-		begin = subscribeZeroMQ
+	if c.carrier != nil && hello.Envelope.Text("enc") == "zeromq" { // a relay has answered the minion's greeting itself
+		hello = wire.Message{Subscribes: true, NameLength: int(hello.Envelope.Int("name_length"))}
 	}
-	if err := begin(st, hello); err != nil {
+	c.serving.Store(false)
+	st := &stream{conn: c, since: now, written: now}
+	var err error
+	switch restored := st.redeemTicket(); {
+	case restored != nil:
+		st.settled = true // the minion has been listening all along
+		err = st.bind(restored)
+	case hello.Envelope == nil:
+		err = subscribeZeroMQ(st, hello)
+	default:
+		err = subscribeTCP(st, hello)
+	}
+	if err != nil {
 		return err
 	}
 	c.next = st.awaitEnd
 	return c.next()
+}
+
+// redeemTicket returns the minion whose subscription a relay continues, or nil.
+func (st *stream) redeemTicket() *roster.Member {
+	stream, t := st.conn.muxStream(), st.tenant()
+	if stream == nil {
+		return nil
+	}
+	m := t.Fleet.Roster.Redeem(stream.Ticket(), t.Clock())
+	if m != nil {
+		t.Fleet.Roster.Found(m, st.Source())
+	}
+	return m
+}
+
+// renewTicket gives the relay, if there is one, a ticket under the minion's keys of the moment.
+func (st *stream) renewTicket(keys *roster.Keys) {
+	if stream := st.conn.muxStream(); stream != nil && st.ticketKeys != keys {
+		st.ticketKeys = keys
+		stream.SendTicket(st.minion.Ticket(keys))
+	}
 }
 
 func subscribeTCP(st *stream, hello wire.Message) error {
@@ -85,6 +118,11 @@ func subscribeTCP(st *stream, hello wire.Message) error {
 	if err != nil {
 		return err
 	}
+	return st.bind(m)
+}
+
+// bind starts a stream whose minion is known from the first, and stops it at the connection's end.
+func (st *stream) bind(m *roster.Member) error {
 	st.conn.reserved.release()
 	if err := st.start(m); err != nil {
 		return err
@@ -108,6 +146,8 @@ func (st *stream) start(m *roster.Member) error {
 	st.minion, st.epoch = m, m.Epoch(t.Clock())
 	st.mu.Unlock()
 	st.conn.gateway.conns.markProven(st.conn)
+	st.conn.carrier.note(m)
+	st.renewTicket(m.Keys(t.Clock()))
 	if err := t.Fleet.Sessions.AddStream(st, m, t.Fleet.Config); err != nil {
 		return err
 	}
@@ -244,6 +284,8 @@ func (st *stream) Flush() {
 			// A box under its new key makes the minion sign in now, at its own time of day, and not with everyone
 			// else at the next job. There is nothing in it to run.
 			err = st.publish(nothing)
+		case st.conn.carrier != nil:
+			st.conn.carrier.session.Beat() // which leaves only whole messages in the stream
 		default:
 			err = st.conn.peer.Beat()
 		}
@@ -273,6 +315,7 @@ func (st *stream) publishAll(backlog []*jobs.Publish, ping *value.Map) error {
 func (st *stream) publish(load *value.Map) error {
 	keys := st.minion.Keys(st.tenant().Clock())
 	st.epoch = keys.Epoch
+	st.renewTicket(keys)
 	return st.sealAndWrite(st.minion, keys, load)
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"strait/internal/events"
 	"strait/internal/fleet"
 	"strait/internal/fleet/challenge"
 	"strait/internal/fleet/roster"
@@ -19,7 +20,27 @@ var errUnanswered = errors.New("it answered none of the jobs that prove a ZeroMQ
 
 // ShouldAskName implements wire.NameAsker.
 func (c *conn) ShouldAskName(length int) bool {
-	return c.active.Handle().Fleet.Challenges.ShouldAskName(challenge.Origin{Source: c.Source(), NameLength: length})
+	return c.active.Handle().Fleet.Challenges.ShouldAskName(c.origin(length))
+}
+
+func (c *conn) origin(nameLength int) challenge.Origin {
+	at := challenge.Origin{Source: c.Source(), NameLength: nameLength}
+	if c.carrier != nil {
+		at.Connection = c.carrier
+	}
+	return at
+}
+
+// maxStartAge is how far from the master's clock a start event may be, and still prove a subscription.
+const maxStartAge = time.Minute
+
+// noteStart tells the tracker of a start event on a carrier. A repeat of an event that this node has taken does not get
+// here, and the time in the box keeps out an old one. Envelope version 2 has no time.
+func noteStart(r *request) {
+	if r.conn.carrier != nil && r.load.Text("tag") == events.StartTag(r.minion.ID) {
+		fresh := r.version >= 3 && time.Since(time.Unix(r.load.Int("ts"), 0)).Abs() < maxStartAge
+		r.tenant.Fleet.Challenges.Started(r.minion, r.conn.origin(len(r.minion.ID)), fresh)
+	}
 }
 
 // A zeroMQSubscriber is a subscription that gets only challenges, until its minion has answered one.
@@ -41,7 +62,7 @@ func subscribeZeroMQ(st *stream, hello wire.Message) error {
 	}
 	st.settled = true // a minion that answers a challenge is listening
 	st.conn.atEnd(s.end)
-	t.Fleet.Challenges.Add(s, challenge.Origin{Source: st.conn.Source(), NameLength: hello.NameLength}, claimed)
+	t.Fleet.Challenges.Add(s, st.conn.origin(hello.NameLength), claimed)
 	return nil
 }
 
@@ -58,17 +79,20 @@ func challengeJob(minion, jid string, again bool) *value.Map {
 
 // Challenge implements challenge.Subscriber.
 func (s *zeroMQSubscriber) Challenge(to *roster.Member, jid string, again bool) {
-	job := challengeJob(to.ID, jid, again)
 	s.conn.gateway.registry.Tasks.Go(func() {
 		s.writeMu.Lock()
 		defer s.writeMu.Unlock()
 		if s.ended || s.minion != nil {
 			return
 		}
-		s.takenAs = to
 		err := s.conn.checkRequiredTLS()
-		if err == nil {
-			err = s.sealAndWrite(to, to.Keys(s.tenant().Clock()), job)
+		switch {
+		case err != nil:
+		case to == nil:
+			err = s.conn.peer.Publish(wire.Marshal(value.MapOf("enc", "aes", "load", wire.RandomKey().Seal("", nothing))))
+		default:
+			s.takenAs = to
+			err = s.sealAndWrite(to, to.Keys(s.tenant().Clock()), challengeJob(to.ID, jid, again))
 		}
 		if err != nil {
 			s.Drop(err)

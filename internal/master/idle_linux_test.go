@@ -3,11 +3,13 @@ package master
 import (
 	"bytes"
 	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"strait/internal/enrol"
 	"strait/internal/lab"
+	"strait/internal/mux"
 	"strait/internal/value"
 )
 
@@ -87,4 +89,37 @@ func TestAParkedStreamStillCountsItsChatter(t *testing.T) {
 	wantJSON(t, "just under the limit", stream.next().Has("jid"), "true")
 	must(stream.Write([]byte{0}))
 	wantClosed(t, stream)
+}
+
+func TestAnIdleMachineHasNoGoroutineAndGetsHeartbeats(t *testing.T) {
+	r := newRig(t, "heartbeat = \"200ms\"\n"+openTenant, nil)
+	conn := &countedReads{Conn: r.dialMux()}
+	h := &machine{mux.Client(conn, time.Hour), r}
+	defer h.Close()
+	m := h.signedIn("web01", 3)
+	stream := m.subscribe()
+	h.dial() // and says nothing
+	awaitAllParked(t)
+
+	before := conn.reads.Load()
+	lab.Eventually(t, "heartbeats", func() bool { return conn.reads.Load() > before+2 })
+	check(t, stream.SetReadDeadline(time.Now()))
+	if n, _ := stream.Read(make([]byte, 1)); n > 0 {
+		t.Error("a heartbeat came inside the stream")
+	}
+	check(t, stream.SetReadDeadline(time.Now().Add(lab.Timeout)))
+	job := r.publish(time.Minute, "web01")
+	stream.wantJob(jidOf(job))
+	wantJSON(t, "its return", m.ask("_return", "jid", jidOf(job)), "true")
+	awaitAllParked(t)
+}
+
+type countedReads struct {
+	net.Conn
+	reads atomic.Int32
+}
+
+func (c *countedReads) Read(p []byte) (int, error) {
+	defer c.reads.Add(1)
+	return c.Conn.Read(p)
 }

@@ -196,6 +196,7 @@ func (s *Server) apply(cfg *Config, applyTenants func(*tenant.Host) error) (err 
 
 // Close ends every connection, waits for the work under way, and closes the store. It is safe to call twice.
 func (s *Server) Close() error {
+	s.gateway.Dismiss()
 	s.stop()
 	s.reactor.Wait()
 	s.ops.Close()

@@ -6,6 +6,9 @@
 // answer proves the subscription. Any other minion cannot open the box and signs in again, which tells the master whom
 // to try next.
 //
+// A relay's subscription shares a connection with its minion's requests, so the minion's start event can prove it with no
+// challenge. See [Tracker.Started].
+//
 //	ask := tracker.ShouldAskName(origin)       // chooses ZMTP 2 or 3
 //	tracker.Add(subscriber, origin, claimed)   // calls subscriber.Challenge, and later Proven or GiveUp
 //	tracker.Answer(minion, jid)
@@ -59,11 +62,19 @@ var (
 type Origin struct {
 	Source     netip.Addr
 	NameLength int
+	Connection Connection // nil unless the subscriber shares one with its machine's requests
+}
+
+// A Connection carries all the streams of one machine. It must be comparable.
+type Connection interface {
+	// Minions returns those that have signed in or sent a box on it.
+	Minions() []*roster.Member
 }
 
 // A Subscriber is a connection. The Tracker calls its methods under a lock, so none may wait.
 type Subscriber interface {
 	// Challenge sends a job with this jid under a minion's key. Again is true if that minion has ignored an earlier one.
+	// On a [Connection] the minion may be nil, for a box that nobody can open: whoever reads that signs in.
 	Challenge(to *roster.Member, jid string, again bool)
 	// Proven says who reads the subscription. No call follows it.
 	Proven(*roster.Member)
@@ -94,6 +105,7 @@ type unproven struct {
 	timeouts *timeouts
 	added    time.Time
 	attempts []attempt // oldest first
+	withheld bool      // the only attempt has not been sent, since a start event is expected
 	doubted  bool      // another minion has signed in since the last attempt
 }
 
@@ -151,18 +163,46 @@ func (t *Tracker) Add(s Subscriber, at Origin, claimed *roster.Member) {
 	u.origin, o.nameless = o, append(o.nameless, u)
 	if minion := o.likeliestSubscriber(); minion != nil {
 		o.forgetSignIn(minion)
-		t.challenge(u, minion)
+		if u.withheld = at.Connection != nil; u.withheld {
+			u.attempts = []attempt{{on: u, to: minion, time: time.Now()}}
+		} else {
+			t.challenge(u, minion)
+		}
 		return
 	}
 	u.timeouts = redialling
 	t.passTurn(o)
 }
 
-// SignedIn notes a sign-in over ZeroMQ. Either a subscription follows, or the minion was sent another's challenge.
-func (t *Tracker) SignedIn(m *roster.Member, source netip.Addr) {
+// Started notes a proven minion's start event on a [Connection]. Fresh is false if the event may have been replayed.
+//
+// A daemon raises that event once it has subscribed. So if the minion is alone on its connection, the only subscriber there
+// is its own. In any other case, a subscriber that has waited for the event is challenged now.
+func (t *Tracker) Started(m *roster.Member, at Origin, fresh bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	o := t.originAt(Origin{source, len(m.ID)})
+	o := t.origins[at]
+	if o == nil {
+		return
+	}
+	certain := fresh && len(o.nameless) == 1 && slices.Equal(at.Connection.Minions(), []*roster.Member{m})
+	for _, u := range slices.Clone(o.nameless) {
+		switch {
+		case !u.withheld || u.last().to != m:
+		case certain && !u.doubted:
+			u.Proven(m)
+			t.remove(u)
+		default:
+			t.challenge(u, m)
+		}
+	}
+}
+
+// SignedIn notes a sign-in over ZeroMQ. Either a subscription follows, or the minion was sent another's challenge.
+func (t *Tracker) SignedIn(m *roster.Member, at Origin) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	o := t.originAt(at)
 	repeated := o.noteSignIn(m)
 	if u := o.turn; u != nil && !u.tried(m) && (repeated || u.timeouts == redialling || len(u.attempts) > 1) {
 		t.challenge(u, m)
@@ -209,7 +249,7 @@ func (t *Tracker) Unproven() map[Subscriber]*roster.Member {
 	defer t.mu.Unlock()
 	found := make(map[Subscriber]*roster.Member, len(t.subscribers))
 	for s, u := range t.subscribers {
-		if len(u.attempts) > 0 {
+		if len(u.attempts) > 0 && u.last().to != nil {
 			found[s] = u.last().to
 		}
 	}
@@ -220,8 +260,8 @@ func (t *Tracker) challenge(u *unproven, m *roster.Member) {
 	if len(u.attempts) >= maxAttempts {
 		return
 	}
-	u.doubted = false
-	a, again := attempt{on: u, to: m, jid: newJID(), time: time.Now()}, u.tried(m)
+	a, again := attempt{on: u, to: m, jid: newJID(), time: time.Now()}, u.tried(m) && !u.withheld
+	u.doubted, u.withheld = false, false
 	u.attempts, t.byJID[a.jid] = append(u.attempts, a), a
 	u.Challenge(m, a.jid, again)
 }

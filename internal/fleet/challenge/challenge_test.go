@@ -16,7 +16,7 @@ import (
 	"strait/internal/fleet/roster"
 )
 
-var office = Origin{netip.MustParseAddr("192.0.2.1"), len("web001")}
+var office = Origin{Source: netip.MustParseAddr("192.0.2.1"), NameLength: len("web001")}
 
 // A site is a Tracker, and minions at one origin that act as stock ones do.
 type site struct {
@@ -76,7 +76,7 @@ func (f *fake) GiveUp()                                             { f.result <
 // subscribe connects once, and reports whether the subscription lasts: it is proven, and was not asked for its name.
 func (s *site) subscribe(t *testing.T, m *roster.Member, signsIn bool) bool {
 	if signsIn {
-		s.SignedIn(m, office.Source)
+		s.SignedIn(m, office)
 		s.pause(100 * time.Millisecond)
 	}
 	f, asked := newFake(), s.ShouldAskName(office)
@@ -111,7 +111,7 @@ func (s *site) read(m *roster.Member, c sent) {
 	s.wrong++
 	s.mu.Unlock()
 	s.pause(100 * time.Millisecond)
-	s.SignedIn(m, office.Source)
+	s.SignedIn(m, office)
 }
 
 // drain lets the Tracker's timer end.
@@ -166,7 +166,7 @@ func TestASubscriberThatIsTakenForAnotherIsSoonProven(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s, start := newSite(4, seed), time.Now()
 			var minions sync.WaitGroup
-			s.SignedIn(s.known[0], office.Source)
+			s.SignedIn(s.known[0], office)
 			for _, m := range s.known {
 				minions.Go(func() {
 					s.pause(3 * time.Second)
@@ -221,7 +221,7 @@ func TestASilentSubscriberIsChallengedAgainThenAskedForItsName(t *testing.T) {
 		if !s.ShouldAskName(office) {
 			t.Error("it is not asked when it comes back")
 		}
-		if s.SignedIn(s.known[1], office.Source); s.ShouldAskName(office) {
+		if s.SignedIn(s.known[1], office); s.ShouldAskName(office) {
 			t.Error("a minion that has just signed in is asked too")
 		}
 		s.drain(t)

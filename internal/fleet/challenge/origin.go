@@ -148,7 +148,7 @@ func (t *Tracker) passTurn(o *origin) {
 		if next == nil {
 			return
 		}
-		if guess := t.guess(next); guess == nil {
+		if guess := t.guess(next); guess == nil && o.Connection == nil {
 			t.giveUp(next)
 		} else {
 			o.turn = next
