@@ -43,9 +43,8 @@ func TestABatchOutlivesItsNodeAndItsClient(t *testing.T) {
 
 	client, jid := start(a)
 	a.Kill()
-	if client.Wait() != 1 || !strings.Contains(client.Log(), "job watch "+jid) {
-		t.Errorf("the client of the dead node said:\n%s", client.Log())
-	}
+	client.Until("wait for its node", func() bool { return strings.Contains(client.Log(), "Job "+jid+" goes on") })
+	client.Kill()
 	b.job("acme", "stock*", "test.ping") // a later serial, which a stock minion remembers
 	lab.WriteTree(t, filepath.Dir(gate), map[string]string{filepath.Base(gate): ""})
 	if watched := b.must("job", "watch", jid, "--out=txt"); strings.Count(watched, "jid: "+jid) != len(l.runners) {

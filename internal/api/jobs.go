@@ -36,7 +36,7 @@ func startJob(r *route.Request, fields *value.Map) (route.Stream, error) {
 	}, err
 }
 
-// watchJob streams a batch as startJob does, from its first group.
+// watchJob streams a job as startJob does, from its beginning.
 func watchJob(r *route.Request) (route.Stream, error) {
 	return func(send func(*value.Map) error) error {
 		return r.Caller.Jobs().Watch(r.Ctx, r.Path("jid"), streamTo(send, true))

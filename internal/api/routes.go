@@ -43,7 +43,7 @@ func tenantRoutes() []route.Route {
 		in("POST jobs", "Run a job.", route.GivesFor(startJob).Taking(jobRequest{}).Giving(published{}, outcome{})),
 		in("GET jobs?limit&before&fun&user&minion&outcome&since&until", "List the jobs.", route.Gives(listJobs).Giving(storedJob{})),
 		in("GET jobs/{jid}", "Show a job.", route.Gives(showJob).Giving(storedJob{}, outcome{})),
-		in("GET jobs/{jid}/watch", "Watch a batch.", route.Gives(watchJob).Giving(published{}, outcome{})),
+		in("GET jobs/{jid}/watch", "Watch a job until it ends.", route.Gives(watchJob).Giving(published{}, outcome{})),
 		in("POST jobs/{jid}/stop", "Stop a job. It must be a batch, or run on the master.", route.DoesWith(stopJob)),
 		in("GET jobs/{jid}/steps?offset&limit", "List a runner's steps.", route.Gives(listSteps).Giving(stepPage{})),
 		in("POST runners/{fun}?parts&progress", "Call a runner. With parts or progress, the reply is a stream for the commands.",

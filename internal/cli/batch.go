@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,7 +29,7 @@ func (a *app) jobCommand() *cobra.Command {
 func (a *app) jobWatchCommand() *cobra.Command {
 	r := &runCommand{}
 	cmd := &cobra.Command{
-		Use: "watch JID", Short: "Print a batch from its start until it ends, as the command that started it does",
+		Use: "watch JID", Short: "Print a job from its start until it ends, as run does with a batch",
 		Example: "  master job watch 20261230101500123456", Args: cobra.ExactArgs(1),
 	}
 	r.display.addFlags(cmd)
@@ -57,13 +56,6 @@ func (a *app) jobStopCommand() *cobra.Command {
 }
 
 func jobPath(jid, action string) string { return "jobs/" + client.Path(jid) + "/" + action }
-
-func (r *runCommand) stream() iter.Seq2[*value.Map, error] {
-	if r.watched != "" {
-		return r.api.Stream(r.ctx, "GET", jobPath(r.watched, "watch"), nil)
-	}
-	return r.api.Stream(r.ctx, "POST", "jobs", r.job)
-}
 
 func (r *runCommand) runBatch() error {
 	var worst int64
@@ -102,7 +94,7 @@ func (r *runCommand) runBatch() error {
 // leaveBatch returns the error for a batch whose stream has ended early. Whoever interrupts the command that started a
 // batch wants it to stop. After anything else the batch goes on.
 func (r *runCommand) leaveBatch(jid string, cause error) error {
-	if _, fromMaster := errors.AsType[*client.Error](cause); fromMaster {
+	if _, fromMaster := errors.AsType[*client.Error](cause); fromMaster && !isOutage(cause) {
 		return fmt.Errorf("job %s: %w", jid, cause)
 	}
 	if r.ctx.Err() != nil && r.watched == "" {
@@ -112,6 +104,6 @@ func (r *runCommand) leaveBatch(jid string, cause error) error {
 			return r.exit(1, "\nThis job's jid is: "+jid+"\nThe batch is stopped, and starts no more minions.\n"+client.LookUp+jid)
 		}
 	}
-	return fmt.Errorf("job %s: %w\nThe batch goes on without this command; see %q and %q",
+	return fmt.Errorf("job %s: %w\nThe job goes on without this command; see %q and %q",
 		jid, cause, daemon.Command("master job watch "+jid), daemon.Command("master job stop "+jid))
 }

@@ -59,7 +59,7 @@ type runCommand struct {
 	ctx context.Context
 	api *client.Client
 	job *value.Map
-	// watched is the jid of a batch to follow, in place of starting job.
+	// watched is the jid of a job to follow, in place of starting job.
 	watched string
 
 	showsOmitted bool // a minion that the job is not sent to is shown among the returns, and not as a remark

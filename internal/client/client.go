@@ -23,6 +23,7 @@ import (
 	"net/url"
 	"os"
 	"os/user"
+	"strconv"
 	"strings"
 
 	"strait/internal/daemon"
@@ -105,10 +106,11 @@ func Path(parts ...string) string {
 // *[Error].
 func (c *Client) Call(ctx context.Context, method, path string, in, out any) error {
 	m, packed := out.(*value.Map)
-	body, err := c.open(ctx, method, path, in, packed)
+	response, err := c.open(ctx, method, path, in, packed)
 	if err != nil {
 		return err
 	}
+	body := response.Body
 	defer body.Close()
 	if w, ok := out.(io.Writer); ok {
 		_, err = io.Copy(w, body)
@@ -129,14 +131,14 @@ func (c *Client) Call(ctx context.Context, method, path string, in, out any) err
 // Stream is [Client.Call] for a route that answers with messages, which it yields as they come.
 func (c *Client) Stream(ctx context.Context, method, path string, in any) iter.Seq2[*value.Map, error] {
 	return func(yield func(*value.Map, error) bool) {
-		body, err := c.open(ctx, method, path, in, true)
+		response, err := c.open(ctx, method, path, in, true)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
-		defer body.Close()
+		defer response.Body.Close()
 		for {
-			message, err := readMessage(body)
+			message, err := readMessage(response)
 			if errors.Is(err, io.EOF) || !yield(message, err) || err != nil {
 				return
 			}
@@ -144,7 +146,8 @@ func (c *Client) Stream(ctx context.Context, method, path string, in any) iter.S
 	}
 }
 
-func readMessage(body io.Reader) (*value.Map, error) {
+func readMessage(response *http.Response) (*value.Map, error) {
+	body := response.Body
 	var size uint32
 	err := binary.Read(body, binary.BigEndian, &size)
 	if errors.Is(err, io.EOF) {
@@ -162,12 +165,14 @@ func readMessage(body io.Reader) (*value.Map, error) {
 	}
 	message, err := wire.UnmarshalMap(packed)
 	if message.Len() == 1 && message.Has("error") {
-		return nil, &Error{http.StatusInternalServerError, message.Text("error")}
+		_, _ = io.CopyN(io.Discard, body, maxRefusal) // the trailer follows the body
+		status, _ := strconv.Atoi(response.Trailer.Get(StatusTrailer))
+		return nil, &Error{cmp.Or(status, http.StatusInternalServerError), message.Text("error")}
 	}
 	return message, err
 }
 
-func (c *Client) open(ctx context.Context, method, path string, in any, wantPacked bool) (io.ReadCloser, error) {
+func (c *Client) open(ctx context.Context, method, path string, in any, wantPacked bool) (*http.Response, error) {
 	if !strings.HasPrefix(path, "/") {
 		path = "/v1/tenants/" + Path(cmp.Or(c.tenant, ImpliedTenant)) + "/" + path
 	}
@@ -193,7 +198,7 @@ func (c *Client) open(ctx context.Context, method, path string, in any, wantPack
 		return nil, c.unreachable(err)
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
-		return response.Body, nil
+		return response, nil
 	}
 	defer response.Body.Close()
 	refusal := &Error{Status: response.StatusCode}

@@ -12,6 +12,8 @@ const (
 	TenantHeader = "X-Strait-Tenant"
 	// UserHeader gives the name that the socket's owner has in jobs and in the audit log.
 	UserHeader = "X-Strait-User"
+	// StatusTrailer gives the status of a stream that has failed midway.
+	StatusTrailer = "X-Strait-Status"
 )
 
 // A *value.Map may travel as msgpack, which keeps the bytes, floats and keys that JSON cannot.

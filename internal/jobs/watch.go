@@ -36,6 +36,29 @@ func (s *Service) WatchBatch(ctx context.Context, serial int64) iter.Seq2[BatchN
 	}
 }
 
+// Watch yields a job that is no batch as if it were a batch of one group: its minions, and then their outcomes, as
+// [Service.Collect] does. The watcher may be back from an outage, so minions get the time to return from it too.
+func (s *Service) Watch(ctx context.Context, row store.Job, gather time.Duration) iter.Seq2[BatchNews, error] {
+	return func(yield func(BatchNews, error) bool) {
+		var minions []string
+		for target, err := range s.store.Targets(ctx, row.Serial) {
+			if err != nil {
+				yield(BatchNews{}, err)
+				return
+			}
+			minions = append(minions, target.Minion)
+		}
+		if !yield(BatchNews{Group: minions}, nil) {
+			return
+		}
+		for outcome, err := range s.Collect(ctx, Job{Job: row, timeout: settleTime, gather: gather}) {
+			if !yield(BatchNews{Outcome: outcome, Started: true}, err) {
+				return
+			}
+		}
+	}
+}
+
 // A follower turns the rows of a batch into news.
 type follower struct {
 	*Service

@@ -76,7 +76,7 @@ func (op *operation) observeBatch(serial int64, news iter.Seq2[jobs.BatchNews, e
 	})
 }
 
-// Watch tells an observer how a batch goes, from its first group until it ends, as far as the caller may see it.
+// Watch tells an observer how a job goes, from its beginning until it ends, as far as the caller may see it.
 func (j Jobs) Watch(ctx context.Context, jid string, observer Observer) error {
 	history, err := j.Visible(ctx)
 	if err != nil {
@@ -85,14 +85,18 @@ func (j Jobs) Watch(ctx context.Context, jid string, observer Observer) error {
 	job, err := history.Job(jid)
 	if err != nil {
 		return err
-	} else if job.Batch == "" {
-		return refusal.Invalidf("the job %s is no batch; jobs.lookup_jid shows what it has returned", jid)
+	} else if job.OnMaster {
+		return refusal.Invalidf("the job %s runs on the master; jobs.lookup_jid shows what it has returned", jid)
 	}
 	row, err := history.row(jid)
 	if err != nil {
 		return err
 	}
-	news := history.op.services.Jobs.WatchBatch(ctx, row.Serial)
+	services := history.op.services
+	news := services.Jobs.WatchBatch(ctx, row.Serial)
+	if job.Batch == "" {
+		news = services.Jobs.Watch(ctx, row, time.Duration(services.Publisher.Config.GatherTimeout))
+	}
 	return history.op.observeBatch(row.Serial, news, Observer{
 		Published: func(_ string, group []string) (err error) {
 			if history, err = j.Visible(ctx); err == nil { // the caller's rights may have changed

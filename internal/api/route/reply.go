@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"time"
 
 	"strait/internal/client"
@@ -121,7 +122,10 @@ func (r *Request) stream(produce Stream) {
 	switch err := produce(send); {
 	case err == nil:
 	case started:
-		_ = send(value.MapOf("error", r.explain(err).Text)) // the client may be what failed
+		told := r.explain(err)
+		_ = send(value.MapOf("error", told.Text)) // the client may be what failed
+		out.flush()                               // which leaves the headers to this goroutine
+		r.Writer.Header().Set(http.TrailerPrefix+client.StatusTrailer, strconv.Itoa(statusOf(told)))
 	default:
 		r.Fail(err)
 	}

@@ -167,6 +167,8 @@ var statuses = map[refusal.Reason]int{
 	refusal.DiskFull:     http.StatusInsufficientStorage,
 }
 
+func statusOf(told *refusal.Error) int { return cmp.Or(statuses[told.Reason], http.StatusConflict) }
+
 // limitReasons name, for metrics, the statuses with which a limit refuses.
 var limitReasons = map[int]string{
 	http.StatusRequestEntityTooLarge: "api_too_large",
@@ -184,7 +186,7 @@ func (r *Request) explain(err error) *refusal.Error {
 // Fail answers with a refusal.
 func (r *Request) Fail(err error) {
 	told := r.explain(err)
-	status, key := cmp.Or(statuses[told.Reason], http.StatusConflict), "error"
+	status, key := statusOf(told), "error"
 	if label := limitReasons[status]; label != "" {
 		r.Ops.CountRefusal(label)
 	}
