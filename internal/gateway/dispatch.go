@@ -35,6 +35,9 @@ type request struct {
 	size    int
 	version int
 	suite   auth.Suite
+	relayed bool
+	delay   wire.Delay // at the relay
+	expired bool       // its key is no longer in use
 
 	reachedFiles bool // any failure from here on is the fileserver's
 }
@@ -71,6 +74,9 @@ func dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 		c.Report(refusal.New(refusal.UnknownCommand, "there is no command %.64q", name))
 		return r.seal(false), nil
 	}
+	if refused := refuseLate(cmd, r); refused != nil {
+		return refused, nil
+	}
 	c.gateway.Requests.WithLabelValues(t.Name, name).Inc()
 	c.done = cmd.kind == reportKind
 	ctx, cancel := context.WithTimeout(turns.WithCaller(c.active.Context(), c), requestTimeout)
@@ -91,6 +97,9 @@ func dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 		c.Report(err)
 		if notice != "" {
 			return c.boxer.Seal(r.key, notice, false), nil
+		}
+		if r.relayed && r.isReturn() {
+			return wire.TryLater, nil
 		}
 		if answer = cmd.failed; answer == nil {
 			return nil, nil // any answer could be taken for absence, or for an acknowledgement
@@ -120,6 +129,9 @@ func prove(t *tenant.Handle, c *conn, envelope *value.Map) (*request, error) {
 	} else {
 		r.minion, packed, r.key = identify(t, c, box, true)
 	}
+	if r.expired = r.key == nil; r.expired {
+		r.minion, packed, r.key = openExpired(t, envelope, r.version)
+	}
 	if r.key == nil {
 		return nil, refusal.New(refusal.UnknownKey, "the box is under no key of this tenant's; the minion is told to sign in")
 	}
@@ -142,9 +154,15 @@ func prove(t *tenant.Handle, c *conn, envelope *value.Map) (*request, error) {
 	if r.load.Text("cmd") == "minion_pub" && len(packed) > alwaysLight && !looksLikePublish(packed) {
 		return nil, refusal.New(refusal.BadFrame, "a publish of %s's spells its command so that it was weighed as another", r.minion.ID)
 	}
-	r.size = len(packed)
-	r.minion.Contact.Hear()
-	c.joinSession(t, r.minion)
+	if r.expired && !r.isReturn() {
+		return nil, refusal.New(refusal.UnknownKey, "the box is under a key that has expired; the minion is told to sign in")
+	}
+	note, relayed := wire.RelayNoteOf(envelope)
+	r.size, r.relayed, r.delay = len(packed), relayed, note.Delay
+	if !r.expired {
+		r.minion.Contact.Hear()
+		c.joinSession(t, r.minion)
+	}
 	return r, nil
 }
 
@@ -187,7 +205,7 @@ func run(ctx context.Context, cmd command, r *request) (any, error) {
 	if cmd.kind != reportKind && cmd.kind != actionKind {
 		return handle()
 	}
-	answer, err := r.minion.Once(r.tenant.Clock(), r.load.Text("nonce"), r.load.Int("ts"), handle)
+	answer, err := once(r, handle)
 	if errors.Is(err, roster.ErrReplayed) {
 		err = refusal.New(refusal.Replayed, "%w", err)
 	}
@@ -199,7 +217,7 @@ func run(ctx context.Context, cmd command, r *request) (any, error) {
 
 // checkAge goes by when the request began to arrive, since the master may have made it wait.
 func checkAge(r *request) error {
-	ttl := time.Duration(r.tenant.Config.RequestTTL)
+	ttl := r.maxAge()
 	if age := r.conn.begun.Sub(time.Unix(r.load.Int("ts"), 0)); ttl > 0 && r.version >= 3 && age > ttl {
 		return refusal.New(refusal.Replayed, "the request is %v old, by the minion's clock, which is beyond request_server_ttl", age.Round(time.Second))
 	}
@@ -231,6 +249,9 @@ func checkSignature(ctx context.Context, kind kind, r *request) error {
 
 // learn stores what a valid box shows of its minion: how it speaks, and that the connection's certificate is its own.
 func learn(ctx context.Context, r *request) error {
+	if r.isLateReturn() {
+		return nil
+	}
 	if m := r.minion; r.version > m.Version() || r.suite != m.Suite() {
 		if err := r.tenant.Fleet.Roster.RecordVersion(ctx, m, r.version, r.suite); err != nil {
 			return err
