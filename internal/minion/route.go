@@ -127,14 +127,15 @@ func applyQuery(m *dial.Master, raw string) error {
 // route reads the way to the masters.
 func (f *file) route() dial.Config {
 	cfg := dial.Config{
-		Proxy:    f.proxy(),
-		LocalDNS: !f.flag("defer_dns", true),
-		OuterCAs: f.certificates("proxy_ca"),
-		RetryDNS: f.duration("retry_dns", time.Second),
-		Timeout:  f.duration("connect_timeout", time.Second),
-		CAs:      f.certificates("ssl.ca_certs"),
-		CertFile: f.filename("ssl.certfile"),
-		KeyFile:  f.filename("ssl.keyfile"),
+		Proxy:       f.proxy(),
+		LocalDNS:    !f.flag("defer_dns", true),
+		OuterCAs:    f.certificates("proxy_ca"),
+		NoMultiplex: !f.flag("multiplex", true),
+		RetryDNS:    f.duration("retry_dns", time.Second),
+		Timeout:     f.duration("connect_timeout", time.Second),
+		CAs:         f.certificates("ssl.ca_certs"),
+		CertFile:    f.filename("ssl.certfile"),
+		KeyFile:     f.filename("ssl.keyfile"),
 	}
 	if _, ok := f.get("ssl").(*value.Map); !ok {
 		cfg.Plain = !f.flag("ssl", true)

@@ -95,7 +95,7 @@ func Relay(ctx context.Context, path string, log *zap.Logger) error {
 		default:
 		}
 	})
-	stop, err := startRelay(ctx, cfg, log)
+	stop, err := startRelay(ctx, cfg, nil, log)
 	if err != nil {
 		return err
 	}
@@ -109,10 +109,10 @@ func Relay(ctx context.Context, path string, log *zap.Logger) error {
 		}
 		next, err := loadRelay(path, log)
 		if err == nil && !reflect.DeepEqual(next, cfg) {
-			stop() // first, since the new one may want the same ports
-			if stop, err = startRelay(ctx, next, log); err == nil {
+			old := stop() // first, since the new one may want the same ports
+			if stop, err = startRelay(ctx, next, old, log); err == nil {
 				cfg = next
-			} else if stop, _ = startRelay(ctx, cfg, log); stop == nil {
+			} else if stop, _ = startRelay(ctx, cfg, old, log); stop == nil {
 				return err
 			}
 		}
@@ -129,11 +129,14 @@ func loadRelay(path string, log *zap.Logger) (relay.Config, error) {
 	return cfg.Relay, cfg.checkRelay()
 }
 
-// startRelay returns a function that ends the relay and waits for it.
-func startRelay(ctx context.Context, cfg relay.Config, log *zap.Logger) (stop func(), err error) {
+// startRelay returns a function that ends the relay and waits for it. The old relay is the one before a reload, or nil.
+func startRelay(ctx context.Context, cfg relay.Config, old *relay.Relay, log *zap.Logger) (stop func() *relay.Relay, err error) {
 	r, err := relay.Listen(cfg, log)
 	if err != nil {
 		return nil, err
+	}
+	if old != nil {
+		r.Succeed(old)
 	}
 	if !r.Addr(dial.Request).Addr().IsLoopback() || !r.Addr(dial.Publish).Addr().IsLoopback() {
 		log.Warn("the relay listens beyond loopback: whoever reaches it uses its proxy password and client certificate")
@@ -147,8 +150,9 @@ func startRelay(ctx context.Context, cfg relay.Config, log *zap.Logger) (stop fu
 		defer close(done)
 		r.Serve(ctx)
 	}()
-	return func() {
+	return func() *relay.Relay {
 		cancel()
 		<-done
+		return r
 	}, nil
 }

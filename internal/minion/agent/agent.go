@@ -122,7 +122,7 @@ func (a *Agent) Serve(ctx context.Context) error {
 	}
 	a.jobs.wait()
 	for _, m := range all {
-		m.client.Close()
+		m.close()
 	}
 	return nil
 }

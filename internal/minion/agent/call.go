@@ -17,7 +17,7 @@ func (a *Agent) Call(ctx context.Context, fun string, arg []any) (modules.Result
 	if err != nil {
 		return modules.Result{}, err
 	}
-	defer m.client.Close()
+	defer m.close()
 	if err := m.RefreshPillar(ctx); err != nil {
 		return modules.Result{}, err
 	}
@@ -42,7 +42,7 @@ func (a *Agent) CallLocal(ctx context.Context, fun string, arg []any) modules.Re
 func (a *Agent) SignIn(ctx context.Context) error {
 	m, err := a.firstMaster(ctx)
 	if err == nil {
-		m.client.Close()
+		m.close()
 	}
 	return err
 }
@@ -54,7 +54,7 @@ func (a *Agent) firstMaster(ctx context.Context) (*master, error) {
 		if failure == nil {
 			return m, nil
 		}
-		m.client.Close()
+		m.close()
 		err = errors.Join(err, failure)
 	}
 	return nil, err

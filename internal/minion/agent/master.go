@@ -15,6 +15,7 @@ import (
 	"strait/auth"
 	"strait/internal/minion/channel"
 	"strait/internal/minion/dial"
+	"strait/internal/mux"
 	"strait/internal/value"
 )
 
@@ -27,25 +28,34 @@ type master struct {
 	dial.Master
 	agent       *Agent
 	client      *channel.Client // nil for a call without a master
-	fingerprint string          // of the minion's key
+	pool        *dial.Pool
+	fingerprint string // of the minion's key
 
 	// advertised is set once the request port has turned out not to publish.
 	advertised atomic.Bool
+	// keysHold is set while only the connection was lost, so that the next needs no sign-in. It belongs to serve.
+	keysHold bool
 
 	refreshing sync.Mutex // keeps an older pillar from replacing a newer
 	pillar     atomic.Pointer[value.Map]
 }
 
 func newMaster(a *Agent, at dial.Master, minion auth.Minion) *master {
-	m := &master{Master: at, agent: a, fingerprint: auth.Fingerprint(auth.PublicText(&minion.Key.PublicKey))}
+	m := &master{Master: at, agent: a, pool: a.dialer.NewPool(), fingerprint: auth.Fingerprint(auth.PublicText(&minion.Key.PublicKey))}
 	m.client = a.client(minion, func(ctx context.Context, s dial.Stream, advertised int) (net.Conn, error) {
 		to := at
 		if m.advertised.Load() {
 			to.PublishPort = dial.Advertised
 		}
-		return channel.To(a.dialer, to)(ctx, s, advertised)
+		return channel.To(m.pool, to)(ctx, s, advertised)
 	})
 	return m
+}
+
+// close ends the connections. The master may be used again.
+func (m *master) close() {
+	m.client.Close()
+	m.pool.Close()
 }
 
 func (m *master) signIn(ctx context.Context) error {
@@ -67,16 +77,19 @@ func (m *master) serve(ctx, jobs context.Context) (served bool, err error) {
 	defer func() {
 		// Whatever broke the publish stream has likely taken the request streams too.
 		if ctx.Err() == nil {
-			m.client.Close()
+			m.close()
 		}
 	}()
-	if err := m.signIn(ctx); err != nil {
-		return false, err
+	if !m.keysHold {
+		if err := m.signIn(ctx); err != nil {
+			return false, err
+		}
 	}
 	sub, err := m.client.Subscribe(ctx)
 	if err != nil {
 		return false, err
 	}
+	m.keysHold = false
 	defer sub.Close()
 	// A broken pillar must not keep out the jobs that could show why.
 	if err := m.RefreshPillar(ctx); err != nil && ctx.Err() == nil {
@@ -98,6 +111,7 @@ func (m *master) serve(ctx, jobs context.Context) (served bool, err error) {
 			if errors.Is(err, channel.ErrNotPublisher) && m.PublishPort == 0 {
 				m.advertised.Store(!m.advertised.Load())
 			}
+			m.keysHold = errors.Is(err, mux.ErrLost)
 			return true, fmt.Errorf("publish %s: %w", m.Addr, err)
 		}
 	}

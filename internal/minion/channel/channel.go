@@ -32,8 +32,13 @@ import (
 // A DialFunc opens a stream. For publishes it is given the port that the master advertised.
 type DialFunc func(ctx context.Context, s dial.Stream, advertised int) (net.Conn, error)
 
+// A Dialer is a [dial.Dialer] or a [dial.Pool].
+type Dialer interface {
+	Dial(context.Context, dial.Master, dial.Stream) (net.Conn, error)
+}
+
 // To returns the DialFunc for one master.
-func To(d *dial.Dialer, master dial.Master) DialFunc {
+func To(d Dialer, master dial.Master) DialFunc {
 	return func(ctx context.Context, s dial.Stream, advertised int) (net.Conn, error) {
 		m := master
 		if m.PublishPort == dial.Advertised {

@@ -8,8 +8,8 @@
 //	d := dial.New(dial.Config{Fingerprint: pin})
 //	conn, err := d.Dial(ctx, dial.Master{Addr: "salt.example.com:443"}, dial.Request)
 //
-// A failure is an [*Error], which names the hop. No hop is ever skipped or
-// weakened to get through. Choosing among masters is left to the caller.
+// A [Pool] puts many streams in one connection. A failure is an [*Error], which names the hop.
+// No hop is ever skipped or weakened to get through. Choosing among masters is left to the caller.
 package dial
 
 import (
@@ -26,6 +26,7 @@ import (
 	"time"
 
 	"strait/internal/alpn"
+	"strait/internal/mux"
 )
 
 const (
@@ -35,7 +36,7 @@ const (
 	deadAfter = 100 * time.Second
 	// silenceLimit is three of a Strait master's heartbeats, and some slack.
 	silenceLimit = 70 * time.Second
-	// pingEvery is the pace of a tunnel's pings, and the time for each answer.
+	// pingEvery is the pace of the pings of a tunnel or a silent shared connection, and the time for each answer.
 	pingEvery = 30 * time.Second
 	// maxProxyReply bounds a proxy's answer to CONNECT.
 	maxProxyReply = 64 << 10
@@ -96,6 +97,8 @@ type Config struct {
 	Tunnel   *url.URL            // wss:// or ws://
 	OuterCAs []*x509.Certificate // added to the system's roots for an HTTPS proxy and the tunnel, never for the master
 
+	NoMultiplex bool // a [Pool] gives each stream a connection of its own
+
 	RetryDNS time.Duration // how long a name that failed to resolve is left alone
 	Timeout  time.Duration // for each hop; zero means 10 s
 
@@ -135,23 +138,35 @@ func New(cfg Config) *Dialer {
 	return &Dialer{cfg: cfg, sessions: tls.NewLRUClientSessionCache(maxSessions)}
 }
 
-// Dial opens one stream to m. The context bounds the dial alone.
+// Dial opens one stream to m, in a connection of its own. The context bounds the dial alone.
 //
 // If the master promises heartbeats, the connection manages its own read
 // deadline, and a Read fails with [ErrSilent] once the flow has gone dead.
 func (d *Dialer) Dial(ctx context.Context, m Master, s Stream) (net.Conn, error) {
+	conn, _, err := d.dial(ctx, m, s, false)
+	return conn, err
+}
+
+// dial reports whether the peer has taken an offer of strait-mux.
+func (d *Dialer) dial(ctx context.Context, m Master, s Stream, offerMux bool) (conn net.Conn, multiplexed bool, err error) {
 	addr, name := m.Endpoint(s)
-	var conn net.Conn
-	var err error
 	if d.cfg.Tunnel != nil {
 		conn, err = d.tunnel(ctx, d.cfg.Destination(m))
 	} else {
 		conn, err = d.reach(ctx, addr)
 	}
 	if err != nil || d.cfg.Plain {
-		return conn, err
+		return conn, false, err
 	}
-	return d.secure(ctx, conn, addr, name, s)
+	offer := []string{string(s), alpn.Heartbeat}
+	if offerMux {
+		offer = append(offer, alpn.Mux)
+	}
+	secured, err := d.secure(ctx, conn, addr, name, offer)
+	if err != nil {
+		return nil, false, err
+	}
+	return watch(secured, s), secured.ConnectionState().NegotiatedProtocol == alpn.Mux, nil
 }
 
 // reach returns a byte stream to addr, through the proxy if one applies.
@@ -222,6 +237,7 @@ func (d *Dialer) connect(ctx context.Context, hop Hop, addr string) (net.Conn, e
 		}
 		conn, err := tcp.DialContext(ctx, "tcp", target.String())
 		if err == nil {
+			mux.LimitUnsent(conn)
 			d.cfg.Trace(HopTCP, "connected to "+target.String())
 			return conn, nil
 		}

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"strait/internal/alpn"
 	"strait/internal/textfile"
 )
 
@@ -46,10 +45,10 @@ func ReadCertificate(certFile, keyFile string) (tls.Certificate, error) {
 }
 
 // secure starts TLS with the master over conn, which it closes on failure.
-func (d *Dialer) secure(ctx context.Context, conn net.Conn, addr, name string, s Stream) (net.Conn, error) {
+func (d *Dialer) secure(ctx context.Context, conn net.Conn, addr, name string, offer []string) (*tls.Conn, error) {
 	cfg := &tls.Config{
 		ServerName: name,
-		NextProtos: []string{string(s), alpn.Heartbeat},
+		NextProtos: offer,
 		// crypto/tls cannot trust a root that it first sees in the handshake.
 		InsecureSkipVerify: true, // VerifyConnection checks chain and name.
 		VerifyConnection:   func(cs tls.ConnectionState) error { return d.verify(cs.PeerCertificates, name) },
@@ -72,9 +71,6 @@ func (d *Dialer) secure(ctx context.Context, conn net.Conn, addr, name string, s
 	}
 	state := secured.ConnectionState()
 	d.cfg.Trace(HopTLS, fmt.Sprintf("%s verified, %s", name, tls.VersionName(state.Version)))
-	if state.NegotiatedProtocol == alpn.Heartbeat {
-		return &watched{Conn: secured, stream: s}, nil
-	}
 	return secured, nil
 }
 

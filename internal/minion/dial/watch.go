@@ -4,9 +4,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"sync/atomic"
 	"time"
+
+	"strait/internal/alpn"
 )
 
 // ErrSilent ends a stream on which the master owed us bytes and sent none.
@@ -21,6 +24,14 @@ type watched struct {
 	*tls.Conn
 	stream Stream
 	spoken atomic.Bool
+}
+
+// watch returns conn as it is, unless its peer has promised heartbeats.
+func watch(conn *tls.Conn, s Stream) net.Conn {
+	if conn.ConnectionState().NegotiatedProtocol != alpn.Heartbeat {
+		return conn
+	}
+	return &watched{Conn: conn, stream: s}
 }
 
 func (w *watched) Write(p []byte) (int, error) {

@@ -46,7 +46,7 @@ func TestSilence(t *testing.T) {
 		cfg.NextProtos, cfg.SessionTicketsDisabled = protocols, true
 		master = tls.Server(far, cfg)
 		go func() { _, _ = io.Copy(io.Discard, master) }()
-		return must(New(Config{CAs: ca.certs}).secure(t.Context(), near, "salt.test:443", "salt.test", s)), master
+		return watch(must(New(Config{CAs: ca.certs}).secure(t.Context(), near, "salt.test:443", "salt.test", []string{alpn.Heartbeat})), s), master
 	}
 	check := func(t *testing.T, when string, got, want error) {
 		t.Helper()

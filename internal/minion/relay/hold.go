@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net"
 	"os"
 	"sync/atomic"
@@ -14,12 +13,8 @@ import (
 	"strait/internal/minion/dial"
 )
 
-const (
-	// maxHeld bounds what a client may send while no master answers. A sign-in is 1 KiB, and comes every 5 s.
-	maxHeld = 1 << 20
-	// maxHoldPause is the longest wait between two dials for a client that is held.
-	maxHoldPause = 8 * time.Second
-)
+// maxHeld bounds what a client may send while no master answers. A sign-in is 1 KiB, and comes every 5 s.
+const maxHeld = 1 << 20
 
 // openOrHold returns a stream to a master, or nil if the client is to be hung up on.
 //
@@ -27,17 +22,16 @@ const (
 // expect a connection that is accepted and then closed, which in the middle of its reconnect can leave it deaf for
 // good. So once a master has been reached, the relay holds its clients through an outage, and looks merely slow.
 func (r *Relay) openOrHold(ctx context.Context, c *client, stream dial.Stream) (net.Conn, *masterSession) {
-	defer context.AfterFunc(ctx, func() { _ = c.TCPConn.Close() })()
-	for wait := retryPause; ; wait = min(2*wait, maxHoldPause) {
-		if remote, t := r.open(ctx, stream); remote != nil {
+	for retry := new(backoff); ; {
+		if remote, t := r.open(ctx, stream, nil); remote != nil {
 			r.reached.Store(true)
 			return remote, t
 		}
 		if !r.reached.Load() {
-			pause(ctx)
+			sleep(ctx, retryPause)
 			return nil, nil
 		}
-		if !c.hold(wait/2 + rand.N(wait/2)) {
+		if !c.hold(retry.next()) {
 			return nil, nil
 		}
 	}
@@ -71,6 +65,9 @@ func (c *client) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// ShouldAskName implements wire.NameAsker. libzmq 4.3.4 would hang up 30 s after it has given its name.
+func (*client) ShouldAskName(int) bool { return false }
 
 func (c *client) CloseWrite() error {
 	c.hangUp()

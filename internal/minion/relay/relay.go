@@ -1,6 +1,6 @@
 // Package relay carries a stock minion's connections to a master. It listens on
-// two local ports, one for requests and one for publishes, and reads none of
-// what passes, so Salt's tcp and ZeroMQ transports both work.
+// two local ports, one for requests and one for publishes, and takes both
+// of Salt's transports, tcp and ZeroMQ. It holds no key, and opens no box.
 //
 //	r, err := relay.Listen(relay.Config{
 //		Listen: "127.0.0.1:0", PublishListen: "127.0.0.1:0",
@@ -9,8 +9,9 @@
 //	}, log)
 //	go r.Serve(ctx) // the minion's master_port is r.Addr(dial.Request).Port()
 //
-// All streams go to one master at a time. When it fails they are all closed,
-// so that the minion signs in and subscribes again at the next.
+// To a Strait master that shares one connection, the relay passes whole messages. So it can hide an outage from the
+// minion: it restores the subscription, and sends again what was not answered. To any other peer it copies bytes, and
+// closes the minion's connections when the peer's end. All streams go to one master at a time.
 package relay
 
 import (
@@ -28,16 +29,20 @@ import (
 	"strait/internal/daemon"
 	"strait/internal/minion/dial"
 	"strait/internal/minion/localuser"
+	"strait/internal/wire"
 )
 
 const (
 	// maxStreams bounds the connections held for local clients. A minion needs a handful.
 	maxStreams = 4096
-	// retryPause holds a client after a failure. A stock minion redials at once,
-	// and a fleet of them would otherwise hammer a master that is starting.
-	retryPause = time.Second
 	// halfClosedLimit is how long a stream may be idle once one side has finished.
 	halfClosedLimit = time.Minute
+)
+
+// The sizes of a message are for the master to judge. These are above any that it takes, or sends.
+var (
+	fromMinion = wire.Limits{Clear: 1 << 20, Boxed: 1 << 30}
+	fromMaster = wire.Limits{Clear: wire.DefaultBoxed, Boxed: 1 << 30} // a pillar is not a bare box
 )
 
 // Config describes a relay.
@@ -53,11 +58,15 @@ type Relay struct {
 	listeners map[dial.Stream]*pausableListener
 	masters   []dial.Master
 	users     localuser.Allowed
-	dialer    *dial.Dialer
+	pools     []*dial.Pool // one for each master
+	outbox    *outbox
 	log       *zap.Logger
 	throttle  *daemon.Throttle
 	slots     chan struct{}
-	reached   atomic.Bool // a master has answered at least once
+
+	reached        atomic.Bool            // a master has answered at least once
+	atStraitMaster atomic.Bool            // the last stream was in a shared connection to one
+	minion         atomic.Pointer[string] // the id in the last sign-in
 
 	mu            sync.Mutex
 	masterSession *masterSession
@@ -72,6 +81,7 @@ func Listen(cfg Config, log *zap.Logger) (*Relay, error) {
 		listeners: map[dial.Stream]*pausableListener{},
 		masters:   cfg.Masters,
 		users:     cfg.Users,
+		outbox:    newOutbox(),
 		log:       log,
 		throttle:  daemon.NewThrottle(log),
 		slots:     make(chan struct{}, maxStreams),
@@ -90,8 +100,19 @@ func Listen(cfg Config, log *zap.Logger) (*Relay, error) {
 		}
 		return nil
 	}
-	r.dialer = dial.New(cfg.Dial)
+	dialer := dial.New(cfg.Dial)
+	for range cfg.Masters {
+		r.pools = append(r.pools, dialer.NewPool())
+	}
+	r.minion.Store(new(""))
 	return r, nil
+}
+
+// Succeed gives a relay that does not serve yet the unanswered requests of one that has stopped.
+func (r *Relay) Succeed(old *Relay) {
+	r.outbox = old.outbox
+	r.minion.Store(old.minion.Load())
+	r.atStraitMaster.Store(old.atStraitMaster.Load())
 }
 
 // Addr returns where the relay listens for one kind of stream.
@@ -107,9 +128,12 @@ func (r *Relay) Serve(ctx context.Context) {
 	for stream := range r.listeners {
 		wg.Go(func() { r.accept(ctx, stream, &wg) })
 	}
-	<-ctx.Done()
+	r.sendKept(ctx)
 	r.closeListeners()
 	wg.Wait()
+	for _, pool := range r.pools {
+		pool.Close()
+	}
 }
 
 func (r *Relay) closeListeners() {
@@ -125,7 +149,7 @@ func (r *Relay) accept(ctx context.Context, stream dial.Stream, wg *sync.WaitGro
 			return
 		} else if err != nil {
 			r.throttle.Warn("accept", "cannot accept a connection", zap.Error(err))
-			pause(ctx)
+			sleep(ctx, retryPause)
 			continue
 		}
 		if err := r.users.Check(local); err != nil {
@@ -149,10 +173,14 @@ func (r *Relay) accept(ctx context.Context, stream dial.Stream, wg *sync.WaitGro
 
 // carry takes one local connection to the master, until either is done.
 func (r *Relay) carry(ctx context.Context, local *net.TCPConn, stream dial.Stream) {
+	defer context.AfterFunc(ctx, func() { _ = local.Close() })()
 	c := &client{TCPConn: local}
-	remote, t := r.openOrHold(ctx, c, stream)
-	if remote == nil {
-		return
+	var remote net.Conn
+	var t *masterSession
+	if !r.atStraitMaster.Load() {
+		if remote, t = r.openOrHold(ctx, c, stream); remote == nil {
+			return
+		}
 	}
 	if opened := time.Now(); stream == dial.Publish {
 		c.beforeHangUp = sync.OnceFunc(func() {
@@ -161,6 +189,37 @@ func (r *Relay) carry(ctx context.Context, local *net.TCPConn, stream dial.Strea
 			}
 		})
 	}
+	if remote != nil && !isToMaster(remote) {
+		r.carryBytes(c, remote, t, stream)
+		return
+	}
+	if remote != nil {
+		_ = remote.Close() // each message finds its own stream
+	}
+	if err := r.carryMessages(ctx, c); errors.Is(err, wire.ErrTransport) || errors.Is(err, wire.ErrTooLarge) {
+		r.throttle.Warn("local", "closed a local connection", zap.Error(err))
+	}
+}
+
+// carryMessages ends the client's transport at the relay.
+func (r *Relay) carryMessages(ctx context.Context, c *client) error {
+	peer, err := wire.Accept(c, fromMinion)
+	if err != nil {
+		return err
+	}
+	first, err := peer.Receive()
+	if err != nil {
+		return err
+	}
+	if !first.Subscribes {
+		return r.carryRequests(ctx, c, peer, first)
+	}
+	r.carrySubscription(ctx, c, peer, first)
+	return nil
+}
+
+// carryBytes joins a client to a peer that may be Salt's own master, whatever the two say.
+func (r *Relay) carryBytes(c *client, remote net.Conn, t *masterSession, stream dial.Stream) {
 	end := splice(t.ctx, c, remote)
 	if t.ctx.Err() != nil {
 		return
@@ -176,16 +235,9 @@ func (r *Relay) carry(ctx context.Context, local *net.TCPConn, stream dial.Strea
 	}
 	switch {
 	case ignored && len(r.masters) > 1:
-		r.replace(ctx, t, (t.master+1)%len(r.masters))
+		r.replace(t, (t.master+1)%len(r.masters))
 	case end.err != nil && stream == dial.Publish:
 		// Whatever broke this flow has likely taken the idle ones too.
-		r.replace(ctx, t, t.master)
-	}
-}
-
-func pause(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(retryPause):
+		r.replace(t, t.master)
 	}
 }

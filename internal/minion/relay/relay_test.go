@@ -235,7 +235,7 @@ func TestRefusesToDialItself(t *testing.T) {
 
 	// What Check cannot see, such as a name that comes to point here, is refused at the dial.
 	r, _ := start(t, dial.Master{Addr: "salt.test:443"})
-	if _, err := r.dialer.Dial(t.Context(), dial.Master{Addr: r.Addr(dial.Publish).String()}, dial.Request); !errors.Is(err, errSelf) {
+	if _, err := r.pools[0].Dial(t.Context(), dial.Master{Addr: r.Addr(dial.Publish).String()}, dial.Request); !errors.Is(err, errSelf) {
 		t.Errorf("dialled itself: %v", err)
 	}
 }

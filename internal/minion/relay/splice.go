@@ -3,7 +3,6 @@ package relay
 import (
 	"context"
 	"errors"
-	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -44,7 +43,7 @@ func splice(ctx context.Context, local, remote net.Conn) streamResult {
 			}
 		}
 		// A master that exits closes its socket without TLS's close_notify.
-		finished := writeErr == nil && (errors.Is(readErr, io.EOF) || errors.Is(readErr, io.ErrUnexpectedEOF))
+		finished := writeErr == nil && endedByPeer(readErr)
 		first.Do(func() {
 			linger.Store(time.AfterFunc(halfClosedLimit, closeBoth))
 			end.byMaster = (from == remote) == (writeErr == nil)

@@ -1,0 +1,196 @@
+package relay
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"strait/internal/alpn"
+	"strait/internal/lab"
+	"strait/internal/minion/dial"
+	"strait/internal/mux"
+	"strait/internal/value"
+	"strait/internal/wire"
+)
+
+// A muxServer takes strait-mux, and hands its sessions and streams to the test.
+type muxServer struct {
+	dial.Master
+	t          *testing.T
+	sessions   chan *mux.Session
+	streams    chan *mux.Stream
+	handshakes atomic.Int32
+	away       atomic.Bool
+}
+
+func serveMux(t *testing.T, role mux.Role) *muxServer {
+	ln := must(tls.Listen("tcp", "127.0.0.1:0", &tls.Config{GetCertificate: ca.Server([]string{"ret.test"}), NextProtos: []string{alpn.Mux}}))
+	t.Cleanup(func() { ln.Close() })
+	s := &muxServer{
+		Master: dial.Master{Addr: ln.Addr().String(), SNI: "ret.test"}, t: t,
+		sessions: make(chan *mux.Session, 100), streams: make(chan *mux.Stream, 100),
+	}
+	go func() {
+		for conn, err := ln.Accept(); err == nil; conn, err = ln.Accept() {
+			if s.away.Load() {
+				conn.Close()
+				continue
+			}
+			s.handshakes.Add(1)
+			session := mux.Server(conn, role, func(st *mux.Stream) { s.streams <- st })
+			s.sessions <- session
+			go session.Run() //nolint:errcheck // the test ends it
+		}
+	}()
+	return s
+}
+
+// An arrival is the first message of a stream.
+type arrival struct {
+	*mux.Stream
+	frames   *wire.Frames
+	envelope *value.Map
+}
+
+func (s *muxServer) next() arrival {
+	s.t.Helper()
+	for timeout := time.After(time.Minute); ; {
+		select {
+		case <-timeout:
+			s.t.Fatal("nothing has arrived")
+		case st := <-s.streams:
+			frames := wire.NewFrames(st, wire.Limits{})
+			if _, body, err := frames.Read(); err == nil {
+				return arrival{st, frames, body.(*value.Map)}
+			}
+			st.Close()
+		}
+	}
+}
+
+// answer checks a request's box and delay, and answers it on a stream that it then ends.
+func (s *muxServer) answer(box string, delay wire.Delay, answer string) {
+	s.t.Helper()
+	a := s.next()
+	if note, _ := wire.RelayNoteOf(a.envelope); string(a.envelope.Bytes("load")) != box || note.Delay != delay {
+		s.t.Fatalf("got %s, want %q with the delay %q", value.JSON(a.envelope), box, delay)
+	}
+	_ = a.frames.Write(nil, answer)
+}
+
+func ask(t *testing.T, r *Relay, box string) (*net.TCPConn, *wire.Frames) {
+	conn := connect(t, r, dial.Request)
+	frames := wire.NewFrames(conn, wire.Limits{})
+	if err := frames.Write(value.MapOf("mid", box), value.MapOf("enc", "aes", "load", []byte(box))); err != nil {
+		t.Fatal(err)
+	}
+	return conn, frames
+}
+
+func wantFrame(t *testing.T, frames *wire.Frames, want string) {
+	t.Helper()
+	head, body, err := frames.Read()
+	if got := fmt.Sprintf("%s %s", head.Text("mid"), body); got != want {
+		t.Fatalf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestConcurrentClientsShareOneConnectionToAnEdge(t *testing.T) {
+	t.Parallel()
+	edge := serveMux(t, mux.Edge)
+	r, _ := start(t, edge.Master)
+	var echoing sync.WaitGroup
+	defer echoing.Wait()
+	var conns []*net.TCPConn
+	for i := range 20 {
+		conns = append(conns, connect(t, r, []dial.Stream{dial.Request, dial.Publish}[i%2]))
+		fmt.Fprintln(conns[i], "any bytes", i)
+	}
+	for range conns {
+		st := <-edge.streams
+		echoing.Go(func() {
+			defer st.Close()
+			fmt.Fprint(st, st.Kind(), " ")
+			_, _ = io.Copy(st, st)
+		})
+	}
+	for i, conn := range conns {
+		wantLine(t, conn, fmt.Sprint(i%2, " any bytes ", i))
+		conn.Close()
+	}
+	if n := edge.handshakes.Load(); n != 1 {
+		t.Errorf("the edge got %d connections", n)
+	}
+}
+
+func TestASubscriberOutlivesItsConnectionAndSeesNoHalfJob(t *testing.T) {
+	t.Parallel()
+	master := serveMux(t, mux.Master)
+	r, _ := start(t, master.Master)
+	subscriber := wire.NewFrames(connect(t, r, dial.Publish), wire.Limits{})
+	_ = subscriber.Write(nil, value.MapOf("enc", "aes", "load", "hello"))
+	first := master.next()
+	first.SendTicket([]byte("ticket"))
+	_ = first.frames.Write(nil, []byte("one"))
+	wantFrame(t, subscriber, " one")
+	must(first.Write([]byte("\x82\xa4head\x80\xa4body\xc4\x09half")))
+
+	const redialAfter = 1200 * time.Millisecond // more than a first pause
+	session, told := <-master.sessions, time.Now()
+	session.GoAway(redialAfter)
+	first.Close()
+	second := master.next()
+	if waited := time.Since(told); string(second.Ticket()) != "ticket" || second.envelope.Text("load") != "hello" || waited < redialAfter {
+		t.Fatalf("after %v came the ticket %q and %s", waited, second.Ticket(), value.JSON(second.envelope))
+	}
+	_ = second.frames.Write(nil, []byte("two"))
+	wantFrame(t, subscriber, " two")
+
+	second.Close() // on a connection that stays
+	if _, _, err := subscriber.Read(); !errors.Is(err, io.EOF) {
+		t.Errorf("the master ended the subscription, and the subscriber got %v", err)
+	}
+}
+
+func TestUnansweredRequestsAreSentAgainAndMarked(t *testing.T) {
+	t.Parallel()
+	master := serveMux(t, mux.Master)
+	r, logs := start(t, master.Master)
+	_, waiting := ask(t, r, "cut off")
+	master.next()
+	(<-master.sessions).Close()
+	master.answer("cut off", wire.Repeated, "done")
+	wantFrame(t, waiting, "cut off done")
+
+	master.away.Store(true)
+	(<-master.sessions).Close()
+	gone, _ := ask(t, r, "given up")
+	awaitLog(t, logs, "cannot reach the master")
+	gone.Close()
+	lab.Eventually(t, "the request to be kept", func() bool { return !r.outbox.empty() })
+	master.away.Store(false)
+	master.answer("given up", wire.Abandoned, wire.TryLater)
+	master.answer("given up", wire.Abandoned, "stored")
+	lab.Eventually(t, "an empty outbox", r.outbox.empty)
+	_, prompt := ask(t, r, "in time")
+	master.answer("in time", wire.Prompt, "done")
+	wantFrame(t, prompt, "in time done")
+}
+
+func TestTheOutboxDropsItsOldestWhenFull(t *testing.T) {
+	o, box := newOutbox(), make([]byte, maxKept/4)
+	for i, want := range []int{0, 0, 0, 1, 1} {
+		if dropped := o.add(&request{envelope: value.MapOf("load", box, "n", i)}); dropped != want {
+			t.Errorf("request %d dropped %d", i, dropped)
+		}
+	}
+	if first := o.take(t.Context()).envelope.Int("n"); first != 2 {
+		t.Errorf("the first is request %d", first)
+	}
+}
