@@ -81,6 +81,10 @@ func (s *Service) SetPassword(ctx context.Context, c *Change, password string) e
 
 // Add stores a new user.
 func (s *Service) Add(ctx context.Context, c Change) error {
+	return s.store.Tenant(c.Tenant).Update(ctx, func(tx *store.Tx) error { return add(tx, c) })
+}
+
+func add(tx *store.Tx, c Change) error {
 	if !isUserName(c.Name) {
 		return refusal.Invalidf("a user's name is up to 128 letters, digits and . _ @ + -, not %.200q", c.Name)
 	}
@@ -90,20 +94,18 @@ func (s *Service) Add(ctx context.Context, c Change) error {
 	if c.rights == nil {
 		c.rights = wire.Marshal([]any{})
 	}
-	return s.store.Tenant(c.Tenant).Update(ctx, func(tx *store.Tx) error {
-		if _, err := tx.User(tx.Context(), c.Name); err == nil {
-			return refusal.New(refusal.Conflict, "the user %q exists already", c.Name)
-		} else if !errors.Is(err, store.ErrNotFound) {
-			return err
-		}
-		if err := makeRoom(tx); err != nil {
-			return err
-		}
-		if err := tx.PutUser(c.Name, c.hash, c.rights); err != nil {
-			return err
-		}
-		return tx.Audit(store.Record{Actor: c.Actor, Action: "user.add", Subject: c.Name, Detail: c.detail})
-	})
+	if _, err := tx.User(tx.Context(), c.Name); err == nil {
+		return refusal.New(refusal.Conflict, "the user %q exists already", c.Name)
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if err := makeRoom(tx); err != nil {
+		return err
+	}
+	if err := tx.PutUser(c.Name, c.hash, c.rights); err != nil {
+		return err
+	}
+	return tx.Audit(store.Record{Actor: c.Actor, Action: "user.add", Subject: c.Name, Detail: c.detail})
 }
 
 // Update replaces a user's rights, which hold at once, or password, which ends the user's sessions.

@@ -54,6 +54,7 @@ var accessTable = []struct {
 }{
 	{everyone, []string{"GET /", "GET /login", "GET /v1/openapi.json", "GET /console/"}}, // the first row needs no operation
 	{everyone, []string{"POST /login" + asNobody, "POST /token" + asNobody, "POST /v1/login" + asNobody}},
+	{everyone, []string{`POST /v1/welcome {}`}},
 	{members + " outsider", []string{"GET /v1/abilities", "POST /v1/logout", "POST /logout", "master user logout"}},
 	{members, []string{
 		"GET" + acme + "keys/local", "GET" + acme + "usage", "GET" + acme + "output", "POST" + acme + `targets {"tgt": "*"}`, "GET" + acme + "events", "GET /events",
@@ -125,6 +126,7 @@ var accessTable = []struct {
 	{"admin", []string{"POST" + acme + "backup", "POST" + acme + "export", "master backup -", "master export --dry-run none"}},
 	{"", []string{"GET /v1/usage", "PATCH /v1/tenants/x/limits", "master tenant usage", "master tenant limit x max_minions=1"}},
 	{"", []string{
+		"POST" + acme + "link", "master user link",
 		"GET /v1/tenants", "POST /v1/tenants", "GET /v1/tenants/acme", "PUT /v1/tenants/x", "DELETE /v1/tenants/x", "POST /v1/tenants/x/suspend",
 		"POST /v1/tenants/x/resume", "GET /v1/operators", "POST /v1/operators/x", "PATCH /v1/operators/x", "DELETE /v1/operators/x", "GET /v1/audit",
 		"master tenant list", "master tenant show acme", "master tenant suspend x", "master user list --operator", "master audit --host",

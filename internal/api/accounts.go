@@ -8,6 +8,20 @@ import (
 
 func login(r *route.Request, fields *value.Map) (*value.Map, error) { return route.LogIn(r, fields) }
 
+func welcome(r *route.Request, w *client.Welcome) (*value.Map, error) {
+	who, session, err := r.Ops.Welcome(r.Ctx, r.Origin(), *w)
+	if err != nil {
+		return nil, err
+	}
+	return route.GiveSession(r, who, session, ""), nil
+}
+
+func newLink(r *route.Request) (client.Link, error) {
+	link, err := r.Caller.Users().NewLink(r.Ctx)
+	link.URL = r.PublicURL() + link.URL
+	return link, err
+}
+
 func logout(r *route.Request) error { return route.LogOut(r) }
 
 func listUsers(r *route.Request) (*value.Map, error) { return r.Caller.Users().List(r.Ctx) }

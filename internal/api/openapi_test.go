@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"path"
 	"strconv"
 	"strings"
 	"testing"
@@ -44,6 +45,7 @@ var describedRequests = []string{
 	"POST /v1/tenants/initech/suspend", "POST /v1/tenants/initech/resume", "DELETE /v1/tenants/initech",
 	`POST /v1/operators/bob {"password": "` + password + `"}`, `PATCH /v1/operators/bob {"password": "` + password + `2"}`,
 	"GET /v1/operators", "DELETE /v1/operators/bob", "GET /v1/audit",
+	"POST" + acme + "link", `POST /v1/welcome {"tenant": "acme", "secret": "LINK", "username": "first", "password": "` + password + `"}`,
 	`POST /v1/login {"username": "root", "password": "` + password + `"}`, "POST /v1/logout",
 }
 
@@ -78,7 +80,7 @@ func newDescribedAPI(t *testing.T) *describedAPI {
 
 // try makes a request, and returns the route that has served it.
 func (d *describedAPI) try(request string, status func(int) bool) (pattern string) {
-	parts := append(strings.SplitN(strings.NewReplacer("JID", d.last["jid"], "TOKEN", d.last["id"]).Replace(request), " ", 3), "")
+	parts := append(strings.SplitN(strings.NewReplacer("JID", d.last["jid"], "TOKEN", d.last["id"], "LINK", path.Base(d.last["url"])).Replace(request), " ", 3), "")
 	ctx, cancel := context.WithCancel(d.t.Context())
 	defer cancel()
 	response := d.open(ctx, d.token, parts[0]+" "+parts[1], parts[2], "Content-Type", client.JSONType)
@@ -124,7 +126,7 @@ func (d *describedAPI) fit(what string, content *openapi3.MediaType, text string
 		v = list[0]
 	}
 	fields, _ := v.(map[string]any)
-	for _, name := range []string{"jid", "id"} {
+	for _, name := range []string{"jid", "id", "url"} {
 		if text, ok := fields[name].(string); ok {
 			d.last[name] = text
 		}

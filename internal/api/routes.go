@@ -32,6 +32,7 @@ func tenantRoutes() []route.Route {
 	return []route.Route{
 		route.Described("GET /v1/openapi.json", route.Open, "Describe the API.", route.Gives(describeAPI)),
 		route.Described("POST /v1/login", route.Open, "Log in.", route.GivesFor(login).Taking(credentials{}).Giving(session{})),
+		route.Described("POST /v1/welcome", route.Open, "Redeem a one-time link.", route.GivesFor(welcome).Giving(session{})),
 		route.Described("POST /v1/logout", route.Login, "Log out.", route.Does(logout)),
 		route.Described("GET /v1/diagnose/{minion}", route.Login, "Diagnose a minion of any tenant.", route.Gives(diagnose)),
 
@@ -73,6 +74,7 @@ func tenantRoutes() []route.Route {
 		in("POST users/{name}", "Add a user.", route.DoesWith(addUser).Taking(userChange{})),
 		in("PATCH users/{name}", "Change a user.", route.DoesWith(changeUser).Taking(userChange{})),
 		in("DELETE users/{name}", "Remove a user.", route.Does(removeUser)),
+		in("POST link", "Make a one-time link. Only an operator may. Its holder can add one administrator.", route.Gives(newLink)),
 		in("GET usage", "Show the usage. The tenant's limits are beside it.", route.Gives(showUsage)),
 		in("POST backup", "Download a backup. It is of this tenant alone, and is not encrypted.", route.Gives(downloadBackup)),
 		in("POST export", "Export the keys. The tenant's private keys come first.", route.Gives(exportKeys).Giving(client.ExportedKey{})),

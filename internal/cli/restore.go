@@ -95,14 +95,15 @@ func (a *app) restore(cmd *cobra.Command, path string, o store.RestoreOptions) (
 }
 
 var keptOutTitles = map[store.Access]string{
-	store.KeyAccess:     "minions' keys that were deleted, rejected or replaced",
-	store.TrustAccess:   "trusted grains that were withdrawn from",
-	store.TokenAccess:   "join tokens that were revoked or spent",
-	store.UserAccess:    "users that were removed, or their earlier passwords or rights",
-	store.SessionAccess: "sessions that were ended, of",
-	store.SecretAccess:  "keys that were rotated",
-	store.TenantAccess:  "the whole tenant, which was removed",
-	store.ServiceAccess: "its service, since it was suspended",
+	store.KeyAccess:      "minions' keys that were deleted, rejected or replaced",
+	store.TrustAccess:    "trusted grains that were withdrawn from",
+	store.TokenAccess:    "join tokens that were revoked or spent",
+	store.UserAccess:     "users that were removed, or their earlier passwords or rights",
+	store.SessionAccess:  "sessions that were ended, of",
+	store.APITokenAccess: "programs' tokens that were revoked",
+	store.SecretAccess:   "keys that were rotated",
+	store.TenantAccess:   "the whole tenant, which was removed",
+	store.ServiceAccess:  "its service, since it was suspended",
 }
 
 // describeKeptOut writes a line for each tenant and kind.

@@ -43,6 +43,8 @@ func (a *app) userCommand() *cobra.Command {
 	}
 	cmd.AddCommand(
 		a.apiCommand(add, u.add),
+		a.userLinkCommand(),
+		a.userRedeemCommand(u),
 		a.apiCommand(passwd, u.passwd),
 		a.apiCommand(rights, u.setRights),
 		a.apiCommand(one("remove", "Remove a user, and end its sessions", "master user remove deploy"), u.remove),

@@ -104,7 +104,15 @@ func (s *Service) Login(ctx context.Context, from Origin, given Credentials) (*C
 	if err != nil {
 		return nil, account.Session{}, err
 	}
-	session, err := s.accounts.StartSession(ctx, c.login, from.Source, time.Duration(s.Config().TokenExpire))
+	return s.startSession(ctx, from, c.login)
+}
+
+func (s *Service) startSession(ctx context.Context, from Origin, login *account.Login) (*Caller, account.Session, error) {
+	c, err := s.callerOf(from, login)
+	if err != nil {
+		return nil, account.Session{}, err
+	}
+	session, err := s.accounts.StartSession(ctx, login, from.Source, time.Duration(s.Config().TokenExpire))
 	return c, session, err
 }
 

@@ -12,18 +12,19 @@ import (
 
 // The purposes of sealed values. They are stored, as part of each value's tag.
 const (
-	inJobs        = "jobs"
-	inReturns     = "targets"
-	inSteps       = "steps"
-	inMine        = "mine"
-	inGrains      = "grains"
-	inSchedules   = "pillars"
-	inFailures    = "highstates"
-	inSettings    = "tenants"
-	inSecrets     = "secrets/" // and the name
-	inEvents      = "changes"
-	inQueue       = "events"
-	inAutomations = "automations"
+	inJobs          = "jobs"
+	inReturns       = "targets"
+	inSteps         = "steps"
+	inMine          = "mine"
+	inGrains        = "grains"
+	inSchedules     = "pillars"
+	inFailures      = "highstates"
+	inSettings      = "tenants"
+	inSecrets       = "secrets/" // and the name
+	inEvents        = "changes"
+	inQueue         = "events"
+	inAutomations   = "automations"
+	inConfirmations = "confirmations"
 )
 
 // A sealedColumn holds msgpack that may be secret. Its queries seal and open each value, with the table's name as the
@@ -46,6 +47,7 @@ var sealedColumns = []sealedColumn{
 	{inQueue, "data", []string{"reader", "id"}, false},
 	{inQueue, "steps", []string{"reader", "id"}, false},
 	{inAutomations, "failure", []string{"name"}, false},
+	{inConfirmations, "refresh", []string{"name"}, false},
 }
 
 // openMap opens a stored map, and redacts it. NULL gives nil.

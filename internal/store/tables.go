@@ -12,8 +12,8 @@ var (
 	// ownTables are about the database itself, and its sealing.
 	ownTables = []string{"changes", "clock", "data_keys", "migrations", "nodes", "sealing"}
 	// transientTables hold what running nodes report, or have yet to do, so they are left out of backups. A restored event
-	// would start its reactions a second time.
-	transientTables = []string{"events", "leases", "served", "sightings"}
+	// would start its reactions a second time, and a restored login code would work twice.
+	transientTables = []string{"events", "leases", "login_codes", "served", "sightings"}
 )
 
 // A table holds tenants' rows. Tables are read from the catalogue, so that a migration cannot add one that backups miss.

@@ -16,8 +16,8 @@ const maxSessions = 10_000
 // A User may log in to the API.
 type User struct {
 	Tenant, Name string
-	Password     string // its hash
-	Rights       []byte // a packed list
+	Password     string // its hash, or a mark of what proves the user instead
+	Rights       []byte // a packed list; of groups, for a user of an OpenID provider
 	Created      time.Time
 }
 
@@ -30,6 +30,11 @@ func userFields(u *User) []any {
 // User returns the named user, or ErrNotFound.
 func (v View) User(ctx context.Context, name string) (User, error) {
 	return one(ctx, v.sql, userFields, userColumns+`WHERE tenant = $1 AND name = $2`, v.tenant, text(name))
+}
+
+// UserByPassword returns the user whose row has this in place of a password's hash, or ErrNotFound.
+func (v View) UserByPassword(ctx context.Context, mark string) (User, error) {
+	return one(ctx, v.sql, userFields, userColumns+`WHERE tenant = $1 AND password = $2`, v.tenant, mark)
 }
 
 // Users returns all users, by name.
@@ -58,13 +63,18 @@ func (tx *Tx) DeleteUser(name string) error {
 	if err := errors.Join(tx.withdraw(userRows, "name", name), tx.EndSessions(name)); err != nil {
 		return err
 	}
-	return tx.run(`DELETE FROM users WHERE tenant = $1 AND name = $2`, tx.tenant, name)
+	var b batch
+	for _, table := range []string{"users", "confirmations", "login_codes"} {
+		b.add(`DELETE FROM `+table+` WHERE tenant = $1 AND name = $2`, tx.tenant, name)
+	}
+	return tx.runAll(b)
 }
 
 // DeleteUsersWithoutSession deletes the users whose password starts with a mark, and who have no token that is valid.
 func (tx *Tx) DeleteUsersWithoutSession(mark string) error {
 	users, err := all(tx.ctx, tx.sql, userFields, userColumns+`WHERE tenant = $1
-		AND name NOT IN (SELECT name FROM sessions WHERE tenant = $1 AND expires > $2)`, tx.tenant, micros(time.Now()))
+		AND name NOT IN (SELECT name FROM sessions WHERE tenant = $1 AND expires > $2)
+		AND name NOT IN (SELECT maker FROM api_tokens WHERE maker_tenant = $1 AND expires > $2)`, tx.tenant, micros(time.Now()))
 	for _, user := range users {
 		if err == nil && strings.HasPrefix(user.Password, mark) {
 			err = tx.DeleteUser(user.Name)

@@ -15,14 +15,15 @@ type Access string
 
 // The kinds of access, and what names one of each.
 const (
-	KeyAccess     Access = "key"        // a minion's id
-	TrustAccess   Access = "trust"      // a minion's id
-	TokenAccess   Access = "token"      // a join token's id
-	UserAccess    Access = "user"       // a user's name
-	SessionAccess Access = "sessions"   // a user's name
-	SecretAccess  Access = "secret"     // a secret's name
-	TenantAccess  Access = "tenant"     // a removed tenant's name, among the host's rows
-	ServiceAccess Access = "suspension" // a suspended tenant's name; tenants.suspended says so, and no withdrawal
+	KeyAccess      Access = "key"        // a minion's id
+	TrustAccess    Access = "trust"      // a minion's id
+	TokenAccess    Access = "token"      // a join token's id
+	UserAccess     Access = "user"       // a user's name
+	SessionAccess  Access = "sessions"   // a user's name
+	APITokenAccess Access = "api_token"  // the id of a program's token
+	SecretAccess   Access = "secret"     // a secret's name
+	TenantAccess   Access = "tenant"     // a removed tenant's name, among the host's rows
+	ServiceAccess  Access = "suspension" // a suspended tenant's name; tenants.suspended says so, and no withdrawal
 )
 
 // An accessTable has the rows of one kind of access.
@@ -34,14 +35,15 @@ type accessTable struct {
 }
 
 var (
-	keyRows     = accessTable{KeyAccess, "minions", "id", []string{"state", "public_key"}}
-	trustRows   = accessTable{TrustAccess, "grants", "minion", []string{"source", "grains", "expires"}}
-	tokenRows   = accessTable{TokenAccess, "join_tokens", "substr(hash, 1, 12)", []string{"uses_left"}}
-	userRows    = accessTable{UserAccess, "users", "name", []string{"password", "rights"}}
-	sessionRows = accessTable{SessionAccess, "sessions", "name", []string{"hash"}}
-	secretRows  = accessTable{SecretAccess, "secrets", "name", []string{"created", "expires"}}
+	keyRows      = accessTable{KeyAccess, "minions", "id", []string{"state", "public_key"}}
+	trustRows    = accessTable{TrustAccess, "grants", "minion", []string{"source", "grains", "expires"}}
+	tokenRows    = accessTable{TokenAccess, "join_tokens", "substr(hash, 1, 12)", []string{"uses_left"}}
+	userRows     = accessTable{UserAccess, "users", "name", []string{"password", "rights"}}
+	sessionRows  = accessTable{SessionAccess, "sessions", "name", []string{"hash"}}
+	apiTokenRows = accessTable{APITokenAccess, "api_tokens", "substr(hash, 1, 12)", []string{"hash"}}
+	secretRows   = accessTable{SecretAccess, "secrets", "name", []string{"created", "expires"}}
 
-	accessTables = []accessTable{keyRows, trustRows, tokenRows, userRows, sessionRows, secretRows}
+	accessTables = []accessTable{keyRows, trustRows, tokenRows, userRows, sessionRows, apiTokenRows, secretRows}
 )
 
 const replaceWithdrawal = ` ON CONFLICT (tenant, kind, name) DO UPDATE SET at = excluded.at`

@@ -117,6 +117,17 @@ func (r *Request) TenantHint(fields *value.Map) (tenant, host string) {
 	return tenant, (&url.URL{Host: r.HTTP.Host}).Hostname()
 }
 
+// PublicURL returns where users reach the console: as the host has said, or else as this request did. On the socket, it may be "".
+func (r *Request) PublicURL() string {
+	if _, onSocket := r.peer(); onSocket || r.Ops.PublicURL() != "" {
+		return r.Ops.PublicURL()
+	}
+	if r.HTTP.TLS == nil {
+		return "http://" + r.HTTP.Host
+	}
+	return "https://" + r.HTTP.Host
+}
+
 // Credentials reads the fields username, password and eauth.
 func Credentials(r *Request, fields *value.Map) ops.Credentials {
 	tenant, host := r.TenantHint(fields)
@@ -129,11 +140,16 @@ func LogIn(r *Request, fields *value.Map) (*value.Map, error) {
 	if err != nil {
 		return nil, err
 	}
+	return GiveSession(r, who, session, fields.Text("eauth")), nil
+}
+
+// GiveSession sets the cookie, and returns what Salt's /login says of a new token.
+func GiveSession(r *Request, who *ops.Caller, session account.Session, eauth string) *value.Map {
 	r.Writer.Header().Set(client.TokenHeader, session.Token)
 	setCookie(r, session.Token, session.Expires)
 	unix := func(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
-	return value.MapOf("token", session.Token, "expire", unix(session.Expires), "start", unix(session.Start), "eauth", fields.Text("eauth"),
-		"user", who.Name, "perms", who.Rights(), "tenant", who.Tenant, "operator", who.Kind == ops.Operator), nil
+	return value.MapOf("token", session.Token, "expire", unix(session.Expires), "start", unix(session.Start), "eauth", eauth,
+		"user", who.Name, "perms", who.Rights(), "tenant", who.Tenant, "operator", who.Kind == ops.Operator)
 }
 
 // LogOut ends the request's token.

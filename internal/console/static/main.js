@@ -20,6 +20,7 @@ import states from "./views/states.js";
 import tenants from "./views/tenants.js";
 import tokens from "./views/tokens.js";
 import users from "./views/users.js";
+import welcome from "./views/welcome.js";
 
 /** @import { Child } from "./lib/dom.js" */
 /** @import { Session } from "./lib/page.js" */
@@ -73,6 +74,8 @@ async function start() {
   const before = session;
   session = current = null;
   expectUser("");
+  const gate = gateAtAddress();
+  if (gate) return showGate(gate(loggedIn));
   try {
     /** @type {Session} */
     const found = await client().get("abilities");
@@ -80,7 +83,7 @@ async function start() {
     if (before && userOf(before) !== userOf(found)) notify(`This browser is now logged in as ${found.name}.`, "warn");
     session = found;
   } catch (error) {
-    if (turn === navigations) showGate(error);
+    if (turn === navigations) showGate(refused(error, 401) ? login(loggedIn) : h("main.gate", failure(error, start)));
     return;
   }
   expectUser(userOf(session));
@@ -88,10 +91,15 @@ async function start() {
   await show(session);
 }
 
-/** @param {unknown} error why nobody is logged in */
-function showGate(error) {
+/** gateAtAddress returns the view for an address that logs somebody in, whoever is logged in already. */
+function gateAtAddress() {
+  return location.hash.startsWith("#welcome/") ? welcome : undefined;
+}
+
+/** @param {HTMLElement} gate */
+function showGate(gate) {
   document.title = "Strait";
-  fill(app, refused(error, 401) ? login(loggedIn) : h("main.gate", failure(error, start)));
+  fill(app, gate);
   app.querySelector("input")?.focus();
 }
 
@@ -123,7 +131,7 @@ function leave() {
 
 /** navigate first asks again for the user's tenants and rights, which may have changed since the login. */
 async function navigate() {
-  if (!session) return;
+  if (!session || gateAtAddress()) return start();
   const known = session;
   const turn = leave();
   main.ariaBusy = "true";

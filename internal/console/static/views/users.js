@@ -69,13 +69,13 @@ const rightsField = (rights) => field("Rights", textarea("rights", rights, { cla
   "To limit them by target or argument, write a YAML list as under Salt's external_auth: ", h("code", "- 'web*': [state.apply]"),
 ]);
 
-function passwordFields() {
+export function passwordFields() {
   const attributes = { type: "password", required: true, autocomplete: "new-password" };
   return [field("Password", input("password", attributes), "At least 12 characters."), field("The same again", input("again", attributes))];
 }
 
 /** @param {Record<string, string>} values */
-function passwordOf({ password, again }) {
+export function passwordOf({ password, again }) {
   if (password !== again) throw new Error("the passwords differ");
   return password;
 }
