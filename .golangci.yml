@@ -145,7 +145,7 @@ linters:
           files: ["${base-path}/internal/minion/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/alpn, strait/internal/signature, strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja,
-            strait/internal/jobarg, strait/internal/minion, strait/internal/outputter, strait/internal/program, strait/internal/pyre,
+            strait/deploy, strait/internal/jobarg, strait/internal/minion, strait/internal/outputter, strait/internal/program, strait/internal/pyre,
             strait/internal/target, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/router,
             strait/tls]
           deny: [{pkg: strait/, desc: "the minion speaks the protocol, and never imports the master or its services"}]

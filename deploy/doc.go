@@ -1,3 +1,3 @@
-// Package deploy has no code: it is the units, packaging, example configurations and alert rules, and their tests.
+// Package deploy is the units, packaging, example configurations and alert rules, and their tests.
 // The manual is docs/install.md, and scripts/test-install tries the packages themselves.
 package deploy

@@ -3,18 +3,22 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"strait/internal/daemon"
 	"strait/internal/minion"
+	"strait/internal/minion/service"
 )
 
 func main() { daemon.Main(rootCommand()) }
 
 func rootCommand() *cobra.Command {
-	root, path := daemon.Root("minion", "Connect this machine to a Salt master, through any firewall", "minion join TOKEN && minion serve")
+	root, path := daemon.Root("minion", "Connect this machine to a Salt master, through any firewall", "minion join TOKEN --relay --start")
 	daemon.DefaultConfig(root, minion.DefaultPath())
 	root.AddCommand(
 		joinCommand(path), relayCommand(path), serveCommand(path), callCommand(path), doctorCommand(path), checkCommand(path),
@@ -33,7 +37,7 @@ two listeners: by default 127.0.0.1, 4506 and 4505.`,
 		Example: "minion relay --config /etc/strait/minion.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return minion.Relay(cmd.Context(), *path, daemon.Logger(cmd))
+			return runAs(service.Relay, cmd, *path, minion.Relay)
 		},
 	}
 }
@@ -45,9 +49,17 @@ func serveCommand(path *string) *cobra.Command {
 		Example: "minion serve --config /etc/strait/minion.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return minion.Serve(cmd.Context(), *path, daemon.Logger(cmd))
+			return runAs(service.Agent, cmd, *path, minion.Serve)
 		},
 	}
+}
+
+// runAs serves the file at path, as a service if Windows started this program as one.
+func runAs(kind service.Kind, cmd *cobra.Command, path string, serve func(context.Context, string, *zap.Logger) error) error {
+	return kind.Run(cmd.Context(), cmd.ErrOrStderr(), func(ctx context.Context, log io.Writer) error {
+		cmd.SetErr(log)
+		return serve(ctx, path, daemon.Logger(cmd))
+	})
 }
 
 func doctorCommand(path *string) *cobra.Command {

@@ -68,6 +68,7 @@ var commands = map[string]command{
 	"pub_ret":       {returnsForPeer, queryKind, nothing, nil},
 
 	"revoke_auth": {revokeOwnKey, actionKind, false, nil},
+	selfPing:      {pingSelf, actionKind, false, false},
 
 	// Minions ask these of any master. External nodes and resources are not supported.
 	"_ext_nodes":          {always(nothing), queryKind, nothing, nil},

@@ -249,7 +249,8 @@ func checkSignature(ctx context.Context, kind kind, r *request) error {
 
 // learn stores what a valid box shows of its minion: how it speaks, and that the connection's certificate is its own.
 func learn(ctx context.Context, r *request) error {
-	if r.isLateReturn() {
+	// join sends selfPing with the key of a minion that may know only an older envelope.
+	if r.isLateReturn() || r.load.Text("cmd") == selfPing {
 		return nil
 	}
 	if m := r.minion; r.version > m.Version() || r.suite != m.Suite() {

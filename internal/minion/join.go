@@ -2,6 +2,7 @@ package minion
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -28,10 +31,10 @@ type JoinOptions struct {
 	Path  string // of the configuration to write
 	ID    string
 	Force bool // replace files that differ, and forget an earlier master's key
+	Start bool // also start the services, and wait for the machine to answer a ping
 
-	Proxy   string // a URL; if empty, the environment's
-	ProxyCA string // a PEM file
-	Tunnel  string // if empty, the token's
+	ProxyOptions
+	Tunnel string // if empty, the token's
 
 	// Relay sets up a relay for the stock minion whose configuration is in SaltDir.
 	Relay                           bool
@@ -53,31 +56,43 @@ func Join(ctx context.Context, text string, o JoinOptions, remarks io.Writer) (i
 	if err != nil {
 		return "", err
 	}
+	var start *startup
+	if o.Start {
+		if start, err = newStartup(p, remarks); err != nil {
+			return "", err
+		}
+	}
+	if err := p.verifyMaster(ctx); err != nil {
+		return "", err
+	}
+	p.addConfig()
 	if err := p.checkFiles(); err != nil {
 		return "", err
 	}
-	conn, err := dial.New(p.route).Dial(ctx, p.master, dial.Request)
-	if err != nil {
-		return "", err
-	}
-	_ = conn.Close()
 	fmt.Fprintf(remarks, "verified the master at %s\n", p.master.Addr)
-
-	if err := p.write(remarks); err != nil {
-		return "", err
-	}
-	if err := p.enrol(ctx, token, remarks); err != nil {
-		return "", err
-	}
 	for _, note := range p.notes {
 		fmt.Fprintln(remarks, note)
 	}
-	return p.id, nil
+	if o.Start {
+		return p.id, start.run(ctx, token)
+	}
+	return p.id, p.setUp(ctx, token, remarks)
+}
+
+func (p *plan) verifyMaster(ctx context.Context) error {
+	dialer := dial.New(p.route)
+	conn, err := dialer.Dial(ctx, p.master, dial.Request)
+	if err != nil {
+		return err
+	}
+	_ = conn.Close()
+	p.keepProxyScheme(dialer.ProxyScheme())
+	return nil
 }
 
 // checkFiles refuses to go on if a file would be changed unasked.
 func (p *plan) checkFiles() error {
-	for _, f := range p.files {
+	for _, f := range slices.Concat(p.files, p.stockFiles) {
 		old, err := os.ReadFile(f.path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -95,10 +110,8 @@ func (p *plan) checkFiles() error {
 	return nil
 }
 
-func (p *plan) write(remarks io.Writer) error {
-	if err := os.MkdirAll(filepath.Dir(p.Path), 0o755); err != nil {
-		return err
-	}
+// setUp is a join without --start.
+func (p *plan) setUp(ctx context.Context, token auth.JoinToken, remarks io.Writer) error {
 	if _, err := agent.EnsureKey(p.pkiDir); err != nil {
 		return err
 	}
@@ -107,34 +120,56 @@ func (p *plan) write(remarks io.Writer) error {
 			return err
 		}
 	}
-	for _, f := range p.files {
-		if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
+	for _, f := range slices.Concat(p.files, p.stockFiles) {
+		if err := f.write(remarks); err != nil {
 			return err
 		}
-		// An old file hands its mode down, and may be open to all.
-		if err := os.Chmod(f.path, f.mode); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		if err := disk.Write(f.path, f.text, f.mode); err != nil {
-			return err
-		}
-		fmt.Fprintln(remarks, "wrote", f.path)
 	}
-	return nil
-}
-
-// enrol signs in with the token, by the file just written, until the key is accepted.
-func (p *plan) enrol(ctx context.Context, token auth.JoinToken, remarks io.Writer) error {
-	loaded, err := Load(p.Path)
+	cfg, err := p.identity()
 	if err != nil {
 		return err
 	}
-	cfg := loaded.Agent
-	cfg.Grains, cfg.AutosignGrains = value.MapOf(auth.JoinGrain, token.Text()), []string{auth.JoinGrain}
-	cfg.ID, cfg.PKIDir, cfg.SigningKey, cfg.Suite = p.id, p.pkiDir, p.signingKey, p.suite
-	if cfg.Key, err = agent.ReadKey(cfg.PKIDir); err != nil {
+	if err := p.enrol(ctx, cfg, token, remarks); err != nil {
 		return err
 	}
+	fmt.Fprintln(remarks, strings.Join(p.next, "\n"))
+	return nil
+}
+
+func (f plannedFile) write(remarks io.Writer) error {
+	// The relay's user must read some of these, so the modes hold whatever the umask.
+	dir := filepath.Dir(f.path)
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		if err := cmp.Or(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+			return err
+		}
+	}
+	// An old file hands its mode down, and may be open to all.
+	if err := os.Chmod(f.path, f.mode); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := cmp.Or(disk.Write(f.path, f.text, f.mode), os.Chmod(f.path, f.mode)); err != nil {
+		return err
+	}
+	fmt.Fprintln(remarks, "wrote", f.path)
+	return nil
+}
+
+// identity returns how to speak as the minion, by the file just written.
+func (p *plan) identity() (cfg agent.Config, err error) {
+	loaded, err := Load(p.Path)
+	if err != nil {
+		return cfg, err
+	}
+	cfg = loaded.Agent
+	cfg.ID, cfg.PKIDir, cfg.SigningKey, cfg.Suite = p.id, p.pkiDir, p.signingKey, p.suite
+	cfg.Key, err = agent.ReadKey(cfg.PKIDir)
+	return cfg, err
+}
+
+// enrol signs in with the token until the key is accepted.
+func (p *plan) enrol(ctx context.Context, cfg agent.Config, token auth.JoinToken, remarks io.Writer) error {
+	cfg.Grains, cfg.AutosignGrains = value.MapOf(auth.JoinGrain, token.Text()), []string{auth.JoinGrain}
 	// A sign-in alone does not commit a key to an envelope version.
 	a, err := agent.New(cfg, zap.NewNop())
 	if err != nil {

@@ -160,7 +160,8 @@ func TestJoinWritesTheProxyDown(t *testing.T) {
 	dir := t.TempDir()
 	write(dir+"/corp.pem", string(ca.CertPEM()))
 	token := auth.JoinToken{Address: "salt.test:443", Tunnel: "wss://gate.test/tunnel"}
-	p := must(newPlan(token, JoinOptions{Path: dir + "/minion.yaml", ID: "a", ProxyCA: dir + "/corp.pem"}))
+	p := must(newPlan(token, JoinOptions{Path: dir + "/minion.yaml", ID: "a", ProxyOptions: ProxyOptions{ProxyCA: dir + "/corp.pem"}}))
+	p.addConfig()
 	for _, f := range p.files {
 		write(f.path, string(f.text))
 	}

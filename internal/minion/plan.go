@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"net/url"
-	"os"
 	"path/filepath"
 
 	"strait/auth"
@@ -19,9 +17,6 @@ import (
 	"strait/internal/yaml"
 )
 
-// proxyCAFile is the copy of --proxy-ca, beside the configuration.
-const proxyCAFile = "proxy-ca.crt"
-
 // A plan is what a join will do, worked out before anything is touched.
 type plan struct {
 	JoinOptions
@@ -31,9 +26,11 @@ type plan struct {
 	signingKey *rsa.PublicKey
 	suite      auth.Suite
 
-	settings *value.Map // of our own file
-	files    []plannedFile
-	notes    []string // what is left for the operator
+	settings   *value.Map // of our own file
+	files      []plannedFile
+	stockFiles []plannedFile // those that point the stock minion at the relay
+	notes      []string      // warnings
+	next       []string      // what is left for the operator, without --start
 }
 
 type plannedFile struct {
@@ -61,9 +58,12 @@ func newPlan(token auth.JoinToken, o JoinOptions) (*plan, error) {
 	if err := cmp.Or(err, auth.CheckID(p.id)); err != nil {
 		return nil, err
 	}
-	// The file may hold a proxy's password.
-	p.files = append(p.files, plannedFile{o.Path, yamlFile(p.settings), 0o600})
 	return p, nil
+}
+
+// addConfig completes the plan, once the settings are final.
+func (p *plan) addConfig() {
+	p.files = append(p.files, plannedFile{p.Path, yamlFile(p.settings), 0o600}) // it may hold a proxy's password
 }
 
 func yamlFile(settings *value.Map) []byte {
@@ -96,40 +96,6 @@ func (p *plan) findTunnel(text string) (err error) {
 	return nil
 }
 
-// findProxy also writes down the environment's proxy, which a service would not inherit.
-func (p *plan) findProxy() error {
-	if p.Proxy != "" {
-		u, err := dial.ParseProxy(p.Proxy)
-		if err != nil {
-			return fmt.Errorf("--proxy: %w", err)
-		}
-		p.route.Proxy = &dial.Proxy{URL: u}
-	} else if proxy, err := dial.ProxyFromEnv(os.Getenv); err != nil {
-		return err
-	} else if proxy.Carries(p.route.Destination(p.master)) {
-		p.route.Proxy = proxy
-	}
-	if proxy := p.route.Proxy; proxy != nil {
-		p.settings.Set("proxy_host", (&url.URL{Scheme: proxy.URL.Scheme, Host: proxy.Addr()}).String())
-		if user := proxy.URL.User; user != nil {
-			password, _ := user.Password()
-			p.settings.Set("proxy_username", user.Username())
-			p.settings.Set("proxy_password", password)
-		}
-	}
-	if p.ProxyCA == "" {
-		return nil
-	}
-	certs, err := readCertificates(p.ProxyCA)
-	if err != nil {
-		return fmt.Errorf("--proxy-ca: %w", err)
-	}
-	p.route.OuterCAs = certs
-	p.settings.Set("proxy_ca", proxyCAFile)
-	p.files = append(p.files, plannedFile{filepath.Join(filepath.Dir(p.Path), proxyCAFile), certificatesText(certs), 0o644})
-	return nil
-}
-
 func (p *plan) forAgent() {
 	dir := filepath.Dir(p.Path)
 	p.pkiDir = filepath.Join(dir, "pki")
@@ -137,17 +103,18 @@ func (p *plan) forAgent() {
 		p.id = defaultID(dir, p.pkiDir)
 	}
 	p.settings.Set("id", p.id)
-	p.verifySignature(p.settings, "master_sign")
-	p.notes = append(p.notes, "next, run as a service: "+daemon.Command("minion serve --config "+p.Path))
+	p.files = append(p.files, p.verifySignature(p.settings, "master_sign")...)
+	p.next = append(p.next, "next, run as a service: "+daemon.Command("minion serve --config "+p.Path))
 }
 
-// verifySignature makes a minion demand the signature that the token promises, if it does.
-func (p *plan) verifySignature(settings *value.Map, keyName string) {
-	if p.signingKey != nil {
-		settings.Set("verify_master_pubkey_sign", true)
-		settings.Set("always_verify_signature", true)
-		p.files = append(p.files, plannedFile{filepath.Join(p.pkiDir, keyName+".pub"), []byte(auth.PublicText(p.signingKey) + "\n"), 0o644})
+// verifySignature makes a minion demand the signature that the token promises, if it does, and returns the key's file.
+func (p *plan) verifySignature(settings *value.Map, keyName string) []plannedFile {
+	if p.signingKey == nil {
+		return nil
 	}
+	settings.Set("verify_master_pubkey_sign", true)
+	settings.Set("always_verify_signature", true)
+	return []plannedFile{{filepath.Join(p.pkiDir, keyName+".pub"), []byte(auth.PublicText(p.signingKey) + "\n"), 0o644}}
 }
 
 // forRelay enrols the stock minion's own key, so that its drop-in holds no secret.
@@ -172,14 +139,17 @@ func (p *plan) forRelay() error {
 	p.settings.Set("relay_listen", p.RelayListen)
 	p.settings.Set("relay_publish_listen", p.RelayPublishListen)
 	p.settings.Set("salt_config_dir", stock.dir) // where the doctor finds the key
+	if uids := stock.uids(); uids != nil {       // the relay's user may be unable to read them there
+		p.settings.Set("relay_users", value.List(uids))
+	}
 
 	// Without publish_port, a stock minion would dial the master's public port on loopback.
 	dropIn := value.MapOf("id", p.id, "master", host, "master_type", "str", "master_port", port, "publish_port", publishPort, "ssl", nil)
 	if net.ParseIP(host).To4() == nil {
 		dropIn.Set("ipv6", true)
 	}
-	p.verifySignature(dropIn, cmp.Or(stock.settings.Text("master_sign_key_name"), "master_sign"))
-	p.files = append(p.files, plannedFile{stock.dropIn, yamlFile(dropIn), 0o644})
+	p.stockFiles = p.verifySignature(dropIn, cmp.Or(stock.settings.Text("master_sign_key_name"), "master_sign"))
+	p.stockFiles = append(p.stockFiles, plannedFile{stock.dropIn, yamlFile(dropIn), 0o644})
 
 	for key := range dropIn.All() {
 		if path := stock.later[value.Str(key)]; path != "" {
@@ -192,7 +162,7 @@ func (p *plan) forRelay() error {
 	if stock.settings.Text("master_finger") != "" {
 		p.notes = append(p.notes, "warning: check that the stock minion's master_finger is this master's")
 	}
-	p.notes = append(p.notes, "next, run as a service: "+daemon.Command("minion relay --config "+p.Path), "then restart salt-minion")
+	p.next = append(p.next, "next, run as a service: "+daemon.Command("minion relay --config "+p.Path), "then restart salt-minion")
 	return nil
 }
 

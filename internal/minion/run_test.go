@@ -22,16 +22,16 @@ import (
 	"strait/internal/value"
 )
 
-// A service is Serve or Relay, running on a file.
-type service struct {
+// A runningCommand is Serve or Relay, running on a file.
+type runningCommand struct {
 	t    *testing.T
 	path string
 	logs *observer.ObservedLogs
 }
 
-func startService(t *testing.T, run func(context.Context, string, *zap.Logger) error, settings string) service {
+func startService(t *testing.T, run func(context.Context, string, *zap.Logger) error, settings string) runningCommand {
 	core, logs := observer.New(zap.InfoLevel)
-	s := service{t, filepath.Join(t.TempDir(), "minion.yaml"), logs}
+	s := runningCommand{t, filepath.Join(t.TempDir(), "minion.yaml"), logs}
 	write(s.path, settings)
 	ctx, stop := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
@@ -48,7 +48,7 @@ func startService(t *testing.T, run func(context.Context, string, *zap.Logger) e
 }
 
 // logged waits for the nth line that holds text, and returns its fields.
-func (s service) logged(text string, n int) map[string]any {
+func (s runningCommand) logged(text string, n int) map[string]any {
 	s.t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		if lines := s.logs.FilterMessageSnippet(text).All(); len(lines) >= n {
@@ -59,7 +59,7 @@ func (s service) logged(text string, n int) map[string]any {
 	return nil
 }
 
-func (s service) reload(settings string) {
+func (s runningCommand) reload(settings string) {
 	write(s.path, settings)
 	must(0, syscall.Kill(os.Getpid(), syscall.SIGHUP))
 }
