@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
+	"strait/internal/alpn"
 	"strait/router/internal/relay"
 )
 
@@ -135,6 +137,8 @@ func (t *table) addRoute(r *route, certs certificates) error {
 		return r.where.at("default").errorf("there is a default route already, at %s", t.fallback.where)
 	case !r.Terminate && r.Cert+r.Key != "":
 		return r.where.at("cert").errorf("cert and key are used only with terminate = true")
+	case !r.Terminate && r.multiplexes():
+		return r.where.at("multiplex").errorf("multiplex is used only with terminate = true; where TLS is passed through, the backend decides")
 	case r.Default:
 		t.fallback, r.label = r, defaultLabel
 	case len(r.Listen) > 0:
@@ -143,6 +147,11 @@ func (t *table) addRoute(r *route, certs certificates) error {
 			r.label += fmt.Sprintf("#%d", len(t.routes)+1)
 		}
 	}
+	r.muxTLS = sync.OnceValue(func() *tls.Config { // when it is first used, since install may be what sets r.tls
+		config := r.tls.Clone()
+		config.NextProtos = []string{alpn.Mux}
+		return config
+	})
 	t.routes = append(t.routes, r)
 	return cmp.Or(
 		t.addNames(r),

@@ -87,6 +87,9 @@ type Route struct {
 	Terminate bool   `toml:"terminate"` // end TLS here: with Cert and Key, or else through ACME
 	Cert      string `toml:"cert"`
 	Key       string `toml:"key"`
+	// Multiplex takes all of a relay's streams in one connection, where TLS
+	// ends here. Nil means true if there are PublishBackends.
+	Multiplex *bool `toml:"multiplex"`
 
 	Limits
 }

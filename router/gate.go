@@ -141,7 +141,7 @@ func (p *pass) enter(g *gate, addr netip.Addr) reason {
 	return why
 }
 
-// resume is enter for a stream that an earlier process admitted.
+// resume is enter for a stream that was admitted before, perhaps by an earlier process.
 func (p *pass) resume(g *gate, addr netip.Addr) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -36,6 +36,8 @@ const (
 	badHandshake      reason = "handshake_failed"
 	badTunnel         reason = "bad_tunnel_request"
 	portClosed        reason = "listener_removed"
+	badFrame          reason = "bad_frame"
+	routeChanged      reason = "route_changed"
 )
 
 // TLS alerts, from RFC 8446, section 6.
@@ -73,6 +75,8 @@ var refusals = map[reason]struct {
 	badHandshake:      {"the TLS handshake failed", 0},
 	badTunnel:         {"the request does not open a tunnel", 0},
 	portClosed:        {"its listener was removed by a reload", 0},
+	badFrame:          {"the client breaks the rules of strait-mux", 0},
+	routeChanged:      {"a reload has changed where its connection leads, so the client is told to connect again", 0},
 }
 
 // counters are the metrics that belong to no route.

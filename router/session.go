@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"strait/internal/alpn"
 	"strait/router/internal/hello"
 	"strait/router/internal/relay"
 )
@@ -38,6 +39,7 @@ type session struct {
 	spoke      bool // has sent something that is still to be understood
 	speaksTLS  bool
 	publish    bool
+	offersMux  bool
 	challenge  bool // is a CA, proving a name of ours
 	tunnelled  bool
 	connected  bool
@@ -118,7 +120,7 @@ func (s *session) readHello(t *table, owner *route, data []byte) relay.Step {
 	case err != nil:
 		return s.refuse(badHello, err)
 	}
-	s.publish = h.Offers(PublishALPN)
+	s.publish, s.offersMux = h.Offers(PublishALPN), h.Offers(alpn.Mux)
 	return s.choose(t, owner, h)
 }
 

@@ -40,7 +40,8 @@ type route struct {
 	label   string   // what logs and metrics call it: its first name, if it has one
 	names   []string // folded
 	sources []netip.Addr
-	tls     *tls.Config // nil if TLS does not end here
+	tls     *tls.Config        // nil if TLS does not end here
+	muxTLS  func() *tls.Config // the same, but it selects strait-mux
 	tunnel  bool
 
 	requests, publishes []*backend

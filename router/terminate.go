@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 
+	"strait/internal/mux"
 	"strait/router/internal/relay"
 )
 
@@ -21,6 +22,9 @@ func (s *session) serve(ctx context.Context, conn net.Conn, received []byte) {
 		serveHTTP(ctx, client, adminTimeout, s.router.admin.handler)
 		s.End(0, 0, nil)
 		return
+	}
+	if !s.challenge && (s.route.tunnel || s.multiplexed()) {
+		mux.LimitUnsent(conn)
 	}
 	if s.challenge || s.route.tls != nil {
 		secure, err := s.handshake(ctx, t, client)
@@ -38,14 +42,23 @@ func (s *session) serve(ctx context.Context, conn net.Conn, received []byte) {
 		return
 	}
 	s.edgePass.settle()
+	if s.multiplexed() {
+		s.serveMux(ctx, client)
+		return
+	}
 	relay.Join(ctx, client, s, t.timeouts, s.header(), 0)
 }
 
+func (s *session) multiplexed() bool { return s.offersMux && s.route.multiplexes() }
+
 func (s *session) handshake(ctx context.Context, t *table, client net.Conn) (*tls.Conn, error) {
 	var config *tls.Config
-	if s.challenge {
+	switch {
+	case s.challenge:
 		config = t.acme.Challenge(s.name, []string{challengeALPN})
-	} else {
+	case s.multiplexed():
+		config = s.route.muxTLS()
+	default:
 		config = s.route.tls
 	}
 	if config == nil {
