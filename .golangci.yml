@@ -104,7 +104,7 @@ linters:
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
             strait/internal/budget, strait/internal/config, strait/internal/ops, strait/internal/parking, strait/internal/refusal,
             strait/internal/spare, strait/internal/tenant, strait/internal/tree, strait/internal/value, strait/internal/wire,
-            strait/internal/runner, strait/internal/jobarg]
+            strait/internal/runner, strait/internal/jobarg, strait/internal/mux]
           deny: [{pkg: strait/, desc: "a front end imports neither store nor acl"}]
         ops:
           files: ["${base-path}/internal/ops/**", "!$test"]
@@ -145,14 +145,14 @@ linters:
           files: ["${base-path}/internal/minion/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/alpn, strait/internal/signature, strait/internal/textfile, strait/auth, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja,
-            strait/deploy, strait/internal/jobarg, strait/internal/minion, strait/internal/outputter, strait/internal/program, strait/internal/pyre,
+            strait/deploy, strait/internal/jobarg, strait/internal/minion, strait/internal/mux, strait/internal/outputter, strait/internal/program, strait/internal/pyre,
             strait/internal/target, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/router,
             strait/tls]
           deny: [{pkg: strait/, desc: "the minion speaks the protocol, and never imports the master or its services"}]
         router:
           files: ["${base-path}/router/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/alpn, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/router, strait/tls]
+          allow: [strait/internal/alpn, strait/internal/mux, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/router, strait/tls]
           deny: [{pkg: strait/, desc: "the router knows nothing of Salt"}]
         services:
           files: ["${base-path}/internal/attempts/**", "${base-path}/internal/eauth/**", "${base-path}/internal/enrol/**", "${base-path}/internal/events/**",

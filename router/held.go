@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"strait/internal/mux"
 )
 
 // drainGrace lets requests that were under way at an upgrade finish.
@@ -22,6 +24,7 @@ type held struct {
 
 	mu      sync.Mutex
 	streams map[*session]context.CancelFunc
+	muxes   map[*mux.Session]bool // of those that have chosen strait-mux
 }
 
 // Take implements [relay.Session].
@@ -47,6 +50,27 @@ func (h *held) list() []*session {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Collect(maps.Keys(h.streams))
+}
+
+// addMux notes a session until remove is called.
+func (h *held) addMux(m *mux.Session) (remove func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.muxes == nil {
+		h.muxes = map[*mux.Session]bool{}
+	}
+	h.muxes[m] = true
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.muxes, m)
+	}
+}
+
+func (h *held) listMuxes() []*mux.Session {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Keys(h.muxes))
 }
 
 func (h *held) count() int {
@@ -76,6 +100,9 @@ func (r *Router) Drain(ctx context.Context) {
 	}
 	rate := cmp.Or(r.table.Load().cfg.DrainRate, defaultDrainRate)
 	r.log.Info("draining the streams whose TLS or tunnel ends here", zap.Int("streams", len(streams)), zap.Int("per_second", rate))
+	for _, m := range r.held.listMuxes() {
+		m.GoAway(0) // new requests go to the new process, so that none is cut short here
+	}
 	next := time.Now().Add(drainGrace)
 	for _, s := range streams {
 		for time.Now().Before(next) {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"strait/internal/mux"
 	"strait/router/internal/relay"
 )
@@ -17,6 +19,10 @@ const (
 	uploadAfter  = 16 << 10
 	uploadWindow = 256 << 10
 )
+
+// openRate is how many streams of one connection are served a second. Each
+// costs a backend a connection, and its client only a few bytes.
+const openRate = 200
 
 // multiplexes reports whether r takes many streams in one connection.
 func (r *route) multiplexes() bool {
@@ -31,8 +37,9 @@ func (r *route) multiplexes() bool {
 // carrier has a place in the gates only while no stream has.
 type carrier struct {
 	*session
-	mux  *mux.Session
-	work sync.WaitGroup
+	mux   *mux.Session
+	opens *rate.Limiter
+	work  sync.WaitGroup
 
 	mu      sync.Mutex
 	streams int
@@ -45,10 +52,11 @@ func (s *session) serveMux(ctx context.Context, client net.Conn) {
 	// The streams end after the connection, so that the client does not take
 	// a stop of the edge for a backend that has hung up.
 	streamsCtx, endStreams := context.WithCancel(context.WithoutCancel(ctx))
-	c := &carrier{session: s}
+	c := &carrier{session: s, opens: rate.NewLimiter(openRate, mux.MaxStreams)}
 	c.mux = mux.Server(client, mux.Edge, func(stream *mux.Stream) {
 		c.work.Go(func() { c.serveStream(streamsCtx, stream) })
 	})
+	defer s.router.held.addMux(c.mux)()
 	defer context.AfterFunc(ctx, func() { _ = c.mux.Close() })()
 	if err := c.mux.Run(); errors.Is(err, mux.ErrProtocol) {
 		s.refuse(badFrame, err)
@@ -60,6 +68,9 @@ func (s *session) serveMux(ctx context.Context, client net.Conn) {
 
 func (c *carrier) serveStream(ctx context.Context, stream *mux.Stream) {
 	defer stream.Close()
+	if c.opens.Wait(ctx) != nil {
+		return
+	}
 	c.countStreams(+1)
 	defer c.countStreams(-1)
 	s := &session{

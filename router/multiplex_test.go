@@ -1,6 +1,7 @@
 package router
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -195,6 +196,58 @@ func TestDrainEndsMultiplexedConnectionBeforeItsStreams(t *testing.T) {
 		}
 		backend.expectEnd()
 		e.holds(0)
+	})
+}
+
+func TestDrainSendsNewStreamsAwayFirst(t *testing.T) {
+	eachRelay(t, func(t lab) {
+		route, roots, _, publishes := t.stockMaster()
+		e := t.start(Config{Routes: []Route{route}})
+		m := t.machine(e.open(), roots)
+		client, backend := m.open(mux.Publish), publishes.next()
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		e.Drain(ended)
+		<-m.GoingAway()
+		talk(client, backend)
+	})
+}
+
+func TestStopSpreadsTheReturnOfRelays(t *testing.T) {
+	eachRelay(t, func(t lab) {
+		route, roots, requests, _ := t.stockMaster()
+		e := t.start(Config{Routes: []Route{route}})
+		var machines [3]machine
+		for i := range machines {
+			machines[i] = t.machine(e.open(), roots)
+			talk(machines[i].open(mux.Request), requests.next())
+		}
+		t.must(e.Close())
+		waits := map[time.Duration]bool{}
+		for _, m := range machines {
+			<-m.Done()
+			waits[m.RedialAfter()] = true
+		}
+		if len(waits) != len(machines) {
+			t.Errorf("the relays are told to wait %v", waits)
+		}
+	})
+}
+
+func TestOpeningStreamsInALoopIsPaced(t *testing.T) {
+	eachRelay(t, func(t lab) {
+		route, roots, requests, _ := t.stockMaster()
+		e := t.start(Config{Routes: []Route{route}})
+		began := time.Now()
+		m := t.machine(e.open(), roots)
+		const beyondBurst = 60
+		for range mux.MaxStreams + beyondBurst {
+			t.must(m.open(mux.Request).Close())
+			t.must(requests.next().Close())
+		}
+		if took := time.Since(began); took < beyondBurst*time.Second/openRate {
+			t.Errorf("the backend got them all in %v", took)
+		}
 	})
 }
 

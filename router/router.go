@@ -30,6 +30,7 @@ import (
 	"go.uber.org/zap"
 
 	"strait/internal/daemon"
+	"strait/internal/mux"
 	"strait/router/internal/relay"
 )
 
@@ -151,9 +152,10 @@ func (r *Router) Reload(cfg *Config) error {
 	return r.install(t, nil)
 }
 
-// Close ends every listener and stream, and waits for that. It is safe to call
-// twice.
+// Close ends every listener and stream, and waits for that. Relays are told
+// first when to connect again. It is safe to call twice.
 func (r *Router) Close() error {
+	mux.GoAwayAll(r.held.listMuxes())
 	r.stop()
 	r.mu.Lock()
 	defer r.mu.Unlock()

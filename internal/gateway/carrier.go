@@ -21,10 +21,7 @@ const (
 	// carrierBuffer is what a carrier reads at a time, while it is not parked.
 	carrierBuffer = 4 << 10
 
-	// A stopping master has its relays come back redialGap apart, and closer if that would take beyond maxRedialSpread.
-	redialGap       = time.Millisecond
-	maxRedialSpread = 10 * time.Second
-	// dismissTimeout is how long it then waits for the requests under way.
+	// dismissTimeout is how long a stopping master waits for the requests under way.
 	dismissTimeout = time.Second
 )
 
@@ -178,24 +175,17 @@ func (c *conn) likelyMinion() *roster.Member {
 // requests finish. It then closes their connections whole, since a relay passes the end of a single stream on to its minion.
 func (g *Gateway) Dismiss() {
 	g.Serve(nil)
-	carriers, streams := g.conns.multiplexed()
-	gap := min(redialGap, maxRedialSpread/time.Duration(len(carriers)+1))
-	for i, k := range carriers {
-		k.session.GoAway(time.Duration(i) * gap)
-	}
+	sessions, streams := g.conns.multiplexed()
+	mux.GoAwayAll(sessions)
 	ctx, cancel := context.WithTimeout(context.Background(), dismissTimeout)
 	defer cancel()
 	for _, c := range streams {
-		waitWhile(ctx, c.Serving)
+		for c.Serving() && ctx.Err() == nil {
+			time.Sleep(time.Millisecond)
+		}
 	}
-	for _, k := range carriers {
-		waitWhile(ctx, k.session.Writing)
-		k.conn.Close()
-	}
-}
-
-func waitWhile(ctx context.Context, busy func() bool) {
-	for busy() && ctx.Err() == nil {
-		time.Sleep(time.Millisecond)
+	for _, s := range sessions {
+		s.AwaitWritten(ctx)
+		_ = s.Close()
 	}
 }

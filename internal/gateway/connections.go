@@ -2,13 +2,12 @@ package gateway
 
 import (
 	"container/list"
-	"maps"
 	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"strait/internal/mux"
 	"strait/internal/refusal"
 )
 
@@ -113,8 +112,8 @@ func (n *connTable) streamsOf(k *carrier) int {
 	return k.streams
 }
 
-// multiplexed returns the carriers, and those of their streams that have been a minion's.
-func (n *connTable) multiplexed() (carriers []*carrier, streams []*conn) {
+// multiplexed returns the carriers' sessions, and those of their streams that have been a minion's.
+func (n *connTable) multiplexed() (sessions []*mux.Session, streams []*conn) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for e := n.proven.Front(); e != nil; e = e.Next() {
@@ -122,7 +121,10 @@ func (n *connTable) multiplexed() (carriers []*carrier, streams []*conn) {
 			streams = append(streams, c)
 		}
 	}
-	return slices.Collect(maps.Values(n.carriers)), streams
+	for _, k := range n.carriers {
+		sessions = append(sessions, k.session)
+	}
+	return sessions, streams
 }
 
 func (n *connTable) remove(c *conn) {

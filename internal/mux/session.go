@@ -51,9 +51,6 @@ var (
 	ErrGoingAway = errors.New("the server is going away")
 )
 
-// maxRedialAfter bounds how long a server can keep a client away.
-const maxRedialAfter = 5 * time.Minute
-
 // A Conn is what a session needs of its connection. Close must end a Read or a Write that waits.
 type Conn interface {
 	Read(p []byte) (int, error)
@@ -198,31 +195,6 @@ func (s *Session) checkSilence() {
 	if dead {
 		s.fail(ErrSilent)
 	}
-}
-
-// GoAway tells a server's client to open no more streams, and to wait for some time before it connects again.
-func (s *Session) GoAway(redialAfter time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.redialAfter, s.goAwayDue = min(redialAfter, maxRedialAfter), true
-	s.startWriting()
-}
-
-// GoingAway returns a channel that is closed when a client has been told to go away.
-func (s *Session) GoingAway() <-chan struct{} { return s.goingAway }
-
-// RedialAfter returns how long the server has asked its client to wait, or zero.
-func (s *Session) RedialAfter() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.redialAfter
-}
-
-// Writing reports whether some frame has yet to be handed to the connection.
-func (s *Session) Writing() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.writing
 }
 
 // Done returns a channel that is closed when a client's session has ended.
