@@ -109,7 +109,7 @@ linters:
         ops:
           files: ["${base-path}/internal/ops/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/takeout, strait/internal/usage,
+          allow: [strait/internal/settings, strait/internal/takeout, strait/internal/usage,
             strait/internal/attempts, strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/internal/account, strait/internal/acl, strait/internal/client, strait/internal/config,
             strait/internal/daemon, strait/internal/enrol, strait/internal/events, strait/internal/field, strait/internal/fileserver,
             strait/internal/fleet, strait/internal/fleet/roster, strait/internal/jobarg, strait/internal/jobs, strait/internal/mine,
@@ -133,7 +133,8 @@ linters:
         tenants:
           files: ["${base-path}/internal/tenant/**", "${base-path}/internal/cluster/**", "${base-path}/internal/review/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/highstate, strait/internal/eauth, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
+          allow: [strait/internal/client, strait/internal/settings,
+            strait/internal/highstate, strait/internal/eauth, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
             strait/internal/config, strait/internal/daemon, strait/internal/jinja/py, strait/internal/notimplemented, strait/internal/outputter,
@@ -167,7 +168,13 @@ linters:
             strait/internal/fair, strait/internal/jinja, strait/internal/jobarg, strait/internal/notimplemented, strait/internal/outputter,
             strait/internal/policy, strait/internal/program, strait/internal/pyre, strait/internal/redact, strait/internal/refusal,
             strait/internal/sls, strait/internal/spare, strait/internal/store, strait/internal/target, strait/internal/textfile,
-            strait/internal/top, strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/internal/field]
+            strait/internal/top, strait/internal/tree, strait/internal/value, strait/internal/wire, strait/internal/yaml, strait/internal/field,
+            strait/internal/egress]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        settings:
+          files: ["${base-path}/internal/settings/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/config, strait/internal/sls, strait/internal/tree, strait/internal/value]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         rules:
           files: ["${base-path}/internal/policy/**", "${base-path}/internal/top/**", "!$test"]
@@ -197,7 +204,8 @@ linters:
         sources:
           files: ["${base-path}/internal/sls/**", "${base-path}/internal/tree/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/pyworker, strait/internal/notimplemented, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja, strait/internal/pyre, strait/internal/signature,
+          allow: [strait/internal/egress,
+            strait/internal/pyworker, strait/internal/notimplemented, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/internal/disk, strait/internal/jinja, strait/internal/pyre, strait/internal/signature,
             strait/internal/sls, strait/internal/target, strait/internal/tree, strait/internal/value,
             strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]

@@ -33,13 +33,14 @@ import (
 var accessUsers = map[string]string{
 	"nobody": `[]`, "pinger": `["test.ping"]`, "runner": `["@runner"]`, "wheel": `["@wheel"]`, "jobs": `["@jobs"]`, "pillar": `["@pillar"]`,
 	"trust": `["@trust"]`, "explain": `["@explain"]`, "tokens": `["@tokens"]`, "audit": `["@audit"]`, "hooks": `["@hooks"]`, "admin": `["@admin"]`,
+	"settings": `["@settings"]`,
 }
 
 // accessPeers are the users who are also minions, with the same rights under peer.
 var accessPeers = []string{"nobody", "pinger", "runner", "admin"}
 
 const (
-	members  = "nobody pinger runner wheel jobs pillar trust explain tokens audit hooks admin"
+	members  = "nobody pinger runner wheel jobs pillar trust explain tokens audit hooks settings admin"
 	everyone = members + " outsider stranger"
 	acme     = " /v1/tenants/acme/"
 	pingJob  = ` {"client": "local", "tgt": "web01", "fun": "test.ping"}`
@@ -117,6 +118,11 @@ var accessTable = []struct {
 		"master token list", "master token create", "master token revoke x",
 	}},
 	{"audit admin", []string{"GET" + acme + "audit", "GET" + acme + "fleet/audit", "master audit"}},
+	{"settings admin", []string{
+		"GET" + acme + "settings", "PATCH" + acme + `settings {"unset": ["failhard"]}`,
+		"master settings show", "master settings set failhard=false", "master settings unset failhard",
+	}},
+	{"admin", []string{"master settings set external_auth={}"}},
 	{"hooks admin", []string{"POST /hook", "POST /hook/git", "POST /hook/any/tag"}},
 	{"admin", []string{
 		"GET" + acme + "reactors", "POST" + acme + `reactors/test {"tag": "a"}`, "master reactor list", "master reactor test a",

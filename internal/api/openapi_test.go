@@ -35,6 +35,7 @@ var describedRequests = []string{
 	"PATCH" + acme + `trust/web01 {"stage": "test"}`, "GET" + acme + "trust/web01", "DELETE" + acme + "trust/web01?key=stage",
 	"POST" + acme + `trust/web01/sign {"grains": {"stage": "a"}, "ttl": 60}`, "POST" + acme + "trust/web01/revoke",
 	"POST" + acme + `tokens {"uses": 1, "ttl": 60, "grains": {"stage": "a"}}`, "GET" + acme + "tokens", "DELETE" + acme + "tokens/TOKEN",
+	"PATCH" + acme + `settings {"set": {"state_output": "terse"}, "typed": {"failhard": "true"}, "unset": ["peer_run"]}`, "GET" + acme + "settings",
 	"GET" + acme + "pillar/db01", "GET" + acme + "explain/db01", "GET" + acme + "explain/db01?file=salt://motd",
 	"GET" + acme + "who?pillar=secret", "GET" + acme + "who?file=salt://motd", "GET" + acme + "diagnose/web01", "GET" + acme + "diagnose/gone",
 	"POST" + acme + `users/ann {"password": "` + password + `", "rights": ["test.*"]}`, "PATCH" + acme + `users/ann {"rights": []}`,

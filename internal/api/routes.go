@@ -70,6 +70,9 @@ func tenantRoutes() []route.Route {
 		in("GET diagnose/{minion}", "Diagnose a minion.", route.Gives(diagnose)),
 		in("GET audit"+auditQuery, "Read the audit log.", route.Gives(listAudit)),
 
+		in("GET settings", "Show the settings. Secrets are hidden, and the host's limits are beside them.", route.Gives(showSettings)),
+		in("PATCH settings", "Change the settings. The change is made whole or not at all.", route.GivesFor(changeSettings)),
+
 		in("GET users", "List the users.", route.Gives(listUsers).Giving(map[string]user{})),
 		in("POST users/{name}", "Add a user.", route.DoesWith(addUser).Taking(userChange{})),
 		in("PATCH users/{name}", "Change a user.", route.DoesWith(changeUser).Taking(userChange{})),

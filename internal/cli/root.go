@@ -54,6 +54,7 @@ func Root(name string) *cobra.Command {
 		a.reactorCommand(),
 		a.userCommand(),
 		a.tenantCommand(),
+		a.settingsCommand(),
 		a.tokenCommand(),
 		a.trustCommand(),
 		a.treeCommand(),

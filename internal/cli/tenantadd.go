@@ -31,6 +31,7 @@ type tableFlags struct {
 	policy, publicAddress  string
 	set                    []string
 	file                   string
+	selfService            bool
 }
 
 func newTableFlags(cmd *cobra.Command) *tableFlags {
@@ -43,6 +44,10 @@ func newTableFlags(cmd *cobra.Command) *tableFlags {
 	flags.StringVar(&f.policy, "policy", "", "its policy `FILE`")
 	flags.StringArrayVar(&f.set, "set", nil, "any key of a tenant's table, as `KEY=VALUE` in TOML; may be repeated")
 	flags.StringVar(&f.file, "file", "", "a TOML `FILE` with keys of its table, or - for stdin")
+	flags.BoolVar(&f.selfService, "self-service", false, "give it no folder on the host, and print a one-time link for its first administrator")
+	for _, folder := range []string{"file-root", "pillar-root", "policy"} {
+		cmd.MarkFlagsMutuallyExclusive("self-service", folder)
+	}
 	return f
 }
 
@@ -59,6 +64,9 @@ func (f *tableFlags) settings(cmd *cobra.Command, tenant string) (string, error)
 		return filepath.Join(here, path)
 	}
 	var text strings.Builder
+	if f.selfService {
+		text.WriteString("self_service = true\n")
+	}
 	for _, key := range [][2]string{
 		{"names", tomlValue(f.names)}, {"listen", tomlValue(f.listen)}, {"public_address", tomlValue(f.publicAddress)},
 		{"file_roots", rootsTable(f.fileRoots, absolute)}, {"pillar_roots", rootsTable(f.pillarRoots, absolute)},
@@ -142,14 +150,17 @@ func (a *app) tenantAddCommand() *cobra.Command {
 		Use:   "add NAME",
 		Short: "Add a tenant, and print what its minions need to join",
 		Long: "Add a tenant, which every node serves at once. Unless told otherwise, its trees are srv/NAME/salt and\n" +
-			"srv/NAME/pillar beside the configuration, and its policy is srv/NAME/policy.yaml once that exists.",
-		Example: "  master tenant add acme --name acme.salt.example.com --set max_minions=500",
+			"srv/NAME/pillar beside the configuration, and its policy is srv/NAME/policy.yaml once that exists.\n" +
+			"With --self-service it has no folders, and its administrator pushes its trees and sets its own keys.",
+		Example: "  master tenant add acme --name acme.salt.example.com --set max_minions=500\n  master tenant add globex --self-service",
 		Args:    cobra.ExactArgs(1),
 	}
 	table, asJSON, ttl := newTableFlags(cmd), jsonFlag(cmd), span(7*day)
 	uses := cmd.Flags().Uint("uses", 1, "how many minions the join token enrols, `N`")
 	adopt := cmd.Flags().Bool("adopt", false, "keep the users, keys and data that the store still has under this name")
 	cmd.Flags().Var(&ttl, "ttl", "how long the join token can be used")
+	cmd.MarkFlagsMutuallyExclusive("self-service", "uses")
+	cmd.MarkFlagsMutuallyExclusive("self-service", "ttl")
 	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if *uses == 0 {
 			return misuse("--uses must be at least 1")
@@ -162,6 +173,9 @@ func (a *app) tenantAddCommand() *cobra.Command {
 		request := client.TenantTable{Name: args[0], Settings: settings, Adopt: *adopt}
 		if err := api.Call(cmd.Context(), http.MethodPost, "/v1/tenants", request, &w); err != nil {
 			return err
+		}
+		if table.selfService {
+			return a.invite(cmd, api, w.Info, *asJSON)
 		}
 		var credential client.Credential
 		grant := client.CredentialRequest{IDGlob: "*", Uses: int(*uses), TTL: time.Duration(ttl).Seconds()}
@@ -189,6 +203,24 @@ func (a *app) tenantAddCommand() *cobra.Command {
 			l.row("  " + w.Command)
 		})
 	})
+}
+
+// An invitation is all that the customer of a self-service tenant needs. It makes its own join tokens.
+type invitation struct {
+	tenant.Info
+	Link client.Link `json:"link"`
+}
+
+func (a *app) invite(cmd *cobra.Command, api *client.Client, t tenant.Info, asJSON bool) error {
+	link, err := a.newLink(cmd, api, t.Name)
+	if err != nil {
+		return fmt.Errorf("the tenant was added, but has no link yet; make one with \"master user link\": %w", err)
+	}
+	if asJSON {
+		return printJSON(cmd.OutOrStdout(), invitation{t, link})
+	}
+	remark(cmd, "Added the tenant %s.", t.Name)
+	return printLink(cmd, link)
 }
 
 // makeRoots makes the folders that the master could not, as when its service may not write there. It can do so only on

@@ -21,18 +21,27 @@ func (a *app) userLinkCommand() *cobra.Command {
 		Use: "link", Short: "Print a one-time link that adds an administrator to the tenant", Args: cobra.NoArgs,
 		Example: "master user link --tenant acme",
 	}, func(cmd *cobra.Command, api *client.Client, _ []string) error {
-		return a.printLink(cmd, api, cmp.Or(a.tenant, client.ImpliedTenant))
+		link, err := a.newLink(cmd, api, cmp.Or(a.tenant, client.ImpliedTenant))
+		if err != nil {
+			return err
+		}
+		return printLink(cmd, link)
 	})
 }
 
-// printLink makes a tenant's one-time link. Only the link goes to stdout.
-func (a *app) printLink(cmd *cobra.Command, api *client.Client, tenant string) error {
-	var link client.Link
-	if err := api.Call(cmd.Context(), http.MethodPost, "/v1/"+client.Path("tenants", tenant, "link"), nil, &link); err != nil {
-		return err
+// newLink makes a tenant's one-time link.
+func (a *app) newLink(cmd *cobra.Command, api *client.Client, tenant string) (link client.Link, err error) {
+	if err := api.Call(cmd.Context(), http.MethodPost, tenantPath(tenant, "link"), nil, &link); err != nil {
+		return link, err
 	}
+	link.URL = a.withMasterURL(cmd, link.URL)
+	return link, nil
+}
+
+// printLink writes only the link to stdout.
+func printLink(cmd *cobra.Command, link client.Link) error {
 	remark(cmd, "This link adds one administrator. It works once, until %s:", link.Expires.Format(time.RFC3339))
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), oneLine(a.withMasterURL(cmd, link.URL)))
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), oneLine(link.URL))
 	return err
 }
 

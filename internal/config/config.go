@@ -60,6 +60,15 @@ func Parse(path string, text []byte, into any) (*File, error) {
 	return f, nil
 }
 
+// ParseUnnamed is Parse for a text that is in no file, and that nobody sees. Its errors name no line, and it has no paths.
+func ParseUnnamed(text string, into any) (*File, error) {
+	f := &File{}
+	if err := f.decode([]byte(text), into); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
 func (f *File) decode(raw []byte, into any) error {
 	text := strings.ReplaceAll(string(textfile.Decode(raw)), "\r\n", "\n")
 
@@ -129,6 +138,9 @@ func (f *File) Line(key ...string) int {
 // Errorf returns an error that starts with the file and the line of key. Items of an array count from zero, so the
 // names of the third route are {"route", "2", "names"}. The format may use %w.
 func (f *File) Errorf(key []string, format string, a ...any) error {
+	if f.name == "" {
+		return fmt.Errorf(format, a...)
+	}
 	return fmt.Errorf("%s:%d: %w", f.name, f.Line(key...), fmt.Errorf(format, a...))
 }
 

@@ -115,6 +115,18 @@ func (l List) Allows(host string, to netip.AddrPort) bool {
 	})
 }
 
+// MayAllow reports whether Allows could hold for a name or an address, whatever a lookup would give.
+func (l List) MayAllow(host string, port uint16) bool {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return l.Allows(host, netip.AddrPortFrom(address, port))
+	} else if canonical(host) == "localhost" {
+		return l.MayAllow("127.0.0.1", port) || l.MayAllow("::1", port)
+	}
+	return slices.ContainsFunc(l, func(r Rule) bool {
+		return r.public || r.port == port && (r.name == "" || r.hasName(canonical(host)))
+	})
+}
+
 // notPublic is what IANA reserves beyond the private networks, and the ranges of IPv6 that carry an address of IPv4.
 var notPublic = []netip.Prefix{
 	netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("192.0.0.0/24"),

@@ -38,6 +38,7 @@ type HostConfig struct {
 	AutosignGrainsDir string `toml:"autosign_grains_dir"`
 	MaxMinions        int    `toml:"max_minions"` // no limit if zero, as in Salt
 	MaxPendingKeys    int    `toml:"max_pending_keys"`
+	MaxJoinTokens     int64  `toml:"max_join_tokens"`
 }
 
 // OwnConfig is the keys that the tenant may set.
@@ -54,6 +55,7 @@ func (c *OwnConfig) SetDefaults() { c.AllowKeyRevoke = cmp.Or(c.AllowKeyRevoke, 
 func (c *HostConfig) SetDefaults() {
 	c.MaxMinions = cmp.Or(c.MaxMinions, math.MaxInt)
 	c.MaxPendingKeys = cmp.Or(c.MaxPendingKeys, 10_000)
+	c.MaxJoinTokens = cmp.Or(c.MaxJoinTokens, 200_000)
 }
 
 // A Service keeps one tenant's minion keys and join tokens.

@@ -58,6 +58,12 @@ func (s *Service) CreateToken(ctx context.Context, actor string, spec Token) (st
 	}
 	detail := fmt.Sprintf("%d uses by %s, with %v, until %s", row.UsesLeft, row.IDGlob, row.Grains, row.Expires.UTC().Format(time.RFC3339))
 	err = s.Rows.Update(ctx, func(tx *store.Tx) error {
+		count, err := tx.CountTokens(tx.Context())
+		if err != nil {
+			return err
+		} else if count+store.GrainsWeight(row.Grains) > s.Config.MaxJoinTokens {
+			return refusal.New(refusal.OverQuota, "the token would pass max_join_tokens, %d; revoke some, spent ones too", s.Config.MaxJoinTokens)
+		}
 		if err := tx.AddToken(row); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package fileserver
 
 import (
+	"cmp"
 	"crypto"
 	"errors"
 	"path/filepath"
@@ -27,6 +28,13 @@ type HostConfig struct {
 	RecvMaxSize    int64       `toml:"file_recv_max_size"` // of one file; in MiB, as in Salt
 	RecvQuota      config.Size `toml:"file_recv_quota"`
 	RecvTotalQuota config.Size `toml:"file_recv_total_quota"`
+}
+
+// Limits returns c with the defaults filled in, for people to read.
+func (c HostConfig) Limits() HostConfig {
+	c.BufferSize, c.RecvMaxSize = cmp.Or(c.BufferSize, defaultBufferSize), cmp.Or(c.RecvMaxSize, defaultRecvMaxSize)
+	c.RecvQuota, c.RecvTotalQuota = cmp.Or(c.RecvQuota, defaultRecvQuota), cmp.Or(c.RecvTotalQuota, defaultRecvTotalQuota)
+	return c
 }
 
 // OwnConfig is the keys that the tenant may set.

@@ -52,7 +52,7 @@ func (s *Server) openTrees() error {
 			b.ignoresSymlinks = s.cfg.IgnoreSymlinks
 		case name == "gitfs" && len(s.cfg.Remotes) > 0:
 			o := tree.GitOptions{Base: s.options.Base, Cache: filepath.Join(s.options.DataDir, "gitfs"), Log: s.options.Log, Memory: s.options.Trees.Memory}
-			o.Top, o.ForStates = s.options.Top.Path(), true
+			o.Top, o.ForStates, o.Copies = s.options.Top.Path(), true, s.options.Trees.Copies
 			if s.git, err = s.cfg.Open(o); err != nil {
 				return err
 			}

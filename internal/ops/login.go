@@ -148,6 +148,7 @@ func (c *Caller) Abilities(ctx context.Context) (client.Abilities, error) {
 		"keys":     listKeys.allows(who, nil),
 		"tokens":   who.rights.Holds(acl.Tokens).All,
 		"users":    who.rights.Holds(acl.Admin).All,
+		"settings": who.rights.Holds(acl.Settings).All,
 		"audit":    who.rights.Holds(acl.Audit).All,
 		"host":     who.Kind == Operator,
 	}}, nil

@@ -1,12 +1,16 @@
 package pillar
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"strait/internal/config"
+	"strait/internal/egress"
 	"strait/internal/pyworker"
 	"strait/internal/tree"
 	"strait/internal/value"
@@ -22,6 +26,11 @@ type Config struct {
 type HostConfig struct {
 	CommandTimeout config.Duration `toml:"ext_pillar_timeout"`
 	CommandOutput  config.Size     `toml:"ext_pillar_max_output"`
+}
+
+// Limits returns c with the defaults filled in, for people to read.
+func (c HostConfig) Limits() HostConfig {
+	return HostConfig{cmp.Or(c.CommandTimeout, config.Duration(defaultCommandTimeout)), cmp.Or(c.CommandOutput, defaultCommandOutput)}
 }
 
 // OwnConfig is the keys that the tenant may set.
@@ -44,9 +53,30 @@ type OwnConfig struct {
 
 // An ExtPillar is one item of ext_pillar: a table whose only key is the kind of source, as in {cmd_json = "cmdb %s"}.
 type ExtPillar struct {
-	kind string
-	open opener // nil for a kind that only Python has
+	kind  string
+	open  opener      // nil for a kind that only Python has
+	reach egress.List // nil unless it is Confined
 }
+
+// Confined returns e as a tenant may choose it. Its remotes are held to reach, and a source that names a program or a
+// folder is left to Python, where those are the sandbox's.
+func (e ExtPillar) Confined(reach egress.List) ExtPillar {
+	if e.reach = reach.OrPublic(); e.kind != "git" && e.kind != "nodegroups" {
+		e.open = nil
+	}
+	return e
+}
+
+// FailingSource returns a source that fails every pillar. It stands for settings that cannot be used, so that what they
+// gave does not look absent.
+func FailingSource(err error) ExtPillar {
+	open, _ := ready(failing{err}, nil)
+	return ExtPillar{kind: "stored settings", open: open}
+}
+
+type failing struct{ err error }
+
+func (f failing) data(context.Context, *compilation) (*value.Map, error) { return nil, f.err }
 
 // An opener makes a configured source ready for one Compiler. It reads nothing yet.
 type opener func(c *Compiler, position int) (external, error)
@@ -90,6 +120,8 @@ func (e ExtPillar) openFor(c *Compiler, position int) (external, error) {
 		return e.open(c, position)
 	case c.opts.Python.Enabled():
 		return nil, nil
+	case extKinds[e.kind] != nil:
+		return nil, errors.New("a program or a folder that a tenant names is one in its sandbox, and the host has given it none")
 	}
 	return nil, fmt.Errorf("%w; or %s", pyworker.ErrOff, hint(e.kind, NativeSources()))
 }

@@ -40,9 +40,14 @@ func parseGit(setting any) (opener, error) {
 	}
 	return func(c *Compiler, position int) (external, error) {
 		var g gitPillar
+		reach := c.cfg.ExtPillar[position-1].reach
 		for i, remote := range remotes {
 			cache := filepath.Join(c.opts.Cache, fmt.Sprintf("%d-%d", position, i+1))
 			options := tree.GitOptions{Base: c.opts.Base, Cache: cache, Log: c.opts.Log, Memory: c.opts.Trees.Memory, Top: c.opts.Top.Path()}
+			options.Copies = c.opts.Trees.Copies
+			if reach != nil {
+				remote = remote.Confined(reach)
+			}
 			source, err := c.cfg.OpenGit(options, remote)
 			if err != nil {
 				g.Close()

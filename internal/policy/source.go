@@ -33,6 +33,7 @@ type Options struct {
 	Tenant string
 	Base   string // relative paths in the configuration start here
 	Cache  string // a folder of its own, for the copy of policy_remote and what Config.Optional needs
+	Copies *tree.Copies
 	Log    *zap.Logger
 }
 
@@ -67,7 +68,7 @@ func Open(cfg Config, o Options) (*Source, error) {
 	case cfg.PolicyRemote != nil && !fs.ValidPath(cfg.Policy):
 		err = errors.New("with policy_remote, policy must be the file's path within the repository")
 	case cfg.PolicyRemote != nil:
-		s.git, err = cfg.PolicyRemote.Open(tree.GitOptions{Base: o.Base, Cache: o.Cache, Log: o.Log})
+		s.git, err = cfg.PolicyRemote.Open(tree.GitOptions{Base: o.Base, Cache: o.Cache, Log: o.Log, Copies: o.Copies})
 	case cfg.Policy == "":
 		s.good, err = parse(document{}, cfg)
 	}

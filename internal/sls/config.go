@@ -1,11 +1,13 @@
 package sls
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
 	"strait/internal/config"
 	"strait/internal/jinja"
+	"strait/internal/jinja/py"
 )
 
 const (
@@ -29,6 +31,7 @@ type OwnConfig struct {
 	TrimBlocks     bool     `toml:"jinja_trim_blocks"`
 	LstripBlocks   bool     `toml:"jinja_lstrip_blocks"`
 	AllowUndefined bool     `toml:"allow_undefined"`
+	GPGKeys        string   `toml:"gpg_keys"` // exported secret keys, beside those in GPGKeyDir
 }
 
 // HostConfig is the keys that only the host sets.
@@ -80,4 +83,11 @@ func (c *Config) jinjaEnv(sls string) JinjaEnv {
 	env.TrimBlocks = env.TrimBlocks || c.TrimBlocks
 	env.LstripBlocks = env.LstripBlocks || c.LstripBlocks
 	return env
+}
+
+// Limits returns c with the defaults filled in, for people to read.
+func (c HostConfig) Limits() HostConfig {
+	c.MaxSteps, c.MaxBytes = cmp.Or(c.MaxSteps, py.DefaultSteps), cmp.Or(c.MaxBytes, py.DefaultBytes)
+	c.Timeout, c.CacheSize = cmp.Or(c.Timeout, config.Duration(defaultTimeout)), cmp.Or(c.CacheSize, defaultCacheSize)
+	return c
 }

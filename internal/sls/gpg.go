@@ -66,6 +66,10 @@ func readKeys(name string) (openpgp.EntityList, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseKeys(data)
+}
+
+func parseKeys(data []byte) (openpgp.EntityList, error) {
 	var keys openpgp.EntityList
 	blocks := bytes.Split(data, []byte(secretStart))[1:]
 	for _, block := range blocks {
@@ -146,7 +150,7 @@ func (r *Renderer) decryptAll(v any, pay func(size int)) (any, error) {
 // open decrypts what lies between a message's first and last lines. It may be indented, or have \n for its line breaks.
 func (k keyring) open(message string) ([]byte, error) {
 	if len(k) == 0 {
-		return nil, errors.New("the tenant has no gpg_keydir")
+		return nil, errors.New("the tenant has no gpg_keydir, and no gpg_keys")
 	}
 	// Unlike GnuPG, the library needs the empty line that ends the headers.
 	body := messageStart + "\n\n"
@@ -159,7 +163,7 @@ func (k keyring) open(message string) ([]byte, error) {
 	}
 	details, err := openpgp.ReadMessage(block.Body, openpgp.EntityList(k), nil, nil)
 	if errors.Is(err, pgperrors.ErrKeyIncorrect) {
-		return nil, errors.New("it is not for any key in gpg_keydir")
+		return nil, errors.New("it is not for any key in gpg_keydir or gpg_keys")
 	} else if err != nil {
 		return nil, err
 	}

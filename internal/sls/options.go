@@ -69,6 +69,9 @@ func NewMasterOptions(table *value.Map, keys []string) (*MasterOptions, error) {
 	return o, nil
 }
 
+// Withhold keeps an option that holds a secret from templates. It must come before any use of o.
+func (o *MasterOptions) Withhold(name string) { o.secret = append(o.secret, name) }
+
 // DefaultMasterOptions returns the options of a master that sets none.
 func DefaultMasterOptions() *MasterOptions { return &MasterOptions{all: stock.MasterOptions} }
 
@@ -87,8 +90,8 @@ func withoutNativeCredentials(sources []any) []any {
 	return sources
 }
 
-// credential finds the name of a secret, a URL that carries one, and a program, whose arguments may be secrets.
-var credential = regexp.MustCompile(`(?i)(password|passphrase|secret|token)$|^cmd_|https?://[^/\s]*@|://[^/\s]*:[^/\s]*@`)
+// credential finds the name of a secret, a URL that carries one, a private key, and a program, whose arguments may be secrets.
+var credential = regexp.MustCompile(`(?i)(password|passphrase|secret|token)$|^cmd_|PRIVATE KEY|https?://[^/\s]*@|://[^/\s]*:[^/\s]*@`)
 
 func holdsCredential(v any) bool {
 	switch v := v.(type) {

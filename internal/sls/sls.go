@@ -21,6 +21,7 @@ import (
 	"strait/internal/config"
 	"strait/internal/jinja/py"
 	"strait/internal/target"
+	"strait/internal/textfile"
 	"strait/internal/tree"
 	"strait/internal/value"
 	"strait/internal/yaml"
@@ -56,6 +57,14 @@ func New(cfg Config, log *zap.Logger) (*Renderer, error) {
 	if r.keyring, err = loadKeyring(cfg.GPGKeyDir); err != nil {
 		return nil, config.KeyErrorf("gpg_keydir", "gpg_keydir: %w", err)
 	}
+	inline, err := parseKeys(textfile.DecodePEM([]byte(cfg.GPGKeys)))
+	if err == nil && len(inline) == 0 && cfg.GPGKeys != "" {
+		err = errors.New("it must be what gpg --export-secret-keys --armor prints")
+	}
+	if err != nil {
+		return nil, config.KeyErrorf("gpg_keys", "gpg_keys: %w", err)
+	}
+	r.keyring = append(r.keyring, inline...)
 	return r, nil
 }
 

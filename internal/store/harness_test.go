@@ -184,6 +184,7 @@ func fill(t testing.TB, s *Store, name string) (serial int64) {
 		func(tx *Tx) error { return tx.PutGrains(Grains{Minion: "web", Claimed: wire.Marshal(grains)}) },
 		func(tx *Tx) error { return tx.PutGrants("web", "operator", GrantRow{Grains: grains}) },
 		func(tx *Tx) error { return tx.VoidSignedGrains("web") },
+		func(tx *Tx) error { return tx.PutOwnSettings("of = '" + name + "'") },
 		func(tx *Tx) error { return tx.PutMine("web", "ips", wire.Marshal(name)) },
 		func(tx *Tx) error { return tx.PutHighstate(Highstate{Minion: "web", Failures: wire.Marshal(name)}) },
 		func(tx *Tx) error {

@@ -1,17 +1,22 @@
 package store
 
-import "slices"
+import (
+	"cmp"
+	"errors"
+	"slices"
+)
 
 // later is what a tenant has before a restore, and the backup may be too old to have.
 type later struct {
 	settings string   // empty unless it was added by command
+	own      string   // the keys that it has set for itself
 	accepted []string // ids, sorted
 }
 
 func (tx *Tx) readLater() (l later, err error) {
 	// Settings that cannot be read are not kept: a restore must also repair those.
 	if row, err := tx.TenantRow(tx.ctx); err == nil {
-		l.settings = row.Settings
+		l.settings, l.own = row.Settings, row.Own
 	}
 	l.accepted, err = all(tx.ctx, tx.sql, column[string], `SELECT id FROM minions WHERE tenant = $1 AND state = $2 ORDER BY id`, tx.tenant, string(Accepted))
 	return l, err
@@ -32,9 +37,10 @@ func (r *restore) keepLaterSettings(tx *Tx, before later) error {
 			r.summary.Lost[tx.tenant] = append(r.summary.Lost[tx.tenant], id)
 		}
 	}
-	if r.ReplaceSettings || before.settings == "" || before.settings == restored.settings {
+	settings, own := cmp.Or(before.settings, restored.settings), cmp.Or(before.own, restored.own)
+	if r.ReplaceSettings || settings == restored.settings && own == restored.own {
 		return nil
 	}
 	r.summary.KeptSettings = append(r.summary.KeptSettings, tx.tenant)
-	return tx.PutSettings(before.settings)
+	return errors.Join(tx.PutSettings(settings), tx.PutOwnSettings(own))
 }

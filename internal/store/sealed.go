@@ -20,6 +20,7 @@ const (
 	inSchedules     = "pillars"
 	inFailures      = "highstates"
 	inSettings      = "tenants"
+	inOwnSettings   = "own_settings"
 	inSecrets       = "secrets/" // and the name
 	inEvents        = "changes"
 	inQueue         = "events"
@@ -47,6 +48,7 @@ var sealedColumns = []sealedColumn{
 	{inQueue, "data", []string{"reader", "id"}, false},
 	{inQueue, "steps", []string{"reader", "id"}, false},
 	{inAutomations, "failure", []string{"name"}, false},
+	{inOwnSettings, "settings", nil, false},
 	{inConfirmations, "refresh", []string{"name"}, false},
 }
 

@@ -5,36 +5,54 @@ import (
 	"time"
 )
 
-// A TenantRow is what the host's operator has set for a tenant by command.
+// A TenantRow is what has been set for a tenant by command.
 type TenantRow struct {
 	Name      string
 	Created   time.Time
 	Settings  string // its table in TOML, if it was added by command
 	Suspended bool
+	Own       string // the keys that it has set for itself, in TOML
 }
 
-const tenantColumns = `SELECT name, created, settings, suspended FROM tenants `
+const tenantColumns = `SELECT name, created, settings, suspended,
+	(SELECT o.settings FROM own_settings o WHERE o.tenant = tenants.name) FROM tenants `
 
-func tenantFields(s *TenantRow) []any {
-	return []any{&s.Name, timeIn{&s.Created}, &s.Settings, &s.Suspended}
+// A sealedTenantRow is a TenantRow as it is stored.
+type sealedTenantRow struct {
+	TenantRow
+	own []byte
 }
 
-// TenantRows returns the rows of the tenants that were added by command or are suspended, oldest first.
+func tenantFields(s *sealedTenantRow) []any {
+	return []any{&s.Name, timeIn{&s.Created}, &s.Settings, &s.Suspended, &s.own}
+}
+
+func (v View) openTenantRow(ctx context.Context, stored sealedTenantRow) (row TenantRow, err error) {
+	row = stored.TenantRow
+	if row.Settings, err = v.openSettings(ctx, row.Settings); err == nil {
+		row.Own, err = v.openOwnSettings(ctx, stored.own)
+	}
+	return row, err
+}
+
+// TenantRows returns the rows of the tenants that were added by command, are suspended or have set keys, oldest first.
 func (s *Store) TenantRows(ctx context.Context) ([]TenantRow, error) {
-	rows, err := all(ctx, s.pool, tenantFields, tenantColumns+`WHERE settings <> '' OR suspended <> 0 ORDER BY created, name`)
+	stored, err := all(ctx, s.pool, tenantFields,
+		tenantColumns+`WHERE settings <> '' OR suspended <> 0 OR name IN (SELECT tenant FROM own_settings) ORDER BY created, name`)
+	rows := make([]TenantRow, len(stored))
 	for i := 0; i < len(rows) && err == nil; i++ {
-		rows[i].Settings, err = s.Tenant(rows[i].Name).openSettings(ctx, rows[i].Settings)
+		rows[i], err = s.Tenant(stored[i].Name).openTenantRow(ctx, stored[i])
 	}
 	return rows, err
 }
 
 // TenantRow returns the tenant's row, or ErrNotFound.
 func (v View) TenantRow(ctx context.Context) (TenantRow, error) {
-	row, err := one(ctx, v.sql, tenantFields, tenantColumns+`WHERE name = $1`, v.tenant)
-	if err == nil {
-		row.Settings, err = v.openSettings(ctx, row.Settings)
+	stored, err := one(ctx, v.sql, tenantFields, tenantColumns+`WHERE name = $1`, v.tenant)
+	if err != nil {
+		return TenantRow{}, err
 	}
-	return row, err
+	return v.openTenantRow(ctx, stored)
 }
 
 // PutSettings stores the tenant's table.

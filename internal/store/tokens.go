@@ -34,6 +34,14 @@ func (v View) Tokens(ctx context.Context) ([]Token, error) {
 	return all(ctx, v.sql, tokenFields, tokenColumns+`WHERE tenant = $1 ORDER BY expires, hash`, v.tenant)
 }
 
+// kibOfGrains counts each row once for each KiB of its grains, or part of one.
+const kibOfGrains = `SELECT CAST(COALESCE(SUM((length(grains) + 1023) / 1024), 0) AS BIGINT) `
+
+// CountTokens counts the join tokens as max_join_tokens does.
+func (v View) CountTokens(ctx context.Context) (int64, error) {
+	return one(ctx, v.sql, column[int64], kibOfGrains+`FROM join_tokens WHERE tenant = $1`, v.tenant)
+}
+
 // AddToken stores a new token.
 func (tx *Tx) AddToken(t Token) error {
 	return tx.run(`INSERT INTO join_tokens VALUES ($1, $2, $3, $4, $5, $6, $7)`,

@@ -35,6 +35,14 @@ func (v View) AllGrants(ctx context.Context) ([]GrantRow, error) {
 	return all(ctx, v.sql, grantFields, grantColumns+`WHERE tenant = $1 ORDER BY minion, source, ordinal`, v.tenant)
 }
 
+// CountGrants counts what one source has given as max_grants does.
+func (v View) CountGrants(ctx context.Context, source string) (int64, error) {
+	return one(ctx, v.sql, column[int64], kibOfGrains+`FROM grants WHERE tenant = $1 AND source = $2`, v.tenant, source)
+}
+
+// GrainsWeight is what a token or a grant with these grains counts as.
+func GrainsWeight(grains *value.Map) int64 { return int64(len(wire.Marshal(grains))+1023) / 1024 }
+
 // PutGrants replaces what one source has given an id.
 func (tx *Tx) PutGrants(minion, source string, grants ...GrantRow) error {
 	tx.note(Change{Kind: MinionChanged, Minion: minion})

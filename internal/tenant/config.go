@@ -3,6 +3,7 @@ package tenant
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"net"
 	"net/url"
@@ -43,9 +44,16 @@ type Config struct {
 
 	name  string
 	file  *config.File
-	table []string     // where in the file its keys are
-	text  string       // of the table, if the tenant was added by command
-	own   *config.File // the keys that the tenant has set, as far as they are in force; nil if there are none
+	table []string // where in the file its keys are
+	text  string   // of the table, if the tenant was added by command
+
+	defaults *config.File // the keys that it has from applyDefaults; nil if there are none
+
+	// These are set if the tenant has stored keys of its own.
+	hosts     *Config           // the table without them
+	own       *config.File      // those that are in force; nil if there are none
+	ownText   string            // all of them, as they are stored
+	ownFaults map[string]string // why the others are not in force, by key
 }
 
 // HostConfig is the keys that only the host sets: paths, programs, ports, limits and network reach.
@@ -77,7 +85,8 @@ type HostConfig struct {
 	MaxAuditRecords int              `toml:"max_audit_records"`
 
 	PillarRoots map[string][]string `toml:"pillar_roots"`
-	LinkRoots   []string            `toml:"link_roots"` // further folders that a symlink in a root may lead into
+	LinkRoots   []string            `toml:"link_roots"`    // further folders that a symlink in a root may lead into
+	MaxGitBytes config.Size         `toml:"max_git_bytes"` // of the copies of its remotes, on each node
 
 	enrolHost
 	eventsConfig
@@ -201,18 +210,26 @@ func (c *Config) complete() error {
 	c.MinimumAuthVersion = cmp.Or(c.MinimumAuthVersion, 2)
 	c.KeyPeriod = cmp.Or(c.KeyPeriod, new(config.Duration(24*time.Hour)))
 	c.KeepJobs = cmp.Or(c.KeepJobs, new(config.Duration(24*time.Hour)))
-	c.StateOutput, c.StateVerbose = strings.ToLower(cmp.Or(c.StateOutput, "full")), cmp.Or(c.StateVerbose, new(true))
-	if !slices.Contains(outputter.StateOutputs, c.StateOutput) {
-		return c.errorf("state_output", "state_output is one of %s, not %q", strings.Join(outputter.StateOutputs, ", "), c.StateOutput)
-	}
+	c.MaxGitBytes = cmp.Or(c.MaxGitBytes, 64<<30)
 	c.MaxAuditRecords = cmp.Or(c.MaxAuditRecords, 100_000)
 	for _, service := range []interface{ SetDefaults() }{
-		&c.enrolHost, &c.enrolOwn, &c.eventsConfig, &c.fleetConfig, &c.publishConfig, &c.pythonConfig, &c.quotaConfig, &c.reactionHost,
+		&c.enrolHost, &c.eventsConfig, &c.fleetConfig, &c.pythonConfig, &c.quotaConfig, &c.reactionHost,
 		&c.trustConfig, &c.turnsConfig,
 	} {
 		service.SetDefaults()
 	}
-	return errors.Join(c.checkAddresses(), c.checkCertificates(), c.checkPython())
+	return errors.Join(c.checkAddresses(), c.CompletePython(c.file, c.errorf), c.completeOwn())
+}
+
+// completeOwn is the part of complete that is repeated with the tenant's own keys. It changes nothing that the host's table shares.
+func (c *Config) completeOwn() error {
+	c.StateOutput, c.StateVerbose = strings.ToLower(cmp.Or(c.StateOutput, "full")), cmp.Or(c.StateVerbose, new(true))
+	if !slices.Contains(outputter.StateOutputs, c.StateOutput) {
+		return c.errorf("state_output", "state_output is one of %s, not %q", strings.Join(outputter.StateOutputs, ", "), c.StateOutput)
+	}
+	c.enrolOwn.SetDefaults()
+	c.publishConfig.SetDefaults()
+	return errors.Join(c.checkCertificates(), c.checkExternalAuth())
 }
 
 func (c *Config) checkAddresses() error {
@@ -266,7 +283,9 @@ func (c *Config) checkCertificates() error {
 
 // errorf returns an error that names the line of a key in the table or, if key is empty, of the table.
 func (c *Config) errorf(key, format string, a ...any) error {
-	if key == "" {
+	if c.own != nil { // the tenant may be shown it
+		return fmt.Errorf(format, a...)
+	} else if key == "" {
 		return c.file.Errorf(c.table, format, a...)
 	}
 	return c.file.Errorf(c.key(key), format, a...)

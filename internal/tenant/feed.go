@@ -92,7 +92,7 @@ func (f *feed) followRow(name string) error {
 		return err
 	}
 	was, failing := before.rows[name], before.faults[name] != ""
-	if !failing && row.Settings == was.Settings && row.Suspended == was.Suspended && row.Created.Equal(was.Created) {
+	if !failing && row.Settings == was.Settings && row.Own == was.Own && row.Suspended == was.Suspended && row.Created.Equal(was.Created) {
 		return nil
 	}
 	if err := (&draft{registry: reg, only: name}).apply(reg.Context); err != nil || failing {

@@ -28,8 +28,9 @@ type Host struct {
 	MemoryBudget     config.Size     `toml:"memory_budget"`      // for all tenants' caches
 	CacheIdleTime    config.Duration `toml:"cache_idle_time"`    // after which a tenant's are dropped
 
-	ACME    *straittls.ACMEConfig `toml:"acme"`
-	Tenants map[string]*Config    `toml:"tenant"`
+	ACME           *straittls.ACMEConfig `toml:"acme"`
+	Tenants        map[string]*Config    `toml:"tenant"`
+	TenantDefaults map[string]any        `toml:"tenant_defaults"` // for the tenants that are added by command
 
 	file                *config.File
 	apiKey              string
@@ -45,6 +46,9 @@ func (h *Host) Complete(file *config.File, apiKey string) error {
 		h.SaltPython = file.Path(h.SaltPython)
 	}
 	if err := h.completeAddresses(); err != nil {
+		return err
+	}
+	if err := h.checkTenantDefaults(); err != nil {
 		return err
 	}
 	if err := h.addTenants(file, own); err != nil {
@@ -113,6 +117,9 @@ func (h *Host) parseAdded(name, settings string) (*Config, error) {
 }
 
 func (h *Host) completeTable(t *Config) error {
+	if err := h.applyDefaults(t); err != nil {
+		return err
+	}
 	if err := t.complete(); err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ var tableKeys = sync.OnceValue(func() []string { return slices.Collect(maps.Keys
 
 // masterOptions returns the table as a pillar's templates see it.
 func (c *Config) masterOptions() (*sls.MasterOptions, error) {
-	table := sls.TableOf(c.file, c.table...)
+	table := c.written()
 	for key, byEnv := range map[string]map[string][]string{"file_roots": c.FileRoots, "pillar_roots": c.PillarRoots} {
 		roots := &value.Map{}
 		for _, env := range c.file.Keys(c.key(key)...) {
@@ -39,5 +39,9 @@ func (c *Config) masterOptions() (*sls.MasterOptions, error) {
 	if !table.Has("fileserver_backend") && len(c.Remotes) > 0 {
 		table.Set("fileserver_backend", []any{"roots", "gitfs"})
 	}
-	return sls.NewMasterOptions(table, tableKeys())
+	options, err := sls.NewMasterOptions(table, tableKeys())
+	if err == nil {
+		c.withholdSecrets(options)
+	}
+	return options, err
 }

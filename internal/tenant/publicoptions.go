@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"strait/internal/sls"
+	"strait/internal/settings"
 	"strait/internal/value"
 )
 
@@ -19,7 +19,8 @@ func (h *Handle) PublicOptions() (*value.Map, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, table := h.Config, sls.TableOf(h.Config.file, h.Config.table...)
+	c, table := h.Config, h.Config.written()
+	table.Update(settings.Hide(c.ownKeysInForce()))
 	options := value.MapOf(
 		"nodegroups", p.Groups().Definitions().Copy(), "reactor", append([]any{}, table.List("reactor")...),
 		"state_output", c.StateOutput, "state_verbose", *c.StateVerbose,

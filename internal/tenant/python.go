@@ -23,11 +23,11 @@ func (s *Setup) openPython(options *sls.MasterOptions) {
 	}
 }
 
-func (c *Config) checkPython() error {
+func (c *Config) checkExternalAuth() error {
 	if c.ExternalAuth.Any() && c.Mode == pyworker.Off {
 		return c.errorf("external_auth", "external_auth: %w", pyworker.ErrOff)
 	}
-	return c.CompletePython(c.file, c.errorf)
+	return nil
 }
 
 // ExternalAuth returns what checks a tenant's logins besides its own users, or nil. A suspended tenant's Python never runs.

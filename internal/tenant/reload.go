@@ -60,13 +60,15 @@ func (d *draft) fill(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, row := range rows {
+		d.rows[row.Name] = row
+	}
 	for _, name := range slices.Sorted(maps.Keys(d.host.Tenants)) {
 		if err := d.take(d.host.Tenants[name]); err != nil {
 			return err
 		}
 	}
 	for _, row := range rows {
-		d.rows[row.Name] = row
 		if row.Settings == "" || d.host.Tenants[row.Name] != nil {
 			continue
 		}
@@ -101,10 +103,10 @@ func (d *draft) readRows(ctx context.Context) ([]store.TenantRow, error) {
 	return rows, err
 }
 
-// readRow returns zero for a tenant that was neither added nor suspended.
+// readRow returns zero for a tenant that was neither added nor suspended, and has set no key.
 func readRow(ctx context.Context, db *store.Store, name string) (store.TenantRow, error) {
 	row, err := db.Tenant(name).TenantRow(ctx)
-	if errors.Is(err, store.ErrNotFound) || err == nil && row.Settings == "" && !row.Suspended {
+	if errors.Is(err, store.ErrNotFound) || err == nil && row.Settings == "" && row.Own == "" && !row.Suspended {
 		return store.TenantRow{}, nil
 	}
 	return row, err
@@ -117,7 +119,7 @@ func (d *draft) takeAdded(row store.TenantRow) (err error) {
 			return err
 		}
 	}
-	return d.take(c)
+	return d.take(c.hostsTable())
 }
 
 // continues is false if a tenant was removed, and its name given to another, before this node heard of either.
@@ -130,21 +132,21 @@ func (d *draft) take(c *Config) error {
 	if err := d.checkClash(c); err != nil {
 		return err
 	}
-	t := d.old.tenants[c.name]
+	t, own := d.old.tenants[c.name], d.rows[c.name].Own
 	if t == nil || !d.continues(c.name) {
 		t = newTenant(d.registry, c.name)
-	} else if d.reload == nil && d.old.tables[c.name] == c {
-		d.add(t, c)
+	} else if was := d.old.tables[c.name]; d.reload == nil && was.hostsTable() == c && was.ownText == own {
+		d.add(t, was)
 		return nil
 	}
 	s := d.prepared[c.name]
-	if s != nil && (s.host != d.host || s.text != c.text || s.previous != t.Setup()) {
+	if s != nil && (s.host != d.host || s.text != c.text || s.ownText != own || s.previous != t.Setup()) {
 		s.close(s.previous)
 		delete(d.prepared, c.name)
 	}
 	if d.prepared[c.name] == nil {
 		var err error
-		if s, err = t.prepare(d.host, c); err != nil {
+		if s, err = t.prepareStored(d.host, c, own); err != nil {
 			return err
 		}
 		d.prepared[c.name] = s

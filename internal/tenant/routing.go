@@ -16,7 +16,7 @@ type Routing struct {
 	host    *Host
 	tenants map[string]*Tenant // suspended ones too
 	tables  map[string]*Config
-	rows    map[string]store.TenantRow // of those that were added or are suspended
+	rows    map[string]store.TenantRow // of those that were added, are suspended or have set keys
 	faults  map[string]string          // why some that were added are not among tenants
 
 	byName   map[string]*Tenant // wildcards keep their "*."
@@ -58,7 +58,7 @@ func (r *Routing) checkClash(c *Config) error {
 
 // isDefault also holds for the configuration's lone tenant if nothing else leads to it, since that is plainly meant.
 func (r *Routing) isDefault(c *Config) bool {
-	lone := len(r.host.Tenants) == 1 && c.text == "" && r.host.Tenants[c.name] == c
+	lone := len(r.host.Tenants) == 1 && c.text == "" && r.host.Tenants[c.name] == c.hostsTable()
 	return c.Default || lone && len(c.Names)+len(c.Listen) == 0 && !c.file.Has(c.key("default")...)
 }
 

@@ -50,6 +50,7 @@ type Setup struct {
 	certificate straittls.Source // from cert and key; else nil
 	logins      *eauth.Service   // nil without external_auth
 	enrolLists  *enrol.Lists
+	gitCopies   *tree.Copies
 	issued      sync.Map // of certificates from the tenant's CA, by issuedKey
 	switches    sync.Map // for fleet.Targets
 }
@@ -60,7 +61,7 @@ func (t *Tenant) prepare(host *Host, c *Config) (_ *Setup, err error) {
 		Config: c, Turns: &turns.Tenant{Gates: t.registry.Gates, Name: t.name, Config: &c.turnsConfig},
 		tenant: t, host: host, previous: t.Setup(), joinedConfigs: c.join(),
 	}
-	s.enrolLists = enrol.NewLists(&s.enrolConfig)
+	s.enrolLists, s.gitCopies = enrol.NewLists(&s.enrolConfig), s.newGitCopies()
 	defer func() {
 		if err != nil {
 			s.close(s.previous)
@@ -121,11 +122,11 @@ func (s *Setup) openPolicy() (err error) {
 		s.PolicySource = old.PolicySource
 		return nil
 	}
-	options := policy.Options{Tenant: t.name, Base: s.base(), Cache: s.workDir("policy"), Log: t.log}
+	options := policy.Options{Tenant: t.name, Base: s.base(), Cache: s.workDir("policy"), Copies: s.gitCopies, Log: t.log}
 	if s.PolicySource, err = policy.Open(s.policyConfig, options); err != nil {
 		return s.withLine(err)
 	}
-	if old != nil {
+	if old != nil && !s.policyMayFail() {
 		if _, err := s.PolicySource.Current(); err != nil {
 			return s.errorf("policy", "%w", err)
 		}
@@ -135,7 +136,7 @@ func (s *Setup) openPolicy() (err error) {
 
 func (s *Setup) openTrees() error {
 	t := s.tenant
-	trees := tree.Options{Memory: s.sourceList(), Quiet: tree.QuietTime, LinkRoots: s.LinkRoots}
+	trees := tree.Options{Memory: s.sourceList(), Quiet: tree.QuietTime, LinkRoots: s.LinkRoots, Copies: s.gitCopies}
 	renderer, err := s.NewRenderer()
 	if err != nil {
 		return err

@@ -28,6 +28,10 @@ var errLFS = notimplemented.Errorf("its content is in Git LFS, which is not supp
 // copyTo writes a blob to w. The caller holds mu.
 func (o *objects) copyTo(w io.Writer, hash plumbing.Hash, limit int64) error {
 	found, err := o.store.EncodedObject(plumbing.BlobObject, hash)
+	if err != nil { // the copy may have been compacted
+		o.store = openStore(o.dir)
+		found, err = o.store.EncodedObject(plumbing.BlobObject, hash)
+	}
 	if err != nil {
 		return err
 	}
@@ -82,6 +86,9 @@ func (b blob) unpack(size int64) (*os.File, error) {
 	if file, err := os.Open(name); !errors.Is(err, fs.ErrNotExist) {
 		return file, err
 	}
+	if err := b.makeRoom(size); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return nil, err
 	}
@@ -96,4 +103,18 @@ func (b blob) unpack(size int64) (*os.File, error) {
 		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
 	return file, nil
+}
+
+// makeRoom drops the other unpacked files, if it must. The caller holds mu.
+func (o *objects) makeRoom(size int64) error {
+	for _, drop := range []bool{false, true} {
+		if o.room != nil && o.room.take(size) == nil {
+			return nil
+		}
+		if drop {
+			_ = os.RemoveAll(filepath.Join(o.dir, "unpacked")) // what stays is counted
+		}
+		o.room = new(o.copies.allow(0))
+	}
+	return o.room.take(size)
 }

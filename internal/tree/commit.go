@@ -79,16 +79,18 @@ func findCommit(store *filesystem.Storage, prefix string) plumbing.Hash {
 	return hashes[0]
 }
 
-// objects reads a mirror's repository, which only ever grows.
+// objects reads a mirror's repository, which loses an object only when the remote has.
 type objects struct {
 	dir    string
 	remote string
+	copies *Copies
 
 	followsAnyLink bool // Salt would read a checkout, as for pillar, and so follow a link wherever it leads
 
 	mu    sync.Mutex // go-git's storage is not safe for concurrent use
 	store *filesystem.Storage
 	nodes map[objectKey]sized // of the view in use
+	room  *allowance          // for unpacked files; nil until it is measured
 }
 
 // An objectKey names a node. The path counts, since a File knows its origin.
@@ -109,7 +111,7 @@ type sized struct {
 func (o *objects) reopen() *reader {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.store = openStore(o.dir)
+	o.store, o.room = openStore(o.dir), nil
 	_ = os.RemoveAll(filepath.Join(o.dir, "unpacked")) // what is still wanted is unpacked again
 	return &reader{objects: o, fresh: map[objectKey]sized{}}
 }

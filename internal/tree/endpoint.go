@@ -20,11 +20,9 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport/client"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
-	"github.com/go-git/go-git/v5/storage"
 	"golang.org/x/net/proxy"
 
 	"strait/internal/notimplemented"
-	"strait/internal/textfile"
 )
 
 // An endpoint is where a remote is, and how to be let in.
@@ -43,13 +41,18 @@ func newEndpoint(raw string, s settings, base string) (*endpoint, error) {
 		}
 		return filepath.Join(base, path)
 	}
-	s.privkey, s.knownHosts, s.caCerts = absolute(s.privkey), absolute(s.knownHosts), absolute(s.caCerts)
+	if s.reach == nil {
+		s.privkey, s.knownHosts, s.caCerts = absolute(s.privkey), absolute(s.knownHosts), absolute(s.caCerts)
+	}
 	if host, _, scp := strings.Cut(raw, ":"); !scp || strings.Contains(host, "/") {
 		raw = absolute(raw)
 	}
 	address, err := transport.NewEndpoint(raw)
 	if err != nil {
 		return nil, errors.New("the url cannot be read") // the error would quote it, password and all
+	}
+	if s.reach != nil && defaultPorts[address.Protocol] == 0 {
+		return nil, errNotOnNetwork
 	}
 	e := &endpoint{settings: s, url: raw, address: address}
 	if address.User != "" {
@@ -92,6 +95,9 @@ func newEndpoint(raw string, s settings, base string) (*endpoint, error) {
 		path = strings.TrimSuffix(e.url, ".git")
 	}
 	e.name = strings.ToLower(address.Host) + "/" + strings.Trim(path, "/")
+	if s.reach != nil {
+		return e, e.checkConfined()
+	}
 	return e, nil
 }
 
@@ -108,10 +114,18 @@ func (e *endpoint) scrub(err error) string {
 
 // fetch makes the branches and tags of store those of the remote, and brings the commits whose hashes start with pins.
 // If wantHead is set and there is no master, it returns the branch that the remote's HEAD names.
-func (e *endpoint) fetch(ctx context.Context, store storage.Storer, commitRefs []string, wantHead bool) (head plumbing.ReferenceName, err error) {
+func (e *endpoint) fetch(ctx context.Context, store fetchStore, commitRefs []string, wantHead bool) (head plumbing.ReferenceName, err error) {
 	options := &git.FetchOptions{
 		RefSpecs: []gitconfig.RefSpec{"+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"},
 		Tags:     git.NoTags, Force: true, Prune: true,
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if e.address.Protocol == "ssh" || e.reach != nil {
+		id := rand.Text()
+		fetches.Store(id, &fetchDialer{ctx: ctx, endpoint: e, packed: &store.intake.bytes})
+		defer fetches.Delete(id)
+		options.ProxyOptions.URL = boundScheme + "://" + id
 	}
 	// Keys and certificates are read each time, so that they can be replaced.
 	switch e.address.Protocol {
@@ -119,17 +133,13 @@ func (e *endpoint) fetch(ctx context.Context, store storage.Storer, commitRefs [
 		return copyLocal(ctx, e.url, store, commitRefs)
 	case "ssh":
 		options.Auth, err = e.sshAuth()
-		id := rand.Text()
-		fetches.Store(id, ctx)
-		defer fetches.Delete(id)
-		options.ProxyOptions.URL = boundScheme + "://" + id
 	case "http", "https":
 		if e.user+e.password != "" {
 			options.Auth = &githttp.BasicAuth{Username: e.user, Password: e.password}
 		}
-		options.InsecureSkipTLS, options.ProxyOptions.URL = !e.sslVerify, e.proxy
+		options.InsecureSkipTLS, options.ProxyOptions.URL = !e.sslVerify, cmp.Or(options.ProxyOptions.URL, e.proxy)
 		if e.caCerts != "" {
-			options.CABundle, err = textfile.ReadPEM(e.caCerts)
+			options.CABundle, err = e.readPEM(e.caCerts)
 		}
 	}
 	if err != nil {
@@ -153,64 +163,64 @@ func (e *endpoint) fetch(ctx context.Context, store storage.Storer, commitRefs [
 	return head, err
 }
 
+func (e *endpoint) sshAddress() string {
+	return net.JoinHostPort(strings.Trim(e.address.Host, "[]"), strconv.Itoa(cmp.Or(e.address.Port, gitssh.DefaultPort)))
+}
+
 // sshAuth never accepts a host that known_hosts lacks.
 func (e *endpoint) sshAuth() (transport.AuthMethod, error) {
-	host := net.JoinHostPort(strings.Trim(e.address.Host, "[]"), strconv.Itoa(cmp.Or(e.address.Port, gitssh.DefaultPort)))
-	hosts, err := readKnownHosts(e.knownHosts, host)
+	hosts, err := e.readKnownHosts()
 	if err != nil {
-		return nil, fmt.Errorf("known_hosts must be a file that holds the server's key: %w", err)
+		return nil, err
 	}
 	user := cmp.Or(e.user, "git")
 	switch {
 	case e.privkey != "":
-		key, err := textfile.ReadPEM(e.privkey)
+		key, err := e.readPEM(e.privkey)
 		if err != nil {
 			return nil, fmt.Errorf("privkey: %w", err)
 		}
 		auth, err := gitssh.NewPublicKeys(user, key, e.passphrase)
-		if err != nil {
+		if err != nil && e.reach != nil {
+			return nil, fmt.Errorf("privkey: %w", err)
+		} else if err != nil {
 			return nil, fmt.Errorf("privkey %s: %w", e.privkey, err)
 		}
 		auth.HostKeyCallbackHelper = hosts
 		return auth, nil
 	case e.password != "":
 		return &gitssh.Password{User: user, Password: e.password, HostKeyCallbackHelper: hosts}, nil
+	case e.reach != nil:
+		return nil, errors.New("an ssh remote needs privkey, the text of a private key")
 	}
 	return nil, errors.New("an ssh remote needs privkey, the path of a private key")
 }
 
 // go-git's SSH handshake heeds no context, so a silent server would hold a
 // fetch for ever. Its one hook is a proxy: ours dials directly, and closes the
-// connection when the fetch that the proxy's URL names is over.
+// connection when the fetch that the proxy's URL names is over. A confined remote
+// dials that way over HTTP too.
 const boundScheme = "strait-fetch"
 
-var fetches sync.Map // id -> context.Context
+var fetches sync.Map // id -> *fetchDialer
 
-type boundDialer struct{ id string }
+func dialerOf(id string) (*fetchDialer, error) {
+	dialer, found := fetches.Load(id)
+	if !found {
+		return nil, errors.New("the fetch is over")
+	}
+	return dialer.(*fetchDialer), nil
+}
 
 // maxTransports is how many sets of CAs and proxies keep their connections between
 // fetches. With none, each such fetch would leave one open for 90 s.
 const maxTransports = 64
 
 func init() {
-	web := githttp.NewClientWithOptions(nil, &githttp.ClientOptions{CacheMaxEntries: maxTransports})
+	web := webTransport{githttp.NewClientWithOptions(nil, &githttp.ClientOptions{CacheMaxEntries: maxTransports})}
 	client.InstallProtocol("http", web)
 	client.InstallProtocol("https", web)
 	proxy.RegisterDialerType(boundScheme, func(u *url.URL, _ proxy.Dialer) (proxy.Dialer, error) {
-		return boundDialer{u.Host}, nil
+		return dialerOf(u.Host)
 	})
-}
-
-func (d boundDialer) Dial(network, address string) (net.Conn, error) {
-	fetch, _ := fetches.Load(d.id)
-	ctx := fetch.(context.Context)
-	conn, err := new(net.Dialer).DialContext(ctx, network, address)
-	if err == nil {
-		context.AfterFunc(ctx, func() { _ = conn.Close() })
-	}
-	return conn, err
-}
-
-func (d boundDialer) DialContext(_ context.Context, network, address string) (net.Conn, error) {
-	return d.Dial(network, address)
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 	"golang.org/x/crypto/ssh/knownhosts"
+
+	"strait/internal/egress"
 )
 
 // A fetchError is a failed fetch of a remote.
@@ -44,6 +46,11 @@ var knownCauses = []struct {
 	{transport.ErrAuthenticationRequired, "check the remote's user and password"},
 	{transport.ErrAuthorizationFailed, "let the remote's user read the repository"},
 	{transport.ErrEmptyRemoteRepository, "push a commit to it"},
+	{egress.ErrRefused, "use a public address, or ask the host to list this one"},
+	{ErrNoRoom, "make the repository smaller, or ask the host for more"},
+	{errTooManyObjects, "make the repository smaller"},
+	{errObjectTooLarge, "take it out of the history"},
+	{errTooManyRefs, "delete some branches and tags"},
 	{syscall.ECONNREFUSED, "check the URL's port, and that the server is up"},
 	{syscall.ECONNRESET, checkFirewall},
 	{syscall.EHOSTUNREACH, checkFirewall},

@@ -20,6 +20,9 @@ const (
 	fetchTimeout    = 10 * time.Minute
 	lockRetry       = 50 * time.Millisecond
 
+	// tooLargeInterval spaces the fetches of a remote that was refused for its size, since each takes all the room.
+	tooLargeInterval = time.Hour
+
 	// Requests wait for the first fetch after a start: briefly if the commits
 	// from before the start can serve instead.
 	firstWait       = 30 * time.Second
@@ -33,6 +36,7 @@ type Git struct {
 	log     *zap.Logger
 
 	start   sync.Once
+	closed  sync.Once
 	ctx     context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -48,6 +52,9 @@ type Git struct {
 func openGit(defaults settings, remotes []Remote, o GitOptions) (*Git, error) {
 	g := &Git{log: o.Log}
 	for i, remote := range remotes {
+		if remote.fault != nil {
+			return failedGit(remote.fault), nil
+		}
 		m, err := newMirror(remote, defaults, o)
 		if err != nil {
 			return nil, fmt.Errorf("git remote %d: %w", i+1, err)
@@ -57,7 +64,19 @@ func openGit(defaults settings, remotes []Remote, o GitOptions) (*Git, error) {
 		g.wakes = append(g.wakes, make(chan chan<- error))
 	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
+	for _, m := range g.mirrors {
+		countUsers(m.dir, 1)
+	}
 	return g, nil
+}
+
+// failedGit returns a source that has nothing but an error.
+func failedGit(fault error) *Git {
+	g := &Git{}
+	g.ctx, g.stop = context.WithCancel(context.Background())
+	g.first.Do(func() {})
+	g.last.Store(&outcome{err: fault})
+	return g
 }
 
 // Current returns the commits last fetched: the same snapshot until they change.
@@ -97,6 +116,11 @@ func (g *Git) Close() {
 	g.start.Do(func() {})
 	g.stop()
 	g.workers.Wait()
+	g.closed.Do(func() {
+		for _, m := range g.mirrors {
+			countUsers(m.dir, -1)
+		}
+	})
 }
 
 func (g *Git) awaitFirst() {
@@ -178,7 +202,11 @@ func (g *Git) follow(m *mirror, wake <-chan chan<- error) {
 		for _, answer := range asking {
 			answer <- err
 		}
-		timer.Reset(cmp.Or(time.Duration(m.interval), defaultInterval))
+		interval := cmp.Or(time.Duration(m.interval), defaultInterval)
+		if m.tooLarge {
+			interval = max(interval, tooLargeInterval)
+		}
+		timer.Reset(interval)
 	}
 }
 

@@ -16,6 +16,7 @@ type GitOptions struct {
 
 	// These are as in Options.
 	Memory    Memory
+	Copies    *Copies
 	Top       string
 	ForStates bool
 }

@@ -11,38 +11,44 @@ import (
 	"strait/internal/textfile"
 )
 
-// readKnownHosts returns the check of host keys by the file at path or, if path is empty, by the user's and the system's.
-func readKnownHosts(path, host string) (check gitssh.HostKeyCallbackHelper, err error) {
-	var files []string
-	if path != "" {
-		// The library reads only files, so it is given a decoded copy.
-		decoded, err := decodedCopy(path)
-		if err != nil {
-			return check, err
+// readKnownHosts returns the check of host keys by known_hosts or, if that is empty, by the user's and the system's.
+func (e *endpoint) readKnownHosts() (check gitssh.HostKeyCallbackHelper, err error) {
+	if e.reach != nil {
+		if check, err = parseKnownHosts([]byte(e.knownHosts), e.sshAddress()); err != nil { // which names the host's file
+			return check, errors.New("known_hosts cannot be read; it must be the lines that ssh-keyscan prints")
 		}
-		defer os.Remove(decoded)
-		files = []string{decoded}
+		return check, nil
 	}
+	var text []byte
+	if e.knownHosts == "" {
+		check, err = loadKnownHosts(e.sshAddress())
+	} else if text, err = textfile.Read(e.knownHosts); err == nil {
+		check, err = parseKnownHosts(text, e.sshAddress())
+	}
+	if err != nil {
+		return check, fmt.Errorf("known_hosts must be a file that holds the server's key: %s: %w", cmp.Or(e.knownHosts, "the user's and the system's"), err)
+	}
+	return check, nil
+}
+
+func loadKnownHosts(host string, files ...string) (gitssh.HostKeyCallbackHelper, error) {
 	known, err := gitssh.NewKnownHostsDb(files...)
 	if err != nil {
-		return check, fmt.Errorf("%s: %w", cmp.Or(path, "the user's and the system's"), err)
+		return gitssh.HostKeyCallbackHelper{}, err
 	}
 	return gitssh.HostKeyCallbackHelper{HostKeyCallback: known.HostKeyCallback(), HostKeyAlgorithms: known.HostKeyAlgorithms(host)}, nil
 }
 
-// decodedCopy returns a temporary file with the text of another, in UTF-8.
-func decodedCopy(path string) (string, error) {
-	text, err := textfile.Read(path)
-	if err != nil {
-		return "", err
-	}
+// parseKnownHosts goes through a temporary file, since the library reads only files.
+func parseKnownHosts(text []byte, host string) (check gitssh.HostKeyCallbackHelper, err error) {
 	file, err := os.CreateTemp("", "known_hosts-")
 	if err != nil {
-		return "", err
+		return check, err
 	}
+	defer os.Remove(file.Name())
 	_, err = file.Write(text)
 	if err = errors.Join(err, file.Close()); err != nil {
-		return "", errors.Join(err, os.Remove(file.Name()))
+		return check, err
 	}
-	return file.Name(), nil
+	return loadKnownHosts(host, file.Name())
 }

@@ -39,6 +39,11 @@ type mirror struct {
 	log          *zap.Logger
 	records      *records
 	recordPrefix string // before an environment's name
+	copies       *Copies
+
+	// These belong to the goroutine that fetches.
+	compactAt int // packs
+	tooLarge  bool
 
 	fault  atomic.Pointer[mirrorFault]
 	status statusBox
@@ -60,6 +65,7 @@ func newMirror(remote Remote, s settings, o GitOptions) (*mirror, error) {
 	if err := s.apply(remote.options); err != nil {
 		return nil, err
 	}
+	s.reach = remote.reach
 	followsHead := s.base == "" && (s.branch == "" || s.branch == AnyEnv)
 	named := s // a record names a branch only if the configuration does
 	if s.oneBranch {
@@ -80,7 +86,8 @@ func newMirror(remote Remote, s settings, o GitOptions) (*mirror, error) {
 	key := sha256.Sum256(fmt.Appendf(nil, "%q", []string{e.url, s.branch, s.env, s.base, s.root, s.mountpoint}))
 	dir := filepath.Join(o.Cache, hex.EncodeToString(key[:16]))
 	m := &mirror{settings: s, endpoint: e, dir: dir, tried: make(chan struct{}), followsHead: followsHead, top: o.Top, forStates: o.ForStates, log: o.Log}
-	m.objects = &objects{dir: dir, remote: e.name, followsAnyLink: s.oneBranch}
+	m.objects = &objects{dir: dir, remote: e.name, followsAnyLink: s.oneBranch, copies: o.Copies}
+	m.copies, m.compactAt = o.Copies, maxPacks
 	m.records, m.recordPrefix = &records{memory: o.Memory, log: o.Log}, named.recordPrefix(e.name)
 	m.fault.Store(&mirrorFault{})
 	if m.allow, err = envPatterns(s.whitelist); err != nil {
@@ -115,6 +122,7 @@ func (m *mirror) update(ctx context.Context, log *zap.Logger) error {
 		_, _ = m.current() // so that the commits from before the start count as the last good ones
 	}
 	err := m.fetch(ctx)
+	m.tooLarge = isTooLarge(err)
 	if err != nil {
 		err = m.endpoint.fetchFailed(err)
 	} else {
@@ -176,7 +184,7 @@ func (m *mirror) fetch(ctx context.Context) error {
 		return err
 	}
 	// A reload or a check may be fetching into the same copy.
-	lock := flock.New(filepath.Join(m.dir, "lock"))
+	lock := flock.New(filepath.Join(m.dir, lockFile))
 	if _, err := lock.TryLockContext(ctx, lockRetry); err != nil {
 		return err
 	}
@@ -187,15 +195,38 @@ func (m *mirror) fetch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	store := newFetchStore(m.dir, known)
+	if packs := len(packsIn(m.dir)); packs >= m.compactAt {
+		if m.compactAt = maxPacks; m.compact(ctx, m.servedCommits(known)) == nil {
+			return nil
+		}
+		m.compactAt = packs + maxPacks
+	}
+	fetched, err := m.fetchInto(ctx, m.dir, known, m.copies.allow(0))
+	switch {
+	case errors.Is(err, ErrNoRoom) && known != nil: // what the remote has now may still fit
+		dropUnfinishedPacks(m.dir)
+		return m.compact(ctx, nil)
+	case err != nil || known != nil && maps.Equal(fetched, known):
+		return err
+	}
+	return fetched.write(m.dir, refsFile)
+}
+
+// fetchInto brings what a copy with the known refs lacks, and returns the remote's refs.
+func (m *mirror) fetchInto(ctx context.Context, dir string, known refs, room allowance) (refs, error) {
+	in := &intake{room: room}
+	if m.reach != nil {
+		in.inspect = packDir(dir)
+	}
+	store := newFetchStore(dir, known, in)
 	defer store.Close()
 	head, err := m.endpoint.fetch(ctx, store, m.commitRefs(), m.followsHead)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	fetched, err := branchesAndTags(store)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	fetched.setHead(head)
 	for _, pin := range m.commitRefs() {
@@ -203,10 +234,7 @@ func (m *mirror) fetch(ctx context.Context) error {
 			fetched[plumbing.ReferenceName(commitPrefix+pin)] = hash
 		}
 	}
-	if known != nil && maps.Equal(fetched, known) {
-		return nil
-	}
-	return fetched.write(m.dir, refsFile)
+	return fetched, nil
 }
 
 // current returns the last good view, which may be from before a restart.

@@ -15,6 +15,9 @@ type Options struct {
 	// then a fault that fails no request, and a symlink to a device or to nothing is listed as a link, wherever it points.
 	ForStates bool
 
+	// Copies limit the disk that git remotes take. It may be nil.
+	Copies *Copies
+
 	// The rest are for folders on disk.
 
 	// Quiet is how long a tree must be unchanged before it is served. Zero waits only for a file's own write.

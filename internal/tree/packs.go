@@ -40,7 +40,7 @@ func (d durableObjects) sync(name string) error {
 // to, and any index without a pack, which go-git would keep however little of it
 // there is. What it cannot remove waits for the next time.
 func dropUnfinishedPacks(dir string) {
-	dir = filepath.Join(dir, "objects", "pack")
+	dir = packDir(dir)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())

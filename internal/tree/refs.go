@@ -61,10 +61,11 @@ func (r refs) head() string {
 type fetchStore struct {
 	*filesystem.Storage
 	memory.ReferenceStorage
+	intake *intake
 }
 
-func newFetchStore(dir string, known refs) fetchStore {
-	store := fetchStore{openStore(dir), memory.ReferenceStorage{}}
+func newFetchStore(dir string, known refs, in *intake) fetchStore {
+	store := fetchStore{openStore(dir), memory.ReferenceStorage{}, in}
 	for name, hash := range known {
 		if name.IsBranch() || name.IsTag() {
 			store.ReferenceStorage[name] = plumbing.NewHashReference(name, hash)

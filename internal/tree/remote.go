@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"strait/internal/config"
+	"strait/internal/egress"
 	"strait/internal/value"
 )
 
@@ -16,6 +17,8 @@ import (
 type Remote struct {
 	url     string
 	options map[string]any
+	reach   egress.List // nil unless it is Confined
+	fault   error       // of a FailingRemote
 }
 
 // ParseRemote reads a Remote from TOML's data, or from a value.
@@ -133,6 +136,7 @@ type settings struct {
 	privkey, passphrase, knownHosts string
 	insecureAuth, sslVerify         bool
 	caCerts, proxy                  string
+	reach                           egress.List // nil unless the remote is Confined
 }
 
 func (s *settings) apply(options map[string]any) error {

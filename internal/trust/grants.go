@@ -95,21 +95,35 @@ func (s *Service) changeTrust(ctx context.Context, record store.Record, change f
 		if err != nil {
 			return err
 		}
-		held := &value.Map{}
+		held, weight := &value.Map{}, int64(0)
 		for _, g := range grants {
 			if g.Source == policy.FromOperator {
-				held = g.Grains
+				held, weight = g.Grains, store.GrainsWeight(g.Grains)
 			}
 		}
 		grants = nil
 		if change(held); held.Len() > 0 {
 			grants = []store.GrantRow{{Grains: held}}
+			if err := s.checkRoom(tx, store.GrainsWeight(held)-weight); err != nil {
+				return err
+			}
 		}
 		if err := tx.PutGrants(id, policy.FromOperator, grants...); err != nil {
 			return err
 		}
 		return tx.Audit(record)
 	})
+}
+
+func (s *Service) checkRoom(tx *store.Tx, more int64) error {
+	if more <= 0 {
+		return nil
+	}
+	count, err := tx.CountGrants(tx.Context(), policy.FromOperator)
+	if err == nil && count+more > s.Config.MaxGrants {
+		err = refusal.New(refusal.OverQuota, "the grains would pass max_grants, %d; unset some, or give them by the policy", s.Config.MaxGrants)
+	}
+	return err
 }
 
 // Sign returns the text that gives one minion these grains, from its strait_signed grain, for ttl.

@@ -32,6 +32,7 @@ type Config struct {
 	CertGrains        map[string]string `toml:"cert_grains"` // by OID
 	TrustedCommandTTL *config.Duration  `toml:"trusted_command_ttl"`
 	MaxGrainsSize     config.Size       `toml:"max_grains_size"`
+	MaxGrants         int64             `toml:"max_grants"` // of those that operators give
 }
 
 // Puppet's pp_role and pp_environment.
@@ -44,6 +45,7 @@ func (c *Config) SetDefaults() {
 	}
 	c.TrustedCommandTTL = cmp.Or(c.TrustedCommandTTL, new(config.Duration(time.Second)))
 	c.MaxGrainsSize = cmp.Or(c.MaxGrainsSize, 4<<20)
+	c.MaxGrants = cmp.Or(c.MaxGrants, 1_000_000)
 }
 
 // A Service knows what one tenant's minions are trusted with.

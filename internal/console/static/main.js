@@ -16,6 +16,7 @@ import minions from "./views/minions.js";
 import overview from "./views/overview.js";
 import reactors from "./views/reactors.js";
 import run from "./views/run.js";
+import settings from "./views/settings.js";
 import states from "./views/states.js";
 import tenants from "./views/tenants.js";
 import tokens from "./views/tokens.js";
@@ -45,6 +46,7 @@ const sections = {
   keys: { title: "Keys", view: keys, needs: "keys" },
   tokens: { title: "Join tokens", view: tokens, needs: "tokens" },
   users: { title: "Users", view: users, needs: "users" },
+  settings: { title: "Settings", view: settings, needs: "settings" },
   audit: { title: "Audit log", view: audit, needs: "audit" },
   tenants: { title: "Tenants", view: tenants, needs: "host" },
 };

@@ -9,6 +9,7 @@ const drawings = {
   jobs: "M8 2a6 6 0 1 0 .1 0M8 5v3.3l2.2 1.2",
   reactors: "M9 1.5L3.5 9H8l-1 5.5L12.5 7H8z",
   users: "M8 2.5a2.6 2.6 0 1 0 .1 0M3 13.5c.4-2.4 2.4-3.5 5-3.5s4.6 1.1 5 3.5",
+  settings: "M2.5 5h6M11.5 5h2M2.5 11h2M7.5 11h6M10 3.5a1.5 1.5 0 1 0 .1 0M6 9.5a1.5 1.5 0 1 0 .1 0",
   audit: "M3.5 2h9v12h-9zM6 5.5h4M6 8h4M6 10.5h2",
   tenants: "M2.5 2.5h4v4h-4zM9.5 2.5h4v4h-4zM2.5 9.5h4v4h-4zM9.5 9.5h4v4h-4z",
 };
