@@ -63,6 +63,12 @@ func tenantRoutes() []route.Route {
 		in("POST tokens", "Create a join token.", route.GivesFor(createJoinToken)),
 		in("DELETE tokens/{id}", "Revoke a join token.", route.Does(revokeJoinToken)),
 
+		in("POST tree/missing", "List the missing blobs. Those are what the master lacks of a push.", route.GivesFor(listMissingBlobs)),
+		in("POST tree/blobs", "Send blobs. They change nothing that is served.", route.DoesWith(putBlobs)),
+		in("POST tree/pushes", "Push a tree. It is checked and then, unless it has problems, served.", route.GivesFor(pushTree)),
+		in("GET tree/pushes", "List the pushes.", route.Gives(listPushes)),
+		in("POST tree/rollback", "Serve an earlier push.", route.GivesFor(rollBackTree)),
+
 		in("GET pillar/{minion}?saltenv&pillarenv&details", "Show a pillar.", route.Gives(showPillar)),
 		in("GET explain/{minion}?saltenv&pillarenv&file", "Explain a minion. With file, explain its access to that.",
 			route.Gives(explainMinion).Giving(review.Explanation{}, review.FileExplanation{})),

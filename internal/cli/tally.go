@@ -65,7 +65,6 @@ func (t *tally) summary() string {
 
 // drawProgress redraws the bar when it has moved by a percent. What is not a terminal gets only the last.
 func (t *tally) drawProgress(w io.Writer) {
-	const width = 50
 	percent, last := 100*t.seen/max(1, t.expected), t.seen >= t.expected
 	if !last && (percent == t.drawn && t.seen > 1 || !isTerminal(w)) {
 		return
@@ -78,5 +77,10 @@ func (t *tally) drawProgress(w io.Writer) {
 	if last {
 		end = "\n"
 	}
-	fmt.Fprintf(w, "%s%3d%% |%-*s| Returns: [%d/%d]%s", start, percent, width, strings.Repeat("#", min(percent, 100)*width/100), t.seen, t.expected, end)
+	fmt.Fprintf(w, "%s%s Returns: [%d/%d]%s", start, progressBar(percent), t.seen, t.expected, end)
+}
+
+func progressBar(percent int) string {
+	const width = 50
+	return fmt.Sprintf("%3d%% |%-*s|", percent, width, strings.Repeat("#", min(percent, 100)*width/100))
 }

@@ -7,7 +7,8 @@ import (
 )
 
 func (a *app) treeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "tree", Short: "Manage the folders and git remotes that files and pillar come from"}
+	cmd := &cobra.Command{Use: "tree", Short: "Push states, pillar and policy, and manage where they come from"}
+	cmd.AddCommand(a.treePushCommand(), a.treeListCommand(), a.treeRollbackCommand())
 	cmd.AddCommand(&cobra.Command{
 		Use:   "allow-empty ROOT|NAME",
 		Short: "Accept that a root is empty or has no top file, or that a git branch is gone",

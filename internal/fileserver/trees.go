@@ -34,6 +34,11 @@ func (s *Server) openTrees() error {
 	if err != nil {
 		return err
 	}
+	if s.options.Roots != nil {
+		b := &treeBackend{source: s.options.Roots, ignoresSymlinks: s.cfg.IgnoreSymlinks}
+		s.trees, s.backends = append(s.trees, b), append(s.backends, b)
+		return nil
+	}
 	for _, name := range order {
 		b := &treeBackend{}
 		switch {

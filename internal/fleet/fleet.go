@@ -61,13 +61,13 @@ func NewState(minions *roster.Roster, rows *store.Tenant, tasks *sync.WaitGroup)
 type Fleet struct {
 	*State
 	Targets
-	Config      *Config
-	PillarRoots map[string][]string // by environment
-	Rows        *store.Tenant
-	Trust       *trust.Service
-	Log         *attempts.Log
-	Store       *store.Store
-	NodeID      string
+	Config     *Config
+	PillarEnvs []string // those that the pillar roots name
+	Rows       *store.Tenant
+	Trust      *trust.Service
+	Log        *attempts.Log
+	Store      *store.Store
+	NodeID     string
 	// Pillar compiles a pillar to match against. Broken says that the error is a fault in the tenant's tree.
 	Pillar func(ctx context.Context, known *policy.Belief, envs store.Environments, depth int) (data *value.Map, broken bool, err error)
 }

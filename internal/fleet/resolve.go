@@ -236,12 +236,11 @@ func (m matcher) matchByPillar(ctx context.Context, known *policy.Belief, c cand
 		return matchResult{matched: matched}, nil
 	}
 	v, err := m.matchInEnvironments(ctx, known, c.envs)
-	roots := m.fleet.PillarRoots
-	if err != nil || v.doubt != "" || c.knowsEnvs || len(roots) < 2 {
+	if err != nil || v.doubt != "" || c.knowsEnvs || len(m.fleet.PillarEnvs) < 2 {
 		return v, err
 	}
 	// A minion that was imported, or has been connected since before an upgrade, may have any pillarenv.
-	for env := range roots {
+	for _, env := range m.fleet.PillarEnvs {
 		if env == tree.AnyEnv {
 			continue
 		}

@@ -32,8 +32,8 @@ const maxAttempts = 3
 
 // Options are what a Compiler needs from its tenant.
 type Options struct {
-	Source   *tree.Source        // pillar_roots
-	Roots    map[string][]string // the folders of Source, for Python
+	Source   tree.Follower       // pillar_roots
+	Roots    map[string][]string // the folders of Source, if it is a *tree.Source, for Python
 	Trees    tree.Options        // for the folders and remotes of ext_pillar
 	Envs     []string            // the keys of pillar_roots as they are written, since their order counts; else by name
 	Renderer *sls.Renderer
@@ -96,8 +96,10 @@ func (c *Compiler) Release() {
 	}
 }
 
-func (c *Compiler) folders() []*tree.Source {
-	sources := []*tree.Source{c.opts.Source}
+func (c *Compiler) folders() (sources []*tree.Source) {
+	if roots, onDisk := c.opts.Source.(*tree.Source); onDisk {
+		sources = append(sources, roots)
+	}
 	for _, source := range c.externals {
 		if files, ok := source.(*fileTree); ok {
 			sources = append(sources, files.source)

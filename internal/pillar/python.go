@@ -139,11 +139,12 @@ func (job *compilation) answerPython(ctx context.Context, name string, args *val
 	return nil, refusal.New(refusal.NotAllowed, "%.80q cannot be asked of the master here", name)
 }
 
-// rootsOnDisk returns the walk's environments as Salt's pillar_roots. Python gets copies of git's trees.
+// rootsOnDisk returns the walk's environments as Salt's pillar_roots. Python gets copies of trees that are not on disk.
 func (w *walk) rootsOnDisk() (*value.Map, error) {
 	roots := &value.Map{}
+	_, onDisk := w.opts.Source.(*tree.Source)
 	for _, env := range inOrder(w.roots.Envs(), w.opts.Envs) {
-		if !w.fromGit {
+		if onDisk && !w.fromGit {
 			roots.Set(env, w.foldersOf(env))
 			continue
 		}

@@ -28,8 +28,11 @@ func (c *Compiler) Update(ctx context.Context) error {
 
 // Sources returns the folders and git remotes that pillars are made from.
 func (c *Compiler) Sources() (sources []tree.Follower) {
-	for _, folder := range c.folders() {
-		sources = append(sources, folder)
+	sources = append(sources, c.opts.Source)
+	for _, source := range c.externals {
+		if files, ok := source.(*fileTree); ok {
+			sources = append(sources, files.source)
+		}
 	}
 	for _, remote := range c.remotes() {
 		sources = append(sources, remote)

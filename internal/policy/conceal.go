@@ -52,8 +52,10 @@ func (s *Source) Conceals(file *tree.File) bool {
 		return false
 	}
 	// The tree may have seen a swapped link before the policy has.
-	if now, err := filepath.EvalSymlinks(s.path(s.cfg.Policy)); s.git == nil && err == nil && now == origin {
-		return true
+	if s.git == nil && s.options.Files == nil {
+		if now, err := filepath.EvalSymlinks(s.path(s.cfg.Policy)); err == nil && now == origin {
+			return true
+		}
 	}
 	if file.Size() != int64(len(c.text)) {
 		return false

@@ -35,6 +35,8 @@ type Options struct {
 	Cache  string // a folder of its own, for the copy of policy_remote and what Config.Optional needs
 	Copies *tree.Copies
 	Log    *zap.Logger
+	// Files, if set, has the policy in place of the disk. Its files never change, and it gives fs.ErrNotExist for one that it lacks.
+	Files func(path string) (*tree.File, error)
 }
 
 // A Source follows a tenant's policy as it is edited.
@@ -142,6 +144,9 @@ func (s *Source) state() (*Policy, error) {
 }
 
 func (s *Source) upToDate() bool {
+	if s.options.Files != nil {
+		return s.good != nil || time.Now().Before(s.retry)
+	}
 	for name, was := range s.inputs {
 		if now, _ := s.find(name); now != was {
 			return false
@@ -152,6 +157,9 @@ func (s *Source) upToDate() bool {
 
 // find returns a file by its path from the policy's folder.
 func (s *Source) find(name string) (*tree.File, error) {
+	if s.options.Files != nil {
+		return s.options.Files(path.Join(path.Dir(s.cfg.Policy), name))
+	}
 	if s.git == nil {
 		if s.singles[name] == nil {
 			s.singles[name] = tree.WatchFile(filepath.Join(filepath.Dir(s.path(s.cfg.Policy)), name))

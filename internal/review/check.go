@@ -131,6 +131,9 @@ func (c *check) checkSources() {
 
 // checkRoots warns of secrets that lie where minions fetch files.
 func (c *check) checkRoots() {
+	if c.tenant.Setup.Push != nil { // which was checked when it was pushed
+		return
+	}
 	cfg := c.tenant.Config
 	for env, roots := range cfg.FileRoots {
 		for _, root := range roots {

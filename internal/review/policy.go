@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"strait/internal/policy"
 	"strait/internal/tree"
@@ -12,7 +13,7 @@ import (
 func (c *check) checkPolicyFile() {
 	c.fail("policy", "", c.tenant.Setup.PolicySource.Fault())
 	cfg := c.tenant.Config
-	if cfg.Policy != "" {
+	if cfg.Policy != "" || c.tenant.Setup.Push != nil {
 		return
 	}
 	folder := path.Join("srv", c.tenant.Name)
@@ -32,7 +33,7 @@ func (c *check) checkRules(treesRead bool) {
 	}
 	c.checkPolicyTargets()
 	cfg := c.tenant.Config
-	_, anyEnv := cfg.PillarRoots[tree.AnyEnv]
+	anyEnv := slices.Contains(c.tenant.Setup.PillarEnvs(), tree.AnyEnv)
 	report(c.policy.ReviewPillarEnvs(pillarEnvs(c.tenant), !anyEnv && len(cfg.ExtPillar) == 0))
 	if treesRead {
 		report(c.tenant.Files.ReviewRules(c.policy))

@@ -10,7 +10,6 @@ package review
 import (
 	"context"
 	"errors"
-	"maps"
 	"runtime"
 	"slices"
 
@@ -53,7 +52,7 @@ func forEach[T any](ctx context.Context, ids []string, ask func(context.Context,
 
 // pillarEnvs returns the environments that pillar_roots names.
 func pillarEnvs(t *tenant.Handle) []string {
-	envs := slices.Sorted(maps.Keys(t.Config.PillarRoots))
+	envs := slices.Sorted(slices.Values(t.Setup.PillarEnvs()))
 	return slices.DeleteFunc(envs, func(env string) bool { return env == tree.AnyEnv })
 }
 

@@ -68,6 +68,11 @@ func New(cfg Config, log *zap.Logger) (*Renderer, error) {
 	return r, nil
 }
 
+// Fresh returns a renderer with the settings and keys of r, that remembers nothing yet.
+func (r *Renderer) Fresh() *Renderer {
+	return &Renderer{Turn: r.Turn, cfg: r.cfg, log: r.log, keyring: r.keyring, cache: cache{limit: r.cache.limit}}
+}
+
 // pipeline returns the renderers of a file that names none.
 func (r *Renderer) pipeline() string { return cmp.Or(r.cfg.Pipeline, "jinja|yaml") }
 

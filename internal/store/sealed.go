@@ -26,6 +26,9 @@ const (
 	inQueue         = "events"
 	inAutomations   = "automations"
 	inConfirmations = "confirmations"
+	inTrees         = "trees"
+	inPushes        = "pushes"
+	inBlobs         = "blobs"
 )
 
 // A sealedColumn holds msgpack that may be secret. Its queries seal and open each value, with the table's name as the
@@ -50,6 +53,9 @@ var sealedColumns = []sealedColumn{
 	{inAutomations, "failure", []string{"name"}, false},
 	{inOwnSettings, "settings", nil, false},
 	{inConfirmations, "refresh", []string{"name"}, false},
+	{inTrees, "naming_key", nil, false},
+	{inPushes, "details", []string{"number"}, true},
+	{inBlobs, "content", []string{"name"}, true},
 }
 
 // openMap opens a stored map, and redacts it. NULL gives nil.

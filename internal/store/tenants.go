@@ -18,7 +18,7 @@ func (t *Tenant) Ensure(ctx context.Context) error {
 	})
 }
 
-// StoredBytes returns the size of the tenant's jobs, returns, grains and mine.
+// StoredBytes returns the size of the tenant's jobs, returns, grains, mine and pushed trees.
 func (v View) StoredBytes(ctx context.Context) (int64, error) {
 	return one(ctx, v.sql, column[int64], `SELECT stored_bytes FROM tenants WHERE name = $1`, v.tenant)
 }
@@ -27,7 +27,8 @@ const growTenant = `UPDATE tenants SET stored_bytes = stored_bytes + $2 WHERE na
 
 // recountStoredBytes measures a tenant's values anew, since their size depends on whether they are sealed.
 func (b *batch) recountStoredBytes(tenant string) {
-	b.add(`UPDATE tenants SET stored_bytes = (SELECT COUNT(*) FROM mine WHERE tenant = $1) * $2 WHERE name = $1`, tenant, int64(MineOverhead))
+	b.add(`UPDATE tenants SET stored_bytes = (SELECT COUNT(*) FROM mine WHERE tenant = $1) * $2 +
+		(SELECT COUNT(*) FROM blobs WHERE tenant = $1) * $3 WHERE name = $1`, tenant, int64(MineOverhead), int64(blobOverhead))
 	for _, c := range sealedColumns {
 		if c.counted {
 			b.add(fmt.Sprintf(`UPDATE tenants SET stored_bytes = stored_bytes + (SELECT COALESCE(SUM(length(%s)), 0) FROM %s WHERE tenant = $1)

@@ -16,7 +16,7 @@ const memberSize = 1 << 10
 // CacheSize estimates what unload could free.
 func (t *Tenant) CacheSize() int64 {
 	s := t.setup.Load()
-	size := s.Templates.Size() + s.compiler.Size() + s.Files.Size()
+	size := s.Templates.Size() + s.compiler.Size() + s.Files.Size() + t.Pushes.Size()
 	if a := t.active.Load(); a != nil && !t.Activity.InUse() {
 		minions := a.fleet.Roster
 		size += memberSize * (minions.Count(store.Accepted) + minions.Count(store.Pending) + minions.Count(store.Rejected))
@@ -31,6 +31,7 @@ func (s *Setup) dropCaches() {
 	s.compiler.Release()
 	s.Templates.Release()
 	s.Python.Release()
+	s.tenant.Pushes.Release(s.Push)
 }
 
 // unload drops the tenant's caches and, unless it is in use, its minions and keys too. The next use loads them again.

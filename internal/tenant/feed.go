@@ -74,6 +74,9 @@ func (f *feed) apply(name string, change store.Change) error {
 		if err := f.followRow(name); err != nil {
 			return err
 		}
+		if err := reg.followPush(name); err != nil {
+			return err
+		}
 	}
 	if t := reg.Routing().tenants[name]; t != nil && change.Kind != store.TenantChanged {
 		if len(reg.readersOf(change)) > 0 {

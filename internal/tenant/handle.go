@@ -80,8 +80,8 @@ func (a *Active) newHandle(s *Setup, currentPolicy func() (*policy.Policy, error
 		InFlight: &a.enrolling, JoinDetails: h.joinDetails, DeletePushedFiles: s.Files.Forget,
 	}
 	h.Fleet = &fleet.Fleet{
-		State: a.fleet, Targets: fleet.Targets{Policy: h.Policy, Switches: &s.switches}, Config: &c.fleetConfig,
-		PillarRoots: c.PillarRoots, Rows: t.rows, Trust: h.Trust, Log: t.Log, Store: reg.Store, NodeID: reg.NodeID,
+		State: a.fleet, Targets: fleet.Targets{Policy: h.Policy, Switches: s.switches}, Config: &c.fleetConfig,
+		PillarEnvs: s.PillarEnvs(), Rows: t.rows, Trust: h.Trust, Log: t.Log, Store: reg.Store, NodeID: reg.NodeID,
 	}
 	h.Highstates = &highstate.Service{Rows: t.rows, Roster: minions}
 	h.Mine = &mine.Service{Config: &c.mineConfig, Rows: t.rows, Fleet: h.Fleet, Quota: h.Quota, MaxWeight: int64(s.host.MaxRequestMemory / 2)}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"strait/internal/client"
 	"strait/internal/config"
 	"strait/internal/sls"
 	"strait/internal/value"
@@ -13,7 +14,8 @@ import (
 var tableKeys = sync.OnceValue(func() []string { return slices.Collect(maps.Keys(config.Keys[Config]())) })
 
 // masterOptions returns the table as a pillar's templates see it.
-func (c *Config) masterOptions() (*sls.MasterOptions, error) {
+func (s *Setup) masterOptions() (*sls.MasterOptions, error) {
+	c := s.Config
 	table := c.written()
 	for key, byEnv := range map[string]map[string][]string{"file_roots": c.FileRoots, "pillar_roots": c.PillarRoots} {
 		roots := &value.Map{}
@@ -38,6 +40,16 @@ func (c *Config) masterOptions() (*sls.MasterOptions, error) {
 	}
 	if !table.Has("fileserver_backend") && len(c.Remotes) > 0 {
 		table.Set("fileserver_backend", []any{"roots", "gitfs"})
+	}
+	if s.Push != nil { // its environments have no folders on the host
+		table.Set("fileserver_backend", []any{"roots"})
+		for key, envs := range map[string][]client.Environment{"file_roots": s.Push.Layout.FileRoots, "pillar_roots": s.Push.Layout.PillarRoots} {
+			roots := &value.Map{}
+			for _, env := range envs {
+				roots.Set(env.Name, []any{})
+			}
+			table.Set(key, roots)
+		}
 	}
 	options, err := sls.NewMasterOptions(table, tableKeys())
 	if err == nil {

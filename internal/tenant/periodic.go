@@ -125,7 +125,7 @@ func (t *Tenant) pruneRows(ctx context.Context) (err error) {
 	if keep := time.Duration(*c.KeepJobs); keep > 0 {
 		err = t.rows.PruneJobs(ctx, now.Add(-keep))
 	}
-	return errors.Join(err, t.rows.PruneAudit(ctx, c.MaxAuditRecords), t.rows.PruneTokens(ctx, now.Add(-keepTokens)))
+	return errors.Join(err, t.rows.PruneAudit(ctx, c.MaxAuditRecords), t.rows.PruneTokens(ctx, now.Add(-keepTokens)), t.Pushes.ExpireIfDue(ctx, now))
 }
 
 func (t *Tenant) warnOfUpkeep(err error) {

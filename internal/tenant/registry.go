@@ -79,7 +79,7 @@ func NewRegistry(o Options) *Registry {
 
 // Open prepares every tenant, and starts to follow the store.
 func (reg *Registry) Open(ctx context.Context, host *Host) error {
-	if err := reg.Reload(host); err != nil {
+	if err := (&draft{registry: reg, reload: host}).apply(reg.Context); err != nil {
 		return err
 	}
 	reg.Store.QueueEvents(reg.readersOf)
@@ -87,13 +87,23 @@ func (reg *Registry) Open(ctx context.Context, host *Host) error {
 	if err := reg.Store.Follow(reg.Context, reg.feed.enqueue); err != nil {
 		return err
 	}
-	return (&draft{registry: reg}).apply(ctx) // a tenant may have changed between the reload and the start of the feed
+	// A tenant may have changed between the reload and the start of the feed.
+	if err := (&draft{registry: reg}).apply(ctx); err != nil {
+		return err
+	}
+	return reg.recheckPushes(ctx)
 }
 
 // Reload puts a configuration in force. Connections stay open, unless their tenant is gone. After an error, the old
 // configuration is still serving.
 func (reg *Registry) Reload(host *Host) error {
-	return (&draft{registry: reg, reload: host}).apply(reg.Context)
+	if err := (&draft{registry: reg, reload: host}).apply(reg.Context); err != nil {
+		return err
+	}
+	if err := reg.recheckPushes(reg.Context); err != nil {
+		reg.Log.Warn("a tenant that is new to this node may have missed a push that came during the reload", zap.Error(err))
+	}
+	return nil
 }
 
 // Listen serves every port, and starts the periodic tasks.

@@ -168,6 +168,11 @@ func (d *draft) swap() (replaced map[*Setup]*Setup, err error) {
 	if reg.Routing() != d.old {
 		return nil, errOvertaken
 	}
+	for name, s := range d.prepared {
+		if d.tables[name] == s.Config && s.previous != s.tenant.Setup() { // a push has come between
+			return nil, errOvertaken
+		}
+	}
 	if reg.listening {
 		if err := d.openPorts(reg.Ports); err != nil {
 			reg.Ports.Serve(d.old.portKeys())

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/zap"
+
 	"strait/internal/acl"
 	"strait/internal/attempts"
 	"strait/internal/eauth"
@@ -18,6 +20,7 @@ import (
 	"strait/internal/keyring"
 	"strait/internal/pillar"
 	"strait/internal/policy"
+	"strait/internal/pushed"
 	"strait/internal/pyworker"
 	"strait/internal/reaction"
 	"strait/internal/refusal"
@@ -28,13 +31,14 @@ import (
 	straittls "strait/tls"
 )
 
-// A Setup is all that follows from one version of a tenant's table. A reload builds a new one and swaps it in. The
-// trees and the policy read nothing until they are asked, and then follow their own changes.
+// A Setup is all that follows from one version of a tenant's table, and one push. A reload or a push builds a new one
+// and swaps it in. The trees and the policy read nothing until they are asked, and then follow their own changes.
 type Setup struct {
 	*Config
+	Push            *pushed.Tree // served in place of the table's roots, gitfs_remotes and policy; or nil
 	PolicySource    *policy.Source
 	Templates       *sls.Renderer
-	PillarTree      *tree.Source
+	PillarTree      tree.Follower
 	Files           *fileserver.Server
 	Python          *pyworker.Pool
 	Reactions       *reaction.Renderer
@@ -51,15 +55,16 @@ type Setup struct {
 	logins      *eauth.Service   // nil without external_auth
 	enrolLists  *enrol.Lists
 	gitCopies   *tree.Copies
-	issued      sync.Map // of certificates from the tenant's CA, by issuedKey
-	switches    sync.Map // for fleet.Targets
+	log         *zap.Logger
+	issued      *sync.Map // of certificates from the tenant's CA, by issuedKey
+	switches    *sync.Map // for fleet.Targets
 }
 
 // prepare builds the setup for a table, and leaves the tenant as it is.
 func (t *Tenant) prepare(host *Host, c *Config) (_ *Setup, err error) {
 	s := &Setup{
 		Config: c, Turns: &turns.Tenant{Gates: t.registry.Gates, Name: t.name, Config: &c.turnsConfig},
-		tenant: t, host: host, previous: t.Setup(), joinedConfigs: c.join(),
+		tenant: t, host: host, previous: t.Setup(), joinedConfigs: c.join(), log: t.log, issued: &sync.Map{}, switches: &sync.Map{},
 	}
 	s.enrolLists, s.gitCopies = enrol.NewLists(&s.enrolConfig), s.newGitCopies()
 	defer func() {
@@ -67,6 +72,11 @@ func (t *Tenant) prepare(host *Host, c *Config) (_ *Setup, err error) {
 			s.close(s.previous)
 		}
 	}()
+	if s.previous != nil {
+		s.Push = s.previous.Push // followPush alone changes it
+	} else if s.Push, err = t.Pushes.Served(t.registry.Context, nil); err != nil {
+		return nil, err
+	}
 	if err := s.openPolicy(); err != nil {
 		return nil, err
 	}
@@ -118,12 +128,16 @@ func (s *Setup) workDir(use string) string {
 // be good itself.
 func (s *Setup) openPolicy() (err error) {
 	t, old := s.tenant, s.previous
-	if old != nil && old.base() == s.base() && reflect.DeepEqual(old.policyConfig, s.policyConfig) {
+	if old != nil && old.Push == s.Push && old.base() == s.base() && reflect.DeepEqual(old.policyConfig, s.policyConfig) {
 		s.PolicySource = old.PolicySource
 		return nil
 	}
-	options := policy.Options{Tenant: t.name, Base: s.base(), Cache: s.workDir("policy"), Copies: s.gitCopies, Log: t.log}
-	if s.PolicySource, err = policy.Open(s.policyConfig, options); err != nil {
+	options := policy.Options{Tenant: t.name, Base: s.base(), Cache: s.workDir("policy"), Copies: s.gitCopies, Log: s.log}
+	cfg := s.policyConfig
+	if s.Push != nil {
+		cfg.Policy, cfg.PolicyRemote, cfg.Optional, options.Files = s.Push.Layout.Policy, nil, false, s.Push.Lookup
+	}
+	if s.PolicySource, err = policy.Open(cfg, options); err != nil {
 		return s.withLine(err)
 	}
 	if old != nil && !s.policyMayFail() {
@@ -134,24 +148,28 @@ func (s *Setup) openPolicy() (err error) {
 	return nil
 }
 
-func (s *Setup) openTrees() error {
+func (s *Setup) openTrees() (err error) {
 	t := s.tenant
 	trees := tree.Options{Memory: s.sourceList(), Quiet: tree.QuietTime, LinkRoots: s.LinkRoots, Copies: s.gitCopies}
-	renderer, err := s.NewRenderer()
-	if err != nil {
-		return err
+	if s.Templates == nil {
+		if s.Templates, err = s.NewRenderer(); err != nil {
+			return err
+		}
+		s.Templates.Turn = t.renderTurn(s.Turns)
 	}
+	renderer := s.Templates
 	masterOptions, err := s.masterOptions()
 	if err != nil {
 		return err
 	}
 	s.openPython(masterOptions)
-	s.Templates, renderer.Turn = renderer, s.renderTurn
 	withTop := trees
 	withTop.Top = s.Settings.Path()
-	s.PillarTree = withTop.Watch(s.PillarRoots, t.log)
+	if s.PillarTree = s.pushedPillar(); s.PillarTree == nil {
+		s.PillarTree = withTop.Watch(s.PillarRoots, t.log)
+	}
 	s.compiler, err = pillar.New(s.pillarConfig, pillar.Options{
-		Source: s.PillarTree, Envs: s.file.Keys(s.key("pillar_roots")...), Renderer: renderer, Top: s.Settings, Master: masterOptions,
+		Source: s.PillarTree, Envs: s.PillarEnvs(), Renderer: renderer, Top: s.Settings, Master: masterOptions,
 		Base: s.base(), Cache: s.workDir("pillar"), Log: t.log, Trees: trees, Roots: s.PillarRoots, Python: s.Python,
 	})
 	if err != nil {
@@ -159,7 +177,7 @@ func (s *Setup) openTrees() error {
 	}
 	s.openReactions(masterOptions)
 	s.Files, err = fileserver.New(s.filesConfig, s.PolicySource, fileserver.Options{
-		Tenant: t.name, Base: s.base(), DataDir: s.workDir("files"), Log: t.log, Trees: trees,
+		Tenant: t.name, Base: s.base(), DataDir: s.workDir("files"), Log: t.log, Trees: trees, Roots: s.pushedStates(),
 		Top: s.Settings, Renderer: renderer, Rendering: s.renderConfig, Refused: s.reportHidden, Python: s.Python,
 	})
 	return err
@@ -214,19 +232,21 @@ func (s *Setup) close(other *Setup) {
 	}
 }
 
-// renderTurn is asked before each file that must really be rendered, for pillar or for a state top.
-func (s *Setup) renderTurn(ctx context.Context) (done func(), err error) {
-	leave, err := s.Turns.Core(ctx)
-	start := time.Now()
-	return func() {
-		s.tenant.Activity.CountRender(start)
-		leave()
-	}, err
+// renderTurn returns what is asked before each file that must really be rendered, for pillar or for a state top.
+func (t *Tenant) renderTurn(own *turns.Tenant) func(context.Context) (done func(), err error) {
+	return func(ctx context.Context) (func(), error) {
+		leave, err := own.Core(ctx)
+		start := time.Now()
+		return func() {
+			t.Activity.CountRender(start)
+			leave()
+		}, err
+	}
 }
 
 // Targets compiles targets under the policy in force.
 func (s *Setup) Targets() fleet.Targets {
-	return fleet.Targets{Policy: s.PolicySource.Current, Switches: &s.switches}
+	return fleet.Targets{Policy: s.PolicySource.Current, Switches: s.switches}
 }
 
 // CheckPeers finds the targets under peer, mine_get and publisher_acl that can give no rights.

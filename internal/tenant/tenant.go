@@ -14,6 +14,7 @@ import (
 	"strait/internal/fileserver"
 	"strait/internal/fleet/roster"
 	"strait/internal/keyring"
+	"strait/internal/pushed"
 	"strait/internal/store"
 	"strait/internal/tenant/activity"
 	"strait/internal/tenant/changes"
@@ -27,6 +28,7 @@ var ErrNotServed = errors.New("the tenant is no longer served")
 type Tenant struct {
 	Keyring  *keyring.Keyring
 	Log      *attempts.Log
+	Pushes   *pushed.Library
 	Activity activity.Meter
 
 	registry *Registry
@@ -44,7 +46,7 @@ type Tenant struct {
 func newTenant(reg *Registry, name string) *Tenant {
 	log, rows := reg.Log.WithLazy(zap.String("tenant", name)), reg.Store.Tenant(name)
 	return &Tenant{
-		Keyring: keyring.New(name, rows), Log: attempts.NewLog(reg.Node, name, rows, log),
+		Keyring: keyring.New(name, rows), Log: attempts.NewLog(reg.Node, name, rows, log), Pushes: pushed.New(reg.Context, rows, log),
 		registry: reg, name: name, rows: rows, log: log, changes: reg.feed.Of(name),
 	}
 }
