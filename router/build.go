@@ -2,19 +2,17 @@ package router
 
 import (
 	"cmp"
-	"crypto/tls"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
-	"strait/internal/alpn"
 	"strait/router/internal/relay"
+	straittls "strait/tls"
 )
 
 // newTable is the one path by which a configuration is checked. It reads
@@ -41,7 +39,7 @@ func newTable(c *Config, log *zap.Logger) (*table, error) {
 	if err := t.addPorts(c.Listen, port{where: top.at("listen")}); err != nil {
 		return nil, err
 	}
-	certs := certificates{log: log, loaded: map[[2]string]*tls.Config{}}
+	certs := certificates{log: log, loaded: map[[2]string]straittls.Source{}}
 	for i, r := range c.Routes {
 		if err := t.addRoute(&route{Route: r, where: top.at("route").at(strconv.Itoa(i))}, certs); err != nil {
 			return nil, err
@@ -147,11 +145,6 @@ func (t *table) addRoute(r *route, certs certificates) error {
 			r.label += fmt.Sprintf("#%d", len(t.routes)+1)
 		}
 	}
-	r.muxTLS = sync.OnceValue(func() *tls.Config { // when it is first used, since install may be what sets r.tls
-		config := r.tls.Clone()
-		config.NextProtos = []string{alpn.Mux}
-		return config
-	})
 	t.routes = append(t.routes, r)
 	return cmp.Or(
 		t.addNames(r),

@@ -2,6 +2,7 @@ package router
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"time"
 
 	"go.uber.org/zap"
@@ -9,15 +10,32 @@ import (
 	straittls "strait/tls"
 )
 
-// serverConfig lists no ALPN value, which makes crypto/tls accept any, or none.
-func serverConfig(source straittls.Source) *tls.Config {
-	return &tls.Config{GetCertificate: source, MinVersion: tls.VersionTLS12}
+// serverConfig selects one of protocols; with none, crypto/tls accepts any ALPN
+// value. The keys of its session tickets come from the certificate's key, which
+// the next process and the route's other edges have too.
+func serverConfig(source straittls.Source, protocols ...string) *tls.Config {
+	forClient := func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		cert, err := source(hello)
+		if err != nil {
+			return nil, err
+		}
+		key, err := x509.MarshalPKCS8PrivateKey(cert.PrivateKey)
+		if err != nil {
+			return nil, err
+		}
+		config := &tls.Config{
+			Certificates: []tls.Certificate{*cert}, MinVersion: tls.VersionTLS12, NextProtos: protocols, SessionTicketsDisabled: true,
+		}
+		straittls.Tickets{Secret: key, Scope: "edge"}.Enable(config, hello)
+		return config, nil
+	}
+	return &tls.Config{GetConfigForClient: forClient, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
 }
 
 // certificates loads each pair of files once, however many routes name it.
 type certificates struct {
 	log    *zap.Logger
-	loaded map[[2]string]*tls.Config
+	loaded map[[2]string]straittls.Source
 }
 
 // addCertificate loads the files of a route that ends TLS, or else notes that
@@ -36,9 +54,9 @@ func (t *table) addCertificate(r *route, certs certificates) error {
 		if err != nil {
 			return r.where.at("cert").errorf("%w", err)
 		}
-		certs.loaded[files] = serverConfig(source)
+		certs.loaded[files] = source
 	}
-	r.tls = certs.loaded[files]
+	r.cert = certs.loaded[files]
 	return nil
 }
 
@@ -76,7 +94,7 @@ func (r *Router) certify(t, old *table) error {
 	}
 	var names []string
 	for _, route := range t.certified {
-		route.tls = serverConfig(t.acme.Source(route.names...))
+		route.cert = t.acme.Source(route.names...)
 		names = append(names, route.names...)
 	}
 	if err := t.acme.Manage(r.ctx, names); err != nil {

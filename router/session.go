@@ -86,7 +86,7 @@ func (s *session) Greet(received []byte) relay.Step {
 			return step
 		}
 	}
-	if p.route != nil && p.route.tls == nil {
+	if p.route != nil && p.route.cert == nil {
 		// The port says it all, and the client may not speak for a long time.
 		s.name = p.route.authority()
 		return s.follow(p.route)
@@ -111,7 +111,7 @@ func (s *session) readHello(t *table, owner *route, data []byte) relay.Step {
 	switch {
 	case errors.Is(err, hello.ErrShort):
 		return relay.Step{Action: relay.Wait}
-	case !s.speaksTLS && (owner != nil || t.fallback == nil || t.fallback.tls != nil):
+	case !s.speaksTLS && (owner != nil || t.fallback == nil || t.fallback.cert != nil):
 		return s.refuse(notTLS, fmt.Errorf("it starts with % x", data[:min(len(data), 4)]))
 	case !s.speaksTLS:
 		return s.follow(t.fallback)
@@ -162,7 +162,7 @@ func (s *session) follow(r *route) relay.Step {
 		}
 		r.account.opened.Add(1)
 	}
-	if r.tunnel || r.tls != nil {
+	if r.tunnel || r.cert != nil {
 		return relay.Step{Action: relay.Take, Skip: int(s.skip)}
 	}
 	s.edgePass.settle()

@@ -1,7 +1,6 @@
 package router
 
 import (
-	"crypto/tls"
 	"net"
 	"net/netip"
 
@@ -40,8 +39,7 @@ type route struct {
 	label   string   // what logs and metrics call it: its first name, if it has one
 	names   []string // folded
 	sources []netip.Addr
-	tls     *tls.Config        // nil if TLS does not end here
-	muxTLS  func() *tls.Config // the same, but it selects strait-mux
+	cert    straittls.Source // nil if TLS does not end here
 	tunnel  bool
 
 	requests, publishes []*backend

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 
+	"strait/internal/alpn"
 	"strait/internal/mux"
 	"strait/router/internal/relay"
 )
@@ -26,7 +27,7 @@ func (s *session) serve(ctx context.Context, conn net.Conn, received []byte) {
 	if !s.challenge && (s.route.tunnel || s.multiplexed()) {
 		mux.LimitUnsent(conn)
 	}
-	if s.challenge || s.route.tls != nil {
+	if s.challenge || s.route.cert != nil {
 		secure, err := s.handshake(ctx, t, client)
 		if err != nil && ctx.Err() == nil {
 			s.refuse(badHandshake, err)
@@ -57,9 +58,9 @@ func (s *session) handshake(ctx context.Context, t *table, client net.Conn) (*tl
 	case s.challenge:
 		config = t.acme.Challenge(s.name, []string{challengeALPN})
 	case s.multiplexed():
-		config = s.route.muxTLS()
+		config = serverConfig(s.route.cert, alpn.Mux)
 	default:
-		config = s.route.tls
+		config = serverConfig(s.route.cert)
 	}
 	if config == nil {
 		return nil, errors.New("a reload has dropped the name")

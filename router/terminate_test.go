@@ -72,6 +72,27 @@ func TestTerminate(t *testing.T) {
 	})
 }
 
+func TestSessionsResumeWhereverTheKeyIs(t *testing.T) {
+	eachRelay(t, func(t lab) {
+		b := t.server()
+		route, _ := t.terminating("old.test", b)
+		sessions := tls.NewLRUClientSessionCache(1)
+		resumes := func() bool {
+			e := t.start(Config{Routes: []Route{route}})
+			client := e.open().secure(&tls.Config{ServerName: "old.test", InsecureSkipVerify: true, ClientSessionCache: sessions})
+			talk(client, b.next()) // the ticket comes before the data
+			return client.Conn.(*tls.Conn).ConnectionState().DidResume
+		}
+		if resumes() || !resumes() {
+			t.Error("a second edge with the same key does not resume a session")
+		}
+		route, _ = t.terminating("old.test", b)
+		if resumes() {
+			t.Error("an edge with another key resumes the session")
+		}
+	})
+}
+
 // Reported of other proxies: traefik/traefik#10619.
 func TestQuietTerminatedStreamLives(t *testing.T) {
 	eachRelay(t, func(t lab) {
