@@ -148,7 +148,7 @@ func TestAnotherSiteCannotRunAJob(t *testing.T) {
 func TestAUserIsOfferedOnlyItsRights(t *testing.T) {
 	c := openShared(t)
 	c.becomeUser("tester", "[test.*, pillar.items]")
-	if got, want := c.texts(".sidebar nav a"), "Overview|Minions|Run|Jobs"; got != want {
+	if got, want := c.texts(".sidebar nav a"), "Overview|Minions|Run|Jobs|Usage"; got != want {
 		t.Errorf("a user with few rights is offered %s, want %s", got, want)
 	}
 	c.runJob("web01", "pillar.items", "")

@@ -129,6 +129,7 @@ var accessTable = []struct {
 		"GET" + acme + "users", "POST" + acme + "users/x", "PATCH" + acme + "users/x", "DELETE" + acme + "users/x", "master user list", "master user remove x",
 		"GET" + acme + "forms/users", "POST" + acme + "forms/users/x", "PATCH" + acme + "forms/users/x",
 	}},
+	{"admin", []string{"GET" + acme + "start"}},
 	{"admin", []string{"POST" + acme + "backup", "POST" + acme + "export", "master backup -", "master export --dry-run none"}},
 	{"", []string{"GET /v1/usage", "PATCH /v1/tenants/x/limits", "master tenant usage", "master tenant limit x max_minions=1"}},
 	{"", []string{

@@ -24,6 +24,7 @@ func Routes() []route.Route {
 		route.New("GET "+Path, route.Open, func(*route.Request) (any, error) { return Handler(), nil }),
 		route.New("GET /v1/abilities", route.Login, showAbilities),
 
+		route.New("GET /v1/tenants/{tenant}/start", route.Login, showFirstSteps),
 		route.New("GET /v1/tenants/{tenant}/fleet", route.Login, showFleet),
 		route.New("GET /v1/tenants/{tenant}/fleet/census", route.Login, takeCensus),
 		route.New("GET /v1/tenants/{tenant}/fleet/activity", route.Login, showActivity),

@@ -18,8 +18,10 @@ import reactors from "./views/reactors.js";
 import run from "./views/run.js";
 import settings from "./views/settings.js";
 import states from "./views/states.js";
+import tenant from "./views/tenant.js";
 import tenants from "./views/tenants.js";
 import tokens from "./views/tokens.js";
+import usage from "./views/usage.js";
 import users from "./views/users.js";
 import welcome from "./views/welcome.js";
 
@@ -48,7 +50,8 @@ const sections = {
   users: { title: "Users", view: users, needs: "users" },
   settings: { title: "Settings", view: settings, needs: "settings" },
   audit: { title: "Audit log", view: audit, needs: "audit" },
-  tenants: { title: "Tenants", view: tenants, needs: "host" },
+  usage: { title: "Usage", view: usage },
+  tenants: { title: "Tenants", view: tenants, one: tenant, needs: "host" },
 };
 
 const app = /** @type {HTMLElement} */ (document.getElementById("app"));

@@ -4,6 +4,7 @@ import { count, number, sum } from "../lib/format.js";
 import { drawCounts } from "../lib/highstate.js";
 import { jobTable } from "../lib/outcome.js";
 import { card, empty, heading, later, status, tabs } from "../lib/widgets.js";
+import firstSteps from "./start.js";
 
 /** @import { Ranked } from "../lib/chart.js" */
 /** @import { Counts } from "../lib/highstate.js" */
@@ -22,7 +23,8 @@ const rankedValues = 5;
 /** @param {Page} page */
 export default async function overview(page) {
   const { may, api } = page;
-  const [tiles, states, charts] = await Promise.all([
+  const [start, tiles, states, charts] = await Promise.all([
+    may.users && firstSteps(page),
     page.live(often, () => api.get("fleet"), (fleet) => drawTiles(page, fleet), h(".tiles")),
     may.states && page.live(seldom, () => api.get(["fleet", "states"]), (counts) => drawStates(page, counts)),
     may.activity && page.live(seldom, () => api.get(["fleet", "activity"], { hours: page.query.hours }), drawCharts, h(".pair")),
@@ -32,7 +34,7 @@ export default async function overview(page) {
   const census = api.get(["fleet", "census"]);
   return [
     heading("Overview", null, may.activity && tabs(page, "hours", [["24", "24 hours"], ["6", "6 hours"], ["1", "1 hour"]])),
-    tiles, states, charts,
+    start, tiles, states, charts,
     h(".split", recent && later(recent, (drawn) => drawn), h(".stack",
       card("Versions", null, later(census, ({ versions, total }) => drawCensus(page, versions, total))),
       card("Systems", null, later(census, ({ systems, total }) => drawCensus(page, systems, total))))),
