@@ -122,7 +122,7 @@ linters:
           files: ["${base-path}/internal/usage/**", "${base-path}/internal/takeout/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/client, strait/internal/config, strait/internal/keyring, strait/internal/refusal, strait/internal/settings,
-            strait/internal/store, strait/internal/tenant]
+            strait/internal/policy, strait/internal/store, strait/internal/tenant]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         account:
           files: ["${base-path}/internal/account/**", "!$test"]

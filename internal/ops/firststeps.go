@@ -18,7 +18,7 @@ func (t Tenants) FirstSteps(ctx context.Context) ([]string, error) {
 	}
 	lastJob, err := op.rows().LastSerial(ctx) // which outlives the job
 	remaining := []string{}
-	if setup := op.tenant.Setup(); setup.SelfService && len(setup.Remotes) == 0 && len(setup.FileRoots) == 0 {
+	if setup := op.tenant.Setup(); setup.SelfService && setup.Push == nil && len(setup.Remotes) == 0 && len(setup.FileRoots) == 0 {
 		remaining = append(remaining, "tree")
 	}
 	if !hasMinion {

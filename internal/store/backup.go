@@ -197,7 +197,9 @@ func (b *backup) copyTable(ctx context.Context, t table) error {
 		if err := b.view(r.tenant()).openRow(ctx, r); err != nil {
 			return err
 		}
-		if !b.takeout.keeps(r) {
+		if kept, err := b.takeout.keeps(r); err != nil {
+			return err
+		} else if !kept {
 			continue
 		}
 		if err := b.out.write(r.values); err != nil {

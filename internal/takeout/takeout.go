@@ -13,6 +13,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/keyring"
 	"strait/internal/refusal"
+	"strait/internal/settings"
 	"strait/internal/store"
 	"strait/internal/tenant"
 )
@@ -25,7 +26,7 @@ func Backup(ctx context.Context, t *tenant.Tenant, w io.Writer, progress Progres
 	if err := t.Rows().Ensure(ctx); err != nil {
 		return err
 	}
-	return t.Rows().Takeout(ctx, progressWriter{w, progress}, store.Takeout{Table: portableTable})
+	return t.Rows().Takeout(ctx, progressWriter{w, progress}, store.Takeout{Table: portableTable, HideSecrets: settings.WithoutSecrets})
 }
 
 type progressWriter struct {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"strait/internal/config"
+	"strait/internal/policy"
 	"strait/internal/refusal"
 	"strait/internal/tenant"
 )
@@ -34,7 +35,18 @@ func Of(ctx context.Context, t *tenant.Tenant) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	used := map[string]*int64{"max_minions": &u.Minions, "max_pending_keys": &u.Pending, "max_stored_bytes": &u.StoredBytes}
+	tokens, err := t.Rows().CountTokens(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	grants, err := t.Rows().CountGrants(ctx, policy.FromOperator)
+	if err != nil {
+		return Report{}, err
+	}
+	used := map[string]*int64{
+		"max_minions": &u.Minions, "max_pending_keys": &u.Pending, "max_stored_bytes": &u.StoredBytes,
+		"max_join_tokens": &tokens, "max_grants": &grants, "max_git_bytes": new(t.GitBytes()),
+	}
 	var measured, others []Limit
 	for _, limit := range limitsOf(&t.Config().HostConfig) {
 		if limit.Used = used[limit.Key]; limit.Used != nil {
