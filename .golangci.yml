@@ -68,7 +68,7 @@ linters:
             strait/internal/turns, strait/internal/cluster, strait/internal/config, strait/internal/daemon, strait/internal/disk,
             strait/internal/gateway, strait/internal/ops, strait/internal/policy, strait/internal/refusal, strait/internal/sls,
             strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/textfile, strait/internal/value,
-            strait/internal/wire, strait/internal/runner,
+            strait/internal/wire, strait/internal/runner, strait/internal/pushed, strait/internal/treestatus,
             strait/internal/reactor]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         front-ends:
@@ -116,6 +116,7 @@ linters:
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/ratelimit, strait/internal/refusal,
             strait/internal/review, strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/tree,
             strait/internal/value, strait/internal/wire,
+            strait/internal/cluster, strait/internal/preview, strait/internal/treestatus,
             strait/internal/reaction, strait/internal/schedule]
           deny: [{pkg: strait/, desc: "ops never imports a front end, or the master"}]
         usage:
@@ -123,6 +124,14 @@ linters:
           list-mode: lax
           allow: [strait/internal/client, strait/internal/config, strait/internal/keyring, strait/internal/refusal, strait/internal/settings,
             strait/internal/policy, strait/internal/store, strait/internal/tenant]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        preview:
+          files: ["${base-path}/internal/preview/**", "${base-path}/internal/treestatus/**", "${base-path}/internal/withhold/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/client, strait/internal/field, strait/internal/fileserver, strait/internal/fleet, strait/internal/jinja,
+            strait/internal/notimplemented, strait/internal/pillar, strait/internal/pyworker, strait/internal/refusal, strait/internal/sls,
+            strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/textfile, strait/internal/top,
+            strait/internal/tree, strait/internal/value, strait/internal/withhold, strait/internal/yaml]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         account:
           files: ["${base-path}/internal/account/**", "!$test"]
@@ -133,7 +142,7 @@ linters:
         tenants:
           files: ["${base-path}/internal/tenant/**", "${base-path}/internal/cluster/**", "${base-path}/internal/review/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/client, strait/internal/settings,
+          allow: [strait/internal/client, strait/internal/settings, strait/internal/withhold,
             strait/internal/highstate, strait/internal/eauth, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,

@@ -29,6 +29,7 @@ var benches = []struct {
 	{"python", "a pillar that needs Python, beside Salt", pythonPillarBench},
 	{"orchestration", "an orchestration of ten steps beside salt-run's", orchestrationBench},
 	{"tenants", "a thousand tenants, and a quiet one beside a noisy one", tenantsBench},
+	{"trees", "a push of one changed file, and a preview over a large fleet", treesBench},
 	{"cluster", "two nodes beside one, and the work of their database", clusterBench},
 	{"sealing", "a ping with a store key, beside one without", sealingBench},
 	{"scale", "a large fleet through the edge, beside a tenth of it", scaleBench},

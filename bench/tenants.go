@@ -29,6 +29,7 @@ const (
 	manyTenants      = 1000
 	manyTenantsRSS   = 140 << 20
 	manyTenantsStart = 2 * time.Second
+	selfServiceRSS   = 100 << 20 // once each has served a pillar
 	// An RSA key takes a tenth of a second to make, so all but the first few tenants find theirs in the store, drawn from
 	// a small pool. Each still parses and keeps a copy of its own.
 	tenantsUnseeded = 10
@@ -37,8 +38,11 @@ const (
 	inotifyInstances, inotifyWatches = 128, 8192
 )
 
+// selfService is the kind of tenant that has no folder, and pushes its tree.
+const selfService = "self-service"
+
 func tenantsBench(flags *flag.FlagSet) func(lab.T) {
-	row := flags.String("row", "", "run only `configured`, added, python or fair")
+	row := flags.String("row", "", "run only `configured`, added, self-service, python or fair")
 	rounds := flags.Int("rounds", 4, "how often the fair row changes between an idle and a flooded master")
 	renderers := flags.Int("renderers", 8, "how many of the noisy tenant's minions run templates; with none, all its time goes to sign-ins")
 	flood := flags.String("flood", "", "be the fair row's noisy tenant, at this `address`")
@@ -55,6 +59,7 @@ func tenantsBench(flags *flag.FlagSet) func(lab.T) {
 		}{
 			{"configured", func(t lab.T) []string { return hostMany(t, "configured").missed }},
 			{"added", func(t lab.T) []string { return hostMany(t, "added").missed }},
+			{selfService, func(t lab.T) []string { return hostMany(t, selfService).missed }},
 			{"python", hostUnusedPython},
 			{"fair", func(t lab.T) []string { return hostNoisy(t, *rounds, *renderers) }},
 		} {
@@ -64,7 +69,7 @@ func tenantsBench(flags *flag.FlagSet) func(lab.T) {
 			}
 		}
 		if !ran {
-			t.Fatalf("-row %q is not configured, added, python or fair", *row)
+			t.Fatalf("-row %q is not configured, added, self-service, python or fair", *row)
 		}
 		if missed != nil {
 			t.Fatalf("missed: %s", strings.Join(missed, "; "))
@@ -83,18 +88,25 @@ func newHost(t lab.T) *host {
 	return &host{t: t, program: lab.Build(t, "master"), dir: lab.Dir(t), addr: lab.FreeAddr(t)}
 }
 
-// plant gives a tenant trees and a policy of its own, and returns the keys of its table.
-func (h *host) plant(name string) string {
-	lab.WriteTree(h.t, filepath.Join(h.dir, name), map[string]string{
+func smallTree(name string) map[string]string {
+	return map[string]string{
 		"policy.yaml":       "groups: {web: 'web*'}\n",
 		"salt/top.sls":      "base: {'*': [app]}\n",
 		"salt/app/init.sls": name + ": test.nop\n",
 		"pillar/top.sls":    "base: {'*': [common]}\n",
 		"pillar/common.sls": "tenant: " + name + "\nhost: {{ grains['id'] }}\n",
-	})
-	return strings.ReplaceAll(`names = ["NAME.salt.test"]
-public_address = "`+h.addr+`"
-file_roots = { base = ["NAME/salt"] }
+	}
+}
+
+// addresses returns the keys by which a tenant's minions find it.
+func (h *host) addresses(name string) string {
+	return fmt.Sprintf("names = [%q]\npublic_address = %q\n", name+".salt.test", h.addr)
+}
+
+// plant gives a tenant trees and a policy of its own, and returns the keys of its table.
+func (h *host) plant(name string) string {
+	lab.WriteTree(h.t, filepath.Join(h.dir, name), smallTree(name))
+	return h.addresses(name) + strings.ReplaceAll(`file_roots = { base = ["NAME/salt"] }
 pillar_roots = { base = ["NAME/pillar"] }
 policy = "NAME/policy.yaml"
 `, "NAME", name)
@@ -143,7 +155,7 @@ func tenantKey(t lab.T) *rsa.PrivateKey {
 
 // seed lays out the tenants, and returns those that belong in the configuration.
 func (h *host) seed(names []string, kind string) string {
-	added := kind == "added"
+	added := kind == "added" || kind == selfService
 	ctx, data := context.Background(), filepath.Join(h.dir, "data")
 	must(h.t, os.Mkdir(data, 0o700))
 	db, err := store.Open(ctx, (&master.Config{Host: tenant.Host{DataDir: data}}).DatabasePath(), zap.NewNop())
@@ -157,6 +169,8 @@ func (h *host) seed(names []string, kind string) string {
 		settings := h.plant(name)
 		if kind == "python" {
 			settings += allowPython
+		} else if kind == selfService { // which pushes the folder
+			settings = h.addresses(name) + "self_service = true\n"
 		}
 		if !added {
 			fmt.Fprintf(&tables, "[tenant.%s]\n%s", name, settings)
@@ -181,7 +195,7 @@ type hostCost struct {
 	memory, watches, children float64
 }
 
-// hostMany runs tenants of a kind: "configured", "added", or "python" for configured ones that may run it.
+// hostMany runs tenants of a kind: "configured", "added", selfService, or "python" for configured ones that may run it.
 func hostMany(t lab.T, kind string) (c hostCost) {
 	ctx, h, key := context.Background(), newHost(t), tenantKey(t)
 	names := make([]string, manyTenants)
@@ -206,6 +220,11 @@ func hostMany(t lab.T, kind string) (c hostCost) {
 	memory("unused", 0)
 	minions := make([]*channel.Client, len(names))
 	for i, name := range names {
+		if kind == selfService {
+			operator := h.operator(name)
+			pushFolder(t, operator, filepath.Join(h.dir, name))
+			operator.Close()
+		}
 		minions[i] = h.join(name, key)
 		minions[i].Close()
 	}
@@ -220,7 +239,7 @@ func hostMany(t lab.T, kind string) (c hostCost) {
 		}
 		minion.Close()
 	}
-	memory("each asked for pillar and files too", 0)
+	memory("each asked for pillar and files too", map[string]float64{selfService: selfServiceRSS}[kind])
 	instances, watches := inotifyOf(t, h.Pid())
 	report("inotify instances", "", instances, inotifyInstances)
 	report("inotify watches", "", watches, inotifyWatches)

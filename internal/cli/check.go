@@ -3,10 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"strait/internal/client"
 	"strait/internal/daemon"
 	"strait/internal/master"
 	"strait/internal/review"
@@ -25,7 +27,8 @@ func (a *app) checkCommand() *cobra.Command {
 		Use:   "check",
 		Short: "Test the configuration, policy and trees, and every minion's pillar and state top",
 		Long: "Test the configuration, policy and trees, and every accepted minion's pillar and state top, in every tenant or in\n" +
-			"that of --tenant. No server need be running. Errors make the exit status 1; warnings do not.",
+			"that of --tenant. No server need be running. Errors make the exit status 1; warnings do not.\n\n" +
+			"With --url, a running master checks your own tenant. That needs @tree, and the causes of failures need @pillar.",
 		Example: "  master check\n  master check --against ~/src/salt-tree",
 		Args:    cobra.NoArgs,
 	}
@@ -62,7 +65,16 @@ func (a *app) checkCommand() *cobra.Command {
 			return printChecked(cmd, withEdgeFault(results, *a.configPath, server.Config()), *asJSON)
 		})
 	}
-	return cmd
+	return a.alsoByURL(cmd, func(cmd *cobra.Command, api *client.Client, _ []string) error {
+		if against != "" || saltDir != "" {
+			return misuse("--against and --against-salt work only on the master's host; from elsewhere, run: master tree push --dry-run DIR")
+		}
+		var result checked
+		if err := api.Call(cmd.Context(), http.MethodPost, "check", nil, &result.Report); err != nil {
+			return err
+		}
+		return printChecked(cmd, []checked{result}, *asJSON)
+	})
 }
 
 // chosenTenants returns that of --tenant, or else all.

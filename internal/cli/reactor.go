@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -118,11 +117,6 @@ func checkTenant(ctx context.Context, server *master.Server, t *tenant.Tenant) (
 	if err != nil {
 		return report, err
 	}
-	var findings []review.Finding
-	faults, warnings := server.Reactor().Check(ctx, t)
-	for i, text := range slices.Concat(faults, warnings) {
-		findings = append(findings, review.Finding{Error: i < len(faults), Area: "automation", Text: text})
-	}
-	report.Findings = slices.Insert(report.Findings, report.Errors(), findings...)
+	report.AddAutomation(server.Reactor().Check(ctx, t))
 	return report, nil
 }

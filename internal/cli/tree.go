@@ -1,15 +1,18 @@
 package cli
 
 import (
+	"net/http"
+
 	"github.com/spf13/cobra"
 
+	"strait/internal/client"
 	"strait/internal/tenant"
 )
 
 func (a *app) treeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "tree", Short: "Push states, pillar and policy, and manage where they come from"}
-	cmd.AddCommand(a.treePushCommand(), a.treeListCommand(), a.treeRollbackCommand())
-	cmd.AddCommand(&cobra.Command{
+	cmd.AddCommand(a.treePushCommand(), a.treeListCommand(), a.treeRollbackCommand(), a.treeStatusCommand())
+	cmd.AddCommand(a.alsoByURL(&cobra.Command{
 		Use:   "allow-empty ROOT|NAME",
 		Short: "Accept that a root is empty or has no top file, or that a git branch is gone",
 		Long: "Accept that a root is empty, that a pillar root has no top file, or that an environment's folder or git branch is\n" +
@@ -26,6 +29,14 @@ func (a *app) treeCommand() *cobra.Command {
 				return nil
 			})
 		},
-	})
+	}, allowEmptyByURL))
 	return cmd
+}
+
+func allowEmptyByURL(cmd *cobra.Command, api *client.Client, args []string) error {
+	if err := api.Call(cmd.Context(), http.MethodPost, "tree/allow-empty", client.EmptySource{Name: args[0]}, nil); err != nil {
+		return err
+	}
+	remark(cmd, "%s is served as it is.", args[0])
+	return nil
 }

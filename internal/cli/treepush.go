@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,6 +18,7 @@ import (
 
 func (a *app) treePushCommand() *cobra.Command {
 	var request client.PushRequest
+	var exitCode bool
 	cmd := &cobra.Command{
 		Use:   "push DIR",
 		Short: "Check and serve the states, pillar and policy in a folder",
@@ -28,9 +30,14 @@ func (a *app) treePushCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVarP(&request.Message, "message", "m", "", "describe the push with this `TEXT`")
 	cmd.Flags().BoolVar(&request.Force, "force", false, "serve the tree in spite of its problems")
-	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "only check the tree")
+	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "only check the tree, and show whose states, pillar keys and files it would change")
+	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "with --dry-run, exit with 2 if the tree would change anything")
+	cmd.Flags().BoolVar(&request.Causes, "show-causes", false, "give each failure's own words, which may quote pillar values; needs @pillar")
 	asJSON := jsonFlag(cmd)
 	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
+		if exitCode && !request.DryRun {
+			return misuse("--exit-code needs --dry-run")
+		}
 		folder, err := upload.Read(args[0])
 		if err != nil {
 			return err
@@ -44,20 +51,34 @@ func (a *app) treePushCommand() *cobra.Command {
 		if *asJSON {
 			err = printJSON(cmd.OutOrStdout(), result)
 		} else {
-			err = printPush(cmd, result)
+			err = printPush(cmd, result, request.DryRun)
 		}
-		if err == nil && !result.Served && len(result.Problems) > 0 {
-			if !request.DryRun {
-				remark(cmd, "The tree is not served. Mend it or, if this is meant, add --force.")
-			}
+		switch {
+		case err == nil && !result.Served && len(result.Problems) > 0:
+			adviseOnRefusal(cmd, request, result)
 			return daemon.ExitCode(1)
+		case err == nil && exitCode && result.Preview.Outcome == client.TreeChanged:
+			return exitChanges
 		}
 		return err
 	})
 }
 
-func printPush(cmd *cobra.Command, result client.PushResult) error {
+func adviseOnRefusal(cmd *cobra.Command, request client.PushRequest, result client.PushResult) {
+	ofPillar := func(f client.TreeFinding) bool { return f.Area == "pillar" }
+	if !request.Causes && result.Preview != nil && slices.ContainsFunc(result.Preview.Failures, ofPillar) {
+		remark(cmd, "For the failures' own words, which may quote pillar values, add --show-causes.")
+	}
+	if !request.DryRun {
+		remark(cmd, "The tree is not served. Mend it or, if this is meant, add --force.")
+	}
+}
+
+func printPush(cmd *cobra.Command, result client.PushResult, dryRun bool) error {
 	l, push := newListing(cmd.OutOrStdout()), result.Push
+	if result.Preview != nil {
+		l.preview(result.Preview)
+	}
 	for _, problem := range result.Problems {
 		l.row("problem: " + problem)
 	}
@@ -66,8 +87,8 @@ func printPush(cmd *cobra.Command, result client.PushResult) error {
 		l.row(fmt.Sprintf("Nothing has changed since push %d.", push.Number))
 	case result.Served:
 		l.row(fmt.Sprintf("Push %d is served: %s, %s.", push.Number, counted(push.Files, "file"), bytesText(push.Bytes)))
-	case len(result.Problems) == 0:
-		l.row("The tree has no problems.")
+	case dryRun:
+		l.row(dryRunSummary(result.Preview))
 	}
 	return l.flush()
 }

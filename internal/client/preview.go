@@ -1,5 +1,10 @@
 package client
 
+import (
+	"fmt"
+	"strings"
+)
+
 // The outcomes of a [Preview].
 const (
 	TreeUnchanged = "unchanged"
@@ -10,8 +15,9 @@ const (
 // A Preview is what a tree would do to the minions if it were served. It holds no pillar value, unless the causes of
 // failures were asked for.
 type Preview struct {
-	Outcome string `json:"outcome,omitempty" enum:"unchanged changed refused" doc:"Only a dry run tells unchanged from changed."`
-	Minions int    `json:"minions" doc:"How many were checked."`
+	Outcome  string `json:"outcome,omitempty" enum:"unchanged changed refused" doc:"Only a dry run tells unchanged from changed."`
+	Minions  int    `json:"minions" doc:"How many were checked."`
+	Affected int    `json:"affected" doc:"How many are in some change."`
 
 	Failures []TreeFinding `json:"failures" doc:"What fails now, and did not before. Any of them refuses the tree."`
 	Warnings []TreeFinding `json:"warnings" doc:"What failed before too, or may fail for a minion that has yet to come."`
@@ -48,4 +54,23 @@ type TreeItems struct {
 	States []string `json:"states,omitempty"`
 	Pillar []string `json:"pillar,omitempty" doc:"Keys, such as db:password."`
 	Files  []string `json:"files,omitempty" doc:"salt:// URLs, and pillar://ENV for a pillar environment."`
+}
+
+// String gives the finding in one line, with its first few minions.
+func (f TreeFinding) String() string {
+	const named = 3
+	text := strings.TrimSpace(f.Area+" "+f.Place) + ": " + f.Text
+	if f.Count > 0 {
+		text += " (for " + f.Few(named) + ")"
+	}
+	return text
+}
+
+// Few names up to n of the minions, and counts the rest.
+func (s SomeMinions) Few(n int) string {
+	named := s.Minions[:min(n, len(s.Minions))]
+	if more := s.Count - len(named); more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(named, ", "), more)
+	}
+	return strings.Join(named, ", ")
 }

@@ -38,3 +38,8 @@ type NodeTrees struct {
 	Idle     bool     `json:"idle,omitempty" doc:"It has not used the tenant's trees lately, and reads them when it next does."`
 	Differs  []string `json:"differs,omitempty" doc:"Those of files, pillar and policy in which it is not with most nodes."`
 }
+
+// An EmptySource is a root, or an environment of a git remote, whose loss is meant.
+type EmptySource struct {
+	Name string `json:"name" doc:"As its last error gives it."`
+}

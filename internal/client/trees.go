@@ -48,7 +48,8 @@ type PushRequest struct {
 	Manifest Manifest `json:"manifest"`
 	Message  string   `json:"message,omitempty"`
 	Force    bool     `json:"force,omitempty"`   // serve it in spite of its problems
-	DryRun   bool     `json:"dry_run,omitempty"` // only check it
+	DryRun   bool     `json:"dry_run,omitempty"` // only check it, and tell what it would change
+	Causes   bool     `json:"causes,omitempty"`  // give the failures' own words, which may quote pillar values; needs @pillar
 }
 
 // A PushResult says what became of a PushRequest.
@@ -58,6 +59,8 @@ type PushResult struct {
 	Unchanged bool `json:"unchanged"` // the tree was the one being served, and got no new number
 	// Problems are what the tree would newly break or lose.
 	Problems []string `json:"problems"`
+	// Preview is what the check found. It is nil only for a tree that was forced without one.
+	Preview *Preview `json:"preview,omitempty"`
 }
 
 // A Push is one version of a tenant's states, pillar and policy.

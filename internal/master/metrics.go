@@ -21,7 +21,7 @@ func newRefusalCounter() *prometheus.CounterVec {
 func (s *Server) newMetrics() *prometheus.Registry {
 	all, gates := prometheus.NewRegistry(), s.registry.Gates
 	all.MustRegister(s.registry.Refusals, s.gateway.Requests, s.gateway.KeyTries, s.node.Differs, s.reactor.Outcomes, s.reactor.Backlog,
-		usageCollector{s}, keyMetrics{s}, sourceMetrics{s},
+		s.ops.Pushes, usageCollector{s}, keyMetrics{s}, sourceMetrics{s},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	gauge := func(name, help string, labels prometheus.Labels, read func() int) {
 		options := prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}
@@ -50,7 +50,7 @@ func (s *Server) newMetrics() *prometheus.Registry {
 }
 
 func (s *Server) deleteMetricsOf(name string) {
-	for _, counter := range []*prometheus.CounterVec{s.registry.Refusals, s.gateway.Requests, s.gateway.KeyTries, s.reactor.Outcomes} {
+	for _, counter := range []*prometheus.CounterVec{s.registry.Refusals, s.gateway.Requests, s.gateway.KeyTries, s.reactor.Outcomes, s.ops.Pushes} {
 		counter.DeletePartialMatch(prometheus.Labels{"tenant": name})
 	}
 }
@@ -150,30 +150,6 @@ func (m keyMetrics) Collect(to chan<- prometheus.Metric) {
 			if !at.IsZero() {
 				to <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(at.Unix()), key.Tenant, key.Name)
 			}
-		}
-	}
-}
-
-var sourceFailing = prometheus.NewDesc("strait_master_source_failing",
-	"1 while a root or a git remote cannot be served as it is.", []string{"tenant", "part"}, nil)
-
-// sourceMetrics gives what is known at once. It has the sources that fail read again for the next scrape, so that an
-// alert ends even if no minion asks.
-type sourceMetrics struct{ server *Server }
-
-func (sourceMetrics) Describe(to chan<- *prometheus.Desc) { to <- sourceFailing }
-
-func (m sourceMetrics) Collect(to chan<- prometheus.Metric) {
-	for _, t := range m.server.registry.Tenants() {
-		for _, part := range tenant.SourceParts {
-			failing := 0.0
-			for _, source := range t.Setup().Sources(part) {
-				if source.Fault() != nil {
-					failing = 1
-					go source.Current() //nolint:errcheck // Fault will have it; the call ends within a tree's hold limit
-				}
-			}
-			to <- prometheus.MustNewConstMetric(sourceFailing, prometheus.GaugeValue, failing, t.Name(), part)
 		}
 	}
 }

@@ -127,6 +127,9 @@ func open(ctx context.Context, how storeOpener, cfg *Config, database, workDir s
 	})
 	s.ops = ops.New(s.registry, ops.Options{
 		Config: func() ops.AccessConfig { return s.Config().API.AccessConfig }, Functions: runner.Names(ops.Runner, ops.Wheel),
+		CheckAutomation: func(ctx context.Context, t *tenant.Tenant) (faults, warnings []string) {
+			return s.reactor.Check(ctx, t)
+		},
 	})
 	g.SetRegistry(s.registry, s.ops)
 	s.node, s.reactor = cluster.NewNode(s.registry), reactor.New(s.registry, s.ops)

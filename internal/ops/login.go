@@ -149,6 +149,7 @@ func (c *Caller) Abilities(ctx context.Context) (client.Abilities, error) {
 		"tokens":   who.rights.Holds(acl.Tokens).All,
 		"users":    who.rights.Holds(acl.Admin).All,
 		"settings": who.rights.Holds(acl.Settings).All,
+		"trees":    who.rights.Holds(acl.Tree).All,
 		"audit":    who.rights.Holds(acl.Audit).All,
 		"host":     who.Kind == Operator,
 	}}, nil

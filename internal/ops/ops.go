@@ -14,6 +14,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
 
@@ -33,6 +34,8 @@ import (
 // A Service carries out the operations of one node.
 type Service struct {
 	Options
+	Pushes *prometheus.CounterVec
+
 	registry *tenant.Registry
 	accounts *account.Service
 	log      *zap.Logger
@@ -61,12 +64,14 @@ type AccessConfig struct {
 type Options struct {
 	Config    func() AccessConfig // the one in force
 	Functions []string            // the names of the runners and the wheel's functions, which rights such as @manage refer to
+	// CheckAutomation returns what is wrong with a tenant's reactors, schedule and returners.
+	CheckAutomation func(context.Context, *tenant.Tenant) (faults, warnings []string)
 }
 
 // New returns the operations on a node's tenants.
 func New(registry *tenant.Registry, o Options) *Service {
 	s := &Service{
-		Options: o, registry: registry, log: registry.Log, throttle: daemon.NewThrottle(registry.Log),
+		Options: o, Pushes: newPushCounter(), registry: registry, log: registry.Log, throttle: daemon.NewThrottle(registry.Log),
 		limiter: ratelimit.New(), pillarAudits: ratelimit.New(), keyMakers: semaphore.NewWeighted(maxKeyMakers),
 	}
 	s.accounts = account.New(registry.Store, s.limiter, registry.ExternalAuth)

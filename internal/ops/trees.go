@@ -6,6 +6,7 @@ import (
 
 	"strait/internal/acl"
 	"strait/internal/client"
+	"strait/internal/preview"
 	"strait/internal/pushed"
 	"strait/internal/pyworker"
 	"strait/internal/refusal"
@@ -78,17 +79,22 @@ func (t Trees) Push(ctx context.Context, asked client.PushRequest) (result clien
 	next.Info.Actor, next.Info.Message = op.who.Actor(), asked.Message
 	result = client.PushResult{Push: next.Info, Problems: []string{}}
 	if served := before.Setup.Push; served.Same(next) {
-		result.Push, result.Unchanged, result.Served = served.Info, true, !asked.DryRun
+		result.Push, result.Unchanged, result.Served, result.Preview = served.Info, true, !asked.DryRun, preview.OfSameTree()
 		return result, nil
 	}
-	after, closeAfter, err := candidate(before, next)
+	open := (*tenant.Handle).Candidate
+	if asked.Force && !asked.DryRun {
+		open = candidate
+	}
+	after, closeAfter, err := open(before, next)
 	if err != nil {
 		return result, err
 	}
 	defer closeAfter()
-	if err := op.checkPush(before, after, &result); err != nil {
+	if err := op.checkPush(before, after, asked, &result); err != nil {
 		return result, err
 	}
+	defer func() { op.countPush(asked, result) }()
 	switch {
 	case asked.DryRun:
 		return result, op.audit("tree.dry-run", "", asked.Message)
@@ -117,13 +123,6 @@ func candidate(before *tenant.Handle, push *pushed.Tree) (after *tenant.Handle, 
 		return nil, nil, &refusal.Error{Reason: refusal.Invalid, Text: "the policy in the tenant's folder or git remote cannot be served", Cause: err}
 	}
 	return nil, nil, refusal.Invalidf("%w", err)
-}
-
-// checkPush adds to result what would go wrong if after were served.
-func (op *operation) checkPush(before, after *tenant.Handle, result *client.PushResult) error {
-	losses, err := before.Setup.Losses(after.Setup)
-	result.Problems = append(result.Problems, losses...)
-	return err
 }
 
 // List returns the pushes that are kept, newest first.

@@ -18,6 +18,7 @@ import (
 	"strait/internal/tenant"
 	"strait/internal/tree"
 	"strait/internal/value"
+	"strait/internal/withhold"
 )
 
 // maxReviews bounds the minions for which the whole pillar tree is looked over. More than one are needed only to find
@@ -56,14 +57,44 @@ func (r Report) Errors() (n int) {
 	return n
 }
 
+// AddAutomation adds what is wrong with the reactors, the schedule and the returners.
+func (r *Report) AddAutomation(faults, warnings []string) {
+	var findings []Finding
+	for i, text := range slices.Concat(faults, warnings) {
+		findings = append(findings, Finding{Error: i < len(faults), Area: "automation", Text: text})
+	}
+	r.Findings = slices.Insert(r.Findings, r.Errors(), findings...)
+}
+
+// Rewrite passes each text through edit.
+func (r *Report) Rewrite(edit func(string) string) {
+	for i, f := range r.Findings {
+		r.Findings[i].Text, r.Findings[i].Traceback = edit(f.Text), edit(f.Traceback)
+	}
+	for i, what := range r.Python {
+		r.Python[i] = edit(what)
+	}
+}
+
 // Check looks over a tenant's policy and trees, and compiles the pillar and state top of each accepted minion. Its
 // error means that it could not look.
 func Check(ctx context.Context, owner *tenant.Tenant) (Report, error) {
+	return CheckFor(ctx, owner, Reader{Host: true, Values: true})
+}
+
+// A Reader says what a report may show.
+type Reader struct {
+	Host   bool // the host's paths, and the words of its programs and of git servers
+	Values bool // the causes of failures, which may quote pillar values
+}
+
+// CheckFor is Check for someone who may not see everything.
+func CheckFor(ctx context.Context, owner *tenant.Tenant, reader Reader) (Report, error) {
 	t, err := owner.Acquire(ctx)
 	if err != nil {
 		return Report{}, err
 	}
-	c := &check{tenant: t, found: map[[2]string]*Finding{}, samples: map[string]string{}, python: map[string]bool{}}
+	c := &check{tenant: t, reader: reader, found: map[[2]string]*Finding{}, samples: map[string]string{}, python: map[string]bool{}}
 	c.checkRoots()
 	c.checkEnrolment(ctx)
 	c.checkSources()
@@ -80,6 +111,7 @@ func Check(ctx context.Context, owner *tenant.Tenant) (Report, error) {
 
 type check struct {
 	tenant *tenant.Handle
+	reader Reader
 	policy *policy.Policy
 	ids    []string
 	states *tree.Snapshot // nil if the trees cannot be read
@@ -124,6 +156,9 @@ func (c *check) checkSources() {
 		area := fault.Part
 		if area == "files" {
 			area = "states"
+		}
+		if !c.reader.Host && tree.IsFetchError(fault.Err) {
+			fault.Cause = tree.SafeText(fault.Err)
 		}
 		c.add(true, area, "", fault.Cause)
 	}
@@ -251,17 +286,25 @@ func (c *check) isSourceFault(err error) bool {
 }
 
 func (c *check) add(isError bool, area, id, text string) {
-	c.addError(isError, area, id, errors.New(text))
+	c.record(isError, id, Finding{Area: area, Text: text})
 }
 
 func (c *check) addError(isError bool, area, id string, err error) {
-	text := err.Error()
+	found := Finding{Area: area, Text: err.Error(), Traceback: pillar.Traceback(err), notImplemented: notimplemented.Is(err)}
+	if !c.reader.Values || !c.reader.Host && withhold.IsHosts(area, err) {
+		found.Text, found.Traceback = withhold.Values(area, err).String(), ""
+	}
+	c.record(isError, id, found)
+}
+
+func (c *check) record(isError bool, id string, found Finding) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f := c.found[[2]string{area, text}]
+	key := [2]string{found.Area, found.Text}
+	f := c.found[key]
 	if f == nil {
-		f = &Finding{Area: area, Text: text, Traceback: pillar.Traceback(err), notImplemented: notimplemented.Is(err)}
-		c.found[[2]string{area, text}], c.order = f, append(c.order, f)
+		f = &found
+		c.found[key], c.order = f, append(c.order, f)
 	}
 	if f.Error = f.Error || isError; id != "" {
 		f.Minions = append(f.Minions, id)

@@ -3,7 +3,9 @@ package top
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	"strait/internal/value"
 )
@@ -17,7 +19,29 @@ type Error struct {
 func (e *Error) Error() string { return fmt.Sprintf("%s: %v", e.Place, e.Err) }
 func (e *Error) Unwrap() error { return e.Err }
 
-func errorAt(at Place, format string, a ...any) *Error { return &Error{at, fmt.Errorf(format, a...)} }
+func errorAt(at Place, format string, a ...any) *Error {
+	return &Error{at, mistake{fmt.Errorf(format, a...), format}}
+}
+
+// A mistake is in what a top file says, once it is rendered.
+type mistake struct {
+	error
+	format string
+}
+
+func (m mistake) Unwrap() error { return m.error }
+
+var formatVerb = regexp.MustCompile(`%[.\d]*[a-z]`)
+
+// Outline describes a mistake in a top file without quoting the file, which a template may have filled from the pillar. It
+// returns "" for other errors.
+func Outline(err error) string {
+	if u, ok := errors.AsType[unsupported](err); ok {
+		return u.Error()
+	}
+	m, _ := errors.AsType[mistake](err)
+	return formatVerb.ReplaceAllLiteralString(strings.Replace(m.format, ": %w", " is not valid, or cannot be decided", 1), "…")
+}
 
 // An unsupported error is about something that the master cannot do, and quotes nothing of the file but a name.
 type unsupported string

@@ -21,6 +21,7 @@ import states from "./views/states.js";
 import tenant from "./views/tenant.js";
 import tenants from "./views/tenants.js";
 import tokens from "./views/tokens.js";
+import trees from "./views/trees.js";
 import usage from "./views/usage.js";
 import users from "./views/users.js";
 import welcome from "./views/welcome.js";
@@ -45,6 +46,7 @@ const sections = {
   run: { title: "Run", view: run, needs: "run" },
   jobs: { title: "Jobs", view: jobs, one: job, needs: "jobs" },
   reactors: { title: "Reactors", view: reactors, needs: "users" }, // which is @admin
+  trees: { title: "Trees", view: trees, needs: "trees" },
   keys: { title: "Keys", view: keys, needs: "keys" },
   tokens: { title: "Join tokens", view: tokens, needs: "tokens" },
   users: { title: "Users", view: users, needs: "users" },
