@@ -117,7 +117,7 @@ linters:
             strait/internal/review, strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/tree,
             strait/internal/value, strait/internal/wire,
             strait/internal/cluster, strait/internal/preview, strait/internal/treestatus,
-            strait/internal/reaction, strait/internal/schedule]
+            strait/internal/reaction, strait/internal/schedule, strait/internal/pushed]
           deny: [{pkg: strait/, desc: "ops never imports a front end, or the master"}]
         usage:
           files: ["${base-path}/internal/usage/**", "${base-path}/internal/takeout/**", "!$test"]
@@ -132,6 +132,12 @@ linters:
             strait/internal/notimplemented, strait/internal/pillar, strait/internal/pyworker, strait/internal/refusal, strait/internal/sls,
             strait/internal/store, strait/internal/target, strait/internal/tenant, strait/internal/textfile, strait/internal/top,
             strait/internal/tree, strait/internal/value, strait/internal/withhold, strait/internal/yaml]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        pushed:
+          files: ["${base-path}/internal/pushed/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/client, strait/internal/config, strait/internal/daemon, strait/internal/policy, strait/internal/pushed/manifest,
+            strait/internal/refusal, strait/internal/store, strait/internal/tree]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         account:
           files: ["${base-path}/internal/account/**", "!$test"]
@@ -149,7 +155,7 @@ linters:
             strait/internal/config, strait/internal/daemon, strait/internal/jinja/py, strait/internal/notimplemented, strait/internal/outputter,
             strait/internal/policy, strait/internal/refusal, strait/internal/sls, strait/internal/store, strait/internal/target,
             strait/internal/tenant, strait/internal/textfile, strait/internal/top, strait/internal/tree, strait/internal/value,
-            strait/internal/reaction, strait/internal/schedule]
+            strait/internal/reaction, strait/internal/schedule, strait/internal/pushed, strait/internal/client]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         minion:
           files: ["${base-path}/internal/minion/**", "!$test"]

@@ -33,6 +33,7 @@ import (
 var accessUsers = map[string]string{
 	"nobody": `[]`, "pinger": `["test.ping"]`, "runner": `["@runner"]`, "wheel": `["@wheel"]`, "jobs": `["@jobs"]`, "pillar": `["@pillar"]`,
 	"trust": `["@trust"]`, "explain": `["@explain"]`, "tokens": `["@tokens"]`, "audit": `["@audit"]`, "hooks": `["@hooks"]`, "admin": `["@admin"]`,
+	"tree":     `["@tree"]`,
 	"settings": `["@settings"]`,
 }
 
@@ -40,7 +41,7 @@ var accessUsers = map[string]string{
 var accessPeers = []string{"nobody", "pinger", "runner", "admin"}
 
 const (
-	members  = "nobody pinger runner wheel jobs pillar trust explain tokens audit hooks settings admin"
+	members  = "nobody pinger runner wheel jobs pillar trust explain tokens audit hooks tree settings admin"
 	everyone = members + " outsider stranger"
 	acme     = " /v1/tenants/acme/"
 	pingJob  = ` {"client": "local", "tgt": "web01", "fun": "test.ping"}`
@@ -116,6 +117,10 @@ var accessTable = []struct {
 		"GET" + acme + "tokens", "POST" + acme + `tokens {"uses": 1, "ttl": 9}`, "DELETE" + acme + "tokens/x",
 		"GET" + acme + "forms/tokens", "POST" + acme + `forms/tokens {"uses": 1, "ttl": 9}`,
 		"master token list", "master token create", "master token revoke x",
+	}},
+	{"tree admin", []string{
+		"POST" + acme + "tree/missing {}", "POST" + acme + "tree/blobs {}", "POST" + acme + "tree/pushes {}", "GET" + acme + "tree/pushes",
+		"POST" + acme + "tree/rollback {}", "POST" + acme + "tree/prune", "master tree list", "master tree rollback", "master tree prune",
 	}},
 	{"audit admin", []string{"GET" + acme + "audit", "GET" + acme + "fleet/audit", "master audit"}},
 	{"settings admin", []string{

@@ -3,6 +3,7 @@ package api_test
 import (
 	"bufio"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"net/http"
 	"path"
@@ -17,7 +18,13 @@ import (
 	"strait/internal/client"
 	"strait/internal/console"
 	"strait/internal/lab"
+	"strait/internal/pushed/manifest"
 	"strait/internal/store"
+)
+
+var (
+	describedList     = []byte(`[{"path": "salt/empty"}]`)
+	describedManifest = `{"layout": {"file_roots": [{"name": "base", "roots": ["salt"]}]}, "lists": ["` + manifest.Hash(describedList) + `"]}`
 )
 
 // describedRequests has at least one request that succeeds for each route. JID stands for the last that a reply had.
@@ -40,6 +47,9 @@ var describedRequests = []string{
 	"GET" + acme + "who?pillar=secret", "GET" + acme + "who?file=salt://motd", "GET" + acme + "diagnose/web01", "GET" + acme + "diagnose/gone",
 	"POST" + acme + `users/ann {"password": "` + password + `", "rights": ["test.*"]}`, "PATCH" + acme + `users/ann {"rights": []}`,
 	"GET" + acme + "users", "DELETE" + acme + "users/ann", "GET" + acme + "usage", "GET" + acme + "output", "GET" + acme + "audit",
+	"POST" + acme + "tree/missing " + describedManifest, "POST" + acme + `tree/blobs {"blobs": ["` + base64.StdEncoding.EncodeToString(describedList) + `"]}`,
+	"POST" + acme + `tree/pushes {"force": true, "manifest": ` + describedManifest + "}", "GET" + acme + "tree/pushes",
+	"POST" + acme + `tree/rollback {"number": 0}`, "POST" + acme + "tree/prune",
 	`POST /v1/tenants {"name": "initech", "settings": ""}`, "GET /v1/tenants", "GET /v1/tenants/acme",
 	`PUT /v1/tenants/initech?dry_run {"settings": "auto_accept = true"}`, `PUT /v1/tenants/initech {"settings": "auto_accept = true"}`,
 	`PATCH /v1/tenants/initech/limits {"max_minions": 5}`, "GET /v1/usage?step=hour", "POST" + acme + "backup", "POST" + acme + "export",

@@ -68,6 +68,7 @@ func tenantRoutes() []route.Route {
 		in("POST tree/pushes", "Push a tree. It is checked and then, unless it has problems, served.", route.GivesFor(pushTree)),
 		in("GET tree/pushes", "List the pushes.", route.Gives(listPushes)),
 		in("POST tree/rollback", "Serve an earlier push.", route.GivesFor(rollBackTree)),
+		in("POST tree/prune", "Delete the earlier pushes.", route.Gives(prunePushes)),
 		in("GET tree/status", "Show the sources. Each says what it serves, since when, and its last error.", route.Gives(showSources)),
 		in("POST tree/allow-empty", "Accept that a source is empty.", route.DoesWith(allowEmpty)),
 		in("POST check", "Check the tenant. That covers its policy and trees, and each minion's pillar and state top.", route.Gives(checkTenant)),

@@ -22,3 +22,5 @@ func listPushes(r *route.Request) ([]client.Push, error) { return r.Caller.Trees
 func rollBackTree(r *route.Request, asked *client.RollbackRequest) (client.Push, error) {
 	return r.Caller.Trees().Rollback(r.Ctx, *asked)
 }
+
+func prunePushes(r *route.Request) (client.Pruned, error) { return r.Caller.Trees().Prune(r.Ctx) }

@@ -11,7 +11,7 @@ import (
 
 func (a *app) treeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "tree", Short: "Push states, pillar and policy, and manage where they come from"}
-	cmd.AddCommand(a.treePushCommand(), a.treeListCommand(), a.treeRollbackCommand(), a.treeStatusCommand())
+	cmd.AddCommand(a.treePushCommand(), a.treeListCommand(), a.treeRollbackCommand(), a.treePruneCommand(), a.treeStatusCommand())
 	cmd.AddCommand(a.alsoByURL(&cobra.Command{
 		Use:   "allow-empty ROOT|NAME",
 		Short: "Accept that a root is empty or has no top file, or that a git branch is gone",

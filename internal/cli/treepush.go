@@ -174,3 +174,21 @@ func (a *app) treeRollbackCommand() *cobra.Command {
 		})
 	})
 }
+
+func (a *app) treePruneCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "prune",
+		Short:   "Delete the earlier pushes, to make room under max_stored_bytes",
+		Long:    "Delete every push but the one being served, and what refused or interrupted pushes have sent. No rollback to them is possible afterwards.",
+		Example: "  master tree prune",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, _ []string) error {
+		var pruned client.Pruned
+		if err := api.Call(cmd.Context(), http.MethodPost, "tree/prune", nil, &pruned); err != nil {
+			return err
+		}
+		return list(cmd, *asJSON, pruned, func(l *listing) { l.row(fmt.Sprintf("Deleted %s.", bytesText(pruned.Bytes))) })
+	})
+}

@@ -85,3 +85,8 @@ type RollbackRequest struct {
 	Number *int64 `json:"number,omitempty"`
 	Force  bool   `json:"force,omitempty"` // even if it has no policy, and what is served has one
 }
+
+// Pruned says how much content was deleted with the pushes that are not being served.
+type Pruned struct {
+	Bytes int64 `json:"bytes"`
+}

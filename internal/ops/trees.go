@@ -38,7 +38,7 @@ func (t Trees) Missing(ctx context.Context, m client.Manifest) (client.MissingBl
 	if err != nil {
 		return client.MissingBlobs{}, err
 	}
-	missing, err := op.tenant.Pushes.Missing(ctx, op.services.Setup.Push, m)
+	missing, err := op.tenant.Pushes.Missing(ctx, op.services.Setup.Push, m, op.services.Config.MaxStoredBytes)
 	return client.MissingBlobs{Missing: append([]string{}, missing...)}, err
 }
 
@@ -154,4 +154,13 @@ func (t Trees) Rollback(ctx context.Context, asked client.RollbackRequest) (clie
 		return client.Push{}, err
 	}
 	return op.tenant.Pushes.Rollback(ctx, before.Push, earlier, op.who.Actor())
+}
+
+// Prune deletes every push but the one being served.
+func (t Trees) Prune(ctx context.Context) (pruned client.Pruned, err error) {
+	op, err := t.caller.beginIdle(ctx, holds(acl.Tree, ""))
+	if err == nil {
+		pruned.Bytes, err = op.tenant.Pushes.Prune(ctx, op.who.Actor())
+	}
+	return pruned, err
 }

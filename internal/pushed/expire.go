@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"strait/internal/refusal"
 	"strait/internal/store"
 )
 
@@ -21,7 +22,7 @@ const (
 	blobsPerUpdate = 64
 )
 
-var errPushed = errors.New("the pushes have changed")
+var errPushed = refusal.New(refusal.Conflict, "there has been a push meanwhile; try again")
 
 // ExpireIfDue calls Expire, at most once in an hour.
 func (l *Library) ExpireIfDue(ctx context.Context, now time.Time) error {
@@ -33,31 +34,54 @@ func (l *Library) ExpireIfDue(ctx context.Context, now time.Time) error {
 
 // Expire deletes old pushes, and then the blobs that no push has or is about to have.
 func (l *Library) Expire(ctx context.Context, now time.Time) error {
+	_, err := l.sweep(ctx, now.Add(-keepUnused), func(tx *store.Tx) error { return tx.ExpirePushes(now.Add(-keepFor), keepPushes) })
+	if errors.Is(err, errPushed) {
+		l.nextSweep.Store(0)
+		return nil
+	}
+	return err
+}
+
+// Prune deletes every push but the one being served, and every blob that is not in that. A push that is still sending
+// blobs has to send them again. It returns the size of the blobs.
+func (l *Library) Prune(ctx context.Context, actor string) (freed int64, err error) {
+	done, err := l.Turn(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer done()
+	now := time.Now()
+	return l.sweep(ctx, now, func(tx *store.Tx) error {
+		return errors.Join(tx.ExpirePushes(now, 0), tx.Audit(store.Record{Actor: actor, Action: "tree.prune"}))
+	})
+}
+
+// sweep deletes some pushes, and then the blobs that are in no other and have not been used since a time.
+func (l *Library) sweep(ctx context.Context, since time.Time, deletePushes func(*store.Tx) error) (freed int64, err error) {
 	trees, err := l.rows.Trees(ctx)
 	if err != nil || trees.NamingKey == nil {
-		return err
+		return 0, err
 	}
-	if err := l.rows.Expire(ctx, func(tx *store.Tx) error { return tx.ExpirePushes(now.Add(-keepFor), keepPushes) }); err != nil {
-		return err
+	if err := l.rows.Expire(ctx, deletePushes); err != nil {
+		return 0, err
 	}
 	pushes, err := l.rows.Pushes(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	since := now.Add(-keepUnused)
 	unused, err := l.unusedBlobs(ctx, trees, pushes, since)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if err := l.deleteBlobs(ctx, trees, pushes, unused, since); !errors.Is(err, errPushed) {
-		return err
+	names := make([]string, len(unused))
+	for i, blob := range unused {
+		names[i], freed = blob.Name, freed+blob.Size
 	}
-	l.nextSweep.Store(0)
-	return nil
+	return freed, l.deleteBlobs(ctx, trees, pushes, names, since)
 }
 
-// unusedBlobs returns the names of the blobs that are in none of pushes, and have not been used since a time.
-func (l *Library) unusedBlobs(ctx context.Context, trees store.Trees, pushes []store.Push, since time.Time) (unused []string, err error) {
+// unusedBlobs returns the blobs that are in none of pushes, and have not been used since a time.
+func (l *Library) unusedBlobs(ctx context.Context, trees store.Trees, pushes []store.Push, since time.Time) (unused []store.BlobInfo, err error) {
 	b := blobs{l, string(trees.NamingKey)}
 	kept, read := map[string]bool{}, map[string]bool{}
 	for _, row := range pushes {
@@ -86,7 +110,7 @@ func (l *Library) unusedBlobs(ctx context.Context, trees store.Trees, pushes []s
 			return nil, err
 		}
 		if !kept[blob.Name] && blob.Used.Before(since) {
-			unused = append(unused, blob.Name)
+			unused = append(unused, blob)
 		}
 	}
 	return unused, nil

@@ -1,9 +1,9 @@
 // Package pushed keeps the trees that one tenant has pushed, in the store, and serves them.
 //
-//	missing, err := library.Missing(ctx, served, manifest)
+//	missing, err := library.Missing(ctx, served, manifest, quota)
 //	err = library.Put(ctx, blobs, quota)
 //	next, err := library.Stage(ctx, served, manifest)
-//	push, err := library.Commit(ctx, served, next, client.Push{Actor: actor})
+//	push, err := library.Commit(ctx, served, next)
 //
 // Blobs change nothing that is served. One transaction then adds a push and serves it, if the push that it was checked
 // against is still the one being served.

@@ -1,6 +1,7 @@
 package pushed
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -18,6 +19,9 @@ const (
 	maxPutBlobs = 1024
 	maxPutBytes = 8 << 20
 )
+
+// A push needs room for a spareShare-th more than it sends. A tenant whose quota it filled could start no job.
+const spareShare = 10
 
 // anySize stands for the size of a list, which nothing states.
 const anySize = -1
@@ -44,8 +48,7 @@ func (l *Library) Put(ctx context.Context, contents [][]byte, quota config.Size)
 	return l.rows.Update(ctx, func(tx *store.Tx) error {
 		stored, err := tx.StoredBytes(tx.Context())
 		if err == nil && stored+size > int64(quota) {
-			return refusal.New(refusal.OverQuota, "the push would take the tenant over max_stored_bytes, %v; "+
-				"push less, wait for old jobs and pushes to expire, or have the host raise it", quota)
+			return errNoRoom(size, stored, quota)
 		}
 		for i := 0; i < len(contents) && err == nil; i++ {
 			err = tx.PutBlob(names[i], contents[i], time.Now())
@@ -54,16 +57,36 @@ func (l *Library) Put(ctx context.Context, contents [][]byte, quota config.Size)
 	})
 }
 
+func errNoRoom(size, stored int64, quota config.Size) error {
+	return refusal.New(refusal.OverQuota, "the push needs %d bytes, and the tenant already stores %d of its max_stored_bytes, %v; "+
+		"push less, run \"master tree prune\", or have the host raise the limit", size, stored, quota)
+}
+
 func (l *Library) openBlobs(ctx context.Context) (blobs, error) {
 	trees, err := l.rows.EnsureTrees(ctx)
 	return blobs{l, string(trees.NamingKey)}, err
 }
 
 // Missing returns the hashes of the lists of a manifest that the tenant lacks or, once it has those, of the files' blobs.
-// It refuses a tree that breaks a rule as soon as it has the lists. served is the push in force, or nil.
-func (l *Library) Missing(ctx context.Context, served *Tree, m client.Manifest) ([]string, error) {
-	_, missing, err := l.stage(ctx, served, m)
-	return missing, err
+// As soon as it has the lists, it refuses a tree that breaks a rule or does not fit in quota. served is the push in force, or nil.
+func (l *Library) Missing(ctx context.Context, served *Tree, m client.Manifest, quota config.Size) ([]string, error) {
+	t, missing, err := l.stage(ctx, served, m)
+	if err != nil || t == nil || len(missing) == 0 {
+		return missing, err
+	}
+	needed, errNeeded := t.needs(served)
+	stored, errStored := l.rows.StoredBytes(ctx)
+	if err := cmp.Or(errNeeded, errStored); err != nil {
+		return nil, err
+	}
+	var size int64
+	for _, hash := range missing {
+		size += needed[hash].size + store.BlobOverhead
+	}
+	if size += size / spareShare; stored+size > int64(quota) {
+		return nil, errNoRoom(size, stored, quota)
+	}
+	return missing, nil
 }
 
 // Stage returns a tree that can be read and committed. The tenant must have all its blobs.

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// blobOverhead is added to each blob's size, so that many small ones also reach the limit.
-const blobOverhead = 256
+// BlobOverhead is added to each blob's size, so that many small ones also reach the limit.
+const BlobOverhead = 256
 
 // PutBlob stores content under a name that follows from it, unless that is there.
 func (tx *Tx) PutBlob(name string, content []byte, now time.Time) error {
@@ -17,7 +17,7 @@ func (tx *Tx) PutBlob(name string, content []byte, now time.Time) error {
 		return err
 	}
 	rows, err := tx.exec(`INSERT INTO blobs VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`, tx.tenant, name, len(content), micros(now), sealed)
-	tx.grown += rows * int64(len(sealed)+blobOverhead)
+	tx.grown += rows * int64(len(sealed)+BlobOverhead)
 	return err
 }
 
@@ -72,7 +72,7 @@ func (tx *Tx) UseBlobs(names []string, now time.Time) error {
 // DeleteBlobs deletes those of the named blobs that have not been used since a time.
 func (tx *Tx) DeleteBlobs(names []string, since time.Time) error {
 	for list, args := range chunks("$%d", names, tx.tenant, micros(since)) {
-		query := fmt.Sprintf(`DELETE FROM blobs WHERE tenant = $1 AND used < $2 AND name IN (%s) RETURNING length(content) + %d`, list, blobOverhead)
+		query := fmt.Sprintf(`DELETE FROM blobs WHERE tenant = $1 AND used < $2 AND name IN (%s) RETURNING length(content) + %d`, list, BlobOverhead)
 		if _, err := tx.deleteCounted(query, args...); err != nil {
 			return err
 		}

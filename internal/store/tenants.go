@@ -28,7 +28,7 @@ const growTenant = `UPDATE tenants SET stored_bytes = stored_bytes + $2 WHERE na
 // recountStoredBytes measures a tenant's values anew, since their size depends on whether they are sealed.
 func (b *batch) recountStoredBytes(tenant string) {
 	b.add(`UPDATE tenants SET stored_bytes = (SELECT COUNT(*) FROM mine WHERE tenant = $1) * $2 +
-		(SELECT COUNT(*) FROM blobs WHERE tenant = $1) * $3 WHERE name = $1`, tenant, int64(MineOverhead), int64(blobOverhead))
+		(SELECT COUNT(*) FROM blobs WHERE tenant = $1) * $3 WHERE name = $1`, tenant, int64(MineOverhead), int64(BlobOverhead))
 	for _, c := range sealedColumns {
 		if c.counted {
 			b.add(fmt.Sprintf(`UPDATE tenants SET stored_bytes = stored_bytes + (SELECT COALESCE(SUM(length(%s)), 0) FROM %s WHERE tenant = $1)

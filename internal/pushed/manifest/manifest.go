@@ -80,6 +80,9 @@ func Decode(list []byte) (entries []client.TreeEntry, err error) {
 	if err := decoder.Decode(&entries); err != nil {
 		return nil, fmt.Errorf("a list of files: %w", err)
 	}
+	if len(bytes.TrimSpace(list[decoder.InputOffset():])) > 0 {
+		return nil, errors.New("a list of files has text after its end")
+	}
 	return entries, nil
 }
 
