@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,6 +20,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/config"
 	"strait/internal/enrol"
+	"strait/internal/review"
 	"strait/internal/settings"
 	"strait/internal/store"
 	"strait/internal/tenant"
@@ -143,7 +147,7 @@ func TestASecretIsNeverReadBack(t *testing.T) {
 	if r.acme().Config().WebhookSecret != secret {
 		t.Fatal("the secret is not in force")
 	}
-	audit := must(r.acme().Rows().Audit(t.Context(), store.AuditQuery{Limit: 100}))
+	audit := must(r.acme().Rows().Audit(t.Context(), store.AuditFilter{Limit: 100}))
 	for what, c := range map[string]struct {
 		shown any
 		has   string
@@ -182,6 +186,9 @@ func TestAStoredSettingThatStopsBeingValidIsKeptAndNamed(t *testing.T) {
 		if got := r.signedIn("web01", 3).pillar(); !got.Has("_errors") {
 			t.Errorf("a pillar without its ext_pillar is %v", got)
 		}
+		if report := must(json.Marshal(must(review.Check(t.Context(), r.acme())))); !bytes.Contains(report, []byte("stored state_output is not in force")) {
+			t.Errorf("check reports %s", report)
+		}
 		r.restart()
 	}
 	check(t, r.set("state_events=true"))
@@ -193,13 +200,38 @@ func TestAStoredSettingThatStopsBeingValidIsKeptAndNamed(t *testing.T) {
 	}
 }
 
+func TestATenantWhoseChangeWaitsCanBeSuspended(t *testing.T) {
+	asked, answer := make(chan struct{}), make(chan struct{})
+	noteAsked := sync.OnceFunc(func() { close(asked) })
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		noteAsked()
+		<-answer
+		http.NotFound(w, request)
+	}))
+	defer server.Close()
+	r := newRig(t, openTenant+fmt.Sprintf("egress = [%q]\n", server.Listener.Addr()), nil)
+	changed := make(chan error, 1)
+	go func() { changed <- r.set("policy_remote=" + server.URL + "/policy.git") }()
+	<-asked
+	check(t, r.registry.Hosting.Suspend(t.Context(), "test", "acme"))
+	if len(changed) > 0 {
+		t.Error("the suspension waited for the change")
+	}
+	close(answer)
+	wantFailure(t, <-changed, "the policy would fail")
+	if r.logs.FilterMessageSnippet("bad policy").Len() > 0 {
+		t.Error("the log takes a refused policy for the one in force")
+	}
+}
+
 func TestAddedTenantsGetTheHostsDefaults(t *testing.T) {
-	r := newRig(t, "[tenant_defaults]\npython = 'sandbox'\nmax_pending_keys = 7\nauto_accept = false\n"+openTenant, nil)
+	r := newRig(t, "[tenant_defaults]\nmax_pending_keys = 7\nauto_accept = false\n"+openTenant, nil)
 	c := r.addTenant("globex", "self_service = true\nmax_streams = 9").Config()
-	wantJSON(t, "globex", []any{c.Mode, c.MaxPendingKeys, c.MaxStreams, c.MaxMinions, c.FileRoots, c.PillarRoots, c.Policy}, `["sandbox",7,9,10000,null,null,""]`)
+	wantJSON(t, "globex", []any{c.Mode, c.MaxPendingKeys, c.MaxStreams, c.MaxMinions, len(c.FileRoots), len(c.PillarRoots), c.Policy}, `["sandbox",7,9,10000,0,0,""]`)
 	if _, err := os.Stat(filepath.Join(r.dir, "srv")); err == nil || r.acme().Config().Mode != "off" {
 		t.Error("globex has a folder, or acme has the defaults")
 	}
+	wantFailure(t, r.registry.Hosting.Add(t.Context(), "test", "hooli", "self_service = true\npython = 'host'"), "read every other's keys")
 	change := settings.Change{Values: value.MapOf("auto_accept", true)}
 	wantFailure(t, must(r.registry.Tenant("globex")).ChangeSettings(t.Context(), "test", change, nil), "pinned")
 	for line, want := range map[string]string{"names = ['a']": "master.toml:4: tenants cannot share names", "pyton = 'host'": `master.toml:4: unknown key "pyton"`} {

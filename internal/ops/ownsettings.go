@@ -3,9 +3,11 @@ package ops
 import (
 	"context"
 	"slices"
+	"time"
 
 	"strait/internal/acl"
 	"strait/internal/client"
+	"strait/internal/ratelimit"
 	"strait/internal/settings"
 	"strait/internal/tenant"
 )
@@ -25,11 +27,19 @@ func (c *Caller) ChangeSettings(ctx context.Context, change client.SettingsChang
 	if err != nil {
 		return client.Settings{}, err
 	}
+	if err := op.limiter.Take(settingsLimit(op.tenant.Name())); err != nil {
+		return client.Settings{}, err
+	}
 	edit := settings.Change{Unset: change.Unset, Typed: change.Typed, Values: change.Set}
 	if err := op.tenant.ChangeSettings(ctx, op.who.Actor(), edit, op.guardSettings); err != nil {
 		return client.Settings{}, err
 	}
 	return op.tenant.DescribeSettings()
+}
+
+// settingsLimit bounds changes, since each makes every node open the tenant's sources and Python anew.
+func settingsLimit(tenant string) ratelimit.Limit {
+	return ratelimit.Limit{What: "changes of settings", Key: "settings of " + tenant, Burst: 100, Interval: 2 * time.Second}
 }
 
 // guardSettings leaves to administrators the keys that say who may log in, and with what rights.

@@ -38,6 +38,8 @@ type Options struct {
 
 	// SaltOptions returns the master options that differ from Salt's defaults.
 	SaltOptions func() *value.Map
+	// TenantOptions names those that the tenant chose. Nothing in them is looked for on the master's machine.
+	TenantOptions []string
 	// Files returns what salt:// means.
 	Files func() (*tree.Snapshot, error)
 	// Decrypt is the gpg renderer.

@@ -105,8 +105,12 @@ func (w *worker) settings() *value.Map {
 	options.Set("extension_modules", c.ExtensionModules)
 	options.Set("module_dirs", value.List(c.ModuleDirs))
 	options.Set("runner_dirs", value.List(c.RunnerDirs))
+	hosts := options.Copy()
+	for _, name := range p.options.TenantOptions {
+		hosts.Delete(name)
+	}
 	settings := value.MapOf(
-		"options", options, "home", p.home(), "host_paths", hostPaths(options, p.options.Base), "synced_modules", w.modules.synced,
+		"options", options, "home", p.home(), "host_paths", hostPaths(hosts, p.options.Base), "synced_modules", w.modules.synced,
 		"tenant_folders", append(p.folders(), filepath.Join(w.workspace, "trees")), "sandbox", nil,
 	)
 	if c.Mode == Sandbox {

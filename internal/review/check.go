@@ -99,6 +99,7 @@ func CheckFor(ctx context.Context, owner *tenant.Tenant, reader Reader) (Report,
 	c.checkEnrolment(ctx)
 	c.checkSources()
 	c.checkPolicyFile()
+	c.checkStoredSettings()
 	if err := t.Setup.CheckPublishPort(); err != nil {
 		c.add(false, "configuration", "", err.Error())
 	}
@@ -148,6 +149,14 @@ func (c *check) checkTrees(ctx context.Context) error {
 		c.checkUnusedStateTop(ctx)
 	}
 	return err
+}
+
+// checkStoredSettings only warns, since whatever such a key makes fail is a finding of its own.
+func (c *check) checkStoredSettings() {
+	faults := c.tenant.Setup.SettingFaults()
+	for _, key := range slices.Sorted(maps.Keys(faults)) {
+		c.add(false, "configuration", "", fmt.Sprintf("the tenant's stored %s is not in force: %s", key, faults[key]))
+	}
 }
 
 // checkSources reports each root and git remote that cannot be served as it is, even if no minion meets the fault.

@@ -16,6 +16,8 @@ var (
 	secretName = regexp.MustCompile(`(?i)(password|passwd|passphrase|secret|secret_?id|token|credentials?|bindpw|(priv|private|api|secret|access)_?key|(^|[._-])(key|pass|pwd)|authorization)$`)
 	// urlSecret finds a password in a URL, or a token in the place of a name.
 	urlSecret = regexp.MustCompile(`(?i)(\w+://[^/\s:@]*:)[^/\s]*@|(https?://)[^/\s]*@`)
+	// querySecret finds a URL's parameter such as access_token.
+	querySecret = regexp.MustCompile(`(?i)([?&][\w.-]*(?:password|secret|token|key|sig|signature)=)[^&#\s"]+`)
 )
 
 // hiddenForm returns how a scalar under a name is shown.
@@ -26,9 +28,13 @@ func hiddenForm(name string, v any) any {
 	case (text != "" || isNumber) && secretName.MatchString(name), strings.Contains(text, "PRIVATE KEY"):
 		return Hidden
 	case isText:
-		return urlSecret.ReplaceAllString(text, "${1}${2}"+Hidden+"@")
+		return hideInURLs(text)
 	}
 	return v
+}
+
+func hideInURLs(text string) string {
+	return querySecret.ReplaceAllString(urlSecret.ReplaceAllString(text, "${1}${2}"+Hidden+"@"), "${1}"+Hidden)
 }
 
 // A visitor returns what is to replace a secret, or Hidden. The place has the names that lead there, and no positions.
@@ -108,7 +114,7 @@ func Scrub(message string, settings *value.Map) string {
 			}
 		}
 	}
-	return urlSecret.ReplaceAllString(message, "${1}${2}"+Hidden+"@")
+	return hideInURLs(message)
 }
 
 // minScrubbed is the length below which a secret would be found in ordinary words, and be given away by that.

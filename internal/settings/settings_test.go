@@ -59,12 +59,13 @@ func TestValuesAreReadAsTyped(t *testing.T) {
 
 func TestAStoredSecretGoesToNoOtherAddress(t *testing.T) {
 	const (
-		remote = `gitfs_remotes = [{ url = "https://a.test/r", password = "s3cret" }]`
-		inURL  = `gitfs_remotes = ["https://u:s3cret@a.test/r"]`
-		salts  = `ext_pillar = [{ git = [{ "main https://s3cret@a.test/r" = [{ root = "p" }] }] }]`
-		shared = `gitfs_remotes = ["https://a.test/r"]` + "\n" + `gitfs_password = "s3cret"`
-		oidc   = `oidc = { issuer = "https://a.test", client_secret = "s3cret" }`
-		python = `salt_options = { vault = { url = "https://a.test", auth = { token = "s3cret" } } }`
+		remote  = `gitfs_remotes = [{ url = "https://a.test/r", password = "s3cret" }]`
+		inURL   = `gitfs_remotes = ["https://u:s3cret@a.test/r"]`
+		salts   = `ext_pillar = [{ git = [{ "main https://s3cret@a.test/r" = [{ root = "p" }] }] }]`
+		shared  = `gitfs_remotes = ["https://a.test/r"]` + "\n" + `gitfs_password = "s3cret"`
+		oidc    = `oidc = { issuer = "https://a.test", client_secret = "s3cret" }`
+		inQuery = `ext_pillar = [{ http_json = { url = "https://a.test/?token=s3cret" } }]`
+		python  = `salt_options = { vault = { url = "https://a.test", auth = { token = "s3cret" } } }`
 	)
 	const kept, refused, gone = "kept", "refused", "gone"
 	for _, c := range [][]string{
@@ -89,6 +90,8 @@ func TestAStoredSecretGoesToNoOtherAddress(t *testing.T) {
 		{gone, shared, "-gitfs_remotes"},
 		{gone, shared, `gitfs_remotes=["https://b.test/r"]`, "gitfs_password=new"},
 		{kept, `gitfs_password = "s3cret"`, `gitfs_remotes=["https://a.test/r"]`},
+		{kept, inQuery, `ext_pillar=[{ nodegroups = {} }, { http_json = { url = "https://a.test/?token=(hidden)" } }]`},
+		{refused, inQuery, `ext_pillar=[{ http_json = { url = "https://b.test/?token=(hidden)" } }]`},
 		{kept, oidc, `oidc.rights.ops=["@admin"]`},
 		{refused, oidc, "oidc.issuer=https://b.test"},
 		{kept, python, "salt_options.site.name=ams"},
@@ -112,10 +115,10 @@ func TestSecretsAreHiddenAndNothingElse(t *testing.T) {
 webhook_secret = "s3cret"
 gpg_keys = "-----BEGIN PGP PRIVATE KEY BLOCK-----s3cret"
 gitfs_remotes = ["git@plain.test:r", "ssh://plain@a.test/r", "https://s3cret@a.test/r", { "https://u:s3c@s3cret@a.test" = [{ privkey = "s3cret" }] }]
-ext_pillar = [{ netbox = { api_token = "s3cret", site = "plain" } }]
+ext_pillar = [{ netbox = { api_token = "s3cret", site = "plain" } }, { http_json = { url = "https://a.test/?site=plain&api_key=s3cret" } }]
 salt_options = { "mysql.pass" = 53053, url = "mysql://plain:s3cret@db/a", bypass = "plain" }
 nodegroups = { token = "plain" }`)
-	if err != nil || strings.Contains(got, "s3c") || strings.Contains(got, "53053") || strings.Count(got, "plain") != 6 {
+	if err != nil || strings.Contains(got, "s3c") || strings.Contains(got, "53053") || strings.Count(got, "plain") != 7 {
 		t.Errorf("%v\n%s", err, got)
 	}
 }

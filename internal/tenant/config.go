@@ -54,6 +54,7 @@ type Config struct {
 	own       *config.File      // those that are in force; nil if there are none
 	ownText   string            // all of them, as they are stored
 	ownFaults map[string]string // why the others are not in force, by key
+	onTrial   bool              // they are only being checked, so their faults are not for the log
 }
 
 // HostConfig is the keys that only the host sets: paths, programs, ports, limits and network reach.

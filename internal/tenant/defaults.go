@@ -4,17 +4,18 @@ import (
 	"slices"
 
 	"strait/internal/config"
+	"strait/internal/pyworker"
 	"strait/internal/settings"
 	"strait/internal/sls"
 	"strait/internal/value"
 )
 
-// selfServiceDefaults bound a tenant that the host does not look after.
+// selfServiceDefaults suit a tenant that the host does not look after.
 var selfServiceDefaults = value.MapOf(
 	"max_minions", int64(10_000), "max_pending_keys", int64(1000), "max_streams", int64(40_000), "max_waiting", int64(20_000),
 	"max_stored_bytes", "8GiB", "max_git_bytes", "1GiB", "max_grants", int64(20_000), "max_join_tokens", int64(10_000),
 	"max_event_rate", "1MiB", "max_event_backlog", "16MiB", "max_event_queue", "128MiB", "max_reaction_rate", int64(50),
-	"render_cache_size", "64MiB", "python_workers", int64(4), "python_memory", "512MiB",
+	"render_cache_size", "64MiB", "python", "sandbox", "python_workers", int64(4), "python_memory", "512MiB",
 )
 
 // unsharedKeys would give all tenants one tenant's address, trees or keys.
@@ -52,6 +53,9 @@ func (h *Host) applyDefaults(c *Config) (err error) {
 	}
 	if defaults.Len() > 0 {
 		c.defaults, err = decode(defaults, c)
+	}
+	if err == nil && c.SelfService && c.Mode == pyworker.Host {
+		return c.errorf("self_service", `python = "host" would let a self-service tenant read every other's keys; give it "sandbox" or "off"`)
 	}
 	return err
 }

@@ -200,11 +200,23 @@ func (c *Config) ownKeysInForce() *value.Map {
 	return sls.TableOf(c.own)
 }
 
+// ownOptions returns the tenant's own keys together with those in its salt_options.
+func (c *Config) ownOptions() *value.Map {
+	options := c.ownKeysInForce()
+	options.Update(options.Map("salt_options"))
+	return options
+}
+
+func (c *Config) ownOptionNames() (names []string) {
+	for name := range c.ownOptions().All() {
+		names = append(names, value.Str(name))
+	}
+	return names
+}
+
 // withholdSecrets keeps the secrets that the tenant has stored from its templates.
 func (c *Config) withholdSecrets(options *sls.MasterOptions) {
-	keys := c.ownKeysInForce()
-	keys.Update(keys.Map("salt_options"))
-	for key, v := range keys.All() {
+	for key, v := range c.ownOptions().All() {
 		if name := value.Str(key); len(settings.Secrets(name, v)) > 0 {
 			options.Withhold(name)
 		}

@@ -25,8 +25,8 @@ var errSettingsMoved = errors.New("another node has changed the settings")
 
 // ChangeSettings checks a change of the tenant's own keys, stores and audits it, and returns once this node has followed it.
 func (t *Tenant) ChangeSettings(ctx context.Context, actor string, change settings.Change, guard SettingsGuard) error {
-	reg := t.registry
-	defer reg.Hosting.lock(t.name)()
+	t.changingSettings.Lock()
+	defer t.changingSettings.Unlock()
 	for {
 		if err := t.changeSettings(ctx, actor, change, guard); !errors.Is(err, errSettingsMoved) {
 			return err
@@ -106,7 +106,7 @@ func (t *Tenant) checkSettings(host *Host, before *Config, keys *value.Map, chan
 			return "", nil, err
 		}
 	}
-	after.ownText = text
+	after.ownText, after.onTrial = text, true
 	s, err := t.prepare(host, after)
 	if err != nil {
 		return "", nil, cmp.Or(t.checkHostsTable(host, before), err)
@@ -114,7 +114,7 @@ func (t *Tenant) checkSettings(host *Host, before *Config, keys *value.Map, chan
 	defer s.close(s.previous)
 	if s.PolicySource != s.previous.PolicySource && slices.ContainsFunc(changed, isPolicyKey) {
 		if _, err := s.PolicySource.Current(); err != nil {
-			return "", nil, fmt.Errorf("the policy would fail: %w", err)
+			return "", nil, fmt.Errorf("the policy would fail: %s", before.safeText(host, err, keys))
 		}
 	}
 	if fresh.Has("peer") || fresh.Has("mine_get") {

@@ -14,7 +14,7 @@ import (
 func (s *Setup) openPython(options *sls.MasterOptions) {
 	s.Python = pyworker.New(&s.pythonConfig, pyworker.Options{
 		Interpreter: s.host.SaltPython, Dir: s.workDir("python"), Base: s.base(), Log: s.tenant.log,
-		SaltOptions: options.ForPython, Folders: s.treeFolders, Private: s.hiddenFromPython,
+		SaltOptions: options.ForPython, TenantOptions: s.ownOptionNames(), Folders: s.treeFolders, Private: s.hiddenFromPython,
 		Files:   func() (*tree.Snapshot, error) { return s.Files.Snapshot() },
 		Decrypt: func(v any) (any, error) { return s.Templates.Decrypt(v) },
 	})

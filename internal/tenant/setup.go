@@ -66,6 +66,9 @@ func (t *Tenant) prepare(host *Host, c *Config) (_ *Setup, err error) {
 		Config: c, Turns: &turns.Tenant{Gates: t.registry.Gates, Name: t.name, Config: &c.turnsConfig},
 		tenant: t, host: host, previous: t.Setup(), joinedConfigs: c.join(), log: t.log, issued: &sync.Map{}, switches: &sync.Map{},
 	}
+	if c.onTrial {
+		s.log = zap.NewNop()
+	}
 	s.enrolLists, s.gitCopies = enrol.NewLists(&s.enrolConfig), s.newGitCopies()
 	defer func() {
 		if err != nil {
@@ -128,7 +131,8 @@ func (s *Setup) workDir(use string) string {
 // be good itself.
 func (s *Setup) openPolicy() (err error) {
 	t, old := s.tenant, s.previous
-	if old != nil && old.Push == s.Push && old.base() == s.base() && reflect.DeepEqual(old.policyConfig, s.policyConfig) {
+	if old != nil && old.Push == s.Push && old.base() == s.base() && reflect.DeepEqual(old.policyConfig, s.policyConfig) &&
+		(s.PolicyRemote == nil || old.MaxGitBytes == s.MaxGitBytes) {
 		s.PolicySource = old.PolicySource
 		return nil
 	}

@@ -38,6 +38,8 @@ type Tenant struct {
 	changes  *changes.Queue
 	setup    atomic.Pointer[Setup]
 
+	changingSettings sync.Mutex // not Hosting's lock, since a change may wait for the tenant's git server
+
 	mu     sync.Mutex // held while the minions are loaded, and while a change is applied
 	active atomic.Pointer[Active]
 	closed bool
