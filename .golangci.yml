@@ -75,7 +75,7 @@ linters:
           files: ["${base-path}/internal/api/**", "${base-path}/internal/console/**", "${base-path}/internal/runner/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/usage,
-            strait/internal/highstate, strait/internal/account, strait/internal/api/openapi, strait/internal/api/route, strait/internal/api/saltapi, strait/internal/client,
+            strait/internal/sso, strait/internal/highstate, strait/internal/account, strait/internal/api/openapi, strait/internal/api/route, strait/internal/api/saltapi, strait/internal/client,
             strait/internal/config, strait/internal/console, strait/internal/daemon, strait/internal/field, strait/internal/fileserver,
             strait/internal/jobarg, strait/internal/jobs, strait/internal/ops, strait/internal/pillar, strait/internal/publish,
             strait/internal/refusal, strait/internal/runner, strait/internal/signature, strait/internal/value, strait/internal/wire,
@@ -110,7 +110,7 @@ linters:
           files: ["${base-path}/internal/ops/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/settings, strait/internal/takeout, strait/internal/usage,
-            strait/internal/attempts, strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/internal/account, strait/internal/acl, strait/internal/client, strait/internal/config,
+            strait/internal/attempts, strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/internal/account, strait/internal/sso, strait/internal/acl, strait/internal/client, strait/internal/config,
             strait/internal/daemon, strait/internal/enrol, strait/internal/events, strait/internal/field, strait/internal/fileserver,
             strait/internal/fleet, strait/internal/fleet/roster, strait/internal/jobarg, strait/internal/jobs, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/ratelimit, strait/internal/refusal,
@@ -142,14 +142,19 @@ linters:
         account:
           files: ["${base-path}/internal/account/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/eauth, strait/internal/acl, strait/internal/ratelimit, strait/internal/refusal, strait/internal/store,
+          allow: [strait/internal/eauth, strait/internal/sso, strait/internal/acl, strait/internal/ratelimit, strait/internal/refusal, strait/internal/store,
             strait/internal/value, strait/internal/wire]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        sso:
+          files: ["${base-path}/internal/sso/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/acl, strait/internal/config, strait/internal/egress, strait/internal/refusal, strait/internal/value]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         tenants:
           files: ["${base-path}/internal/tenant/**", "${base-path}/internal/cluster/**", "${base-path}/internal/review/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/client, strait/internal/settings, strait/internal/withhold,
-            strait/internal/highstate, strait/internal/eauth, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
+            strait/internal/highstate, strait/internal/eauth, strait/internal/sso, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
             strait/internal/config, strait/internal/daemon, strait/internal/jinja/py, strait/internal/notimplemented, strait/internal/outputter,

@@ -1,4 +1,4 @@
-// Package account keeps users, their passwords and their sessions, and proves who is asking.
+// Package account keeps users, their passwords, sessions and tokens, and proves who is asking.
 //
 //	login, err := accounts.CheckPassword(ctx, account.Attempt{Tenant: "acme", Name: "ann", Password: password})
 //	session, err := accounts.StartSession(ctx, login, source, 12*time.Hour)
@@ -10,6 +10,7 @@ package account
 import (
 	"strait/internal/eauth"
 	"strait/internal/ratelimit"
+	"strait/internal/sso"
 	"strait/internal/store"
 )
 
@@ -19,11 +20,12 @@ type Service struct {
 	limiter  *ratelimit.Limiter
 	hashes   hashQueue
 	external func(tenant string) *eauth.Service
+	provider func(tenant string) *sso.Provider
 }
 
-// New returns the accounts in a store. External returns a tenant's external_auth, or nil if it has none.
-func New(db *store.Store, limiter *ratelimit.Limiter, external func(tenant string) *eauth.Service) *Service {
-	return &Service{store: db, limiter: limiter, external: external, hashes: hashQueue{slots: make(chan struct{}, maxHashing)}}
+// New returns the accounts in a store. The functions return a tenant's external_auth and OpenID provider, or nil.
+func New(db *store.Store, limiter *ratelimit.Limiter, external func(tenant string) *eauth.Service, provider func(tenant string) *sso.Provider) *Service {
+	return &Service{store: db, limiter: limiter, external: external, provider: provider, hashes: hashQueue{slots: make(chan struct{}, maxHashing)}}
 }
 
 // Actor returns the name that a user has in jobs, events and the audit log. A tenant's user is TENANT/NAME, so that none

@@ -89,12 +89,13 @@ func (s *Service) putExternal(ctx context.Context, row store.User, detail string
 	})
 }
 
-// makeRoom refuses one more user if the tenant is full, even without the external users who are not logged in.
+// makeRoom refuses one more user if the tenant is full, even without those users of external_auth and of a provider who
+// are not logged in.
 func makeRoom(tx *store.Tx) error {
 	if count, err := tx.CountUsers(tx.Context()); err != nil || count < maxUsers {
 		return err
 	}
-	if err := tx.DeleteUsersWithoutSession(externalMark); err != nil {
+	if err := errors.Join(tx.DeleteUsersWithoutSession(externalMark), tx.DeleteUsersWithoutSession(ssoMark)); err != nil {
 		return err
 	}
 	if count, err := tx.CountUsers(tx.Context()); err != nil || count < maxUsers {

@@ -18,9 +18,12 @@ var errBadLink = refusal.New(refusal.NotFound, "this link has been used, has exp
 
 // NewLink returns the secret of a link by which one administrator can be added to a tenant. Any earlier link stops working.
 func (s *Service) NewLink(ctx context.Context, tenant, actor string) (secret string, expires time.Time, err error) {
+	if !s.allowsPasswords(tenant) {
+		return "", expires, refusal.Invalidf("the tenant has turned passwords off, and a link adds a user with one; first unset oidc.passwords")
+	}
 	secret, expires = rand.Text(), time.Now().Add(linkLifetime).UTC().Truncate(time.Second)
 	return secret, expires, s.store.Tenant(tenant).Update(ctx, func(tx *store.Tx) error {
-		if err := tx.PutLoginCode("", hashToken(secret), expires); err != nil {
+		if err := tx.PutLoginCode(hashToken(secret), expires); err != nil {
 			return err
 		}
 		return tx.Audit(store.Record{Actor: actor, Action: "user.link", Detail: "for an administrator, until " + expires.Format(time.RFC3339)})
@@ -34,8 +37,11 @@ func (s *Service) RedeemLink(ctx context.Context, tenant, secret, name, password
 		return nil, errBadLink
 	}
 	rows, hash := s.store.Tenant(tenant), hashToken(secret)
-	if _, err := rows.LoginCode(ctx, hash); err != nil { // so that a stranger has no password hashed
+	if err := rows.CheckLoginCode(ctx, hash); err != nil { // so that a stranger has no password hashed
 		return nil, notFoundAs(err, errBadLink)
+	}
+	if !s.allowsPasswords(tenant) {
+		return nil, errPasswordsOff
 	}
 	c := Change{Actor: Actor(tenant, name), Tenant: tenant, Name: name}
 	if _, err := c.SetRights(acl.Everything().Entries()); err != nil {
@@ -46,7 +52,7 @@ func (s *Service) RedeemLink(ctx context.Context, tenant, secret, name, password
 		return nil, err
 	}
 	err := rows.Update(ctx, func(tx *store.Tx) error {
-		if err := tx.SpendLoginCode("", hash); err != nil {
+		if err := tx.SpendLoginCode(hash); err != nil {
 			return notFoundAs(err, errBadLink)
 		}
 		return add(tx, c)

@@ -9,11 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"strait/internal/acl"
 	"strait/internal/ratelimit"
 	"strait/internal/refusal"
+	"strait/internal/sso"
 	"strait/internal/store"
 	"strait/internal/wire"
 )
@@ -38,26 +40,44 @@ type Login struct {
 	// Session is the hash of the token, if there was one.
 	Session string
 
-	row store.User
+	row      store.User      // for a program's token, its maker's
+	provider *sso.Provider   // of that row's tenant, when the rights were found
+	token    *store.APIToken // if it is a program's
 }
 
-func (s *Service) newLogin(row store.User, session string) (*Login, error) {
-	if s.isRevoked(row) {
+var errPasswordsOff = refusal.New(refusal.NoLogin, "passwords are turned off here; log in by single sign-on")
+
+func (s *Service) newLogin(row store.User, session string) (_ *Login, err error) {
+	login := &Login{Tenant: row.Tenant, Name: row.Name, Rights: acl.Everything(), Session: session, row: row, provider: s.provider(row.Tenant)}
+	switch {
+	case s.isRevoked(row):
 		return nil, ErrNoLogin
-	}
-	login := &Login{Tenant: row.Tenant, Name: row.Name, Rights: acl.Everything(), Session: session, row: row}
-	if row.Tenant == store.Host {
-		return login, nil
-	}
-	unpacked, err := wire.Unmarshal(row.Rights)
-	if err == nil {
-		entries, _ := unpacked.([]any)
-		login.Rights, err = acl.Parse(entries)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the rights of the user %q: %w", row.Name, err)
+	case isSSO(row):
+		if login.Rights = ssoRights(login.provider, row); login.Rights == nil {
+			return nil, refusal.New(refusal.NoLogin, "none of your groups may log in here any more")
+		}
+	case !s.allowsPasswords(row.Tenant):
+		return nil, errPasswordsOff
+	case row.Tenant != store.Host:
+		if login.Rights, err = unpackRights(row.Rights); err != nil {
+			return nil, fmt.Errorf("the rights of the user %q: %w", row.Name, err)
+		}
 	}
 	return login, nil
+}
+
+func unpackRights(packed []byte) (*acl.List, error) {
+	unpacked, err := wire.Unmarshal(packed)
+	if err != nil {
+		return nil, err
+	}
+	entries, _ := unpacked.([]any)
+	return acl.Parse(entries)
+}
+
+// isCurrent reports whether a login has the rights that its row, as it is now, would give.
+func (s *Service) isCurrent(old *Login, row store.User) bool {
+	return bytes.Equal(row.Rights, old.row.Rights) && !s.isRevoked(row) && old.provider == s.provider(row.Tenant)
 }
 
 // An Attempt is a name and a password, to be tried in one tenant and then among the host's operators. The tenant's
@@ -99,16 +119,20 @@ func (s *Service) CheckPassword(ctx context.Context, a Attempt) (*Login, error) 
 	var login *Login
 	var err error
 	ownsName := func(u store.User) bool { return !isExternal(u) && (u.Tenant == a.Tenant || !a.Qualified) }
-	if backends := s.external(a.Tenant); backends != nil && !slices.ContainsFunc(users, ownsName) {
+	lacksPassword := func(u store.User) bool { return isExternal(u) || isSSO(u) || !s.allowsPasswords(u.Tenant) }
+	if backends := s.external(a.Tenant); backends != nil && s.allowsPasswords(a.Tenant) && !slices.ContainsFunc(users, ownsName) {
 		login, err = s.checkExternal(ctx, backends, a, limits)
 	} else {
-		login, err = s.checkHashes(ctx, slices.DeleteFunc(slices.Clone(users), isExternal), a.Password, limits)
+		login, err = s.checkHashes(ctx, slices.DeleteFunc(slices.Clone(users), lacksPassword), a.Password, limits)
 	}
 	if login != nil || err != nil {
 		return login, err
 	}
 	for _, user := range users {
 		a.Failed(user.Tenant)
+	}
+	if a.Tenant != store.Host && !s.allowsPasswords(a.Tenant) {
+		return nil, fmt.Errorf("%w; %v", ErrBadLogin, errPasswordsOff) //nolint:errorlint // it is only a hint
 	}
 	return nil, ErrBadLogin
 }
@@ -141,20 +165,27 @@ func hashToken(token string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// CheckToken proves a caller by the token of a session.
+// CheckToken proves a caller by the token of a session, or of a program.
 func (s *Service) CheckToken(ctx context.Context, token string) (*Login, error) {
-	session := hashToken(token)
-	row, err := s.store.SessionUser(ctx, session, time.Now())
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, ErrNoLogin
-	} else if err != nil {
-		return nil, err
+	hash := hashToken(token)
+	if strings.HasPrefix(token, tokenPrefix) {
+		return s.tokenLogin(ctx, hash, nil)
 	}
-	return s.newLogin(row, session)
+	row, err := s.store.SessionUser(ctx, hash, time.Now())
+	if err == nil {
+		row, err = s.confirmed(ctx, row)
+	}
+	if err != nil {
+		return nil, notFoundAs(err, ErrNoLogin)
+	}
+	return s.newLogin(row, hash)
 }
 
 // Recheck returns a login with the rights that its user has now. It refuses after a logout or a new password.
 func (s *Service) Recheck(ctx context.Context, old *Login) (*Login, error) {
+	if old.token != nil {
+		return s.tokenLogin(ctx, old.token.Hash, old)
+	}
 	var row store.User
 	var err error
 	if old.Session != "" {
@@ -162,12 +193,15 @@ func (s *Service) Recheck(ctx context.Context, old *Login) (*Login, error) {
 	} else {
 		row, err = s.store.Tenant(old.Tenant).User(ctx, old.Name)
 	}
+	if err == nil {
+		row, err = s.confirmed(ctx, row)
+	}
 	switch {
 	case errors.Is(err, store.ErrNotFound), err == nil && row.Password != old.row.Password:
 		return nil, ErrNoLogin
 	case err != nil:
 		return nil, err
-	case bytes.Equal(row.Rights, old.row.Rights) && !s.isRevoked(row):
+	case s.isCurrent(old, row):
 		return old, nil
 	}
 	return s.newLogin(row, old.Session)
@@ -204,6 +238,9 @@ func (s *Service) StartSession(ctx context.Context, login *Login, source string,
 
 // EndSession ends the token that proved a login.
 func (s *Service) EndSession(ctx context.Context, login *Login, source string) error {
+	if login.token != nil {
+		return s.revoke(ctx, Actor(login.Tenant, login.Name), *login.token)
+	}
 	return s.store.Tenant(login.Tenant).Update(ctx, func(tx *store.Tx) error {
 		if err := tx.EndSession(login.Session); err != nil {
 			return err

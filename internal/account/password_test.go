@@ -28,7 +28,7 @@ func TestWeakPasswordsAreRefused(t *testing.T) {
 }
 
 func TestOnlySoManyLoginsWaitForAHash(t *testing.T) {
-	q := &New(nil, nil, nil).hashes
+	q := &New(nil, nil, nil, nil).hashes
 	q.waiting.Add(maxWaitingHashers - 1)
 	if err := q.run(t.Context(), func() error { return nil }); err != nil {
 		t.Errorf("the last that may wait gets %v", err)

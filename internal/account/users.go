@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,10 @@ func (s *Service) Users(ctx context.Context, tenant string) (*value.Map, error) 
 		user := value.MapOf("rights", rights, "created", row.Created.Format(time.RFC3339))
 		if backend, _, external := backendOf(row); external {
 			user.Set("eauth", backend)
+		}
+		if issuer, subject, isSSO := identityOf(row); isSSO {
+			user.Set("sso", value.MapOf("issuer", issuer, "subject", subject, "groups", rights))
+			user.Set("rights", cmp.Or(ssoRights(s.provider(tenant), row), acl.Union()).Entries())
 		}
 		users.Set(row.Name, user)
 	}
@@ -117,6 +122,9 @@ func (s *Service) Update(ctx context.Context, c Change) error {
 	return s.change(ctx, c, action, func(tx *store.Tx, user store.User) error {
 		if isExternal(user) {
 			return refusal.Invalidf("the password and the rights of %q come from external_auth", c.Name)
+		}
+		if isSSO(user) {
+			return refusal.Invalidf("%q logs in by single sign-on, and has the rights that oidc.rights gives its groups", c.Name)
 		}
 		if c.rights != nil {
 			user.Rights = c.rights

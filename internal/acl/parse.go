@@ -149,7 +149,10 @@ func several(v any) []any {
 }
 
 // A pattern matches a whole text. A nil one matches any.
-type pattern struct{ re *pyre.Regexp }
+type pattern struct {
+	text string
+	re   *pyre.Regexp
+}
 
 func parseArgument(expression any) (*pattern, error) {
 	if expression == nil {
@@ -182,7 +185,7 @@ func compile(expression string) (*pattern, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%q: %w", expression, err)
 	}
-	return &pattern{re}, nil
+	return &pattern{expression, re}, nil
 }
 
 // matches says no if the search was given up.

@@ -56,7 +56,8 @@ var accessTable = []struct {
 }{
 	{everyone, []string{"GET /", "GET /login", "GET /v1/openapi.json", "GET /console/"}}, // the first row needs no operation
 	{everyone, []string{"POST /login" + asNobody, "POST /token" + asNobody, "POST /v1/login" + asNobody}},
-	{everyone, []string{`POST /v1/welcome {}`}},
+	{everyone, []string{`POST /v1/welcome {}`, "GET /v1/sso", `POST /v1/sso/begin {}`, `POST /v1/sso/finish {}`}},
+	{members, []string{"GET" + acme + "user-tokens", "POST" + acme + "user-tokens", "DELETE" + acme + "user-tokens/x", "master user token list"}},
 	{members + " outsider", []string{"GET /v1/abilities", "POST /v1/logout", "POST /logout", "master user logout"}},
 	{members, []string{
 		"GET" + acme + "keys/local", "GET" + acme + "usage", "GET" + acme + "output", "POST" + acme + `targets {"tgt": "*"}`, "GET" + acme + "events", "GET /events",
@@ -139,6 +140,7 @@ var accessTable = []struct {
 	{"", []string{"GET /v1/usage", "PATCH /v1/tenants/x/limits", "master tenant usage", "master tenant limit x max_minions=1"}},
 	{"", []string{
 		"POST" + acme + "link", "master user link",
+		"GET /v1/operator-tokens", "POST /v1/operator-tokens", "DELETE /v1/operator-tokens/x", "master user token list --operator",
 		"GET /v1/tenants", "POST /v1/tenants", "GET /v1/tenants/acme", "PUT /v1/tenants/x", "DELETE /v1/tenants/x", "POST /v1/tenants/x/suspend",
 		"POST /v1/tenants/x/resume", "GET /v1/operators", "POST /v1/operators/x", "PATCH /v1/operators/x", "DELETE /v1/operators/x", "GET /v1/audit",
 		"master tenant list", "master tenant show acme", "master tenant suspend x", "master user list --operator", "master audit --host",

@@ -8,6 +8,7 @@ import (
 
 	"strait/internal/config"
 	"strait/internal/ops"
+	"strait/internal/sso"
 )
 
 // Config is the [api] table.
@@ -32,6 +33,12 @@ func (c *Config) Complete(file *config.File) error {
 	}
 	if err := c.completeApp(file); err != nil {
 		return err
+	}
+	if c.OIDC != nil {
+		if err := c.OIDC.CheckForOperators(); err != nil {
+			return file.Errorf([]string{"api", "oidc"}, "oidc: %w", err)
+		}
+		c.Provider = sso.New(c.OIDC, nil)
 	}
 	if c.Listen == "" {
 		return nil

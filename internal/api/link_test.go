@@ -79,7 +79,7 @@ func TestALinkExpires(t *testing.T) {
 	link := f.newLink("acme")
 	_, welcome, err := client.ParseLink(link)
 	f.check(err)
-	f.check(f.acme.Rows.Update(t.Context(), func(tx *store.Tx) error { return tx.PutLoginCode("", hashToken(welcome.Secret), time.Now()) }))
+	f.check(f.acme.Rows.Update(t.Context(), func(tx *store.Tx) error { return tx.PutLoginCode(hashToken(welcome.Secret), time.Now()) }))
 	_, err = f.command(password, "user", "redeem", link, "ann")
 	f.wantError(err, "has expired")
 }

@@ -18,6 +18,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/console"
 	"strait/internal/lab"
+	"strait/internal/lab/openid"
 	"strait/internal/pushed/manifest"
 	"strait/internal/store"
 )
@@ -57,21 +58,28 @@ var describedRequests = []string{
 	`POST /v1/operators/bob {"password": "` + password + `"}`, `PATCH /v1/operators/bob {"password": "` + password + `2"}`,
 	"GET /v1/operators", "DELETE /v1/operators/bob", "GET /v1/audit",
 	"POST" + acme + "link", `POST /v1/welcome {"tenant": "acme", "secret": "LINK", "username": "first", "password": "` + password + `"}`,
+	"GET /v1/sso", `POST /v1/sso/begin {"tenant": "_operators"}`, `POST /v1/sso/finish {"secret": "SECRET", "answer": "ANSWER"}`, "GET /v1/operators",
+	"POST" + acme + `user-tokens {"name": "ci", "rights": ["@tree"], "ttl": 600}`, "GET" + acme + "user-tokens", "DELETE" + acme + "user-tokens/ci",
+	`POST /v1/operator-tokens {"name": "ci", "ttl": 600}`, "GET /v1/operator-tokens", "DELETE /v1/operator-tokens/ci",
 	`POST /v1/login {"username": "root", "password": "` + password + `"}`, "POST /v1/logout",
 }
 
 // A describedAPI checks requests and replies against the description that the master serves, with another's validator.
 type describedAPI struct {
 	*fixture
-	token  string
-	doc    *openapi3.T
-	routes *http.ServeMux
-	last   map[string]string // the fields of replies that later requests name
+	provider *openid.Provider
+	token    string
+	doc      *openapi3.T
+	routes   *http.ServeMux
+	last     map[string]string // the fields of replies that later requests name
 }
 
 func newDescribedAPI(t *testing.T) *describedAPI {
-	d := &describedAPI{fixture: newFixture(t, "", `reactor = [{ deploy = ["salt://ping.sls"] }]`), routes: http.NewServeMux(), last: map[string]string{}}
+	provider := openid.Start(t)
+	d := &describedAPI{provider: provider, fixture: newFixture(t, oidcTable(provider), `reactor = [{ deploy = ["salt://ping.sls"] }]`), routes: http.NewServeMux(), last: map[string]string{}}
 	lab.WriteTree(t, d.dir, map[string]string{"salt/ping.sls": "ping:\n  local.test.ping:\n    - tgt: {{ data['id'] }}\n"})
+	provider.Allow(d.url + client.SSOPath + client.Operators)
+	provider.PutUser("s1", "ann", "admins")
 	d.addUser(store.Host, "root", `[]`)
 	d.token = d.want(http.StatusOK, "", "POST /login", credentials("root", password)).header.Get(client.TokenHeader)
 	var err error
@@ -91,6 +99,9 @@ func newDescribedAPI(t *testing.T) *describedAPI {
 
 // try makes a request, and returns the route that has served it.
 func (d *describedAPI) try(request string, status func(int) bool) (pattern string) {
+	if strings.Contains(request, "ANSWER") {
+		request = strings.NewReplacer("SECRET", d.last["secret"], "ANSWER", d.provider.SignIn(d.last["url"], "ann")).Replace(request)
+	}
 	parts := append(strings.SplitN(strings.NewReplacer("JID", d.last["jid"], "TOKEN", d.last["id"], "LINK", path.Base(d.last["url"])).Replace(request), " ", 3), "")
 	ctx, cancel := context.WithCancel(d.t.Context())
 	defer cancel()
@@ -137,7 +148,7 @@ func (d *describedAPI) fit(what string, content *openapi3.MediaType, text string
 		v = list[0]
 	}
 	fields, _ := v.(map[string]any)
-	for _, name := range []string{"jid", "id", "url"} {
+	for _, name := range []string{"jid", "id", "url", "secret"} {
 		if text, ok := fields[name].(string); ok {
 			d.last[name] = text
 		}

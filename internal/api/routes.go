@@ -33,6 +33,9 @@ func tenantRoutes() []route.Route {
 		route.Described("GET /v1/openapi.json", route.Open, "Describe the API.", route.Gives(describeAPI)),
 		route.Described("POST /v1/login", route.Open, "Log in.", route.GivesFor(login).Taking(credentials{}).Giving(session{})),
 		route.Described("POST /v1/welcome", route.Open, "Redeem a one-time link.", route.GivesFor(welcome).Giving(session{})),
+		route.Described("GET /v1/sso", route.Open, "Say who has single sign-on.", route.Gives(offerSSO)),
+		route.Described("POST /v1/sso/begin", route.Open, "Begin a single sign-on.", route.GivesFor(beginSSO)),
+		route.Described("POST /v1/sso/finish", route.Open, "Finish a single sign-on.", route.GivesFor(finishSSO).Giving(session{})),
 		route.Described("POST /v1/logout", route.Login, "Log out.", route.Does(logout)),
 		route.Described("GET /v1/diagnose/{minion}", route.Login, "Diagnose a minion of any tenant.", route.Gives(diagnose)),
 
@@ -87,6 +90,9 @@ func tenantRoutes() []route.Route {
 		in("POST users/{name}", "Add a user.", route.DoesWith(addUser).Taking(userChange{})),
 		in("PATCH users/{name}", "Change a user.", route.DoesWith(changeUser).Taking(userChange{})),
 		in("DELETE users/{name}", "Remove a user.", route.Does(removeUser)),
+		in("GET user-tokens", "List the user tokens. They are for programs, and are listed by id.", route.Gives(listUserTokens).Giving(map[string]userToken{})),
+		in("POST user-tokens", "Create a user token.", route.GivesFor(createUserToken).Taking(userTokenRequest{}).Giving(userToken{})),
+		in("DELETE user-tokens/{id}", "Revoke a user token. Its name will do for the id.", route.Does(revokeUserToken)),
 		in("POST link", "Make a one-time link. Only an operator may. Its holder can add one administrator.", route.Gives(newLink)),
 		in("GET usage", "Show the usage. The tenant's limits are beside it.", route.Gives(showUsage)),
 		in("POST backup", "Download a backup. It is of this tenant alone, and is not encrypted.", route.Gives(downloadBackup)),
@@ -114,6 +120,9 @@ func hostRoutes() []route.Route {
 		at("POST operators/{name}", "Add an operator.", route.DoesWith(addUser).Taking(userChange{})),
 		at("PATCH operators/{name}", "Change an operator.", route.DoesWith(changeUser).Taking(userChange{})),
 		at("DELETE operators/{name}", "Remove an operator.", route.Does(removeUser)),
+		at("GET operator-tokens", "List the operator tokens.", route.Gives(listUserTokens).Giving(map[string]userToken{})),
+		at("POST operator-tokens", "Create an operator token.", route.GivesFor(createUserToken).Taking(userTokenRequest{}).Giving(userToken{})),
+		at("DELETE operator-tokens/{id}", "Revoke an operator token.", route.Does(revokeUserToken)),
 		at("GET audit"+auditQuery, "Read the host's audit log.", route.Gives(listAudit)),
 	}
 }

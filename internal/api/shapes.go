@@ -29,8 +29,32 @@ type session struct {
 }
 
 type user struct {
+	Rights  []any     `json:"rights"`
+	Created string    `json:"created"`
+	SSO     *identity `json:"sso,omitempty" doc:"Who the user is at a login provider."`
+}
+
+type identity struct {
+	Issuer  string   `json:"issuer"`
+	Subject string   `json:"subject"`
+	Groups  []string `json:"groups"`
+}
+
+type userTokenRequest struct {
+	Name   string `json:"name"`
+	Rights []any  `json:"rights,omitempty" doc:"As a user's, and no wider than the maker's. An operator's token has none."`
+	TTL    int64  `json:"ttl" doc:"In seconds, up to 366 days."`
+}
+
+type userToken struct {
+	Name    string `json:"name"`
+	ID      string `json:"id"`
+	Maker   string `json:"maker"`
 	Rights  []any  `json:"rights"`
 	Created string `json:"created"`
+	Expires string `json:"expires"`
+	Fault   string `json:"fault,omitempty" doc:"Why it does not work now."`
+	Token   string `json:"token,omitempty" doc:"The secret, which only the reply to its making has."`
 }
 
 type userChange struct {

@@ -44,7 +44,8 @@ func (a *app) apiCommand(cmd *cobra.Command, run func(cmd *cobra.Command, api *c
 		}
 		defer api.Close()
 		keep := cmd.Annotations[keepsToken] != ""
-		if !keep && c.username == "" && (api.Token != "" || c.name() == "" && !cmd.Flags().Changed("eauth")) {
+		bySSO, _ := cmd.Flags().GetBool("sso") // only "user login" has the flag, and then logs in by itself
+		if bySSO || !keep && c.username == "" && (api.Token != "" || c.name() == "" && !cmd.Flags().Changed("eauth")) {
 			return run(cmd, api, args)
 		}
 		if err := c.logIn(cmd, api); err != nil {

@@ -34,8 +34,7 @@ func (a *app) userCommand() *cobra.Command {
 	passwd := one("passwd", "Give a user a new password, and end its sessions", "master user passwd deploy")
 	rights := one("rights", "Replace a user's rights", "master user rights deploy --rights-file deploy.yaml")
 	for _, sub := range []*cobra.Command{add, rights} {
-		sub.Flags().StringArrayVar(&u.rights, "rights", nil, "one entry, or a `LIST` in YAML, as under Salt's external_auth; may be repeated")
-		sub.Flags().StringVar(&u.rightsFile, "rights-file", "", "a YAML `FILE` with such a list")
+		u.addRightsFlags(sub)
 	}
 	for _, sub := range []*cobra.Command{add, passwd} {
 		sub.Flags().StringVar(&u.password, "password", "", "the new `PASSWORD`, which others on this machine can then see")
@@ -49,14 +48,17 @@ func (a *app) userCommand() *cobra.Command {
 		a.apiCommand(rights, u.setRights),
 		a.apiCommand(one("remove", "Remove a user, and end its sessions", "master user remove deploy"), u.remove),
 		a.apiCommand(&cobra.Command{Use: "list", Short: "List the users and their rights", Example: "master user list", Args: cobra.NoArgs}, u.list),
-		a.apiCommand(&cobra.Command{
-			Use: "login", Short: "Print a token for --username", Args: cobra.NoArgs, Annotations: map[string]string{keepsToken: "yes"},
-			Example: "export STRAIT_TOKEN=$(master user login --url https://salt.example.com:8000 --username deploy)",
-		}, printToken),
+		a.userLoginCommand(u),
+		a.userTokenCommand(u),
 		a.apiCommand(&cobra.Command{Use: "logout", Short: "End a token", Example: "master user logout", Args: cobra.NoArgs},
 			func(cmd *cobra.Command, api *client.Client, _ []string) error { return api.Logout(cmd.Context()) }),
 	)
 	return cmd
+}
+
+func (u *userCommand) addRightsFlags(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&u.rights, "rights", nil, "one entry, or a `LIST` in YAML, as under Salt's external_auth; may be repeated")
+	cmd.Flags().StringVar(&u.rightsFile, "rights-file", "", "a YAML `FILE` with such a list")
 }
 
 func (u *userCommand) path(name ...string) string {

@@ -2,6 +2,8 @@ package client
 
 import (
 	"errors"
+	"net/url"
+	"path"
 	"strings"
 	"time"
 )
@@ -34,4 +36,43 @@ func ParseLink(link string) (master string, w Welcome, err error) {
 		return "", w, errors.New("a one-time link looks like https://salt.example.com" + LinkPath("TENANT", "SECRET"))
 	}
 	return master, w, nil
+}
+
+// Operators stands for the host's operators where single sign-on names a tenant. No tenant can have this name.
+const Operators = "_operators"
+
+// SSOPath follows the master's URL in a provider's redirect URL, and is followed by a tenant's name or by [Operators].
+const SSOPath = "/console/sso/"
+
+// An SSOOffer says who has a login provider.
+type SSOOffer struct {
+	Tenants   bool `json:"tenants" doc:"Whether any tenant has."`
+	Operators bool `json:"operators"`
+}
+
+// An SSORequest begins a login at a provider.
+type SSORequest struct {
+	Tenant string `json:"tenant,omitempty" doc:"Or _operators. By default, the one at this host name, or else the default or only one."`
+}
+
+// An SSOFlow is a login that has begun.
+type SSOFlow struct {
+	URL     string `json:"url" doc:"The provider's page, for a browser."`
+	Secret  string `json:"secret" doc:"Keep it for the answer."`
+	Console string `json:"console" doc:"Where the browser will come back."`
+}
+
+// An SSOAnswer finishes an [SSOFlow].
+type SSOAnswer struct {
+	Secret string `json:"secret"`
+	Answer string `json:"answer" doc:"The URL that the provider sent the browser to, or its end, from sso/ on."`
+}
+
+// Parse returns the tenant, or [Operators], and the provider's query.
+func (a SSOAnswer) Parse() (tenant string, query url.Values, err error) {
+	address, text, _ := strings.Cut(strings.TrimSpace(a.Answer), "?")
+	if query, err = url.ParseQuery(text); err != nil || !query.Has("state") {
+		return "", nil, errors.New("the answer should look like sso/TENANT?code=…&state=…; copy all of it")
+	}
+	return path.Base(address), query, nil
 }

@@ -10,8 +10,11 @@ import (
 	"embed"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"path"
 	"strings"
+
+	"strait/internal/client"
 )
 
 // Path is where the console is served. Its pages find the API at ../v1.
@@ -33,6 +36,11 @@ var types = map[string]string{
 func Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name := strings.TrimPrefix(r.URL.Path, Path)
+		if strings.HasPrefix(r.URL.Path, client.SSOPath) { // views/sso.js takes a login provider's answer from there
+			w.Header().Set("Location", "../#"+(&url.URL{Path: name, RawQuery: r.URL.RawQuery}).String())
+			w.WriteHeader(http.StatusSeeOther)
+			return
+		}
 		if name == "" {
 			name = "index.html"
 		}

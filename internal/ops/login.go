@@ -22,7 +22,7 @@ func (s *Service) Owner(from Origin, name string) *Caller {
 	return &Caller{Principal: Principal{Kind: Operator, Name: cmp.Or(name, "operator"), rights: acl.Everything()}, Origin: from, service: s}
 }
 
-// ByToken proves a caller by the token of a session.
+// ByToken proves a caller by the token of a session, or of a program.
 func (s *Service) ByToken(ctx context.Context, from Origin, token string) (*Caller, error) {
 	if err := s.registry.Store.Fresh(); err != nil {
 		return nil, err
@@ -151,6 +151,7 @@ func (c *Caller) Abilities(ctx context.Context) (client.Abilities, error) {
 		"settings": who.rights.Holds(acl.Settings).All,
 		"trees":    who.rights.Holds(acl.Tree).All,
 		"audit":    who.rights.Holds(acl.Audit).All,
+		"sso":      who.login != nil && who.login.BySSO(),
 		"host":     who.Kind == Operator,
 	}}, nil
 }

@@ -24,6 +24,7 @@ import (
 	"strait/internal/fleet"
 	"strait/internal/ratelimit"
 	"strait/internal/refusal"
+	"strait/internal/sso"
 	"strait/internal/store"
 	"strait/internal/takeout"
 	"strait/internal/tenant"
@@ -58,6 +59,9 @@ type Service struct {
 type AccessConfig struct {
 	TokenExpire        config.Duration `toml:"token_expire"`
 	WebhookDisableAuth bool            `toml:"webhook_disable_auth"`
+	OIDC               *sso.Config     `toml:"oidc"` // for the host's operators
+
+	Provider *sso.Provider `toml:"-"` // of OIDC
 }
 
 // Options are what a Service needs beside the tenants.
@@ -74,7 +78,7 @@ func New(registry *tenant.Registry, o Options) *Service {
 		Options: o, Pushes: newPushCounter(), registry: registry, log: registry.Log, throttle: daemon.NewThrottle(registry.Log),
 		limiter: ratelimit.New(), pillarAudits: ratelimit.New(), keyMakers: semaphore.NewWeighted(maxKeyMakers),
 	}
-	s.accounts = account.New(registry.Store, s.limiter, registry.ExternalAuth)
+	s.accounts = account.New(registry.Store, s.limiter, registry.ExternalAuth, s.provider)
 	s.usage = usage.NewHistory(registry)
 	s.lifetime, s.stop = context.WithCancel(context.Background())
 	return s

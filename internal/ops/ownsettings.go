@@ -43,9 +43,14 @@ func settingsLimit(tenant string) ratelimit.Limit {
 }
 
 // guardSettings leaves to administrators the keys that say who may log in, and with what rights.
-func (op *operation) guardSettings(changed []string, _, _ *tenant.Config) error {
+func (op *operation) guardSettings(changed []string, before, after *tenant.Config) error {
 	if slices.Contains(changed, "oidc") || slices.Contains(changed, "external_auth") {
-		return op.require(acl.Admin, "")
+		if err := op.require(acl.Admin, ""); err != nil {
+			return err
+		}
+	}
+	if slices.Contains(changed, "oidc") {
+		return op.guardSSO(before.OIDC, after.OIDC)
 	}
 	return nil
 }

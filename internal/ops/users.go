@@ -71,6 +71,11 @@ func setRights(op *operation, change *account.Change, entries []any) error {
 	if err != nil {
 		return err
 	}
+	return op.checkRights(list)
+}
+
+// checkRights refuses a right that does not exist, and a target that a minion could claim its way into.
+func (op *operation) checkRights(list *acl.List) error {
 	if err := list.CheckRights(op.Functions); err != nil {
 		return refusal.Invalidf("the rights: %v", err)
 	}

@@ -28,9 +28,17 @@ func (s *Store) APIToken(ctx context.Context, hash string, now time.Time) (APITo
 	return one(ctx, s.Tenant(Host).sql, apiTokenFields, apiTokenColumns+`WHERE hash = $1 AND expires > $2`, hash, micros(now))
 }
 
-// APITokens returns all tokens, by name.
+// APITokens returns the tokens that have not expired, by name.
 func (v View) APITokens(ctx context.Context) ([]APIToken, error) {
-	return all(ctx, v.sql, apiTokenFields, apiTokenColumns+`WHERE tenant = $1 ORDER BY name, created`, v.tenant)
+	return all(ctx, v.sql, apiTokenFields, apiTokenColumns+`WHERE tenant = $1 AND expires > $2 ORDER BY name, created`, v.tenant, micros(time.Now()))
+}
+
+// PruneAPITokens forgets the tokens that have expired, and returns how many are left.
+func (tx *Tx) PruneAPITokens() (int, error) {
+	if err := tx.run(`DELETE FROM api_tokens WHERE tenant = $1 AND expires <= $2`, tx.tenant, micros(time.Now())); err != nil {
+		return 0, err
+	}
+	return one(tx.ctx, tx.sql, column[int], `SELECT COUNT(*) FROM api_tokens WHERE tenant = $1`, tx.tenant)
 }
 
 // AddAPIToken stores a new token.

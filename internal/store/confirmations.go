@@ -11,7 +11,7 @@ import (
 // A Confirmation says when a user's OpenID provider last confirmed the user.
 type Confirmation struct {
 	Confirmed time.Time
-	Asked     time.Time // when a node last began to ask again
+	Asked     time.Time // when a node began to ask again, while it does
 	Refresh   string    // the token to ask with, if the provider gave one
 }
 
@@ -41,4 +41,11 @@ func (tx *Tx) PutConfirmation(name string, c Confirmation) error {
 	return tx.run(`INSERT INTO confirmations VALUES ($1, $2, $3, $4, $5) ON CONFLICT (tenant, name)
 		DO UPDATE SET confirmed = excluded.confirmed, asked = excluded.asked, refresh = excluded.refresh`,
 		tx.tenant, name, micros(c.Confirmed), micros(c.Asked), sealed)
+}
+
+// ClaimConfirmation sets Asked, and reports true, if a user's confirmation still has the times that were seen.
+func (tx *Tx) ClaimConfirmation(name string, seen Confirmation, asked time.Time) (bool, error) {
+	rows, err := tx.exec(`UPDATE confirmations SET asked = $3 WHERE tenant = $1 AND name = $2 AND confirmed = $4 AND asked = $5`,
+		tx.tenant, name, micros(asked), micros(seen.Confirmed), micros(seen.Asked))
+	return rows > 0, err
 }

@@ -64,7 +64,7 @@ func (tx *Tx) DeleteUser(name string) error {
 		return err
 	}
 	var b batch
-	for _, table := range []string{"users", "confirmations", "login_codes"} {
+	for _, table := range []string{"users", "confirmations"} {
 		b.add(`DELETE FROM `+table+` WHERE tenant = $1 AND name = $2`, tx.tenant, name)
 	}
 	return tx.runAll(b)

@@ -30,6 +30,7 @@ import (
 	"strait/internal/reaction"
 	"strait/internal/schedule"
 	"strait/internal/sls"
+	"strait/internal/sso"
 	"strait/internal/top"
 	"strait/internal/trust"
 	"strait/internal/turns"
@@ -114,6 +115,7 @@ type OwnConfig struct {
 	RequestTTL         config.Duration `toml:"request_server_ttl"`
 
 	ExternalAuth eauth.Backends `toml:"external_auth"`
+	OIDC         *sso.Config    `toml:"oidc"`
 
 	// How commands show state runs, unless a flag says otherwise.
 	StateOutput  string `toml:"state_output"`
@@ -230,7 +232,7 @@ func (c *Config) completeOwn() error {
 	}
 	c.enrolOwn.SetDefaults()
 	c.publishConfig.SetDefaults()
-	return errors.Join(c.checkCertificates(), c.checkExternalAuth())
+	return errors.Join(c.checkCertificates(), c.checkExternalAuth(), c.checkOIDC())
 }
 
 func (c *Config) checkAddresses() error {

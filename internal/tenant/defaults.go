@@ -18,10 +18,10 @@ var selfServiceDefaults = value.MapOf(
 	"render_cache_size", "64MiB", "python", "sandbox", "python_workers", int64(4), "python_memory", "512MiB",
 )
 
-// unsharedKeys would give all tenants one tenant's address, trees or keys.
+// unsharedKeys would give all tenants one tenant's address, trees, keys or users.
 var unsharedKeys = []string{
 	"self_service", "names", "default", "listen", "cert", "key", "file_roots", "pillar_roots", "policy", "policy_remote",
-	"gpg_keydir", "webhook_secret",
+	"gpg_keydir", "webhook_secret", "oidc",
 }
 
 const defaultsTable = "tenant_defaults"

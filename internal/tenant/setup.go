@@ -25,6 +25,7 @@ import (
 	"strait/internal/reaction"
 	"strait/internal/refusal"
 	"strait/internal/sls"
+	"strait/internal/sso"
 	"strait/internal/target"
 	"strait/internal/tree"
 	"strait/internal/turns"
@@ -53,6 +54,7 @@ type Setup struct {
 	compiler    *pillar.Compiler
 	certificate straittls.Source // from cert and key; else nil
 	logins      *eauth.Service   // nil without external_auth
+	provider    *sso.Provider    // nil without oidc
 	enrolLists  *enrol.Lists
 	gitCopies   *tree.Copies
 	log         *zap.Logger
@@ -64,7 +66,7 @@ type Setup struct {
 func (t *Tenant) prepare(host *Host, c *Config) (_ *Setup, err error) {
 	s := &Setup{
 		Config: c, Turns: &turns.Tenant{Gates: t.registry.Gates, Name: t.name, Config: &c.turnsConfig},
-		tenant: t, host: host, previous: t.Setup(), joinedConfigs: c.join(), log: t.log, issued: &sync.Map{}, switches: &sync.Map{},
+		tenant: t, host: host, previous: t.Setup(), joinedConfigs: c.join(), provider: c.newProvider(), log: t.log, issued: &sync.Map{}, switches: &sync.Map{},
 	}
 	if c.onTrial {
 		s.log = zap.NewNop()

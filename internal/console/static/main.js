@@ -17,6 +17,7 @@ import overview from "./views/overview.js";
 import reactors from "./views/reactors.js";
 import run from "./views/run.js";
 import settings from "./views/settings.js";
+import sso from "./views/sso.js";
 import states from "./views/states.js";
 import tenant from "./views/tenant.js";
 import tenants from "./views/tenants.js";
@@ -100,6 +101,7 @@ async function start() {
 
 /** gateAtAddress returns the view for an address that logs somebody in, whoever is logged in already. */
 function gateAtAddress() {
+  if (location.hash.startsWith("#sso/")) return sso;
   return location.hash.startsWith("#welcome/") ? welcome : undefined;
 }
 

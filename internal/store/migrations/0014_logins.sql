@@ -1,10 +1,8 @@
--- A secret that logs in once: a link that adds an administrator, or a code that brings a login to a terminal.
+-- The secret in a one-time link, which adds an administrator.
 CREATE TABLE login_codes (
-    tenant  TEXT   NOT NULL,
-    name    TEXT   NOT NULL, -- of the user; empty for the link
+    tenant  TEXT   NOT NULL PRIMARY KEY,
     hash    TEXT   NOT NULL, -- of the secret
-    expires BIGINT NOT NULL,
-    PRIMARY KEY (tenant, name)
+    expires BIGINT NOT NULL
 );
 
 -- When a user's OpenID provider last confirmed the user, and the means to ask it again.
@@ -12,7 +10,7 @@ CREATE TABLE confirmations (
     tenant    TEXT   NOT NULL,
     name      TEXT   NOT NULL, -- of the user
     confirmed BIGINT NOT NULL,
-    asked     BIGINT NOT NULL, -- when a node last began to ask
+    asked     BIGINT NOT NULL, -- when a node began to ask again, while it does
     refresh   BYTEA  NOT NULL, -- the refresh token, packed
     PRIMARY KEY (tenant, name)
 );

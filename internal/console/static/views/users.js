@@ -7,7 +7,7 @@ import {
 
 /** @import { Page } from "../lib/page.js" */
 
-/** @typedef {{name: string, rights: string, created: string}} User */
+/** @typedef {{name: string, rights: string, created: string, sso?: {issuer: string, subject: string}}} User */
 /**
  * @typedef {object} Directory The users of a tenant, or the host's operators.
  * @property {Page} page
@@ -50,12 +50,12 @@ function drawList(directory, byName) {
     action("", label, () => act(directory, user), { id: `${label.toLowerCase()}-${user.name}`, "aria-label": `${label}: ${user.name}` });
   /** @param {User} user */
   const buttons = (user) =>
-    h(".actions", !operators && button("Rights", editRights, user), button("Password", setPassword, user), button("Remove", remove, user));
+    h(".actions", !user.sso && [!operators && button("Rights", editRights, user), button("Password", setPassword, user)], button("Remove", remove, user));
 
   const none = find ? empty("No user matches", `No name has “${find}” in it.`) : empty("No users", "Add one for each person or program that needs a login.");
   return card(null, null,
     found.length === 0 ? none : table([
-      ["Name", ({ name }) => [h("span", name), name === me && badge("info", "you")], ".lead"],
+      ["Name", ({ name, sso }) => [h("span", name), sso && badge("info", "single sign-on"), name === me && badge("info", "you")], ".lead"],
       !operators && ["Rights", ({ rights }) => (rights ? h("pre.bare", rights.trimEnd()) : h("span.muted", "None")), ".wide"],
       ["Added", ({ created }) => when(created), ".muted"],
       ["", buttons, ".tight"],
@@ -111,9 +111,10 @@ async function setPassword(directory, { name }) {
 }
 
 /** @type {(directory: Directory, user: User) => Promise<void>} */
-async function remove(directory, { name }) {
+async function remove(directory, { name, sso }) {
   const effect = name === directory.me ? h("p.callout.warn", "This is your own login. It ends at once.") : h("p", "Their logins end at once.");
-  if (!(await ask(`Remove ${name}?`, "Remove", effect))) return;
+  const again = sso && h("p", "They can log in again for as long as the provider has them in a group with rights.");
+  if (!(await ask(`Remove ${name}?`, "Remove", effect, again))) return;
   await (directory.operators ? directory.api.delete(name) : directory.page.api.delete(["users", name]));
   await done(directory, "Removed.");
 }
