@@ -1,10 +1,12 @@
 package api_test
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -15,6 +17,7 @@ import (
 	"strait/internal/minion/channel"
 	"strait/internal/pushed/manifest"
 	"strait/internal/pushed/upload"
+	"strait/internal/store"
 	"strait/internal/value"
 )
 
@@ -155,6 +158,37 @@ func TestAPushThatLosesSomethingNeedsForce(t *testing.T) {
 	_, err := f.push(f.operator("acme"), release("two", map[string]string{"policy.yaml": "grains: ["}), true)
 	f.wantError(err, "policy.yaml")
 	f.wantValue("the pillar", f.site(web), "one one")
+}
+
+func TestARestoreBringsBackAPushThatWasPruned(t *testing.T) {
+	f := newFixture(t, "", "")
+	f.serve(release("one", nil), true)
+	var backup bytes.Buffer
+	_, err := f.master.Store().Backup(t.Context(), &backup, store.BackupOptions{Plain: true})
+	f.check(err)
+	f.serve(release("two", nil), false)
+	f.check(f.operator("acme").Call(t.Context(), http.MethodPost, "tree/prune", nil, nil))
+	_, err = f.master.Store().Restore(t.Context(), &backup, store.RestoreOptions{Replace: true})
+	f.check(err)
+	web := f.minion("web01")
+	f.wantValue("what is served", []any{f.fetch(web, "base", "motd"), f.site(web)}, "[one, one one]")
+}
+
+func TestGitRemotesAreServedBehindAPush(t *testing.T) {
+	repo := lab.WriteTree(t, t.TempDir(), map[string]string{"motd": "git's", "formula.sls": "a formula"})
+	git := exec.Command("sh", "-ec", "git init -qb master; git add .; git -c user.name=test -c user.email=test@example.com commit -qm first")
+	git.Dir = repo
+	lab.Output(t, git)
+	f := newFixture(t, "", fmt.Sprintf("fileserver_backend = ['gitfs', 'roots']\ngitfs_remotes = [%q]", repo))
+	web := f.minion("web01")
+	f.serve(release("one", nil), true)
+	f.wantValue("the files", []any{f.fetch(web, "base", "motd"), f.fetch(web, "base", "formula.sls")}, "[one, a formula]")
+
+	f.check(f.master.Reload(f.configure("", fmt.Sprintf("gitfs_remotes = [%q]", repo+"/gone"))))
+	result, err := f.push(f.operator("acme"), release("two", nil), false)
+	if f.check(err); result.Served || !strings.Contains(fmt.Sprint(result.Problems), "gitfs_remotes cannot be read") {
+		t.Errorf("with a remote that is gone: %+v", result)
+	}
 }
 
 func TestOnlyAnOperatorPushesWherePythonRunsUnconfined(t *testing.T) {

@@ -23,7 +23,7 @@ func (a *app) treePushCommand() *cobra.Command {
 		Use:   "push DIR",
 		Short: "Check and serve the states, pillar and policy in a folder",
 		Long: "Send DIR/salt, DIR/pillar and DIR/policy.yaml, or the roots that DIR/strait.toml names. Only what the master lacks is\n" +
-			"sent. The master checks the tree, and then every node serves it at once, in place of the tenant's roots, gitfs_remotes\n" +
+			"sent. The master checks the tree, and then every node serves it at once, in place of the tenant's roots\n" +
 			"and policy. A tree with problems is not served unless it is forced, and the exit status is then 1.",
 		Example: "  master tree push . -m 'Add nginx'\n  master tree push --dry-run --json .",
 		Args:    cobra.ExactArgs(1),
@@ -147,7 +147,7 @@ func (a *app) treeRollbackCommand() *cobra.Command {
 		Use:   "rollback [N]",
 		Short: "Serve an earlier push again",
 		Long: "Serve push N or, without N, the one that the served push replaced. With 0, serve no push, and so the tenant's own\n" +
-			"roots, gitfs_remotes and policy again. No minion's pillar is compiled first.",
+			"roots and policy again. No minion's pillar is compiled first.",
 		Example: "  master tree rollback\n  master tree rollback 12",
 		Args:    cobra.MaximumNArgs(1),
 	}

@@ -44,7 +44,7 @@ type Options struct {
 	DataDir string // a folder of its own, for git's copies and pushed files; made when needed
 	Log     *zap.Logger
 	Trees   tree.Options // for the roots and git
-	// Roots, if set, is served in place of file_roots and gitfs_remotes.
+	// Roots, if set, is served in place of file_roots, and before gitfs_remotes.
 	Roots tree.Follower
 
 	// The state top is rendered by Renderer, which was made from Rendering.

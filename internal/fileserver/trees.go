@@ -37,12 +37,11 @@ func (s *Server) openTrees() error {
 	if s.options.Roots != nil {
 		b := &treeBackend{source: s.options.Roots, ignoresSymlinks: s.cfg.IgnoreSymlinks}
 		s.trees, s.backends = append(s.trees, b), append(s.backends, b)
-		return nil
 	}
 	for _, name := range order {
 		b := &treeBackend{}
 		switch {
-		case name == "roots" && len(s.cfg.FileRoots) > 0:
+		case name == "roots" && s.options.Roots == nil && len(s.cfg.FileRoots) > 0:
 			roots, err := s.cfg.roots(s.options.Base)
 			if err != nil {
 				return err

@@ -42,7 +42,6 @@ func (s *Setup) masterOptions() (*sls.MasterOptions, error) {
 		table.Set("fileserver_backend", []any{"roots", "gitfs"})
 	}
 	if s.Push != nil { // its environments have no folders on the host
-		table.Set("fileserver_backend", []any{"roots"})
 		for key, envs := range map[string][]client.Environment{"file_roots": s.Push.Layout.FileRoots, "pillar_roots": s.Push.Layout.PillarRoots} {
 			roots := &value.Map{}
 			for _, env := range envs {

@@ -1,7 +1,6 @@
 package tenant
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -17,7 +16,7 @@ import (
 	"strait/internal/tree"
 )
 
-// pushedStates returns what is served in place of file_roots and gitfs_remotes, or nil. A tenant that has only pushes
+// pushedStates returns what is served in place of file_roots, or nil. A tenant that has only pushes
 // fails until the first, since it must not pass for one with no files.
 func (s *Setup) pushedStates() tree.Follower {
 	switch {
@@ -127,9 +126,11 @@ func (h *Handle) Candidate(push *pushed.Tree) (_ *Handle, done func(), err error
 
 // CheckRollback refuses to serve next in place of s if its trees cannot be read or, unless forced, if it drops the policy.
 func (s *Setup) CheckRollback(next *Setup, force bool) error {
-	_, errStates := next.Files.Snapshot()
-	_, errPillar := next.PillarTree.Current()
-	switch err := cmp.Or(errStates, errPillar); {
+	_, err := next.PillarTree.Current() // for a push, this reads the list of its states too
+	if err == nil && next.Push == nil {
+		_, err = next.Files.Snapshot()
+	}
+	switch {
 	case errors.Is(err, pushed.ErrNothing):
 		return refusal.Invalidf("the tenant has no folder or git remote to go back to")
 	case err != nil: // whose text may name the host's files
@@ -164,10 +165,9 @@ func (s *Setup) Losses(next *Setup) ([]string, error) {
 		before, after func() (*tree.Snapshot, error)
 	}{{"states", s.Files.Snapshot, next.Files.Snapshot}, {"pillar", s.PillarTree.Current, next.PillarTree.Current}} {
 		after, err := part.after()
-		if err != nil {
-			return nil, err
-		}
-		if before, err := part.before(); err == nil {
+		if err != nil { // Dangers has read the push itself
+			losses = append(losses, "a git remote in gitfs_remotes cannot be read, so no file could be served; see: master tree status")
+		} else if before, err := part.before(); err == nil {
 			losses = append(losses, pushed.LostEnvironments(part.kind, s.Settings.Path(), before, after)...)
 		} else if !errors.Is(err, pushed.ErrNothing) {
 			losses = append(losses, "the "+part.kind+" in force cannot be read, so it is not known what would be lost; see: master tree status")

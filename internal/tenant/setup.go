@@ -36,7 +36,7 @@ import (
 // and swaps it in. The trees and the policy read nothing until they are asked, and then follow their own changes.
 type Setup struct {
 	*Config
-	Push            *pushed.Tree // served in place of the table's roots, gitfs_remotes and policy; or nil
+	Push            *pushed.Tree // served in place of the table's roots and policy; or nil
 	PolicySource    *policy.Source
 	Templates       *sls.Renderer
 	PillarTree      tree.Follower

@@ -123,24 +123,41 @@ func (s *Stored) Snapshot(roots map[string][]string, linkRoots []string, maxName
 	for _, dir := range linkRoots {
 		layerAt(dir, true)
 	}
+	links := 0
 	for _, l := range order {
 		if err := s.followLinksOf(l, order); err != nil {
 			return nil, err
 		}
-	}
-	names := 0
-	for _, l := range slices.Concat(slices.Collect(maps.Values(byEnv))...) {
-		for range l.walk {
-			if names++; names > maxNames {
-				return nil, fmt.Errorf("%s: with links followed, the environments have more than %d names", l.name, maxNames)
-			}
+		if links += len(l.ends); links > maxStoredLinks {
+			return nil, fmt.Errorf("with %s, the roots have more than %d links in all", l.name, maxStoredLinks)
 		}
+	}
+	if err := checkNames(slices.Concat(slices.Collect(maps.Values(byEnv))...), maxNames); err != nil {
+		return nil, err
 	}
 	return newSnapshot(slices.Sorted(maps.Keys(roots)), byEnv, nil)
 }
 
-// maxStoredEnvs bounds the folders that may stand for AnyEnv.
-const maxStoredEnvs = 1000
+const (
+	maxStoredEnvs  = 1000 // that may stand for AnyEnv
+	maxStoredRoots = 4000 // of those environments
+	maxStoredLinks = 50_000
+	// nameLength is how many bytes of a path count as one more name, since a chain of links makes paths of any length.
+	nameLength = 256
+)
+
+// checkNames counts a file once for each name that it has, since each costs memory.
+func checkNames(layers []*layer, maxNames int) error {
+	names := 0
+	for _, l := range layers {
+		for entry, aliases := range l.walk {
+			if names += (1 + len(aliases)) * (1 + len(entry.Path)/nameLength); names > maxNames {
+				return fmt.Errorf("%s: with links followed, the environments have more than %d names", l.name, maxNames)
+			}
+		}
+	}
+	return nil
+}
 
 // locate returns each environment's folders, with those that stand for AnyEnv.
 func (s *Stored) locate(roots map[string][]string) (map[string][]string, error) {
@@ -170,6 +187,9 @@ func (s *Stored) locate(roots map[string][]string) (map[string][]string, error) 
 	}
 	if len(found) > maxStoredEnvs {
 		return nil, fmt.Errorf("more than %d folders stand for %s", maxStoredEnvs, AnyEnv)
+	}
+	if len(found)*len(roots[AnyEnv]) > maxStoredRoots {
+		return nil, fmt.Errorf("the environments that %s stands for have more than %d roots", AnyEnv, maxStoredRoots)
 	}
 	for env := range found {
 		for _, pattern := range roots[AnyEnv] {

@@ -30,6 +30,7 @@ const (
 	MaxEntries  = 100_000
 
 	maxBytes     = 8 << 30
+	maxFolders   = 100_000
 	maxLinks     = 10_000
 	maxPath      = 1024 // also of a link's text
 	maxName      = 255
@@ -150,16 +151,30 @@ func (t *Tally) Add(e client.TreeEntry) error {
 }
 
 func checkEntries(entries []client.TreeEntry) (t Tally, err error) {
-	for i, e := range entries {
+	previous, folders := "", 0
+	for _, e := range entries {
 		if err := t.Add(e); err != nil {
 			return t, err
 		}
-		if i > 0 && e.Path <= entries[i-1].Path {
+		if e.Path <= previous {
 			return t, fmt.Errorf("%s is there twice, or out of order", e.Path)
 		}
+		if folders += newFolders(previous, e.Path); folders > maxFolders {
+			return t, fmt.Errorf("with %s, the tree has more than %d folders", e.Path, maxFolders)
+		}
+		previous = e.Path
 		if int64(len(e.Blobs)) != (e.Size+BlobSize-1)/BlobSize || slices.ContainsFunc(e.Blobs, func(hash string) bool { return !isHash(hash) }) {
 			return t, fmt.Errorf("%s must have a SHA-256 in hex for each MiB", e.Path)
 		}
 	}
 	return t, nil
+}
+
+// newFolders counts the folders above name that are not above the path before it.
+func newFolders(previous, name string) int {
+	shared := 0
+	for shared < min(len(previous), len(name)) && previous[shared] == name[shared] {
+		shared++
+	}
+	return strings.Count(name[shared:], "/")
 }

@@ -78,8 +78,18 @@ func TestLinksCannotMultiplyNamesWithoutEnd(t *testing.T) {
 			entries = append(entries, client.TreeEntry{Path: fmt.Sprintf("salt/%d/%s", level, name), Link: fmt.Sprint("../", level+1)})
 		}
 	}
-	if _, err := open(entries); err == nil {
-		t.Error("the tree was accepted")
+	if _, err := open(entries); err == nil || !strings.Contains(err.Error(), "with links followed") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDeepPathsCannotMultiplyFolders(t *testing.T) {
+	entries := make([]client.TreeEntry, maxFolders/50)
+	for i := range entries {
+		entries[i].Path = fmt.Sprintf("salt/%04d/%sx", i, strings.Repeat("d/", 50))
+	}
+	if _, err := open(entries); err == nil || !strings.Contains(err.Error(), "with salt/1960/d/") {
+		t.Errorf("got %v", err)
 	}
 }
 
