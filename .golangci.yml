@@ -62,7 +62,8 @@ linters:
         master:
           files: ["${base-path}/internal/master/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/api, strait/internal/attempts, strait/internal/enrol,
+          allow: [strait/internal/installer,
+            strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/api, strait/internal/attempts, strait/internal/enrol,
             strait/internal/events, strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring,
             strait/internal/mine, strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust,
             strait/internal/turns, strait/internal/cluster, strait/internal/config, strait/internal/daemon, strait/internal/disk,
@@ -74,7 +75,8 @@ linters:
         front-ends:
           files: ["${base-path}/internal/api/**", "${base-path}/internal/console/**", "${base-path}/internal/runner/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/usage,
+          allow: [strait/internal/installer,
+            strait/internal/usage,
             strait/internal/sso, strait/internal/highstate, strait/internal/account, strait/internal/api/openapi, strait/internal/api/route, strait/internal/api/saltapi, strait/internal/client,
             strait/internal/config, strait/internal/console, strait/internal/daemon, strait/internal/field, strait/internal/fileserver,
             strait/internal/jobarg, strait/internal/jobs, strait/internal/ops, strait/internal/pillar, strait/internal/publish,
@@ -109,7 +111,8 @@ linters:
         ops:
           files: ["${base-path}/internal/ops/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/settings, strait/internal/takeout, strait/internal/usage,
+          allow: [strait/internal/installer,
+            strait/internal/settings, strait/internal/takeout, strait/internal/usage,
             strait/internal/attempts, strait/internal/highstate, strait/internal/pyworker, strait/auth, strait/internal/account, strait/internal/sso, strait/internal/acl, strait/internal/client, strait/internal/config,
             strait/internal/daemon, strait/internal/enrol, strait/internal/events, strait/internal/field, strait/internal/fileserver,
             strait/internal/fleet, strait/internal/fleet/roster, strait/internal/jobarg, strait/internal/jobs, strait/internal/mine,
@@ -138,6 +141,12 @@ linters:
           list-mode: lax
           allow: [strait/internal/client, strait/internal/config, strait/internal/daemon, strait/internal/policy, strait/internal/pushed/manifest,
             strait/internal/refusal, strait/internal/store, strait/internal/tree]
+          deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
+        installer:
+          files: ["${base-path}/internal/installer/**", "!$test"]
+          list-mode: lax
+          allow: [strait/internal/client, strait/internal/daemon, strait/internal/minion/dial, strait/internal/minion/proxyauth,
+            strait/internal/ratelimit, strait/internal/refusal]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         account:
           files: ["${base-path}/internal/account/**", "!$test"]

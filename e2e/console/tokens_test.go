@@ -30,7 +30,7 @@ func (c *console) wantTokenCopied() string {
 	c.see("#notices", "Copied.")
 	c.press("#id_glob", keyControl+"v")
 	pasted := c.value("#id_glob")
-	if want := c.texts(".secret pre"); pasted != want || !strings.HasPrefix(pasted, "minion join ") {
+	if want := c.texts(".secret > pre"); pasted != want || !strings.HasPrefix(pasted, "minion join ") {
 		c.t.Fatalf("the clipboard has %q, want %q", pasted, want)
 	}
 	return pasted
@@ -80,10 +80,16 @@ func TestACopiedTokenJoinsAMinionAndLeavesThePage(t *testing.T) {
 		t.Fatalf("the browser takes %s for secure: %v", c.URL, secure)
 	}
 	c.visit("tokens", "Join tokens")
-	c.tabTo("#id_glob", "web*"+keyEnter)
+	c.fill("#id_glob", "web*")
+	c.fill("#proxy", "ftp://proxy.test"+keyEnter)
+	c.see("[role=alert]", "must be http, https or socks5")
+	c.fill("#proxy", "proxy.test:3128"+keyEnter)
 	command := strings.Fields(c.wantTokenCopied())
+	if flags := strings.Join(command[3:], " "); flags != "--relay --start --proxy=http://proxy.test:3128" {
+		t.Errorf("the line has the flags %q", flags)
+	}
 	config := filepath.Join(lab.Dir(t), "minion.yaml")
-	lab.Output(t, exec.Command(lab.Build(t, "minion"), append(command[1:], "--config", config, "--id", "web01")...))
+	lab.Output(t, exec.Command(lab.Build(t, "minion"), "join", command[2], "--config", config, "--id", "web01"))
 	c.see("tr", "web*", "Spent")
 	c.seeNo("main", "Run this on the minion")
 }

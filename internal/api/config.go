@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"strait/internal/config"
+	"strait/internal/installer"
 	"strait/internal/ops"
 	"strait/internal/sso"
 )
@@ -21,12 +22,14 @@ type Config struct {
 	Key    string `toml:"key"`
 	TLS    bool   `toml:"tls"` // always, with a certificate or on any address but loopback
 
-	CORSOrigin []string `toml:"cors_origin"`
+	CORSOrigin     []string `toml:"cors_origin"`
+	MinionBinaries string   `toml:"minion_binaries"`
 }
 
 // Complete fills in the defaults, and checks the table.
 func (c *Config) Complete(file *config.File) error {
 	c.Cert, c.Key = file.Path(c.Cert), file.Path(c.Key)
+	c.MinionBinaries = file.Path(cmp.Or(c.MinionBinaries, installer.DefaultFolder))
 	c.TokenExpire = cmp.Or(c.TokenExpire, config.Duration(12*time.Hour))
 	if (c.Cert == "") != (c.Key == "") {
 		return file.Errorf([]string{"api", "cert"}, "cert and key go together")

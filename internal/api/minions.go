@@ -7,6 +7,7 @@ import (
 	"strait/internal/api/route"
 	"strait/internal/client"
 	"strait/internal/enrol"
+	"strait/internal/installer"
 	"strait/internal/pillar"
 	"strait/internal/refusal"
 	"strait/internal/review"
@@ -48,8 +49,8 @@ func revokeTrust(r *route.Request) error {
 
 func listJoinTokens(r *route.Request) ([]enrol.Token, error) { return r.Caller.Tokens().List(r.Ctx) }
 
-func createJoinToken(r *route.Request, asked *client.CredentialRequest) (client.Credential, error) {
-	return r.Caller.Tokens().Create(r.Ctx, *asked)
+func createJoinToken(r *route.Request, asked *client.TokenRequest) (client.NewToken, error) {
+	return r.Caller.Tokens().CreateWithCommand(r.Ctx, *asked, installer.DialledURL(r.HTTP))
 }
 
 func revokeJoinToken(r *route.Request) error {

@@ -26,6 +26,7 @@ import (
 
 	"strait/internal/api/route"
 	"strait/internal/daemon"
+	"strait/internal/installer"
 	"strait/internal/ops"
 )
 
@@ -79,6 +80,7 @@ func Open(operations *ops.Service, o Options) (*Server, error) {
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.mux = route.NewMux(operations, Routes())
+	s.mux.Handle("GET "+installer.Prefix, operations.Installer)
 	s.socket = s.newHTTP(s.ctx, s.mux)
 	s.socket.ConnContext = withPeer
 	s.shareSocket(operations)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"net/http"
 	"time"
 
@@ -18,28 +19,51 @@ func (a *app) tokenCommand() *cobra.Command {
 }
 
 func (a *app) tokenCreateCommand() *cobra.Command {
-	var grant client.CredentialRequest
+	var grant client.TokenRequest
+	var asCommand bool
 	var grains []string
 	ttl := span(day)
 	cmd := &cobra.Command{
-		Use:     "create",
-		Short:   "Print a token for \"minion join\", or for a stock minion's grain strait_join",
-		Example: "  master token create --id 'db*' --grain 'roles=[db]' --uses 3 --ttl 2h",
-		Args:    cobra.NoArgs,
+		Use:   "create",
+		Short: "Print a token for \"minion join\", or for a stock minion's grain strait_join",
+		Example: "  master token create --id 'db*' --grain 'roles=[db]' --uses 3 --ttl 2h\n" +
+			"  master token create --command --proxy http://proxy.corp.example:3128",
+		Args: cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&grant.IDGlob, "id", "*", "enrol only ids that match this `GLOB`; needed for an id that has trusted grains of its own")
 	cmd.Flags().StringArrayVar(&grains, "grain", nil, "give a trusted grain, as `KEY=VALUE` in YAML; may be repeated")
 	cmd.Flags().IntVar(&grant.Uses, "uses", 1, "enrol at most `N` minions")
 	cmd.Flags().Var(&ttl, "ttl", "how long it can be used, such as 15m or 7d")
+	cmd.Flags().BoolVar(&asCommand, "command", false, "print the line to paste on a machine, which joins it and starts its services")
+	cmd.Flags().BoolVar(&grant.Agent, "agent", false, "have the line set up the agent, instead of a relay for the stock minion")
+	cmd.Flags().StringVar(&grant.Proxy, "proxy", "", "have the line go through the proxy at this `URL`, with any user and password")
+	cmd.Flags().StringVar(&grant.ProxyAuth, "proxy-auth", "", "have the line log in only by this `SCHEME`: negotiate, ntlm or basic")
+	cmd.Flags().StringVar(&grant.ProxyKeytab, "proxy-keytab", "", "have the line log in with the keytab at this `PATH` on the machine")
 	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, _ []string) (err error) {
 		if grant.IDGlob == "" { // an unset variable in a script must not let in every id
 			return misuse("--id is empty; for any id, leave it out")
+		}
+		if !asCommand && grant.JoinChoices != (client.JoinChoices{}) {
+			return misuse("a token holds no proxy and no choice of the agent; add --command for the line that does")
 		}
 		if grant.Grains, err = parseGrains(cmd, grains); err != nil {
 			return err
 		}
 		grant.TTL = time.Duration(ttl).Seconds()
-		return printCredential(cmd, api, "tokens", grant)
+		var made client.NewToken
+		if err := api.Call(cmd.Context(), http.MethodPost, "tokens", grant, &made); err != nil {
+			return err
+		}
+		text := made.Text
+		if asCommand {
+			text = made.Command
+		}
+		if asCommand && !made.Installs {
+			remark(cmd, "The machine must have the minion program already. For a line that downloads it, "+
+				"the master needs programs in [api] minion_binaries, and a domain or public_url.")
+		}
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), text)
+		return err
 	})
 }
 

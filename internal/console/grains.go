@@ -9,6 +9,7 @@ import (
 	"strait/internal/api/route"
 	"strait/internal/client"
 	"strait/internal/enrol"
+	"strait/internal/installer"
 	"strait/internal/refusal"
 	"strait/internal/textfile"
 	"strait/internal/value"
@@ -130,7 +131,7 @@ func listTokens(r *route.Request) (any, error) {
 // createToken takes the text of each grain, and returns the token with the id that it is listed under.
 func createToken(r *route.Request) (any, error) {
 	var asked struct {
-		client.CredentialRequest
+		client.TokenRequest
 		Grains map[string]string `json:"grains"`
 	}
 	if err := r.Decode(&asked); err != nil {
@@ -141,10 +142,10 @@ func createToken(r *route.Request) (any, error) {
 		return nil, err
 	}
 	asked.CredentialRequest.Grains = grains
-	made, err := r.Caller.Tokens().Create(r.Ctx, asked.CredentialRequest)
+	made, err := r.Caller.Tokens().CreateWithCommand(r.Ctx, asked.TokenRequest, installer.DialledURL(r.HTTP))
 	if err != nil {
 		return nil, err
 	}
 	token, err := auth.ParseJoinToken(made.Text)
-	return value.MapOf("text", made.Text, "id", enrol.TokenID(token)), err
+	return value.MapOf("text", made.Text, "id", enrol.TokenID(token), "command", made.Command, "installs", made.Installs), err
 }

@@ -25,6 +25,7 @@ import (
 	"strait/internal/attempts"
 	"strait/internal/cluster"
 	"strait/internal/gateway"
+	"strait/internal/installer"
 	"strait/internal/keyring"
 	"strait/internal/ops"
 	"strait/internal/pillar"
@@ -130,6 +131,7 @@ func open(ctx context.Context, how storeOpener, cfg *Config, database, workDir s
 		CheckAutomation: func(ctx context.Context, t *tenant.Tenant) (faults, warnings []string) {
 			return s.reactor.Check(ctx, t)
 		},
+		Installer: installer.New(func() string { return s.Config().API.MinionBinaries }),
 	})
 	g.SetRegistry(s.registry, s.ops)
 	s.node, s.reactor = cluster.NewNode(s.registry), reactor.New(s.registry, s.ops)

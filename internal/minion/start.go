@@ -24,8 +24,8 @@ import (
 const (
 	// firstPingTimeout is how long a minion may take from its start to its first answer.
 	firstPingTimeout = 3 * time.Minute
-	// pingAgainAfter covers a ping that was sent to the subscription of the minion's last process.
-	pingAgainAfter = 10 * time.Second
+	// pingAgainAfter covers a ping that was sent to the subscription of the minion's last process. It doubles each time.
+	pingAgainAfter = 5 * time.Second
 	pingPollEvery  = 500 * time.Millisecond
 	// oldKeySuffix marks the earlier master's key, until the new master has had its answer.
 	oldKeySuffix = ".before-join"
@@ -173,30 +173,41 @@ func (s *startup) awaitPing(ctx context.Context, cfg agent.Config) error {
 	return nil
 }
 
-// A pinger follows one ping at a time.
+// A pinger has pings sent, ever more seldom. An answer to any counts, since a busy machine may be slow to give one.
 type pinger struct {
 	client *channel.Client
-	jid    string
-	sent   time.Time
-	state  string // why there is no answer yet
+	jids   []string
+	next   time.Time // of another ping
+	state  string    // why there is no answer yet
 }
 
-// poll makes one request, and reports whether the ping has been answered.
+// poll reports whether a ping has been answered.
 func (p *pinger) poll(ctx context.Context) bool {
-	if time.Since(p.sent) > pingAgainAfter {
-		p.jid = ""
+	if slices.ContainsFunc(p.jids, func(jid string) bool { return p.ask(ctx, jid) == true }) {
+		return true
 	}
-	reply, err := p.client.Request(ctx, value.MapOf("cmd", "strait_ping", "jid", p.jid))
-	jid, isJID := reply.(string)
-	switch {
-	case err != nil && ctx.Err() == nil:
-		p.state = err.Error()
-	case jid != "":
-		p.jid, p.sent, p.state = jid, time.Now(), "it has connected"
-	case err == nil && p.jid == "" && !isJID:
+	if time.Now().Before(p.next) {
+		return false
+	}
+	switch reply := p.ask(ctx, "").(type) {
+	case string:
+		if reply != "" {
+			p.next = time.Now().Add(pingAgainAfter << len(p.jids))
+			p.jids, p.state = append(p.jids, reply), "it has connected"
+		}
+	case bool:
 		p.state = "the master would not send one, and its log says why"
 	}
-	return reply == true
+	return false
+}
+
+// ask returns the master's reply about a ping, or nil. The jid "" asks for a new ping.
+func (p *pinger) ask(ctx context.Context, jid string) any {
+	reply, err := p.client.Request(ctx, value.MapOf("cmd", "strait_ping", "jid", jid))
+	if err != nil && ctx.Err() == nil {
+		p.state = err.Error()
+	}
+	return reply
 }
 
 // rollBack restores the files while the services are stopped, so that none writes a key meanwhile.

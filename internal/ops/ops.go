@@ -22,6 +22,7 @@ import (
 	"strait/internal/config"
 	"strait/internal/daemon"
 	"strait/internal/fleet"
+	"strait/internal/installer"
 	"strait/internal/ratelimit"
 	"strait/internal/refusal"
 	"strait/internal/sso"
@@ -70,6 +71,8 @@ type Options struct {
 	Functions []string            // the names of the runners and the wheel's functions, which rights such as @manage refer to
 	// CheckAutomation returns what is wrong with a tenant's reactors, schedule and returners.
 	CheckAutomation func(context.Context, *tenant.Tenant) (faults, warnings []string)
+	// Installer has the programs for new machines.
+	Installer *installer.Installer
 }
 
 // New returns the operations on a node's tenants.

@@ -45,5 +45,5 @@ func (s *Service) PingAnswered(ctx context.Context, h *tenant.Handle, m *roster.
 		return false, err
 	}
 	returns, err := peer.Returns(ctx, jid, maxPingReturn)
-	return returns.Map(m.ID).Get("ret") == true, err
+	return returns.Has(m.ID), err
 }

@@ -24,7 +24,8 @@ type Allowed struct {
 var errNoSocket = errors.New("the kernel lists no open socket at its other end")
 
 // Check refuses an accepted connection from a local user who is not allowed, or who cannot be told. A connection from
-// another machine has no local user, and passes: listening where it can arrive is a choice of its own.
+// another machine has no local user, and passes: listening where it can arrive is a choice of its own. If the peer has
+// closed its socket already, the error is [net.ErrClosed].
 func (a Allowed) Check(conn net.Conn) error {
 	if a.Everyone || !canTellOwners {
 		return nil

@@ -1,6 +1,7 @@
 package localuser
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -36,8 +37,8 @@ func TestOnlyAnOpenSocketHasAnOwner(t *testing.T) {
 			t.Errorf("%s: %v", listen, err)
 		}
 		client.Close()
-		if (Allowed{}).Check(accepted) == nil {
-			t.Errorf("%s: a closed socket, which the kernel lists as root's, was admitted", listen)
+		if err := (Allowed{}).Check(accepted); !errors.Is(err, net.ErrClosed) {
+			t.Errorf("%s: a closed socket, which the kernel lists as root's, gives %v", listen, err)
 		}
 		if err := (Allowed{Everyone: true}).Check(accepted); err != nil {
 			t.Errorf("%s: %v", listen, err)

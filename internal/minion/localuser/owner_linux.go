@@ -67,7 +67,7 @@ func socketOwner(from, to netip.AddrPort) (int, error) {
 	case reply.State == unix.BPF_TCP_LISTEN: // without an exact match, the kernel gives a listener on that port
 		return 0, errNoSocket
 	case reply.Inode == 0: // a socket that its process has closed is listed as root's
-		return 0, errNoSocket
+		return 0, net.ErrClosed
 	}
 	return int(reply.UID), nil
 }

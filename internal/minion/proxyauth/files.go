@@ -68,6 +68,8 @@ func readKRB5Conf(path string) (*config.Config, error) {
 	if conf == nil { // otherwise an error is about settings of Kerberos 4
 		return nil, failure("correct it, or name a simpler file in proxy_krb5_conf", "%s: %w", path, err)
 	}
+	// TCP goes first, since a firewall that drops UDP would cost 5 s for each message. The limit 1 means TCP alone.
+	conf.LibDefaults.UDPPreferenceLimit = min(conf.LibDefaults.UDPPreferenceLimit, 2)
 	return conf, nil
 }
 

@@ -153,7 +153,9 @@ func (r *Relay) accept(ctx context.Context, stream dial.Stream, wg *sync.WaitGro
 			continue
 		}
 		if err := r.users.Check(local); err != nil {
-			r.throttle.Warn("user", "refused a local connection; relay_users names who may connect", zap.Error(err))
+			if !errors.Is(err, net.ErrClosed) { // a stock minion connects and hangs up, to try the address
+				r.throttle.Warn("user", "refused a local connection; relay_users names who may connect", zap.Error(err))
+			}
 			_ = local.Close()
 			continue
 		}

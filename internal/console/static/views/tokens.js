@@ -17,10 +17,13 @@ import { grainHint } from "./trusted.js";
  * @property {string} creator
  */
 /** @typedef {{tokens: Token[], grantable?: string[]}} TokenList */
+/** @typedef {{id: string, text: string, command: string, installs: boolean}} NewToken */
 
 const refreshInterval = 3000;
 
 const lifetimes = [["900", "15 minutes"], ["3600", "1 hour"], ["86400", "1 day"], ["604800", "7 days"], ["2592000", "30 days"]];
+const modes = [["relay", "Stock minion"], ["agent", "Agent, with no states"]];
+const logins = [["", "As the proxy asks"], ["negotiate", "Negotiate"], ["ntlm", "NTLM"], ["basic", "Basic"]];
 
 /** @param {Page} page */
 export default async function tokens(page) {
@@ -32,12 +35,15 @@ export default async function tokens(page) {
   let grantable = [];
 
   /** @param {Record<string, string>} values */
-  async function create({ id_glob, uses, ttl, ...rest }) {
+  async function create({ id_glob, uses, ttl, mode, proxy, proxy_auth, proxy_keytab, ...rest }) {
     const grains = Object.fromEntries(grantable.map((key) => [key, rest[`grain-${key}`]]));
-    const { id, text } = await page.api.post(["forms", "tokens"], { id_glob, uses: Number(uses), ttl: Number(ttl), grains });
+    /** @type {NewToken} */
+    const made = await page.api.post(["forms", "tokens"], {
+      id_glob, uses: Number(uses), ttl: Number(ttl), grains, agent: mode === "agent", proxy: proxy.trim(), proxy_auth, proxy_keytab,
+    });
     newToken.reset(); // so that a second click makes no second token
-    shownID = id;
-    fill(secret, drawSecret(text, id_glob));
+    shownID = made.id;
+    fill(secret, drawSecret(made, id_glob));
     secret.querySelector("button")?.focus();
     await page.refresh();
   }
@@ -56,6 +62,11 @@ export default async function tokens(page) {
       field("Uses", input("uses", { type: "number", min: 1, value: 1, required: true })),
       field("Valid for", select("ttl", lifetimes, "3600"))),
     grainFields,
+    h(".fields",
+      field("Runs", select("mode", modes, "relay")),
+      field("Proxy", input("proxy", { class: "mono", placeholder: "http://user:password@host:3128" }), "Only for the line; it is not stored."),
+      field("Proxy login", select("proxy_auth", logins, "")),
+      field("Keytab on the machine", input("proxy_keytab", { class: "mono", placeholder: "none" }))),
     h(".actions", h("button.primary", { id: "create" }, "Create token")));
   return [
     heading("Join tokens", "A minion that joins with a token is accepted at once, and gets the token's trusted grains."),
@@ -73,12 +84,16 @@ const drawGrainFields = (keys) => h("fieldset",
   keys.map((key) => h("label", { "data-key": key }, h("span.mono", key), input(`grain-${key}`, { class: "mono", placeholder: "not given" }))),
   h("small", grainHint));
 
-/** @type {(token: string, glob: string) => HTMLElement} */
-function drawSecret(token, glob) {
-  const command = h("pre", `minion join ${token}`);
+/** @type {(made: NewToken, glob: string) => HTMLElement} */
+function drawSecret({ text, command, installs }, glob) {
+  const line = h("pre", command);
   return h(".secret.padded",
     h("p", h("strong", "Run this on the minion."), " It is for ids like ", h("code", glob), ", and is shown only once."),
-    command, copyButton(command));
+    line, copyButton(line),
+    h("small", installs
+      ? "On Linux or macOS, it downloads strait-minion, checks its hash, joins, and waits for the first ping. It installs no Salt."
+      : "Run it as root, once Strait's minion program is installed. It joins, and waits for the first ping."),
+    h("details", h("summary", "The token alone"), h("pre", text)));
 }
 
 /** @param {Token} token */
