@@ -178,6 +178,9 @@ func answer(c *conn, request wire.Message) error {
 	if box, ok := reply.([]byte); ok {
 		defer spare.Return(box)
 	}
+	if c.done { // as dispatch leaves it after a report
+		request.MarkReport()
+	}
 	if c.reserved == (reservations{}) {
 		return c.peer.Reply(request, reply)
 	}

@@ -68,6 +68,24 @@ func TestOnlyAReturnMayBeLate(t *testing.T) {
 	}
 }
 
+func TestOnlyARelaysReportsAreMarkedAsSuch(t *testing.T) {
+	r := newRig(t, openTenant, nil)
+	m := r.signedIn("web01", 3)
+	for _, c := range []struct {
+		cmd             string
+		relayed, marked bool
+	}{{"_file_envs", true, false}, {"_minion_event", false, false}, {"_minion_event", true, true}} {
+		envelope := m.envelope(value.MapOf("cmd", c.cmd, "tag", "deployed"))
+		if c.relayed {
+			wire.RelayNote{}.AddTo(envelope)
+		}
+		check(t, m.send(envelope))
+		if head, _, err := m.frames.Read(); err != nil || wire.AnswersReport(head) != c.marked {
+			t.Errorf("%+v: the reply has the head %v (%v)", c, head, err)
+		}
+	}
+}
+
 func TestTheTriesOfALateReturnWithNoJobAreStoredOnce(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	m, now := r.signedIn("web01", 3), time.Now().Unix()

@@ -19,7 +19,7 @@ type Delay string
 const (
 	// Prompt is a request that was not held up.
 	Prompt Delay = ""
-	// Held is one that waited for a connection, and that no master has seen.
+	// Held is one that waited for a connection and that no master has seen, or that the relay tries in its minion's place.
 	Held Delay = "held"
 	// Repeated is one that a master may have carried out already, or that the minion may have given up.
 	Repeated Delay = "repeated"
@@ -45,3 +45,13 @@ func RelayNoteOf(envelope *value.Map) (RelayNote, bool) {
 	note := envelope.Map("relay")
 	return RelayNote{Minion: note.Text("id"), Delay: Delay(note.Text("delay"))}, envelope.Has("relay")
 }
+
+// MarkReport has the reply to a relay's request say that the request was a return or an event.
+func (m *Message) MarkReport() {
+	if _, relayed := RelayNoteOf(m.Envelope); relayed && m.head != nil {
+		m.head.Set("report", true)
+	}
+}
+
+// AnswersReport reports whether the head of a reply has that mark.
+func AnswersReport(head *value.Map) bool { return head.Get("report") == true }

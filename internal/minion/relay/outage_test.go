@@ -183,6 +183,75 @@ func TestUnansweredRequestsAreSentAgainAndMarked(t *testing.T) {
 	wantFrame(t, prompt, "in time done")
 }
 
+func TestASmallRequestOutlastsAMasterThatHangsUp(t *testing.T) {
+	t.Parallel()
+	master := serveMux(t, mux.Master)
+	r, _ := start(t, master.Master)
+	_, client := ask(t, r, "a return")
+	for range maxRefusals + 1 {
+		master.next().Close()
+	}
+	if _, _, err := client.Read(); !errors.Is(err, io.EOF) {
+		t.Errorf("the client got %v", err)
+	}
+	master.answer("a return", wire.Abandoned, "stored")
+	if large := (&request{envelope: value.MapOf("load", make([]byte, smallRequest)), refusals: maxRefusals}); !large.seemsTooLarge() {
+		t.Error("a large request would be sent again")
+	}
+}
+
+// askByZeroMQ returns a REQ socket's two halves.
+func askByZeroMQ(t *testing.T, r *Relay) (send func(box string), receive func() any) {
+	conn := connect(t, r, dial.Request)
+	must(io.WriteString(conn, "\xff\x00\x00\x00\x00\x00\x00\x00\x01\x7f\x01\x03\x00\x00"))
+	must(io.ReadFull(conn, make([]byte, 14)))
+	send = func(box string) {
+		packed := wire.Marshal(value.MapOf("enc", "aes", "load", []byte(box)))
+		must(conn.Write(append([]byte{1, 0, 0, byte(len(packed))}, packed...)))
+	}
+	return send, func() any {
+		header := make([]byte, 4)
+		must(io.ReadFull(conn, header))
+		packed := make([]byte, header[3])
+		must(io.ReadFull(conn, packed))
+		return must(wire.Unmarshal(packed))
+	}
+}
+
+func TestOnlyAZeroMQSocketThatHasReportedIsAcknowledgedByTheRelay(t *testing.T) {
+	t.Parallel()
+	master := serveMux(t, mux.Master)
+	r, _ := start(t, master.Master)
+	report, acknowledgement := askByZeroMQ(t, r)
+	report("start event")
+	first := master.next()
+	_ = first.frames.Write(value.MapOf("report", true), "taken")
+	if got := acknowledgement(); got != "taken" {
+		t.Fatalf("the first report got %v", got)
+	}
+
+	master.away.Store(true)
+	(<-master.sessions).Close()
+	query, answer := askByZeroMQ(t, r)
+	query("file list")
+	for _, box := range []string{"one", "two", "three"} {
+		report(box)
+		if got := acknowledgement(); got != nil {
+			t.Fatalf("the report %q got %v", box, got)
+		}
+	}
+	master.away.Store(false)
+	for missing := map[string]bool{"one": true, "two": true, "three": true, "file list": true}; len(missing) > 0; {
+		a := master.next()
+		delete(missing, string(a.envelope.Bytes("load")))
+		_ = a.frames.Write(nil, "served")
+		a.Close()
+	}
+	if got := answer(); got != "served" {
+		t.Errorf("the query got %v", got)
+	}
+}
+
 func TestTheOutboxDropsItsOldestWhenFull(t *testing.T) {
 	o, box := newOutbox(), make([]byte, maxKept/4)
 	for i, want := range []int{0, 0, 0, 1, 1} {

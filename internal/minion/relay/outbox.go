@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -101,7 +102,11 @@ func (r *Relay) sendKept(ctx context.Context) {
 			r.throttle.Warn("outbox old", "dropped an unanswered request, which may be a return", zap.Duration("after", wire.MaxOutage))
 			continue
 		}
-		if _, err := way.exchange(ctx, q); err == nil || q.refusals == maxRefusals {
+		_, err := way.exchange(ctx, q)
+		for errors.Is(err, errUnreachable) && time.Since(q.arrived) < wire.MaxOutage && retry.pause(ctx) {
+			_, err = way.exchange(ctx, q) // the oldest stays first, since it has the least time left
+		}
+		if err == nil || q.seemsTooLarge() {
 			retry = backoff{}
 			continue
 		}
