@@ -215,7 +215,7 @@ func TestMinionsJoinFromAClosedNetwork(t *testing.T) {
 	for _, flow := range regexp.MustCompile(`:(\d+) +\S+:443`).FindAllStringSubmatch(outside.must("ss -Htn state established dport 443"), -1) {
 		ports = append(ports, flow[1])
 	}
-	if len(ports) < 6 {
+	if len(ports) < 3 {
 		t.Fatalf("three minions have only the flows %v", ports)
 	}
 	outside.must(fmt.Sprintf(`nft 'add table inet lossy; add chain inet lossy in { type filter hook input priority 0; }

@@ -23,7 +23,7 @@ func (r *run) faults() []fault {
 		r.kill(r.edge), r.cut("front", r.front), r.stall("front", r.front), r.delay("front", r.front),
 		r.cut("back", r.nodes[0].link), r.stall("back", back...), r.delay("back", back...),
 		r.edgeReload(), r.badEdgeReload(), r.masterReload(), r.badMasterReload(), r.badPolicy(), r.deafMinions(),
-		r.deploy(), r.unmountRoot(), r.renameRoot(), r.renameBranch(),
+		r.deploy(), r.unmountRoot(), r.renameRoot(), r.renameBranch(), r.longOutage(),
 	}
 	for _, n := range r.nodes {
 		faults = append(faults, r.kill(n.server))

@@ -49,14 +49,20 @@ func (r *run) startMinions() {
 		block, _ := pem.Decode([]byte(ca))
 		roots, err := x509.ParseCertificates(block.Bytes)
 		r.check(err)
+		front := dial.Master{Addr: r.front.Listen, SNI: tenant + ".salt.test"}
 		for i, key := range keys {
 			m := &minion{run: r, name: name{tenant, ids[i]}, dialer: dial.New(dial.Config{CAs: roots})}
 			m.config = channel.Config{
 				Minion: auth.Minion{ID: m.id, Key: key}, Version: 2 + i%2,
-				Dial: channel.To(m.dialer, dial.Master{Addr: r.front.Listen, SNI: tenant + ".salt.test"}),
+				Dial: channel.To(m.dialer, front),
 			}
-			if i == 0 {
+			switch i {
+			case 0:
 				m.config.Dial = channel.To(dial.New(dial.Config{Plain: true}), r.startRelay(m.name, ca))
+			case 1:
+				pool := m.dialer.NewPool()
+				r.t.Cleanup(pool.Close)
+				m.config.Dial = channel.To(pool, front)
 			}
 			m.client.Store(channel.New(m.config))
 			r.minions = append(r.minions, m)

@@ -19,6 +19,7 @@ type fault struct {
 	heal  func()
 	sign  string // what a bite is
 	kills bool
+	alone bool // it needs a working site to begin with, and so joins no other
 }
 
 type score struct {
@@ -30,7 +31,7 @@ type score struct {
 // other time, by one that does not.
 func (r *run) suffer(length time.Duration, kills bool) {
 	all := slices.DeleteFunc(r.faults(), func(f fault) bool { return f.kills && !kills })
-	brief := slices.DeleteFunc(slices.Clone(all), func(f fault) bool { return f.heal != nil })
+	brief := slices.DeleteFunc(slices.Clone(all), func(f fault) bool { return f.heal != nil || f.alone })
 	for turn, end := 0, time.Now().Add(length); turn < len(all) || time.Now().Before(end); turn++ {
 		if turn%len(all) == 0 {
 			r.dice.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })

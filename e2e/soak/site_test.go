@@ -15,7 +15,8 @@ import (
 	"strait/internal/value"
 )
 
-// Both tenants have the same ids, with the same keys. The first is behind a relay, and the last is the agent.
+// Both tenants have the same ids, with the same keys. The first is behind a relay, the second shares one connection
+// among its streams, and the last is the agent.
 var (
 	tenants = []string{"acme", "globex"}
 	ids     = []string{"web1", "web2", "web3", "web4", "web5"}

@@ -36,7 +36,10 @@ func (r *run) startStockMinion(tenant, ca string, o lab.MinionOptions) {
 	m := &stockMinion{run: r, name: name{tenant, stockID}, onTCP: o.Transport == "tcp"}
 	relay := r.startRelay(m.name, ca)
 	o.ID, o.Master = stockID, relay.Addr
-	o.Config = map[string]any{"publish_port": relay.PublishPort, "request_channel_timeout": 5, "log_level": "warning"}
+	o.Config = map[string]any{
+		"publish_port": relay.PublishPort, "request_channel_timeout": 5, "log_level": "warning", "return_retry_tries": returnTries,
+		"return_retry_timer": max(1, int(returnTimer().Seconds())/2), "return_retry_timer_max": int(returnTimer().Seconds()),
+	}
 	m.Minion = lab.StartMinion(r.t, o)
 	r.t.Cleanup(func() {
 		if r.t.Failed() {

@@ -53,8 +53,12 @@ func once(t T, key string, cmd *exec.Cmd) string {
 }
 
 // Build returns the path of cmd/NAME, built from the present source. It builds once in each test binary.
+// A variable such as STRAIT_LAB_MINION names a program to use instead, to test one release against another.
 func Build(t T, name string) string {
 	t.Helper()
+	if path := os.Getenv("STRAIT_LAB_" + strings.ToUpper(name)); path != "" {
+		return path
+	}
 	dir := filepath.Join(Root(t), "bin", "lab")
 	check(t, os.MkdirAll(dir, 0o755))
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(dir, name), "./cmd/"+name)
