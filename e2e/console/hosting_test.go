@@ -41,7 +41,7 @@ func TestAnOperatorManagesATenant(t *testing.T) {
 
 	c.click("#remove")
 	c.fill("#confirm", "acme"+keyEnter)
-	c.see("dialog [role=alert]", "type globex")
+	c.see("dialog [role=alert]", "Type globex")
 	c.fill("#confirm", "globex"+keyEnter)
 	c.see("main", "1 tenant with")
 	if log := c.master("audit", "--host", "--actor", operator); strings.Count(log, "globex") < 5 {

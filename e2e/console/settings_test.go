@@ -11,7 +11,7 @@ func TestSettingsAreChangedAndTheirSecretsNeverShown(t *testing.T) {
 	c.seeNo("#edit-auto_accept")
 	c.see(".limits", "max_minions", "1,500")
 
-	c.tabTo("#add", enter)
+	c.tabTo("#add", keyEnter)
 	c.fill("#value", `["/srv/states.git"]`)
 	c.click("dialog .primary")
 	c.see("dialog", "only the host can name a path")
@@ -21,7 +21,7 @@ func TestSettingsAreChangedAndTheirSecretsNeverShown(t *testing.T) {
 	c.seeNo("body", "hunter2")
 	c.wantFits("settings")
 
-	c.tabTo("#edit-gitfs_remotes", enter)
+	c.tabTo("#edit-gitfs_remotes", keyEnter)
 	c.fill("#value", `[{ url = "https://127.0.0.1:1/other.git", user = "deploy", password = "(hidden)" }]`)
 	c.click("dialog .primary")
 	c.see("dialog", "give the secret again")

@@ -25,15 +25,15 @@ export default function firstSteps(page) {
  */
 function drawStart(page, { remaining, program }) {
   if (remaining.length === 0) return null;
-  const login = `${program} user login --username ${quote(page.session.name)}`;
+  const login = `${program} user login ${page.may.sso ? "--sso" : `--username ${quote(page.session.name)}`}`;
   /** @type {Record<string, Step>} */
   const steps = {
     login: ["Log in from a terminal", `export STRAIT_URL=${quote(location.origin)} STRAIT_TENANT=${page.tenant}\nexport STRAIT_TOKEN=$(${login})`,
       "The commands below need this first."],
     tree: ["Push a tree", `${program} tree push .`,
       "Run this in a folder that has your states in ", h("code", "salt"), " and your pillar in ", h("code", "pillar"), "."],
-    minion: ["Join a machine", `${program} token create`,
-      "This prints a token, and what to run on the machine. Or ", h("a", { href: page.link("tokens") }, "create one here"), "."],
+    minion: ["Join a machine", `${program} token create --command`,
+      "This prints the line to paste on the machine. Or ", h("a", { href: page.link("tokens") }, "make it here"), "."],
     job: ["Run a job", `${program} run '*' test.ping`, "Or ", h("a", { href: page.link("run") }, "run one here"), "."],
   };
   return card("First steps", `${remaining.length} left`,
@@ -44,7 +44,7 @@ function drawStart(page, { remaining, program }) {
 function drawStep(name, [title, line, ...text]) {
   const command = h("pre", line);
   const copy = Object.assign(copyButton(command), { id: `copy-${name}`, ariaLabel: `Copy the command to ${title.toLowerCase()}` });
-  return h("li.command", { id: `start-${name}` }, h("p", h("strong", `${title}. `), text), command, copy);
+  return h("li.command", { id: `start-${name}` }, h("p", h("strong", `${title}.`), " ", text), command, copy);
 }
 
 /**
