@@ -11,11 +11,10 @@ import (
 func TestSettingsByURLAreAuditedAndTheirRateIsLimited(t *testing.T) {
 	f := newFixture(t, "", "")
 	ann := f.user("ann", `["@settings", "@audit"]`)
-	t.Setenv("STRAIT_TOKEN", ann.Token)
-	_, err := f.command("hunter2hunter2\r\n", "settings", "set", "--url", f.url, "state_output=terse", "--from-file", "webhook_secret=-")
+	_, err := f.command("hunter2hunter2\r\n", "settings", "set", "--url", f.url, "--token", ann.Token, "state_output=terse", "--from-file", "webhook_secret=-")
 	f.check(err)
 	for want, args := range map[string][]string{"terse": {"settings", "show", "--json"}, "ann": {"audit", "--action", "settings.set"}} {
-		shown, err := f.command("", append(args, "--url", f.url)...)
+		shown, err := f.command("", append(args, "--url", f.url, "--token", ann.Token)...)
 		if err != nil || !strings.Contains(shown, want) || !strings.Contains(shown, "(hidden)") || strings.Contains(shown, "hunter2") {
 			t.Errorf("%s: %v\n%s", args, err, shown)
 		}

@@ -45,9 +45,6 @@ func newTableFlags(cmd *cobra.Command) *tableFlags {
 	flags.StringArrayVar(&f.set, "set", nil, "any key of a tenant's table, as `KEY=VALUE` in TOML; may be repeated")
 	flags.StringVar(&f.file, "file", "", "a TOML `FILE` with keys of its table, or - for stdin")
 	flags.BoolVar(&f.selfService, "self-service", false, "give it no folder on the host, and print a one-time link for its first administrator")
-	for _, folder := range []string{"file-root", "pillar-root", "policy"} {
-		cmd.MarkFlagsMutuallyExclusive("self-service", folder)
-	}
 	return f
 }
 
@@ -159,11 +156,14 @@ func (a *app) tenantAddCommand() *cobra.Command {
 	uses := cmd.Flags().Uint("uses", 1, "how many minions the join token enrols, `N`")
 	adopt := cmd.Flags().Bool("adopt", false, "keep the users, keys and data that the store still has under this name")
 	cmd.Flags().Var(&ttl, "ttl", "how long the join token can be used")
-	cmd.MarkFlagsMutuallyExclusive("self-service", "uses")
-	cmd.MarkFlagsMutuallyExclusive("self-service", "ttl")
 	return a.apiCommand(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if *uses == 0 {
 			return misuse("--uses must be at least 1")
+		}
+		for _, flag := range []string{"file-root", "pillar-root", "policy", "uses", "ttl"} {
+			if table.selfService && cmd.Flags().Changed(flag) {
+				return misuse("--self-service takes no --%s: the tenant gets no folder on the host, and no join token", flag)
+			}
 		}
 		settings, err := table.settings(cmd, args[0])
 		if err != nil {

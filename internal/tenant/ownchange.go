@@ -89,6 +89,7 @@ func (t *Tenant) checkSettings(host *Host, before *Config, keys *value.Map, chan
 	} else if len(text) > settings.MaxSize {
 		return "", nil, fmt.Errorf("a tenant's settings may take %s", config.Size(settings.MaxSize))
 	}
+	text = cmp.Or(text, "\n") // so that a restore can tell a tenant that has unset its last key from one that never had any
 	tried, fresh := &value.Map{}, &value.Map{}
 	for key, v := range keys.All() {
 		if slices.Contains(changed, value.Str(key)) {
