@@ -40,6 +40,7 @@ type layout struct {
 	minions, nodeCount, edgeCount int
 	pace                          int
 	budget                        int64
+	relays                        bool // each minion holds one connection
 }
 
 // layOut fits a fleet to the limit on descriptors. Zero asks for the default.

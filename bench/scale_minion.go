@@ -25,6 +25,7 @@ import (
 	"strait/internal/alpn"
 	"strait/internal/lab"
 	"strait/internal/minion/dial"
+	"strait/internal/mux"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -46,7 +47,8 @@ type scalePlan struct {
 	Edge                  string
 	MasterKey             string
 	MinionKey             []byte
-	Connecting, Answering int // minions at a time
+	Connecting, Answering int  // minions at a time
+	Relays                bool // each minion holds one connection, as a relay does
 	Minions               []*scaleMinion
 }
 
@@ -65,7 +67,8 @@ type scaleMinion struct {
 	pause   time.Duration // the last one before connecting, or 0 before the first connection
 	stream  atomic.Pointer[tlsLink]
 	kept    atomic.Pointer[tlsLink]
-	rushing atomic.Bool // it is in the storm, and waits for no other
+	session atomic.Pointer[mux.Session] // of a relay
+	rushing atomic.Bool                 // it is in the storm, and waits for no other
 }
 
 // A driver keeps one small goroutine for each minion that has a stream. A few others do all the rest.
@@ -282,25 +285,52 @@ func (d *driver) sendReturn(m *scaleMinion, job *value.Map) (err error) {
 	return err
 }
 
-// A tlsLink is one connection through the edge.
+// A tlsLink is one connection through the edge, or one stream of a relay's.
 type tlsLink struct {
 	*wire.Frames
 	conn net.Conn
 }
 
 func (d *driver) dial(m *scaleMinion, kind dial.Stream) (*tlsLink, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), dialWait)
-	defer cancel()
-	dialer := tls.Dialer{
-		NetDialer: &net.Dialer{LocalAddr: &net.TCPAddr{IP: m.Source.AsSlice()}, KeepAlive: -1, Control: choosePortLater},
-		// These spare the simulated side's CPU. A sign-in shows that the master is the right one.
-		Config: &tls.Config{ServerName: serverName, NextProtos: []string{string(kind), alpn.Heartbeat}, InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}},
+	var conn net.Conn
+	var err error
+	if d.Relays {
+		conn, err = d.openStream(m, kind)
+	} else { // X25519 alone spares the simulated side's CPU
+		conn, err = d.dialTLS(m, []string{string(kind), alpn.Heartbeat}, tls.X25519)
 	}
-	conn, err := dialer.DialContext(ctx, "tcp", d.Edge)
 	if err != nil {
 		return nil, err
 	}
 	return &tlsLink{wire.NewFrames(conn, wire.Limits{}), conn}, nil
+}
+
+// openStream connects with a relay's full hello, since the master's buffers grow to fit that.
+func (d *driver) openStream(m *scaleMinion, kind dial.Stream) (net.Conn, error) {
+	session := m.session.Load()
+	if session == nil || session.Err() != nil {
+		conn, err := d.dialTLS(m, []string{string(kind), alpn.Heartbeat, alpn.Mux})
+		if err != nil {
+			return nil, err
+		}
+		session = mux.Client(conn, requestWait)
+		m.session.Store(session)
+	}
+	if kind == dial.Publish {
+		return session.Open(mux.Publish, nil)
+	}
+	return session.Open(mux.Request, nil)
+}
+
+func (d *driver) dialTLS(m *scaleMinion, protocols []string, curves ...tls.CurveID) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), dialWait)
+	defer cancel()
+	dialer := tls.Dialer{
+		NetDialer: &net.Dialer{LocalAddr: &net.TCPAddr{IP: m.Source.AsSlice()}, KeepAlive: -1, Control: choosePortLater},
+		// A sign-in shows that the master is the right one.
+		Config: &tls.Config{ServerName: serverName, NextProtos: protocols, InsecureSkipVerify: true, CurvePreferences: curves},
+	}
+	return dialer.DialContext(ctx, "tcp", d.Edge)
 }
 
 // choosePortLater keeps a socket with a source address from reserving a port that no other program could then use.

@@ -99,7 +99,7 @@ func (d *deployment) seed(database string) {
 	for i, share := range shares {
 		plan, err := json.Marshal(scalePlan{
 			Edge: d.edgeAddrs[max(0, i-1)], MasterKey: auth.PublicText(&masterKey.PublicKey), MinionKey: auth.PrivateText(minionKey),
-			Connecting: max(1, d.pace/d.edgeCount), Answering: max(1, answeringAtOnce/d.edgeCount), Minions: share,
+			Connecting: max(1, d.pace/d.edgeCount), Answering: max(1, answeringAtOnce/d.edgeCount), Relays: d.relays, Minions: share,
 		})
 		must(t, err)
 		d.plans = append(d.plans, filepath.Join(lab.WriteTree(t, lab.Dir(t), map[string]string{"plan.json": string(plan)}), "plan.json"))
