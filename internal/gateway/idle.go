@@ -1,11 +1,13 @@
 package gateway
 
 import (
+	"crypto/tls"
 	"errors"
 	"os"
 	"slices"
 	"time"
 
+	"strait/internal/parking"
 	"strait/internal/wire"
 )
 
@@ -52,7 +54,7 @@ func (c *conn) end() {
 
 // await calls read. If that finds nothing soon, it parks the connection, and c.next is run when there is more.
 func (c *conn) await(read func() error) error {
-	if c.done {
+	if c.done || c.carrier != nil { // a stream parks for less than a timer would cost
 		c.done = false
 		c.readWithin(0) // which still finds what is in our buffers, or in those of TLS
 	} else {
@@ -68,6 +70,9 @@ func (c *conn) await(read func() error) error {
 	c.boxer = wire.Boxer{}
 	if c.peer != nil {
 		c.peer.Rest()
+	}
+	if secure, ok := c.stream.(*tls.Conn); ok {
+		parking.ReleaseBuffers(secure)
 	}
 	if c.spot.Park() {
 		return errParked
