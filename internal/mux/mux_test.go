@@ -180,6 +180,35 @@ func TestStreamCountsUntilBothEndsCloseIt(t *testing.T) {
 	})
 }
 
+func TestCloseOfAnsweredRequestWaitsForCompany(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		request := func(answer string) (server *Stream) {
+			client, server := p.open()
+			server.Write([]byte(answer))
+			expect(t, client, answer)
+			synctest.Wait()
+			client.Close()
+			synctest.Wait()
+			return server
+		}
+		first := request("yes")
+		if first.HungUp() {
+			t.Error("the close was written by itself")
+		}
+		last := request("yes")
+		if !first.HungUp() {
+			t.Error("the close did not go with the next request")
+		}
+		time.Sleep(closeDelay)
+		if synctest.Wait(); !last.HungUp() {
+			t.Error("the last close never came")
+		}
+		if !request("").HungUp() {
+			t.Error("the server is not told at once of a request that was given up")
+		}
+	})
+}
+
 func TestRole(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
 		if role, err := p.client.Role(t.Context()); role != Master || err != nil {

@@ -130,6 +130,7 @@ func (st *Stream) receive(kind frameType, payload []byte) error {
 			return violation("stream %d has data beyond its end or its window", st.id)
 		}
 		st.peerCredit -= len(payload)
+		st.answered = true
 		if !st.closed {
 			st.unread.write(payload)
 		}

@@ -1,9 +1,13 @@
 package mux
 
-import "strait/internal/spare"
+import (
+	"time"
+
+	"strait/internal/spare"
+)
 
 // A write to the connection becomes one TLS record. crypto/tls keeps a buffer as large as the largest record that it has
-// read, for as long as the connection lasts, so a client's are small.
+// read, which an edge has for as long as the connection lasts. So a client's are small.
 const (
 	clientWrite = 1400
 	serverWrite = headerSize + maxData
@@ -12,12 +16,36 @@ const (
 	turnOverhead = 5*headerSize + 1 + MaxTicket + 4
 )
 
+// A close frame that nobody waits for goes with the next write, or after closeDelay, if the session has fewStreams. A
+// state run opens a stream for each request, and would otherwise wake both ends twice as often.
+const (
+	closeDelay = time.Second
+	fewStreams = 16
+)
+
 // schedule gives a stream a turn, if it has something to send. The caller holds the lock, as for all of this file but flush.
 func (s *Session) schedule(st *Stream) {
-	if !st.queued && s.err == nil && st.hasFrames() {
-		st.queued, s.due = true, append(s.due, st)
-		s.startWriting()
+	if !st.hasFrames() || s.err != nil {
+		return
 	}
+	if !st.queued {
+		st.queued, s.due = true, append(s.due, st)
+	}
+	switch {
+	case !st.closeCanWait() || len(s.streams) > fewStreams:
+		s.startWriting()
+	case s.delay == nil:
+		s.delay = time.AfterFunc(closeDelay, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.startWriting()
+		})
+	}
+}
+
+// closeCanWait reports whether a closed stream's peer has closed it too, or has answered its last request.
+func (st *Stream) closeCanWait() bool {
+	return st.closed && (st.peerClosed || st.session.isClient() && st.kind == Request && st.answered)
 }
 
 func (s *Session) startWriting() {
@@ -75,6 +103,10 @@ func (s *Session) appendDue(b []byte, size int) []byte {
 	}
 	if len(s.due) == 0 {
 		s.due = nil
+		if s.delay != nil {
+			s.delay.Stop()
+			s.delay = nil
+		}
 	}
 	return b
 }

@@ -74,7 +74,8 @@ type Session struct {
 	// What is to be written.
 	due                                   []*Stream // in the order of their turns
 	helloDue, pingDue, pongDue, goAwayDue bool
-	writing                               bool // a goroutine runs flush
+	delay                                 *time.Timer // starts flush for close frames that can wait
+	writing                               bool        // a goroutine runs flush
 
 	role        Role // the server's
 	redialAfter time.Duration

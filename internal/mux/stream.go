@@ -35,6 +35,7 @@ type Stream struct {
 	queued, openDue, ticketDue, endDue bool
 	ended, closed, closeSent           bool
 	peerEnded, peerClosed              bool
+	answered                           bool // data has come since the last Write
 }
 
 // Kind returns what the client opened the stream for.
@@ -132,7 +133,7 @@ func (st *Stream) Write(p []byte) (n int, err error) {
 	if st.ended {
 		return 0, net.ErrClosed
 	}
-	st.unsent = p
+	st.unsent, st.answered = p, false
 	st.session.schedule(st)
 	for len(st.unsent) > 0 && err == nil {
 		if err = st.writeError(); err == nil {
