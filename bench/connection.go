@@ -24,6 +24,7 @@ func connectionBench(flags *flag.FlagSet) func(lab.T) {
 	release := flags.String("release", lab.Latest, "the stock minion's")
 	roundTrip := flags.Duration("round-trip", 100*time.Millisecond, "of the link between the relay and the edge")
 	relays := flags.Int("relays", 16_000, "how many simulated relays connect, for the master's memory")
+	rest := flags.Duration("rest", 5*time.Minute, "how long they then stay idle; Go gives memory back after two collections, 2m apart")
 	return func(t lab.T) {
 		results := verdicts{table: table{{"Work", "One connection", "`multiplex: false`", "Ratio", "At most"}}}
 		for _, transport := range []string{"tcp", "zeromq"} {
@@ -34,7 +35,7 @@ func connectionBench(flags *flag.FlagSet) func(lab.T) {
 			}
 		}
 		if *only == "" || *only == "memory" {
-			measureRelayMemory(t, &results, *relays)
+			measureRelayMemory(t, &results, *relays, *rest)
 		}
 		if len(results.table) == 1 {
 			t.Fatalf("-row must be tcp, zeromq or memory")
@@ -71,25 +72,30 @@ func (v *verdicts) judge(work string, got, limit float64) string {
 	return fmt.Sprintf("%.2g: missed", limit)
 }
 
-// measureRelayMemory takes the growth of the master's resident set from a tenth of a fleet to all of it.
-func measureRelayMemory(t lab.T, results *verdicts, relays int) {
-	large := layOut(t, relays, 0)
-	large.pace, large.budget, large.relays = 100, 8<<30, true
-	small := large
-	small.minions /= 10
-	var connected, used [2]int64
-	for i, l := range []layout{small, large} {
-		scoped(t, func(t lab.T) {
-			d := deploy(context.Background(), t, l)
-			d.awaitReturn(d.startDrivers, len(d.plans))
-			connected[i] = usageOfAll(t, d.nodes).memory
-			d.ping(d.minions, "*")
-			used[i] = usageOfAll(t, d.nodes).memory
-		})
+// measureRelayMemory compares two masters with the same accepted keys. All relays connect to one, and only the probes to
+// the other.
+func measureRelayMemory(t lab.T, results *verdicts, relays int, rest time.Duration) {
+	l := layOut(t, relays, 0)
+	l.pace, l.budget, l.relays = 100, 8<<30, true
+	full, empty := deploy(context.Background(), t, l), deploy(context.Background(), t, l)
+	empty.plans, empty.minions = empty.plans[:1], len(probeIDs)
+	add := func(when string, limit float64) {
+		more := usageOfAll(t, full.nodes).minus(usageOfAll(t, empty.nodes))
+		each := float64(more.memory) / 1024 / float64(full.minions-empty.minions)
+		t.Logf("%s: %s KiB", when, figure(each))
+		results.addAmount("a relay at the master, KiB: "+when, each, limit)
 	}
-	each := func(bytes [2]int64) float64 {
-		return float64(bytes[1]-bytes[0]) / 1024 / float64(large.minions-small.minions)
+	for _, d := range []*deployment{empty, full} {
+		d.awaitReturn(d.startDrivers, len(d.plans))
 	}
-	results.addAmount("a connected relay at the master, KiB", each(connected), masterMemoryTarget)
-	results.addAmount("the same, just after a ping of all, KiB", each(used), 0)
+	add("when all have just connected", 0)
+	empty.ping(empty.minions, "probe*")
+	full.ping(full.minions, "*")
+	add("just after a ping of all", 0)
+	start := time.Now()
+	full.until("the masters to rest", func() bool { return time.Since(start) > rest })
+	if connected := int(full.metric("streams", "")); connected != full.minions {
+		t.Fatalf("only %d of %d relays are still connected", connected, full.minions)
+	}
+	add(fmt.Sprint(rest, " later"), masterMemoryTarget)
 }

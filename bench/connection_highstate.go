@@ -19,9 +19,10 @@ type remoteMinion struct {
 	master      *host
 	edge, relay *lab.Process
 	link        *longLink
+	admin       string // the master's
 
 	// These have an entry for each round.
-	near, far, cpu, connections []float64
+	near, far, cpu, requests, connections []float64
 }
 
 // compareHighstates takes the time on the network as what a highstate takes longer when its link has a delay.
@@ -33,15 +34,18 @@ func compareHighstates(t lab.T, results *verdicts, minion lab.MinionOptions, rou
 		separate.measure(roundTrip)
 	}
 	work := "highstate on " + minion.Transport + ": "
+	results.addRatio(work+"requests", median(shared.requests), median(separate.requests), 0)
 	results.addRatio(work+"new connections", median(shared.connections), median(separate.connections), 0)
 	results.addRatio(work+"s in all", median(shared.far), median(separate.far), 0)
 	results.addRatio(work+"s on the network", median(shared.far)-median(shared.near), median(separate.far)-median(separate.near), networkTarget)
 	results.addRatio(work+"CPU ms of master and edge", median(shared.cpu), median(separate.cpu), cpuTarget)
-	results.addAmount("the relay after those, MiB", mebibytes(usageOf(t, shared.relay.Pid()).memory), relayMemoryTarget)
+	relay := usageOf(t, shared.relay.Pid())
+	results.addAmount("the relay after those, MiB", mebibytes(relay.memory), relayMemoryTarget)
+	results.addAmount("the part of that which no file backs", mebibytes(relay.own), 0)
 }
 
 func startRemoteMinion(t lab.T, minion lab.MinionOptions, multiplex bool) *remoteMinion {
-	r := &remoteMinion{t: t, master: newHost(t)}
+	r := &remoteMinion{t: t, master: newHost(t), admin: lab.FreeAddr(t)}
 	lab.WriteTree(t, r.master.dir, map[string]string{
 		"salt/top.sls":      "base: {'*': [app]}\n",
 		"salt/app/init.sls": "{{ pillar.name }}: test.nop\n",
@@ -49,12 +53,13 @@ func startRemoteMinion(t lab.T, minion lab.MinionOptions, multiplex bool) *remot
 		"pillar/app.sls":    "name: app\n",
 	})
 	r.master.start(fmt.Sprintf(`proxy_from = ["127.1.0.1"]
+admin = %q
 [tenant.acme]
 names = [%q]
 auto_accept = true
 file_roots = { base = ["salt"] }
 pillar_roots = { base = ["pillar"] }
-`, serverName))
+`, r.admin, serverName))
 
 	edge, requests, publishPort := lab.FreeAddr(t), lab.FreeAddr(t), lab.FreePort(t)
 	r.link = newLongLink(t, edge)
@@ -97,10 +102,12 @@ func (r *remoteMinion) measure(roundTrip time.Duration) {
 	r.near = append(r.near, r.highstate().Seconds())
 
 	r.link.roundTrip.Store(int64(roundTrip))
+	requests := metricAt(r.t, r.admin, "requests_total", "")
 	servers := []*lab.Process{r.master.Process, r.edge}
 	before, connections := usageOfAll(r.t, servers), r.link.connections.Load()
 	r.far = append(r.far, r.highstate().Seconds())
 	r.cpu = append(r.cpu, per(usageOfAll(r.t, servers).minus(before).cpu, time.Millisecond, 1))
+	r.requests = append(r.requests, metricAt(r.t, r.admin, "requests_total", "")-requests)
 	r.connections = append(r.connections, float64(r.link.connections.Load()-connections))
 }
 

@@ -271,20 +271,26 @@ func (d *deployment) othersCPU() time.Duration {
 	return usageOfAll(d.t, slices.Concat(d.edges, d.drivers)).cpu
 }
 
-// metric adds up, over all nodes, the series of one name or, if label is not empty, those that have it as a value.
+// metric is metricAt, added up over all nodes.
 func (d *deployment) metric(name, label string) (sum float64) {
 	for _, admin := range d.admins {
-		reply, err := http.Get("http://" + admin + "/metrics")
-		must(d.t, err)
-		text, err := io.ReadAll(reply.Body)
-		must(d.t, errors.Join(err, reply.Body.Close()))
-		for line := range strings.Lines(string(text)) {
-			series, amount, _ := strings.Cut(strings.TrimSpace(line), " ")
-			if bare, _, _ := strings.Cut(series, "{"); bare == "strait_master_"+name && (label == "" || strings.Contains(series, strconv.Quote(label))) {
-				n, err := strconv.ParseFloat(amount, 64)
-				must(d.t, err)
-				sum += n
-			}
+		sum += metricAt(d.t, admin, name, label)
+	}
+	return sum
+}
+
+// metricAt adds up a master's series of one name or, if label is not empty, those that have it as a value.
+func metricAt(t lab.T, admin, name, label string) (sum float64) {
+	reply, err := http.Get("http://" + admin + "/metrics")
+	must(t, err)
+	text, err := io.ReadAll(reply.Body)
+	must(t, errors.Join(err, reply.Body.Close()))
+	for line := range strings.Lines(string(text)) {
+		series, amount, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if bare, _, _ := strings.Cut(series, "{"); bare == "strait_master_"+name && (label == "" || strings.Contains(series, strconv.Quote(label))) {
+			n, err := strconv.ParseFloat(amount, 64)
+			must(t, err)
+			sum += n
 		}
 	}
 	return sum

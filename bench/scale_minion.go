@@ -23,6 +23,7 @@ import (
 
 	"strait/auth"
 	"strait/internal/alpn"
+	"strait/internal/fleet/challenge"
 	"strait/internal/lab"
 	"strait/internal/minion/dial"
 	"strait/internal/mux"
@@ -239,7 +240,8 @@ func (d *driver) answer(m *scaleMinion, packed []byte) {
 	}
 	packed, err := m.keys.AES.Open("", payload.Bytes("load"))
 	job, _ := wire.UnmarshalMap(packed)
-	if err != nil || job.Text("fun") != "test.ping" || !value.Equal(job.Get("tgt"), []any{m.ID}) {
+	isPing := job.Text("fun") == "test.ping" || challenge.IsPing(job.Text("jid")) // the master's own, to a quiet minion
+	if err != nil || !isPing || !value.Equal(job.Get("tgt"), []any{m.ID}) {
 		d.wrong <- errors.Join(fmt.Errorf("%s was sent %v", m.ID, job), err)
 	}
 	const tries = 3                                                          // as a stock minion makes
