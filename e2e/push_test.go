@@ -36,6 +36,7 @@ func TestTwoNodesRunAPushedTreesPythonForATenantWithNoFolder(t *testing.T) {
 	a.must("settings", "set", `ext_pillar=[{site = {}}]`, `reactor=[{deploy = "salt://reactor/go.sls"}]`)
 
 	web := lab.StartMinion(t, lab.MinionOptions{ID: "web01", Master: b.Addr})
+	web.WaitReady()
 	b.awaitPing("acme", web.ID)
 	a.must("runner", "event.send", "deploy")
 	b.Until("have orchestrated", func() bool {
