@@ -15,6 +15,7 @@ import (
 	"strait/internal/master"
 	"strait/internal/minion"
 	"strait/internal/pillar"
+	"strait/internal/pushed/upload"
 	"strait/router"
 )
 
@@ -155,6 +156,12 @@ func TestExamplesHaveOnlyRealKeys(t *testing.T) {
 	for _, page := range pages(t) {
 		for _, block := range codeBlock.FindAllStringSubmatch(lab.ReadFile(t, page), -1) {
 			if block[1] != "toml" {
+				continue
+			}
+			if strings.HasPrefix(block[2], "# strait.toml") {
+				if _, err := config.Parse(page, []byte(block[2]), new(upload.LayoutKeys)); err != nil {
+					t.Error(err)
+				}
 				continue
 			}
 			_, asMaster := config.Parse(page, []byte(block[2]), new(master.Config))

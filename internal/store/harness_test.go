@@ -177,6 +177,7 @@ func fill(t testing.TB, s *Store, name string) (serial int64) {
 	t.Helper()
 	tenant, grains := ensured(t, s, name), value.MapOf("of", name)
 	serial = addJob(t, tenant, "web", "db")
+	must(tenant.EnsureTrees(t.Context()))
 	for _, step := range []func(*Tx) error{
 		accept("web"),
 		func(tx *Tx) error { return tx.PutSecret("master.pem", []byte("private to "+name)) },
@@ -190,6 +191,8 @@ func fill(t testing.TB, s *Store, name string) (serial int64) {
 		func(tx *Tx) error {
 			return tx.run(`INSERT INTO batches VALUES ($1, $2, $3, '', '', 1, '', NULL)`, name, serial, wire.Marshal(grains))
 		},
+		func(tx *Tx) error { return tx.PutBlob("motd", []byte(name), time.Now()) },
+		func(tx *Tx) error { return second(tx.AddPush([]byte(name))) },
 		func(tx *Tx) error { return tx.PutStep(serial, 1, grains) },
 		func(tx *Tx) error { return tx.Audit(Record{Actor: name, Action: "key.accept"}) },
 		func(tx *Tx) error {

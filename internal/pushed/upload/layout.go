@@ -24,8 +24,8 @@ const (
 	policyFile = "policy.yaml"
 )
 
-// layoutKeys are those of strait.toml.
-type layoutKeys struct {
+// LayoutKeys are those of strait.toml.
+type LayoutKeys struct {
 	FileRoots   map[string][]string `toml:"file_roots"`
 	PillarRoots map[string][]string `toml:"pillar_roots"`
 	LinkRoots   []string            `toml:"link_roots"`
@@ -42,7 +42,7 @@ func readLayout(root *os.Root) (l client.Layout, err error) {
 			return l, err
 		}
 	}
-	var keys layoutKeys
+	var keys LayoutKeys
 	file, err := config.Parse(filepath.Join(root.Name(), layoutFile), text, &keys)
 	if err != nil {
 		return l, err
