@@ -90,7 +90,7 @@ func (s *Service) FinishSSO(ctx context.Context, from Origin, publicURL string, 
 	}
 	if refused := refusal.Of(err); refused != nil {
 		s.auditRefusal(ctx, a.tenant, store.Record{
-			Actor: account.Actor(a.tenant, "oidc:"), Action: "user.login", Subject: from.Route, Detail: refused.Text + ", from " + from.Source,
+			Actor: account.Actor(a.tenant, "sso:"+who.Subject), Action: "user.login", Subject: from.Route, Detail: refused.Text + ", from " + from.Source,
 		})
 	}
 	if err != nil {

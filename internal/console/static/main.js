@@ -91,7 +91,7 @@ async function start() {
     if (before && userOf(before) !== userOf(found)) notify(`This browser is now logged in as ${found.name}.`, "warn");
     session = found;
   } catch (error) {
-    if (turn === navigations) showGate(refused(error, 401) ? login(loggedIn) : h("main.gate", failure(error, start)));
+    if (turn === navigations) showGate(gateAfter(error));
     return;
   }
   expectUser(userOf(session));
@@ -103,6 +103,16 @@ async function start() {
 function gateAtAddress() {
   if (location.hash.startsWith("#sso/")) return sso;
   return location.hash.startsWith("#welcome/") ? welcome : undefined;
+}
+
+/**
+ * gateAfter returns the view for whatever kept the master from saying who is logged in. If that was the user's login
+ * provider, it says so, and still offers another login.
+ * @param {unknown} error
+ */
+function gateAfter(error) {
+  if (explain(error).includes("login provider")) return login(loggedIn, error);
+  return refused(error, 401) ? login(loggedIn) : h("main.gate", failure(error, start));
 }
 
 /** @param {HTMLElement} gate */

@@ -1,6 +1,6 @@
 import { client } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { action, field, form, input, later } from "../lib/widgets.js";
+import { action, field, form, input, later, problem } from "../lib/widgets.js";
 
 /** @import { Child } from "../lib/dom.js" */
 
@@ -10,14 +10,18 @@ import { action, field, form, input, later } from "../lib/widgets.js";
  */
 export const gate = (...content) => h("main.gate", h("h1.brand", h("img", { src: "icon.svg", alt: "" }), "Strait"), content);
 
-/** @param {() => Promise<void>} loggedIn */
-export default function login(loggedIn) {
+/**
+ * @param {() => Promise<void>} loggedIn
+ * @param {unknown} [why] the last login no longer works
+ */
+export default function login(loggedIn, why) {
   /** @param {Record<string, string>} credentials */
   async function submit(credentials) {
     await client().post("login", credentials);
     await loggedIn();
   }
   return gate(
+    why !== undefined && h("", problem(why)),
     form(".card.stack", submit,
       field("User", input("username", { required: true, autocomplete: "username" })),
       field("Password", input("password", { required: true, type: "password", autocomplete: "current-password" })),
