@@ -49,7 +49,7 @@ function offerProviders(offer) {
  * @param {string} tenant
  */
 async function goToProvider(tenant) {
-  const flow = await client().post("sso/begin", { tenant });
+  const flow = await client().post(["sso", "begin"], { tenant });
   if (new URL(flow.console).origin !== location.origin) throw new Error(`single sign-on works only at ${flow.console}`);
   if (tenant !== operators) localStorage.ssoTenant = tenant;
   sessionStorage.sso = JSON.stringify({ secret: flow.secret, address: location.hash });

@@ -16,7 +16,7 @@ export default function sso(loggedIn) {
   if (!flow) return forTerminal(answer);
 
   const card = h(".card.stack", h("p", { role: "status" }, "Logging in…"));
-  client().post("sso/finish", { secret: flow.secret, answer }).then(loggedIn,
+  client().post(["sso", "finish"], { secret: flow.secret, answer }).then(loggedIn,
     (error) => fill(card, problem(error), h("button", { id: "back", onclick: () => location.reload() }, "Back")));
   return gate(card);
 }
