@@ -81,7 +81,7 @@ func askKernel(request diagRequest) (reply diagReply, err error) {
 	if err != nil {
 		return reply, err
 	}
-	defer unix.Close(fd) //nolint:errcheck // Nothing is lost.
+	defer unix.Close(fd)
 	if err := unix.Sendto(fd, message, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}); err != nil {
 		return reply, err
 	}

@@ -279,9 +279,9 @@ func mismatchAdvice(ours []Scheme, challenge *Challenge) string {
 }
 
 func joinSchemes(schemes []Scheme) string {
-	text := string(schemes[0])
-	for _, s := range schemes[1:] {
-		text += " or " + string(s)
+	names := make([]string, len(schemes))
+	for i, s := range schemes {
+		names[i] = string(s)
 	}
-	return text
+	return strings.Join(names, " or ")
 }
