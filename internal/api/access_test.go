@@ -122,6 +122,8 @@ var accessTable = []struct {
 	{"tree admin", []string{
 		"POST" + acme + "tree/missing {}", "POST" + acme + "tree/blobs {}", "POST" + acme + "tree/pushes {}", "GET" + acme + "tree/pushes",
 		"POST" + acme + "tree/rollback {}", "POST" + acme + "tree/prune", "master tree list", "master tree rollback", "master tree prune",
+		"GET" + acme + "tree/status", "POST" + acme + `tree/allow-empty {"name": "gitfs:x#base"}`, "POST" + acme + "check",
+		"master tree status", "master tree allow-empty gitfs:x#base", "master check",
 	}},
 	{"audit admin", []string{"GET" + acme + "audit", "GET" + acme + "fleet/audit", "master audit"}},
 	{"settings admin", []string{

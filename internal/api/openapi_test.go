@@ -6,7 +6,10 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/http"
+	"os"
 	"path"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -21,6 +24,7 @@ import (
 	"strait/internal/lab/openid"
 	"strait/internal/pushed/manifest"
 	"strait/internal/store"
+	"strait/internal/tenant"
 )
 
 var (
@@ -49,6 +53,7 @@ var describedRequests = []string{
 	"POST" + acme + `users/ann {"password": "` + password + `", "rights": ["test.*"]}`, "PATCH" + acme + `users/ann {"rights": []}`,
 	"GET" + acme + "users", "DELETE" + acme + "users/ann", "GET" + acme + "usage", "GET" + acme + "output", "GET" + acme + "audit",
 	"POST" + acme + "tree/missing " + describedManifest, "POST" + acme + `tree/blobs {"blobs": ["` + base64.StdEncoding.EncodeToString(describedList) + `"]}`,
+	"POST" + acme + `tree/pushes {"dry_run": true, "manifest": ` + describedManifest + "}", "GET" + acme + "tree/status", "POST" + acme + "check",
 	"POST" + acme + `tree/pushes {"force": true, "manifest": ` + describedManifest + "}", "GET" + acme + "tree/pushes",
 	"POST" + acme + `tree/rollback {"number": 0}`, "POST" + acme + "tree/prune",
 	`POST /v1/tenants {"name": "initech", "settings": ""}`, "GET /v1/tenants", "GET /v1/tenants/acme",
@@ -162,8 +167,10 @@ func TestRepliesFitTheOpenAPIDescription(t *testing.T) {
 	d.key("new", store.Pending)
 	d.try("GET"+acme+"jobs/1", func(status int) bool { return status == http.StatusNotFound })
 	tried := map[string]bool{}
+	succeeds := func(status int) bool { return status < http.StatusMultipleChoices }
+	d.whileRootIsEmpty(func() { tried[d.try("POST"+acme+`tree/allow-empty {"name": "salt"}`, succeeds)] = true })
 	for _, request := range describedRequests {
-		tried[d.try(request, func(status int) bool { return status < http.StatusMultipleChoices })] = true
+		tried[d.try(request, succeeds)] = true
 	}
 	for _, r := range console.Routes() {
 		tried[r.Pattern] = true
@@ -173,4 +180,23 @@ func TestRepliesFitTheOpenAPIDescription(t *testing.T) {
 			t.Errorf("add a request for %s to describedRequests", r.Pattern)
 		}
 	}
+}
+
+// whileRootIsEmpty takes the files out of acme's file root, and puts them back once excuse has had that accepted.
+func (d *describedAPI) whileRootIsEmpty(excuse func()) {
+	root, away := filepath.Join(d.dir, "salt"), filepath.Join(d.dir, "away")
+	fails := func() bool { return len(d.acme.Setup.CheckSources()) > 0 }
+	lab.Eventually(d.t, "the roots to be read", func() bool { return !fails() })
+	d.check(os.Rename(root, away))
+	d.check(os.Mkdir(root, 0o700))
+	lab.Eventually(d.t, "the empty root to fail", func() bool {
+		return slices.ContainsFunc(d.acme.Setup.CheckSources(), func(f tenant.SourceFault) bool { return strings.Contains(f.Cause, "is empty") })
+	})
+	excuse()
+	d.check(os.Remove(root))
+	d.check(os.Rename(away, root))
+	lab.Eventually(d.t, "the files to be back", func() bool {
+		files, err := d.acme.Files.Snapshot()
+		return err == nil && len(files.Env("base").Paths()) > 0
+	})
 }
