@@ -3,6 +3,7 @@ package preview
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"strait/internal/value"
 )
@@ -69,7 +70,7 @@ func (r *run) comparePillars(ctx context.Context, i int, m minion, was, now outc
 		return nil, nil
 	}
 	items := appendKeys(nil, "", was.pillar, now.pillar)
-	if !slices.ContainsFunc(items, func(it item) bool { return it.verb == changes }) {
+	if !r.steady.doubts(items) {
 		return items, nil
 	}
 	again, err := r.before.compilePillar(ctx, m)
@@ -81,7 +82,39 @@ func (r *run) comparePillars(ctx context.Context, i int, m minion, was, now outc
 		unsteady[it] = true
 		r.report.add(warnings, finding{"pillar", "", "the key " + it.name + " has another value at each compile, so it is not compared"}, i)
 	}
+	r.steady.note(items, unsteady)
 	return slices.DeleteFunc(items, func(it item) bool { return it.verb == changes && unsteady[it] }), nil
+}
+
+// enoughSteady is for how many minions a key must keep its value at a second compile, before that is assumed for the rest. A
+// wrong assumption only shows a change too many.
+const enoughSteady = 32
+
+// steadyKeys counts, for each changed key, the minions whose served pillar gave it the same value twice.
+type steadyKeys struct {
+	mu     sync.Mutex
+	counts map[item]int // negative once it has differed for any
+}
+
+// doubts reports whether some changed key may have another value at each compile.
+func (s *steadyKeys) doubts(items []item) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(items, func(it item) bool { return it.verb == changes && s.counts[it] < enoughSteady })
+}
+
+func (s *steadyKeys) note(items []item, unsteady map[item]bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, it := range items {
+		switch count, known := s.counts[it]; {
+		case it.verb != changes, count < 0, !known && len(s.counts) >= maxItems:
+		case unsteady[it]:
+			s.counts[it] = -1
+		default:
+			s.counts[it]++
+		}
+	}
 }
 
 // appendKeys appends the path of each value that differs and has no keys beneath it. Either map may be nil.

@@ -73,7 +73,7 @@ func Run(ctx context.Context, served, candidate *tenant.Handle, o Options) (clie
 	if err != nil {
 		return client.Preview{}, err
 	}
-	r := &run{Options: o, ids: ids, report: newReport(ids)}
+	r := &run{Options: o, ids: ids, report: newReport(ids), steady: steadyKeys{counts: map[item]int{}}}
 	if err := r.openSides(served, candidate); err != nil {
 		return client.Preview{}, err
 	}
@@ -91,6 +91,7 @@ type run struct {
 	before, after *side
 	files         *fileChanges // nil without Changes
 	report        *report
+	steady        steadyKeys
 
 	anyGrains     atomic.Bool // some minion has claimed grains
 	limitFailures atomic.Int64

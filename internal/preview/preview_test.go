@@ -159,6 +159,16 @@ func TestAValueThatDiffersAtEachCompileIsNoChange(t *testing.T) {
 	s.serve(files{"pillar/db.sls": random})
 	s.wantPreview(files{"pillar/db.sls": random + "# more\n"}, "unchanged",
 		"warning [db01] pillar : the key token has another value at each compile, so it is not compared")
+
+	const many = 50 // more than it takes to believe that a key is steady
+	for i := range many {
+		s.enrol(value.MapOf("os", "Debian"), fmt.Sprint("db1", i))
+	}
+	s.serve(files{"pillar/db.sls": random + "port: 1\n"})
+	p := s.push(client.PushRequest{DryRun: true}, files{"pillar/db.sls": random + "port: 2\n"}).Preview
+	if len(p.Changes) != 1 || p.Affected != many+1 || fmt.Sprint(p.Changes[0].Changes.Pillar) != "[port]" {
+		t.Errorf("over many minions: %s", summarise(p))
+	}
 }
 
 func TestNoFailureQuotesAValue(t *testing.T) {

@@ -38,7 +38,7 @@ type kept struct {
 	cache *cache
 	at    edge
 	node  *node
-	last  atomic.Pointer[derived]
+	last  [2]atomic.Pointer[derived] // the newer first; a preview asks under two policies in turn
 }
 
 type derived struct {
@@ -47,15 +47,17 @@ type derived struct {
 }
 
 // Derive returns what build makes of a result, such as its compiled form. build also returns about how much memory that
-// holds. If the result is remembered, so is the last thing derived from it, by its key, within the same limit.
+// holds. If the result is remembered, so are the last two things derived from it, by their keys, within the same limit.
 func Derive[K comparable, T any](r *Result, key K, build func() (T, int)) T {
 	if r.kept == nil {
 		made, _ := build()
 		return made
 	}
-	if last := r.kept.last.Load(); last != nil && last.key == any(key) {
-		made, _ := last.value.(T)
-		return made
+	for i := range r.kept.last {
+		if last := r.kept.last[i].Load(); last != nil && last.key == any(key) {
+			made, _ := last.value.(T)
+			return made
+		}
 	}
 	made, size := build()
 	r.kept.store(&derived{key, made, size})
@@ -70,7 +72,7 @@ func (k *kept) store(d *derived) {
 		return
 	}
 	growth := d.size
-	if old := k.last.Swap(d); old != nil {
+	if old := k.last[1].Swap(k.last[0].Swap(d)); old != nil {
 		growth -= old.size
 	}
 	k.node.size += growth
