@@ -134,11 +134,12 @@ func (f *File) unknown(table []string, name string, known []string) error {
 
 // home says where a key that is out of place would be known: at the top, or in a table of the top's.
 func (f *File) home(name string) string {
-	if f.top[name] != nil {
+	top := fields(f.into)
+	if top[name] != nil {
 		return "at the top of the file, above the first [table]"
 	}
 	var headers []string
-	for table, t := range f.top {
+	for table, t := range top {
 		header := "[%s]"
 		switch t.Kind() {
 		case reflect.Map:

@@ -33,8 +33,8 @@ type File struct {
 	name string // as the user gave it, for messages
 	dir  string // absolute
 	root *place
-	data func() map[string]any   // see Value
-	top  map[string]reflect.Type // the keys that the file may have outside any table
+	data func() map[string]any // see Value
+	into reflect.Type          // what it was read into
 }
 
 // Load reads the file at path into the struct that into points to. A key that the struct lacks, or that differs from
@@ -89,7 +89,7 @@ func (f *File) decode(raw []byte, into any) error {
 		_, _ = toml.Decode(text, &data) // it has parsed once already
 		return data
 	})
-	f.root, f.top = locate(text), fields(reflect.TypeOf(into))
+	f.root, f.into = locate(text), reflect.TypeOf(into)
 	if err := f.check(nil, data, reflect.TypeOf(into)); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package master
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"os"
@@ -210,6 +211,29 @@ func TestAnIdleTenantRestsButForgetsNeitherPolicyNorRoots(t *testing.T) {
 	m.wantNotice(filesFailedNotice, "_file_list", "saltenv", "base")
 	if must(globex.Setup().PolicySource.Current()) != good {
 		t.Error("the last good policy was lost")
+	}
+}
+
+func TestOnlySomeTenantsWithoutConnectionsKeepTheirCaches(t *testing.T) {
+	t.Parallel()
+	const kept = 64
+	var tables strings.Builder
+	for i := range kept + 2 {
+		fmt.Fprintf(&tables, "[tenant.t%02d]\nnames = ['t%02[1]d.test']\nfile_roots.base = ['salt']\n", i)
+	}
+	r := newRig(t, tables.String(), map[string]string{"salt/motd": "hello"})
+	all := r.registry.Tenants()
+	connected, oldest, next := all[0], all[1], all[2]
+	connected.Activity.Connections.Add(1)
+	defer connected.Activity.Connections.Add(-1)
+	for _, owner := range all {
+		must(owner.Files().Snapshot())
+	}
+	if r.registry.TrimCaches(); connected.CacheSize() == 0 || oldest.CacheSize() != 0 || next.CacheSize() == 0 {
+		t.Errorf("the caches hold %d, %d and %d bytes", connected.CacheSize(), oldest.CacheSize(), next.CacheSize())
+	}
+	if _, found := must(oldest.Files().Snapshot()).Env("base").Lookup("motd"); !found {
+		t.Error("the tenant does not read its files again")
 	}
 }
 

@@ -65,6 +65,7 @@ func (reg *Registry) TrimCaches() {
 		busy int
 	}
 	var holders []holder
+	var unconnected []*Tenant
 	var total int64
 	r := reg.Routing()
 	for _, t := range r.tenants {
@@ -79,8 +80,12 @@ func (reg *Registry) TrimCaches() {
 		if t.Activity.Busy() {
 			h.busy = 1
 		}
+		if h.size > 0 && h.size < smallCache && t.Activity.Connections.Load() == 0 {
+			unconnected = append(unconnected, t)
+		}
 		holders, total = append(holders, h), total+h.size
 	}
+	trimUnconnected(unconnected)
 	if budget := int64(r.host.MemoryBudget); total > budget {
 		slices.SortFunc(holders, func(a, b holder) int { return cmp.Or(a.busy-b.busy, cmp.Compare(b.size, a.size)) })
 		for _, h := range holders {
@@ -98,5 +103,35 @@ func (reg *Registry) TrimCaches() {
 	reg.cached.Store(total)
 }
 
+const (
+	// A host of many tenants has most of them with no machine online. Only maxUnconnected of those keep their caches and parsed
+	// keys, unless the caches are larger than smallCache, and so slow to fill again.
+	maxUnconnected = 64
+	smallCache     = 256 << 10
+)
+
+// trimUnconnected keeps what the most recently used tenants have read.
+func trimUnconnected(tenants []*Tenant) {
+	if len(tenants) <= maxUnconnected {
+		return
+	}
+	lastUsed := make(map[*Tenant]int64, len(tenants)) // which must not change during the sort
+	for _, t := range tenants {
+		lastUsed[t] = t.Activity.LastUsed.Load()
+	}
+	slices.SortFunc(tenants, func(a, b *Tenant) int { return cmp.Compare(lastUsed[b], lastUsed[a]) })
+	for _, t := range tenants[maxUnconnected:] {
+		t.Setup().dropCaches()
+		t.Keyring.Forget()
+		t.Setup().issued.Clear()
+	}
+}
+
 // CachedBytes estimates what counted towards memory_budget a moment ago.
 func (reg *Registry) CachedBytes() int64 { return reg.cached.Load() }
+
+// restingSize is about what a small tenant costs once it has served a minion.
+const restingSize = 32 << 10
+
+// RestingBytes estimates what the tenants take while they do nothing.
+func (reg *Registry) RestingBytes() int { return restingSize * len(reg.Routing().tenants) }

@@ -34,6 +34,7 @@ import (
 	"strait/internal/top"
 	"strait/internal/trust"
 	"strait/internal/turns"
+	"strait/internal/value"
 )
 
 // Config is a [tenant.NAME] table. Every key is optional, and one that Salt has too keeps Salt's meaning.
@@ -48,7 +49,7 @@ type Config struct {
 	table []string // where in the file its keys are
 	text  string   // of the table, if the tenant was added by command
 
-	defaults *config.File // the keys that it has from applyDefaults; nil if there are none
+	defaults *value.Map // the keys that it has from applyDefaults; nil if there are none
 
 	// These are set if the tenant has stored keys of its own.
 	hosts     *Config           // the table without them

@@ -52,7 +52,8 @@ func (h *Host) applyDefaults(c *Config) (err error) {
 		defaults.Delete(key)
 	}
 	if defaults.Len() > 0 {
-		c.defaults, err = decode(defaults, c)
+		c.defaults = defaults
+		_, err = decode(defaults, c)
 	}
 	if err == nil && c.SelfService && c.Mode == pyworker.Host {
 		return c.errorf("self_service", `python = "host" would let a self-service tenant read every other's keys; give it "sandbox" or "off"`)
@@ -71,16 +72,15 @@ func decode(keys *value.Map, into any) (*config.File, error) {
 
 // hostSets reports whether the host has given a key a value, in the table or by its defaults.
 func (c *Config) hostSets(key string) bool {
-	return c.file.Has(c.key(key)...) || c.defaults != nil && c.defaults.Has(key)
+	return c.file.Has(c.key(key)...) || c.defaults.Has(key)
 }
 
 // written returns the keys in force as they were written, whoever set them.
 func (c *Config) written() *value.Map {
 	table := sls.TableOf(c.file, c.table...)
-	for _, file := range []*config.File{c.defaults, c.own} {
-		if file != nil {
-			table.Update(sls.TableOf(file))
-		}
+	table.Update(c.defaults)
+	if c.own != nil {
+		table.Update(sls.TableOf(c.own))
 	}
 	return table
 }

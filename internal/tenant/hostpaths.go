@@ -30,5 +30,7 @@ func (s *Setup) PathHider() func(string) string {
 		}
 	}
 	known := strings.NewReplacer(pairs...)
-	return func(text string) string { return hostPath.ReplaceAllString(known.Replace(text), "$1<a path on the host>") }
+	return func(text string) string {
+		return hostPath.ReplaceAllString(known.Replace(text), "$1<a path on the host>")
+	}
 }
