@@ -167,9 +167,10 @@ func (h *host) seed(names []string, kind string) string {
 	var tables strings.Builder
 	for i, name := range names {
 		settings := h.plant(name)
-		if kind == "python" {
+		switch kind {
+		case "python":
 			settings += allowPython
-		} else if kind == selfService { // which pushes the folder
+		case selfService: // which pushes the folder
 			settings = h.addresses(name) + "self_service = true\n"
 		}
 		if !added {

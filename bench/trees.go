@@ -109,7 +109,7 @@ func pushedTree(files int) map[string]string {
 	for name, text := range pillarTree(pushedPillarFiles) {
 		tree["pillar/"+name] = text
 	}
-	top := "base:\n"
+	top := []byte("base:\n")
 	for i := 0; len(tree) < files-1; i++ {
 		formula := fmt.Sprint("formula", i/filesPerFormula)
 		if i%filesPerFormula > 0 {
@@ -119,10 +119,10 @@ func pushedTree(files int) map[string]string {
 		tree["salt/"+formula+"/init.sls"] = fmt.Sprintf("include:\n  - formula%d\n", max(0, i/filesPerFormula-1)) +
 			repeat(filesPerFormula-1, "/etc/"+formula+"/%[1]d.conf:\n  file.managed:\n    - source: salt://{{ tpldir }}/files/%[1]d.conf\n")
 		if i < assignedFormulas*filesPerFormula {
-			top += fmt.Sprintf("  'web*%d.example.com or spare%d':\n    - %s\n", i/filesPerFormula%10, i, formula)
+			top = fmt.Appendf(top, "  'web*%d.example.com or spare%d':\n    - %s\n", i/filesPerFormula%10, i, formula)
 		}
 	}
-	tree["salt/top.sls"] = top
+	tree["salt/top.sls"] = string(top)
 	return tree
 }
 

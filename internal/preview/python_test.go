@@ -25,7 +25,7 @@ func TestPythonIsCheckedAndChangesNothing(t *testing.T) {
 	s.wantPreview(edited, "changed", "[db01 web01] ~salt://_pillar/site.py", "[db01] ~pillar port", "[web01] ~pillar site")
 
 	result := s.push(client.PushRequest{}, source("raise KeyError('sword' + 'fish')"))
-	if got, want := summarise(result.Preview), "refused\nfails [db01 web01] pillar salt://_pillar/site.py:2: Python raised KeyError"; got != want {
+	if got, want := summarise(result.Preview), "refused\nfails [db01 web01] pillar _pillar/site.py:2: Python raised KeyError"; got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 
