@@ -43,8 +43,8 @@ func TestDecryptsOnlyWithTheTenantsOwnKeys(t *testing.T) {
 	own := keyDir(t, key)
 	for dir, want := range map[string]string{
 		own:                 "{'user': 'app', 'password': 'hunter2'}",
-		keyDir(t, newKey()): "a.sls:3: cannot decrypt a PGP message: it is not for any key in gpg_keydir",
-		"":                  "a.sls:3: cannot decrypt a PGP message: the tenant has no gpg_keydir",
+		keyDir(t, newKey()): "a.sls:3: cannot decrypt a PGP message: it is not for any key in gpg_keydir or gpg_keys",
+		"":                  "a.sls:3: cannot decrypt a PGP message: the tenant has no gpg_keydir, and no gpg_keys",
 	} {
 		if got := shown(renderer(Config{HostConfig: HostConfig{GPGKeyDir: dir}}).Render(t.Context(), in)); got != want {
 			t.Errorf("got %s, want %s", got, want)
