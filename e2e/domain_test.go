@@ -48,7 +48,7 @@ func fetch(t *testing.T, c *http.Client, method, url, body string, headers ...st
 		return 0, nil, err.Error()
 	}
 	defer response.Body.Close()
-	if response.StatusCode == http.StatusOK && strings.HasSuffix(request.URL.Path, "/events") { // which never end
+	if response.StatusCode == http.StatusOK && strings.Contains(request.URL.Path, "/events") { // which never end
 		return response.StatusCode, response.Header, ""
 	}
 	text, _ := io.ReadAll(response.Body)

@@ -23,6 +23,7 @@ import (
 	"strait/internal/daemon"
 	"strait/internal/fleet"
 	"strait/internal/installer"
+	"strait/internal/pushed"
 	"strait/internal/ratelimit"
 	"strait/internal/refusal"
 	"strait/internal/sso"
@@ -111,6 +112,8 @@ func (s *Service) Explain(c *Caller, route string, err error) *refusal.Error {
 		}
 	case errors.Is(err, store.ErrNotFound):
 		told.Reason = refusal.NotFound
+	case errors.Is(err, pushed.ErrNothing):
+		told.Reason, withheld = refusal.NotFound, pushed.ErrNothing.Error()
 	case errors.Is(err, store.ErrBehind):
 		told.Reason = refusal.Unavailable
 	case errors.Is(err, store.ErrFull):
