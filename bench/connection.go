@@ -76,6 +76,9 @@ func (v *verdicts) judge(work string, got, limit float64) string {
 // the other.
 func measureRelayMemory(t lab.T, results *verdicts, relays int, rest time.Duration) {
 	l := layOut(t, relays, 0)
+	if l.nodeCount > 1 {
+		t.Fatalf("one master has too few descriptors for %d relays", relays)
+	}
 	l.pace, l.budget, l.relays = 100, 8<<30, true
 	full, empty := deploy(context.Background(), t, l), deploy(context.Background(), t, l)
 	empty.plans, empty.minions = empty.plans[:1], len(probeIDs)
@@ -98,4 +101,7 @@ func measureRelayMemory(t lab.T, results *verdicts, relays int, rest time.Durati
 		t.Fatalf("only %d of %d relays are still connected", connected, full.minions)
 	}
 	add(fmt.Sprint(rest, " later"), masterMemoryTarget)
+	// Go's next collection is due at twice what the last one left.
+	inUse := func(d *deployment) float64 { return metricAt(t, d.admins[0], "go_memstats_next_gc_bytes", "") / 2 }
+	results.addAmount("the part of that which is live heap", (inUse(full)-inUse(empty))/1024/float64(full.minions-empty.minions), 0)
 }

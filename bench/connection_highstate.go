@@ -102,12 +102,12 @@ func (r *remoteMinion) measure(roundTrip time.Duration) {
 	r.near = append(r.near, r.highstate().Seconds())
 
 	r.link.roundTrip.Store(int64(roundTrip))
-	requests := metricAt(r.t, r.admin, "requests_total", "")
+	requests := metricAt(r.t, r.admin, "strait_master_requests_total", "")
 	servers := []*lab.Process{r.master.Process, r.edge}
 	before, connections := usageOfAll(r.t, servers), r.link.connections.Load()
 	r.far = append(r.far, r.highstate().Seconds())
 	r.cpu = append(r.cpu, per(usageOfAll(r.t, servers).minus(before).cpu, time.Millisecond, 1))
-	r.requests = append(r.requests, metricAt(r.t, r.admin, "requests_total", "")-requests)
+	r.requests = append(r.requests, metricAt(r.t, r.admin, "strait_master_requests_total", "")-requests)
 	r.connections = append(r.connections, float64(r.link.connections.Load()-connections))
 }
 

@@ -271,10 +271,10 @@ func (d *deployment) othersCPU() time.Duration {
 	return usageOfAll(d.t, slices.Concat(d.edges, d.drivers)).cpu
 }
 
-// metric is metricAt, added up over all nodes.
+// metric is metricAt for one of the master's own, added up over all nodes.
 func (d *deployment) metric(name, label string) (sum float64) {
 	for _, admin := range d.admins {
-		sum += metricAt(d.t, admin, name, label)
+		sum += metricAt(d.t, admin, "strait_master_"+name, label)
 	}
 	return sum
 }
@@ -287,7 +287,7 @@ func metricAt(t lab.T, admin, name, label string) (sum float64) {
 	must(t, errors.Join(err, reply.Body.Close()))
 	for line := range strings.Lines(string(text)) {
 		series, amount, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if bare, _, _ := strings.Cut(series, "{"); bare == "strait_master_"+name && (label == "" || strings.Contains(series, strconv.Quote(label))) {
+		if bare, _, _ := strings.Cut(series, "{"); bare == name && (label == "" || strings.Contains(series, strconv.Quote(label))) {
 			n, err := strconv.ParseFloat(amount, 64)
 			must(t, err)
 			sum += n

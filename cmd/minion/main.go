@@ -6,6 +6,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -37,9 +39,17 @@ two listeners: by default 127.0.0.1, 4506 and 4505.`,
 		Example: "minion relay --config /etc/strait/minion.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			staySmall()
 			return runAs(service.Relay, cmd, *path, minion.Relay)
 		},
 	}
+}
+
+// staySmall suits a relay, which keeps little and mostly waits. By default Go lets the heap grow to 4 MiB before it
+// collects, and keeps memory and a thread for each core.
+func staySmall() {
+	debug.SetGCPercent(25)
+	runtime.GOMAXPROCS(1)
 }
 
 func serveCommand(path *string) *cobra.Command {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"runtime/debug"
 
 	"go.uber.org/zap"
 
@@ -82,9 +81,6 @@ func logReload(log *zap.Logger, err error) {
 	}
 }
 
-// relayGCPercent lets the heap grow to 1 MiB before a collection, where the default is 4. A relay keeps less than that.
-const relayGCPercent = 25
-
 // Relay runs the relay of the file at path until ctx ends. SIGHUP reloads the
 // file; if it has changed, the stock minion is made to reconnect.
 func Relay(ctx context.Context, path string, log *zap.Logger) error {
@@ -92,7 +88,6 @@ func Relay(ctx context.Context, path string, log *zap.Logger) error {
 	if err != nil {
 		return err
 	}
-	debug.SetGCPercent(relayGCPercent)
 	hangups := make(chan struct{}, 1)
 	daemon.OnHangup(ctx, func() {
 		select {
