@@ -18,7 +18,7 @@ import (
 // TestTwoStockMastersShareTheEdgesPort has ZeroMQ and the oldest release on such a route.
 func TestEdgeOpensAStockMastersConnectionsForARelay(t *testing.T) {
 	t.Parallel()
-	large := strings.Repeat(rand.Text(), 100_000) // more than any window
+	large := strings.Repeat(rand.Text(), 30_000) // several windows of an upload; Salt trims a return of over 1 MiB
 	master := lab.StartMaster(t, lab.MasterOptions{Config: map[string]any{"auto_accept": true}, Files: map[string]string{"large": large}})
 
 	addr, admin := lab.FreeAddr(t), lab.FreeAddr(t)
