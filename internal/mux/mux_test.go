@@ -85,6 +85,7 @@ func TestStreamsCarryTheirOwnBytes(t *testing.T) {
 			})
 		}
 		all.Wait()
+		time.Sleep(2 * closeDelay) // for each end's close
 		synctest.Wait()
 		if left := len(p.client.streams) + len(p.server.streams); left > 0 {
 			t.Errorf("%d closed streams are remembered", left)
