@@ -3,10 +3,12 @@ package preview
 import (
 	"cmp"
 	"errors"
+	"io/fs"
 	"regexp"
 	"slices"
 	"strings"
 
+	"strait/internal/jinja"
 	"strait/internal/jinja/py"
 	"strait/internal/pillar"
 	"strait/internal/pyworker"
@@ -57,6 +59,15 @@ func (f fault) names(id string) bool {
 func (f fault) mayBePythonsInput() bool {
 	_, raised := errors.AsType[*pyworker.Error](f.err)
 	return raised && !pillar.IsCertain(f.err)
+}
+
+// mayBeOnlyInReview reports whether a file might render for a real minion. A review has no mine, and cannot call the master.
+func (f fault) mayBeOnlyInReview() bool {
+	_, inFile := errors.AsType[*sls.Error](f.err)
+	_, badJinja := errors.AsType[jinja.SyntaxError](f.err)
+	_, undefined := errors.AsType[jinja.NameError](f.err)
+	certain := badJinja || undefined || errors.Is(f.err, sls.ErrBadYAML) || errors.Is(f.err, fs.ErrNotExist) || pillar.IsCertain(f.err)
+	return inFile && !certain
 }
 
 func (f fault) mayBeForLackOfGrains() bool {

@@ -83,7 +83,7 @@ func (s *side) reviewPillar(ctx context.Context, refuses bool) (faults []fault) 
 			}
 		}
 	}
-	faults = slices.DeleteFunc(faults, func(f fault) bool { return f.names(standIn) }) // a file for each minion, which this one lacks
+	faults = slices.DeleteFunc(faults, func(f fault) bool { return f.names(standIn) || f.mayBeOnlyInReview() })
 	for i := range faults {
 		if !refuses {
 			faults[i].excuse = "no minion gets this file now"
