@@ -140,7 +140,7 @@ linters:
           files: ["${base-path}/internal/pushed/**", "!$test"]
           list-mode: lax
           allow: [strait/internal/client, strait/internal/config, strait/internal/daemon, strait/internal/policy, strait/internal/pushed/manifest,
-            strait/internal/refusal, strait/internal/store, strait/internal/tree]
+            strait/internal/refusal, strait/internal/store, strait/internal/textfile, strait/internal/tree]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
         installer:
           files: ["${base-path}/internal/installer/**", "!$test"]

@@ -47,10 +47,12 @@ func Read(dir string) (*Folder, error) {
 	}
 	defer root.Close()
 	f := &Folder{dir: dir, lists: map[string][]byte{}, places: map[string]place{}}
-	if f.Manifest.Layout, err = readLayout(root); err != nil {
+	layout, err := readLayout(root)
+	if err != nil {
 		return nil, err
 	}
-	entries, err := list(root, f.Manifest.Layout)
+	f.Manifest.Layout = layout.Layout
+	entries, err := list(root, layout)
 	if err != nil {
 		return nil, err
 	}
@@ -74,19 +76,28 @@ func Read(dir string) (*Folder, error) {
 // A lister collects entries, without their blobs.
 type lister struct {
 	root    *os.Root
+	dir     string   // the root's absolute path
+	ignored []string // what was left out because git ignores it
 	tally   manifest.Tally
 	entries map[string]client.TreeEntry
 }
 
-func list(root *os.Root, layout client.Layout) ([]client.TreeEntry, error) {
-	l := &lister{root: root, entries: map[string]client.TreeEntry{}}
-	for _, dir := range slices.Concat(manifest.Folders(layout.FileRoots), manifest.Folders(layout.PillarRoots), layout.LinkRoots) {
-		if info, err := root.Stat(dir); err != nil {
-			return nil, fmt.Errorf("the root %s: %w", dir, errors.Unwrap(err))
-		} else if !info.IsDir() {
-			return nil, fmt.Errorf("the root %s is not a folder", dir)
+func list(root *os.Root, layout layout) ([]client.TreeEntry, error) {
+	abs, err := filepath.Abs(root.Name())
+	if err != nil {
+		return nil, err
+	}
+	l := &lister{root: root, dir: abs, entries: map[string]client.TreeEntry{}}
+	for _, dir := range slices.Concat(manifest.Folders(layout.FileRoots), layout.LinkRoots) {
+		if err := l.addRoot(dir, layout.gitIgnored != sendIgnored); err != nil {
+			return nil, err
 		}
-		if err := l.addFolder(dir); err != nil {
+	}
+	if len(l.ignored) > 0 && layout.gitIgnored != skipIgnored {
+		return nil, errIgnored(l.ignored)
+	}
+	for _, dir := range manifest.Folders(layout.PillarRoots) { // where secrets are kept out of git on purpose
+		if err := l.addRoot(dir, false); err != nil {
 			return nil, err
 		}
 	}
@@ -96,19 +107,52 @@ func list(root *os.Root, layout client.Layout) ([]client.TreeEntry, error) {
 	return slices.SortedFunc(maps.Values(l.entries), func(a, b client.TreeEntry) int { return strings.Compare(a.Path, b.Path) }), nil
 }
 
-func (l *lister) addFolder(dir string) error {
+func (l *lister) addRoot(dir string, heedGitignore bool) error {
+	if info, err := l.root.Stat(dir); err != nil {
+		return fmt.Errorf("the root %s: %w", dir, errors.Unwrap(err))
+	} else if !info.IsDir() {
+		return fmt.Errorf("the root %s is not a folder", dir)
+	}
+	if !heedGitignore {
+		return l.addFolder(dir, nil)
+	}
+	rules, err := rulesAbove(l.dir, filepath.Join(l.dir, dir))
+	if err != nil {
+		return err
+	}
+	return l.addFolder(dir, &rules)
+}
+
+// addFolder takes the rules of the folder's parent, or nil to read no .gitignore.
+func (l *lister) addFolder(dir string, rules *ignoreRules) error {
 	names, err := fs.ReadDir(l.root.FS(), dir)
 	if err != nil {
 		return err
 	}
-	names = slices.DeleteFunc(names, func(e fs.DirEntry) bool { return e.Name() == ".git" })
+	if rules != nil {
+		own, err := rules.enter(filepath.Join(l.dir, dir))
+		if err != nil {
+			return err
+		}
+		rules = &own
+	}
+	names = slices.DeleteFunc(names, func(e fs.DirEntry) bool {
+		if e.Name() == ".git" {
+			return true
+		}
+		ignored := rules != nil && rules.match(filepath.Join(l.dir, dir, e.Name()), e.IsDir())
+		if ignored {
+			l.ignored = append(l.ignored, path.Join(dir, e.Name()))
+		}
+		return ignored
+	})
 	if len(names) == 0 {
 		return l.add(client.TreeEntry{Path: dir, Folder: true})
 	}
 	for _, name := range names {
 		info, err := name.Info()
 		if err == nil {
-			err = l.addAny(path.Join(dir, name.Name()), info)
+			err = l.addAny(path.Join(dir, name.Name()), info, rules)
 		}
 		if err != nil {
 			return err
@@ -117,10 +161,10 @@ func (l *lister) addFolder(dir string) error {
 	return nil
 }
 
-func (l *lister) addAny(name string, info fs.FileInfo) error {
+func (l *lister) addAny(name string, info fs.FileInfo, rules *ignoreRules) error {
 	switch mode := info.Mode(); {
 	case mode.IsDir() && fs.ValidPath(name):
-		return l.addFolder(name)
+		return l.addFolder(name, rules)
 	case mode.IsDir():
 		return l.add(client.TreeEntry{Path: name, Folder: true}) // which says what is wrong with the name
 	case mode.IsRegular():
@@ -155,7 +199,7 @@ func (l *lister) addPolicy(name string) error {
 		} else if info.IsDir() {
 			return fmt.Errorf("the policy's file %s is a folder", name)
 		}
-		return l.addAny(name, info)
+		return l.addAny(name, info, nil)
 	}
 	if err := add(name); err != nil {
 		return err

@@ -30,10 +30,17 @@ type LayoutKeys struct {
 	PillarRoots map[string][]string `toml:"pillar_roots"`
 	LinkRoots   []string            `toml:"link_roots"`
 	Policy      string              `toml:"policy"`
+	GitIgnored  string              `toml:"gitignored"`
+}
+
+// A layout is what the master is told of strait.toml, and what only the sender needs.
+type layout struct {
+	client.Layout
+	gitIgnored string
 }
 
 // readLayout returns what strait.toml says, and the usual names for the keys that it lacks.
-func readLayout(root *os.Root) (l client.Layout, err error) {
+func readLayout(root *os.Root) (l layout, err error) {
 	var text []byte
 	if found, err := hasUsual(root, layoutFile); err != nil {
 		return l, err
@@ -46,6 +53,9 @@ func readLayout(root *os.Root) (l client.Layout, err error) {
 	file, err := config.Parse(filepath.Join(root.Name(), layoutFile), text, &keys)
 	if err != nil {
 		return l, err
+	}
+	if l.gitIgnored = keys.GitIgnored; !slices.Contains([]string{"", skipIgnored, sendIgnored}, l.gitIgnored) {
+		return l, file.Errorf([]string{"gitignored"}, "gitignored must be %q or %q", skipIgnored, sendIgnored)
 	}
 	if l.FileRoots, err = environments(root, file, "file_roots", keys.FileRoots, statesDir); err != nil {
 		return l, err
@@ -63,7 +73,7 @@ func readLayout(root *os.Root) (l client.Layout, err error) {
 		}
 		l.Policy = policyFile
 	}
-	if err := manifest.CheckLayout(l); err != nil {
+	if err := manifest.CheckLayout(l.Layout); err != nil {
 		return l, fmt.Errorf("%s: %w", file.Name(), err)
 	}
 	return l, nil

@@ -25,18 +25,53 @@ func mustRead(t *testing.T, files map[string]string) *Folder {
 	return f
 }
 
-func TestOnlyRootsAndThePolicyAreRead(t *testing.T) {
-	f := mustRead(t, map[string]string{
-		"salt/top.sls": "", "salt/formula/.git/config": "", "salt/formula/.hidden": "", "pillar/top.sls": "", ".env": "",
-		"policy.yaml": "{% import_yaml 'lists/pci.yaml' as pci %}groups: {pci: {{ pci }}}", "lists/pci.yaml": "[a]", "lists/other.yaml": "",
-	})
-	var paths []string
+func pathsIn(f *Folder) (paths []string) {
 	for _, hash := range f.Manifest.Lists {
 		entries, _ := manifest.Decode(f.lists[hash])
 		for _, e := range entries {
 			paths = append(paths, e.Path)
 		}
 	}
+	return paths
+}
+
+func TestWhatGitIgnoresIsServedOnlyIfThatIsMeant(t *testing.T) {
+	for how, ignore := range lab.Saved("# secrets\n\n*.key\n!public.key\n/infra/salt/tmp/**\n!/infra/salt/tmp/keep\nvendor/\n") {
+		dir := filepath.Join(lab.WriteTree(t, t.TempDir(), map[string]string{
+			".git/config": "", ".gitignore": ignore, "infra/pillar/db.key": "", "infra/vendor/x.sls": "",
+			"infra/salt/a/.gitignore": ".env", "infra/salt/a/.env": "", "infra/salt/b/.env": "", "infra/salt/db.key": "",
+			"infra/salt/public.key": "", "infra/salt/tmp/keep": "", "infra/salt/tmp/x": "",
+			"infra/salt/sub/.git": "", "infra/salt/sub/own.key": "",
+		}), "infra")
+		read := func(line string) (*Folder, error) {
+			return Read(lab.WriteTree(t, dir, map[string]string{"strait.toml": line + "\nfile_roots.base = ['salt', 'vendor']"}))
+		}
+		for line, want := range map[string]string{
+			"": `["salt/a/.env" "salt/db.key" "salt/tmp/x"];`, "gitignored = 'yes'": "strait.toml:1: gitignored must be",
+		} {
+			if _, err := read(line); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got %v, want %q", how, err, want)
+			}
+		}
+		const rest = "pillar/db.key salt/a/.gitignore salt/b/.env salt/public.key salt/sub/own.key salt/tmp/keep vendor/x.sls"
+		for choice, want := range map[string]string{"skip": rest, "send": rest + " salt/a/.env salt/db.key salt/tmp/x"} {
+			f, err := read("gitignored = '" + choice + "'")
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := pathsIn(f); !slices.Equal(got, slices.Sorted(strings.FieldsSeq(want))) {
+				t.Errorf("%s, %s: got %q", how, choice, got)
+			}
+		}
+	}
+}
+
+func TestOnlyRootsAndThePolicyAreRead(t *testing.T) {
+	f := mustRead(t, map[string]string{
+		"salt/top.sls": "", "salt/formula/.git/config": "", "salt/formula/.hidden": "", "pillar/top.sls": "", ".env": "",
+		"policy.yaml": "{% import_yaml 'lists/pci.yaml' as pci %}groups: {pci: {{ pci }}}", "lists/pci.yaml": "[a]", "lists/other.yaml": "",
+	})
+	paths := pathsIn(f)
 	if want := []string{"lists/pci.yaml", "pillar/top.sls", "policy.yaml", "salt/formula/.hidden", "salt/top.sls"}; !slices.Equal(paths, want) {
 		t.Errorf("got %q, want %q", paths, want)
 	}
