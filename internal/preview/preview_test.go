@@ -12,6 +12,7 @@ import (
 
 	"strait/auth"
 	"strait/internal/client"
+	"strait/internal/lab"
 	"strait/internal/preview"
 	"strait/internal/value"
 )
@@ -94,6 +95,10 @@ func TestATreeThatNewlyFailsIsRefused(t *testing.T) {
 		{"salt/top.sls", "base:\n  'web*':\n    - ngnix\n", `[web01 web02] states top.sls:3: the state "ngnix" is not in the environment base`},
 		{"salt/top.sls", "base:\n  '*': [db]\n", `[web01 web02] states top.sls:2: the state "db" is assigned to minions that the policy hides it from`},
 		{"salt/users.sls", "a:\n  b: c\n d: e\n", "[web01 web02] states users.sls:3: bad YAML: did not find expected key"},
+		{"salt/users.sls", lab.UTF16("root: user.present\n"), "[web01 web02] states users.sls:1: minions cannot read UTF-16"},
+		{"salt/nginx/map.jinja", lab.UTF16("{% set name = 1 %}"), "[web01 web02] states nginx/map.jinja:1: minions cannot read UTF-16"},
+		{"salt/db/init.sls", "# db\ninclude:\n  - users\n  - userz\n", `[db01] states db/init.sls:2: the included state "userz" is not in the environment base`},
+		{"salt/db/init.sls", "include: [db, nginx.logs, ..users, .logs]\n", `[db01] states db/init.sls:1: the included state "db/logs" is not`},
 		{"salt/nginx/map.jinja", "{% set name = %}\n", "[web01 web02] states nginx/map.jinja:1: bad Jinja: expected an expression"},
 	} {
 		result := s.push(client.PushRequest{}, files{c.path: c.text})
@@ -114,6 +119,9 @@ func TestWhatOnlyAMinionCanJudgeIsNotRefused(t *testing.T) {
 		"salt/users.sls":      "{{ salt['cmd.run']('id') | its_own_filter }}: {% if a %}[{% endif %}\n",
 		"salt/nginx/logs.sls": "#!py\ndef run(): return {'{%': [}\n",
 		"salt/unused.sls":     "a: [\n",
+		"salt/db/init.sls":    "include: [db.plain, 'none.*']\n",
+		"salt/db/plain.sls":   "{% if pillar.extra %}\ninclude: [db.extra, absent]\n{% endif %}\n",
+		"salt/db/extra.sls":   "include: [another.formula]\n",
 	})
 	s.wantPreview(files{"salt/top.sls": "base:\n  '*': [{{ salt['cmd.run']('hostname') }}]\n"}, "changed",
 		"unknown [db01 web01 web02] states top.sls:2: only the minion can evaluate all of this top file, so it may get other states than are shown")

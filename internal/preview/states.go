@@ -1,8 +1,11 @@
 package preview
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -95,12 +98,44 @@ func (x *stateIndex) reach(ctx context.Context, file tree.Name) *reach {
 				}
 			}
 		}
+		r.faults = append(r.faults, x.missingIncludes(ctx, file)...)
 		return r
 	})
 }
 
+// missingIncludes follows only the includes that no template can leave out: a formula's optional part may need another formula.
+func (x *stateIndex) missingIncludes(ctx context.Context, file tree.Name) (faults []fault) {
+	files := []tree.Name{file}
+	for i := 0; i < len(files) && i < maxReach; i++ {
+		from := use{Name: files[i], parsed: true}
+		for _, included := range once(&x.texts, from, func() *stateText { return x.read(ctx, from) }).includes {
+			env, paths := cmp.Or(included.env, from.Env), pathsOfState(included.name)
+			at := slices.IndexFunc(paths, func(path string) bool { _, ok := x.snapshot.Env(env).Lookup(path); return ok })
+			if at < 0 {
+				place := top.Place{Env: from.Env, Path: from.Path, Line: included.line}
+				err := fmt.Errorf("%s: the included state %q is not in the environment %s", place, included.name, env)
+				faults = append(faults, fault{area: "states", err: err})
+			} else if next := (tree.Name{Env: env, Path: paths[at]}); !slices.Contains(files, next) {
+				files = append(files, next)
+			}
+		}
+	}
+	return faults
+}
+
 // A stateText is what one file shows by itself.
-type stateText reach
+type stateText struct {
+	reach
+	includes []inclusion // those that every minion follows
+}
+
+// An inclusion is an item under include:.
+type inclusion struct {
+	env, name string
+	line      int
+}
+
+var plainState = regexp.MustCompile(`^[\w./-]+$`)
 
 func (x *stateIndex) read(ctx context.Context, u use) *stateText {
 	file, ok := x.snapshot.Env(u.Env).Lookup(u.Path)
@@ -112,9 +147,17 @@ func (x *stateIndex) read(ctx context.Context, u use) *stateText {
 		return &stateText{}
 	}
 	text := strings.ReplaceAll(string(textfile.Decode(data)), "\r\n", "\n")
-	found := &stateText{uses: x.usesIn(u, text)}
+	found := &stateText{reach: reach{uses: x.usesIn(u, text)}}
 	if !u.parsed {
 		return found
+	}
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		place := top.Place{Env: u.Env, Path: u.Path, Line: 1}
+		found.faults = []fault{{area: "states", err: fmt.Errorf("%s: minions cannot read UTF-16; save the file as UTF-8", place)}}
+		return found
+	}
+	if !strings.HasPrefix(text, "#!") && !hasJinja.MatchString(text) {
+		found.includes = slices.DeleteFunc(includesIn(text, path.Dir(u.Path)), func(i inclusion) bool { return !plainState.MatchString(i.name) })
 	}
 	if line, err := x.parse(ctx, u.Name, text); err != nil {
 		found.faults = []fault{{area: "states", err: &top.Error{Place: top.Place{Env: u.Env, Path: u.Path, Line: line}, Err: err}}}
@@ -210,15 +253,16 @@ func (x *stateIndex) usesIn(from use, text string) (uses []use) {
 }
 
 // includesIn returns the states under include:, with relative names resolved from dir.
-func includesIn(text, dir string) (states []state) {
+func includesIn(text, dir string) (states []inclusion) {
 	for _, list := range includeList.FindAllStringSubmatch(text, -1) {
+		line := 1 + strings.Count(text[:strings.Index(text, list[0])], "\n")
 		items := list[2] + "\n- " + strings.ReplaceAll(list[1], ",", "\n- ")
 		for _, item := range includeItem.FindAllStringSubmatch(items, -1) {
 			name := strings.TrimLeft(item[2], ".")
 			if dots := len(item[2]) - len(name); dots > 0 {
 				name = path.Join(slices.Concat([]string{dir}, slices.Repeat([]string{".."}, dots-1), []string{name})...)
 			}
-			states = append(states, state{env: item[1], name: name})
+			states = append(states, inclusion{item[1], name, line})
 		}
 	}
 	return states
