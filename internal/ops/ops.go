@@ -109,6 +109,8 @@ func (s *Service) Explain(c *Caller, route string, err error) *refusal.Error {
 		told.Reason, told.RetryAfter = known.Reason, known.RetryAfter
 		if known.Text != known.Error() {
 			withheld = known.Text
+		} else if tree.IsFetchError(err) { // as when Python cannot start for want of the tenant's modules
+			withheld = tree.SafeText(err)
 		}
 	case errors.Is(err, store.ErrNotFound):
 		told.Reason = refusal.NotFound
