@@ -113,6 +113,8 @@ func (a *app) socketPath(cmd *cobra.Command) (string, error) {
 	if _, err := toml.DecodeFile(path, &known); err != nil || known.DataDir == "" {
 		if errors.Is(mistake, os.ErrPermission) {
 			return "", fmt.Errorf("%w; use sudo, or name the master's socket with --socket or STRAIT_SOCKET", mistake)
+		} else if errors.Is(err, os.ErrNotExist) {
+			return "", fmt.Errorf("%w; for a master on another machine, give --url or STRAIT_URL", mistake)
 		}
 		return "", mistake
 	}

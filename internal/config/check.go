@@ -165,6 +165,8 @@ func (f *File) mismatch(key []string, want, got string) error {
 		hint = fmt.Sprintf("; write [[%s]] above each item", f.label(key))
 	case want == aList:
 		hint = "; put it in [brackets]"
+	case got == aString && want == aBoolean:
+		hint = "; write one of those, in lower case and without quotes"
 	case got == aString && want != aTable:
 		hint = "; write it without quotes"
 	case want == aString && got != aList && got != aTable:

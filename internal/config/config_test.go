@@ -130,7 +130,7 @@ func TestFaults(t *testing.T) {
 		"[[route]]\nmax_streams = 65536":                                `2: route.max_streams: 65536 is out of range`,
 		"[[route]]\nallow = ['10.0.0.0/33']\n[[route]]\nallow = []":     `2: route.allow: "10.0.0.0/33" is not an address`,
 		"[tenant.a]\n[tenant.1]\npilar_roots = {}":                      `3: unknown key "pilar_roots" in tenant.1; did you mean "pillar_roots"?`,
-		"[tenant]\na.sign = 1\n\"\\u0062\".auto_accept = 'yes'":         `3: tenant.b.auto_accept must be true or false, not a string; write it without quotes`,
+		"[tenant]\na.sign = 1\n\"\\u0062\".auto_accept = 'yes'":         `3: tenant.b.auto_accept must be true or false, not a string; write one of those, in lower case and without quotes`,
 		"[tenant.a]\npillar_roots = ['x']":                              `2: tenant.a.pillar_roots must be a table, not a list`,
 		"[tenant.a.pillar_roots]\nbase = ['x']\n[tenant.a]\ntimeout=-1": `4: tenant.a.timeout: "-1" is not a duration`,
 

@@ -93,7 +93,7 @@ func (l *Library) Earlier(ctx context.Context, served *Tree, wanted *int64) (*Tr
 	case served == nil && number == 0:
 		return nil, refusal.Invalidf("no push is being served; give the number of one from: master tree list")
 	case wanted == nil && number == 0:
-		return nil, refusal.Invalidf("push %d replaced no other; to go back to the tenant's folders and git remotes, run: master tree rollback 0", now.Number)
+		return nil, refusal.Invalidf("push %d replaced no other; if the tenant has folders or git remotes, go back to them with: master tree rollback 0", now.Number)
 	case number == now.Number:
 		return nil, refusal.Invalidf("push %d is the one being served", number)
 	case number == 0:
