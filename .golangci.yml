@@ -162,7 +162,7 @@ linters:
         tenants:
           files: ["${base-path}/internal/tenant/**", "${base-path}/internal/cluster/**", "${base-path}/internal/review/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/client, strait/internal/settings, strait/internal/withhold,
+          allow: [strait/internal/client, strait/internal/egress, strait/internal/settings, strait/internal/withhold,
             strait/internal/highstate, strait/internal/eauth, strait/internal/sso, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,

@@ -54,8 +54,11 @@ func (l *longLink) copy(to, from net.Conn) {
 	go func() {
 		defer close(onTheWay)
 		buffer := make([]byte, 64<<10)
-		for n, err := 0, error(nil); err == nil; {
-			n, err = from.Read(buffer)
+		for {
+			n, err := from.Read(buffer)
+			if err != nil {
+				return
+			}
 			onTheWay <- piece{append([]byte(nil), buffer[:n]...), time.Now().Add(time.Duration(l.roundTrip.Load()) / 2)}
 		}
 	}()

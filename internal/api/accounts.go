@@ -24,7 +24,7 @@ func newLink(r *route.Request) (client.Link, error) {
 	return link, err
 }
 
-func offerSSO(r *route.Request) (client.SSOOffer, error) { return r.Ops.OfferSSO(), nil }
+func offerSSO(r *route.Request) (client.SSOOffer, error) { return r.Ops.OfferSSO() }
 
 func beginSSO(r *route.Request, request *client.SSORequest) (client.SSOFlow, error) {
 	hint, host := r.TenantHint(nil)

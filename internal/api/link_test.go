@@ -29,7 +29,8 @@ func (f *fixture) newLink(tenant string) string {
 	f.t.Helper()
 	link, err := f.command("", "user", "link", "--tenant", tenant, "--socket", f.master.Config().SocketPath())
 	f.check(err)
-	return f.url + link[strings.Index(link, "/console/"):] // the configuration has the port 0
+	_, page, _ := strings.Cut(link, "/console/")
+	return f.url + "/console/" + page // the configuration has the port 0
 }
 
 func (f *fixture) wantError(err error, text string) {

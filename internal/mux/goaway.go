@@ -27,12 +27,11 @@ func (s *Session) GoAway(redialAfter time.Duration) {
 
 // GoAwayAll tells the clients of a stopping server to connect again one after another. It returns when that is written.
 func GoAwayAll(sessions []*Session) {
-	count := time.Duration(len(sessions))
-	gap := min(redialGap, maxRedialSpread/(count+1))
+	gap := min(redialGap, maxRedialSpread/time.Duration(len(sessions)+1))
 	for i, s := range sessions {
 		s.GoAway(time.Duration(i) * gap)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout+count*writeTime)
+	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout+time.Duration(len(sessions))*writeTime)
 	defer cancel()
 	for _, s := range sessions {
 		s.AwaitWritten(ctx)

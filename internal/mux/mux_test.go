@@ -61,7 +61,7 @@ func expect(t *testing.T, st *Stream, want string) {
 // fill writes until the window is full, and returns how much that took.
 func fill(t *testing.T, st *Stream) int {
 	t.Helper()
-	st.SetWriteDeadline(time.Now().Add(time.Second))
+	_ = st.SetWriteDeadline(time.Now().Add(time.Second))
 	n, err := st.Write(make([]byte, 8*maxWindow))
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("a write that nobody reads ended with %v", err)
@@ -75,8 +75,8 @@ func TestStreamsCarryTheirOwnBytes(t *testing.T) {
 		for i, size := range []int{0, 1, clientWrite, maxData + 1, uploadWindow, uploadWindow + 1, 2*maxWindow + 3} {
 			client, server := p.open()
 			sent := noise(i, size)
-			all.Go(func() { io.Copy(server, server); server.Close() })
-			all.Go(func() { client.Write(sent); client.CloseWrite() })
+			all.Go(func() { _, _ = io.Copy(server, server); server.Close() })
+			all.Go(func() { _, _ = client.Write(sent); _ = client.CloseWrite() })
 			all.Go(func() {
 				defer client.Close()
 				if got, err := io.ReadAll(client); err != nil || !bytes.Equal(got, sent) {
@@ -100,9 +100,9 @@ func TestUnreadStreamStallsOnlyItself(t *testing.T) {
 			t.Errorf("an unread stream took %d bytes up and %d down", up, down)
 		}
 		client, server = p.open()
-		client.Write([]byte("question"))
+		_, _ = client.Write([]byte("question"))
 		expect(t, server, "question")
-		server.Write([]byte("answer"))
+		_, _ = server.Write([]byte("answer"))
 		expect(t, client, "answer")
 	})
 }
@@ -115,7 +115,7 @@ func TestWindowIsWideOnlyForWhatIsExpected(t *testing.T) {
 		if n := fill(t, client); n != size {
 			t.Errorf("the client could send %d bytes, of %d expected", n, size)
 		}
-		io.CopyN(io.Discard, server, size)
+		_, _ = io.CopyN(io.Discard, server, size)
 		if n := fill(t, client); n > uploadWindow {
 			t.Errorf("afterwards it could send %d", n)
 		}
@@ -128,13 +128,13 @@ func TestSmallMessageOvertakesLargeOne(t *testing.T) {
 		var streams []*Stream
 		s := Server(far, Master, func(st *Stream) { streams = append(streams, st) })
 		defer s.Close()
-		s.Feed(slices.Concat(open(1), open(2)))
-		go streams[0].Write(make([]byte, downloadWindow))
+		_ = s.Feed(slices.Concat(open(1), open(2)))
+		go func() { _, _ = streams[0].Write(make([]byte, downloadWindow)) }()
 		synctest.Wait()
-		go streams[1].Write([]byte("job"))
+		go func() { _, _ = streams[1].Write([]byte("job")) }()
 		synctest.Wait()
 		first := make([]byte, 3*serverWrite)
-		io.ReadFull(near, first)
+		_, _ = io.ReadFull(near, first)
 		if !bytes.Contains(first, []byte("job")) {
 			t.Error("the job waits behind more than two frames of the download")
 		}
@@ -145,9 +145,9 @@ func TestEndOfStreamDiffersFromLossOfSession(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
 		closed, closer := p.open()
 		lost, loser := p.open()
-		closer.Write([]byte("bye"))
+		_, _ = closer.Write([]byte("bye"))
 		closer.Close()
-		loser.Write([]byte("half"))
+		_, _ = loser.Write([]byte("half"))
 		synctest.Wait()
 		if _, err := closed.Write([]byte("x")); err == nil || errors.Is(err, ErrLost) {
 			t.Errorf("a write to a closed stream gave %v", err)
@@ -185,7 +185,7 @@ func TestCloseOfAnsweredRequestWaitsForCompany(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
 		request := func(answer string) (server *Stream) {
 			client, server := p.open()
-			server.Write([]byte(answer))
+			_, _ = server.Write([]byte(answer))
 			expect(t, client, answer)
 			synctest.Wait()
 			client.Close()
@@ -242,7 +242,7 @@ func TestGoAway(t *testing.T) {
 		if _, err := p.client.Open(Request, nil); !errors.Is(err, ErrGoingAway) || p.client.RedialAfter() != 1500*time.Millisecond {
 			t.Errorf("Open gave %v, and the wait is %v", err, p.client.RedialAfter())
 		}
-		server.Write([]byte("still open"))
+		_, _ = server.Write([]byte("still open"))
 		expect(t, client, "still open")
 	})
 }
@@ -267,14 +267,14 @@ func TestPingsTellIdleFromDead(t *testing.T) {
 func TestParkedStreamWakesOnce(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
 		for name, event := range map[string]func(client, server *Stream){
-			"data":        func(client, _ *Stream) { client.Write([]byte("a")); client.Write([]byte("b")) },
-			"end":         func(client, _ *Stream) { client.CloseWrite() },
+			"data":        func(client, _ *Stream) { _, _ = client.Write([]byte("a")); _, _ = client.Write([]byte("b")) },
+			"end":         func(client, _ *Stream) { _ = client.CloseWrite() },
 			"local close": func(_, server *Stream) { server.Close() },
 		} {
 			client, server := p.open()
 			woken := make(chan bool, 2)
 			server.Park(func() { woken <- true })
-			server.Write([]byte("writing wakes nothing"))
+			_, _ = server.Write([]byte("writing wakes nothing"))
 			synctest.Wait()
 			early := len(woken)
 			event(client, server)

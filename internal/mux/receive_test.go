@@ -113,7 +113,7 @@ func FuzzClient(f *testing.F) {
 		near, far := net.Pipe()
 		s := Client(near, pingAfter)
 		st, _ := s.Open(Publish, nil)
-		far.Write(input)
+		_, _ = far.Write(input)
 		far.Close()
 		<-s.Done()
 		if data, _ := io.ReadAll(st); len(data) > len(input) || s.RedialAfter() > maxRedialAfter {

@@ -26,9 +26,10 @@ func (s *Service) provider(name string) *sso.Provider {
 }
 
 // OfferSSO says whose logins a front end should offer to take to a provider.
-func (s *Service) OfferSSO() client.SSOOffer {
+func (s *Service) OfferSSO() (client.SSOOffer, error) {
 	hasProvider := func(t *tenant.Tenant) bool { return s.provider(t.Name()) != nil }
-	return client.SSOOffer{Tenants: slices.ContainsFunc(s.registry.Tenants(), hasProvider), Operators: s.provider(store.Host) != nil}
+	offer := client.SSOOffer{Tenants: slices.ContainsFunc(s.registry.Tenants(), hasProvider), Operators: s.provider(store.Host) != nil}
+	return offer, s.registry.Store.Fresh()
 }
 
 // An ssoAttempt is a stranger's request to log in to one tenant, or as an operator.
@@ -54,14 +55,14 @@ func (s *Service) attemptSSO(from Origin, publicURL, name, secret string) (a sso
 	case publicURL == "":
 		return a, refusal.Invalidf("single sign-on needs the master's URL; give --url, or have the host set public_url")
 	}
-	if err := s.registry.Store.Fresh(); err != nil {
-		return a, err
-	}
 	return a, s.limiter.Take(ratelimit.Limit{What: "single sign-ons", Key: "sso " + from.Source, Burst: 200, Interval: 200 * time.Millisecond})
 }
 
 // BeginSSO begins a login to a tenant, which may be [client.ImpliedTenant] as in [Credentials], or as an operator.
 func (s *Service) BeginSSO(ctx context.Context, from Origin, publicURL, name, host string) (client.SSOFlow, error) {
+	if err := s.registry.Store.Fresh(); err != nil {
+		return client.SSOFlow{}, err
+	}
 	if name == client.ImpliedTenant {
 		name = s.tenantAt(host)
 	}
@@ -75,6 +76,9 @@ func (s *Service) BeginSSO(ctx context.Context, from Origin, publicURL, name, ho
 
 // FinishSSO checks a provider's answer, and starts a session in the tenant whose provider that is.
 func (s *Service) FinishSSO(ctx context.Context, from Origin, publicURL string, answer client.SSOAnswer) (*Caller, account.Session, error) {
+	if err := s.registry.Store.Fresh(); err != nil {
+		return nil, account.Session{}, err
+	}
 	name, query, err := answer.Parse()
 	if err != nil {
 		return nil, account.Session{}, refusal.Invalidf("%w", err)

@@ -157,11 +157,12 @@ func (p *Provider) Finish(ctx context.Context, f Flow, answer url.Values) (Ident
 		return Identity{}, unavailable(err)
 	}
 	id, err := p.verify(ctx, d, tokens)
-	if err != nil {
+	switch {
+	case err != nil:
 		return Identity{}, err
-	} else if id == nil {
+	case id == nil:
 		return Identity{}, refused("it gave no ID token")
-	} else if id.Nonce != p.derive(f, "nonce") {
+	case id.Nonce != p.derive(f, "nonce"):
 		return Identity{}, refused("the ID token has the wrong nonce")
 	}
 	return p.identify(ctx, d, id.Subject, id, tokens)

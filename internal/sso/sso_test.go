@@ -94,7 +94,7 @@ func (f *fixture) editReply(path string, edit func(object)) {
 			edit(reply)
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(recorder.Code)
-			w.Write(must(json.Marshal(reply)))
+			_, _ = w.Write(must(json.Marshal(reply)))
 		})
 	})
 }

@@ -165,7 +165,7 @@ func (c *Config) confine() error {
 		for i, remote := range c.Remotes {
 			c.Remotes[i] = remote.Confined(c.Egress)
 		}
-		if err := checkGit(c.GitConfig.Open); err != nil {
+		if err := checkGit(c.Open); err != nil {
 			return fmt.Errorf("gitfs_remotes: %w", err)
 		}
 	}

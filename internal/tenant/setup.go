@@ -133,6 +133,7 @@ func (s *Setup) workDir(use string) string {
 // be good itself.
 func (s *Setup) openPolicy() (err error) {
 	t, old := s.tenant, s.previous
+	//nolint:govet // a remote may hold an error, and two that say the same are the same fault
 	if old != nil && old.Push == s.Push && old.base() == s.base() && reflect.DeepEqual(old.policyConfig, s.policyConfig) &&
 		(s.PolicyRemote == nil || old.MaxGitBytes == s.MaxGitBytes) {
 		s.PolicySource = old.PolicySource
