@@ -94,6 +94,9 @@ func (h *Host) placeUnderDomain(c *Config) error {
 		c.Names = append(c.Names, own)
 	}
 	if c.PublicAddress == "" && len(c.Listen) == 0 {
+		if strings.Contains(own, "-.") || strings.Contains(own, ".-") { // which Go's resolver, and so the relay, does not look up
+			return c.errorf("", "minions could not look up %s, since a part of it starts or ends with a dash; choose another name", own)
+		}
 		c.PublicAddress = net.JoinHostPort(own, strconv.Itoa(h.PublicPort))
 	}
 	return nil
