@@ -2,10 +2,21 @@
 
 package console
 
-import "testing"
+import (
+	"fmt"
+	"net/http/httptest"
+	"testing"
+
+	"strait/internal/lab"
+)
 
 func TestSettingsAreChangedAndTheirSecretsNeverShown(t *testing.T) {
-	c := openOwn(t, "auto_accept = true\nmax_minions = 1500\negress = ['127.0.0.1:1']\n", nil)
+	gitServer := httptest.NewTLSServer(lab.GitRefs("hunter2"))
+	defer gitServer.Close()
+	remote := func(path, keys string) string {
+		return fmt.Sprintf(`[{ url = "%s/%s", ssl_verify = false, user = "deploy", %s }]`, gitServer.URL, path, keys)
+	}
+	c := openOwn(t, fmt.Sprintf("auto_accept = true\nmax_minions = 1500\negress = [%q]\n", gitServer.Listener.Addr()), nil)
 	c.visit("settings", "Settings")
 	c.see("tr", "auto_accept", "Pinned by the host")
 	c.seeNo("#edit-auto_accept")
@@ -15,17 +26,17 @@ func TestSettingsAreChangedAndTheirSecretsNeverShown(t *testing.T) {
 	c.fill("#value", `["/srv/states.git"]`)
 	c.click("dialog .primary")
 	c.see("dialog", "only the host can name a path")
-	c.fill("#value", `[{ url = "https://127.0.0.1:1/<b>r</b>.git", user = "deploy", password = "hunter2" }]`)
+	c.fill("#value", remote("<b>r</b>.git", `password = "hunter2"`))
 	c.click("dialog .primary")
 	c.see("tr", "gitfs_remotes", "<b>r</b>.git", `password = "(hidden)"`)
 	c.seeNo("body", "hunter2")
 	c.wantFits("settings")
 
 	c.tabTo("#edit-gitfs_remotes", keyEnter)
-	c.fill("#value", `[{ url = "https://127.0.0.1:1/other.git", user = "deploy", password = "(hidden)" }]`)
+	c.fill("#value", remote("other.git", `password = "(hidden)"`))
 	c.click("dialog .primary")
 	c.see("dialog", "give the secret again")
-	c.fill("#value", `[{ url = "https://127.0.0.1:1/<b>r</b>.git", root = "salt", user = "deploy", password = "(hidden)" }]`)
+	c.fill("#value", remote("<b>r</b>.git", `root = "salt", password = "(hidden)"`))
 	c.click("dialog .primary")
 	c.see("tr", "gitfs_remotes", `root = "salt"`)
 

@@ -20,6 +20,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/config"
 	"strait/internal/enrol"
+	"strait/internal/lab"
 	"strait/internal/review"
 	"strait/internal/settings"
 	"strait/internal/store"
@@ -141,8 +142,11 @@ func TestASecretIsNeverReadBack(t *testing.T) {
 	const secret = "hunter2hunter2"
 	files := pillarOf("all: {{ opts | string | json }}")
 	files["store.key"] = strings.Repeat("k", 64)
-	r := newRig(t, "store_key = 'store.key'\n"+withPillar+"egress = ['127.0.0.1:1']\n", files)
-	check(t, r.set("webhook_secret="+secret, "gitfs_remotes=['https://u:"+secret+"@127.0.0.1:1/a']", "git_pillar_password="+secret,
+	server := httptest.NewServer(lab.GitRefs(secret))
+	defer server.Close()
+	address := server.Listener.Addr().String()
+	r := newRig(t, "store_key = 'store.key'\n"+withPillar+fmt.Sprintf("egress = [%q]\n", address), files)
+	check(t, r.set("webhook_secret="+secret, "gitfs_remotes=['http://u:"+secret+"@"+address+"/a']", "gitfs_insecure_auth=true", "git_pillar_password="+secret,
 		"salt_options={ site = 'ams', vault = { token = '"+secret+"' }, saltgui_password = '"+secret+"' }"))
 	if r.acme().Config().WebhookSecret != secret {
 		t.Fatal("the secret is not in force")
@@ -156,7 +160,7 @@ func TestASecretIsNeverReadBack(t *testing.T) {
 		"audit":         {audit, "u:(hidden)@127"},
 		"config.values": {must(r.handle().PublicOptions()), "saltgui_password"},
 		"opts":          {r.signedIn("web01", 3).pillar(), "ams"},
-		"an error":      {fmt.Sprint(r.set("gitfs_remotes.0=https://u:(hidden)@127.0.0.1:1/a", "gitfs_ref_types=['x']")), "ref_types"},
+		"an error":      {fmt.Sprint(r.set("gitfs_remotes.0=http://u:(hidden)@"+address+"/a", "gitfs_ref_types=['x']")), "ref_types"},
 	} {
 		if text := string(must(json.Marshal(c.shown))); strings.Contains(text, secret) || !strings.Contains(text, c.has) {
 			t.Errorf("%s: %s", what, text)
@@ -166,6 +170,55 @@ func TestASecretIsNeverReadBack(t *testing.T) {
 		if bytes.Contains(must(os.ReadFile(file)), []byte(secret)) {
 			t.Errorf("%s has the secret", file)
 		}
+	}
+}
+
+func TestAChangedRemoteIsAskedBeforeItIsStored(t *testing.T) {
+	const secret = "hunter2hunter2"
+	server, missing := httptest.NewServer(lab.GitRefs(secret)), httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	defer missing.Close()
+	r := newRig(t, openTenant+fmt.Sprintf("egress = [%q, %q]\n", server.Listener.Addr(), missing.Listener.Addr()), nil)
+	redirect := httptest.NewServer(http.RedirectHandler(server.URL+"/a/info/refs?service=git-upload-pack", http.StatusFound))
+	defer redirect.Close()
+	a, b := server.URL+"/a", server.URL+"/b"
+	check(t, r.set("gitfs_insecure_auth=true", "gitfs_user=u", "gitfs_password="+secret, fmt.Sprintf("gitfs_remotes=[%q, %q]", a, b),
+		"git_pillar_insecure_auth=true", "git_pillar_user=u", "git_pillar_password="+secret, fmt.Sprintf("ext_pillar=[{ git = [%q] }]", a)))
+	refused := func(want string, words ...string) {
+		t.Helper()
+		err := r.set(append(words, "failhard=true")...)
+		wantFailure(t, err, want)
+		if told := fmt.Sprint(err); strings.Contains(told+fmt.Sprint(r.logs.All()), secret) || strings.Contains(told, "is wrong") || strings.Contains(told, "dial") {
+			t.Errorf("too much is told or logged: %s", told)
+		}
+		if r.setting("failhard").Stored {
+			t.Fatalf("%q was stored", words)
+		}
+	}
+	refused("check the remote's user and password", "gitfs_password="+secret+"x")
+	refused("check the remote's user and password", "git_pillar_password="+secret+"x")
+	refused("repository not found; check the URL", "gitfs_remotes.1="+missing.URL, "gitfs_password="+secret)
+	refused(`no branch, tag or commit "mian"`, "gitfs_base=mian")
+	refused(`no branch, tag or commit "mian"`, fmt.Sprintf("ext_pillar=[{ git = ['mian %s'] }]", a))
+	check(t, r.set("gitfs_base=main"))
+
+	// The stored remotes can no longer be reached, and that stands in no change's way.
+	check(t, r.Reload(must(r.load(openTenant+fmt.Sprintf("egress = [%q]\n", redirect.Listener.Addr())))))
+	refused("egress does not allow it; use a public address", "gitfs_remotes.1="+redirect.URL, "gitfs_password="+secret)
+	check(t, r.set("gitfs_root=salt"))
+	check(t, r.set(fmt.Sprintf("gitfs_remotes=[%q]", b)))
+	check(t, r.set("gitfs_remotes", "ext_pillar"))
+}
+
+func TestATenantsNameMustWorkUnderTheDomain(t *testing.T) {
+	r := newRig(t, "domain = 'salt.test'\n"+openTenant, nil)
+	for _, name := range []string{"my_co", "a.b"} {
+		if added := r.addTenant(name, "self_service = true"); r.registry.Routing().Choose("", name+".salt.test") != added {
+			t.Errorf("%s is not reached under the domain", name)
+		}
+	}
+	for name, want := range map[string]string{"co-": "with a dash", "a.-b": "with a dash", "a..b": "must fit in a host name", "co.": "must fit in a host name"} {
+		wantFailure(t, r.registry.Hosting.Add(t.Context(), "test", name, "self_service = true"), want)
 	}
 }
 

@@ -57,13 +57,16 @@ func (t *Tenant) changeSettings(ctx context.Context, actor string, change settin
 	} else if len(changed) == 0 {
 		return nil
 	}
-	text, after, err := t.checkSettings(r.host, before, next, changed)
+	text, after, err := t.checkSettings(r.host, before, stored, next, changed)
 	if errors.Is(err, errHostsTable) {
 		return err
 	} else if err != nil {
 		return refusal.Invalidf("%s", before.safeText(r.host, err, next))
 	}
 	if err := guard(changed, before, after); err != nil {
+		return err
+	}
+	if err := t.probeRemotes(ctx, stored, after); err != nil {
 		return err
 	}
 	err = t.rows.Update(ctx, func(tx *store.Tx) error {
@@ -83,7 +86,7 @@ func (t *Tenant) changeSettings(ctx context.Context, actor string, change settin
 
 // checkSettings tries the keys as a start would, and returns them as they are to be stored. A key that is already out of
 // force, and is not being changed, does not stand in the way.
-func (t *Tenant) checkSettings(host *Host, before *Config, keys *value.Map, changed []string) (text string, after *Config, err error) {
+func (t *Tenant) checkSettings(host *Host, before *Config, stored, keys *value.Map, changed []string) (text string, after *Config, err error) {
 	if text, err = settings.Format(keys); err != nil {
 		return "", nil, err
 	} else if len(text) > settings.MaxSize {
@@ -102,10 +105,8 @@ func (t *Tenant) checkSettings(host *Host, before *Config, keys *value.Map, chan
 	if after, err = before.withOwn(tried); err != nil {
 		return "", nil, err
 	}
-	for _, remote := range settings.Remotes(fresh) {
-		if err := remote.CheckReach(after.Egress); err != nil {
-			return "", nil, err
-		}
+	if err := checkReach(stored, fresh, after.Egress); err != nil {
+		return "", nil, err
 	}
 	after.ownText, after.onTrial = text, true
 	s, err := t.prepare(host, after)

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-git/go-git/v5"
 	gitconfig "github.com/go-git/go-git/v5/config"
@@ -20,6 +21,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport/client"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
+	"github.com/go-git/go-git/v5/storage"
 	"golang.org/x/net/proxy"
 
 	"strait/internal/notimplemented"
@@ -73,8 +75,14 @@ func newEndpoint(raw string, s settings, base string) (*endpoint, error) {
 	case "file":
 		e.url = filepath.Clean(absolute(address.Path))
 	case "http", "https":
-		if address.Protocol == "http" && e.user+e.password != "" && !e.insecureAuth {
+		switch {
+		case address.Protocol == "https" || e.insecureAuth:
+		case e.password != "":
 			return nil, errors.New("a password would cross the network in the clear; use https, or set insecure_auth")
+		case address.User != "":
+			return nil, errors.New("the user in the url may be a token, and would cross the network in the clear; use https, or set insecure_auth")
+		default:
+			e.user = "" // it too may be a token, so it is not sent
 		}
 		if e.password == "" {
 			e.secrets = append(e.secrets, e.user) // a token, in the place of a name
@@ -112,25 +120,18 @@ func (e *endpoint) scrub(err error) string {
 	return text
 }
 
-// fetch makes the branches and tags of store those of the remote, and brings the commits whose hashes start with pins.
-// If wantHead is set and there is no master, it returns the branch that the remote's HEAD names.
-func (e *endpoint) fetch(ctx context.Context, store fetchStore, commitRefs []string, wantHead bool) (head plumbing.ReferenceName, err error) {
-	options := &git.FetchOptions{
-		RefSpecs: []gitconfig.RefSpec{"+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"},
-		Tags:     git.NoTags, Force: true, Prune: true,
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+// access returns the options with which go-git is let in. Its connections last until ctx ends, which the caller must
+// see to. packed counts the bytes that have gone into a pack.
+func (e *endpoint) access(ctx context.Context, packed *atomic.Int64) (options *git.ListOptions, err error) {
+	options = &git.ListOptions{}
 	if e.address.Protocol == "ssh" || e.reach != nil {
 		id := rand.Text()
-		fetches.Store(id, &fetchDialer{ctx: ctx, endpoint: e, packed: &store.intake.bytes})
-		defer fetches.Delete(id)
+		fetches.Store(id, &fetchDialer{ctx: ctx, endpoint: e, packed: packed})
+		context.AfterFunc(ctx, func() { fetches.Delete(id) })
 		options.ProxyOptions.URL = boundScheme + "://" + id
 	}
 	// Keys and certificates are read each time, so that they can be replaced.
 	switch e.address.Protocol {
-	case "file":
-		return copyLocal(ctx, e.url, store, commitRefs)
 	case "ssh":
 		options.Auth, err = e.sshAuth()
 	case "http", "https":
@@ -142,25 +143,65 @@ func (e *endpoint) fetch(ctx context.Context, store fetchStore, commitRefs []str
 			options.CABundle, err = e.readPEM(e.caCerts)
 		}
 	}
+	return options, err
+}
+
+func (e *endpoint) remote(store storage.Storer) *git.Remote {
+	return git.NewRemote(store, &gitconfig.RemoteConfig{Name: git.DefaultRemoteName, URLs: []string{e.url}})
+}
+
+// fetch makes the branches and tags of store those of the remote, and brings the commits whose hashes start with pins.
+// If wantHead is set and there is no master, it returns the branch that the remote's HEAD names.
+func (e *endpoint) fetch(ctx context.Context, store fetchStore, commitRefs []string, wantHead bool) (head plumbing.ReferenceName, err error) {
+	if e.address.Protocol == "file" {
+		return copyLocal(ctx, e.url, store, commitRefs)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	access, err := e.access(ctx, &store.intake.bytes)
 	if err != nil {
 		return "", err
 	}
-	remote := git.NewRemote(store, &gitconfig.RemoteConfig{Name: git.DefaultRemoteName, URLs: []string{e.url}})
-	if err := remote.FetchContext(ctx, options); err != nil && !errors.Is(err, git.NoErrAlreadyUpToDate) {
+	remote := e.remote(store)
+	err = remote.FetchContext(ctx, &git.FetchOptions{
+		RefSpecs: []gitconfig.RefSpec{"+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"},
+		Tags:     git.NoTags, Force: true, Prune: true,
+		Auth: access.Auth, InsecureSkipTLS: access.InsecureSkipTLS, CABundle: access.CABundle, ProxyOptions: access.ProxyOptions,
+	})
+	if err != nil && !errors.Is(err, git.NoErrAlreadyUpToDate) {
 		return "", err
 	}
 	if _, err := store.Reference(plumbing.Master); err == nil || !wantHead {
 		return "", nil
 	}
-	listed, err := remote.ListContext(ctx, &git.ListOptions{
-		Auth: options.Auth, InsecureSkipTLS: options.InsecureSkipTLS, CABundle: options.CABundle, ProxyOptions: options.ProxyOptions,
-	})
+	listed, err := remote.ListContext(ctx, access)
 	for _, ref := range listed {
 		if ref.Name() == plumbing.HEAD {
 			head = ref.Target()
 		}
 	}
 	return head, err
+}
+
+// list returns the refs of a remote on the network, and fetches nothing.
+func (e *endpoint) list(ctx context.Context) (refs, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	access, err := e.access(ctx, new(atomic.Int64))
+	if err != nil {
+		return nil, err
+	}
+	listed, err := e.remote(nil).ListContext(ctx, access)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err) // which may tell only of the connection that ctx closed
+	}
+	found := refs{}
+	for _, ref := range listed {
+		if name := ref.Name(); name.IsBranch() || name.IsTag() {
+			found[name] = ref.Hash()
+		}
+	}
+	return found, nil
 }
 
 func (e *endpoint) sshAddress() string {

@@ -264,6 +264,7 @@ func TestBadRemotes(t *testing.T) {
 		`{url = "x", password = 12345}`:           "password: must be a string",
 		`{url = "x", ref_types = ["branches"]}`:   "not branch, tag or sha",
 		`"http://me:a-secret@127.0.0.1:1/r"`:      "insecure_auth",
+		`"http://a-secret@127.0.0.1:1/r"`:         "may be a token",
 		`"https://me:a-secret@127.0.0.1:port/r"`:  "cannot be read",
 		`"ftp://127.0.0.1:1/r"`:                   "not supported",
 		`{url = "x", saltenv = {a = {rot = ""}}}`: "write it as",

@@ -49,8 +49,10 @@ type GitConfig struct {
 
 // Open returns a source whose environments are the remotes' branches and tags,
 // the first remote on top. Nothing is fetched until it is used.
-func (c GitConfig) Open(o GitOptions) (*Git, error) {
-	defaults := settings{
+func (c GitConfig) Open(o GitOptions) (*Git, error) { return openGit(c.defaults(), c.Remotes, o) }
+
+func (c GitConfig) defaults() settings {
+	return settings{
 		base: c.Base, fallback: c.Fallback, root: c.Root, mountpoint: c.Mountpoint,
 		refTypes: c.RefTypes, whitelist: c.Whitelist, blacklist: c.Blacklist, envs: c.Saltenv,
 		disableMapping: c.DisableMapping, interval: c.Interval,
@@ -58,7 +60,6 @@ func (c GitConfig) Open(o GitOptions) (*Git, error) {
 		privkey: c.Privkey, passphrase: c.Passphrase, knownHosts: c.KnownHosts,
 		sslVerify: c.SSLVerify == nil || *c.SSLVerify, caCerts: c.CACerts, proxy: c.Proxy,
 	}
-	return openGit(defaults, c.Remotes, o)
 }
 
 // GitPillarConfig is Salt's defaults for the remotes of the git ext_pillar.
@@ -84,14 +85,17 @@ type GitPillarConfig struct {
 // OpenGit returns a source in which each remote gives one environment, that of
 // its branch. The branch AnyEnv gives one for every branch and tag.
 func (c GitPillarConfig) OpenGit(o GitOptions, remotes ...Remote) (*Git, error) {
-	defaults := settings{
+	return openGit(c.defaults(), remotes, o)
+}
+
+func (c GitPillarConfig) defaults() settings {
+	return settings{
 		base: c.GitBase, oneBranch: true, branch: c.GitBranch, env: c.GitEnv,
 		fallback: c.GitFallback, root: c.GitRoot, interval: c.GitInterval,
 		user: c.GitUser, password: c.GitPassword, insecureAuth: c.GitInsecureAuth,
 		privkey: c.GitPrivkey, passphrase: c.GitPassphrase, knownHosts: c.GitKnownHosts,
 		sslVerify: c.GitSSLVerify == nil || *c.GitSSLVerify, caCerts: c.GitCACerts, proxy: c.GitProxy,
 	}
-	return openGit(defaults, remotes, o)
 }
 
 // Select returns the name that the pillar of r has for a minion that asks for an environment, which may be "", and the

@@ -128,7 +128,7 @@ func (w *viewer) add(env, ref string, l *layer, rootExists bool) {
 	case lacksBase:
 		w.warnings = append(w.warnings, fmt.Sprintf("git remote %s %s", w.endpoint.url, w.noBase()))
 	case l == nil && w.requires(env):
-		fault = fmt.Errorf("git remote %s has no branch, tag or commit %q for the environment %s", w.endpoint.url, cmp.Or(w.allEnvs, ref), env)
+		fault = w.noRef(env, ref)
 	case l != nil && l.missingRoot != "" && !rootExists:
 		fault = fmt.Errorf("%s has no folder %s", l.name, l.missingRoot)
 	case lost != nil && lost.onlyTop && w.forStates:
@@ -159,6 +159,10 @@ func (w *viewer) add(env, ref string, l *layer, rootExists bool) {
 	if env == "base" || w.single() {
 		w.addMain(l)
 	}
+}
+
+func (m *mirror) noRef(env, ref string) error {
+	return fmt.Errorf("git remote %s has no branch, tag or commit %q for the environment %s", m.endpoint.url, cmp.Or(m.allEnvs, ref), env)
 }
 
 // addMain takes the remote's main environment for served, and reports what it leaves out. That is enough to show a slip,
