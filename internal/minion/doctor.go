@@ -91,7 +91,7 @@ func (e diagnosis) checkSignIn(ctx context.Context) bool {
 	}
 	who := cfg.ID + " (" + auth.Fingerprint(auth.PublicText(&cfg.Key.PublicKey)) + ")"
 
-	client, err := signIn(ctx, cfg, e.master, e.cfg.isRelay)
+	client, err := signIn(ctx, cfg, e.master)
 	if err != nil {
 		return e.fail("sign-in", who+": "+err.Error(), signInAdvice(err, cfg.ID))
 	}
@@ -112,16 +112,9 @@ func (e diagnosis) checkSignIn(ctx context.Context) bool {
 
 // signIn returns a client that has signed in.
 //
-// A master never lets a key that has spoken envelope version 3 go back to 2. So
-// with a stock minion's key, whose release we do not know, 2 is tried first.
-func signIn(ctx context.Context, cfg agent.Config, m dial.Master, stockKey bool) (*channel.Client, error) {
-	if stockKey {
-		cfg.Version = 2
-		if client, err := signIn(ctx, cfg, m, false); err == nil || errors.Is(err, auth.Pending) {
-			return client, err
-		}
-		cfg.Version = 0
-	}
+// The doctor must send no request with it. A request commits a key to its envelope version, which a stock minion's
+// release may not know. A sign-in or a subscription does not.
+func signIn(ctx context.Context, cfg agent.Config, m dial.Master) (*channel.Client, error) {
 	a, err := agent.New(cfg, zap.NewNop())
 	if err != nil {
 		return nil, err
