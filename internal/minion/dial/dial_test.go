@@ -155,7 +155,7 @@ func TestVerification(t *testing.T) {
 		"pin but other name":  {Config{Fingerprint: ours.pin}, Master{Addr: master, SNI: "else.test"}, "", "wrong name"},
 		"captive portal":      {Config{}, Master{Addr: serve(t, says("HTTP/1.1 302 Found\r\n\r\n"))}, "", "captive portal"},
 		"not tls":             {Config{}, Master{Addr: serve(t, says("SSH-2.0-x\r\n"))}, "", "not TLS"},
-		"hang-up":             {Config{}, Master{Addr: serve(t, says(""))}, "", "proxy_from must list it"},
+		"hang-up":             {Config{}, Master{Addr: serve(t, says(""))}, "", "may be down; if it is up, its proxy_from must list"},
 		"silence":             {Config{Timeout: 100 * time.Millisecond}, Master{Addr: serve(t, func(c net.Conn) { _, _ = io.Copy(io.Discard, c) })}, "", "timed out"},
 		"plain":               {Config{Plain: true}, Master{Addr: serve(t, func(c net.Conn) { _, _ = io.WriteString(c, "clear") })}, "", "clear"},
 	} {

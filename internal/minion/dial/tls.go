@@ -173,7 +173,7 @@ func explainTLS(hop Hop, peer string, err error, onWrongCA, onWrongName string) 
 	if hop != HopTLS || errors.Is(err, context.DeadlineExceeded) {
 		return fail(err, "check that this port serves TLS")
 	}
-	// A master closes the connection without an answer when the two settings disagree, in either direction.
-	return fail(err, "if an edge is in front of the master, the master's proxy_from must list it exactly when its route has "+
-		"proxy_protocol = true; otherwise check that this port serves TLS. The master's log names the cause")
+	// An edge hangs up when it has no backend, and a master when the two settings disagree, in either direction.
+	return fail(err, "behind an edge, the master may be down; if it is up, its proxy_from must list the edge exactly when the "+
+		"route has proxy_protocol = true. Otherwise check that this port serves TLS. The edge's or master's log names the cause")
 }
