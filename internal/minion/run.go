@@ -103,7 +103,9 @@ func Relay(ctx context.Context, path string, log *zap.Logger) error {
 	for {
 		select {
 		case <-ctx.Done():
-			stop()
+			if n := stop().Unanswered(); n > 0 {
+				log.Warn("stopping drops unanswered requests, which may be returns; a reload keeps them", zap.Int("requests", n))
+			}
 			return nil
 		case <-hangups:
 		}

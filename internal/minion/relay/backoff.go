@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"math/rand/v2"
+	"sync"
 	"time"
 )
 
@@ -24,6 +25,40 @@ func (b *backoff) next() time.Duration {
 
 // pause reports false if ctx ended first.
 func (b *backoff) pause(ctx context.Context) bool { return sleep(ctx, b.next()) }
+
+// A sharedPause is one backoff for all who wait for the master. They wake together, and so share a dial.
+type sharedPause struct {
+	mu    sync.Mutex
+	retry backoff
+	until time.Time
+}
+
+// wait reports false if ctx ended first.
+func (p *sharedPause) wait(ctx context.Context) bool {
+	for {
+		p.mu.Lock()
+		left := time.Until(p.until)
+		p.mu.Unlock()
+		if left <= 0 || !sleep(ctx, left) {
+			return ctx.Err() == nil
+		}
+	}
+}
+
+// failed starts the next pause, unless another who shared the dial has.
+func (p *sharedPause) failed() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if now := time.Now(); !now.Before(p.until) {
+		p.until = now.Add(p.retry.next())
+	}
+}
+
+func (p *sharedPause) reset() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retry, p.until = backoff{}, time.Time{}
+}
 
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {

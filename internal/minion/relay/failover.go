@@ -50,6 +50,7 @@ func (r *Relay) open(ctx context.Context, stream dial.Stream, ticket []byte) (ne
 			return r.open(ctx, stream, ticket)
 		}
 		r.atStraitMaster.Store(isToMaster(conn))
+		r.reached.Store(true)
 		t.announce.Do(func() { r.log.Info("connected", zap.String("master", r.masters[i].Addr)) })
 		return conn, t
 	}
@@ -61,12 +62,21 @@ var (
 	errNotStrait   = errors.New("the peer is no longer a Strait master that shares one connection")
 )
 
-// openToMaster is open for those who read what they carry, which only a Strait master allows.
+// openToMaster is open for those who read what they carry, which only a Strait master allows. After a failure it
+// pauses before it dials, so its callers need not.
 func (r *Relay) openToMaster(ctx context.Context, stream dial.Stream, ticket []byte) (*dial.Shared, error) {
+	if !r.redial.wait(ctx) {
+		return nil, ctx.Err()
+	}
 	conn, _ := r.open(ctx, stream, ticket)
 	if conn == nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		r.redial.failed()
 		return nil, errUnreachable
 	}
+	r.redial.reset()
 	if !isToMaster(conn) {
 		_ = conn.Close()
 		return nil, errNotStrait

@@ -16,23 +16,19 @@ import (
 // maxHeld bounds what a client may send while no master answers. A sign-in is 1 KiB, and comes every 5 s.
 const maxHeld = 1 << 20
 
-// openOrHold returns a stream to a master, or nil if the client is to be hung up on.
+// openOrHold returns a stream to a master, or reports that the client has gone. It does neither if no master has ever
+// answered and the first may be Strait's. The relay then reads the client's messages itself, and so can keep a return.
 //
 // Without a relay, a stock minion finds a master that is away by a refused connection, and keeps trying. It does not
 // expect a connection that is accepted and then closed, which in the middle of its reconnect can leave it deaf for
-// good. So once a master has been reached, the relay holds its clients through an outage, and looks merely slow.
-func (r *Relay) openOrHold(ctx context.Context, c *client, stream dial.Stream) (net.Conn, *masterSession) {
+// good. So the relay holds its clients through an outage, also one that it starts in, and looks merely slow.
+func (r *Relay) openOrHold(ctx context.Context, c *client, stream dial.Stream) (remote net.Conn, t *masterSession, gone bool) {
 	for retry := new(backoff); ; {
-		if remote, t := r.open(ctx, stream, nil); remote != nil {
-			r.reached.Store(true)
-			return remote, t
-		}
-		if !r.reached.Load() {
-			sleep(ctx, retryPause)
-			return nil, nil
+		if remote, t = r.open(ctx, stream, nil); remote != nil || r.multiplexes && !r.reached.Load() {
+			return remote, t, false
 		}
 		if !c.hold(retry.next()) {
-			return nil, nil
+			return nil, nil, true
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"go.uber.org/zap"
 
 	"strait/internal/alpn"
 	"strait/internal/lab"
@@ -181,6 +184,48 @@ func TestUnansweredRequestsAreSentAgainAndMarked(t *testing.T) {
 	_, prompt := ask(t, r, "in time")
 	master.answer("in time", wire.Prompt, "done")
 	wantFrame(t, prompt, "in time done")
+}
+
+func TestARelayThatStartsInAnOutageHoldsItsClientsAndKeepsTheirRequests(t *testing.T) {
+	t.Parallel()
+	master := serveMux(t, mux.Master)
+	master.away.Store(true)
+	r, logs := start(t, master.Master)
+	gone, _ := ask(t, r, "given up")
+	awaitLog(t, logs, "cannot reach the master")
+	gone.Close()
+	lab.Eventually(t, "the request to be kept", func() bool { return !r.outbox.empty() })
+	_, waiting := ask(t, r, "waiting")
+
+	master.away.Store(false)
+	for missing := map[string]bool{"given up": true, "waiting": true}; len(missing) > 0; {
+		a := master.next()
+		delete(missing, string(a.envelope.Bytes("load")))
+		_ = a.frames.Write(nil, "done")
+	}
+	wantFrame(t, waiting, "waiting done")
+}
+
+func TestAStoppedRelayCountsWhatWasUnanswered(t *testing.T) {
+	t.Parallel()
+	master := serveMux(t, mux.Master)
+	cfg := Config{Listen: "127.0.0.1:0", PublishListen: "127.0.0.1:0", Masters: []dial.Master{master.Master}}
+	cfg.Dial.Fingerprint = must(dial.ParseFingerprint(ca.Fingerprint()))
+	r := must(Listen(cfg, zap.NewNop()))
+	ctx, stop := context.WithCancel(t.Context())
+	var serving sync.WaitGroup
+	serving.Go(func() { r.Serve(ctx) })
+
+	_, client := ask(t, r, "answered")
+	master.answer("answered", wire.Prompt, "done")
+	wantFrame(t, client, "answered done")
+	ask(t, r, "unanswered")
+	master.next()
+	stop()
+	serving.Wait()
+	if n := r.Unanswered(); n != 1 {
+		t.Errorf("counted %d", n)
+	}
 }
 
 func TestASmallRequestOutlastsAMasterThatHangsUp(t *testing.T) {

@@ -85,6 +85,13 @@ func (o *outbox) take(ctx context.Context) *request {
 	return nil
 }
 
+// Unanswered returns how many requests a relay that has stopped still kept. They are lost unless another succeeds it.
+func (r *Relay) Unanswered() int {
+	r.outbox.mu.Lock()
+	defer r.outbox.mu.Unlock()
+	return len(r.outbox.requests)
+}
+
 func (r *Relay) keep(q *request) {
 	q.abandoned = true
 	if r.outbox.add(q) > 0 {
@@ -103,7 +110,7 @@ func (r *Relay) sendKept(ctx context.Context) {
 			continue
 		}
 		_, err := way.exchange(ctx, q)
-		for errors.Is(err, errUnreachable) && time.Since(q.arrived) < wire.MaxOutage && retry.pause(ctx) {
+		for errors.Is(err, errUnreachable) && time.Since(q.arrived) < wire.MaxOutage {
 			_, err = way.exchange(ctx, q) // the oldest stays first, since it has the least time left
 		}
 		if err == nil || q.seemsTooLarge() {

@@ -63,7 +63,9 @@ type Relay struct {
 	log       *zap.Logger
 	throttle  *daemon.Throttle
 	slots     chan struct{}
+	redial    sharedPause
 
+	multiplexes    bool                   // it offers to share one connection
 	reached        atomic.Bool            // a master has answered at least once
 	atStraitMaster atomic.Bool            // the last stream was in a shared connection to one
 	minion         atomic.Pointer[string] // the id in the last sign-in
@@ -85,6 +87,8 @@ func Listen(cfg Config, log *zap.Logger) (*Relay, error) {
 		log:       log,
 		throttle:  daemon.NewThrottle(log),
 		slots:     make(chan struct{}, maxStreams),
+
+		multiplexes: !cfg.Dial.Plain && !cfg.Dial.NoMultiplex,
 	}
 	for stream, addr := range map[dial.Stream]string{dial.Request: cfg.Listen, dial.Publish: cfg.PublishListen} {
 		d, err := newPausableListener(addr)
@@ -180,7 +184,8 @@ func (r *Relay) carry(ctx context.Context, local *net.TCPConn, stream dial.Strea
 	var remote net.Conn
 	var t *masterSession
 	if !r.atStraitMaster.Load() {
-		if remote, t = r.openOrHold(ctx, c, stream); remote == nil {
+		var gone bool
+		if remote, t, gone = r.openOrHold(ctx, c, stream); gone {
 			return
 		}
 	}

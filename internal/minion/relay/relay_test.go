@@ -206,7 +206,8 @@ func TestUnverifiedMasterGetsNothing(t *testing.T) {
 	master, _ := serve(t, func(*tls.Conn) { t.Error("the handshake finished") })
 	master.SNI = "else.test"
 	r, logs := start(t, master)
-	wantLine(t, connect(t, r, dial.Request), "")
+	connect(t, r, dial.Request)
+	awaitLog(t, logs, "cannot reach the master")
 	if all := logs.All(); len(all) != 1 || !strings.Contains(all[0].ContextMap()["error"].(string), "wrong name") {
 		t.Errorf("logged %v", all)
 	}

@@ -181,8 +181,11 @@ func (s *requestStream) persist(ctx context.Context, q *request) (any, error) {
 	var retry backoff
 	for {
 		answer, err := s.exchange(ctx, q)
-		if err == nil || errors.Is(err, errNotStrait) || q.refusals == maxRefusals || !retry.pause(ctx) {
+		if err == nil || errors.Is(err, errNotStrait) || q.refusals == maxRefusals {
 			return answer, err
+		}
+		if !errors.Is(err, errUnreachable) && !retry.pause(ctx) {
+			return nil, err
 		}
 		q.held = true
 	}

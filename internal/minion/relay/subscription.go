@@ -37,7 +37,6 @@ func (r *Relay) carrySubscription(ctx context.Context, c *client, peer wire.Peer
 		if errors.Is(err, errNotStrait) {
 			return
 		} else if err != nil {
-			retry.pause(ctx)
 			continue
 		}
 		if ticket != nil {
