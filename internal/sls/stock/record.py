@@ -68,6 +68,7 @@ def master_options() -> dict[str, object]:
     # What the master works out as it starts, and what depends on who runs this.
     options.update(
         extension_modules=options["cachedir"] + "/extmods",
+        ipc_write_buffer=0,
         ssh_config_file="/root/.ssh/config",
         token_dir=options["cachedir"] + "/tokens",
         syndic_dir=options["cachedir"] + "/syndics",
