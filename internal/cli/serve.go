@@ -27,7 +27,7 @@ func (a *app) serve(cmd *cobra.Command, server *master.Server) error {
 		return err
 	}
 	defer operators.Close()
-	go daemon.PaceGC(ctx, server.Registry().RestingBytes)
+	go daemon.PaceGC(ctx, server.RestingBytes)
 	daemon.OnHangup(ctx, func() {
 		cfg, err := master.LoadConfig(*a.configPath)
 		if err == nil {

@@ -14,7 +14,7 @@ const (
 	leastGCPercent = 40
 )
 
-// PaceGC gives no room for garbage to the part of the heap that makes none, such as idle tenants, until ctx ends. Go would let
+// PaceGC gives no room for garbage to the part of the heap that makes none, such as idle relays, until ctx ends. Go would let
 // the whole heap double. resting estimates that part, in bytes. GOGC in the environment overrides this.
 func PaceGC(ctx context.Context, resting func() int) {
 	if os.Getenv("GOGC") != "" {

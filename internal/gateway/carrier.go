@@ -20,6 +20,8 @@ const (
 	keepMinions = 16
 	// carrierBuffer is what a carrier reads at a time, while it is not parked.
 	carrierBuffer = 4 << 10
+	// restingCarrier is about what a parked carrier takes, with its subscription.
+	restingCarrier = 10 << 10
 
 	// dismissTimeout is how long a stopping master waits for the requests under way.
 	dismissTimeout = time.Second
@@ -170,6 +172,9 @@ func (c *conn) likelyMinion() *roster.Member {
 	}
 	return c.member
 }
+
+// RestingBytes estimates what the relays' connections take while they do nothing.
+func (g *Gateway) RestingBytes() int { return restingCarrier * g.conns.countCarriers() }
 
 // Dismiss is the first step of a stop. It closes the ports, tells each relay when to connect again, and lets the relays'
 // requests finish. It then closes their connections whole, since a relay passes the end of a single stream on to its minion.

@@ -11,14 +11,18 @@ import (
 	"strait/internal/refusal"
 )
 
-// A connTable holds the open connections, and counts them by source. Each stream of a carrier counts as a connection,
-// and the carrier itself only while it has none.
+// freeStreams is how many of a carrier's streams share its place: a subscription and a request. So a job for all finds
+// room for each return, even if the relays have taken every place.
+const freeStreams = 2
+
+// A connTable holds the open connections, and counts them by source. Beyond freeStreams, each stream of a carrier counts
+// as a connection.
 type connTable struct {
 	mu                sync.Mutex
 	strangers, proven list.List // of *conn, oldest first
 	sources           map[netip.Prefix]*sourceState
 	carriers          map[*conn]*carrier
-	uncounted         int // carriers that have streams
+	uncounted         int // free streams
 	closed            bool
 }
 
@@ -43,7 +47,7 @@ func (n *connTable) admit(c *conn, limit int) error {
 	if n.closed {
 		return errQuiet
 	}
-	if isFirstStream := c.carrier != nil && c.carrier.streams == 0; !isFirstStream && n.counted() >= limit {
+	if isFree := c.carrier != nil && c.carrier.streams < freeStreams; !isFree && n.counted() >= limit {
 		oldest := n.strangers.Front()
 		if oldest == nil {
 			return refusal.New(refusal.TooManyConnections, "the master has max_connections, %d", limit)
@@ -52,7 +56,7 @@ func (n *connTable) admit(c *conn, limit int) error {
 	}
 	c.place = n.strangers.PushBack(c)
 	if k := c.carrier; k != nil {
-		if k.streams++; k.streams == 1 {
+		if k.streams++; k.streams <= freeStreams {
 			n.uncounted++
 			k.conn.atSource.uncounted++
 		}
@@ -135,14 +139,14 @@ func (n *connTable) remove(c *conn) {
 	if k := n.carriers[c]; k != nil {
 		delete(n.carriers, c)
 		k.conn.idle.Stop() // a stream that ended just now may have set it
-		if k.streams > 0 {
-			n.countAgain(k)
-		}
+		n.countAgain(k, min(k.streams, freeStreams))
 	}
 	if k := c.carrier; k != nil {
-		if k.streams--; k.streams == 0 && n.carriers[k.conn] != nil {
-			n.countAgain(k)
-			k.conn.idle.Reset(time.Duration(k.conn.limits.IdleTimeout))
+		if k.streams--; k.streams < freeStreams && n.carriers[k.conn] != nil {
+			n.countAgain(k, 1)
+			if k.streams == 0 {
+				k.conn.idle.Reset(time.Duration(k.conn.limits.IdleTimeout))
+			}
 		}
 	}
 	if c.atSource != nil {
@@ -152,9 +156,15 @@ func (n *connTable) remove(c *conn) {
 	}
 }
 
-func (n *connTable) countAgain(k *carrier) {
-	n.uncounted--
-	k.conn.atSource.uncounted--
+func (n *connTable) countAgain(k *carrier, streams int) {
+	n.uncounted -= streams
+	k.conn.atSource.uncounted -= streams
+}
+
+func (n *connTable) countCarriers() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.carriers)
 }
 
 func (n *connTable) count() int {

@@ -234,7 +234,7 @@ func TestTicketRestoresSubscriptionAfterRestart(t *testing.T) {
 	wantJSON(t, "the job, after the ticket of a deleted key", r.states(held), `{"web01":"offline"}`)
 }
 
-func TestStreamsCountAsConnections(t *testing.T) {
+func TestStreamsBeyondTwoCountAsConnections(t *testing.T) {
 	for _, limit := range []string{"max_connections", "max_connections_per_source"} {
 		t.Run(limit, func(t *testing.T) {
 			r := newRig(t, limit+" = 2\n"+openTenant, nil)
@@ -242,7 +242,9 @@ func TestStreamsCountAsConnections(t *testing.T) {
 			m := h.signedIn("web01", 3)
 			m.pillar()
 			stream := m.subscribe()
-			wantJSON(t, "the connections", r.gateway.Connections(), "2")
+			wantJSON(t, "the connections, with a request and a subscription", r.gateway.Connections(), "1")
+			h.signedIn("web02", 3).pillar()
+			wantJSON(t, "the connections, with a third stream", r.gateway.Connections(), "2")
 			wantClosed(t, h.dial())
 			r.refused(refusal.TooManyConnections)
 

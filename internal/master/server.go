@@ -227,6 +227,9 @@ func (s *Server) Store() *store.Store { return s.store }
 // Registry returns the tenants.
 func (s *Server) Registry() *tenant.Registry { return s.registry }
 
+// RestingBytes estimates what the tenants and the relays take while they do nothing.
+func (s *Server) RestingBytes() int { return s.registry.RestingBytes() + s.gateway.RestingBytes() }
+
 // Reactor returns what runs reactors and schedules.
 func (s *Server) Reactor() *reactor.Engine { return s.reactor }
 
