@@ -110,8 +110,8 @@ func (j *gatedJob) isStored() bool {
 	m := j.minion
 	api := client.Local(filepath.Join(m.nodes[0].dataDir, "master.sock"), m.tenant)
 	defer api.Close()
-	for message := range api.Stream(m.ctx, "GET", "jobs/"+j.jid, nil) {
-		if message.Text("state") == "returned" {
+	for message, err := range api.Stream(m.ctx, "GET", "jobs/"+j.jid, nil) {
+		if err == nil && message.Text("state") == "returned" {
 			return true
 		}
 	}

@@ -29,7 +29,7 @@ func withPair(t *testing.T, test func(t *testing.T, p *pair)) {
 		near, far := net.Pipe()
 		p := &pair{t: t, client: Client(near, pingAfter), accepted: make(chan *Stream, MaxStreams)}
 		p.server = Server(far, Master, func(st *Stream) { p.accepted <- st })
-		go p.server.Run()
+		go func() { _ = p.server.Run() }()
 		defer p.client.Close()
 		test(t, p)
 	})

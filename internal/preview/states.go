@@ -255,7 +255,8 @@ func (x *stateIndex) usesIn(from use, text string) (uses []use) {
 // includesIn returns the states under include:, with relative names resolved from dir.
 func includesIn(text, dir string) (states []inclusion) {
 	for _, list := range includeList.FindAllStringSubmatch(text, -1) {
-		line := 1 + strings.Count(text[:strings.Index(text, list[0])], "\n")
+		before, _, _ := strings.Cut(text, list[0])
+		line := 1 + strings.Count(before, "\n")
 		items := list[2] + "\n- " + strings.ReplaceAll(list[1], ",", "\n- ")
 		for _, item := range includeItem.FindAllStringSubmatch(items, -1) {
 			name := strings.TrimLeft(item[2], ".")
