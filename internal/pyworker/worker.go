@@ -158,6 +158,9 @@ func (w *worker) exchange(ctx context.Context, timeout time.Duration, message *v
 	if err = send(w.process.calls, message); err == nil {
 		result, raised, err = readReply(w.process.calls, w.calls)
 	}
+	if ctx.Err() != nil { // its callbacks end with ctx, so it may reply before it is killed, and leave its children
+		w.kill(context.Cause(ctx))
+	}
 	if err == nil && w.healthy() {
 		return result, raised, nil
 	}
