@@ -34,15 +34,8 @@ acl salt dstdomain .salt.test
 http_access allow CONNECT salt
 http_access deny all
 hosts_file %s/hosts
-dns_nameservers 127.0.0.1
-visible_hostname proxy.test
-cache deny all
 access_log none
-cache_log /dev/null
-pid_filename none
-pinger_enable off
-shutdown_lifetime 0 seconds
-`
+` + squidBasics
 
 // startProvider lets tenants dial one address, that of a login provider.
 func startProvider(t *testing.T, egress string) *provider {

@@ -73,15 +73,8 @@ http_access allow CONNECT https direct salt
 http_access allow CONNECT https gated gate
 http_access deny CONNECT
 hosts_file DIR/hosts
-dns_nameservers 127.0.0.1
-visible_hostname proxy.test
-cache deny all
 access_log none
-cache_log /dev/null
-pid_filename none
-pinger_enable off
-shutdown_lifetime 0 seconds
-`
+` + squidBasics
 	firewallNginx = `daemon off; pid DIR/nginx.pid; error_log stderr;
 events {}
 http {

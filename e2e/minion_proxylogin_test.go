@@ -31,16 +31,9 @@ acl salt dstdomain .salt.test
 http_access allow CONNECT known salt
 http_access deny all
 hosts_file DIR/hosts
-dns_nameservers 127.0.0.1
-visible_hostname proxy.test
-cache deny all
 logformat logins %>Hs %un %.9{Proxy-Authorization}>h
 access_log stdio:DIR/access.log logins
-cache_log /dev/null
-pid_filename none
-pinger_enable off
-shutdown_lifetime 0 seconds
-`
+` + squidBasics
 	realmSettings = `[libdefaults]
 default_realm = CORP.TEST
 dns_lookup_kdc = false

@@ -33,16 +33,9 @@ acl salt dstdomain .salt.test
 http_access allow CONNECT salt
 http_access deny all
 hosts_file DIR/hosts
-dns_nameservers 127.0.0.1
-visible_hostname proxy.test
-cache deny all
 logformat requests %rm %>rd
 access_log stdio:DIR/access.log requests
-cache_log /dev/null
-pid_filename none
-pinger_enable off
-shutdown_lifetime 0 seconds
-`
+` + squidBasics
 
 // An outageSite is stock minions, each behind its relay, that reach a master through Squid and the edge. Each asks Squid
 // for a host of its own, ID.salt.test.
