@@ -172,11 +172,11 @@ func (a *Agent) follow(ctx, jobs context.Context, masters []*master) {
 				unaccepted.last, unreached.last = 0, 0
 			}
 			// The fleet lost this master together, and must not reach the next together.
-			if served && len(masters) > 1 && !pause(ctx, rand.N(a.cfg.ReconnectWait)) {
+			if served && len(masters) > 1 && !daemon.Sleep(ctx, rand.N(a.cfg.ReconnectWait)) {
 				return
 			}
 		}
-		if !pause(ctx, wait.next()) {
+		if !daemon.Sleep(ctx, wait.next()) {
 			return
 		}
 	}
@@ -188,16 +188,6 @@ type backoff struct{ first, most, last time.Duration }
 func (b *backoff) next() time.Duration {
 	b.last = max(b.first, min(2*b.last, b.most))
 	return b.last - rand.N(b.last/2+1)
-}
-
-// pause reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
 
 // Client returns a protocol client for one of the agent's masters, with the agent's keys and settings.

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"strait/internal/daemon"
 	"strait/internal/minion/modules"
 	"strait/internal/target"
 	"strait/internal/value"
@@ -179,7 +180,7 @@ func (m *master) deliver(ctx context.Context, load, ret *value.Map) {
 			return
 		}
 		m.agent.throttle.Warn("return", "cannot return a job yet", zap.String("jid", load.Text("jid")), zap.Error(err))
-		if !pause(ctx, wait.next()) {
+		if !daemon.Sleep(ctx, wait.next()) {
 			return
 		}
 	}

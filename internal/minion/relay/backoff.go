@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"strait/internal/daemon"
 )
 
 const (
@@ -24,7 +26,7 @@ func (b *backoff) next() time.Duration {
 }
 
 // pause reports false if ctx ended first.
-func (b *backoff) pause(ctx context.Context) bool { return sleep(ctx, b.next()) }
+func (b *backoff) pause(ctx context.Context) bool { return daemon.Sleep(ctx, b.next()) }
 
 // A sharedPause is one backoff for all who wait for the master. They wake together, and so share a dial.
 type sharedPause struct {
@@ -39,7 +41,7 @@ func (p *sharedPause) wait(ctx context.Context) bool {
 		p.mu.Lock()
 		left := time.Until(p.until)
 		p.mu.Unlock()
-		if left <= 0 || !sleep(ctx, left) {
+		if left <= 0 || !daemon.Sleep(ctx, left) {
 			return ctx.Err() == nil
 		}
 	}
@@ -58,13 +60,4 @@ func (p *sharedPause) reset() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.retry, p.until = backoff{}, time.Time{}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -153,7 +153,7 @@ func (r *Relay) accept(ctx context.Context, stream dial.Stream, wg *sync.WaitGro
 			return
 		} else if err != nil {
 			r.throttle.Warn("accept", "cannot accept a connection", zap.Error(err))
-			sleep(ctx, retryPause)
+			daemon.Sleep(ctx, retryPause)
 			continue
 		}
 		if err := r.users.Check(local); err != nil {
