@@ -200,6 +200,22 @@ func TestOfTwoPushesAtOnceTheLaterIsRefused(t *testing.T) {
 	f.want("what is served", []any{read(other.served(), "motd"), f.numbers()}, "[early [2 1]]")
 }
 
+func TestAnInterruptedPushChangesNothing(t *testing.T) {
+	f := newFixture(t)
+	f.push(motd("one"))
+	m, blobs := motd("two")
+	wantUnchanged := func(when string) {
+		f.want("what is served "+when, read(f.as("acme").served(), "motd"), "one")
+		f.want("the pushes "+when, f.numbers(), []int64{1})
+	}
+	f.check(f.Put(t.Context(), [][]byte{blobs[m.Lists[0]]}, f.quota))
+	wantUnchanged("after a part of the blobs")
+	must(f.stage(m, blobs))
+	wantUnchanged("before the commit")
+	f.push(m, blobs)
+	f.want("what is served after another try", read(f.as("acme").served(), "motd"), "two")
+}
+
 func TestAPushWhoseBlobsHaveGoneIsRefused(t *testing.T) {
 	f := newFixture(t)
 	f.push(motd("one"))
