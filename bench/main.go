@@ -33,6 +33,7 @@ var benches = []struct {
 	{"cluster", "two nodes beside one, and the work of their database", clusterBench},
 	{"sealing", "a ping with a store key, beside one without", sealingBench},
 	{"scale", "a large fleet through the edge, beside a tenth of it", scaleBench},
+	{"million", "a million minions in one tenant, on three nodes, beside a tenth of them", millionBench},
 	{"connection", "a relay with one connection, beside multiplex: false", connectionBench},
 	{"load", "peak memory under a flood of returns, and while reading them back", loadBench},
 	{"console", "the first page of each view of the console, over a large store", consoleBench},
