@@ -80,7 +80,8 @@ func measureRelayMemory(t lab.T, results *verdicts, relays int, rest time.Durati
 		t.Fatalf("one master has too few descriptors for %d relays", relays)
 	}
 	l.pace, l.budget, l.relays = 100, 8<<30, true
-	full, empty := deploy(context.Background(), t, l), deploy(context.Background(), t, l)
+	ours := build{program: lab.Build(t, "master")}
+	full, empty := deploy(context.Background(), t, l, ours), deploy(context.Background(), t, l, ours)
 	empty.plans, empty.minions = empty.plans[:1], len(probeIDs)
 	add := func(when string, limit float64) {
 		more := usageOfAll(t, full.nodes).minus(usageOfAll(t, empty.nodes))
@@ -89,7 +90,7 @@ func measureRelayMemory(t lab.T, results *verdicts, relays int, rest time.Durati
 		results.addAmount("a relay at the master, KiB: "+when, each, limit)
 	}
 	for _, d := range []*deployment{empty, full} {
-		d.awaitReturn(d.startDrivers, len(d.plans))
+		d.awaitReturn(d.startDrivers, len(d.plans), 0)
 	}
 	add("when all have just connected", 0)
 	empty.ping(empty.minions, "probe*")

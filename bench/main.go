@@ -32,7 +32,7 @@ var benches = []struct {
 	{"trees", "a push of one changed file, and a preview over a large fleet", treesBench},
 	{"cluster", "two nodes beside one, and the work of their database", clusterBench},
 	{"sealing", "a ping with a store key, beside one without", sealingBench},
-	{"scale", "a large fleet through the edge, beside a tenth of it", scaleBench},
+	{"scale", "a large fleet through the edge, beside an older build or a tenth of it", scaleBench},
 	{"million", "a million minions in one tenant, on three nodes, beside a tenth of them", millionBench},
 	{"connection", "a relay with one connection, beside multiplex: false", connectionBench},
 	{"load", "peak memory under a flood of returns, and while reading them back", loadBench},

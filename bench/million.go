@@ -71,11 +71,11 @@ func (r *readings) add(next reading) {
 }
 
 func (r *readings) addTime(what string, amount, limit float64) {
-	r.add(reading{finding{what, amount}, limit, true})
+	r.add(reading{finding{what: what, amount: amount}, limit, true})
 }
 
 func (r *readings) addSize(what string, amount, limit float64) {
-	r.add(reading{finding{what, amount}, limit, false})
+	r.add(reading{finding{what: what, amount: amount}, limit, false})
 }
 
 func (r *readings) addStep(what string, cost stepCost) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,8 +24,6 @@ import (
 
 const (
 	scaleTenant = "acme"
-	// portsPerEdge is under half of Linux's ports for outgoing connections, beyond which it finds a free one slowly.
-	portsPerEdge = 12_000
 	// answeringAtOnce is how many minions may have a connection open for a return.
 	answeringAtOnce = 256
 	// scaleTimeout bounds each step.
@@ -35,42 +32,16 @@ const (
 	memoryFloor = 1 << 30
 )
 
-// A layout is how many of each process a fleet needs.
-type layout struct {
-	minions, nodeCount, edgeCount int
-	pace                          int
-	budget                        int64
-	relays                        bool // each minion holds one connection
-}
-
-// layOut fits a fleet to the limit on descriptors. Zero asks for the default.
-func layOut(t lab.T, minions, nodes int) layout {
-	var limit syscall.Rlimit
-	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-	// The spare ones are the master's own reserve, and connections for requests. An edge has two for each stream.
-	const spare = 1000
-	descriptors := int(min(limit.Max, 1<<30))
-	if descriptors < 4*spare {
-		t.Fatalf("a process may have %d descriptors, and this needs %d", descriptors, 4*spare)
-	}
-	perNode, perEdge := descriptors-spare, min(descriptors/2-spare, portsPerEdge)
-	minions = cmp.Or(minions, min(perNode, scaleGoal))
-	if minions < 1000 {
-		t.Fatalf("-minions must be at least 1000")
-	}
-	return layout{minions: minions, nodeCount: max(nodes, (minions+perNode-1)/perNode), edgeCount: (minions + perEdge - 1) / perEdge}
-}
-
-func (l layout) String() string {
-	if l.nodeCount == 1 {
-		return fmt.Sprintf("One node on SQLite; edges: %d", l.edgeCount)
-	}
-	return fmt.Sprintf("%d nodes on PostgreSQL; edges: %d", l.nodeCount, l.edgeCount)
+// A build is a master's program.
+type build struct {
+	program  string
+	profiles string // the folder for its profiles, if it serves them
 }
 
 // A deployment is nodes, edges in front of them, and for each edge a driver: a process of simulated minions.
 type deployment struct {
 	layout
+	build
 	t   lab.T
 	ctx context.Context
 
@@ -79,7 +50,9 @@ type deployment struct {
 
 	hosts                           []*host
 	admins, edgeAddrs               []string
+	profileAddr                     string // the first node's
 	database, nodes, edges, drivers []*lab.Process
+	serving                         []*exec.Cmd // the nodes'
 
 	retired   time.Duration // the CPU of nodes that have stopped
 	peak      int64         // resident bytes of all processes
@@ -87,22 +60,22 @@ type deployment struct {
 }
 
 // deploy starts everything but the drivers.
-func deploy(ctx context.Context, t lab.T, l layout) *deployment {
-	log.Printf("%d minions. %v", l.minions, l)
-	d := &deployment{layout: l, t: t, ctx: ctx, meanwhile: func() { time.Sleep(20 * time.Millisecond) }}
+func deploy(ctx context.Context, t lab.T, l layout, b build) *deployment {
+	log.Printf("%v: %s", l, b.program)
+	d := &deployment{layout: l, build: b, t: t, ctx: ctx, profileAddr: lab.FreeAddr(t), meanwhile: func() { time.Sleep(20 * time.Millisecond) }}
 	var backends []string
 	for range l.nodeCount {
 		h := newHost(t)
 		d.hosts, d.admins, backends = append(d.hosts, h), append(d.admins, lab.FreeAddr(t)), append(backends, strconv.Quote(h.addr))
 	}
-	for range l.edgeCount {
+	for range l.edgeCount() {
 		d.edgeAddrs = append(d.edgeAddrs, lab.FreeAddr(t))
 	}
 
 	for _, h := range d.hosts {
 		lab.WriteTree(t, h.dir, map[string]string{"store.key": strings.Repeat("k", 64)})
 	}
-	storeLine := ""
+	storeLine, vacuum := "", func() {}
 	if l.nodeCount == 1 {
 		data := filepath.Join(d.hosts[0].dir, "data")
 		must(t, os.Mkdir(data, 0o700))
@@ -111,7 +84,7 @@ func deploy(ctx context.Context, t lab.T, l layout) *deployment {
 		pg := lab.StartPostgres(t, "max_connections=500", "shared_buffers=512MB", "max_wal_size=4GB")
 		url := pg.NewDatabase(t)
 		d.seed(url)
-		pg.Query(t, url, "VACUUM ANALYZE") // as it would have by itself, long ago
+		vacuum = func() { pg.Query(t, url, "VACUUM ANALYZE") } // as it would have by itself, long ago
 		d.database, storeLine = []*lab.Process{pg.Process}, fmt.Sprintf("store = %q\n", url)
 	}
 	for i, h := range d.hosts {
@@ -125,6 +98,13 @@ names = [%q]
 publish_session = 0
 `, h.addr, d.admins[i], storeLine, scaleTenant, serverName)})
 	}
+	// The first process migrates the database and seals it, so it is not one that is measured.
+	first := lab.Start(t, d.master(0, "serve"))
+	d.until("the migration", func() bool { return first.Exited() || strings.Contains(first.Log(), "serving") })
+	if status := first.Stop(); status != 0 {
+		t.Fatalf("the first node ended with status %d", status)
+	}
+	vacuum()
 	d.startNodes()
 
 	for i, addr := range d.edgeAddrs {
@@ -142,8 +122,6 @@ source_addresses = ["127.1.%d.1"]
 	return d
 }
 
-func (d *deployment) stormSize() int { return min(d.minions/2, maxStorm) }
-
 func (d *deployment) count(is func(*scaleMinion) bool) (n int) {
 	for _, m := range d.fleet {
 		if is(m) {
@@ -153,10 +131,19 @@ func (d *deployment) count(is func(*scaleMinion) bool) (n int) {
 	return n
 }
 
+// master returns a command with a node's configuration.
+func (d *deployment) master(node int, args ...string) *exec.Cmd {
+	return exec.Command(d.program, append(args, "--config", filepath.Join(d.hosts[node].dir, "master.toml"))...)
+}
+
 func (d *deployment) startNodes() {
-	d.nodes = nil
-	for _, h := range d.hosts {
-		d.nodes = append(d.nodes, lab.Start(d.t, exec.Command(lab.Build(d.t, "master"), "serve", "--config", filepath.Join(h.dir, "master.toml"))))
+	d.nodes, d.serving = nil, nil
+	for i := range d.hosts {
+		cmd := d.master(i, "serve")
+		if i == 0 && d.profiles != "" {
+			cmd.Env = append(os.Environ(), "STRAIT_PROFILE="+d.profileAddr)
+		}
+		d.nodes, d.serving = append(d.nodes, lab.Start(d.t, cmd)), append(d.serving, cmd)
 	}
 	for _, node := range d.nodes {
 		node.WaitFor("serving")
@@ -165,16 +152,18 @@ func (d *deployment) startNodes() {
 
 // restartNodes stops them all, and only then starts any.
 func (d *deployment) restartNodes() {
-	d.retired += usageOfAll(d.t, d.nodes).cpu
+	start := time.Now()
 	for _, node := range d.nodes {
 		node.Signal(syscall.SIGTERM)
 	}
-	for _, node := range d.nodes {
+	for i, node := range d.nodes {
 		if status := node.Wait(); status != 0 {
 			d.t.Fatalf("a node stopped with status %d", status)
 		}
+		d.retired += d.serving[i].ProcessState.UserTime() + d.serving[i].ProcessState.SystemTime()
 	}
-	d.startNodes()
+	stopped := time.Since(start)
+	log.Printf("  the nodes stopped in %.1f s, and started in %.1f s", stopped.Seconds(), timeOf(d.startNodes).Seconds())
 }
 
 func (d *deployment) startDrivers() {
@@ -183,42 +172,40 @@ func (d *deployment) startDrivers() {
 	for _, plan := range d.plans {
 		cmd := exec.Command(self, "scale", "-drive", plan)
 		// More threads than cores would only spend the master's time on looking for work.
-		cmd.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", max(1, runtime.NumCPU()/d.edgeCount)))
+		cmd.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", max(1, runtime.NumCPU()/len(d.edges))))
 		d.drivers = append(d.drivers, lab.Start(d.t, cmd))
 	}
 }
 
-// awaitReturn waits, after an upset, until so many drivers have said that their minions are back, and the nodes agree.
-func (d *deployment) awaitReturn(upset func(), drivers int) {
+// awaitReturn waits, after an upset, until so many drivers have said that their minions are back, and the nodes have a
+// stream for each to send jobs on. It reports false if it has waited for cutOff instead, unless that is zero.
+func (d *deployment) awaitReturn(upset func(), drivers int, cutOff time.Duration) (back bool) {
 	said := func() (n int) {
 		for _, driver := range d.drivers {
 			n += strings.Count(driver.Log(), allSubscribed)
 		}
 		return n
 	}
-	before := said()
+	before, start := said(), time.Now()
 	upset()
-	d.until("the minions to subscribe", func() bool { return said() >= before+drivers })
-	d.until("the nodes to have every stream", func() bool { return int(d.metric("streams", "")) == d.minions })
+	d.until("the minions to subscribe", func() bool {
+		back = said() >= before+drivers && int(d.metric("streams", "")) == d.minions
+		return back || cutOff > 0 && time.Since(start) > cutOff
+	})
+	return back
 }
 
-// command runs master with the first node's configuration. It returns what that printed, its CPU and its most memory.
-func (d *deployment) command(args ...string) (string, usage) {
+// command runs master with the first node's configuration, and returns what that printed.
+func (d *deployment) command(args ...string) string {
 	var out strings.Builder
-	var used usage
-	cmd := exec.Command(lab.Build(d.t, "master"), append(args, "--config", filepath.Join(d.hosts[0].dir, "master.toml"))...)
+	cmd := d.master(0, args...)
 	cmd.Stdout = &out
 	p := lab.Start(d.t, cmd)
-	d.until("master "+args[0], func() bool {
-		// The kernel's own figure at the exit would include the memory of this process, which it began as a copy of.
-		used.memory = max(used.memory, kibibytesIn(fmt.Sprintf("/proc/%d/status", p.Pid()), "VmHWM")<<10)
-		return p.Exited()
-	})
+	d.until("master "+args[0], p.Exited)
 	if status := p.Wait(); status != 0 {
 		d.t.Fatalf("%v ended with status %d", p, status)
 	}
-	used.cpu = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-	return out.String(), used
+	return out.String()
 }
 
 // until waits for done. It ends the bench if that takes too long, if a process dies, or before memory runs out.
@@ -264,7 +251,20 @@ func usageOfAll(t lab.T, processes []*lab.Process) (sum usage) {
 
 // masterCPU is that of all nodes so far, and of their database.
 func (d *deployment) masterCPU() time.Duration {
-	return d.retired + usageOfAll(d.t, slices.Concat(d.nodes, d.database)).cpu
+	cpu := d.retired + usageOfAll(d.t, slices.Concat(d.nodes, d.database)).cpu
+	for _, p := range d.database {
+		cpu += endedChildrenCPU(d.t, p.Pid())
+	}
+	return cpu
+}
+
+// endedChildrenCPU reads cutime and cstime, which count hundredths of a second.
+func endedChildrenCPU(t lab.T, pid int) time.Duration {
+	_, afterName, _ := strings.Cut(lab.ReadFile(t, fmt.Sprintf("/proc/%d/stat", pid)), ") ")
+	var user, system time.Duration
+	_, err := fmt.Sscan(strings.Join(strings.Fields(afterName)[13:15], " "), &user, &system)
+	must(t, err)
+	return (user + system) * time.Second / 100
 }
 
 func (d *deployment) othersCPU() time.Duration {

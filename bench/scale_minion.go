@@ -2,62 +2,45 @@ package main
 
 import (
 	"bytes"
-	"context"
+	crand "crypto/rand"
 	"crypto/rsa"
-	"crypto/tls"
-	"encoding/json"
+	"crypto/sha1"
 	"errors"
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"net"
 	"net/netip"
-	"os"
-	"os/signal"
-	"slices"
 	"sync/atomic"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"strait/auth"
-	"strait/internal/alpn"
-	"strait/internal/fleet/challenge"
-	"strait/internal/lab"
 	"strait/internal/minion/dial"
-	"strait/internal/mux"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
 
 const (
-	// allSubscribed is what a driver prints whenever that has become true.
-	allSubscribed = "all have subscribed\n"
-
-	// These are the times of our own minion, but for a sign-in's, which is a stock minion's.
-	dialWait, signInWait, requestWait = 10 * time.Second, 5 * time.Second, time.Minute
-	firstPause, longestPause          = time.Second, 30 * time.Second
+	// These are a stock minion's times.
+	signInWait, requestWait, stockPause = 5 * time.Second, time.Minute, time.Second
 
 	// checkOneIn is how rarely a minion decrypts the keys in its sign-in, which costs as much as the master's part.
 	checkOneIn = 100
 )
 
-// A scalePlan is what one driver simulates.
-type scalePlan struct {
-	Edge                  string
-	MasterKey             string
-	MinionKey             []byte
-	Connecting, Answering int  // minions at a time
-	Relays                bool // each minion holds one connection, as a relay does
-	Minions               []*scaleMinion
-}
+// A release says what a stock minion on tcp does when it has lost its subscription, as seen on the wire.
+type release string
+
+const (
+	salt3008 release = "3008.6"  // subscribes, and raises two start events
+	salt3006 release = "3006.30" // signs in first, on a connection that it then closes
+	saltOld  release = "3006.4"  // signs in too, and raises one event; it sends envelope version 2, which does not name it
+)
 
 // A scaleMinion starts with its keys, as one that was running before the master would.
 type scaleMinion struct {
 	ID           string
 	Source       netip.Addr
-	Version      int // of its envelopes
+	Release      release
 	AES, Session []byte
 	Keeps        bool // its request connection stays open
 	Storms       bool // it takes part in the storm
@@ -65,112 +48,22 @@ type scaleMinion struct {
 	rack int // a grain
 
 	keys    auth.Keys
-	pause   time.Duration // the last one before connecting, or 0 before the first connection
+	noticed bool // it has lost a subscription, and no relay has hidden that
 	stream  atomic.Pointer[tlsLink]
 	kept    atomic.Pointer[tlsLink]
-	session atomic.Pointer[mux.Session] // of a relay
-	rushing atomic.Bool                 // it is in the storm, and waits for no other
+	rushing atomic.Bool // it is in the storm, so it signs in whatever its release, and waits for no other
+	relay   scaleRelay
 }
 
-// A driver keeps one small goroutine for each minion that has a stream. A few others do all the rest.
-type driver struct {
-	scalePlan
-	masterKey  *rsa.PublicKey
-	minionKey  *rsa.PrivateKey
-	token      []byte
-	subscribed atomic.Int64
-
-	arrivals chan *scaleMinion
-	returns  chan func()
-	wrong    chan error // an answer that no load excuses
+func (m *scaleMinion) version() int {
+	if m.Release == saltOld {
+		return 2
+	}
+	return 3
 }
 
-// driveMinions runs a plan until it is killed. SIGUSR1 starts the storm.
-func driveMinions(t lab.T, file string) {
-	d := &driver{wrong: make(chan error)}
-	err := json.Unmarshal([]byte(lab.ReadFile(t, file)), &d.scalePlan)
-	must(t, err)
-	d.masterKey, err = auth.ParsePublicKey([]byte(d.MasterKey))
-	must(t, err)
-	d.minionKey, err = auth.ParsePrivateKey(d.MinionKey)
-	must(t, err)
-	d.token, err = (&auth.Minion{Key: d.minionKey}).Token()
-	must(t, err)
-	storm := make(chan os.Signal, 1)
-	signal.Notify(storm, syscall.SIGUSR1)
-
-	d.arrivals, d.returns = make(chan *scaleMinion, len(d.Minions)), make(chan func(), len(d.Minions))
-	for _, m := range d.Minions {
-		m.keys.AES, err = wire.ParseKey(m.AES)
-		must(t, err)
-		m.keys.Session, err = wire.ParseKey(m.Session)
-		must(t, err)
-		d.arrivals <- m
-	}
-	for range min(d.Connecting, len(d.Minions)) {
-		go func() {
-			for m := range d.arrivals {
-				d.connect(m)
-			}
-		}()
-	}
-	for range d.Answering {
-		go func() {
-			for send := range d.returns {
-				send()
-			}
-		}()
-	}
-	for {
-		select {
-		case err := <-d.wrong:
-			must(t, err)
-		case <-storm:
-			for _, m := range d.Minions {
-				if m.Storms {
-					m.rushing.Store(true)
-					m.stream.Load().close()
-				}
-			}
-		}
-	}
-}
-
-func (d *driver) connect(m *scaleMinion) {
-	stream, err := d.subscribe(m)
-	if err != nil {
-		d.retry(m)
-		return
-	}
-	m.rushing.Store(false)
-	m.stream.Store(stream)
-	if d.subscribed.Add(1) == int64(len(d.Minions)) {
-		fmt.Print(allSubscribed)
-	}
-	go func() {
-		d.listen(m, stream)
-		stream.close()
-		d.subscribed.Add(-1)
-		m.pause = 0
-		d.retry(m)
-	}()
-}
-
-// retry has a minion connect after a pause that doubles, cut by a random part of up to half.
-func (d *driver) retry(m *scaleMinion) {
-	m.pause = min(max(2*m.pause, firstPause), longestPause)
-	time.AfterFunc(m.pause-rand.N(m.pause/2), func() {
-		if m.rushing.Load() {
-			d.connect(m)
-		} else {
-			d.arrivals <- m
-		}
-	})
-}
-
-// subscribe signs in first, unless this is the minion's first attempt.
 func (d *driver) subscribe(m *scaleMinion) (*tlsLink, error) {
-	if m.pause > 0 {
+	if m.noticed && (m.Release != salt3008 || m.rushing.Load()) {
 		link, err := d.dial(m, dial.Request)
 		if err != nil {
 			return nil, err
@@ -185,11 +78,52 @@ func (d *driver) subscribe(m *scaleMinion) (*tlsLink, error) {
 		return nil, err
 	}
 	hello := m.keys.AES.Seal("", value.MapOf("id", m.ID, "tok", d.token))
-	if err := stream.Write(nil, value.MapOf("enc", "aes", "load", hello, "version", m.Version)); err != nil {
+	if err := stream.Write(nil, value.MapOf("enc", "aes", "load", hello, "version", m.version())); err != nil {
 		stream.close()
 		return nil, err
 	}
+	if m.noticed || m.Keeps && !stream.shared() { // the second opens the connection that a running minion has
+		d.raiseStartEvents(m)
+	}
 	return stream, nil
+}
+
+func (d *driver) raiseStartEvents(m *scaleMinion) {
+	event := func(tag string) *value.Map {
+		return value.MapOf("cmd", "_minion_event", "tag", tag, "pretag", nil, "data", "Minion "+m.ID+" started at "+time.Now().Format(time.ANSIC))
+	}
+	events := []*value.Map{event("salt/minion/" + m.ID + "/start")}
+	if m.Release != saltOld {
+		events = append(events, event("minion_start"))
+	}
+	if err := d.report(m, events...); err != nil {
+		log.Printf("%s: %v", m.ID, err) // a stock minion goes on too
+	}
+}
+
+// lose follows the end of a subscription, and returns how long the next one waits.
+func (m *scaleMinion) lose(stream *tlsLink) time.Duration {
+	defer stream.close()
+	if link := m.kept.Swap(nil); link != nil {
+		link.close()
+	}
+	if stream.shared() {
+		return m.relay.lose(stream)
+	}
+	m.noticed, m.relay.pause = true, 0
+	return rand.N(stockPause) // it dials at once, is refused, and tries every second
+}
+
+func (d *driver) pauseAfterFailure(m *scaleMinion) time.Duration {
+	if d.Relays {
+		return m.relay.nextPause()
+	}
+	return stockPause
+}
+
+// sealSignInToken returns what a stock minion that knows its master has it decrypt at each sign-in.
+func sealSignInToken(master *rsa.PublicKey) ([]byte, error) {
+	return rsa.EncryptOAEP(sha1.New(), crand.Reader, master, []byte(auth.NewNonce()), nil)
 }
 
 var errChecked = errors.New("the reply is the master's")
@@ -199,13 +133,14 @@ func (d *driver) signIn(m *scaleMinion, link *tlsLink) error {
 	var failed error
 	minion := auth.Minion{ID: m.ID, Key: d.minionKey, MasterKey: d.masterKey}
 	session, err := minion.SignIn(func(load *value.Map) (*value.Map, error) {
+		load.Set("token", d.signInToken)
 		var body any
-		if body, failed = link.exchange(value.MapOf("enc", "clear", "load", load, "version", m.Version), signInWait); failed != nil {
+		if body, failed = link.exchange(value.MapOf("enc", "clear", "load", load, "version", m.version()), signInWait); failed != nil {
 			return nil, failed
 		}
 		reply, _ := body.(*value.Map)
 		answer, _ := wire.UnmarshalMap(reply.Bytes("load"))
-		if rand.N(checkOneIn) > 0 && answer.Has("aes") && answer.Text("nonce") == load.Text("nonce") &&
+		if rand.N(checkOneIn) > 0 && answer.Has("aes") && answer.Has("token") && answer.Text("nonce") == load.Text("nonce") &&
 			minion.Suite.Verify(d.masterKey, reply.Bytes("load"), reply.Bytes("sig")) {
 			return nil, errChecked
 		}
@@ -221,60 +156,37 @@ func (d *driver) signIn(m *scaleMinion, link *tlsLink) error {
 	return failed
 }
 
-// listen returns when the stream ends.
-func (d *driver) listen(m *scaleMinion, stream *tlsLink) {
-	for {
-		_, body, err := stream.Read()
-		if err != nil {
-			return
-		}
-		packed, _ := body.([]byte)
-		d.returns <- func() { d.answer(m, packed) }
-	}
-}
-
-func (d *driver) answer(m *scaleMinion, packed []byte) {
-	payload, _ := wire.UnmarshalMap(packed)
-	if payload.Text("enc") == "none" { // the end of a heartbeat
-		return
-	}
-	packed, err := m.keys.AES.Open("", payload.Bytes("load"))
-	job, _ := wire.UnmarshalMap(packed)
-	isPing := job.Text("fun") == "test.ping" || challenge.IsPing(job.Text("jid")) // the master's own, to a quiet minion
-	if err != nil || !isPing || !value.Equal(job.Get("tgt"), []any{m.ID}) {
-		d.wrong <- errors.Join(fmt.Errorf("%s was sent %v", m.ID, job), err)
-	}
-	const tries = 3                                                          // as a stock minion makes
-	for try := 0; try < tries || slices.Contains(probeIDs[:], m.ID); try++ { // a probe's failures count in its time
-		if err = d.sendReturn(m, job); err == nil {
-			return
-		}
-		log.Printf("%s: %v", m.ID, err)
-	}
-	d.wrong <- fmt.Errorf("%s cannot return: %w", m.ID, err)
-}
-
-func (d *driver) sendReturn(m *scaleMinion, job *value.Map) (err error) {
+// report sends returns or events, one after another.
+func (d *driver) report(m *scaleMinion, loads ...*value.Map) (err error) {
 	link := m.kept.Swap(nil)
 	if link == nil {
 		if link, err = d.dial(m, dial.Request); err != nil {
 			return err
 		}
 	}
-	defer func() {
-		if m.Keeps && err == nil {
-			m.kept.Store(link)
-		} else {
-			link.close()
-		}
-	}()
-	key, nonce, envelope := m.keys.AES, auth.NewNonce(), value.MapOf("enc", "aes", "version", m.Version)
-	if m.Version == 3 {
+	for i := 0; i < len(loads) && err == nil; i++ {
+		err = d.request(m, link, loads[i])
+	}
+	switch {
+	case err == nil && link.shared():
+		closeAsRelay(link)
+	case err != nil || !m.Keeps || !m.kept.CompareAndSwap(nil, link):
+		link.close()
+	}
+	return err
+}
+
+func (d *driver) request(m *scaleMinion, link *tlsLink, load *value.Map) error {
+	key, nonce, envelope := m.keys.AES, auth.NewNonce(), value.MapOf("enc", "aes", "version", m.version())
+	if m.version() == 3 {
 		key = m.keys.Session
 		envelope.Set("id", m.ID)
 	}
-	envelope.Set("load", key.Seal("", value.MapOf("cmd", "_return", "id", m.ID, "jid", job.Get("jid"), "fun", job.Get("fun"),
-		"fun_args", []any{}, "return", true, "retcode", 0, "success", true, "nonce", nonce, "tok", d.token, "ts", time.Now().Unix())))
+	if link.shared() {
+		wire.RelayNote{Minion: m.ID}.AddTo(envelope)
+	}
+	load.Update(value.MapOf("id", m.ID, "nonce", nonce, "tok", d.token, "ts", time.Now().Unix()))
+	envelope.Set("load", key.Seal("", load))
 	body, err := link.exchange(envelope, requestWait)
 	if body == "bad load" { // the search for its key was cut short
 		if err = d.signIn(m, link); err == nil {
@@ -286,67 +198,3 @@ func (d *driver) sendReturn(m *scaleMinion, job *value.Map) (err error) {
 	}
 	return err
 }
-
-// A tlsLink is one connection through the edge, or one stream of a relay's.
-type tlsLink struct {
-	*wire.Frames
-	conn net.Conn
-}
-
-func (d *driver) dial(m *scaleMinion, kind dial.Stream) (*tlsLink, error) {
-	var conn net.Conn
-	var err error
-	if d.Relays {
-		conn, err = d.openStream(m, kind)
-	} else { // X25519 alone spares the simulated side's CPU
-		conn, err = d.dialTLS(m, []string{string(kind), alpn.Heartbeat}, tls.X25519)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return &tlsLink{wire.NewFrames(conn, wire.Limits{}), conn}, nil
-}
-
-// openStream connects with a relay's full hello, since the master's buffers grow to fit that.
-func (d *driver) openStream(m *scaleMinion, kind dial.Stream) (net.Conn, error) {
-	session := m.session.Load()
-	if session == nil || session.Err() != nil {
-		conn, err := d.dialTLS(m, []string{string(kind), alpn.Heartbeat, alpn.Mux})
-		if err != nil {
-			return nil, err
-		}
-		session = mux.Client(conn, requestWait)
-		m.session.Store(session)
-	}
-	if kind == dial.Publish {
-		return session.Open(mux.Publish, nil)
-	}
-	return session.Open(mux.Request, nil)
-}
-
-func (d *driver) dialTLS(m *scaleMinion, protocols []string, curves ...tls.CurveID) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), dialWait)
-	defer cancel()
-	dialer := tls.Dialer{
-		NetDialer: &net.Dialer{LocalAddr: &net.TCPAddr{IP: m.Source.AsSlice()}, KeepAlive: -1, Control: choosePortLater},
-		// A sign-in shows that the master is the right one.
-		Config: &tls.Config{ServerName: serverName, NextProtos: protocols, InsecureSkipVerify: true, CurvePreferences: curves},
-	}
-	return dialer.DialContext(ctx, "tcp", d.Edge)
-}
-
-// choosePortLater keeps a socket with a source address from reserving a port that no other program could then use.
-func choosePortLater(_, _ string, raw syscall.RawConn) (err error) {
-	failed := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1) })
-	return errors.Join(failed, err)
-}
-
-func (l *tlsLink) exchange(envelope *value.Map, wait time.Duration) (any, error) {
-	if err := errors.Join(l.conn.SetDeadline(time.Now().Add(wait)), l.Write(value.MapOf("mid", 1), envelope)); err != nil {
-		return nil, err
-	}
-	_, body, err := l.Read()
-	return body, err
-}
-
-func (l *tlsLink) close() { _ = l.conn.Close() }
