@@ -24,6 +24,7 @@ var benches = []struct {
 }{
 	{"edge", "the edge beside HAProxy and nginx", edgeBench},
 	{"master", "the master beside salt-master", masterBench},
+	{"highstate", "a stock minion's highstate through relay and edge, beside salt-master", highstateBench},
 	{"reactor", "a reaction beside salt-master's", reactorBench},
 	{"pillar", "compiling pillar beside Salt", pillarBench},
 	{"python", "a pillar that needs Python, beside Salt", pythonPillarBench},

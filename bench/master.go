@@ -30,42 +30,35 @@ type masterRow struct {
 }
 
 var masterRows = []masterRow{
-	{"pillar", "pillar", 50, (*fleet).fetchPillars},
-	{"ping", "`test.ping`, per minion", 50, (*fleet).ping},
-	{"hash", "file hash", 30, (*fleet).hashFiles},
-	{"file", "large file, per MiB", 4, (*fleet).fetchLargeFile},
+	{"pillar", "first pillar, of 23 light files", 65, (*fleet).fetchLightPillars},
+	{"templates", "pillar of 25 files, with macros and imports", 65, (*fleet).fetchTemplatedPillars},
+	{"ping", "`test.ping`, per minion", 70, (*fleet).ping},
+	{"hash", "file hash", 35, (*fleet).hashFiles},
+	{"file", "large file, per MiB", 4.5, (*fleet).fetchLargeFile},
 	{"signin", "sign-in", 1.5, (*fleet).signInAgain},
 }
 
 func masterBench(flags *flag.FlagSet) func(lab.T) {
+	const names = "pillar, templates, ping, hash, file or signin"
 	minions := flags.Int("minions", 500, "how many minions connect")
-	only := flags.String("row", "", "run only `pillar`, ping, hash, file or signin, beside the memory")
-	alone := flags.Bool("alone", false, "leave salt-master out, and so the ratios: for tuning")
-	against := flags.String("against", "", "compare with this `program`, another build of the master, in place of salt-master")
+	only := flags.String("row", "", "run only the rows with these `names`, between commas, beside the memory: "+names)
+	peer := peerFlags(flags)
 	return func(t lab.T) {
-		rows := slices.DeleteFunc(slices.Clone(masterRows), func(r masterRow) bool { return *only != "" && r.name != *only })
-		if len(rows) == 0 || *minions < masterTurns {
-			t.Fatalf("-row must be pillar, ping, hash, file or signin, and -minions at least %d", masterTurns)
+		rows := slices.DeleteFunc(slices.Clone(masterRows), func(r masterRow) bool {
+			return *only != "" && !slices.Contains(strings.Split(*only, ","), r.name)
+		})
+		if len(rows) == 0 || *minions < masterTurns*templatedShare {
+			t.Fatalf("-row must be %s, and -minions at least %d", names, masterTurns*templatedShare)
 		}
 		site := newSite(t)
-		fleets := []*fleet{{t: t, site: site, master: site.startStrait(t, "Strait", lab.Build(t, "master"))}}
-		results := scoreboard{table: table{{"Work", "Strait"}}}
-		switch {
-		case *against != "":
-			fleets = append(fleets, &fleet{t: t, site: site, master: site.startStrait(t, "the other build", *against)})
-			results.everyTarget = againstTarget
-		case !*alone:
-			fleets = append(fleets, &fleet{t: t, site: site, master: site.startSalt(t)})
-		}
-		if len(fleets) > 1 {
-			results.table[0] = append(results.table[0], fleets[1].master.name, "Times cheaper", "Target")
-		}
-
+		masters, results := peer.start(t, site)
+		var fleets []*fleet
 		var idle, own, each []float64
-		for _, f := range fleets {
+		for _, master := range masters {
+			f := &fleet{t: t, site: site, master: master}
 			one, all := f.usageWith(1), f.usageWith(*minions)
 			idle, own = append(idle, float64(one.share)/(1<<20)), append(own, float64(one.own)/(1<<20))
-			each = append(each, float64(all.minus(one).share)/(1<<10)/float64(*minions-1))
+			fleets, each = append(fleets, f), append(each, float64(all.minus(one).share)/(1<<10)/float64(*minions-1))
 		}
 		for _, row := range rows {
 			t.Logf("%s", row.work)
@@ -73,12 +66,43 @@ func masterBench(flags *flag.FlagSet) func(lab.T) {
 		}
 		results.add("idle memory", "MiB", idle, 10)
 		results.add("the part of that which no file backs", "MiB", own, 0)
-		results.add("memory per connected minion", "KiB", each, 4)
-		results.print(os.Stdout)
-		if results.missed != nil {
-			t.Fatalf("missed: %s", strings.Join(results.missed, "; "))
-		}
+		results.add("memory per connected minion", "KiB", each, 12)
+		results.finish(t)
 	}
+}
+
+// A peer holds the flags that choose what Strait is compared with.
+type peer struct {
+	alone            bool
+	against, release string
+}
+
+func peerFlags(flags *flag.FlagSet) *peer {
+	p := &peer{}
+	flags.BoolVar(&p.alone, "alone", false, "leave salt-master out, and so the ratios: for tuning")
+	flags.StringVar(&p.against, "against", "", "compare with this `program`, another build of the master, in place of salt-master")
+	flags.StringVar(&p.release, "release", lab.Latest, "salt-master's")
+	return p
+}
+
+// start returns Strait and, unless it is alone, its peer. The scoreboard has a column for each.
+func (p *peer) start(t lab.T, s *site) ([]contender, *scoreboard) {
+	masters, results := []contender{s.startStrait(t, "Strait", lab.Build(t, "master"))}, &scoreboard{}
+	switch {
+	case p.against != "":
+		masters, results.everyTarget = append(masters, s.startStrait(t, "the other build", p.against)), againstTarget
+	case !p.alone:
+		masters = append(masters, s.startSalt(t, p.release))
+	}
+	heading := []string{"Work"}
+	for _, master := range masters {
+		heading = append(heading, master.name)
+	}
+	if len(masters) > 1 {
+		heading = append(heading, "Times cheaper", "Target")
+	}
+	results.table.add(heading...)
+	return masters, results
 }
 
 // measure returns each master's milliseconds of CPU for a unit of work.
@@ -136,4 +160,12 @@ func (s *scoreboard) add(work, unit string, costs []float64, target float64) {
 		cells = append(cells, figure(times), verdict)
 	}
 	s.table.add(cells...)
+}
+
+// finish prints the table, and fails if a target was missed.
+func (s *scoreboard) finish(t lab.T) {
+	s.print(os.Stdout)
+	if s.missed != nil {
+		t.Fatalf("missed: %s", strings.Join(s.missed, "; "))
+	}
 }

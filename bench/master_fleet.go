@@ -29,6 +29,8 @@ const (
 	runsPerTurn  = 50
 	hashesPerRun = 20
 	filesPerTurn = 4
+	// One minion in so many asks for the pillar with macros and imports.
+	templatedShare = 4
 )
 
 // A fleet is the simulated minions of one master. They check every answer.
@@ -103,9 +105,14 @@ func (m *simulated) listen(ctx context.Context, publishes *channel.Subscription)
 
 // answered runs test.ping on all, with the master's own command, and returns how many minions said True.
 func (f *fleet) answered(timeout string) (n int) {
-	result := lab.Run(f.t, f.master.salt("--out=json", "--static", "--timeout="+timeout, "*", "test.ping"))
-	var returns map[string]any
-	_ = json.Unmarshal([]byte(result.Stdout), &returns) // anything else is no answer
+	// With --static, salt would run a batch of 100%, which pings every minion once more to find out who is there.
+	result := lab.Run(f.t, f.master.salt("--out=json", "--timeout="+timeout, "*", "test.ping"))
+	returns := map[string]any{}
+	for printed := json.NewDecoder(strings.NewReader(result.Stdout)); printed.More(); {
+		if printed.Decode(&returns) != nil { // each minion has a document of its own, and anything else is no answer
+			break
+		}
+	}
 	for _, m := range f.minions {
 		if returns[m.ID] == true {
 			n++
@@ -133,18 +140,28 @@ func (f *fleet) share(turn int) []*simulated {
 	return f.minions[turn*len(f.minions)/masterTurns : (turn+1)*len(f.minions)/masterTurns]
 }
 
-// fetchPillars asks for each minion's first pillar, which has its grains stored too.
-func (f *fleet) fetchPillars(turn int) int {
+// fetchLightPillars asks for each minion's first pillar, which has its grains stored too.
+func (f *fleet) fetchLightPillars(turn int) int { return f.fetchPillars(f.share(turn), lightEnv) }
+
+// fetchTemplatedPillars asks for only some minions' pillars, since salt-master takes long over each.
+func (f *fleet) fetchTemplatedPillars(turn int) int {
 	minions := f.share(turn)
+	return f.fetchPillars(minions[:len(minions)/templatedShare], templatedEnv)
+}
+
+// fetchPillars sends grains that name the environment, so that a minion's first request for each has them stored anew.
+func (f *fleet) fetchPillars(minions []*simulated, env string) int {
 	f.each(len(minions), func(ctx context.Context, i int) error {
 		id := minions[i].ID
-		pillar, err := minions[i].Pillar(ctx, value.MapOf("grains", siteGrains(id)))
+		grains := siteGrains(id)
+		grains.Set("stage", env)
+		pillar, err := minions[i].Pillar(ctx, value.MapOf("grains", grains, "pillarenv", env))
 		if err != nil {
 			return err
 		}
 		host, _, _ := strings.Cut(id, ".")
 		text := pillar.String()
-		if other, _ := f.site.pillars.LoadOrStore(id, text); other != text || pillar.Map("app4").Text("host") != host {
+		if other, _ := f.site.answers.LoadOrStore(env+"/"+id, text); other != text || pillar.Map("app4").Text("host") != host {
 			return fmt.Errorf("the pillar of %s is %s, and the other master's is %s", id, text, other)
 		}
 		return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"strait/internal/lab"
@@ -19,20 +20,30 @@ const (
 	largeFileSize = 32 << 20
 	// Making a key takes a tenth of a second, so minions share a few. Neither master remembers anything by key.
 	minionKeys = 4
+
+	// The environments of the two pillar trees.
+	lightEnv, templatedEnv = "base", "templates"
 )
 
 // A site is what both masters serve, and what their minions have in common.
 type site struct {
-	files, pillar map[string]string
-	keys          []*rsa.PrivateKey
-	reacts        bool     // to reactionTag, with reactorFile
-	pillars       sync.Map // by minion, the text of what the first master gave it
+	files      map[string]string
+	pillars    map[string]map[string]string // the tree of each environment
+	keys       []*rsa.PrivateKey
+	reacts     bool // to reactionTag, with reactorFile
+	behindEdge bool
+	answers    sync.Map // by environment and minion, the text of the pillar that the first master gave
 }
 
 func newSite(t lab.T) *site {
 	large := make([]byte, largeFileSize)
 	rand.Read(large)
-	s := &site{files: map[string]string{largeFile: string(large)}, pillar: pillarTree(pillarSLS)}
+	templated := pillarTree(pillarSLS)
+	templated["top.sls"] = strings.Replace(templated["top.sls"], "base", templatedEnv, 1)
+	s := &site{
+		files:   map[string]string{largeFile: string(large)},
+		pillars: map[string]map[string]string{lightEnv: lightPillarTree(), templatedEnv: templated},
+	}
 	for i := range smallFiles {
 		s.files[smallFile(i)] = repeat(40+i, "option%d = on\n")
 	}
@@ -69,49 +80,81 @@ type contender struct {
 	// repeats is how often it does a turn's jobs or hashes. Ours does more, or it would not meet its share of garbage
 	// collections and checkpoints.
 	repeats int
+	// route returns the keys of an edge's route to it, beyond names and backends, and the files that they and a relay need.
+	route func() (keys string, files map[string]string)
 }
 
-func (s *site) startSalt(t lab.T) contender { return saltContender(s.startSaltMaster(t)) }
+// writePillars returns pillar_roots.
+func (s *site) writePillars(t lab.T) map[string][]string {
+	roots := map[string][]string{}
+	for env, files := range s.pillars {
+		roots[env] = []string{lab.WriteTree(t, lab.Dir(t), files)}
+	}
+	return roots
+}
 
-func (s *site) startSaltMaster(t lab.T) *lab.Master {
+func (s *site) startSalt(t lab.T, release string) contender {
+	return saltContender(t, "salt-master "+release, s.startSaltMaster(t, release))
+}
+
+func (s *site) startSaltMaster(t lab.T, release string) *lab.Master {
 	const workers = 3
 	options := map[string]any{
 		"auto_accept": true, "worker_threads": workers,
 		"worker_pools": map[string]any{"default": map[string]any{"worker_count": workers, "commands": []string{"*"}}},
 	}
+	if len(s.pillars) > 0 {
+		options["pillar_roots"] = s.writePillars(t)
+	}
 	if s.reacts {
 		options["reactor"] = []any{map[string]any{reactionTag: "salt://" + reactorFile}}
 	}
-	m := lab.NewMaster(t, lab.MasterOptions{Files: s.files, Pillar: s.pillar, Config: options})
+	m := lab.NewMaster(t, lab.MasterOptions{Release: release, Files: s.files, Config: options})
 	m.Process = lab.Start(t, m.Command("salt-master")) // at its default log level
 	m.WaitListening(m.Addr)
 	m.WaitListening(m.PublishAddr)
 	return m
 }
 
-func saltContender(m *lab.Master) contender {
-	return contender{m.Process, "salt-master", dial.Master{Addr: m.Addr, PublishPort: dial.Advertised},
-		func(args ...string) *exec.Cmd { return m.Command("salt", args...) }, 1}
+func saltContender(t lab.T, name string, m *lab.Master) contender {
+	return contender{
+		Process: m.Process, name: name, at: dial.Master{Addr: m.Addr, PublishPort: dial.Advertised}, repeats: 1,
+		salt: func(args ...string) *exec.Cmd { return m.Command("salt", args...) },
+		route: func() (string, map[string]string) { // it has no TLS, so the edge ends that
+			pair := certificate(t)
+			return fmt.Sprintf("publish_backends = [%q]\nterminate = true\ncert = 'cert.pem'\nkey = 'cert.pem'\n", m.PublishAddr),
+				map[string]string{"cert.pem": pair, "ca.crt": pair}
+		},
+	}
 }
 
 func (s *site) startStrait(t lab.T, name, program string) contender {
 	h := newHost(t)
 	h.program = program
 	lab.WriteTree(t, filepath.Join(h.dir, "salt"), s.files)
-	lab.WriteTree(t, filepath.Join(h.dir, "pillar"), s.pillar)
 	settings := `[tenant.acme]
 default = true
 auto_accept = true
 file_roots = { base = ["salt"] }
 `
-	if len(s.pillar) > 0 {
-		settings += `pillar_roots = { base = ["pillar"] }` + "\n"
+	for env, dirs := range s.writePillars(t) {
+		settings += fmt.Sprintf("pillar_roots.%s = [%q]\n", env, dirs[0])
 	}
 	if s.reacts {
 		settings += fmt.Sprintf("max_reaction_rate = 100_000\nreactor = [{ %q = %q }]\n", reactionTag, "salt://"+reactorFile)
 	}
+	if s.behindEdge {
+		settings = fmt.Sprintf("proxy_from = ['127.1.0.1']\n%snames = [%q]\n", settings, serverName)
+	}
 	h.start(settings)
-	return contender{h.Process, name, dial.Master{Addr: h.addr}, func(args ...string) *exec.Cmd {
-		return exec.Command(program, append([]string{"run", "--config", filepath.Join(h.dir, "master.toml")}, args...)...)
-	}, 10}
+	command := func(verb string, args ...string) *exec.Cmd {
+		return exec.Command(program, append([]string{verb, "--config", filepath.Join(h.dir, "master.toml")}, args...)...)
+	}
+	return contender{
+		Process: h.Process, name: name, at: dial.Master{Addr: h.addr}, repeats: 10,
+		salt: func(args ...string) *exec.Cmd { return command("run", args...) },
+		route: func() (string, map[string]string) {
+			return "proxy_protocol = true\nsource_addresses = ['127.1.0.1']\n", map[string]string{"ca.crt": lab.Output(t, command("pki", "ca.crt"))}
+		},
+	}
 }

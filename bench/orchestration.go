@@ -4,7 +4,6 @@ import (
 	"crypto/rsa"
 	"flag"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -59,9 +58,9 @@ func orchestrationBench(flags *flag.FlagSet) func(lab.T) {
 				return exec.Command(h.program, append([]string{name, "--config", filepath.Join(h.dir, "master.toml")}, args...)...)
 			}
 		}
-		stock := s.startSaltMaster(t)
+		stock := s.startSaltMaster(t, lab.Latest)
 		stock.Until("start its workers", func() bool { return strings.Contains(stock.Salt("*", "test.ping").Stdout, "No minions matched") })
-		for _, master := range []contender{{Process: h.Process, name: "Strait", at: dial.Master{Addr: h.addr}, salt: command("run")}, saltContender(stock)} {
+		for _, master := range []contender{{Process: h.Process, name: "Strait", at: dial.Master{Addr: h.addr}, salt: command("run")}, saltContender(t, "salt-master", stock)} {
 			f := &fleet{t: t, site: s, master: master}
 			f.grow(*minions)
 			f.awaitAll()
@@ -78,10 +77,7 @@ func orchestrationBench(flags *flag.FlagSet) func(lab.T) {
 		results := scoreboard{table: table{{"Ten steps", "Strait", "salt-master", "Times quicker", "Target"}}}
 		results.add("with a worker to start", "s", []float64{median(cold), median(theirs)}, 2)
 		results.add("with a worker running", "s", []float64{median(warm), median(theirs)}, 2)
-		results.print(os.Stdout)
-		if results.missed != nil {
-			t.Fatalf("missed: %s", strings.Join(results.missed, "; "))
-		}
+		results.finish(t)
 	}
 }
 

@@ -30,6 +30,29 @@ func pillarTree(n int) map[string]string {
 	return files
 }
 
+// lightPillarTree returns a top file and 23 sls files with 300 values in all. Every third file has a value that differs for each
+// minion, and the others are plain YAML.
+func lightPillarTree() map[string]string {
+	const n = 23
+	files := map[string]string{}
+	top := []byte("base:\n")
+	for i := range n {
+		name, host := fmt.Sprint("app", i), "shared"
+		if i%3 == 1 {
+			host = "{{ grains.id.split('.')[0] }}"
+		}
+		files[name+".sls"] = name + ":\n  host: " + host + "\n" + repeat(6, "  option%[1]d: value %[1]d\n") +
+			"  ports:\n" + repeat(3, "    - 800%d\n") + "  limits:\n" + repeat(3, "    limit%[1]d: %[1]d00\n")
+		if i%8 == 0 {
+			top = fmt.Appendf(top, "  '%s':\n", []string{"*", "web*", "G@os_family:Debian"}[i/8])
+		}
+		top = fmt.Appendf(top, "    - %s\n", name)
+	}
+	files["app0.sls"] += "site: ams\n"
+	files["top.sls"] = string(top)
+	return files
+}
+
 // listTree returns a tree whose top file names n ids in one key, the last being id.
 func listTree(n int, id string) map[string]string {
 	return map[string]string{

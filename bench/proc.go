@@ -7,12 +7,14 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"strait/internal/lab"
 )
 
 // usage is what a process and its living descendants have used.
 type usage struct {
-	cpu         time.Duration // user and system, of the threads that are alive
+	cpu         time.Duration // user and system
 	memory      int64         // resident bytes, with a shared page counted in each process
 	share       int64         // the same, with a shared page divided among those that have it
 	own         int64         // the part of share that no file backs, so that the kernel cannot drop it
@@ -27,13 +29,19 @@ func (u usage) minus(before usage) usage {
 	return usage{u.cpu - before.cpu, u.memory - before.memory, u.share - before.share, u.own - before.own, u.descriptors - before.descriptors}
 }
 
-// usageOf reads /proc. CPU comes from the scheduler's own count, which is exact
-// where the one in stat moves in steps of 10 ms.
+// cpuOf reads a process's CPU clock. Unlike the counts in /proc, that is exact and includes the threads that have ended.
+func cpuOf(t lab.T, pid int) time.Duration {
+	var ran unix.Timespec
+	must(t, unix.ClockGettime(int32(^pid<<3|2), &ran)) // the id that clock_getcpuclockid(3) gives on Linux
+	return time.Duration(ran.Nano())
+}
+
+// usageOf reads /proc.
 func usageOf(t lab.T, pid int) usage {
 	dir := fmt.Sprintf("/proc/%d", pid)
 	fds, err := os.ReadDir(dir + "/fd")
 	must(t, err)
-	u := usage{descriptors: len(fds)}
+	u := usage{cpu: cpuOf(t, pid), descriptors: len(fds)}
 	sizes := lab.ReadFile(t, dir, "smaps_rollup")
 	size := func(name string) (kib int64) {
 		_, rest, _ := strings.Cut(sizes, "\n"+name+":")
@@ -46,11 +54,7 @@ func usageOf(t lab.T, pid int) usage {
 	threads, err := filepath.Glob(dir + "/task/*")
 	must(t, err)
 	for _, thread := range threads {
-		var ran time.Duration
-		stat, _ := os.ReadFile(thread + "/schedstat") // it may have just ended
-		_, _ = fmt.Sscan(string(stat), &ran)
-		u.cpu += ran
-		children, _ := os.ReadFile(thread + "/children")
+		children, _ := os.ReadFile(thread + "/children") // it may have just ended
 		for field := range strings.FieldsSeq(string(children)) {
 			var child int
 			_, err := fmt.Sscan(field, &child)

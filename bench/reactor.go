@@ -4,8 +4,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"strait/internal/lab"
@@ -38,7 +36,7 @@ func reactorBench(flags *flag.FlagSet) func(lab.T) {
 		fleets := []*fleet{{t: t, site: site, master: site.startStrait(t, "Strait", lab.Build(t, "master"))}}
 		results := scoreboard{table: table{{"Work", "Strait"}}}
 		if !*alone {
-			fleets = append(fleets, &fleet{t: t, site: site, master: site.startSalt(t)})
+			fleets = append(fleets, &fleet{t: t, site: site, master: site.startSalt(t, lab.Latest)})
 			results.table[0] = append(results.table[0], "salt-master", "Times cheaper", "Target")
 		}
 		for _, f := range fleets {
@@ -47,10 +45,7 @@ func reactorBench(flags *flag.FlagSet) func(lab.T) {
 			f.awaitReactor()
 		}
 		results.add("a reaction", "ms", masterRow{turn: (*fleet).react}.measure(fleets), 20)
-		results.print(os.Stdout)
-		if results.missed != nil {
-			t.Fatalf("missed: %s", strings.Join(results.missed, "; "))
-		}
+		results.finish(t)
 	}
 }
 
