@@ -271,7 +271,7 @@ func takeCertificate(ctx context.Context, t *tenant.Handle, c *conn, m *roster.M
 
 // identify finds whose a box is, and opens it. It is old if its envelope has version 2. With no match, the member is nil.
 func identify(t *tenant.Handle, c *conn, box []byte, old bool) (*roster.Member, []byte, *wire.Key) {
-	search := roster.Search{Source: c.Source(), Old: old, Likely: c.member}
+	search := roster.Search{Source: c.Source(), Old: old, Likely: c.likelyMinion()}
 	m, packed, key := t.Fleet.Roster.Identify(&search, box, t.Clock())
 	c.gateway.KeyTries.WithLabelValues(t.Name).Add(float64(search.Tries))
 	return m, packed, key

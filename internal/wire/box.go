@@ -29,16 +29,20 @@ const (
 // ErrWrongKey means that a box was sealed under another key, or changed on the way.
 var ErrWrongKey = errors.New("the box does not open with this key")
 
-// A Key seals and opens boxes. It is safe for concurrent use.
-type Key struct {
-	secret [KeySize]byte
-	block  cipher.Block
-}
+// A Key seals and opens boxes. It is safe for concurrent use. It holds only its secret, since a master has two for each
+// minion, and AES's schedule is nine times as large.
+type Key struct{ secret [KeySize]byte }
 
 // NewKey returns the key with the given secret.
-func NewKey(secret [KeySize]byte) *Key {
-	block, _ := aes.NewCipher(secret[:cipherSize]) // the size is right
-	return &Key{secret: secret, block: block}
+func NewKey(secret [KeySize]byte) *Key { return &Key{secret} }
+
+// A Schedule is a key made ready for AES, which takes far longer than one block does.
+type Schedule struct{ block cipher.Block }
+
+// Schedule returns the key's.
+func (k *Key) Schedule() Schedule {
+	block, _ := aes.NewCipher(k.secret[:cipherSize]) // the size is right
+	return Schedule{block}
 }
 
 // RandomKey returns a new key.
@@ -71,6 +75,7 @@ func (k *Key) Open(nonce string, box []byte) ([]byte, error) { return new(Boxer)
 // the work for a small box. The zero Boxer is ready to use.
 type Boxer struct {
 	key                  *Key
+	schedule             Schedule
 	mac                  hash.Hash
 	encrypter, decrypter cipher.BlockMode
 }
@@ -85,7 +90,7 @@ func (b *Boxer) Seal(k *Key, nonce string, v any) []byte {
 		box = append(box, byte(padding))
 	}
 	b.begin(k)
-	b.encrypter = withIV(b.encrypter, cipher.NewCBCEncrypter, k.block, box[:aes.BlockSize])
+	b.encrypter = withIV(b.encrypter, cipher.NewCBCEncrypter, b.schedule.block, box[:aes.BlockSize])
 	b.encryptAndHash(box)
 	return b.mac.Sum(box)
 }
@@ -116,7 +121,7 @@ func (b *Boxer) Open(k *Key, nonce string, box []byte) ([]byte, error) {
 		return nil, ErrWrongKey
 	}
 	iv, text := sealed[:aes.BlockSize], sealed[aes.BlockSize:]
-	b.decrypter = withIV(b.decrypter, cipher.NewCBCDecrypter, k.block, iv)
+	b.decrypter = withIV(b.decrypter, cipher.NewCBCDecrypter, b.schedule.block, iv)
 	b.decrypter.CryptBlocks(text, text)
 	padding := int(text[len(text)-1])
 	if padding == 0 || padding > aes.BlockSize {
@@ -141,7 +146,7 @@ func (b *Boxer) begin(k *Key) {
 	if b.key == k {
 		b.mac.Reset()
 	} else {
-		*b = Boxer{key: k, mac: hmac.New(sha256.New, k.secret[cipherSize:])}
+		*b = Boxer{key: k, schedule: k.Schedule(), mac: hmac.New(sha256.New, k.secret[cipherSize:])}
 	}
 }
 
@@ -176,7 +181,10 @@ func NewProbe(box []byte) *Probe {
 }
 
 // Fits reports whether the box seems to be sealed under k.
-func (p *Probe) Fits(k *Key) bool {
-	k.block.Decrypt(p.scratch[:], p.block)
+func (p *Probe) Fits(k *Key) bool { return p.FitsSchedule(k.Schedule()) }
+
+// FitsSchedule is Fits, for a key that is tried often.
+func (p *Probe) FitsSchedule(s Schedule) bool {
+	s.block.Decrypt(p.scratch[:], p.block)
 	return [len(boxPrefix)]byte(p.scratch[:]) == p.want
 }

@@ -353,7 +353,7 @@ func checkOpen(t *testing.T, text []byte) {
 	key, padded := NewKey([KeySize]byte{}), append([]byte(boxPrefix), text...)
 	padded = padded[:len(padded)-len(padded)%aes.BlockSize]
 	box := append(make([]byte, aes.BlockSize), padded...)
-	cipher.NewCBCEncrypter(key.block, box[:aes.BlockSize]).CryptBlocks(box[aes.BlockSize:], padded)
+	cipher.NewCBCEncrypter(key.Schedule().block, box[:aes.BlockSize]).CryptBlocks(box[aes.BlockSize:], padded)
 	mac := hmac.New(sha256.New, key.secret[cipherSize:])
 	mac.Write(box)
 	if opened, err := key.Open("", mac.Sum(box)); err == nil && !bytes.HasPrefix(text, opened) {

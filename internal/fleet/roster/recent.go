@@ -10,7 +10,11 @@ import (
 	"strait/internal/wire"
 )
 
-const pageSize = 64
+const (
+	pageSize = 64
+	// keepSchedules is how long a page keeps its schedules without a search.
+	keepSchedules = time.Second
+)
 
 // recent lists members, newest last. What it has listed is never overwritten, so a copy of it can be read without the
 // lock.
@@ -56,35 +60,35 @@ func (l *recent) tidy(belongs func(*Member) bool) {
 	}
 }
 
-// keys yields the AES keys that the members may be using, newest member first.
-func (l recent) keys(c Clock, secrets *Secrets) iter.Seq2[*Member, *wire.Key] {
-	return func(yield func(*Member, *wire.Key) bool) {
+// schedules yields the AES keys that the members may be using, newest member first: one at a time, or a page's together.
+func (l recent) schedules(c Clock, secrets *Secrets) iter.Seq[[]scheduled] {
+	return func(yield func([]scheduled) bool) {
+		var one [1]scheduled
 		for _, m := range slices.Backward(l.rest) {
 			for key := range m.inUse(c) {
-				if !yield(m, key) {
+				if one[0] = (scheduled{m, key, key.Schedule()}); !yield(one[:]) {
 					return
 				}
 			}
 		}
 		for _, p := range slices.Backward(l.pages) {
-			for _, held := range p.copies(c, secrets) {
-				if !yield(held.member, held.key) {
-					return
-				}
+			if !yield(p.schedules(c, secrets)) {
+				return
 			}
 		}
 	}
 }
 
-// A page is part of a list. It keeps copies of its members' keys, made together so that they lie together: a large
-// fleet's own are all over memory, and fetching one takes ten times as long as trying it.
+// A page is part of a list. While searches go on, it keeps the schedules of its members' keys, made together so that they
+// lie together: making one takes twenty times as long as trying it.
 type page struct {
 	members []*Member
-	copied  atomic.Pointer[copied]
+	cache   atomic.Pointer[pageCache]
 }
 
-type copied struct {
-	keys []heldKey
+type pageCache struct {
+	keys []scheduled
+	used atomic.Bool // since expire last looked
 
 	// The keys are right under these secrets and this period, between two times in Unix nanoseconds.
 	secrets     *Secrets
@@ -92,29 +96,42 @@ type copied struct {
 	from, until int64
 }
 
-type heldKey struct {
-	member *Member
-	key    *wire.Key
+type scheduled struct {
+	member   *Member
+	key      *wire.Key
+	schedule wire.Schedule
 }
 
-func (p *page) copies(c Clock, secrets *Secrets) []heldKey {
-	now := c.Now.UnixNano()
-	if last := p.copied.Load(); last != nil && last.secrets == secrets && last.period == c.Period && last.from <= now && now < last.until {
+func (p *page) schedules(c Clock, secrets *Secrets) []scheduled {
+	now, last := c.Now.UnixNano(), p.cache.Load()
+	if last != nil && last.secrets == secrets && last.period == c.Period && last.from <= now && now < last.until {
+		if !last.used.Load() { // a store would take the line from other cores
+			last.used.Store(true)
+		}
 		return last.keys
 	}
-	next := &copied{keys: make([]heldKey, 0, pageSize), secrets: secrets, period: c.Period, from: math.MinInt64, until: math.MaxInt64}
+	next := &pageCache{keys: make([]scheduled, 0, pageSize), secrets: secrets, period: c.Period, from: math.MinInt64, until: math.MaxInt64}
 	for _, m := range slices.Backward(p.members) {
 		for key := range m.inUse(c) {
-			next.keys = append(next.keys, heldKey{m, key})
+			next.keys = append(next.keys, scheduled{member: m, key: key})
 		}
 		if c.Period > 0 {
 			past, left := m.steady(c)
 			next.from, next.until = max(next.from, now-int64(past)), min(next.until, now+int64(left))
 		}
 	}
-	for i, held := range next.keys {
-		next.keys[i].key, _ = wire.ParseKey(held.key.Text()) // which is well formed
+	for i := range next.keys {
+		next.keys[i].schedule = next.keys[i].key.Schedule()
 	}
-	p.copied.Store(next)
+	if p.cache.Swap(next) == nil {
+		time.AfterFunc(keepSchedules, p.expire)
+	}
 	return next.keys
+}
+
+// expire drops the cache, unless it has been used. It is due whenever there is one.
+func (p *page) expire() {
+	if cache := p.cache.Load(); cache.used.Swap(false) || !p.cache.CompareAndSwap(cache, nil) {
+		time.AfterFunc(keepSchedules, p.expire)
+	}
 }

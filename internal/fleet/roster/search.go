@@ -59,13 +59,17 @@ func (r *Roster) search(s *Search, probe *wire.Probe, c Clock) (*Member, *wire.K
 		}
 	}
 	for _, list := range r.candidates(s) {
-		for m, key := range list.keys(c, r.secrets.Load()) {
-			if s.Tries++; s.Tries%freeTries == 0 && !r.allow(s.Source, c.Now) {
+		for keys := range list.schedules(c, r.secrets.Load()) {
+			if (s.Tries+len(keys))/freeTries > s.Tries/freeTries && !r.allow(s.Source, c.Now) {
 				return nil, nil
 			}
-			if probe.Fits(key) && m.Accepted() {
-				return m, key
+			for i, key := range keys {
+				if probe.FitsSchedule(key.schedule) && key.member.Accepted() {
+					s.Tries += i + 1
+					return key.member, key.key
+				}
 			}
+			s.Tries += len(keys)
 		}
 	}
 	return nil, nil

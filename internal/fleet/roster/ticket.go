@@ -31,7 +31,11 @@ func (r *Roster) Redeem(ticket []byte, c Clock) *Member {
 	if !m.Accepted() || epoch < m.Epoch(Clock{c.Now.Add(-ticketLifetime), c.Period}) || epoch > m.Epoch(c)+1 {
 		return nil
 	}
-	if !hmac.Equal(ticket, m.Ticket(m.derive(c, epoch))) {
+	keys := m.Keys(c)
+	if keys.Epoch != epoch {
+		keys = m.derive(c, epoch)
+	}
+	if !hmac.Equal(ticket, m.Ticket(keys)) {
 		return nil
 	}
 	return m
