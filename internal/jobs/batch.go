@@ -69,7 +69,7 @@ func addBatch(tx *store.Tx, job store.Job, b *BatchRequest) error {
 	}
 	announceBatch(tx, job, "new", value.MapOf("total_minions", int64(len(b.Waiting)), "batch_size", int64(b.Size),
 		"driver", "master", "created", Seconds(time.UnixMicro(job.Serial))))
-	return tx.AddBatch(job.Serial, b.Starter, b.Waiting)
+	return tx.AddBatch(job.Serial, b.Starter)
 }
 
 // Seconds returns a time as Salt's batches show it.

@@ -38,8 +38,10 @@ func inBatchSite(t *testing.T, test func(*batchSite)) {
 		t.Cleanup(s.tasks.Wait)
 		s.check(s.db.Follow(t.Context(), func(_ context.Context, changes []store.Change) error {
 			for _, change := range changes {
-				s.a.Notice(change)
-				s.b.Notice(change)
+				for one := range change.Each() {
+					s.a.Notice(one)
+					s.b.Notice(one)
+				}
 			}
 			return nil
 		}))

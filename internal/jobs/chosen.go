@@ -55,9 +55,6 @@ func checkFree(tx *store.Tx, serial int64) error {
 
 // sendAsGroup has a job with a chosen serial sent under the next one, since a minion drops a serial below its last.
 func sendAsGroup(tx *store.Tx, job store.Job, minions []string, holdUntil time.Time) (*delivery, error) {
-	if _, err := tx.Move(job.Serial, minions, store.Offline, store.Waiting); err != nil {
-		return nil, err
-	}
 	group, err := tx.AddGroup(job.Serial, minions, holdUntil)
 	return new(groupDelivery(job, group)), err
 }

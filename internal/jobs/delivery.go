@@ -67,6 +67,14 @@ func heldDeliveries(ctx context.Context, rows store.View, at time.Time) (held []
 	return held, nil
 }
 
+// sortedMinions returns the ids that the delivery is for, which the caller must not change.
+func (d delivery) sortedMinions(ctx context.Context, rows store.View) ([]string, error) {
+	if d.minions == nil {
+		return rows.TargetList(ctx, d.job.Serial)
+	}
+	return slices.Sorted(slices.Values(d.minions)), nil
+}
+
 // targets yields the minions that the delivery is for.
 func (d delivery) targets(ctx context.Context, rows store.View) iter.Seq2[store.Target, error] {
 	if d.minions == nil {

@@ -157,18 +157,20 @@ func (s *Service) Start(ctx context.Context, r Request) (Job, error) {
 func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job, error) {
 	holdUntil := s.holdUntil(r.Timeout, r.Gather, r.Connecting)
 	job := Job{Job: store.Job{Load: r.Load, Peer: r.Peer, HoldUntil: holdUntil}, timeout: r.Timeout, gather: r.Gather}
+	targets := &store.NewTargets{Minions: r.Minions}
 	if r.Batch != nil {
+		targets.Waiting = r.Batch.Waiting
 		job.Load, job.HoldUntil, checkAt = r.Load.Copy(), neverHeld, time.Time{}
 		job.Load.Set(planField, r.Batch.pack(r.Timeout, r.Gather))
 	} else if r.Serial != 0 {
-		job.HoldUntil = neverHeld
+		job.HoldUntil, targets.Waiting = neverHeld, r.Minions
 	}
-	err := s.store.Update(ctx, func(tx *store.Tx) (err error) {
+	err := s.store.UpdateWithTargets(ctx, targets, func(tx *store.Tx) (err error) {
 		if err := cmp.Or(checkKeys(tx, r), checkFree(tx, r.Serial)); err != nil {
 			return err
 		}
 		job.Serial = r.Serial
-		if job.Serial, err = tx.AddJob(job.Job, r.Minions, checkAt); err != nil {
+		if job.Serial, err = tx.AddJobFor(job.Job, targets, checkAt); err != nil {
 			return err
 		}
 		if r.Batch == nil && r.Serial != 0 {
@@ -245,7 +247,7 @@ func (s *Service) putResult(ctx context.Context, serial int64, minion string, re
 	if _, err := s.store.Job(ctx, serial); err != nil {
 		return err
 	}
-	_, err := s.store.Result(ctx, serial, minion)
+	_, err := s.store.Target(ctx, serial, minion)
 	if errors.Is(err, store.ErrNotFound) {
 		return ErrNotTarget
 	}

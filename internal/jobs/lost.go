@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"strait/internal/store"
@@ -28,10 +29,12 @@ func (s *Service) judge(ctx context.Context, serial, probe int64) error {
 			idle = append(idle, answer.Minion)
 		}
 	}
-	return s.store.Update(ctx, func(tx *store.Tx) error {
-		_, err := tx.Move(serial, idle, store.Sent, store.Lost)
-		return err
-	})
+	for some := range slices.Chunk(idle, store.MaxMove) {
+		if _, err := s.store.Move(ctx, serial, some, store.Sent, store.Lost); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // FindLost asks after the jobs that were sent a while ago and have not returned, so that none looks busy for ever.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,6 +20,8 @@ const (
 	// open all along. Whoever asked for it has been told by then that it was not sent.
 	maxDelay   = 10 * time.Second
 	retryAfter = time.Second
+	// maxWelcome is how many new streams are marked as sent in one transaction. Each may be in a page of its own.
+	maxWelcome = 256
 )
 
 // A Stream carries jobs to one minion. A minion may have several: salt-call subscribes beside the daemon.
@@ -59,11 +62,25 @@ type subscriber struct {
 	after  int64 // jobs with higher serials were stored after it was opened
 }
 
-// A heldJob still waits for some of its minions to connect.
+// A heldJob may still wait for some of its minions to connect.
 type heldJob struct {
 	delivery
 	publish *Publish
-	offline map[string]bool
+	ids     []string // sorted
+	tried   []bool   // for each: this node has sent it the job, or has found that it must not
+	untried int
+}
+
+func (h *heldJob) waitsFor(minion string) bool {
+	i, found := slices.BinarySearch(h.ids, minion)
+	return found && !h.tried[i]
+}
+
+func (h *heldJob) markTried(minion string) {
+	if i, found := slices.BinarySearch(h.ids, minion); found && !h.tried[i] {
+		h.tried[i] = true
+		h.untried--
+	}
 }
 
 // The sender gives each stream its jobs in the order of their serials, because a minion drops one that is lower than
@@ -134,7 +151,7 @@ func (d *sender) run() {
 			return
 		}
 		d.held = slices.DeleteFunc(d.held, func(job *heldJob) bool {
-			return len(job.offline) == 0 || time.Now().After(job.holdUntil)
+			return job.untried == 0 || time.Now().After(job.holdUntil)
 		})
 		if missed && len(d.held) > 0 {
 			d.persist(d.dropReleased)
@@ -193,13 +210,21 @@ func (d *sender) welcome(fresh []*subscriber) error {
 		var waiting []*subscriber
 		d.mu.Lock()
 		for _, sub := range fresh {
-			if job.offline[sub.minion] && slices.Contains(d.streams[sub.minion], sub) {
+			if job.waitsFor(sub.minion) && slices.Contains(d.streams[sub.minion], sub) {
 				waiting = append(waiting, sub)
 			}
 		}
 		d.mu.Unlock()
-		if err := d.send(job, waiting); err != nil {
-			return err
+		slices.SortStableFunc(waiting, func(a, b *subscriber) int { return strings.Compare(a.minion, b.minion) })
+		for len(waiting) > 0 {
+			n := min(len(waiting), maxWelcome)
+			for n < len(waiting) && waiting[n].minion == waiting[n-1].minion { // a minion's streams get a job together
+				n++
+			}
+			if err := d.send(job, waiting[:n]); err != nil {
+				return err
+			}
+			waiting = waiting[n:]
 		}
 	}
 	d.mu.Lock()
@@ -237,38 +262,39 @@ func (d *sender) offer(next delivery) (err error) {
 	if next.job.Load, err = d.store.WholeLoad(d.ctx, next.job); err != nil {
 		return err
 	}
-	held := &heldJob{delivery: next, publish: newPublish(next.job, next.serial), offline: map[string]bool{}}
-	var ready []*subscriber
-	for target, err := range next.targets(d.ctx, d.store.View) {
-		if err != nil {
-			return err
-		}
-		if target.State == store.Offline {
-			held.offline[target.Minion] = true
-		}
-		d.mu.Lock()
-		for _, sub := range d.streams[target.Minion] {
-			if sub.ready && target.State != store.Returned {
-				ready = append(ready, sub)
-			}
-		}
-		d.mu.Unlock()
-	}
-	if err := d.send(held, ready); err != nil {
+	ids, err := next.sortedMinions(d.ctx, d.store.View)
+	if err != nil {
 		return err
 	}
-	if d.last = next.serial; len(held.offline) > 0 {
+	held := &heldJob{delivery: next, publish: newPublish(next.job, next.serial), ids: ids, tried: make([]bool, len(ids)), untried: len(ids)}
+	for some := range slices.Chunk(ids, store.MaxMove) {
+		d.persist(func() error { return d.send(held, d.readyStreams(some)) }) // since those before must not get it again
+	}
+	if d.last = next.serial; held.untried > 0 {
 		d.held = append(d.held, held)
 	}
 	return nil
 }
 
-// send marks a job as sent, and sends it. A stream that is older than the job gets it in any case, since another node
-// may have marked it for the same minion's salt-call. A younger one gets it only if nobody has sent it: the minion may
-// have run it under another node, restarted, and forgotten.
+func (d *sender) readyStreams(minions []string) (ready []*subscriber) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, minion := range minions {
+		for _, sub := range d.streams[minion] {
+			if sub.ready {
+				ready = append(ready, sub)
+			}
+		}
+	}
+	return ready
+}
+
+// send marks a job as sent, and sends it. A stream that is older than the job gets it unless the minion has returned,
+// since another node may have marked it for the same minion's salt-call. A younger one gets it only if nobody has sent
+// it: the minion may have run it under another node, restarted, and forgotten.
 func (d *sender) send(held *heldJob, to []*subscriber) error {
 	if time.Now().After(held.holdUntil) {
-		to = slices.DeleteFunc(to, func(sub *subscriber) bool { return sub.after >= held.serial })
+		to = slices.DeleteFunc(slices.Clone(to), func(sub *subscriber) bool { return sub.after >= held.serial })
 	}
 	if len(to) == 0 {
 		return nil
@@ -277,18 +303,14 @@ func (d *sender) send(held *heldJob, to []*subscriber) error {
 	for i, sub := range to {
 		minions[i] = sub.minion
 	}
-	var first []string
-	err := d.store.Update(d.ctx, func(tx *store.Tx) (err error) {
-		first, err = tx.Move(held.job.Serial, minions, store.Offline, store.Sent)
-		return err
-	})
+	before, err := d.store.Move(d.ctx, held.job.Serial, minions, store.Offline, store.Sent)
 	if err != nil {
 		return err
 	}
-	slices.Sort(first)
 	for _, sub := range to {
-		delete(held.offline, sub.minion)
-		if _, isFirst := slices.BinarySearch(first, sub.minion); isFirst || sub.after < held.serial {
+		held.markTried(sub.minion)
+		i, found := slices.BinarySearchFunc(before, sub.minion, func(t store.Target, id string) int { return strings.Compare(t.Minion, id) })
+		if found && (before[i].State == store.Offline || before[i].State != store.Returned && sub.after < held.serial) {
 			sub.Send(held.publish)
 		}
 	}

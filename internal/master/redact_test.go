@@ -126,7 +126,7 @@ func TestRowsOfAnEarlierReleaseAreRedactedWhenRead(t *testing.T) {
 	m.pillar("os", "Debian")
 	check(t, r.Close())
 	r.execute(`UPDATE jobs SET load = $1`, wire.Marshal(value.MapOf("fun", "file.write", "arg", []any{c.data})))
-	r.execute(`UPDATE targets SET result = $1 WHERE minion = 'db01'`, wire.Marshal(value.MapOf("return", c.data)))
+	r.execute(`UPDATE returns SET result = $1 WHERE minion = 'db01'`, wire.Marshal(value.MapOf("return", c.data)))
 	r.execute(`UPDATE mine SET entry = $1`, wire.Marshal(c.data))
 	r.execute(`UPDATE grains SET claimed = $1`, wire.Marshal(c.data))
 	r.execute(`UPDATE audit SET detail = $1`, c.token)

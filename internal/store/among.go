@@ -8,10 +8,7 @@ import (
 // A keyStart is the columns of a primary key that come before minion, and the arguments that they equal.
 type keyStart struct{ columns, values string }
 
-var (
-	ofTenant = keyStart{`tenant`, `$1`}
-	ofJob    = keyStart{`tenant, serial`, `$1, CAST($2 AS BIGINT)`}
-)
+var ofTenant = keyStart{`tenant`, `$1`}
 
 // among is chunks, but yields the condition that picks each chunk's rows.
 //

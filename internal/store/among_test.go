@@ -12,7 +12,7 @@ func TestAFewOfManyMinionsAreFoundWithoutReadingTheRest(t *testing.T) {
 	change(t, tenant, func(tx *Tx) error { return tx.run(`ANALYZE`) })
 	serial := addJob(t, tenant, ids...)
 	change(t, tenant, func(tx *Tx) error {
-		return tx.run(`INSERT INTO grains SELECT tenant, minion, repeat('x', 1000)::BYTEA, '' FROM targets WHERE tenant = 'acme'`)
+		return tx.run(`INSERT INTO grains SELECT $1, unnest($2::text[]), repeat('x', 1000)::BYTEA, ''`, "acme", ids)
 	})
 	for _, id := range ids[fleet-few:] {
 		must(tenant.PutResult(t.Context(), serial, id, packed(id), false))
@@ -33,7 +33,7 @@ func TestAFewOfManyMinionsAreFoundWithoutReadingTheRest(t *testing.T) {
 				return must(one(tx.ctx, tx.sql, column[int], `SELECT SUM(seq_tup_read + idx_tup_fetch)::BIGINT FROM pg_stat_xact_user_tables`))
 			}
 			before, found := read(), find(tx)
-			if rows := read() - before; found != few || rows < few || rows > 2*few {
+			if rows := read() - before; found != few || rows == 0 || rows > 2*few {
 				t.Errorf("%s found %d of %d, and read %d rows", name, found, few, rows)
 			}
 			return nil

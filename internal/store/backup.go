@@ -114,8 +114,10 @@ func (s *Store) writeBackup(ctx context.Context, w io.Writer, tenant string, tak
 	}
 	defer tx.Rollback() //nolint:errcheck // it only read
 	snapshot := s.newStatements(tx)
-	if s.Shared() { // this transaction locks nothing, so it may wait for a slow pipe
-		if _, err := snapshot.exec(ctx, `SET LOCAL idle_in_transaction_session_timeout = 0`); err != nil {
+	if s.Shared() {
+		// The lock comes before the snapshot, and keeps partitions from being dropped. It holds up no writer, so this
+		// transaction may wait for a slow pipe.
+		if _, err := tx.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = 0; LOCK returns IN ACCESS SHARE MODE`); err != nil {
 			return Summary{}, err
 		}
 	}

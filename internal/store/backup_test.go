@@ -33,7 +33,7 @@ func lasting(t *testing.T, s *Store, tenant string) map[string][]string {
 	rows := dump(t, s, tenant, changing...)
 	for _, c := range sealedColumns {
 		for _, stored := range must(all(t.Context(), s.pool, column[[]byte], `SELECT `+c.name+` FROM `+c.table+` WHERE tenant = $1 ORDER BY `+quoted(append([]string{"tenant"}, c.key...)), tenant)) {
-			rows[c.table] = append(rows[c.table], string(must(s.Tenant(tenant).open(t.Context(), c.table, stored))))
+			rows[c.table] = append(rows[c.table], string(must(s.Tenant(tenant).open(t.Context(), purposeOf(c.table), stored))))
 		}
 	}
 	for _, table := range transientTables {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"strait/internal/value"
@@ -43,10 +44,7 @@ func batchFields(b *Batch) []any {
 }
 
 // AddBatch makes a batch of a job that has just been added, with a lease that is free.
-func (tx *Tx) AddBatch(serial int64, starter *value.Map, waiting []string) error {
-	if _, err := tx.Move(serial, waiting, Offline, Waiting); err != nil {
-		return err
-	}
+func (tx *Tx) AddBatch(serial int64, starter *value.Map) error {
 	return tx.run(`INSERT INTO batches VALUES ($1, $2, $3, '', '', $4, '', $4)`, tx.tenant, serial, wire.Marshal(starter), micros(time.Now()))
 }
 
@@ -79,25 +77,12 @@ func (tx *Tx) PutBatch(b Batch, checkAt time.Time) error {
 // CancelWaiting cancels a batch for all the minions that it has not reached.
 func (tx *Tx) CancelWaiting(serial int64) error {
 	tx.NoteBatch(serial, "")
-	return tx.run(`UPDATE targets SET state = $4 WHERE tenant = $1 AND serial = $2 AND state = $3`, tx.tenant, serial, string(Waiting), string(Cancelled))
+	return tx.moveAll(serial, Waiting, Cancelled)
 }
 
 // NoteBatch tells every node that a batch has changed and, if a minion is given, that it no longer waits for that one.
 func (tx *Tx) NoteBatch(serial int64, minion string) {
 	tx.note(Change{Kind: BatchChanged, Serial: serial, Minion: minion})
-}
-
-// TargetsAmong returns some of the minions of a job, without their returns, in any order.
-func (v View) TargetsAmong(ctx context.Context, serial int64, minions []string) (targets []Target, err error) {
-	for these, args := range v.sql.among(ofJob, minions, v.tenant, serial) {
-		some, err := all(ctx, v.sql, func(t *Target) []any { return []any{&t.Minion, &t.State, &t.Failed} },
-			`SELECT minion, state, failed FROM targets WHERE `+these, args...)
-		if err != nil {
-			return nil, err
-		}
-		targets = append(targets, some...)
-	}
-	return targets, nil
 }
 
 // pruneBatches deletes what belongs to batches whose jobs are gone.
@@ -117,7 +102,7 @@ func endRestoredBatch(r row) {
 		r.set("cause", "it was restored from a backup")
 	case r.name == "batch_groups":
 		r.set("hold_until", int64(0))
-	case r.name == "targets" && value.Str(r.get("state")) == string(Waiting):
-		r.set("state", string(Cancelled))
+	case r.name == "target_pages":
+		r.set("states", strings.ReplaceAll(value.Str(r.get("states")), string(letters[Waiting]), string(letters[Cancelled])))
 	}
 }

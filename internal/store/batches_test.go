@@ -12,7 +12,8 @@ func TestARestoredBatchDoesNotGoOn(t *testing.T) {
 		s, ctx := open(t, address), t.Context()
 		acme := ensured(t, s, "acme")
 		serial := addJob(t, acme, "db", "web")
-		change(t, acme, func(tx *Tx) error { return tx.AddBatch(serial, value.MapOf("name", "ann"), []string{"db", "web"}) })
+		must(acme.Move(ctx, serial, []string{"db", "web"}, Offline, Waiting))
+		change(t, acme, func(tx *Tx) error { return tx.AddBatch(serial, value.MapOf("name", "ann")) })
 		change(t, acme, func(tx *Tx) error { return second(tx.AddGroup(serial, []string{"db"}, time.Now().Add(time.Hour))) })
 		state := func() []any {
 			now := time.Now()

@@ -39,18 +39,17 @@ func (tx *Tx) EndCall(serial int64, result *value.Map, failed bool) error {
 		return err
 	}
 	if result == nil {
-		return tx.run(`UPDATE targets SET state = 'lost' WHERE tenant = $1 AND serial = $2 AND state = 'sent'`, tx.tenant, serial)
+		return tx.moveAll(serial, Sent, Lost)
 	}
-	sealed, err := tx.sealRedacted(inReturns, wire.Marshal(result))
-	if err != nil {
+	minions, err := tx.TargetList(tx.ctx, serial)
+	if err != nil || len(minions) == 0 {
 		return err
 	}
-	rows, err := tx.exec(`UPDATE targets SET state = 'returned', failed = $3, result = $4
-		WHERE tenant = $1 AND serial = $2 AND state <> 'returned'`, tx.tenant, serial, failed, sealed)
-	if err != nil || rows == 0 {
+	r := &newReturn{minion: minions[0], result: Redacted(wire.Marshal(result)), failed: failed}
+	if err := tx.insertReturns(serial, r); err != nil || !r.stored {
 		return err
 	}
-	tx.grown += int64(len(sealed))
+	tx.grown += int64(len(r.sealed))
 	return tx.run(addReturns, tx.tenant, serial, 1, failed)
 }
 

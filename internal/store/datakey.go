@@ -160,6 +160,7 @@ func (v View) open(ctx context.Context, purpose string, stored []byte) ([]byte, 
 // writeKeys caches the data keys that a session seals with. A value under a key that is gone would be lost, so the cache
 // holds only while clock.key_epoch stays the same. Every transaction reads that number as it starts, and one that adds
 // or deletes a data key draws a new one. A rollback puts the old number back, and so empties the cache too.
+// Returns are written before their transaction has the lock, and commit only if the number is still the same.
 type writeKeys struct {
 	epoch    int64
 	byTenant map[string]*dataKey // nil for a tenant whose values are not sealed
@@ -195,6 +196,9 @@ func (tx *Tx) addDataKey() (*dataKey, error) {
 	sealing, err := tx.sealing(tx.ctx)
 	if err != nil || sealing.KeyID == "" {
 		return nil, err
+	}
+	if !tx.session.locked {
+		return nil, errNeedsLock
 	}
 	secret := make([]byte, dataKeySize)
 	rand.Read(secret)

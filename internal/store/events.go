@@ -217,9 +217,14 @@ func (t *Tenant) replay(ctx context.Context, id int64, yield func(Change, error)
 }
 
 func (t *Tenant) eventsIn(row changeRow, after int64) (events []Change) {
-	for _, c := range row.changes() {
-		if c.Tenant == t.tenant && c.IsEvent() && c.ID > after {
-			events = append(events, c)
+	for _, changes := range row.changes() {
+		if changes.Tenant != t.tenant || !changes.IsEvent() {
+			continue
+		}
+		for c := range changes.Each() {
+			if c.ID > after {
+				events = append(events, c)
+			}
 		}
 	}
 	return events
@@ -228,8 +233,9 @@ func (t *Tenant) eventsIn(row changeRow, after int64) (events []Change) {
 // changes unpacks a row of the log, and numbers its changes.
 func (r changeRow) changes() []Change {
 	changes := unpackChanges(r.body)
-	for i := range changes {
-		changes[i].ID = changeID(r.seq, i)
+	for i, place := 0, 0; i < len(changes); i++ {
+		changes[i].ID = changeID(r.seq, place)
+		place += 1 + len(changes[i].others)
 	}
 	return changes
 }

@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -70,8 +72,26 @@ type Change struct {
 	Tag    string
 	Data   *value.Map
 
-	stored []byte // Data, as the log has it
-	failed bool   // of a ReturnAdded, for the count in its transaction; the log lacks it
+	others []string // see Each
+	stored []byte   // Data, as the log has it
+	failed bool     // of a ReturnAdded, for the count in its transaction; the log lacks it
+}
+
+// Each yields the changes that c stands for. The log has one for all of a job's returns that commit together, so that a
+// flood of them is few changes, and a change of keys does not wait behind it.
+func (c Change) Each() iter.Seq[Change] {
+	return func(yield func(Change) bool) {
+		one := c
+		one.others = nil
+		for i := 0; yield(one) && i < len(c.others); i++ {
+			one.ID, one.Minion = one.ID+1, c.others[i]
+		}
+	}
+}
+
+// joins reports whether c can stand for the change that follows it too.
+func (c Change) joins(next Change) bool {
+	return c.Kind == ReturnAdded && next.Kind == c.Kind && next.Tenant == c.Tenant && next.Serial == c.Serial
 }
 
 func (tx *Tx) note(c Change) {
@@ -100,12 +120,16 @@ func (tx *Tx) sealEvents() (err error) {
 	return err
 }
 
-// packChanges gives a list of [tenant, kind, minion, serial, tag, packed data]. Packing the data apart keeps a
-// minion's event, however large or deep, from making the whole row unreadable.
+// packChanges gives a list of [tenant, kind, minion, serial, tag, packed data, other minions between slashes]. Packing the
+// data apart keeps a minion's event, however large or deep, from making the whole row unreadable.
 func packChanges(changes []Change) []byte {
-	list := make([]any, len(changes))
-	for i, c := range changes {
-		list[i] = []any{c.Tenant, int64(c.Kind), c.Minion, c.Serial, text(c.Tag), blob(c.stored)}
+	var list []any
+	for len(changes) > 0 {
+		c := changes[0]
+		for changes = changes[1:]; len(changes) > 0 && c.joins(changes[0]); changes = changes[1:] {
+			c.others = append(c.others, changes[0].Minion)
+		}
+		list = append(list, []any{c.Tenant, int64(c.Kind), c.Minion, c.Serial, text(c.Tag), blob(c.stored), strings.Join(c.others, idSeparator)})
 	}
 	return wire.Marshal(list)
 }
@@ -123,6 +147,9 @@ func unpackChanges(body []byte) []Change {
 			serial, _ := fields[3].(int64)
 			stored, _ := fields[5].([]byte)
 			changes[i] = Change{Tenant: value.Str(fields[0]), Kind: Kind(kind), Minion: value.Str(fields[2]), Serial: serial, Tag: value.Str(fields[4]), stored: stored}
+			if len(fields) > 6 && fields[6] != "" {
+				changes[i].others = strings.Split(value.Str(fields[6]), idSeparator)
+			}
 		}
 	}
 	return changes
@@ -169,6 +196,7 @@ func newFeed(s *Store) *feed {
 
 // Follow calls apply for every change from now until ctx ends or the store closes, one at a time and in commit order.
 // If apply fails, it is called again for that change and its transaction's others. It must not wait for an Update.
+// A change may stand for several: see [Change.Each].
 func (s *Store) Follow(ctx context.Context, apply func(context.Context, []Change) error) error {
 	seq, err := one(ctx, s.pool, column[int64], `SELECT seq FROM clock`)
 	if err != nil {

@@ -114,20 +114,29 @@ func addJob(t testing.TB, tenant *Tenant, minions ...string) (serial int64) {
 
 func packed(v any) wire.Packed { return wire.Marshal(value.MapOf("return", v)) }
 
-// together runs steps so that their updates of acme all wait for the writer at once, in order, and returns their errors.
+// together runs steps so that their updates and returns of acme all wait for the writers at once, in order, and returns their errors.
 func together(t *testing.T, s *Store, steps ...func() error) []error {
 	entered, release := make(chan struct{}), make(chan struct{})
 	var wg sync.WaitGroup
 	hold := sync.OnceFunc(func() { close(entered); <-release })
 	wg.Go(func() { _ = s.Tenant("gate").Update(t.Context(), func(*Tx) error { hold(); return nil }) })
 	<-entered
+	// This return fills a group, which then waits for the lock.
+	wg.Go(func() { _, _ = s.Tenant("gate").PutResult(t.Context(), 1, "gate", make([]byte, maxBatchBytes), false) })
+	lab.Eventually(t, "the writer of returns to wait", func() bool {
+		s.returns.mu.Lock()
+		defer s.returns.mu.Unlock()
+		return s.returns.lastTenant == "gate" && s.returns.waiting.Len("gate") == 0
+	})
 	errs := make([]error, len(steps))
 	for i, step := range steps {
 		wg.Go(func() { errs[i] = step() })
 		lab.Eventually(t, "an update to wait", func() bool {
 			s.writer.mu.Lock()
 			defer s.writer.mu.Unlock()
-			return s.writer.waiting.Len("acme") == i+1
+			s.returns.mu.Lock()
+			defer s.returns.mu.Unlock()
+			return s.writer.waiting.Len("acme")+s.returns.waiting.Len("acme") == i+1
 		})
 	}
 	close(release)
@@ -144,7 +153,9 @@ type follower struct {
 func (f *follower) apply(_ context.Context, changes []Change) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.heard = append(f.heard, changes...)
+	for _, c := range changes {
+		f.heard = slices.AppendSeq(f.heard, c.Each())
+	}
 	return nil
 }
 

@@ -77,6 +77,7 @@ func (s *Store) Health(ctx context.Context) error {
 // Maintain is for a server to call every second. It keeps Health true while nothing else writes, and looks after the
 // space on SQLite's disk.
 func (s *Store) Maintain(ctx context.Context) error {
+	s.lists.trim()
 	if s.recentWriteFailure() != nil {
 		_ = s.Tenant(Host).Update(ctx, func(*Tx) error { return nil }) // it moves the clock, and a failure is noted
 	}

@@ -17,7 +17,7 @@ import (
 // their targets.
 
 // maxListed is how many minions a job may have for its targets to be indexed by minion. A job for a whole fleet would
-// write to every page of that index. A search by minion looks into each larger job, by the primary key of targets.
+// write to every page of that index. A search by minion looks into one page of each larger job.
 const maxListed = 64
 
 // indexed returns a function's or a user's name as job_index has it.
@@ -26,19 +26,17 @@ func indexed(name string) string {
 	return name[:min(len(name), maxFun)]
 }
 
-func (tx *Tx) indexJob(serial int64, job Job, minions int) error {
-	fun := funOf(job.Load) // empty for a compound job
-	return tx.run(`INSERT INTO job_index VALUES ($1, $2, $3, $4, $5, $6, $7, 0, 0)`,
-		tx.tenant, serial, fun, indexed(job.Load.Text("user")), fun != "", minions <= maxListed, int64(minions))
-}
+const insertListed = `INSERT INTO listed_targets VALUES ($1, $2, $3)`
 
-// indexOldJobs is for the jobs of a backup that has no job_index.
-func (b *batch) indexOldJobs(tenant string) {
-	b.add(`INSERT INTO job_index
-		SELECT j.tenant, j.serial, j.fun, '', 0, 0,
-			COUNT(t.minion), COUNT(*) FILTER (WHERE t.state = 'returned'), COUNT(*) FILTER (WHERE t.failed = 1)
-		FROM jobs j LEFT JOIN targets t ON t.tenant = j.tenant AND t.serial = j.serial
-		WHERE j.tenant = $1 AND NOT EXISTS (SELECT 1 FROM job_index WHERE tenant = $1) GROUP BY j.tenant, j.serial, j.fun`, tenant)
+func (b *batch) indexJob(tenant string, job Job, where layout, minions []string) {
+	fun, listed := funOf(job.Load), where.minions <= maxListed // fun is empty for a compound job
+	b.add(`INSERT INTO job_index VALUES ($1, $2, $3, $4, $5, $6, $7, 0, 0, $8, $9)`,
+		tenant, where.serial, fun, indexed(job.Load.Text("user")), fun != "", listed, int64(where.minions), where.list, where.partitioned)
+	if listed {
+		for _, minion := range sortedSet(minions) {
+			b.add(insertListed, tenant, where.serial, minion)
+		}
+	}
 }
 
 const addReturns = `UPDATE job_index SET returned = returned + $3, failed = failed + $4 WHERE tenant = $1 AND serial = $2`
@@ -115,10 +113,11 @@ func (f JobFilter) query(v View) (query string, args []any) {
 	if names := f.names(arg); f.Minion == "" {
 		serials = search(`job_index i`+by(f.index()), `i`, names) + ` UNION ALL ` + search(`job_index i`+by("jobs_unnamed"), `i`, `i.named = 0`)
 	} else {
+		minion, named := arg(f.Minion), `(i.named = 0 OR `+names+`)`
 		// SQLite keeps the tables of a CROSS JOIN in their order.
-		joined := `t.tenant = i.tenant AND t.serial = i.serial AND t.minion = ` + arg(f.Minion) + ` AND (i.named = 0 OR ` + names + `)`
-		serials = search(`targets t`+by("targets_by_minion")+` CROSS JOIN job_index i`, `t`, `t.listed = 1 AND `+joined) + ` UNION ALL ` +
-			search(`job_index i`+by("jobs_unlisted")+` CROSS JOIN targets t`, `i`, `i.listed = 0 AND `+joined)
+		joined := `t.tenant = i.tenant AND t.serial = i.serial AND t.minion = ` + minion + ` AND ` + named
+		serials = search(`listed_targets t`+by("targets_by_minion")+` CROSS JOIN job_index i`, `t`, joined) + ` UNION ALL ` +
+			search(`job_index i`+by("jobs_unlisted"), `i`, `i.listed = 0 AND `+named+` AND `+v.sql.pageHas(minion))
 	}
 	return fmt.Sprintf(`SELECT serial, CASE WHEN length(load) <= %d THEN load END, peer, hold_until FROM jobs
 		WHERE tenant = %s AND serial IN (%s ORDER BY serial DESC LIMIT %d) ORDER BY serial DESC`,
@@ -180,43 +179,9 @@ func (f JobFilter) counts() (conditions string) {
 	return conditions
 }
 
-// Target returns one minion's part in a job, or ErrNotFound.
-func (v View) Target(ctx context.Context, serial int64, minion string) (Target, error) {
-	return one(ctx, v.sql, func(t *Target) []any { return []any{&t.Minion, &t.State, &t.Failed} },
-		`SELECT minion, state, failed FROM targets WHERE tenant = $1 AND serial = $2 AND minion = $3`, v.tenant, serial, minion)
-}
-
 // JobSize returns how many minions a job has, or 0 if it has expired.
 func (v View) JobSize(ctx context.Context, serial int64) (int, error) {
 	return optional(one(ctx, v.sql, column[int], `SELECT minions FROM job_index WHERE tenant = $1 AND serial = $2`, v.tenant, serial))
-}
-
-// A TargetCount is how many of a job's minions are in one state.
-type TargetCount struct {
-	Target // without a minion
-	Count  int
-}
-
-// CountTargets counts the minions of a job, by state. It reads nothing of those that are sent or have returned.
-func (v View) CountTargets(ctx context.Context, serial int64) ([]TargetCount, error) {
-	const ofJob = ` WHERE tenant = $1 AND serial = $2`
-	counts, err := all(ctx, v.sql, func(c *TargetCount) []any { return []any{&c.State, &c.Failed, &c.Count} }, `
-		SELECT state, 0, COUNT(*) FROM targets`+v.sql.indexedBy("targets_stalled")+ofJob+` AND state <> 'sent' AND state <> 'returned' GROUP BY state
-		UNION ALL SELECT 'returned', 0, returned - failed FROM job_index`+ofJob+`
-		UNION ALL SELECT 'returned', 1, failed FROM job_index`+ofJob+`
-		UNION ALL SELECT 'sent', 0, minions FROM job_index`+ofJob+` ORDER BY 1, 2`, v.tenant, serial)
-	others := 0
-	for _, c := range counts {
-		if c.State != Sent {
-			others += c.Count
-		}
-	}
-	for i := range counts {
-		if counts[i].State == Sent {
-			counts[i].Count -= others
-		}
-	}
-	return counts, err
 }
 
 // A Period counts the jobs that started in a span of time.

@@ -90,20 +90,3 @@ func TestJobFiltersUseTheirIndexes(t *testing.T) {
 		}
 	}
 }
-
-func TestJobsOfABackupWithoutTheIndexAreFound(t *testing.T) {
-	onEach(t, func(t *testing.T, address string) {
-		s, ctx := open(t, address), t.Context()
-		acme := ensured(t, s, "acme")
-		serial := addJob(t, acme, "a", "b")
-		must(acme.PutResult(ctx, serial, "a", packed(false), true))
-		change(t, acme, func(tx *Tx) error { return tx.run(`DELETE FROM job_index`) })
-		change(t, acme, func(tx *Tx) error { return tx.run(`UPDATE targets SET listed = 0`) })
-		check(t, restoreFrom(t, s, backUp(t, s, ""), RestoreOptions{Replace: true}))
-
-		want(t, "found", len(collect(acme.FindJobs(ctx, JobFilter{User: "ann", Minion: "b", Failed: true, Incomplete: true}))), 1)
-		want(t, "found for another minion", len(collect(acme.FindJobs(ctx, JobFilter{Minion: "c"}))), 0)
-		check(t, acme.PruneJobs(ctx, time.Now().Add(time.Hour)))
-		want(t, "counts after it has expired", len(must(acme.CountTargets(ctx, serial))), 0)
-	})
-}

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"time"
 
@@ -61,28 +60,34 @@ func (v View) openJob(ctx context.Context, row jobRow) (_ Job, err error) {
 // AddJob stores a job whose minions are all Offline, and returns its serial. If checkAt is not zero, the job will be
 // among JobsToCheck from then. A job that has a serial keeps it, which must be free and in the past.
 func (tx *Tx) AddJob(job Job, minions []string, checkAt time.Time) (int64, error) {
-	serial, err := tx.nextSerial()
+	return tx.AddJobFor(job, &NewTargets{Minions: minions}, checkAt)
+}
+
+// AddJobFor is AddJob for a change that [Tenant.UpdateWithTargets] runs.
+func (tx *Tx) AddJobFor(job Job, targets *NewTargets, checkAt time.Time) (int64, error) {
+	next, err := tx.nextSerial()
 	if err != nil {
 		return 0, err
 	}
-	serial = cmp.Or(job.Serial, serial)
+	tx.wrote = true
+	serial, where := cmp.Or(job.Serial, next), layout{list: next}
+	if targets.written != nil {
+		where = *targets.written
+	} else if where.minions, err = tx.writeTargets(where.list, targets); err != nil {
+		return 0, err
+	}
+	where.serial = serial
 	load, err := tx.sealLoad(job)
 	if err != nil {
 		return 0, err
 	}
-	err = tx.run(`INSERT INTO jobs (tenant, serial, load, peer, hold_until, check_at, fun)
+	var b batch
+	b.add(`INSERT INTO jobs (tenant, serial, load, peer, hold_until, check_at, fun)
 		VALUES ($1, $2, $3, $4, $5, NULLIF(CAST($6 AS BIGINT), 0), $7)`,
 		tx.tenant, serial, load, job.Peer, micros(job.HoldUntil), micros(checkAt), funOf(job.Load))
-	if err != nil {
+	b.indexJob(tx.tenant, job, where, targets.Minions)
+	if err := tx.runAll(b); err != nil {
 		return 0, err
-	}
-	if err := tx.indexJob(serial, job, len(minions)); err != nil {
-		return 0, err
-	}
-	for rows, args := range chunks(`($1, $2, $3, $%d, 'offline')`, minions, tx.tenant, serial, len(minions) <= maxListed) {
-		if err := tx.run(`INSERT INTO targets (tenant, serial, listed, minion, state) VALUES `+rows, args...); err != nil {
-			return 0, err
-		}
 	}
 	tx.grown += int64(len(load))
 	tx.note(Change{Kind: JobAdded, Serial: serial})
@@ -138,41 +143,4 @@ func (tx *Tx) PostponeCheck(serial int64, now, next time.Time) (bool, error) {
 	rows, err := tx.exec(`UPDATE jobs SET check_at = NULLIF(CAST($4 AS BIGINT), 0)
 		WHERE tenant = $1 AND serial = $2 AND check_at < $3`, tx.tenant, serial, micros(now), micros(next))
 	return rows > 0, err
-}
-
-// notRunning follows a column that holds a job's serial, in a query whose first argument is the tenant.
-const notRunning = ` NOT IN (SELECT serial FROM batches WHERE lease_until IS NOT NULL AND tenant = $1
-	UNION ALL SELECT serial FROM calls WHERE tenant = $1)`
-
-// PruneJobs deletes the jobs from before a time, a little per transaction. A batch or a call stays until it has ended.
-func (t *Tenant) PruneJobs(ctx context.Context, before time.Time) error {
-	for {
-		old, err := all(ctx, t.sql, column[int64],
-			`SELECT serial FROM jobs WHERE tenant = $1 AND serial < $2 AND serial`+notRunning+` ORDER BY serial LIMIT $3`,
-			t.tenant, micros(before), pageSize)
-		if err != nil || len(old) == 0 {
-			return err
-		}
-		if err := t.expire(ctx, func(tx *Tx) error { return tx.pruneUpTo(old[len(old)-1]) }); err != nil {
-			return err
-		}
-	}
-}
-
-// pruneUpTo deletes some targets of the jobs up to a serial and, once they have none, the jobs.
-func (tx *Tx) pruneUpTo(serial int64) error {
-	rows, err := tx.deleteCounted(`DELETE FROM targets WHERE (tenant, serial, minion) IN (
-			SELECT tenant, serial, minion FROM targets WHERE tenant = $1 AND serial <= $2 AND serial`+notRunning+` LIMIT $3
-		) RETURNING COALESCE(length(result), 0)`, tx.tenant, serial, 4*pageSize)
-	if err != nil || rows == 4*pageSize {
-		return err
-	}
-	if err := errors.Join(tx.pruneSteps(serial), tx.pruneBatches(serial)); err != nil {
-		return err
-	}
-	if err := tx.run(`DELETE FROM job_index WHERE tenant = $1 AND serial <= $2 AND serial`+notRunning, tx.tenant, serial); err != nil {
-		return err
-	}
-	_, err = tx.deleteCounted(`DELETE FROM jobs WHERE tenant = $1 AND serial <= $2 AND serial`+notRunning+` RETURNING length(load)`, tx.tenant, serial)
-	return err
 }

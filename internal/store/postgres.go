@@ -30,8 +30,13 @@ const (
 
 	// prepareSession holds whatever the server's defaults are. A node that freezes inside a transaction has the clock
 	// locked, so the server must end it, and sooner than the other nodes time out.
+	//
+	// Every query is written for an index. A table may grow by a million rows before its statistics do, and the planner
+	// would scan all of it for each row that is looked up. A scan that cannot be avoided then looks costly enough to compile.
 	prepareSession = `
 		SET idle_in_transaction_session_timeout = '10s';
+		SET enable_seqscan = off;
+		SET jit = off;
 		SET default_transaction_isolation = 'read committed';
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
 )
@@ -70,19 +75,19 @@ func openPostgres(cfg *pgx.ConnConfig) *sql.DB {
 	return db
 }
 
-// A pooledQuery leaves preparing to pgx, which does it once on each connection. A sql.Stmt would keep the closed connections
+// A directQuery leaves preparing to pgx, which does it once on each connection. A sql.Stmt would keep the closed connections
 // that it has run on in memory until it next runs, so that every restart of the database left some behind.
-type pooledQuery struct {
-	pool *sql.DB
+type directQuery struct {
+	on   querier
 	text string
 }
 
-func (q pooledQuery) ExecContext(ctx context.Context, args ...any) (sql.Result, error) {
-	return q.pool.ExecContext(ctx, q.text, args...)
+func (q directQuery) ExecContext(ctx context.Context, args ...any) (sql.Result, error) {
+	return q.on.ExecContext(ctx, q.text, args...)
 }
 
-func (q pooledQuery) QueryContext(ctx context.Context, args ...any) (*sql.Rows, error) {
-	return q.pool.QueryContext(ctx, q.text, args...)
+func (q directQuery) QueryContext(ctx context.Context, args ...any) (*sql.Rows, error) {
+	return q.on.QueryContext(ctx, q.text, args...)
 }
 
 var textType = regexp.MustCompile(`\bTEXT\b`)

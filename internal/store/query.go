@@ -24,14 +24,17 @@ const maxQueries = 16
 
 var errSpoilt = errors.New("an earlier statement has failed")
 
-type preparer interface {
+// A querier is a pool, a connection or a transaction.
+type querier interface {
 	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
 // statements prepares each query once.
 type statements struct {
 	store    *Store
-	on       preparer
+	on       querier
 	postgres bool
 	timeout  time.Duration // for each statement; zero is no limit
 	prepared sync.Map      // of query to *sql.Stmt
@@ -42,7 +45,7 @@ type statements struct {
 	fault error
 }
 
-func (s *Store) newStatements(on preparer) *statements {
+func (s *Store) newStatements(on querier) *statements {
 	if s.Shared() {
 		return &statements{store: s, on: on, postgres: true, timeout: statementTimeout}
 	}
@@ -59,8 +62,8 @@ func (s *statements) get(ctx context.Context, query string) (runnable, error) {
 	if s.fault != nil {
 		return nil, errSpoilt
 	}
-	if pool, ok := s.on.(*sql.DB); ok && s.postgres {
-		return pooledQuery{pool, query}, nil
+	if s.postgres {
+		return directQuery{s.on, query}, nil
 	}
 	if stmt, ok := s.prepared.Load(query); ok {
 		return stmt.(*sql.Stmt), nil

@@ -158,6 +158,9 @@ func (r *restore) copyRows(ctx context.Context) error {
 // earlier release may lack columns, which then get their defaults.
 func (r *restore) match(heading *value.Map) (t table, insert string, err error) {
 	known, found := r.table(heading.Text("table"))
+	if heading.Text("table") == oldTargets.name {
+		known, found = oldTargets, true
+	}
 	if !found {
 		return t, "", damaged(fmt.Errorf("there is no table %.64q", heading.Text("table")))
 	}
@@ -189,20 +192,32 @@ func (r *restore) add(ctx context.Context, insert string, row row, size int) (er
 			return err
 		}
 	}
-	load, _ := row.get("load").([]byte)
-	r.adjust(row, r.tenants[tenant])
-	if err := tx.sealRow(row); err != nil {
-		return err
+	if row.name == oldTargets.name {
+		err = r.pending.addOldTarget(tx, row)
+	} else {
+		err = r.addRow(tx, insert, row)
 	}
-	r.pending.add(insert, row.storable()...)
-	if fun, _ := row.get("fun").(string); row.name == "jobs" && fun == "" {
-		r.pending.nameJob(tenant, row.get("serial"), load)
+	if err != nil {
+		return err
 	}
 	r.summary.Rows++
 	if r.pendingBytes += size; len(r.pending) < maxBatch && r.pendingBytes < maxBatchBytes {
 		return nil
 	}
 	return r.flush(ctx)
+}
+
+func (r *restore) addRow(tx *Tx, insert string, row row) error {
+	load, _ := row.get("load").([]byte)
+	r.adjust(row, r.tenants[tx.tenant])
+	if err := tx.sealRow(row); err != nil {
+		return err
+	}
+	r.pending.add(insert, row.storable()...)
+	if fun, _ := row.get("fun").(string); row.name == "jobs" && fun == "" {
+		r.pending.nameJob(tx.tenant, row.get("serial"), load)
+	}
+	return nil
 }
 
 // adjust does what a row of some tables needs before it is inserted.
@@ -212,7 +227,9 @@ func (r *restore) adjust(row row, before *replacedTenant) {
 		row.set("salt", newSalt())
 	case "jobs":
 		row.set("hold_until", int64(0))
-	case "batches", "batch_groups", "targets":
+	case "job_index":
+		row.set("partitioned", int64(0))
+	case "batches", "batch_groups", "target_pages":
 		endRestoredBatch(row)
 	case "withdrawals":
 		before.withdrawn.forget(row)
@@ -265,7 +282,10 @@ func (r *restore) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.flush(ctx)
+	if err := r.flush(ctx); err != nil {
+		return err
+	}
+	return r.tx(ctx, Host).newKeyEpoch() // which turns back the returns that are on their way to the jobs from before
 }
 
 func (r *restore) finishTenant(tx *Tx, before *replacedTenant) error {

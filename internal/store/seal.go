@@ -195,7 +195,7 @@ func (tx *Tx) sealPage(c sealedColumn, after []any) (last []any, err error) {
 			continue
 		}
 		tenant, _ := v.key[0].(string)
-		sealed, err := tx.session.tx(tx.ctx, tenant).seal(c.table, v.value)
+		sealed, err := tx.session.tx(tx.ctx, tenant).seal(purposeOf(c.table), v.value)
 		if err != nil {
 			return nil, err
 		}
@@ -216,11 +216,15 @@ func (tx *Tx) sealPage(c sealedColumn, after []any) (last []any, err error) {
 // rewriteFiles has the database copy its rows to new files, without the deleted and replaced ones. Writers wait meanwhile.
 func (s *Store) rewriteFiles(ctx context.Context) error {
 	if s.Shared() {
-		tables := []string{"changes", "secrets", "tenants"}
+		tables, err := all(ctx, s.pool, column[string], listPartitions)
+		if err != nil {
+			return err
+		}
+		tables = append(tables, "changes", "secrets", "tenants")
 		for _, c := range sealedColumns {
 			tables = append(tables, c.table)
 		}
-		_, err := s.db.ExecContext(ctx, `VACUUM (FULL, ANALYZE) `+strings.Join(tables, ", ")) // statistics quote values too
+		_, err = s.db.ExecContext(ctx, `VACUUM (FULL, ANALYZE) `+strings.Join(tables, ", ")) // statistics quote values too
 		return err
 	}
 	return s.writer.withSession(ctx, func(w *session) error {

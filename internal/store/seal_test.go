@@ -118,7 +118,7 @@ func TestAValueOpensOnlyForItsTenantAndPurpose(t *testing.T) {
 	s := keyed(t, databases["sqlite"](t), keyA)
 	acme, globex := putHoard(t, ensured(t, s, "acme")), putHoard(t, ensured(t, s, "globex"))
 	change(t, s.Tenant(Host), func(tx *Tx) error {
-		return tx.run(`UPDATE targets SET result = (SELECT load FROM jobs WHERE tenant = 'acme')`)
+		return tx.run(`UPDATE returns SET result = (SELECT load FROM jobs WHERE tenant = 'acme')`)
 	})
 	wantError(t, second(s.Tenant("acme").Result(t.Context(), acme.serial, "web")), "was altered")
 	change(t, s.Tenant(Host), func(tx *Tx) error {

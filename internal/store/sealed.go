@@ -31,8 +31,8 @@ const (
 	inBlobs         = "blobs"
 )
 
-// A sealedColumn holds msgpack that may be secret. Its queries seal and open each value, with the table's name as the
-// purpose. Backups, restores and FinishSealing need only its line in sealedColumns.
+// A sealedColumn holds msgpack that may be secret. Its queries seal and open each value, with the purposeOf its
+// table. Backups, restores and FinishSealing need only its line in sealedColumns.
 type sealedColumn struct {
 	table, name string
 	key         []string // the primary key, after tenant
@@ -42,7 +42,7 @@ type sealedColumn struct {
 // sealedColumns lacks secrets.secret and tenants.settings, which are not msgpack and say in their own ways that they are sealed.
 var sealedColumns = []sealedColumn{
 	{inJobs, "load", []string{"serial"}, true},
-	{inReturns, "result", []string{"serial", "minion"}, true},
+	{"returns", "result", []string{"serial", "minion"}, true},
 	{inSteps, "step", []string{"serial", "ordinal"}, true},
 	{inMine, "entry", []string{"fun", "minion"}, true},
 	{inGrains, "claimed", []string{"minion"}, true},
@@ -56,6 +56,14 @@ var sealedColumns = []sealedColumn{
 	{inTrees, "naming_key", nil, false},
 	{inPushes, "details", []string{"number"}, true},
 	{inBlobs, "content", []string{"name"}, true},
+}
+
+// purposeOf returns a table's name or, if it has been renamed, the name under which its values were first sealed.
+func purposeOf(table string) string {
+	if table == "returns" {
+		return inReturns
+	}
+	return table
 }
 
 // openMap opens a stored map, and redacts it. NULL gives nil.
@@ -107,7 +115,7 @@ func (v View) openRow(ctx context.Context, r row) error {
 		r.set("settings", settings)
 		return err
 	}
-	return r.convert(func(stored []byte) ([]byte, error) { return v.open(ctx, r.name, stored) })
+	return r.convert(func(stored []byte) ([]byte, error) { return v.open(ctx, purposeOf(r.name), stored) })
 }
 
 // sealRow undoes openRow.
@@ -124,7 +132,7 @@ func (tx *Tx) sealRow(r row) error {
 		r.set("settings", settings)
 		return err
 	}
-	return r.convert(func(plain []byte) ([]byte, error) { return tx.seal(r.name, plain) })
+	return r.convert(func(plain []byte) ([]byte, error) { return tx.seal(purposeOf(r.name), plain) })
 }
 
 // convert replaces the row's values in sealedColumns.

@@ -36,7 +36,10 @@ type Store struct {
 	pool     *statements
 	keys     keyring
 	writer   *writer
+	returns  *returnWriter
+	asides   chan struct{} // of maxAside
 	feed     *feed
+	lists    targetLists
 
 	writeFailure atomic.Pointer[writeFailure]
 	readers      atomic.Pointer[func(Change) []string] // see QueueEvents
@@ -82,9 +85,11 @@ func (s *Store) start(ctx context.Context, failure error) (*Store, error) {
 		return nil, errors.Join(fmt.Errorf("%s: %w", name, failure), s.db.Close())
 	}
 	s.pool, s.feed, s.writer = s.newStatements(s.db), newFeed(s), newWriter(s)
+	s.returns, s.asides = newReturnWriter(s), make(chan struct{}, maxAside)
 	s.pool.turns = make(chan struct{}, maxQueries)
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.workers.Go(func() { s.writer.run(s.ctx) })
+	s.workers.Go(func() { s.returns.run(s.ctx) })
 	return s, nil
 }
 

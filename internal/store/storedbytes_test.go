@@ -20,10 +20,11 @@ func TestStoredForCountsOneKeysRows(t *testing.T) {
 		change(t, acme, func(tx *Tx) error { return tx.PutMine("web", "f", []byte{1}) })
 		for _, job := range []struct{ peer, target string }{{"web", "db"}, {"", "web"}, {"", "db"}} {
 			change(t, acme, func(tx *Tx) error {
-				return second(tx.AddJob(Job{Load: load, Peer: job.peer}, []string{job.target}, time.Time{}))
+				serial := must(tx.AddJob(Job{Load: load, Peer: job.peer}, []string{job.target}, time.Time{}))
+				return second(tx.PutResult(serial, job.target, packed("mine"), false))
 			})
 		}
-		want(t, "the bytes", must(acme.StoredFor(ctx, "web")), int64(len(packed("mine"))+1+MineOverhead+2*len(wire.Marshal(load))))
+		want(t, "the bytes", must(acme.StoredFor(ctx, "web")), int64(2*len(packed("mine"))+1+MineOverhead+2*len(wire.Marshal(load))))
 	})
 }
 

@@ -31,6 +31,7 @@ func (s *statements) tables(ctx context.Context) (tables []table, err error) {
 	if s.postgres {
 		query = `SELECT table_name::text, column_name::text FROM information_schema.columns
 			WHERE table_schema = current_schema() AND table_name IN (SELECT tablename FROM pg_tables WHERE schemaname = current_schema())
+				AND table_name !~ '^returns_\d+$' -- a partition's rows are read through returns
 			ORDER BY table_name, ordinal_position`
 	}
 	columns, err := all(ctx, s, func(c *[2]string) []any { return []any{&c[0], &c[1]} }, query)

@@ -3,10 +3,6 @@ package store
 import (
 	"context"
 	"iter"
-	"slices"
-
-	"strait/internal/value"
-	"strait/internal/wire"
 )
 
 // A JobState is how far a job has come on one minion.
@@ -35,111 +31,206 @@ type Target struct {
 	Failed bool
 }
 
-// Targets yields the minions of a job, without their returns.
+// Targets yields the minions of a job in order, without their returns.
 func (v View) Targets(ctx context.Context, serial int64) iter.Seq2[Target, error] {
-	return paged(func(after Target) ([]Target, error) {
-		return all(ctx, v.sql, func(t *Target) []any { return []any{&t.Minion, &t.State, &t.Failed} }, `
-			SELECT minion, state, failed FROM targets
-			WHERE tenant = $1 AND serial = $2 AND minion > $3 ORDER BY minion LIMIT $4`,
-			v.tenant, serial, after.Minion, 4*pageSize)
-	})
+	return func(yield func(Target, error) bool) {
+		if err := v.yieldTargets(ctx, serial, yield); err != nil {
+			yield(Target{}, err)
+		}
+	}
 }
 
-// Result returns what a minion returned for a job: nil if nothing yet, and ErrNotFound if it is not a target.
-func (v View) Result(ctx context.Context, serial int64, minion string) (*value.Map, error) {
-	stored, err := one(ctx, v.sql, column[[]byte],
-		`SELECT result FROM targets WHERE tenant = $1 AND serial = $2 AND minion = $3`, v.tenant, serial, minion)
+func (v View) yieldTargets(ctx context.Context, serial int64, yield func(Target, error) bool) error {
+	job, err := v.layout(ctx, serial)
+	if err != nil {
+		return err
+	}
+	for pages, err := range v.allPages(ctx, job) {
+		if err != nil {
+			return err
+		}
+		returned, err := v.returnedBetween(ctx, job, pages[0].minions[0], pages[len(pages)-1].last())
+		if err != nil {
+			return err
+		}
+		for _, p := range pages {
+			for i := range p.minions {
+				if !yield(returned.over(p.target(i)), nil) {
+					return nil
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// TargetsAmong returns some of the minions of a job in order, without their returns.
+func (v View) TargetsAmong(ctx context.Context, serial int64, minions []string) ([]Target, error) {
+	if len(minions) == 0 {
+		return nil, nil
+	}
+	job, err := v.layout(ctx, serial)
 	if err != nil {
 		return nil, err
 	}
-	return v.openMap(ctx, inReturns, stored)
+	_, targets, err := v.findTargets(ctx, job, minions)
+	return targets, err
 }
 
-// smallBlob is the size up to which jobs and returns are read many at a time.
-const smallBlob = 16 << 10
-
-// Results is Result for many minions, in the order given.
-func (v View) Results(ctx context.Context, serial int64, minions []string) iter.Seq2[*value.Map, error] {
-	type row struct {
-		minion string
-		result []byte
+// findTargets returns a target for each place of each match.
+func (v View) findTargets(ctx context.Context, job layout, minions []string) (matches []match, targets []Target, err error) {
+	if matches, err = v.findPages(ctx, job, minions); err != nil {
+		return nil, nil, err
 	}
-	return func(yield func(*value.Map, error) bool) {
-		const fixed = 3
-		for these, args := range v.sql.among(ofJob, minions, v.tenant, serial, smallBlob) {
-			rows, err := all(ctx, v.sql, func(r *row) []any { return []any{&r.minion, &r.result} },
-				`SELECT minion, result FROM targets WHERE length(result) <= $3 AND `+these, args...)
-			for _, minion := range args[fixed:] {
-				var result *value.Map
-				if i := slices.IndexFunc(rows, func(r row) bool { return r.minion == minion }); i >= 0 {
-					result, err = v.openMap(ctx, inReturns, rows[i].result)
-				} else if err == nil {
-					result, err = v.Result(ctx, serial, value.Str(minion))
-				}
-				if !yield(result, err) || err != nil {
-					return
-				}
-			}
+	returned, err := v.returnedAmong(ctx, job, minions)
+	for _, m := range matches {
+		for _, i := range m.places {
+			targets = append(targets, returned.over(m.target(i)))
 		}
 	}
+	return matches, targets, err
 }
 
-// Move changes the state of those minions that are in state from, and returns them.
-func (tx *Tx) Move(serial int64, minions []string, from, to JobState) (moved []string, err error) {
-	for these, args := range tx.sql.among(ofJob, minions, tx.tenant, serial, string(from), string(to)) {
-		// IS TRUE keeps PostgreSQL from the index targets_stalled, by which it would read the whole job for each chunk.
-		some, err := all(tx.ctx, tx.sql, column[string], `UPDATE targets SET state = $4 WHERE (state = $3) IS TRUE AND `+these+` RETURNING minion`, args...)
-		if err != nil {
-			return nil, err
-		}
-		moved, tx.wrote = append(moved, some...), true
-	}
-	return moved, nil
-}
-
-const putResult = `UPDATE targets SET state = 'returned', failed = $4, result = $5
-	WHERE tenant = $1 AND serial = $2 AND minion = $3 AND state <> 'returned'`
-
-// PutResult stores a minion's return. It reports false, and stores nothing, if the minion is not a target of the job
-// or has returned before.
-func (tx *Tx) PutResult(serial int64, minion string, result wire.Packed, failed bool) (bool, error) {
-	sealed, err := tx.sealRedacted(inReturns, result)
+// Target returns one minion's part in a job, or ErrNotFound.
+func (v View) Target(ctx context.Context, serial int64, minion string) (Target, error) {
+	targets, err := v.TargetsAmong(ctx, serial, []string{minion})
 	if err != nil {
-		return false, err
+		return Target{}, err
+	} else if len(targets) == 0 {
+		return Target{}, ErrNotFound
 	}
-	rows, err := tx.exec(putResult, tx.tenant, serial, minion, failed, sealed)
-	if rows > 0 {
-		tx.noteResult(serial, minion, sealed, failed)
-	}
-	return rows > 0, err
-}
-
-// PutResult is [Tx.PutResult] as an update of its own. Those that come together share a round trip to the database.
-func (t *Tenant) PutResult(ctx context.Context, serial int64, minion string, result wire.Packed, failed bool) (stored bool, err error) {
-	var sealed []byte
-	err = t.store.writer.do(&update{
-		ctx: ctx, view: t.View, size: len(result),
-		first: func(tx *Tx) (_ statement, err error) {
-			sealed, err = tx.sealRedacted(inReturns, result)
-			return statement{putResult, []any{t.tenant, serial, minion, failed, sealed}}, err
-		},
-		change: func(tx *Tx) error {
-			if stored = tx.wrote; stored {
-				tx.noteResult(serial, minion, sealed, failed)
-			}
-			return nil
-		},
-	})
-	return stored && err == nil, err
-}
-
-func (tx *Tx) noteResult(serial int64, minion string, stored []byte, failed bool) {
-	tx.grown += int64(len(stored))
-	tx.note(Change{Kind: ReturnAdded, Serial: serial, Minion: minion, failed: failed})
+	return targets[0], nil
 }
 
 // JobState returns how far a job has come on one minion, or ErrNotFound if it is not a target.
 func (v View) JobState(ctx context.Context, serial int64, minion string) (JobState, error) {
-	return one(ctx, v.sql, column[JobState],
-		`SELECT state FROM targets WHERE tenant = $1 AND serial = $2 AND minion = $3`, v.tenant, serial, minion)
+	target, err := v.Target(ctx, serial, minion)
+	return target.State, err
+}
+
+// A TargetCount is how many of a job's minions are in one state.
+type TargetCount struct {
+	Target // without a minion
+	Count  int
+}
+
+// CountTargets counts the minions of a job, by state. It reads no return of those that it was sent to.
+func (v View) CountTargets(ctx context.Context, serial int64) ([]TargetCount, error) {
+	job, err := v.layout(ctx, serial)
+	if err != nil || job.list == 0 {
+		return nil, err
+	}
+	stalled, err := v.countStalled(ctx, job)
+	var counts []TargetCount
+	sent := job.minions - job.returned
+	for _, state := range []JobState{Cancelled, Lost, Offline, Skipped, Waiting} {
+		if n := stalled[state]; n > 0 {
+			counts, sent = append(counts, TargetCount{Target{State: state}, n}), sent-n
+		}
+	}
+	return append(counts, TargetCount{Target{State: Returned}, job.returned - job.failed},
+		TargetCount{Target{State: Returned, Failed: true}, job.failed}, TargetCount{Target{State: Sent}, sent}), err
+}
+
+// countStalled counts the minions whose letter is not that of Sent.
+func (v View) countStalled(ctx context.Context, job layout) (map[JobState]int, error) {
+	counts := map[JobState]int{}
+	if job.returned == job.minions {
+		return counts, nil
+	}
+	for pages, err := range v.allPages(ctx, job) {
+		if err != nil {
+			return nil, err
+		}
+		var targets []Target
+		var minions []string
+		for _, p := range pages {
+			for i := range p.minions {
+				if target := p.target(i); target.State != Sent {
+					targets, minions = append(targets, target), append(minions, target.Minion)
+				}
+			}
+		}
+		returned, err := v.returnedAmong(ctx, job, minions)
+		if err != nil {
+			return nil, err
+		}
+		for _, target := range targets {
+			counts[returned.over(target).State]++
+		}
+	}
+	return counts, nil
+}
+
+// MaxMove is how many minions a caller should move in one transaction, since others may wait to move the same job's.
+const MaxMove = pagesPerRead * pageTargets
+
+// Move is [Tx.Move] as a transaction of its own, which on PostgreSQL does not wait for the lock. It returns all those of
+// the minions that are targets, in order, and as they were before.
+func (t *Tenant) Move(ctx context.Context, serial int64, minions []string, from, to JobState) (before []Target, err error) {
+	err = t.updateAside(ctx, func(tx *Tx) (err error) {
+		before, err = tx.move(serial, minions, from, to)
+		return err
+	})
+	return before, err
+}
+
+// Move changes the state of those minions that are in state from, and returns them in order.
+func (tx *Tx) Move(serial int64, minions []string, from, to JobState) (moved []string, err error) {
+	before, err := tx.move(serial, minions, from, to)
+	for _, target := range before {
+		if target.State == from {
+			moved = append(moved, target.Minion)
+		}
+	}
+	return moved, err
+}
+
+func (tx *Tx) move(serial int64, minions []string, from, to JobState) ([]Target, error) {
+	if len(minions) == 0 {
+		return nil, nil
+	}
+	job, err := tx.lockTargets(serial)
+	if err != nil {
+		return nil, err
+	}
+	matches, before, err := tx.findTargets(tx.ctx, job, minions)
+	if err != nil {
+		return nil, err
+	}
+	var b batch
+	next, letter := before, letters[to]
+	for _, m := range matches {
+		changed := false
+		for n, i := range m.places {
+			if next[n].State == from {
+				m.states[i], changed = letter, true
+			}
+		}
+		if next = next[len(m.places):]; changed {
+			b.putStates(tx.tenant, job.list, m.page)
+		}
+	}
+	return before, tx.runAll(b)
+}
+
+// moveAll changes the state of all of a job's minions that are in state from.
+func (tx *Tx) moveAll(serial int64, from, to JobState) error {
+	job, err := tx.lockTargets(serial)
+	if err != nil {
+		return err
+	}
+	return tx.run(`UPDATE target_pages SET states = replace(states, $3, $4) WHERE tenant = $1 AND list = $2 AND states <> replace(states, $3, $4)`,
+		tx.tenant, job.list, string(letters[from]), string(letters[to]))
+}
+
+// lockTargets keeps other transactions from changing the states of a job. [Tenant.Move] waits for no other lock once it
+// has this one, so it cannot deadlock with an update.
+func (tx *Tx) lockTargets(serial int64) (layout, error) {
+	if tx.sql.postgres {
+		if _, err := tx.sql.exec(tx.ctx, `SELECT FROM jobs WHERE tenant = $1 AND serial = $2 FOR UPDATE`, tx.tenant, serial); err != nil {
+			return layout{}, err
+		}
+	}
+	return tx.layout(tx.ctx, serial)
 }

@@ -21,7 +21,7 @@ type feed struct {
 
 func newFeed(reg *Registry) *feed {
 	f := &feed{registry: reg}
-	f.Queues = changes.New(reg.Context, f.applyWithRetries)
+	f.Queues = changes.New(reg.Context, f.applyEach)
 	return f
 }
 
@@ -46,6 +46,12 @@ func (f *feed) recheck(name string) {
 }
 
 func (f *feed) await(ctx context.Context, name string) error { return f.Of(name).Await(ctx) }
+
+func (f *feed) applyEach(name string, changes store.Change) {
+	for change := range changes.Each() {
+		f.applyWithRetries(name, change)
+	}
+}
 
 func (f *feed) applyWithRetries(name string, change store.Change) {
 	reg := f.registry

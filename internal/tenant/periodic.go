@@ -71,6 +71,7 @@ func (reg *Registry) runPeriodicTasks() {
 		}
 		prune.startIfDue(reg.Tasks, pruneEvery, func() {
 			_ = reg.Store.PruneChanges(reg.Context, time.Now()) // the feed reports a database that is away
+			_ = reg.Store.DropPartitions(reg.Context)
 			_ = reg.Store.Tenant(store.Host).PruneAudit(reg.Context, maxHostAudit)
 		})
 		trim.startIfDue(reg.Tasks, time.Second, reg.TrimCaches)
