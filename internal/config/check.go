@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/BurntSushi/toml"
@@ -90,10 +91,23 @@ func (f *File) checkTable(key []string, table map[string]any, t reflect.Type) er
 }
 
 // Keys returns the type of each key that a table takes when it is read into the struct T.
-func Keys[T any]() map[string]reflect.Type { return fields(reflect.TypeFor[T]()) }
+func Keys[T any]() map[string]reflect.Type { return findFields(reflect.TypeFor[T]()) }
 
-// fields returns the keys that a struct takes, those of embedded structs included. Any other type has none.
+var fieldsByType sync.Map
+
+// fields returns the keys that a struct takes, those of embedded structs included. Any other type has none. The caller
+// must not change them.
 func fields(t reflect.Type) map[string]reflect.Type {
+	known, _ := fieldsByType.Load(t)
+	found, ok := known.(map[string]reflect.Type)
+	if !ok {
+		found = findFields(t)
+		fieldsByType.Store(t, found)
+	}
+	return found
+}
+
+func findFields(t reflect.Type) map[string]reflect.Type {
 	if t.Kind() == reflect.Pointer {
 		return fields(t.Elem())
 	} else if t.Kind() != reflect.Struct {
@@ -179,7 +193,7 @@ func (f *File) mismatch(key []string, want, got string) error {
 func (f *File) label(key []string) string {
 	var parts toml.Key
 	for i, part := range key {
-		if outer, _ := f.root.find(key[:i]); !outer.array {
+		if outer, _ := f.root().find(key[:i]); !outer.array {
 			parts = append(parts, part)
 		}
 	}

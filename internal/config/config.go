@@ -32,7 +32,7 @@ import (
 type File struct {
 	name string // as the user gave it, for messages
 	dir  string // absolute
-	root *place
+	root func() *place
 	data func() map[string]any // see Value
 	into reflect.Type          // what it was read into
 }
@@ -54,7 +54,7 @@ func Parse(path string, text []byte, into any) (*File, error) {
 		return nil, err
 	}
 	f := &File{name: path, dir: dir}
-	if err := f.decode(text, into); err != nil {
+	if err := f.decode(decodeText(text), into); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -63,15 +63,17 @@ func Parse(path string, text []byte, into any) (*File, error) {
 // ParseUnnamed is Parse for a text that is in no file, and that nobody sees. Its errors name no line, and it has no paths.
 func ParseUnnamed(text string, into any) (*File, error) {
 	f := &File{}
-	if err := f.decode([]byte(text), into); err != nil {
+	if err := f.decode(decodeText([]byte(text)), into); err != nil {
 		return nil, err
 	}
 	return f, nil
 }
 
-func (f *File) decode(raw []byte, into any) error {
-	text := strings.ReplaceAll(string(textfile.Decode(raw)), "\r\n", "\n")
+func decodeText(raw []byte) string {
+	return strings.ReplaceAll(string(textfile.Decode(raw)), "\r\n", "\n")
+}
 
+func (f *File) decode(text string, into any) error {
 	var whole toml.Primitive
 	var data map[string]any
 	meta, err := toml.Decode(text, &whole)
@@ -85,11 +87,8 @@ func (f *File) decode(raw []byte, into any) error {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
 
-	f.data = sync.OnceValue(func() (data map[string]any) { // afresh, since unmarshalers may change what they are given
-		_, _ = toml.Decode(text, &data) // it has parsed once already
-		return data
-	})
-	f.root, f.into = locate(text), reflect.TypeOf(into)
+	f.remember(text)
+	f.into = reflect.TypeOf(into)
 	if err := f.check(nil, data, reflect.TypeOf(into)); err != nil {
 		return err
 	}
@@ -97,6 +96,15 @@ func (f *File) decode(raw []byte, into any) error {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
 	return nil
+}
+
+// remember keeps a valid text, to find lines and values in when they are asked for.
+func (f *File) remember(text string) {
+	f.root = sync.OnceValue(func() *place { return locate(text) })
+	f.data = sync.OnceValue(func() (data map[string]any) { // afresh, since unmarshalers may change what they are given
+		_, _ = toml.Decode(text, &data)
+		return data
+	})
 }
 
 // syntaxLine counts lines itself, because the library blames the next line for a newline that came too soon.
@@ -117,13 +125,13 @@ func (f *File) Path(p string) string {
 
 // Has reports whether the file sets key.
 func (f *File) Has(key ...string) bool {
-	_, found := f.root.find(key)
+	_, found := f.root().find(key)
 	return found
 }
 
 // Keys returns the keys of a table in the order they were written, which a Go map forgets, or nil if there is no such table.
 func (f *File) Keys(table ...string) []string {
-	if p, found := f.root.find(table); found {
+	if p, found := f.root().find(table); found {
 		return slices.Clone(p.names)
 	}
 	return nil
@@ -131,7 +139,7 @@ func (f *File) Keys(table ...string) []string {
 
 // Line returns the line of key. For a key that the file lacks, it is the line of the nearest table around it.
 func (f *File) Line(key ...string) int {
-	p, _ := f.root.find(key)
+	p, _ := f.root().find(key)
 	return p.line
 }
 

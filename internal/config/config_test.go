@@ -242,7 +242,7 @@ func FuzzLocate(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		var data map[string]any
 		file := &File{}
-		if len(text) > 1000 || file.decode([]byte(text), &data) != nil {
+		if len(text) > 1000 || file.decode(decodeText([]byte(text)), &data) != nil {
 			return
 		}
 		var walk func(key toml.Key, v reflect.Value)
