@@ -15,7 +15,7 @@ import (
 type comparison struct {
 	name    string
 	setup   proxySetup
-	turns   int                             // of each proxy in a round; 1 where memory needs a fresh process
+	turns   int                             // of each proxy in a round
 	work    func(t lab.T, r *rig) []float64 // a figure for each of results
 	results []result
 }
@@ -29,20 +29,23 @@ type result struct {
 
 var comparisons = []comparison{
 	{"idle", proxySetup{}, 1, idleCost, []result{{"KiB per idle stream", 0.5}, {"descriptors per idle stream", 1}}},
-	{"connect", proxySetup{}, 8, connectCost, []result{{"CPU µs per connection", 1.2}}},
+	{"connect", proxySetup{}, 8, connectCost, []result{{"CPU µs per connection", 0.9}}},
 	{"message", proxySetup{}, 2, messageCost, []result{{"CPU µs per small message", 1.15}}},
 	{"bulk", proxySetup{}, 2, bulkCost, []result{{"CPU ms per GiB", 0.6}}},
 	{"nonroot", proxySetup{nonRoot: true}, 2, bulkCost, []result{{"CPU ms per GiB, not root", 0.6}}},
-	{"terminate", proxySetup{terminate: true}, 1, terminateCost, []result{{"KiB per idle terminated stream", 0}, {"CPU µs per TLS handshake", 0}}},
+	{"terminate", proxySetup{terminate: true}, terminateTurns, terminateCost, []result{{"KiB per idle terminated stream", 0.6}, {"CPU µs per TLS handshake", 1}}},
+	{"decrypt", proxySetup{terminate: true}, 2, messageCost, []result{{"CPU µs per small message, terminated", 0}}},
 }
 
 // solos measure what the peers have nothing like.
 var solos = []struct {
 	name string
-	run  func(t lab.T, rounds int, out *table)
+	run  func(t lab.T, rounds int, out *table) (missed []string)
 }{
 	{"upgrade", upgradePause},
+	{"relays", idleRelays},
 	{"routes", manyRoutes},
+	{"reload", reloadCosts},
 }
 
 func edgeBench(flags *flag.FlagSet) func(lab.T) {
@@ -67,10 +70,10 @@ func edgeBench(flags *flag.FlagSet) func(lab.T) {
 			}
 		}
 		beside.print(os.Stdout)
-		alone := table{{"Work", "Strait"}}
+		alone := table{{"Work", "Strait", "Target"}}
 		for _, s := range solos {
 			if *row == "" || *row == s.name {
-				s.run(t, *rounds, &alone)
+				missed = append(missed, s.run(t, *rounds, &alone)...)
 			}
 		}
 		alone.print(os.Stdout)
@@ -80,13 +83,15 @@ func edgeBench(flags *flag.FlagSet) func(lab.T) {
 	}
 }
 
-// measure returns every figure, by proxy and then by result. Each round has
-// fresh processes. A shared machine's speed drifts by the second, so the proxies
+// measure returns the mean of each round, by proxy and then by result. Each round
+// has fresh processes. A shared machine's speed drifts by the second, so the proxies
 // take short turns, each time with another first.
 func (c comparison) measure(t lab.T, rounds int) [][][]float64 {
 	figures := make([][][]float64, len(proxies))
 	for i := range figures {
-		figures[i] = make([][]float64, len(c.results))
+		for range c.results {
+			figures[i] = append(figures[i], make([]float64, rounds))
+		}
 	}
 	for round := range rounds {
 		fmt.Fprintf(os.Stderr, "%s: round %d of %d\n", c.name, round+1, rounds)
@@ -99,7 +104,7 @@ func (c comparison) measure(t lab.T, rounds int) [][][]float64 {
 				i := (round + turn + turn/len(rigs)) % len(rigs)
 				scoped(t, func(t lab.T) {
 					for j, x := range c.work(t, rigs[i]) {
-						figures[i][j] = append(figures[i][j], x)
+						figures[i][j][round] += x / float64(c.turns)
 					}
 				})
 			}

@@ -13,11 +13,16 @@ import (
 // serverName is the name that every stream asks for.
 const serverName = "acme.bench.test"
 
+// cipherSuite is the one that crypto/tls chooses. OpenSSL would prefer a dearer one.
+const cipherSuite = "TLS_AES_128_GCM_SHA256"
+
 // A proxySetup is what differs between the runs of one proxy.
 type proxySetup struct {
 	nonRoot   bool
 	terminate bool
-	routes    int // that no stream uses; only ours is given them
+	multiplex bool
+	include   string // a pattern; only ours is given it
+	routes    string // more of them, which no stream uses; only ours is given them
 }
 
 // Each proxy gets one thread to relay with, which is its cheapest setting, and
@@ -31,8 +36,17 @@ var proxies = []struct {
 	{"nginx", nginxCommand},
 }
 
-// straitCommand has metrics and every kind of limit on, none of them reached.
 func straitCommand(t lab.T, r *rig) *exec.Cmd {
+	r.admin = lab.FreeAddr(t)
+	binary := lab.Build(t, "edge")
+	if r.nonRoot { // who may not be let into the project's folder
+		binary = r.write(t, "edge", lab.ReadFile(t, binary))
+	}
+	return exec.Command(binary, "serve", "--config", r.writeStraitConfig(t))
+}
+
+// writeStraitConfig has metrics and every kind of limit on, none of them reached.
+func (r *rig) writeStraitConfig(t lab.T) string {
 	const limits = `
 allow = ["127.0.0.0/8"]
 max_streams_per_source = 1000000
@@ -40,21 +54,19 @@ max_pending_per_source = 1000000
 max_rate = 1000000
 max_rate_per_source = 1000000
 `
-	r.admin = lab.FreeAddr(t)
 	var config strings.Builder
 	fmt.Fprintf(&config, "listen = [%q]\nadmin = %q\npid_file = 'edge.pid'\nloops = 1%s", r.addr, r.admin, limits)
+	if r.include != "" {
+		fmt.Fprintf(&config, "include = [%q]\n", r.include)
+	}
 	fmt.Fprintf(&config, "[[route]]\nnames = [%q]\nbackends = [%q]\nmax_streams = 1000000%s", serverName, r.backend.Addr(), limits)
 	if r.terminate {
 		config.WriteString("terminate = true\ncert = 'cert.pem'\nkey = 'cert.pem'\n")
 	}
-	for i := range r.routes {
-		fmt.Fprintf(&config, "[[route]]\nnames = ['%s.t%d.bench.test']\nbackends = [%q]\n", []string{"salt", "*"}[i%2], i, r.backend.Addr())
+	if r.multiplex {
+		config.WriteString("multiplex = true\n")
 	}
-	binary := lab.Build(t, "edge")
-	if r.nonRoot { // who may not be let into the project's folder
-		binary = r.write(t, "edge", lab.ReadFile(t, binary))
-	}
-	return exec.Command(binary, "serve", "--config", r.write(t, "edge.toml", config.String()))
+	return r.write(t, "edge.toml", config.String()+r.routes)
 }
 
 func haproxyCommand(t lab.T, r *rig) *exec.Cmd {
@@ -63,7 +75,7 @@ func haproxyCommand(t lab.T, r *rig) *exec.Cmd {
   tcp-request content accept if { req.ssl_hello_type 1 }
   use_backend tenant if { req.ssl_sni -i %s }`, r.addr, serverName)
 	if r.terminate {
-		front = fmt.Sprintf("bind %s ssl crt %s/cert.pem\n  use_backend tenant if { ssl_fc_sni -i %s }", r.addr, r.dir, serverName)
+		front = fmt.Sprintf("bind %s ssl crt %s/cert.pem ciphersuites %s\n  use_backend tenant if { ssl_fc_sni -i %s }", r.addr, r.dir, cipherSuite, serverName)
 	}
 	config := fmt.Sprintf(`global
   nbthread 1
@@ -88,6 +100,7 @@ func nginxCommand(t lab.T, r *rig) *exec.Cmd {
 	if r.terminate {
 		listen, name = r.addr+" ssl", "$ssl_server_name"
 		mode = fmt.Sprintf("ssl_protocols TLSv1.2 TLSv1.3; ssl_certificate %[1]s/cert.pem; ssl_certificate_key %[1]s/cert.pem;", r.dir)
+		mode += "ssl_conf_command NumTickets 1; ssl_conf_command Ciphersuites " + cipherSuite + ";"
 	}
 	config := fmt.Sprintf(`load_module /usr/lib/nginx/modules/ngx_stream_module.so;
 daemon off;

@@ -25,6 +25,7 @@ const (
 type rig struct {
 	proxySetup
 	*lab.Process
+	round   lab.T // ends with the proxy
 	dir     string
 	addr    string
 	admin   string // only ours has one
@@ -48,7 +49,7 @@ func newRig(t lab.T, command func(lab.T, *rig) *exec.Cmd, setup proxySetup) *rig
 	must(t, err)
 	backend, _ := listener.(*net.TCPListener)
 	t.Cleanup(func() { _ = backend.Close() })
-	r := &rig{proxySetup: setup, dir: lab.Dir(t), addr: lab.FreeAddr(t), backend: backend, hello: recordHello(), scratch: make([]byte, 4096)}
+	r := &rig{proxySetup: setup, round: t, dir: lab.Dir(t), addr: lab.FreeAddr(t), backend: backend, hello: recordHello(), scratch: make([]byte, 4096)}
 	if r.terminate {
 		r.write(t, "cert.pem", certificate(t))
 	}
@@ -65,9 +66,16 @@ func newRig(t lab.T, command func(lab.T, *rig) *exec.Cmd, setup proxySetup) *rig
 	return r
 }
 
-// clientConfig offers only X25519, which all three proxies have, so that their
-// handshakes do the same work.
-var clientConfig = &tls.Config{ServerName: serverName, InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}}
+// clientConfig has the three proxies do the same work in a handshake: it offers
+// only X25519, which all have, and asks for a session ticket that it never uses.
+var clientConfig = &tls.Config{
+	ServerName: serverName, InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}, ClientSessionCache: noSessions{},
+}
+
+type noSessions struct{}
+
+func (noSessions) Get(string) (*tls.ClientSessionState, bool) { return nil, false }
+func (noSessions) Put(string, *tls.ClientSessionState)        {}
 
 // open makes n streams at once, and passes a message each way on each. The ends
 // in a link are of one stream only if n is 1.
@@ -119,14 +127,18 @@ func (r *rig) hold(t lab.T, n int) []link {
 // scrape reads the metrics. It is not timed: a monitor comes far less often than
 // once a turn.
 func (r *rig) scrape(t lab.T) {
-	if r.admin == "" {
-		return
+	if r.admin != "" {
+		r.get(t, "/metrics")
 	}
-	response, err := (&http.Client{Transport: &http.Transport{}}).Get("http://" + r.admin + "/metrics")
+}
+
+func (r *rig) get(t lab.T, path string) string {
+	response, err := (&http.Client{Transport: &http.Transport{}}).Get("http://" + r.admin + path)
 	must(t, err)
 	defer response.Body.Close()
-	_, err = io.Copy(io.Discard, response.Body)
+	body, err := io.ReadAll(response.Body)
 	must(t, err)
+	return string(body)
 }
 
 func send(t lab.T, conn net.Conn, data []byte) {

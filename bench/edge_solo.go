@@ -1,22 +1,21 @@
 package main
 
 import (
+	"crypto/tls"
 	"fmt"
 	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"strait/internal/alpn"
 	"strait/internal/lab"
+	"strait/internal/mux"
 )
 
-const (
-	manyRouteCount = 10_000
-	// mostStreams is what the ports of one loopback address allow.
-	mostStreams = 25_000
-)
+// mostStreams is what the ports of one loopback address allow.
+const mostStreams = 25_000
 
 // capacity is how many streams a process has descriptors for here.
 func capacity(t lab.T) int {
@@ -27,7 +26,7 @@ func capacity(t lab.T) int {
 }
 
 // upgradePause times the longest wait of a stream that is asking all the while.
-func upgradePause(t lab.T, rounds int, out *table) {
+func upgradePause(t lab.T, rounds int, out *table) (missed []string) {
 	scoped(t, func(t lab.T) {
 		r := newRig(t, straitCommand, proxySetup{})
 		links := r.hold(t, capacity(t))
@@ -55,30 +54,39 @@ func upgradePause(t lab.T, rounds int, out *table) {
 			send(t, l.backend, message)
 			receive(t, l.client, message)
 		}
-		out.add(fmt.Sprintf("ms of pause in an upgrade, %d streams", len(links)), figure(median(pauses)))
+		out.add(fmt.Sprintf("ms of pause in an upgrade, %d streams", len(links)), figure(median(pauses)), "none")
 	})
+	return nil
 }
 
-// manyRoutes shows that neither a lookup nor a reload costs more with streams.
-func manyRoutes(t lab.T, rounds int, out *table) {
-	for _, c := range []struct{ routes, streams int }{{1, 0}, {manyRouteCount, 0}, {manyRouteCount, capacity(t) - 2*together}} {
-		scoped(t, func(t lab.T) {
-			r := newRig(t, straitCommand, proxySetup{routes: c.routes - 1})
-			r.hold(t, c.streams)
-			var connects, reloads []float64
-			for round := range rounds {
-				for range 4 {
-					connects = append(connects, connectCost(t, r)...)
+// idleRelays holds what a relay holds in front of a stock master: one TLS
+// connection, with a stream to each of the master's ports.
+func idleRelays(t lab.T, _ int, out *table) (missed []string) {
+	config := clientConfig.Clone()
+	config.NextProtos = []string{alpn.Mux}
+	scoped(t, func(t lab.T) {
+		r := newRig(t, straitCommand, proxySetup{terminate: true, multiplex: true})
+		message := r.scratch[:messageSize]
+		used := cost(t, r.Pid(), func() {
+			for range idleStreams {
+				conn, err := tls.Dial("tcp", r.addr, config)
+				must(t, err)
+				session := mux.Client(conn, time.Hour)
+				t.Cleanup(func() { _ = session.Close() })
+				for _, kind := range []mux.Kind{mux.Request, mux.Publish} {
+					stream, err := session.Open(kind, nil)
+					must(t, err)
+					backend, err := r.backend.Accept()
+					must(t, err)
+					t.Cleanup(func() { _ = backend.Close() })
+					send(t, stream, message)
+					receive(t, backend, message)
+					send(t, backend, message)
+					receive(t, stream, message)
 				}
-				used := cost(t, r.Pid(), func() {
-					r.Signal(syscall.SIGHUP)
-					r.WaitForCount("reloaded", round+1)
-				})
-				reloads = append(reloads, per(used.cpu, time.Millisecond, 1))
 			}
-			with := fmt.Sprintf("routes: %d, streams: %d", c.routes, c.streams)
-			out.add("CPU µs per connection; "+with, figure(median(connects)))
-			out.add("CPU ms per reload; "+with, figure(median(reloads)))
 		})
-	}
+		out.add("KiB per idle relay with two terminated streams", figure(float64(used.memory)/1024/idleStreams), "none")
+	})
+	return nil
 }

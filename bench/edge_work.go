@@ -14,6 +14,8 @@ const (
 	fanRounds   = 20
 	bulkGiB     = 1
 	bulkChunk   = 256 << 10
+
+	terminateTurns = 15
 )
 
 func idleCost(t lab.T, r *rig) []float64 {
@@ -82,7 +84,10 @@ func bulkCost(t lab.T, r *rig) []float64 {
 	return []float64{per(used.cpu, time.Millisecond, bulkGiB)}
 }
 
+// terminateCost leaves its streams open, so that the turns of a round add up to
+// idleStreams.
 func terminateCost(t lab.T, r *rig) []float64 {
-	used := cost(t, r.Pid(), func() { r.hold(t, idleStreams) })
-	return []float64{float64(used.memory) / 1024 / idleStreams, per(used.cpu, time.Microsecond, idleStreams)}
+	const streams = idleStreams / terminateTurns
+	used := cost(t, r.Pid(), func() { r.hold(r.round, streams) })
+	return []float64{float64(used.memory) / 1024 / streams, per(used.cpu, time.Microsecond, streams)}
 }
