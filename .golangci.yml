@@ -182,7 +182,8 @@ linters:
         router:
           files: ["${base-path}/router/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/alpn, strait/internal/mux, strait/internal/textfile, strait/internal/config, strait/internal/daemon, strait/router, strait/tls]
+          allow: [strait/internal/alpn, strait/internal/mux, strait/internal/parking, strait/internal/spare, strait/internal/textfile, strait/internal/config,
+            strait/internal/daemon, strait/router, strait/tls]
           deny: [{pkg: strait/, desc: "the router knows nothing of Salt"}]
         services:
           files: ["${base-path}/internal/attempts/**", "${base-path}/internal/eauth/**", "${base-path}/internal/enrol/**", "${base-path}/internal/events/**",

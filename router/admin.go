@@ -57,6 +57,7 @@ var (
 	maxStreamsMetric    = gauge("max_streams", "The limit on open streams.")
 	pendingMetric       = gauge("pending_streams", "Streams that have not finished their hello or handshake.")
 	heldMetric          = gauge("terminated_streams", "Streams whose TLS or WebSocket ends at the edge.")
+	staleMetric         = gauge("config_stale", "1 if the last reload failed, or the start left out an included file.")
 	acceptedMetric      = counter("connections", "Connections accepted.")
 	silentMetric        = counter("silent_connections", "Connections that ended without sending anything.")
 	refusedMetric       = counter("refusals", "Connections refused.", "reason")
@@ -86,6 +87,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	out <- maxStreamsMetric.of(float64(t.limits.MaxStreams))
 	out <- pendingMetric.of(float64(status.Pending))
 	out <- heldMetric.of(float64(max(c.held.count()-int(c.admin.gate.count().streams), 0)))
+	out <- staleMetric.of(oneIf(c.stale.Load()))
 	out <- acceptedMetric.of(float64(c.counters.accepted.Load()))
 	out <- silentMetric.of(float64(c.counters.silent.Load()))
 	out <- acceptErrorsMetric.of(float64(c.counters.acceptErrors.Load()))
@@ -108,12 +110,15 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	for _, b := range backends {
-		var up float64
-		if b.Up {
-			up = 1
-		}
-		out <- backendUpMetric.of(up, b.Backend, b.Address)
+		out <- backendUpMetric.of(oneIf(b.Up), b.Backend, b.Address)
 		out <- backendStreamMetric.of(float64(b.Streams), b.Backend, b.Address)
 		out <- backendFailedMetric.of(float64(b.Failures), b.Backend, b.Address)
 	}
+}
+
+func oneIf(yes bool) float64 {
+	if yes {
+		return 1
+	}
+	return 0
 }

@@ -96,7 +96,7 @@ func (g *registry) current() (*plan, <-chan struct{}) {
 func (g *registry) update(ctx context.Context, t *table) {
 	old, _ := g.current()
 	p := &plan{
-		backends: map[string]*backendCheck{},
+		backends: make(map[string]*backendCheck, len(old.backends)),
 		timeouts: t.timeouts,
 		health:   cmp.Or(time.Duration(t.cfg.HealthInterval), defaultHealthInterval),
 		fresh:    cmp.Or(time.Duration(t.cfg.ResolveInterval), defaultResolveInterval),

@@ -5,19 +5,22 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"strait/router/internal/relay"
-	straittls "strait/tls"
 )
 
 // newTable is the one path by which a configuration is checked. It reads
-// certificate files, and touches nothing else.
-func newTable(c *Config, log *zap.Logger) (*table, error) {
+// certificate files, unless known has them as they are, and touches nothing else.
+func newTable(c *Config, log *zap.Logger, known identities) (*table, error) {
+	for _, f := range c.included {
+		if f.err != nil {
+			return nil, f.err
+		}
+	}
 	top := place{file: c.file}
 	if err := c.checkNumbers(top); err != nil {
 		return nil, err
@@ -32,16 +35,20 @@ func newTable(c *Config, log *zap.Logger) (*table, error) {
 			HalfClose: cmp.Or(time.Duration(c.HalfCloseTimeout), defaultHalfCloseTimeout),
 			KeepAlive: cmp.Or(time.Duration(c.KeepAlive), defaultKeepAlive),
 		},
-		exact:     map[string]*route{},
-		wild:      map[string]*route{},
-		portByKey: map[string]*port{},
+		routes:        make([]*route, 0, len(c.Routes)),
+		exact:         make(map[string]*route, len(c.Routes)),
+		wild:          map[string]*route{},
+		portsByNumber: map[uint16][]*port{},
+		identities:    identities{},
+		portByKey:     map[string]*port{},
 	}
 	if err := t.addPorts(c.Listen, port{where: top.at("listen")}); err != nil {
 		return nil, err
 	}
-	certs := certificates{log: log, loaded: map[[2]string]straittls.Source{}}
-	for i, r := range c.Routes {
-		if err := t.addRoute(&route{Route: r, where: top.at("route").at(strconv.Itoa(i))}, certs); err != nil {
+	certs := certificates{log: log, known: known}
+	for i := range c.Routes {
+		r := &c.Routes[i]
+		if err := t.addRoute(&route{Route: r, where: place{file: r.file, table: "route", item: cmp.Or(r.item, i+1)}}, certs); err != nil {
 			return nil, err
 		}
 	}
@@ -56,6 +63,9 @@ func newTable(c *Config, log *zap.Logger) (*table, error) {
 			return nil, err
 		}
 	}
+	for _, f := range c.leftOut {
+		t.barNames(f)
+	}
 	t.limits.MaxStreams = cmp.Or(c.MaxStreams, streamCapacity(len(t.ports)))
 	t.limits.MaxPending = cmp.Or(c.MaxPending, defaultMaxPending)
 	return t, nil
@@ -67,7 +77,7 @@ func (t *table) checkWhole(top place) error {
 	if len(t.ports) == 0 {
 		return top.at("listen").errorf(`nothing to listen on; add listen = [":443"] above the first table`)
 	}
-	if len(t.routes) == 0 {
+	if len(t.routes) == 0 && len(c.Include) == 0 {
 		return top.at("route").errorf("there is no route; add a [[route]] with names and backends")
 	}
 	if len(c.Listen) == 0 && (c.Tunnel == nil || len(c.Tunnel.Listen) == 0) {
@@ -92,14 +102,14 @@ func (t *table) checkWhole(top place) error {
 // checkLoop refuses a backend from which a stream would come back to its route,
 // and so take every descriptor. It knows only the addresses that are written.
 func (t *table) checkLoop(r *route, key string, backends []*backend) error {
-	for _, p := range t.ports {
-		if r.Terminate || p.route != r && (!p.shared() || len(r.Names) == 0 && !r.Default) {
-			continue
-		}
-		for _, b := range backends {
+	for _, b := range backends {
+		for _, p := range t.portsByNumber[b.port] {
+			if r.Terminate || p.route != r && (!p.shared() || len(r.Names) == 0 && !r.Default) {
+				continue
+			}
 			ip, _ := netip.ParseAddr(b.host)
 			local := ip.IsLoopback() || ip.IsUnspecified() || b.host == "localhost"
-			if b.port == p.number && (b.host == p.host || local && overlap(b.host, p.host)) {
+			if b.host == p.host || local && overlap(b.host, p.host) {
 				return r.where.at(key).errorf("the backend %q is the edge itself, which listens there at %s", b.name, p.where)
 			}
 		}
@@ -118,9 +128,9 @@ func (t *table) checkACME(top place) error {
 	switch {
 	case len(t.certified) == 0:
 	case c.DataDir == "" && c.ACME.Storage == "":
-		return top.at("acme").errorf("[acme] needs data_dir, above the first table, to keep its certificates in")
+		return top.at("acme").errorf("[acme] needs data_dir, above the first table, to keep the certificate for the route at %s", t.certified[0].where)
 	case len(c.Listen) == 0:
-		return top.at("acme").errorf("[acme] needs listen, above the first table, for the CA to reach the edge")
+		return top.at("acme").errorf("[acme] needs listen, above the first table, for the CA to reach the route at %s", t.certified[0].where)
 	}
 	return nil
 }
@@ -168,8 +178,8 @@ func (t *table) addTunnel(where place, certs certificates) error {
 	case len(c.Names) == 0 && c.Cert+c.Key != "":
 		return where.at("cert").errorf("cert and key are used only with names: the tunnel's listen is plain HTTP")
 	}
-	secure := &route{Route: Route{Names: c.Names, Terminate: len(c.Names) > 0, Cert: c.Cert, Key: c.Key}, where: where, tunnel: true}
-	plain := &route{where: where, label: tunnelLabel, tunnel: true}
+	secure := &route{Route: &Route{Names: c.Names, Terminate: len(c.Names) > 0, Cert: c.Cert, Key: c.Key}, where: where, tunnel: true}
+	plain := &route{Route: &Route{}, where: where, label: tunnelLabel, tunnel: true}
 	return cmp.Or(
 		t.addNames(secure),
 		t.addCertificate(secure, certs),
@@ -184,11 +194,7 @@ func (t *table) addNames(r *route) error {
 		if err != nil {
 			return where.errorf("%w", err)
 		}
-		index := t.exact
-		key, wild := strings.CutPrefix(name, "*")
-		if wild {
-			index = t.wild
-		}
+		index, key := t.indexOf(name)
 		if other := index[key]; other != nil {
 			return where.errorf("the name %q is a duplicate of one at %s", pattern, other.where.at("names"))
 		}
@@ -210,12 +216,13 @@ func (t *table) addPorts(addresses []string, like port) error {
 		if p.key = joinAddress(p.host, p.number); p.number == 0 {
 			p.key += fmt.Sprintf(" %d of %s", i, p.serves())
 		}
-		for _, other := range t.ports {
-			if p.number != 0 && p.number == other.number && overlap(p.host, other.host) {
+		for _, other := range t.portsByNumber[p.number] {
+			if p.number != 0 && overlap(p.host, other.host) {
 				return p.where.errorf("%q is already listened on, at %s", address, other.where)
 			}
 		}
 		t.ports, t.portByKey[p.key] = append(t.ports, &p), &p
+		t.portsByNumber[p.number] = append(t.portsByNumber[p.number], &p)
 	}
 	return nil
 }

@@ -1,45 +1,34 @@
 package router
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"time"
 
 	"go.uber.org/zap"
 
+	"strait/router/internal/stamp"
 	straittls "strait/tls"
 )
 
-// serverConfig selects one of protocols; with none, crypto/tls accepts any ALPN
-// value. The keys of its session tickets come from the certificate's key, which
-// the next process and the route's other edges have too.
-func serverConfig(source straittls.Source, protocols ...string) *tls.Config {
-	forClient := func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		cert, err := source(hello)
-		if err != nil {
-			return nil, err
-		}
-		key, err := x509.MarshalPKCS8PrivateKey(cert.PrivateKey)
-		if err != nil {
-			return nil, err
-		}
-		config := &tls.Config{
-			Certificates: []tls.Certificate{*cert}, MinVersion: tls.VersionTLS12, NextProtos: protocols, SessionTicketsDisabled: true,
-		}
-		straittls.Tickets{Secret: key, Scope: "edge"}.Enable(config, hello)
-		return config, nil
-	}
-	return &tls.Config{GetConfigForClient: forClient, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
-}
+// identities are those that come from files, by the paths of cert and key.
+type identities map[[2]string]*identity
 
-// certificates loads each pair of files once, however many routes name it.
+// certificates loads the files of routes.
 type certificates struct {
-	log    *zap.Logger
-	loaded map[[2]string]straittls.Source
+	log   *zap.Logger
+	known identities // of the table in force
 }
 
-// addCertificate loads the files of a route that ends TLS, or else notes that
-// it needs ACME.
+func (c certificates) load(cert, key string) (*identity, error) {
+	stamps := [2]stamp.Stamp{stamp.Of(cert), stamp.Of(key)}
+	if old := c.known[[2]string{cert, key}]; old != nil && old.stamps[0].Same(stamps[0]) && old.stamps[1].Same(stamps[1]) {
+		return old, nil
+	}
+	source, err := straittls.Files(cert, key, c.log)
+	return &identity{source: source, stamps: stamps}, err
+}
+
+// addCertificate loads the files of a route that ends TLS, once however many
+// routes name them, or else notes that it needs ACME.
 func (t *table) addCertificate(r *route, certs certificates) error {
 	files := [2]string{r.Cert, r.Key}
 	switch {
@@ -49,14 +38,14 @@ func (t *table) addCertificate(r *route, certs certificates) error {
 		return r.where.errorf("cert and key go together; they may name the same file")
 	case r.Cert == "":
 		return t.addCertified(r)
-	case certs.loaded[files] == nil:
-		source, err := straittls.Files(r.Cert, r.Key, certs.log)
+	case t.identities[files] == nil:
+		id, err := certs.load(r.Cert, r.Key)
 		if err != nil {
 			return r.where.at("cert").errorf("%w", err)
 		}
-		certs.loaded[files] = source
+		t.identities[files] = id
 	}
-	r.cert = certs.loaded[files]
+	r.cert = t.identities[files]
 	return nil
 }
 
@@ -94,7 +83,7 @@ func (r *Router) certify(t, old *table) error {
 	}
 	var names []string
 	for _, route := range t.certified {
-		route.cert = t.acme.Source(route.names...)
+		route.cert = &identity{source: t.acme.Source(route.names...)}
 		names = append(names, route.names...)
 	}
 	if err := t.acme.Manage(r.ctx, names); err != nil {

@@ -2,13 +2,8 @@ package router
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
-	"slices"
-	"strings"
 	"time"
-
-	"go.uber.org/zap"
 
 	"strait/internal/alpn"
 	"strait/internal/config"
@@ -61,11 +56,18 @@ type Config struct {
 	Loops            int      `toml:"loops"`       // event loops; a reload does not change it
 	LogStreams       bool     `toml:"log_streams"` // a line for each closed stream
 
+	// Include names further files of routes. LoadConfig appends theirs to Routes.
+	Include Patterns `toml:"include"`
+
 	Routes []Route               `toml:"route"`
 	Tunnel *Tunnel               `toml:"tunnel"`
 	ACME   *straittls.ACMEConfig `toml:"acme"`
 
-	file *config.File // nil unless loaded
+	// Set by LoadConfig.
+	file      *config.File
+	ownRoutes int // how many of Routes are in file
+	included  []*routeFile
+	leftOut   []*routeFile // see salvage
 
 	// For tests.
 	plain  bool // use the relay of other systems on Linux too
@@ -92,6 +94,10 @@ type Route struct {
 	Multiplex *bool `toml:"multiplex"`
 
 	Limits
+
+	// Set by LoadConfig.
+	file *config.File
+	item int // its place among the routes of file, from 1
 }
 
 // PublishALPN is the ALPN value that selects a route's PublishBackends.
@@ -120,59 +126,4 @@ type Tunnel struct {
 
 	Listen        []string `toml:"listen"`         // plain HTTP, for a balancer that has ended TLS
 	ForwardedFrom Ranges   `toml:"forwarded_from"` // balancers whose X-Forwarded-For is believed
-}
-
-// LoadConfig reads a TOML file, and makes its paths absolute. Later errors
-// about the result name the file and the line.
-func LoadConfig(path string) (*Config, error) {
-	var c Config
-	var err error
-	if c.file, err = config.Load(path, &c); err != nil {
-		return nil, err
-	}
-	paths := []*string{&c.DataDir, &c.PIDFile}
-	for i := range c.Routes {
-		paths = append(paths, &c.Routes[i].Cert, &c.Routes[i].Key)
-	}
-	if c.Tunnel != nil {
-		paths = append(paths, &c.Tunnel.Cert, &c.Tunnel.Key)
-	}
-	if c.ACME != nil {
-		paths = append(paths, &c.ACME.CACerts, &c.ACME.Storage)
-	}
-	for _, p := range paths {
-		*p = c.file.Path(*p)
-	}
-	return &c, nil
-}
-
-// Check finds every fault that [Start] would, short of binding a port or
-// reaching another host.
-func (c *Config) Check() error {
-	_, err := newTable(c, zap.NewNop())
-	return err
-}
-
-// A place is where in a Config something was written, such as {"route", "2"}.
-type place struct {
-	file *config.File
-	key  []string
-}
-
-func (p place) at(key string) place {
-	return place{p.file, append(slices.Clip(p.key), key)}
-}
-
-func (p place) errorf(format string, a ...any) error {
-	if p.file != nil {
-		return p.file.Errorf(p.key, format, a...)
-	}
-	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, a...))
-}
-
-func (p place) String() string {
-	if p.file != nil {
-		return fmt.Sprintf("line %d", p.file.Line(p.key...))
-	}
-	return strings.Join(p.key, ".")
 }

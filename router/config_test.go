@@ -60,6 +60,8 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		listen + route:                                                                               `:2: nothing leads to this route`,
 		listen + "[[route]]\ndefault = true":                                                         `:2: .*needs backends`,
 		listen + strings.Repeat(route+"default = true\n", 2):                                         `:7: .*default route already, at line 2`,
+		listen + "include = [1]\n" + good:                                                            `:2: include: expected files`,
+		listen + "include = ['[a']\n" + good:                                                         `:2: .*not a valid pattern`,
 		listen + "max_hello = 10\n" + good:                                                           `:2: max_hello must be between`,
 		listen + "admin = ':443'\n" + good:                                                           `:2: .*already listened on`,
 		"listen = ['443']\n" + good:                                                                  `:1: "443" is not an address and port`,

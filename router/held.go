@@ -17,7 +17,7 @@ import (
 // drainGrace lets requests that were under way at an upgrade finish.
 const drainGrace = time.Second
 
-// held is the streams that the relay has given up to goroutines, because their
+// held is the streams that the event loops have given up, because their
 // TLS or their WebSocket ends here. Their state cannot leave the process.
 type held struct {
 	work sync.WaitGroup
@@ -37,9 +37,10 @@ func (s *session) Take(conn net.Conn, received []byte) {
 		h.streams = map[*session]context.CancelFunc{}
 	}
 	h.streams[s] = cancel
-	h.work.Go(func() {
-		defer cancel()
-		s.serve(ctx, conn, received)
+	h.work.Add(1)
+	go s.serve(ctx, conn, received, func() {
+		defer h.work.Done()
+		cancel()
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		delete(h.streams, s)

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"strait/internal/mux"
+	"strait/internal/spare"
 	"strait/router/internal/relay"
 )
 
@@ -24,6 +26,9 @@ const (
 // costs a backend a connection, and its client only a few bytes.
 const openRate = 200
 
+// feedBuffer is what a connection borrows while it has frames to read.
+const feedBuffer = 16 << 10
+
 // multiplexes reports whether r takes many streams in one connection.
 func (r *route) multiplexes() bool {
 	if r.Multiplex != nil {
@@ -37,63 +42,107 @@ func (r *route) multiplexes() bool {
 // carrier has a place in the gates only while no stream has.
 type carrier struct {
 	*session
+	conn  net.Conn
 	mux   *mux.Session
 	opens *rate.Limiter
-	work  sync.WaitGroup
+	work  sync.WaitGroup // its streams
+	end   func()
 
 	mu      sync.Mutex
 	streams int
 }
 
-// serveMux runs a carrier to its end.
-func (s *session) serveMux(ctx context.Context, client net.Conn) {
+// serveMux starts a carrier, and may return before it ends and done is called.
+func (s *session) serveMux(ctx context.Context, client net.Conn, done func()) {
 	s.route = nil
 	s.routePass.settle()
 	// The streams end after the connection, so that the client does not take
 	// a stop of the edge for a backend that has hung up.
-	streamsCtx, endStreams := context.WithCancel(context.WithoutCancel(ctx))
-	c := &carrier{session: s, opens: rate.NewLimiter(openRate, mux.MaxStreams)}
+	streamsCtx, endStreams := context.WithCancel(context.Background())
+	c := &carrier{session: s, conn: client, opens: rate.NewLimiter(openRate, mux.MaxStreams)}
 	c.mux = mux.Server(client, mux.Edge, func(stream *mux.Stream) {
-		c.work.Go(func() { c.serveStream(streamsCtx, stream) })
+		c.work.Add(1)
+		go c.serveStream(streamsCtx, stream)
 	})
-	defer s.router.held.addMux(c.mux)()
-	defer context.AfterFunc(ctx, func() { _ = c.mux.Close() })()
-	if err := c.mux.Run(); errors.Is(err, mux.ErrProtocol) {
-		s.refuse(badFrame, err)
+	removeMux := s.router.held.addMux(c.mux)
+	keep := context.AfterFunc(ctx, func() { _ = c.mux.Close() })
+	c.end = func() {
+		endStreams()
+		c.work.Wait()
+		s.End(0, 0, nil)
+		keep()
+		removeMux()
+		done()
 	}
-	endStreams()
-	c.work.Wait()
-	s.End(0, 0, nil)
+	c.read()
+}
+
+// read feeds the session until the connection parks or ends.
+func (c *carrier) read() {
+	if parker, ok := c.conn.(relay.Parker); ok && c.feedUntilIdle() && parker.Park(func() { go c.read() }) {
+		return
+	}
+	// If the connection has failed, Run finds that at once.
+	if err := c.mux.Run(); errors.Is(err, mux.ErrProtocol) {
+		c.refuse(badFrame, err)
+	}
+	c.end()
+}
+
+// feedUntilIdle reports false if the connection or the session has failed.
+func (c *carrier) feedUntilIdle() bool {
+	buffer := spare.Take(feedBuffer)[:feedBuffer]
+	defer spare.Return(buffer)
+	for {
+		n, err := c.conn.Read(buffer)
+		if err := cmp.Or(c.mux.Feed(buffer[:n]), err); err != nil {
+			return errors.Is(err, relay.ErrIdle)
+		}
+	}
 }
 
 func (c *carrier) serveStream(ctx context.Context, stream *mux.Stream) {
-	defer stream.Close()
 	if c.opens.Wait(ctx) != nil {
+		_ = stream.Close()
+		c.work.Done()
 		return
 	}
 	c.countStreams(+1)
-	defer c.countStreams(-1)
+	done := func() {
+		c.countStreams(-1)
+		_ = stream.Close()
+		c.work.Done()
+	}
+	t := c.router.table.Load()
+	if s := c.admit(t, stream.Kind()); s != nil {
+		s.join(ctx, &muxStream{Stream: stream}, t, done)
+	} else {
+		done()
+	}
+}
+
+// admit returns the session of a new stream, or nil if that is refused.
+func (c *carrier) admit(t *table, kind mux.Kind) *session {
 	s := &session{
 		router: c.router, port: c.port, client: c.client, local: c.local, name: c.name, account: c.account,
-		started: time.Since(epoch), publish: stream.Kind() == mux.Publish,
+		started: time.Since(epoch), publish: kind == mux.Publish,
 	}
-	t := s.router.table.Load()
 	r := c.routeIn(t)
 	if r == nil || r.account != c.account || !r.multiplexes() {
 		s.refuse(routeChanged, nil)
 		c.mux.GoAway(0)
-		return
+		return nil
 	}
 	if why := s.edgePass.enter(&s.router.gate, s.client.Addr()); why != admitted {
 		s.refuse(why, nil)
-		return
+		return nil
 	}
 	if s.follow(r).Action == relay.Refuse {
 		s.End(0, 0, nil)
-		return
+		return nil
 	}
 	s.edgePass.settle()
-	relay.Join(ctx, &widening{Stream: stream}, s, t.timeouts, s.header(), 0)
+	return s
 }
 
 // routeIn returns the route that a new connection like c would get, or nil.
@@ -122,17 +171,28 @@ func (c *carrier) countStreams(change int) {
 	}
 }
 
-// widening is a stream whose window grows once its backend has taken some of it.
-type widening struct {
+// A muxStream is a [relay.Parker], whose window grows once its backend has
+// taken some of it.
+type muxStream struct {
 	*mux.Stream
-	read int
+	read  int
+	woken bool // so one Read will not wait
 }
 
-func (w *widening) Read(p []byte) (int, error) {
-	if w.read >= uploadAfter {
-		w.Expect(uploadWindow)
+func (m *muxStream) Park(wake func()) bool {
+	m.woken = true
+	m.Stream.Park(wake)
+	return true
+}
+
+func (m *muxStream) Read(p []byte) (int, error) {
+	if m.read >= uploadAfter {
+		m.Expect(uploadWindow)
 	}
-	n, err := w.Stream.Read(p)
-	w.read = min(w.read+n, uploadAfter)
+	if !m.woken {
+		return 0, relay.ErrIdle
+	}
+	n, err := m.Stream.Read(p)
+	m.read, m.woken = min(m.read+n, uploadAfter), false
 	return n, err
 }

@@ -21,6 +21,9 @@ import (
 // [Router.Upgrade]. If so, it takes over the listeners and streams of the old
 // process. Either way it calls ready once it is serving, before any old process
 // is told that it may exit.
+//
+// With no old process to keep serving, it leaves out included files that are at
+// fault, and logs why.
 func Resume(cfg *Config, log *zap.Logger, ready func() error) (*Router, error) {
 	fd, err := strconv.Atoi(os.Getenv(handoverEnv))
 	if err != nil {
@@ -144,7 +147,7 @@ func (r *Router) restore(saved *savedStream, routes map[string]*route) *session 
 	}
 	s.edgePass.settle()
 	if routes[saved.Route] == nil {
-		routes[saved.Route] = &route{account: &account{label: saved.Route}}
+		routes[saved.Route] = &route{Route: &Route{}, account: &account{label: saved.Route}}
 	}
 	s.route = routes[saved.Route]
 	s.account = s.route.account

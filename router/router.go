@@ -31,6 +31,7 @@ import (
 
 	"strait/internal/daemon"
 	"strait/internal/mux"
+	"strait/internal/parking"
 	"strait/router/internal/relay"
 )
 
@@ -45,6 +46,7 @@ type Router struct {
 	log      *zap.Logger
 	throttle *daemon.Throttle
 	engine   relay.Engine
+	lot      *parking.Lot // of idle streams whose TLS ends here; nil with the plain relay
 	table    atomic.Pointer[table]
 	gate     gate // the limits of the whole edge
 	admin    struct {
@@ -54,6 +56,7 @@ type Router struct {
 	backends registry
 	held     held
 	counters counters
+	stale    atomic.Bool // the last reload failed, or the start left a file out
 
 	ctx     context.Context // ends with Close
 	stop    context.CancelFunc
@@ -75,7 +78,7 @@ func Start(cfg *Config, log *zap.Logger) (*Router, error) {
 }
 
 func startReady(cfg *Config, log *zap.Logger, ready func() error) (*Router, error) {
-	r, err := Start(cfg, log)
+	r, err := startSalvaging(cfg, log)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +91,7 @@ func startReady(cfg *Config, log *zap.Logger, ready func() error) (*Router, erro
 // prepare does all that can fail before a router serves. It takes out of
 // inherited the listeners that it uses.
 func prepare(cfg *Config, log *zap.Logger, inherited map[string]*net.TCPListener) (*Router, error) {
-	t, err := newTable(cfg, log)
+	t, err := newTable(cfg, log, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -101,16 +104,21 @@ func prepare(cfg *Config, log *zap.Logger, inherited map[string]*net.TCPListener
 	newEngine := relay.New
 	if cfg.plain {
 		newEngine = relay.NewPlain
+	} else if r.lot, err = parking.Open(); err != nil {
+		r.stop()
+		return nil, err
 	}
 	r.engine, err = newEngine(relay.Options{
 		Accept:       r.accept,
 		AcceptFailed: r.acceptFailed,
+		Lot:          r.lot,
 		Timeouts:     func() *relay.Timeouts { return r.table.Load().timeouts },
 		// The kernel does most of a relay's work, and needs processors too.
 		Loops: cmp.Or(cfg.Loops, min(runtime.GOMAXPROCS(0)/2, defaultMaxLoops)),
 	})
 	if err != nil {
 		r.stop()
+		r.closeLot()
 		return nil, err
 	}
 	if err := r.install(t, inherited); err != nil {
@@ -139,8 +147,9 @@ func (r *Router) Addrs() []net.Addr {
 
 // Reload puts cfg in force for new connections, listeners included, and leaves
 // every stream alone. After an error the old configuration is still serving.
-func (r *Router) Reload(cfg *Config) error {
-	t, err := newTable(cfg, r.log)
+func (r *Router) Reload(cfg *Config) (err error) {
+	defer func() { r.stale.Store(err != nil) }()
+	t, err := newTable(cfg, r.log, r.table.Load().identities)
 	if err != nil {
 		return err
 	}
@@ -162,9 +171,16 @@ func (r *Router) Close() error {
 	r.closed = true
 	r.engine.Close()
 	r.held.work.Wait()
+	r.closeLot()
 	r.watcher.Wait()
 	if acme := r.table.Load().acme; acme != nil {
 		return acme.Close()
 	}
 	return nil
+}
+
+func (r *Router) closeLot() {
+	if r.lot != nil {
+		r.lot.Close()
+	}
 }

@@ -1,10 +1,12 @@
 package router
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
+	"regexp"
 	"runtime"
 	"strconv"
 	"testing"
@@ -55,19 +57,30 @@ func (p peer) other() int {
 	return -1
 }
 
+func (p peer) awaitKeepAlive() {
+	fd := p.other()
+	p.t.eventually("keep-alive", func() bool {
+		on, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE)
+		return on == 1
+	})
+}
+
 // Reported of other proxies: keep-alive (saltstack/salt#66978) and shared source ports (envoyproxy/envoy#44747).
 func TestSocketOptionsOnBothLegs(t *testing.T) {
 	eachRelay(t, func(t lab) {
 		b := t.server()
 		e := t.start(Config{KeepAlive: Duration(200 * time.Second), Routes: []Route{{Default: true, Backends: b.addrs, SourceAddresses: []string{"127.0.0.2"}}}})
 		client, backend := e.reach(b, msgpack)
+		secureClient, secureBackend := t.terminated(Config{KeepAlive: Duration(200 * time.Second)}, false).stream()
+		talk(secureClient, secureBackend)
+		backend.awaitKeepAlive()
 		check := func(p peer, level, option, want int) {
 			t.Helper()
 			if got, err := unix.GetsockoptInt(p.other(), level, option); got != want || err != nil {
 				t.Errorf("option %d is %d (%v), want %d", option, got, err, want)
 			}
 		}
-		for _, p := range []peer{client, backend} {
+		for _, p := range []peer{client, backend, secureClient, secureBackend} {
 			check(p, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
 			check(p, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 200)
 			check(p, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
@@ -88,6 +101,19 @@ func TestNextBackendAfterADialThatHangs(t *testing.T) {
 		backend := b.nextSpeaking(msgpack)
 		backend.expect([]byte("sent while it hangs"))
 		talk(client, backend)
+	})
+}
+
+func TestTerminatedStreamTriesEachBackend(t *testing.T) {
+	eachRelay(t, func(t lab) {
+		b := t.server()
+		hole, _ := t.blackHole()
+		route, roots := t.terminating("old.test", b)
+		route.Backends = []string{hole, t.deadAddr(), b.addrs[0]}
+		e := t.start(Config{ConnectTimeout: Duration(500 * time.Millisecond), Routes: []Route{route}})
+		client := e.open().secure(&tls.Config{ServerName: "old.test", RootCAs: roots})
+		client.send(msgpack)
+		talk(client, b.nextSpeaking(msgpack))
 	})
 }
 
@@ -128,6 +154,29 @@ func TestIdleStreamHoldsTwoSocketsAndNoGoroutine(tt *testing.T) {
 	const ours, pipe = 2 * streams, 2
 	if grown := len(t.descriptors()) - fds - ours; grown > 2*streams+pipe || runtime.NumGoroutine() > goroutines {
 		t.Errorf("%d streams took %d descriptors and %d goroutines", streams, grown, runtime.NumGoroutine()-goroutines)
+	}
+}
+
+func TestIdleTerminatedStreamHoldsNoGoroutine(tt *testing.T) {
+	t := lab{T: tt}
+	for _, multiplex := range []bool{false, true} {
+		e := t.terminated(Config{}, multiplex)
+		var streams [10][2]peer
+		for i := range streams {
+			client, backend := e.stream()
+			go func() { _, _ = client.Write(flood()[:100<<10]) }()
+			backend.expect(flood()[:100<<10])
+			streams[i] = [2]peer{client, backend}
+		}
+		ofAStream := regexp.MustCompile(`\(\*(session|carrier|Pair|direction)\)`)
+		stacks := make([]byte, 1<<20)
+		t.eventually("every stream to park", func() bool { return !ofAStream.Match(stacks[:runtime.Stack(stacks, true)]) })
+		if held := e.held.count(); held != len(streams) {
+			t.Errorf("%d streams are held", held)
+		}
+		for _, s := range streams {
+			talk(s[0], s[1])
+		}
 	}
 }
 

@@ -22,6 +22,7 @@ type ListenerStatus struct {
 // A RouteStatus is one route's part of a [Status].
 type RouteStatus struct {
 	Route    string          `json:"route"` // its label: its first name, "default", or its first listen
+	File     string          `json:"file"`  // where it is written
 	Names    []string        `json:"names"`
 	Default  bool            `json:"default"`
 	Streams  int             `json:"streams"`
@@ -51,9 +52,13 @@ func (r *Router) Status() Status {
 		status.Listeners = append(status.Listeners, ListenerStatus{p.addr.String(), p.serves()})
 	}
 	for _, route := range t.routes {
-		a := route.account
+		a, file := route.account, ""
+		if route.file != nil {
+			file = route.file.Name()
+		}
 		status.Routes = append(status.Routes, RouteStatus{
 			Route:    route.label,
+			File:     file,
 			Names:    append([]string{}, route.names...),
 			Default:  route.Default,
 			Streams:  int(a.gate.count().streams),

@@ -3,6 +3,7 @@ package router
 import (
 	"net"
 	"net/netip"
+	"strings"
 
 	"strait/router/internal/relay"
 	straittls "strait/tls"
@@ -21,25 +22,27 @@ type table struct {
 	maxHello int
 	timeouts *relay.Timeouts
 
-	routes    []*route // in the order written, without the tunnel
-	exact     map[string]*route
-	wild      map[string]*route // by suffix, such as ".example.com"
-	fallback  *route
-	certified []*route // those whose certificates come through ACME
-	ports     []*port
-	portByKey map[string]*port
+	routes        []*route          // in the order written, without the tunnel
+	exact         map[string]*route // nil for a name that is barred, as in wild
+	wild          map[string]*route // by suffix, such as ".example.com"
+	fallback      *route
+	certified     []*route // those whose certificates come through ACME
+	ports         []*port
+	portByKey     map[string]*port
+	portsByNumber map[uint16][]*port
+	identities    identities
 
 	acme *straittls.ACME // set by install
 }
 
 // A route is a [Route] made ready, or the tunnel.
 type route struct {
-	Route
+	*Route
 	where   place
 	label   string   // what logs and metrics call it: its first name, if it has one
 	names   []string // folded
 	sources []netip.Addr
-	cert    straittls.Source // nil if TLS does not end here
+	cert    *identity // nil if TLS does not end here
 	tunnel  bool
 
 	requests, publishes []*backend
@@ -70,16 +73,24 @@ func (p *port) serves() string {
 	return "all routes"
 }
 
+// indexOf returns where a folded name or wildcard is kept.
+func (t *table) indexOf(pattern string) (index map[string]*route, key string) {
+	if suffix, wild := strings.CutPrefix(pattern, "*"); wild {
+		return t.wild, suffix
+	}
+	return t.exact, pattern
+}
+
 // lookup finds the route of a folded name.
 func (t *table) lookup(name string) *route {
-	if r := t.exact[name]; r != nil {
+	if r, ok := t.exact[name]; ok {
 		return r
 	}
 	for i := range len(name) {
 		if name[i] != '.' {
 			continue
 		}
-		if r := t.wild[name[i:]]; r != nil {
+		if r, ok := t.wild[name[i:]]; ok {
 			return r
 		}
 	}

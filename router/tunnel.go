@@ -36,7 +36,11 @@ func (s *session) serveTunnel(ctx context.Context, outer net.Conn, timeouts *rel
 	defer context.AfterFunc(ctx, func() { _ = outer.Close() })()
 	*s = session{router: s.router, port: s.port, client: s.client, local: s.local, started: s.started, edgePass: s.edgePass, tunnelled: true}
 	inner := websocket.NetConn(ctx, socket, websocket.MessageBinary)
-	relay.Carry(ctx, inner, tunnelled{s, func(conn net.Conn, received []byte) { s.serve(ctx, conn, received) }}, timeouts)
+	relay.Carry(ctx, inner, tunnelled{s, func(conn net.Conn, received []byte) {
+		done := make(chan struct{})
+		s.serve(ctx, conn, received, func() { close(done) })
+		<-done
+	}}, timeouts)
 }
 
 // tunnelled is a session that has a goroutine already, and so needs no other

@@ -9,6 +9,7 @@ package main
 import (
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"strait/internal/daemon"
@@ -26,7 +27,7 @@ func rootCommand() *cobra.Command {
 func checkCommand(configPath *string) *cobra.Command {
 	return &cobra.Command{
 		Use:     "check",
-		Short:   "Test the configuration and its certificates, without serving",
+		Short:   "Test the configuration, its included files and its certificates, without serving",
 		Example: "  edge check --config edge.toml",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -37,11 +38,11 @@ func checkCommand(configPath *string) *cobra.Command {
 			if err := cfg.Check(); err != nil {
 				return err
 			}
-			noun := "routes"
-			if len(cfg.Routes) == 1 {
-				noun = "route"
+			summary := english.Plural(len(cfg.Routes), "route", "")
+			if len(cfg.Include) > 0 {
+				summary += ", " + english.Plural(len(cfg.IncludedFiles()), "included file", "")
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: ok, %d %s\n", *configPath, len(cfg.Routes), noun)
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: ok, %s\n", *configPath, summary)
 			return err
 		},
 	}

@@ -55,6 +55,16 @@ func TestCheckAndServe(t *testing.T) {
 	expect(t, "listen = ['127.0.0.1:0']\npid_file = 'edge.toml/pid'\n"+route, []string{"serve"}, 1, `^$`, `cannot write pid_file`)
 }
 
+func TestCheckCoversIncludedFiles(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "a.toml"), []byte(route), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	config := fmt.Sprintf("listen = [':443']\ninclude = [%q]\n", dir)
+	expect(t, config, []string{"check"}, 0, `edge\.toml: ok, 1 route, 1 included file\n$`, `^$`)
+	expect(t, config+route, []string{"check"}, 1, `^$`, `a\.toml:2: .*duplicate of one at .*edge\.toml:4\n$`)
+}
+
 func TestRoutes(t *testing.T) {
 	backend := listen(t)
 	r, err := router.Start(&router.Config{

@@ -25,8 +25,9 @@ func serveCommand(configPath *string) *cobra.Command {
 		Short: "Run the edge",
 		Long: `Run the edge until SIGTERM.
 
-SIGHUP reloads the configuration. SIGUSR2 starts the binary again and hands it
-the listeners and the streams. If either fails, the edge serves on as it was.`,
+SIGHUP reloads the configuration and the files that it includes. SIGUSR2 starts
+the binary again and hands it the listeners and the streams. If either fails,
+the edge serves on as it was.`,
 		Example: "  edge serve --config edge.toml",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -101,15 +102,12 @@ func writePID(path string) error {
 }
 
 func (s *server) reload() {
-	cfg, err := router.LoadConfig(s.path)
-	if err == nil {
-		err = s.router.Reload(cfg)
-	}
+	cfg, err := s.router.ReloadFiles()
 	if err != nil {
 		s.log.Error("reload failed; the old configuration is still serving", zap.Error(err))
 		return
 	}
-	s.log.Info("reloaded", zap.Int("routes", len(cfg.Routes)))
+	s.log.Info("reloaded", zap.Int("routes", len(cfg.Routes)), zap.Int("included_files", len(cfg.IncludedFiles())))
 }
 
 // upgrade runs the command line that this process was given, so a binary or a

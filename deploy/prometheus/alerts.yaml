@@ -25,6 +25,11 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} turns minions away, since no backend of their route answers."}
+      - alert: StraitEdgeConfigStale
+        expr: strait_edge_config_stale == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} does not serve what its files say. Run strait-edge check."}
       - alert: StraitEdgeNearlyFull
         expr: strait_edge_streams / (strait_edge_max_streams > 0) > 0.85
         for: 10m

@@ -14,6 +14,8 @@ tests:
       - {series: 'strait_edge_backend_up{instance="good"}', values: 1 0 1x59}
       - {series: 'strait_edge_refusals_total{instance="bad", reason="no_backend"}', values: 0+5x61}
       - {series: 'strait_edge_refusals_total{instance="good", reason="unknown_name"}', values: 0+5x61}
+      - {series: 'strait_edge_config_stale{instance="bad"}', values: 0 1x60}
+      - {series: 'strait_edge_config_stale{instance="good"}', values: 0 1 0x59}
       - {series: 'strait_edge_streams{instance="bad"}', values: 10 90x60}
       - {series: 'strait_edge_streams{instance="good"}', values: 90x61}
       - {series: 'strait_edge_max_streams{instance="bad"}', values: 100x61}
@@ -41,7 +43,7 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing", instance="bad"} or ALERTS{alertstate="firing", tenant="bad"}))
         eval_time: 45m
-        exp_samples: [{labels: "{}", value: 14}]
+        exp_samples: [{labels: "{}", value: 15}]
       - expr: max_over_time(ALERTS{alertstate="firing", instance!="bad", tenant!="bad"}[45m])
         eval_time: 45m
         exp_samples: []

@@ -73,6 +73,7 @@ func (s *firstSetup) writeACME(t *tomlText, purpose string) {
 func (s *firstSetup) edgeText() string {
 	var t tomlText
 	t.line("listen", []string{s.edgeListen}, "")
+	t.line("include", []string{"edge.d/*.toml"}, "further routes, read at each reload")
 	if s.usesACME() {
 		t.line("data_dir", filepath.Clean(s.dataDir)+"-edge", "")
 		t.WriteString("\n[tunnel] # for minions behind a proxy that inspects TLS\n")

@@ -1,7 +1,9 @@
 package relay
 
 import (
+	"errors"
 	"net"
+	"net/netip"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -22,8 +24,9 @@ type Loops struct {
 }
 
 type listener struct {
-	key string
-	fd  int32
+	key  string
+	fd   int32
+	addr netip.AddrPort
 }
 
 // New returns the best engine for this system.
@@ -63,8 +66,8 @@ func (e *Loops) Add(key string, l *net.TCPListener) error {
 	}
 	e.lock()
 	defer e.unlock()
-	e.listeners[fd] = &listener{key, fd}
-	err = tune(fd, e.options.Timeouts()) // accepted sockets inherit it
+	e.listeners[fd] = &listener{key, fd, localAddress(fd)}
+	err = errors.Join(noDelay(fd), keepAlive(fd, e.options.Timeouts())) // accepted sockets inherit them
 	for _, loop := range e.loops {
 		if err == nil {
 			err = loop.listen(fd)

@@ -28,7 +28,7 @@ func (l *loop) relay(s *stream) {
 	switch {
 	case s.client.shut && s.backend.shut:
 		l.close(s, nil)
-	case s.client.shut || s.backend.shut:
+	case s.halfClosed():
 		l.setDeadline(s, l.engine.options.Timeouts().HalfClose)
 	}
 }

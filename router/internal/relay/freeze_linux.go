@@ -80,6 +80,9 @@ func (e *Loops) freeze() ([]Frozen, error) {
 				l.close(s, err)
 				continue
 			}
+			if s.phase == relaying && s.deadline != 0 && !s.halfClosed() {
+				l.mature(s) // in a record, a deadline is one that ends the stream
+			}
 			r := Record{Phase: uint8(s.phase), Client: s.client.side(), Backend: s.backend.side()}
 			if s.deadline != 0 {
 				r.Timeout = max(s.deadline-now, 1)

@@ -12,7 +12,7 @@ import (
 
 const (
 	maxEvents = 256
-	// tick is how often deadlines are looked at. Only streams that are opening
+	// tick is how often deadlines are looked at. Only streams that are young
 	// or closing have one, and without any the loop sleeps until an event.
 	tick = 50 * time.Millisecond
 	// acceptRun is how many connections a loop accepts before it goes to the
@@ -107,7 +107,7 @@ func (l *loop) dispatch(event unix.EpollEvent, batch int) {
 
 // accept reports whether it is worth calling again.
 func (l *loop) accept(from *listener) bool {
-	fd, peer, local, err := accept(from.fd)
+	fd, peer, err := accept(from.fd)
 	switch {
 	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.ECONNABORTED):
 		return false
@@ -115,6 +115,10 @@ func (l *loop) accept(from *listener) bool {
 		l.engine.options.AcceptFailed(os.NewSyscallError("accept", err))
 		l.rest()
 		return false
+	}
+	local := from.addr
+	if local.Addr().IsUnspecified() {
+		local = localAddress(fd)
 	}
 	if session := l.engine.options.Accept(from.key, peer, local); session != nil {
 		l.open(fd, session)

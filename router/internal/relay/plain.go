@@ -96,7 +96,10 @@ func Carry(ctx context.Context, client net.Conn, s Session, t *Timeouts) {
 	case err == nil && step.Action == Take:
 		s.Take(client, received[step.Skip:])
 	case err == nil && step.Action == Forward:
-		Join(ctx, client, s, t, slices.Concat(step.Send, received[step.Skip:]), len(received)-step.Skip)
+		done := make(chan struct{})
+		pair := &Pair{Client: client, Session: s, Timeouts: t, Done: func() { close(done) }}
+		pair.Join(ctx, slices.Concat(step.Send, received[step.Skip:]), len(received)-step.Skip)
+		<-done
 	default:
 		if len(step.Send) > 0 {
 			_, _ = client.Write(step.Send) // a courtesy: it is refused either way
@@ -128,48 +131,6 @@ func greet(client net.Conn, s Session, t *Timeouts) (Step, []byte, error) {
 			return Step{}, nil, err
 		}
 	}
-}
-
-// Join dials a backend for a client that has been greeted, sends it first, of
-// which the client wrote the last read bytes, and relays until the stream or
-// ctx ends. It closes client.
-func Join(ctx context.Context, client net.Conn, s Session, t *Timeouts, first []byte, read int) {
-	defer client.Close()
-	backend, err := dial(ctx, s, t)
-	if backend == nil {
-		s.End(0, 0, err)
-		return
-	}
-	meter := s.Connected()
-	meter.In.Add(uint64(read))
-	p := &pair{client: client, backend: backend, halfClose: t.HalfClose}
-	defer context.AfterFunc(ctx, func() { p.abort(ErrStopped) })()
-
-	var in uint64
-	var upstream sync.WaitGroup
-	upstream.Go(func() { in = p.copy(backend, client, first, &meter.In) })
-	out := p.copy(client, backend, nil, &meter.Out)
-	upstream.Wait()
-	p.halfClosed.Load().Stop()
-	_ = backend.Close()
-	s.End(in+uint64(read), out, p.cause(nil))
-}
-
-// dial returns neither a connection nor an error if s has no backend to try.
-func dial(ctx context.Context, s Session, t *Timeouts) (net.Conn, error) {
-	var failed error
-	for ctx.Err() == nil {
-		target, ok := s.Dial(failed)
-		if !ok {
-			return nil, failed
-		}
-		conn, err := Dial(ctx, target, t)
-		if err == nil {
-			return conn, nil
-		}
-		failed = err
-	}
-	return nil, ErrStopped
 }
 
 // Dial connects to a backend as the engines do.

@@ -9,7 +9,7 @@
 // It decides nothing and parses nothing. There are two engines with one
 // behaviour: event loops, on Linux, where an idle stream is two sockets and a
 // small record; and a plain one, with goroutines, for every other system.
-// [Carry] and [Join] lend the plain one to streams that are not bare sockets.
+// [Carry] and [Pair] lend the plain one to streams that are not bare sockets.
 package relay
 
 import (
@@ -18,6 +18,8 @@ import (
 	"net/netip"
 	"sync/atomic"
 	"time"
+
+	"strait/internal/parking"
 )
 
 // acceptPause is how long a listener rests after a failed accept. Out of
@@ -42,6 +44,8 @@ type Options struct {
 	Timeouts func() *Timeouts
 	// Loops is the number of event loops.
 	Loops int
+	// Lot is where the connections park that the loops give to their sessions.
+	Lot *parking.Lot
 }
 
 // Timeouts bound each wait but one: a stream that is open both ways may be

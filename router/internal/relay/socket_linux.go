@@ -60,11 +60,11 @@ func socketError(fd int32) error {
 	return err
 }
 
-// tune sets the options that both sockets of a stream have.
-func tune(fd int32, t *Timeouts) error {
+func noDelay(fd int32) error { return setOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) }
+
+func keepAlive(fd int32, t *Timeouts) error {
 	probes := t.keepAlive()
 	return errors.Join(
-		setOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
 		setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, int32(probes.Idle/time.Second)),
 		setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, int32(probes.Interval/time.Second)),
 		setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, int32(probes.Count)),
@@ -72,22 +72,28 @@ func tune(fd int32, t *Timeouts) error {
 	)
 }
 
-func accept(listener int32) (fd int32, peer, local netip.AddrPort, err error) {
+func accept(listener int32) (fd int32, peer netip.AddrPort, err error) {
 	var addr sockaddr
 	size := uint32(len(addr))
 	n, err := result(unix.RawSyscall6(unix.SYS_ACCEPT4, uintptr(listener), uintptr(unsafe.Pointer(&addr)), uintptr(unsafe.Pointer(&size)),
 		unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0))
 	if err != nil {
-		return noSocket, peer, local, err
+		return noSocket, peer, err
 	}
-	peer = addr.get()
-	_, _, _ = unix.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(n), uintptr(unsafe.Pointer(&addr)), uintptr(unsafe.Pointer(&size)))
-	return int32(n), peer, addr.get(), nil
+	return int32(n), addr.get(), nil
 }
+
+func localAddress(fd int32) netip.AddrPort {
+	var addr sockaddr
+	_ = addr.ask(unix.SYS_GETSOCKNAME, fd) // cannot fail on an open socket
+	return addr.get()
+}
+
+func isConnected(fd int32) bool { return new(sockaddr).ask(unix.SYS_GETPEERNAME, fd) == nil }
 
 // connect returns a socket that has begun to connect. If the caller will speak
 // first, the handshake's last ACK waits to ride on that, which saves a packet.
-func connect(target Target, t *Timeouts, speak bool) (int32, error) {
+func connect(target Target, speak bool) (int32, error) {
 	var addr sockaddr
 	family := addr.set(target.Addr)
 	n, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
@@ -95,7 +101,7 @@ func connect(target Target, t *Timeouts, speak bool) (int32, error) {
 		return noSocket, os.NewSyscallError("socket", err)
 	}
 	fd := int32(n)
-	if err = tune(fd, t); err == nil && speak {
+	if err = noDelay(fd); err == nil && speak {
 		err = setOption(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 0)
 	}
 	if err == nil && target.Source.IsValid() {
@@ -170,6 +176,13 @@ func (a *sockaddr) set(to netip.AddrPort) (family int) {
 
 func (a *sockaddr) call(trap uintptr, fd int32) error {
 	_, err := result(unix.RawSyscall(trap, uintptr(fd), uintptr(unsafe.Pointer(a)), uintptr(len(a))))
+	return err
+}
+
+// ask fills a by getsockname or getpeername.
+func (a *sockaddr) ask(trap uintptr, fd int32) error {
+	size := uint32(len(a))
+	_, err := result(unix.RawSyscall(trap, uintptr(fd), uintptr(unsafe.Pointer(a)), uintptr(unsafe.Pointer(&size))))
 	return err
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"net"
 	"os"
 	"slices"
 	"time"
@@ -13,6 +12,10 @@ import (
 )
 
 const noSocket = -1
+
+// youth is how long a stream goes without keep-alive towards its backend. A
+// request and its answer are over by then, and save four system calls.
+const youth = 500 * time.Millisecond
 
 type phase uint8
 
@@ -148,19 +151,8 @@ func (l *loop) give(s *stream, received []byte) {
 	fd := s.client.fd
 	l.forget(fd) // closing it would not do, as the socket lives on
 	l.ends[fd], s.client.fd = nil, noSocket
-	file := os.NewFile(uintptr(fd), "client")
-	conn, err := net.FileConn(file)
-	_ = file.Close()
-	if err != nil {
-		l.close(s, err)
-		return
-	}
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		// FileConn has put Go's own keep-alive in the place of ours.
-		_ = tcp.SetKeepAliveConfig(l.engine.options.Timeouts().keepAlive())
-	}
 	l.discard(s)
-	s.session.Take(conn, received)
+	s.session.Take(newConn(fd, l.engine.options.Lot), received)
 }
 
 // dial tries the session's backends until one answers or has to be waited for.
@@ -175,7 +167,7 @@ func (l *loop) dial(s *stream, failed error) {
 			return
 		}
 		var done bool
-		switch done, failed = l.connect(&s.backend, target, timeouts); {
+		switch done, failed = l.connect(&s.backend, target); {
 		case done:
 			l.connected(s)
 			return
@@ -188,8 +180,8 @@ func (l *loop) dial(s *stream, failed error) {
 
 // connect starts a connection and reports whether it is already up, as one to
 // this machine is. Sending what is pending finds that out at no extra cost.
-func (l *loop) connect(e *end, target Target, t *Timeouts) (done bool, err error) {
-	fd, err := connect(target, t, len(e.pending) > 0)
+func (l *loop) connect(e *end, target Target) (done bool, err error) {
+	fd, err := connect(target, len(e.pending) > 0)
 	if err != nil {
 		return false, err
 	}
@@ -218,20 +210,30 @@ func (l *loop) connect(e *end, target Target, t *Timeouts) (done bool, err error
 func (l *loop) connected(s *stream) {
 	s.phase, s.meter = relaying, s.session.Connected()
 	s.meter.In.Add(s.client.read)
-	l.clearDeadline(s)
+	l.setDeadline(s, youth)
 	l.relay(s)
 }
 
 func (l *loop) timeOut(s *stream) {
-	switch s.phase {
-	case greeting:
+	switch {
+	case s.phase == greeting:
 		l.close(s, ErrGreetTimeout)
-	case dialing:
+	case s.phase == dialing:
 		l.dial(s, os.NewSyscallError("connect", unix.ETIMEDOUT))
-	default:
+	case s.halfClosed():
 		l.close(s, ErrHalfClosed)
+	default:
+		l.mature(s)
 	}
 }
+
+// mature ends the youth of a stream that is open both ways.
+func (l *loop) mature(s *stream) {
+	l.clearDeadline(s)
+	_ = keepAlive(s.backend.fd, l.engine.options.Timeouts()) // the configuration allows only what Linux takes
+}
+
+func (s *stream) halfClosed() bool { return s.client.shut || s.backend.shut }
 
 // close ends s. The session hears of it first, so that a client who sees the
 // stream end finds its place free.
