@@ -159,18 +159,17 @@ func (d *driver) signIn(m *scaleMinion, link *tlsLink) error {
 // report sends returns or events, one after another.
 func (d *driver) report(m *scaleMinion, loads ...*value.Map) (err error) {
 	link := m.kept.Swap(nil)
-	if link == nil {
-		if link, err = d.dial(m, dial.Request); err != nil {
-			return err
+	for _, load := range loads {
+		if link == nil || link.shared() { // a relay's stream ends with a report
+			if link, err = d.dial(m, dial.Request); err != nil {
+				return err
+			}
+		}
+		if err = d.request(m, link, load); err != nil {
+			break
 		}
 	}
-	for i := 0; i < len(loads) && err == nil; i++ {
-		err = d.request(m, link, loads[i])
-	}
-	switch {
-	case err == nil && link.shared():
-		closeAsRelay(link)
-	case err != nil || !m.Keeps || !m.kept.CompareAndSwap(nil, link):
+	if err != nil || !m.Keeps || link.shared() || !m.kept.CompareAndSwap(nil, link) {
 		link.close()
 	}
 	return err

@@ -24,7 +24,6 @@ const (
 	dialWait, pingEvery      = 10 * time.Second, 30 * time.Second
 	firstPause, longestPause = time.Second, 8 * time.Second
 	redialSpread             = time.Second
-	streamLinger             = time.Second
 )
 
 // A scaleRelay does on the wire what a relay does. If the master takes strait-mux, it holds one connection, and restores
@@ -56,9 +55,6 @@ func (r *scaleRelay) lose(stream *tlsLink) time.Duration {
 		return rand.N(redialSpread)
 	}
 }
-
-// closeAsRelay ends a stream after a report.
-func closeAsRelay(link *tlsLink) { time.AfterFunc(streamLinger, link.close) }
 
 // A tlsLink is one connection through the edge, or one stream of a relay's.
 type tlsLink struct {
@@ -121,7 +117,10 @@ func (l *tlsLink) exchange(envelope *value.Map, wait time.Duration) (any, error)
 	if err := errors.Join(l.conn.SetDeadline(time.Now().Add(wait)), l.Write(value.MapOf("mid", 1), envelope)); err != nil {
 		return nil, err
 	}
-	_, body, err := l.Read()
+	head, body, err := l.Read()
+	if wire.AnswersReport(head) {
+		l.conn.(*mux.Stream).Release()
+	}
 	return body, err
 }
 

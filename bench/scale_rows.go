@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"log"
 	"slices"
 	"strings"
@@ -26,6 +27,7 @@ func (d *deployment) measure(rows []string, cutOff time.Duration) (f findings) {
 	}
 	addMemory := func(name, when string) {
 		add("master's memory "+when+", MiB", mebibytes(usageOfAll(d.t, d.nodes).memory), memoryTarget, false)
+		d.logMemory()
 		d.saveProfile("heap", name)
 	}
 	// addJob adds what a command costs.
@@ -53,6 +55,7 @@ func (d *deployment) measure(rows []string, cutOff time.Duration) (f findings) {
 		addJob("ping", "ping of all", pingTarget, func() { d.ping(d.minions, "*") })
 		addMemory("ping", "after that")
 	}
+	add("master's memory at its peak so far, MiB", mebibytes(d.peakOfNodes()), 0, false)
 	if slices.Contains(rows, "grain") {
 		addJob("grain", "ping of 1 in 100, by a grain", 0, func() {
 			d.ping(d.count(func(m *scaleMinion) bool { return m.rack == 7 }), "-G", "rack:7")
@@ -74,6 +77,22 @@ func (d *deployment) measure(rows []string, cutOff time.Duration) (f findings) {
 	}
 	log.Printf("  nodes, edges and minions have held at most %.1f GiB", mebibytes(d.peak)/1024)
 	return f
+}
+
+// logMemory says what the first node's memory is made of.
+func (d *deployment) logMemory() {
+	of := func(name string) float64 { return metricAt(d.t, d.admins[0], "go_memstats_"+name+"_bytes", "") / (1 << 20) }
+	used := usageOf(d.t, d.nodes[0].Pid())
+	log.Printf("  of the first node's %.0f MiB, files back %.0f; Go has %.0f in objects, %.0f between them, %.0f free, %.0f in stacks and %.0f for itself",
+		mebibytes(used.memory), mebibytes(used.memory-used.own), of("heap_alloc"), of("heap_inuse")-of("heap_alloc"), of("heap_idle")-of("heap_released"),
+		of("stack_inuse"), of("gc_sys")+of("mspan_sys")+of("other_sys")+of("buck_hash_sys"))
+}
+
+func (d *deployment) peakOfNodes() (bytes int64) {
+	for _, node := range d.nodes {
+		bytes += kibibytesIn(fmt.Sprintf("/proc/%d/status", node.Pid()), "VmHWM") << 10
+	}
+	return bytes
 }
 
 func timeOf(work func()) time.Duration {

@@ -20,8 +20,6 @@ const (
 	keepMinions = 16
 	// carrierBuffer is what a carrier reads at a time, while it is not parked.
 	carrierBuffer = 4 << 10
-	// restingCarrier is about what a parked carrier takes, with its subscription.
-	restingCarrier = 10 << 10
 
 	// dismissTimeout is how long a stopping master waits for the requests under way.
 	dismissTimeout = time.Second
@@ -32,7 +30,10 @@ const (
 type carrier struct {
 	conn    *conn
 	session *mux.Session
-	streams int // it is the connTable's
+
+	// These are the connTable's.
+	streams int
+	unused  *time.Timer // runs while there are none
 
 	mu      sync.Mutex
 	minions []*roster.Member // that have signed in or been proven here, newest first; the slice is never changed
@@ -44,17 +45,19 @@ func carry(c *conn) error {
 	k := &carrier{conn: c}
 	k.session = mux.Server(carrierConn{c}, mux.Master, k.accept)
 	c.gateway.conns.addCarrier(k)
-	c.idle.Stop()
-	c.idle = time.AfterFunc(time.Duration(c.limits.IdleTimeout), k.closeIfUnused)
-	c.atEnd(func() { _ = k.session.Close() })
+	c.cleanup = func() { _ = k.session.Close() }
 	c.next = k.pump
 	return c.next()
 }
 
-// closeIfUnused runs idle_timeout after the carrier's start, and after the end of its last stream.
-func (k *carrier) closeIfUnused() {
-	if k.conn.gateway.conns.streamsOf(k) == 0 {
-		k.conn.Close()
+// setUnused closes the carrier after idle_timeout, unless it is called again with false.
+func (k *carrier) setUnused(unused bool) {
+	if k.unused != nil {
+		k.unused.Stop()
+		k.unused = nil
+	}
+	if unused {
+		k.unused = time.AfterFunc(time.Duration(k.conn.limits.IdleTimeout), k.conn.Close)
 	}
 }
 
@@ -172,9 +175,6 @@ func (c *conn) likelyMinion() *roster.Member {
 	}
 	return c.member
 }
-
-// RestingBytes estimates what the relays' connections take while they do nothing.
-func (g *Gateway) RestingBytes() int { return restingCarrier * g.conns.countCarriers() }
 
 // Dismiss is the first step of a stop. It closes the ports, tells each relay when to connect again, and lets the relays'
 // requests finish. It then closes their connections whole, since a relay passes the end of a single stream on to its minion.

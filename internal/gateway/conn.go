@@ -52,9 +52,10 @@ type conn struct {
 	clientCheck     *clientCheck // nil if no certificate was presented
 
 	// These belong to serve.
-	next              func() error // the part of its life that runs now, or when it wakes
-	cleanups          []func()
-	idle              *time.Timer         // runs from a silence until the next message
+	next              func() error        // the part of its life that runs now, or when it wakes
+	cleanup           func()              // of a carrier or a subscription
+	counted           bool                // as its tenant's
+	idle              *time.Timer         // runs from a silence until the next message; a carrier or a subscription has none
 	answered          bool                // since idle was last set
 	received          int                 // messages
 	begun             time.Time           // when the last of those began to arrive
@@ -123,8 +124,7 @@ func (c *conn) open() error {
 		return refusal.New(refusal.Unavailable, "%w", err)
 	}
 	c.active = active
-	unwatch := context.AfterFunc(active.Context(), c.Close)
-	c.atEnd(func() { unwatch() })
+	c.gateway.conns.closeWithTenant(c)
 	if c.multiplexed {
 		return carry(c)
 	}
@@ -135,13 +135,10 @@ func (c *conn) open() error {
 // begin counts the connection as its tenant's, until its end.
 func (c *conn) begin() {
 	c.tenant.Activity.Connections.Add(1)
-	c.idle = time.AfterFunc(time.Duration(c.limits.IdleTimeout), c.Close)
-	c.atEnd(func() {
-		c.idle.Stop()
-		c.reserved.release()
-		c.leaveSession()
-		c.tenant.Activity.Connections.Add(-1)
-	})
+	c.counted = true
+	if !c.multiplexed {
+		c.idle = time.AfterFunc(time.Duration(c.limits.IdleTimeout), c.Close)
+	}
 }
 
 // converse answers requests, one at a time, until the connection falls idle, ends or turns out to be a subscription.
@@ -178,16 +175,22 @@ func answer(c *conn, request wire.Message) error {
 	if box, ok := reply.([]byte); ok {
 		defer spare.Return(box)
 	}
-	if c.done { // as dispatch leaves it after a report
-		request.MarkReport()
+	isLast := c.done && request.MarkReport() && c.carrier != nil // dispatch sets done after a report
+	if err := sendReply(c, request, reply); err != nil || !isLast {
+		return err
 	}
+	c.muxStream().Release()
+	return errQuiet
+}
+
+func sendReply(c *conn, request wire.Message, reply any) error {
 	if c.reserved == (reservations{}) {
 		return c.peer.Reply(request, reply)
 	}
 	c.reserved.releaseFrame()
 	c.reserved.shrinkToReply(reply)
 	c.leaving = watchForStall(c)
-	err = c.peer.Reply(request, reply)
+	err := c.peer.Reply(request, reply)
 	stalled := c.leaving.stop()
 	c.leaving = nil
 	if stalled {

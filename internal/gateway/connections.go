@@ -2,13 +2,16 @@ package gateway
 
 import (
 	"container/list"
+	"context"
+	"maps"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"strait/internal/mux"
 	"strait/internal/refusal"
+	"strait/internal/tenant"
 )
 
 // freeStreams is how many of a carrier's streams share its place: a subscription and a request. So a job for all finds
@@ -22,6 +25,7 @@ type connTable struct {
 	strangers, proven list.List // of *conn, oldest first
 	sources           map[netip.Prefix]*sourceState
 	carriers          map[*conn]*carrier
+	tenants           map[*tenant.Active]*tenantConns
 	uncounted         int // free streams
 	closed            bool
 }
@@ -31,6 +35,12 @@ type sourceState struct {
 	uncounted   int          // of those
 	proven      atomic.Bool  // one of the connections has been a minion's
 	handshakes  atomic.Int32 // that wait for a turn
+}
+
+// tenantConns are the connections that close when their tenant stops being served.
+type tenantConns struct {
+	conns   map[*conn]struct{}
+	unwatch func() bool
 }
 
 // sourceOf treats an IPv6 /64 as one source, since anyone has that many addresses.
@@ -56,6 +66,7 @@ func (n *connTable) admit(c *conn, limit int) error {
 	}
 	c.place = n.strangers.PushBack(c)
 	if k := c.carrier; k != nil {
+		k.setUnused(false)
 		if k.streams++; k.streams <= freeStreams {
 			n.uncounted++
 			k.conn.atSource.uncounted++
@@ -85,6 +96,34 @@ func (n *connTable) addSource(c *conn) error {
 	return nil
 }
 
+// closeWithTenant has a connection closed when its tenant stops being served. One watch serves all of a tenant's.
+func (n *connTable) closeWithTenant(c *conn) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.tenants == nil {
+		n.tenants = map[*tenant.Active]*tenantConns{}
+	}
+	ofTenant, ctx := n.tenants[c.active], c.active.Context()
+	if ofTenant == nil {
+		ofTenant = &tenantConns{conns: map[*conn]struct{}{}}
+		ofTenant.unwatch = context.AfterFunc(ctx, func() { n.closeTenant(ofTenant) })
+		n.tenants[c.active] = ofTenant
+	}
+	ofTenant.conns[c] = struct{}{}
+	if ctx.Err() != nil { // the watch may have run already
+		c.Close()
+	}
+}
+
+func (n *connTable) closeTenant(ofTenant *tenantConns) {
+	n.mu.Lock()
+	conns := slices.Collect(maps.Keys(ofTenant.conns))
+	n.mu.Unlock()
+	for _, c := range conns {
+		c.Close()
+	}
+}
+
 func (n *connTable) markProven(c *conn) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -108,12 +147,7 @@ func (n *connTable) addCarrier(k *carrier) {
 		n.carriers = map[*conn]*carrier{}
 	}
 	n.carriers[k.conn] = k
-}
-
-func (n *connTable) streamsOf(k *carrier) int {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return k.streams
+	k.setUnused(true)
 }
 
 // multiplexed returns the carriers' sessions, and those of their streams that have been a minion's.
@@ -138,15 +172,18 @@ func (n *connTable) remove(c *conn) {
 	n.proven.Remove(c.place)
 	if k := n.carriers[c]; k != nil {
 		delete(n.carriers, c)
-		k.conn.idle.Stop() // a stream that ended just now may have set it
+		k.setUnused(false)
 		n.countAgain(k, min(k.streams, freeStreams))
 	}
 	if k := c.carrier; k != nil {
 		if k.streams--; k.streams < freeStreams && n.carriers[k.conn] != nil {
 			n.countAgain(k, 1)
-			if k.streams == 0 {
-				k.conn.idle.Reset(time.Duration(k.conn.limits.IdleTimeout))
-			}
+			k.setUnused(k.streams == 0)
+		}
+	} else if ofTenant := n.tenants[c.active]; ofTenant != nil {
+		if delete(ofTenant.conns, c); len(ofTenant.conns) == 0 {
+			ofTenant.unwatch()
+			delete(n.tenants, c.active)
 		}
 	}
 	if c.atSource != nil {
@@ -159,12 +196,6 @@ func (n *connTable) remove(c *conn) {
 func (n *connTable) countAgain(k *carrier, streams int) {
 	n.uncounted -= streams
 	k.conn.atSource.uncounted -= streams
-}
-
-func (n *connTable) countCarriers() int {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return len(n.carriers)
 }
 
 func (n *connTable) count() int {

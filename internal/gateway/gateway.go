@@ -61,7 +61,11 @@ func (l *Limits) SetDefaults() {
 // Go's default of a probe every 15 s is thousands a second in a large fleet. Heartbeats find dead streams sooner anyway.
 var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 5 * time.Minute, Interval: 30 * time.Second, Count: 3}
 
-const acceptBackoff = 100 * time.Millisecond
+const (
+	acceptBackoff = 100 * time.Millisecond
+	// restingConn is about what a parked connection takes, with TLS and a subscription.
+	restingConn = 6 << 10
+)
 
 // A Gateway serves the minions of all tenants. It implements [tenant.Ports].
 type Gateway struct {
@@ -180,6 +184,9 @@ func (g *Gateway) accept(l net.Listener, key string) {
 
 // Connections returns how many are open.
 func (g *Gateway) Connections() int { return g.conns.count() }
+
+// RestingBytes estimates what the connections take while they do nothing.
+func (g *Gateway) RestingBytes() int { return restingConn * g.conns.count() }
 
 // Disconnect closes every connection, and admits no more.
 func (g *Gateway) Disconnect() { g.conns.closeAll() }

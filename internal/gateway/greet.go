@@ -14,6 +14,7 @@ import (
 	"github.com/pires/go-proxyproto"
 
 	"strait/internal/alpn"
+	"strait/internal/parking"
 	"strait/internal/refusal"
 	"strait/internal/wire"
 )
@@ -145,6 +146,7 @@ func handshake(c *conn) error {
 			return config, nil
 		},
 	})
+	parking.LendBuffer(secure)
 	switch err := secure.HandshakeContext(c.gateway.registry.Context); {
 	case refused != nil:
 		return refused
@@ -155,6 +157,7 @@ func handshake(c *conn) error {
 	}
 	c.stream, c.secure, c.certificates = secure, true, secure.ConnectionState().PeerCertificates
 	c.clientCheck = checkClient(c.tenant.Setup(), c.certificates)
+	parking.ReleaseHandshake(secure)
 	return nil
 }
 

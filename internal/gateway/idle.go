@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"os"
-	"slices"
 	"time"
 
 	"strait/internal/parking"
@@ -41,19 +40,30 @@ func (c *conn) serve() {
 	}
 }
 
-func (c *conn) atEnd(f func()) { c.cleanups = append(c.cleanups, f) }
-
 func (c *conn) end() {
 	defer c.gateway.registry.Tasks.Done()
-	for _, f := range slices.Backward(c.cleanups) {
-		f()
+	if c.cleanup != nil {
+		c.cleanup()
 	}
+	if c.idle != nil {
+		c.idle.Stop()
+	}
+	if c.counted {
+		c.reserved.release()
+		c.leaveSession()
+		c.tenant.Activity.Connections.Add(-1)
+	}
+	c.rest() // a stopped timer may keep the conn for a while
 	c.Close()
 	c.gateway.conns.remove(c)
 }
 
 // await calls read. If that finds nothing soon, it parks the connection, and c.next is run when there is more.
 func (c *conn) await(read func() error) error {
+	secure, _ := c.stream.(*tls.Conn)
+	if secure != nil {
+		parking.LendBuffer(secure)
+	}
 	if c.done || c.carrier != nil { // a stream parks for less than a timer would cost
 		c.done = false
 		c.readWithin(0) // which still finds what is in our buffers, or in those of TLS
@@ -67,11 +77,8 @@ func (c *conn) await(read func() error) error {
 		c.answered = false
 		c.idle.Reset(time.Duration(c.limits.IdleTimeout))
 	}
-	c.boxer = wire.Boxer{}
-	if c.peer != nil {
-		c.peer.Rest()
-	}
-	if secure, ok := c.stream.(*tls.Conn); ok {
+	c.rest()
+	if secure != nil {
 		parking.ReleaseBuffers(secure)
 	}
 	if c.spot.Park() {
@@ -79,4 +86,12 @@ func (c *conn) await(read func() error) error {
 	}
 	_ = c.raw.SetReadDeadline(time.Time{}) // if it is closed, the read says so
 	return read()
+}
+
+// rest frees what only a request needs.
+func (c *conn) rest() {
+	c.boxer = wire.Boxer{}
+	if c.peer != nil {
+		c.peer.Rest()
+	}
 }

@@ -73,6 +73,7 @@ func subscribe(c *conn, hello wire.Message) error {
 		hello = wire.Message{Subscribes: true, NameLength: int(hello.Envelope.Int("name_length"))}
 	}
 	c.serving.Store(false)
+	c.idle = nil // which receive has stopped
 	st := &stream{conn: c, since: now, written: now}
 	var err error
 	switch restored := st.redeemTicket(); {
@@ -127,13 +128,15 @@ func (st *stream) bind(m *roster.Member) error {
 	if err := st.start(m); err != nil {
 		return err
 	}
-	st.conn.atEnd(func() {
-		st.stop()
-		if st.tenant().Fleet.Reconnects.Ended(m.ID, false) {
-			st.ReportReconnects(m.ID, false)
-		}
-	})
+	st.conn.cleanup = st.end
 	return nil
+}
+
+func (st *stream) end() {
+	st.stop()
+	if id := st.minion.ID; st.tenant().Fleet.Reconnects.Ended(id, false) {
+		st.ReportReconnects(id, false)
+	}
 }
 
 // start has a minion's jobs sent on a stream that is proven to be that minion's.
@@ -321,7 +324,9 @@ func (st *stream) publish(load *value.Map) error {
 
 func (st *stream) sealAndWrite(to *roster.Member, keys *roster.Keys, load *value.Map) error {
 	t := st.tenant()
-	t.Fleet.Roster.Expect(to)
+	if st.conn.carrier == nil { // a carrier knows whose key to try first
+		t.Fleet.Roster.Expect(to)
+	}
 	box := keys.AES.Seal("", load)
 	defer spare.Return(box)
 	payload := value.MapOf("enc", "aes", "load", box)

@@ -61,7 +61,7 @@ func subscribeZeroMQ(st *stream, hello wire.Message) error {
 		return refusal.New(refusal.UnknownKey, "a ZeroMQ subscriber calls itself %q, which is no accepted minion", hello.Claim)
 	}
 	st.settled = true // a minion that answers a challenge is listening
-	st.conn.atEnd(s.end)
+	st.conn.cleanup = s.end
 	t.Fleet.Challenges.Add(s, st.conn.origin(hello.NameLength), claimed)
 	return nil
 }

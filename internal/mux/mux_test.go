@@ -210,6 +210,28 @@ func TestCloseOfAnsweredRequestWaitsForCompany(t *testing.T) {
 	})
 }
 
+func TestReleasedStreamCostsNoWrite(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		client, server := p.open()
+		server.Release()
+		time.Sleep(2 * closeDelay)
+		if synctest.Wait(); client.HungUp() {
+			t.Error("the close was written by itself")
+		}
+		p.server.Beat()
+		if synctest.Wait(); !client.HungUp() {
+			t.Error("the close did not go with the next write")
+		}
+		client.Release()
+		for range 2 * MaxStreams { // each frees its place in time
+			client, server := p.open()
+			server.Release()
+			client.Release()
+			synctest.Wait()
+		}
+	})
+}
+
 func TestRole(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
 		if role, err := p.client.Role(t.Context()); role != Master || err != nil {

@@ -34,6 +34,7 @@ func (s *Session) schedule(st *Stream) {
 	switch {
 	case !st.closeCanWait() || len(s.streams) > fewStreams:
 		s.startWriting()
+	case st.released:
 	case s.delay == nil:
 		s.delay = time.AfterFunc(closeDelay, func() {
 			s.mu.Lock()
@@ -43,15 +44,40 @@ func (s *Session) schedule(st *Stream) {
 	}
 }
 
-// closeCanWait reports whether a closed stream's peer has closed it too, or has answered its last request.
+// closeCanWait reports whether a closed stream's peer has closed it too, knows of its end, or has answered its last request.
 func (st *Stream) closeCanWait() bool {
-	return st.closed && (st.peerClosed || st.session.isClient() && st.kind == Request && st.answered)
+	return st.closed && (st.peerClosed || st.released || st.session.isClient() && st.kind == Request && st.answered)
 }
 
 func (s *Session) startWriting() {
-	if !s.writing && s.err == nil {
+	if s.wanted = s.writing; !s.writing && s.err == nil {
 		s.writing = true
 		go s.flush()
+	}
+}
+
+// canWriteNow reports whether a master's short message needs no other goroutine. Its writer then waits for the connection
+// and not for the stream, so a master's connection must limit how long a write takes.
+func (st *Stream) canWriteNow() bool {
+	s := st.session
+	return !s.isClient() && s.role == Master && !s.writing && s.err == nil && len(st.unsent) <= chunkSize && st.sendable() > 0
+}
+
+// writeNow makes one write for a stream, and leaves any more to flush. It gives up the lock meanwhile.
+func (s *Session) writeNow(st *Stream) {
+	buffer := spare.Take(2 * chunkSize)
+	defer spare.Return(buffer)
+	s.writing = true
+	s.schedule(st)
+	s.wanted = false
+	frames := s.appendDue(buffer, 2*chunkSize)
+	s.mu.Unlock()
+	if _, err := s.conn.Write(frames); err != nil {
+		s.fail(err)
+	}
+	s.mu.Lock()
+	if s.writing = false; s.wanted || len(s.due) > 0 {
+		s.startWriting()
 	}
 }
 

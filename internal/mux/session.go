@@ -75,7 +75,8 @@ type Session struct {
 	due                                   []*Stream // in the order of their turns
 	helloDue, pingDue, pongDue, goAwayDue bool
 	delay                                 *time.Timer // starts flush for close frames that can wait
-	writing                               bool        // a goroutine runs flush
+	writing                               bool        // a goroutine runs flush or writeNow
+	wanted                                bool        // startWriting was called meanwhile
 
 	role        Role // the server's
 	redialAfter time.Duration

@@ -33,7 +33,7 @@ type Stream struct {
 	credit int    // how much more the peer will take
 
 	queued, openDue, ticketDue, endDue bool
-	ended, closed, closeSent           bool
+	ended, closed, released, closeSent bool
 	peerEnded, peerClosed              bool
 	answered                           bool // data has come since the last Write
 }
@@ -134,7 +134,11 @@ func (st *Stream) Write(p []byte) (n int, err error) {
 		return 0, net.ErrClosed
 	}
 	st.unsent, st.answered = p, false
-	st.session.schedule(st)
+	if st.canWriteNow() {
+		st.session.writeNow(st)
+	} else {
+		st.session.schedule(st)
+	}
 	for len(st.unsent) > 0 && err == nil {
 		if err = st.writeError(); err == nil {
 			err = st.waitUntil(st.writeDeadline)
@@ -168,6 +172,11 @@ func (st *Stream) CloseWrite() error {
 func (st *Stream) Close() error {
 	st.update(func() { st.closed, st.unread = true, queue{} })
 	return nil
+}
+
+// Release is Close for a stream that the peer knows to be finished. The close frame waits for the session's next write.
+func (st *Stream) Release() {
+	st.update(func() { st.closed, st.released, st.unread = true, true, queue{} })
 }
 
 // SetDeadline implements [net.Conn]. A deadline ends only waiting: what has arrived can still be read.

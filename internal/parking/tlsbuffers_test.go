@@ -48,10 +48,17 @@ func TestReleasingBuffersLosesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 
+	ReleaseHandshake(server)
+	fields := reflect.ValueOf(server).Elem()
+	if config, export := fieldOf[*tls.Config](fields, configField), fieldOf[exporter](fields, exporterField); config == nil || *config != established || export == nil || *export != nil {
+		t.Error("the handshake is not freed; see whether tls.Conn has changed")
+	}
+
 	raw.on = true
 	var got bytes.Buffer
 	for got.Len() < len(sent) {
 		ReleaseBuffers(server) // amid a record, amid what it decrypts to, and between records
+		LendBuffer(server)
 		if _, err := io.CopyN(&got, iotest.OneByteReader(server), 1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Fatal(err)
 		}
@@ -61,7 +68,7 @@ func TestReleasingBuffersLosesNothing(t *testing.T) {
 	}
 	ReleaseBuffers(server)
 	for _, field := range []reflect.StructField{recordsField, handshakeField} {
-		if buffer := bufferOf[bytes.Buffer](reflect.ValueOf(server).Elem(), field); buffer == nil || buffer.Cap() > 0 {
+		if buffer := fieldOf[bytes.Buffer](fields, field); buffer == nil || buffer.Cap() > 0 {
 			t.Errorf("the buffer %q is not freed; see whether tls.Conn has changed", field.Name)
 		}
 	}

@@ -46,11 +46,15 @@ func RelayNoteOf(envelope *value.Map) (RelayNote, bool) {
 	return RelayNote{Minion: note.Text("id"), Delay: Delay(note.Text("delay"))}, envelope.Has("relay")
 }
 
-// MarkReport has the reply to a relay's request say that the request was a return or an event.
-func (m *Message) MarkReport() {
-	if _, relayed := RelayNoteOf(m.Envelope); relayed && m.head != nil {
-		m.head.Set("report", true)
+// MarkReport has the reply to a relay's request say that the request was a return or an event, and so the last on its
+// stream. It reports false if the request is not a relay's.
+func (m *Message) MarkReport() bool {
+	_, relayed := RelayNoteOf(m.Envelope)
+	if !relayed || m.head == nil {
+		return false
 	}
+	m.head.Set("report", true)
+	return true
 }
 
 // AnswersReport reports whether the head of a reply has that mark.

@@ -243,6 +243,7 @@ func (s *requestStream) roundTrip(envelope *value.Map) (answer any, err error) {
 	head, answer, err := s.frames.Read()
 	if wire.AnswersReport(head) {
 		s.reported.Store(true)
+		s.stream.Release() // as the master has, so the next request opens another
 	}
 	return answer, err
 }
