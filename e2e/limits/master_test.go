@@ -211,13 +211,13 @@ max_stored_bytes_per_minion = "32MiB"`, nil)
 		}},
 		limit{"max_stored_bytes_per_minion", "over_quota", func(t *testing.T) {
 			for range 8 {
-				m.minion(t, "hoarder").want(t, true, "_return", "jid", "req", "return", make([]byte, 4*mib-kib))
+				m.minion(t, "hoarder").want(t, true, "_return", "jid", "req", "return", lab.Noise(4*mib-kib))
 			}
 		}, func(t *testing.T) {
 			n := m.minion(t, "hoarder")
-			n.want(t, true, "_return", "jid", "req", "return", make([]byte, 4*mib)) // which takes it over
+			n.want(t, true, "_return", "jid", "req", "return", lab.Noise(4*mib)) // which takes it over
 			for range 8 {
-				n.want(t, false, "_return", "jid", "req", "return", make([]byte, 4*mib))
+				n.want(t, false, "_return", "jid", "req", "return", lab.Noise(4*mib))
 			}
 		}},
 	)

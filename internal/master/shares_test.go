@@ -38,7 +38,7 @@ func TestAnAnswerFromTheMineIsWeighedToo(t *testing.T) {
 
 func TestOneMinionCannotUseUpItsTenantsQuota(t *testing.T) {
 	const settings = "max_stored_bytes_per_minion = \"100KiB\"\npeer = { \".*\" = [\"test.*\"] }\n"
-	bulk := make([]byte, 30<<10)
+	bulk := lab.Noise(30 << 10)
 	for name, add := range map[string]func(m *minion, i int) any{
 		"returns":   func(m *minion, _ int) any { return m.ask("_return", "jid", "req", "return", bulk) },
 		"arguments": func(m *minion, _ int) any { return m.ask("_return", "jid", "req", "fun_args", []any{bulk[:15<<10]}) },

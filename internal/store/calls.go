@@ -45,7 +45,7 @@ func (tx *Tx) EndCall(serial int64, result *value.Map, failed bool) error {
 	if err != nil || len(minions) == 0 {
 		return err
 	}
-	r := &newReturn{minion: minions[0], result: Redacted(wire.Marshal(result)), failed: failed}
+	r := &newReturn{minion: minions[0], result: packReturn(wire.Marshal(result)), failed: failed}
 	if err := tx.insertReturns(serial, r); err != nil || !r.stored {
 		return err
 	}

@@ -26,6 +26,9 @@ func (tx *Tx) sealRedacted(purpose string, packed []byte) ([]byte, error) {
 
 func (v View) openRedacted(ctx context.Context, purpose string, stored []byte) ([]byte, error) {
 	packed, err := v.open(ctx, purpose, stored)
+	if err == nil && purpose == inReturns {
+		packed, err = unpackReturn(packed)
+	}
 	return Redacted(packed), err
 }
 

@@ -133,7 +133,7 @@ func (v View) readReturned(ctx context.Context, query string, args ...any) (retu
 // A newReturn is one that is to be stored.
 type newReturn struct {
 	minion string
-	result []byte // redacted
+	result []byte // by packReturn
 	failed bool
 
 	sealed []byte
@@ -143,7 +143,7 @@ type newReturn struct {
 // PutResult stores a minion's return. It reports false, and stores nothing, if the minion is not a target of the job
 // or has returned before.
 func (tx *Tx) PutResult(serial int64, minion string, result wire.Packed, failed bool) (bool, error) {
-	r := &newReturn{minion: minion, result: Redacted(result), failed: failed}
+	r := &newReturn{minion: minion, result: packReturn(result), failed: failed}
 	err := tx.insertReturns(serial, r)
 	tx.noteReturn(serial, r)
 	return r.stored, err

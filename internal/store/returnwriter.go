@@ -16,7 +16,7 @@ const crowdPause = 4 * time.Millisecond
 // PutResult is [Tx.PutResult], committed in a group with other returns. It returns once that is on disk.
 func (t *Tenant) PutResult(ctx context.Context, serial int64, minion string, result wire.Packed, failed bool) (stored bool, err error) {
 	w := t.store.returns
-	r := &queuedReturn{tenant: t.tenant, serial: serial, newReturn: newReturn{minion: minion, result: Redacted(result), failed: failed}}
+	r := &queuedReturn{tenant: t.tenant, serial: serial, newReturn: newReturn{minion: minion, result: packReturn(result), failed: failed}}
 	inCrowd, err := w.join(ctx, t.tenant, r)
 	if err != nil {
 		return false, err

@@ -2,9 +2,10 @@ package store
 
 import (
 	"os"
-	"strings"
 	"testing"
 	"time"
+
+	"strait/internal/lab"
 )
 
 func TestExpiredJobsGiveTheirSpaceBack(t *testing.T) {
@@ -13,7 +14,7 @@ func TestExpiredJobsGiveTheirSpaceBack(t *testing.T) {
 			path := databases["sqlite"](t)
 			s := open(t, path)
 			must(s.db.ExecContext(t.Context(), prepare))
-			acme, large := ensured(t, s, "acme"), packed(strings.Repeat("x", 20<<20))
+			acme, large := ensured(t, s, "acme"), packed(lab.Noise(20<<20))
 			must(acme.PutResult(t.Context(), addJob(t, acme, "web"), "web", large, false))
 			kept := addJob(t, acme, "web")
 			must(acme.PutResult(t.Context(), kept, "web", packed("kept"), false))
