@@ -8,6 +8,7 @@ import (
 	"strait/internal/client"
 	"strait/internal/enrol"
 	"strait/internal/installer"
+	"strait/internal/ops"
 	"strait/internal/pillar"
 	"strait/internal/refusal"
 	"strait/internal/review"
@@ -15,9 +16,13 @@ import (
 	"strait/internal/value"
 )
 
-// listKeys takes match, which is globs joined by commas, and pub=true for the text of each key.
+// listKeys takes match and state, which are globs and states joined by commas, and pub=true for the text of each key.
 func listKeys(r *route.Request) ([]client.Key, error) {
-	return r.Caller.Keys().List(r.Ctx, strings.Split(cmp.Or(r.Query("match"), "*"), ","), r.Query("pub") == "true")
+	search := ops.KeySearch{Globs: strings.Split(cmp.Or(r.Query("match"), "*"), ","), WithText: r.Query("pub") == "true"}
+	for state := range strings.FieldsFuncSeq(r.Query("state"), func(r rune) bool { return r == ',' }) {
+		search.States = append(search.States, client.KeyState(state))
+	}
+	return r.Caller.Keys().List(r.Ctx, search)
 }
 
 func listLocalKeys(r *route.Request) (*value.Map, error) { return r.Caller.Keys().Local(r.Ctx) }

@@ -39,7 +39,7 @@ func tenantRoutes() []route.Route {
 		route.Described("POST /v1/logout", route.Login, "Log out.", route.Does(logout)),
 		route.Described("GET /v1/diagnose/{minion}", route.Login, "Diagnose a minion of any tenant.", route.Gives(diagnose)),
 
-		in("GET keys?match&pub", "List the keys.", route.Gives(listKeys)),
+		in("GET keys?match&state&pub", "List the keys.", route.Gives(listKeys)),
 		in("GET keys/local", "Show the master's fingerprints.", route.Gives(listLocalKeys)),
 		in("POST keys/{act}", "Change keys. The act is accept, reject or delete.", route.GivesFor(changeKeys)),
 

@@ -96,8 +96,12 @@ func (k *keyCommand) run(cmd *cobra.Command) error {
 	return k.list("all")
 }
 
-func (k *keyCommand) find(match string, withText bool) (keys []client.Key, err error) {
-	query := url.Values{"match": {match}, "pub": {fmt.Sprint(withText)}}
+func (k *keyCommand) find(match string, states []client.KeyState, withText bool) (keys []client.Key, err error) {
+	var names []string
+	for _, state := range states {
+		names = append(names, string(state))
+	}
+	query := url.Values{"match": {match}, "state": {strings.Join(names, ",")}, "pub": {fmt.Sprint(withText)}}
 	err = k.api.Call(k.ctx, "GET", "keys?"+query.Encode(), nil, &keys)
 	return keys, err
 }
@@ -114,7 +118,7 @@ func (k *keyCommand) list(which string) error {
 	if !ok {
 		return misuse("--list takes accepted, unaccepted, rejected, denied or all, not %q", which)
 	}
-	keys, err := k.find("*", false)
+	keys, err := k.find("*", states, false)
 	if err != nil {
 		return err
 	}
@@ -122,7 +126,7 @@ func (k *keyCommand) list(which string) error {
 }
 
 func (k *keyCommand) print(match string, fingerprints bool) error {
-	keys, err := k.find(match, !fingerprints)
+	keys, err := k.find(match, client.KeyStates, !fingerprints)
 	if err != nil {
 		return err
 	}
@@ -161,15 +165,16 @@ func (k *keyCommand) statesFor(act client.KeyAct) []client.KeyState {
 
 // change acts only on the very keys that it has shown: one that is swapped while it asks is left alone.
 func (k *keyCommand) change(act client.KeyAct, match string, answers io.Reader) error {
-	keys, err := k.find(match, false)
-	if err != nil {
-		return err
-	}
 	states, done := k.statesFor(act), strings.TrimSuffix(string(act), "e")+"ed"
 	named := describeStates(states)
 	if act == client.Delete {
 		states = client.KeyStates
 	}
+	keys, err := k.find(match, states, false)
+	if err != nil {
+		return err
+	}
+	// A master that does not know the parameter gives every state.
 	keys = slices.DeleteFunc(keys, func(key client.Key) bool { return !slices.Contains(states, key.State) })
 	slices.SortStableFunc(keys, func(a, b client.Key) int { return slices.Index(states, a.State) - slices.Index(states, b.State) })
 	if len(keys) == 0 {

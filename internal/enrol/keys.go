@@ -3,7 +3,6 @@ package enrol
 import (
 	"context"
 	"errors"
-	"iter"
 	"math"
 	"slices"
 
@@ -28,19 +27,6 @@ type Key struct {
 	State store.KeyState `json:"state"`
 	// PublicKey, in a Key that is to be changed, may be empty. If it is not, only that very key is changed.
 	PublicKey string `json:"pub"`
-}
-
-// Keys yields the keys in all four states. An id may come twice, once with a denied key.
-func (s *Service) Keys(ctx context.Context) iter.Seq2[Key, error] {
-	return func(yield func(Key, error) bool) {
-		for _, rows := range []iter.Seq2[store.Minion, error]{s.Rows.Minions(ctx), s.Rows.DeniedKeys(ctx)} {
-			for row, err := range rows {
-				if !yield(Key{row.ID, row.State, row.PublicKey}, err) || err != nil {
-					return
-				}
-			}
-		}
-	}
 }
 
 // An Act is something that an operator does to a key, by its name in Salt's events.

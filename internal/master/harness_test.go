@@ -139,10 +139,9 @@ func (r *rig) refused(why refusal.Reason) map[string]any {
 }
 
 func (r *rig) keys(owner string) (keys []string) {
-	for key, err := range acquire(must(r.registry.Tenant(owner))).Enrol.Keys(r.t.Context()) {
-		check(r.t, err)
+	check(r.t, acquire(must(r.registry.Tenant(owner))).Enrol.FindKeys(r.t.Context(), enrol.Search{Globs: []string{"*"}}, func(key enrol.Key) {
 		keys = append(keys, key.ID+" "+string(key.State))
-	}
+	}))
 	return keys
 }
 

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"strait/internal/client"
-	"strait/internal/refusal"
 	"strait/internal/store"
 )
 
@@ -23,8 +22,8 @@ func (k Keys) Page(ctx context.Context, q KeyQuery) (*client.KeyPage, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Contains(client.KeyStates, q.State) {
-		return nil, refusal.Invalidf("state must be one of %v, not %.40q", client.KeyStates, q.State)
+	if err := checkKeyState(q.State); err != nil {
+		return nil, err
 	}
 	table := KeyTable{op}
 	ids, err := table.idsByState(q.Find)

@@ -12,7 +12,6 @@ import (
 	"strait/auth"
 	"strait/internal/client"
 	"strait/internal/enrol"
-	"strait/internal/field"
 	"strait/internal/refusal"
 	"strait/internal/store"
 	"strait/internal/value"
@@ -37,17 +36,13 @@ type Keys struct{ caller *Caller }
 // Keys returns the operations on minions' keys.
 func (c *Caller) Keys() Keys { return Keys{c} }
 
-// List returns the keys whose ids match any of some globs.
-func (k Keys) List(ctx context.Context, globs []string, withText bool) ([]client.Key, error) {
+// List is [KeyTable.Find].
+func (k Keys) List(ctx context.Context, search KeySearch) ([]client.Key, error) {
 	op, err := k.caller.begin(ctx, mayCall(listKeys, nil))
 	if err != nil {
 		return nil, err
 	}
-	wanted, err := field.MatchGlobs(globs)
-	if err != nil {
-		return nil, err
-	}
-	return KeyTable{op}.Find(wanted, withText)
+	return KeyTable{op}.Find(search)
 }
 
 // Local is [KeyTable.Local]. Any user may ask, as any minion may.
@@ -75,24 +70,44 @@ func describeKey(id string, state store.KeyState, publicKey string) client.Key {
 // A KeyTable is a tenant's keys, within an operation that has begun.
 type KeyTable struct{ op *operation }
 
+// A KeySearch picks the keys whose id is one of IDs, or matches one of Globs.
+type KeySearch struct {
+	IDs, Globs []string
+	States     []client.KeyState // empty for all
+	WithText   bool
+}
+
 // Find returns keys in salt-key's order, which ignores letter case.
-func (k KeyTable) Find(wanted func(id string) bool, withText bool) ([]client.Key, error) {
-	found := []client.Key{}
-	for key, err := range k.op.services.Enrol.Keys(k.op.ctx) {
-		if err != nil {
+func (k KeyTable) Find(q KeySearch) ([]client.Key, error) {
+	search := enrol.Search{IDs: q.IDs, Globs: q.Globs}
+	for _, state := range q.States {
+		if err := checkKeyState(state); err != nil {
 			return nil, err
 		}
-		if !wanted(key.ID) {
-			continue
-		}
+		search.States = append(search.States, store.KeyState(state))
+	}
+	found := []client.Key{}
+	err := k.op.services.Enrol.FindKeys(k.op.ctx, search, func(key enrol.Key) {
 		shown := describeKey(key.ID, key.State, key.PublicKey)
-		if withText {
+		if q.WithText {
 			shown.PublicKey = key.PublicKey
 		}
 		found = append(found, shown)
+	})
+	if err != nil {
+		return nil, err
 	}
-	slices.SortStableFunc(found, func(a, b client.Key) int { return strings.Compare(strings.ToLower(a.ID), strings.ToLower(b.ID)) })
+	slices.SortStableFunc(found, func(a, b client.Key) int {
+		return cmp.Or(strings.Compare(strings.ToLower(a.ID), strings.ToLower(b.ID)), strings.Compare(a.ID, b.ID))
+	})
 	return found, nil
+}
+
+func checkKeyState(state client.KeyState) error {
+	if !slices.Contains(client.KeyStates, state) {
+		return refusal.Invalidf("state must be one of %v, not %.40q", client.KeyStates, state)
+	}
+	return nil
 }
 
 // Local returns the fingerprints of the tenant's own public keys, by the names of Salt's files.
@@ -221,7 +236,7 @@ func (k KeyTable) GenerateAccepted(id string, bits int, force bool) (*value.Map,
 		return nil, err
 	}
 	if force {
-		old, err := k.Find(func(other string) bool { return other == id }, false)
+		old, err := k.Find(KeySearch{IDs: []string{id}})
 		if err == nil {
 			_, err = k.Change(client.Delete, old)
 		}

@@ -2,7 +2,7 @@
 //
 //	caller, err := service.ByToken(ctx, origin, token)
 //	caller, err = caller.In(ctx, "acme", "")
-//	keys, err := caller.Keys().List(ctx, []string{"web*"}, false)
+//	keys, err := caller.Keys().List(ctx, ops.KeySearch{Globs: []string{"web*"}})
 //
 // Every operation starts with begin, in caller.go. That checks that the node is fresh, proves the caller again, finds the
 // tenant unless it is suspended, and checks a right. The operation then does its work, audits it, and returns only what

@@ -164,46 +164,26 @@ func (s Script) Pillar(ctx context.Context, id string, isWorkersID bool, grains 
 	return Invocation{op: op}.Pillar(id, grains, q, false)
 }
 
-// FindKeys returns the keys of one id or, if that is empty, of all. Without the right to list keys, the caller gets only the
-// accepted ones of the minions that it may know of.
+// FindKeys returns the keys of one id with their texts or, if that is empty, all keys without. Without the right to list keys,
+// the caller gets only the accepted ones of the minions that it may know of.
 func (s Script) FindKeys(ctx context.Context, id string) ([]client.Key, error) {
 	op, err := s.begin(ctx, anyCaller)
 	if err != nil {
 		return nil, err
 	}
-	keys, err := KeyTable{op}.findFor(id)
+	search, known := KeySearch{Globs: []string{"*"}}, publish.EveryMinion
+	if id != "" {
+		search, known = KeySearch{IDs: []string{id}, WithText: true}, publish.ListOf([]string{id})
+	}
+	keys, err := KeyTable{op}.Find(search)
 	if err != nil || listKeys.allows(op.who.Principal, nil) {
 		return keys, err
-	}
-	known := publish.EveryMinion
-	if id != "" {
-		known = publish.ListOf([]string{id})
 	}
 	minions, err := op.resolveInReach(known)
 	return slices.DeleteFunc(keys, func(key client.Key) bool {
 		_, found := slices.BinarySearch(minions, key.ID)
 		return key.State != client.Accepted || !found
 	}), err
-}
-
-// findFor returns the keys of an id with their texts or, for the empty id, all keys without.
-func (k KeyTable) findFor(id string) (keys []client.Key, _ error) {
-	if id == "" {
-		return k.Find(func(string) bool { return true }, false)
-	}
-	for _, state := range []client.KeyState{client.Accepted, client.Denied} {
-		row, found, err := k.lookUp(id, state)
-		if err != nil {
-			return nil, err
-		}
-		if state != client.Denied {
-			state = client.KeyState(row.State)
-		}
-		if found {
-			keys = append(keys, client.Key{ID: id, State: state, PublicKey: row.PublicKey})
-		}
-	}
-	return keys, nil
 }
 
 // Fire raises an event. The script may use the tags that tell of its own runner, and those that its caller may send.

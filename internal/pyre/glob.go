@@ -20,6 +20,14 @@ type globPart struct {
 // IsGlob reports whether pattern has a wildcard, and so may match some text other than itself.
 func IsGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }
 
+// GlobPrefix returns text that every name that matches the pattern starts with.
+func GlobPrefix(pattern string) string {
+	if i := strings.IndexAny(pattern, "*?["); i >= 0 {
+		return pattern[:i]
+	}
+	return pattern
+}
+
 // NewGlob compiles pattern.
 func NewGlob(pattern string) Glob {
 	var g Glob

@@ -6,6 +6,7 @@ import (
 
 	"strait/internal/client"
 	"strait/internal/field"
+	"strait/internal/ops"
 	"strait/internal/refusal"
 	"strait/internal/value"
 )
@@ -36,7 +37,7 @@ func wheelFunctions() map[string]function {
 }
 
 func listStates(c call, states []client.KeyState) (any, error) {
-	keys, err := c.Keys().Find(func(string) bool { return true }, false)
+	keys, err := c.Keys().Find(ops.KeySearch{Globs: []string{"*"}, States: states})
 	if err != nil {
 		return nil, err
 	}
@@ -57,11 +58,7 @@ func keyList(c call) (any, error) {
 }
 
 func matchKeys(c call, withText bool) ([]client.Key, error) {
-	wanted, err := field.MatchGlobs(field.Words(c.args.Get("match")))
-	if err != nil {
-		return nil, err
-	}
-	return c.Keys().Find(wanted, withText)
+	return c.Keys().Find(ops.KeySearch{Globs: field.Words(c.args.Get("match")), WithText: withText})
 }
 
 func keyMatch(c call) (any, error) {
@@ -102,19 +99,17 @@ func keyFingerMaster(c call) (any, error) {
 func keyChange(act client.KeyAct, byFolder bool) func(call) (any, error) {
 	return func(c call) (any, error) {
 		listed := map[client.Key]bool{}
-		wanted, err := field.MatchGlobs(field.Words(c.args.Get("match")))
-		if err != nil && !byFolder {
-			return nil, err
-		}
+		var wanted ops.KeySearch
 		if byFolder {
 			for state, folder := range client.KeyFolders {
 				for _, id := range c.args.Map("match").List(folder) {
-					listed[client.Key{ID: value.Str(id), State: state}], listed[client.Key{ID: value.Str(id)}] = true, true
+					listed[client.Key{ID: value.Str(id), State: state}], wanted.IDs = true, append(wanted.IDs, value.Str(id))
 				}
 			}
-			wanted = func(id string) bool { return listed[client.Key{ID: id}] }
+		} else {
+			wanted.Globs = field.Words(c.args.Get("match"))
 		}
-		keys, err := c.Keys().Find(wanted, false)
+		keys, err := c.Keys().Find(wanted)
 		keys = slices.DeleteFunc(keys, func(key client.Key) bool {
 			included := act == client.Delete || key.State == client.Pending || field.IsTrue(c.args.Get("include_"+string(key.State)))
 			return !included || byFolder && !listed[client.Key{ID: key.ID, State: key.State}]
@@ -125,7 +120,7 @@ func keyChange(act client.KeyAct, byFolder bool) func(call) (any, error) {
 			_, err = c.Keys().Change(act, keys)
 		}
 		if err == nil {
-			keys, err = c.Keys().Find(wanted, false)
+			keys, err = c.Keys().Find(wanted)
 		}
 		return client.ListKeys(keys, client.KeyStates, false), err
 	}
