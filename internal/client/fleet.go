@@ -72,14 +72,14 @@ const (
 // The first of these grains that a minion has gives its label.
 var systemGrains, versionGrains = []string{"osfinger", "os"}, []string{"saltversion"}
 
-// IsLabel reports whether [LabelsOf] looks at a grain.
-func IsLabel(key string) bool {
-	return slices.Contains(systemGrains, key) || slices.Contains(versionGrains, key)
-}
+// LabelGrains are the grains that [LabelsOf] looks at.
+var LabelGrains = slices.Concat(systemGrains, versionGrains)
+
+func isLabel(key string) bool { return slices.Contains(LabelGrains, key) }
 
 // LabelsOf returns the labels in a minion's packed grains, of which it reads no more than it needs.
 func LabelsOf(claimed []byte) (system, version Label) {
-	grains, _ := wire.UnmarshalKeys(claimed, IsLabel) // a minion that has claimed none has no labels
+	grains, _ := wire.UnmarshalKeys(claimed, isLabel) // a minion that has claimed none has no labels
 	first := func(keys []string) Label {
 		for _, key := range keys {
 			if v := grains.Get(key); value.Truth(v) {

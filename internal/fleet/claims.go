@@ -5,47 +5,59 @@ import (
 	"iter"
 	"slices"
 
+	"strait/internal/fleet/grainindex"
 	"strait/internal/store"
-	"strait/internal/target"
 )
 
-// largeFleet is the number of minions from which claims are cached. Those of fewer are quickly read from the store.
+// largeFleet is the number of minions from which claims are indexed. Those of fewer are quickly read from the store.
 const largeFleet = 2000
 
-func (f *Fleet) cachesClaims() bool { return f.Roster.Count(store.Accepted) >= largeFleet }
-
-// FillClaims brings the cache of a large fleet's claims up to date, so that a search need not wait for that.
+// FillClaims brings the index of a large fleet's claims up to date, so that a target need not wait for that.
 func (f *Fleet) FillClaims(ctx context.Context) error {
-	if !f.cachesClaims() {
+	if f.Roster.Count(store.Accepted) < largeFleet {
 		f.Claims.Reset()
 		return nil
 	}
 	return f.Claims.Fill(ctx, f.Roster.Accepted())
 }
 
-// Search is Resolve for a list on a screen. It may go by grains that have changed a moment ago.
-func (f *Fleet) Search(ctx context.Context, compiled *target.Target) ([]string, error) {
-	if _, spelt := compiled.IDs(); spelt {
-		return f.Resolve(ctx, compiled)
+// prepareIndex reports whether the claims of so many minions are to be read through the index. If so, it has every change
+// that was committed before the call. Otherwise the store has them, so no failure here is an error.
+func (f *Fleet) prepareIndex(ctx context.Context, minions int) bool {
+	accepted := f.Roster.Count(store.Accepted)
+	if accepted < largeFleet || minions <= grainindex.ReadAtOnce {
+		return false
 	}
-	m := f.matcher(compiled, 0)
-	m.mayUseCache = true
-	resolution, err := m.resolve(ctx, f.Roster.Accepted())
-	return resolution.Minions, err
+	// A fill is most likely under way, and the caller would read the same rows.
+	if minions > accepted/2 && !f.Claims.Filled() && f.FillClaims(ctx) != nil {
+		return false
+	}
+	return f.Claims.CatchUp(ctx) == nil
 }
 
-// SomeClaims yields the packed grains of those of some minions that have any. They may have only the grains that are wanted,
-// and are as recent as those of Search.
-func (f *Fleet) SomeClaims(ctx context.Context, ids []string, wanted func(key string) bool) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		if len(ids) >= largeFleet { // or this would read the same rows as a fill that is under way
-			if err := f.FillClaims(ctx); err != nil {
-				yield(nil, err)
-				return
-			}
+// A claimReader is [grainindex.Reader.Read], or the same from the store.
+type claimReader func(ctx context.Context, ids []string) ([][]byte, error)
+
+func (f *Fleet) newClaimReader(indexed bool, keys []string) claimReader {
+	if indexed {
+		return f.Claims.NewReader(keys).Read
+	}
+	return func(ctx context.Context, ids []string) ([][]byte, error) {
+		byID, err := f.Rows.ClaimsOf(ctx, ids)
+		claims := make([][]byte, len(ids))
+		for i, id := range ids {
+			claims[i] = byID[id]
 		}
-		for some := range slices.Chunk(ids, claimsAtOnce) {
-			claims, err := f.readSomeClaims(ctx, some, wanted)
+		return claims, err
+	}
+}
+
+// SomeClaims yields the packed grains of each of some minions. They may have only the given keys, and are valid until the next.
+func (f *Fleet) SomeClaims(ctx context.Context, ids, keys []string) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		read := f.newClaimReader(f.prepareIndex(ctx, len(ids)), keys)
+		for some := range slices.Chunk(ids, grainindex.ReadAtOnce) {
+			claims, err := read(ctx, some)
 			if err != nil {
 				yield(nil, err)
 				return
@@ -57,11 +69,4 @@ func (f *Fleet) SomeClaims(ctx context.Context, ids []string, wanted func(key st
 			}
 		}
 	}
-}
-
-func (f *Fleet) readSomeClaims(ctx context.Context, ids []string, wanted func(key string) bool) (map[string][]byte, error) {
-	if f.cachesClaims() {
-		return f.Claims.Read(ctx, ids, wanted)
-	}
-	return f.Rows.ClaimsOf(ctx, ids)
 }

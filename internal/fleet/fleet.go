@@ -15,7 +15,7 @@ import (
 	"strait/internal/attempts"
 	"strait/internal/config"
 	"strait/internal/fleet/challenge"
-	"strait/internal/fleet/claimcache"
+	"strait/internal/fleet/grainindex"
 	"strait/internal/fleet/roster"
 	"strait/internal/policy"
 	"strait/internal/store"
@@ -47,12 +47,12 @@ type State struct {
 	Challenges *challenge.Tracker
 	Reconnects *Reconnects
 	Writers    *Writers
-	Claims     *claimcache.Cache
+	Claims     *grainindex.Index
 }
 
 // NewState returns the state for a roster, with nobody connected. Goroutines that write to streams are added to tasks.
 func NewState(minions *roster.Roster, rows *store.Tenant, tasks *sync.WaitGroup) *State {
-	f := &State{Roster: minions, Sessions: &Sessions{}, Reconnects: &Reconnects{}, Writers: &Writers{tasks: tasks}, Claims: claimcache.New(rows)}
+	f := &State{Roster: minions, Sessions: &Sessions{}, Reconnects: &Reconnects{}, Writers: &Writers{tasks: tasks}, Claims: grainindex.New(rows)}
 	f.Challenges = challenge.NewTracker(f.absentAt)
 	return f
 }

@@ -101,7 +101,7 @@ func (f *Fleet) Within(ctx context.Context, scope acl.Scope, ids []string) ([]st
 	if scope.All {
 		return ids, nil
 	}
-	inside := map[string]bool{}
+	inside, outside := make([]bool, len(ids)), slices.Clone(ids)
 	for _, text := range scope.Targets {
 		compiled, err := f.compileScope(text)
 		if refusal.Is(err, refusal.Invalid) {
@@ -110,13 +110,26 @@ func (f *Fleet) Within(ctx context.Context, scope acl.Scope, ids []string) ([]st
 		} else if err != nil {
 			return nil, err
 		}
-		matched, err := f.matcher(compiled, 0).resolve(ctx, slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return inside[id] }))
+		results, err := f.match(ctx, compiled, 0, outside, allWorkers)
 		if err != nil {
 			return nil, err
 		}
-		for _, id := range matched.Minions {
-			inside[id] = true
+		outside = outside[:0]
+		for i, id := range ids {
+			if inside[i] {
+				continue
+			}
+			inside[i], results = results[0].matched && results[0].doubt == "", results[1:]
+			if !inside[i] {
+				outside = append(outside, id)
+			}
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !inside[id] }), nil
+	within := outside[:0]
+	for i, id := range ids {
+		if inside[i] {
+			within = append(within, id)
+		}
+	}
+	return within, nil
 }

@@ -208,7 +208,7 @@ func (f Fleet) Census(ctx context.Context) (*client.Census, error) {
 		return nil, err
 	}
 	systems, versions := map[client.Label]int{}, map[client.Label]int{}
-	for claimed, err := range op.services.Fleet.SomeClaims(ctx, ids, client.IsLabel) {
+	for claimed, err := range op.services.Fleet.SomeClaims(ctx, ids, client.LabelGrains) {
 		if err != nil {
 			return nil, err
 		}
@@ -236,7 +236,7 @@ func (op *operation) search(s fleet.Selector, again bool) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	matched, err := op.pinned().Fleet.Search(op.ctx, compiled)
+	matched, err := op.pinned().Fleet.Resolve(op.ctx, compiled)
 	if err == nil {
 		op.searches.Put(key, matched)
 	}

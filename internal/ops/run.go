@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -142,9 +141,14 @@ func (r *run) authorize(minions []string) error {
 // beyondRights says what the job does on some of the minions that the caller may not, or nothing.
 func (r *run) beyondRights(minions []string) (what string, err error) {
 	rights := r.op.who.rights
+	var last acl.Scope // a compound job's functions mostly have the same
 	exceeds := func(scope acl.Scope) bool {
+		if len(scope.Targets) > 0 && !last.All && slices.Equal(scope.Targets, last.Targets) {
+			return false
+		}
 		var inside []string
 		inside, err = r.op.within(scope, minions)
+		last = scope
 		return err != nil || scope.Empty() || len(inside) < len(minions)
 	}
 	for _, call := range r.calls {
@@ -166,14 +170,14 @@ func (r *run) pickSubset(minions []string) (picked []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	absent := func(id string) int {
-		if _, ok := present[id]; ok {
-			return 0
-		}
-		return 1
-	}
 	rand.Shuffle(len(minions), func(i, j int) { minions[i], minions[j] = minions[j], minions[i] })
-	slices.SortStableFunc(minions, func(a, b string) int { return cmp.Compare(absent(a), absent(b)) })
+	connected := 0
+	for i, id := range minions {
+		if _, ok := present[id]; ok {
+			minions[connected], minions[i] = id, minions[connected]
+			connected++
+		}
+	}
 	for size := r.job.Subset; err == nil && len(minions) > 0 && len(picked) < r.job.Subset; size *= 2 {
 		some := minions[:min(size, len(minions))]
 		minions = minions[len(some):]

@@ -68,7 +68,7 @@ func (p *Policy) Believe(id string, claimed *value.Map, grants []GrantedGrains) 
 	if err != nil {
 		return nil, err
 	}
-	b := &Belief{Grains: &value.Map{}, Trusted: &value.Map{}, Facts: facts}
+	b := &Belief{Grains: value.NewMap(claimed.Len() + 1 + len(facts)), Trusted: value.NewMap(len(facts)), Facts: facts}
 	for _, fact := range facts {
 		b.Trusted.Set(fact.Key, fact.Value)
 	}
@@ -96,6 +96,11 @@ func (p *Policy) Believe(id string, claimed *value.Map, grants []GrantedGrains) 
 		b.Grains.Set(fact.Key, fact.Value)
 	}
 	return b, nil
+}
+
+// BelievesClaim reports whether a minion's grain with this key is whatever the minion claims.
+func (p *Policy) BelievesClaim(key string) bool {
+	return !p.Trusts(key) && p.protectedKeyFor(key) == ""
 }
 
 // protectedKeyFor returns the key, not a minion's to set, that name is or could be

@@ -135,7 +135,9 @@ func (s *Service) start(ctx context.Context, call Call, minions []string, batch 
 	if _, err := wire.Unmarshal(wire.Marshal(load)); err != nil {
 		return jobs.Job{}, refusal.Invalidf("the job cannot be sent: %w", err)
 	}
-	c, minions := s.Config, slices.Compact(slices.Sorted(slices.Values(minions)))
+	c, minions := s.Config, slices.Clone(minions)
+	slices.Sort(minions)
+	minions = slices.Compact(minions)
 	job, err := s.Jobs.Start(ctx, jobs.Request{
 		Load: load, Minions: minions, Keys: call.Keys, Serial: call.Serial, Peer: call.Peer, Alongside: call.Alongside, Batch: batch,
 		Connecting: s.Fleet.AnyConnecting(minions),

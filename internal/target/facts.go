@@ -11,6 +11,8 @@ type Facts struct {
 	Address bool // the ipv4 or ipv6 grain, through ipcidr
 	Groups  []string
 
+	AddressGrains []string // which of the two
+
 	// Regrouped lists the groups that Salt would read otherwise here. With g as "a or b", "N@g and c" is
 	// "( a or b ) and c" to us, but "a or b and c" to Salt, which lets in minions that nobody meant to.
 	Regrouped []string
@@ -32,7 +34,7 @@ func factsOf(root *node) Facts {
 		case n.op == opPillar:
 			f.Pillar = true
 		case n.op == opNetwork:
-			f.Address = true
+			f.Address, f.AddressGrains = true, append(f.AddressGrains, grainFor(n.network))
 		case n.op == opGroup:
 			f.Groups = append(f.Groups, n.group.name)
 			if n.regrouped {
@@ -40,7 +42,7 @@ func factsOf(root *node) Facts {
 			}
 		}
 	})
-	for _, list := range []*[]string{&f.Grains, &f.Negated, &f.Groups, &f.Regrouped} {
+	for _, list := range []*[]string{&f.Grains, &f.Negated, &f.AddressGrains, &f.Groups, &f.Regrouped} {
 		slices.Sort(*list)
 		*list = slices.Clip(slices.Compact(*list))
 	}

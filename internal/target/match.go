@@ -42,6 +42,7 @@ type evaluation struct {
 	Minion
 	effort
 	exactPillar bool
+	memo        *Memo              // may be nil
 	groups      map[*group]verdict // so that groups built on shared groups take linear time
 }
 
@@ -65,7 +66,7 @@ func (e *evaluation) decide(n *node) (bool, error) {
 		}
 		return n.regexp.Matches(e.ID)
 	case opGrain:
-		return n.query.match(e.Grains, false, &e.effort)
+		return e.matchGrains(n.query)
 	case opPillar:
 		return n.query.match(e.Pillar, e.exactPillar, &e.effort)
 	case opNetwork:

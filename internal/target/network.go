@@ -41,12 +41,17 @@ func maskBits(mask string, is4 bool) int {
 	return -1
 }
 
+// grainFor returns the grain that has a minion's addresses of a network's kind.
+func grainFor(network netip.Prefix) string {
+	if network.Addr().Is4() {
+		return "ipv4"
+	}
+	return "ipv6"
+}
+
 // inNetwork reports whether the ipv4 or ipv6 grain holds an address in network.
 func (e *evaluation) inNetwork(network netip.Prefix) (bool, error) {
-	key := "ipv6"
-	if network.Addr().Is4() {
-		key = "ipv4"
-	}
+	key := grainFor(network)
 	addresses := e.Grains.List(key)
 	if addresses == nil {
 		addresses = []any{e.Grains.Get(key)}

@@ -123,10 +123,7 @@ func (t *Target) Match(m Minion) bool {
 
 // Decide is Match for callers that must tell no from undecided, because a match restricts or because an answer must be
 // whole. It fails when a regular expression or a search of nested data was given up, and the result hangs on it.
-func (t *Target) Decide(m Minion) (bool, error) {
-	e := evaluation{Minion: m, exactPillar: t.exactPillar}
-	return e.decide(t.root)
-}
+func (t *Target) Decide(m Minion) (bool, error) { return t.DecideWith(nil, m) }
 
 // Faults returns the mistakes that [Options.Lenient] let pass.
 func (t *Target) Faults() []error { return t.faults }

@@ -152,7 +152,7 @@ func TestUndecidedGrantsNothing(t *testing.T) {
 func TestFacts(t *testing.T) {
 	for expr, want := range map[string]Facts{
 		"G@id:web* or L@a":           {ID: true},
-		"S@10.0.0.0/8 and J@a:b":     {Address: true, Pillar: true},
+		"S@10.0.0.0/8 and J@a:b":     {Address: true, AddressGrains: []string{"ipv4"}, Pillar: true},
 		"G@*:x not ( not P;@b;c;d )": {Grains: []string{"*", "b"}},
 		"G*@**":                      {Grains: []string{"*"}},
 		`G@'os':a or G@"id":b`:       {ID: true, Grains: []string{`"id"`, "'os'", "os"}},

@@ -126,6 +126,7 @@ func (a *Active) applyEvent(event store.Change) {
 func (a *Active) end() {
 	if a != nil {
 		a.stop()
+		a.fleet.Claims.Close()
 		a.fleet.Sessions.CloseAll()
 		a.jobs.Wait()
 	}

@@ -18,10 +18,15 @@ func (t *Tenant) CacheSize() int64 {
 	s := t.setup.Load()
 	size := s.Templates.Size() + s.compiler.Size() + s.Files.Size() + t.Pushes.Size()
 	if a := t.active.Load(); a != nil && !t.Activity.InUse() {
-		minions := a.fleet.Roster
-		size += memberSize * (minions.Count(store.Accepted) + minions.Count(store.Pending) + minions.Count(store.Rejected))
+		size += a.minionBytes()
 	}
 	return int64(size)
+}
+
+// minionBytes estimates what the roster and the index of grains take.
+func (a *Active) minionBytes() int {
+	minions := a.fleet.Roster
+	return memberSize*(minions.Count(store.Accepted)+minions.Count(store.Pending)+minions.Count(store.Rejected)) + a.fleet.Claims.Size()
 }
 
 // dropCaches forgets the tenant's trees and renders, and gives up its watches. The last good policy stays, as does the
@@ -134,4 +139,12 @@ func (reg *Registry) CachedBytes() int64 { return reg.cached.Load() }
 const restingSize = 32 << 10
 
 // RestingBytes estimates what the tenants take while they do nothing.
-func (reg *Registry) RestingBytes() int { return restingSize * len(reg.Routing().tenants) }
+func (reg *Registry) RestingBytes() (size int) {
+	for _, t := range reg.Routing().tenants {
+		size += restingSize
+		if a := t.active.Load(); a != nil {
+			size += a.minionBytes()
+		}
+	}
+	return size
+}

@@ -142,6 +142,12 @@ func (m *Map) Delete(key any) {
 	}
 }
 
+// Clear removes every key, and keeps the room that they took.
+func (m *Map) Clear() {
+	clear(m.entries)
+	m.entries, m.index = m.entries[:0], nil
+}
+
 // All yields the keys and values in order.
 func (m *Map) All() iter.Seq2[any, any] {
 	return func(yield func(any, any) bool) {

@@ -31,7 +31,8 @@ type Roster struct {
 	mu        sync.RWMutex
 	members   map[string]*Member
 	counts    map[store.KeyState]int
-	accepted  atomic.Pointer[[]string] // sorted; nil after a change, and empty until Accepted has sorted them
+	accepted  []string // sorted, and never changed in place
+	unsorted  []string // ids that may have joined or left those since
 	grants    map[string][]*CachedGrant
 	origins   origins
 	allowance [allowances]*rate.Limiter
@@ -63,14 +64,21 @@ type Secrets struct {
 // SetSecrets replaces the secrets, and with them every key that has been derived.
 func (r *Roster) SetSecrets(s Secrets) { r.secrets.Store(&s) }
 
-// RefreshAll reads every minion again.
+// RefreshAll reads every minion again, and keeps only the rows that differ. Calls of it and of Refresh must take turns.
 func (r *Roster) RefreshAll(ctx context.Context) error {
-	found := map[string]*store.Minion{}
+	var changed []*store.Minion
+	same := map[*Member]bool{}
 	for row, err := range r.rows.Minions(ctx) {
 		if err != nil {
 			return err
 		}
-		found[row.ID] = &row
+		if m := r.Lookup(row.ID); m != nil && bytes.Equal(row.Salt, m.salt) {
+			same[m] = true
+			if m.Version() == row.Version && int(m.Suite()) == row.Suite {
+				continue
+			}
+		}
+		changed = append(changed, new(row))
 	}
 	grants, err := r.rows.AllGrants(ctx)
 	if err != nil {
@@ -78,14 +86,15 @@ func (r *Roster) RefreshAll(ctx context.Context) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for id := range r.members {
-		if found[id] == nil {
+	for id, m := range r.members {
+		if !same[m] {
 			r.put(id, nil)
 		}
 	}
-	for id, row := range found {
-		r.put(id, row)
+	for _, row := range changed {
+		r.put(row.ID, row)
 	}
+	r.sortAccepted()
 	r.grants = map[string][]*CachedGrant{}
 	r.addGrants(grants)
 	return nil
@@ -109,6 +118,9 @@ func (r *Roster) Refresh(ctx context.Context, id string) error {
 	} else {
 		r.put(id, nil)
 	}
+	if len(r.unsorted) > len(r.accepted) { // nobody has asked for long
+		r.sortAccepted()
+	}
 	delete(r.grants, id)
 	r.addGrants(grants)
 	return nil
@@ -120,7 +132,7 @@ func (r *Roster) put(id string, row *store.Minion) {
 	if m != nil && (row == nil || !bytes.Equal(row.Salt, m.salt)) {
 		m.gone.Store(true)
 		r.counts[m.State]--
-		r.accepted.Store(nil)
+		r.unsorted = append(r.unsorted, id)
 		delete(r.members, id)
 		m = nil
 	}
@@ -132,7 +144,7 @@ func (r *Roster) put(id string, row *store.Minion) {
 		m = &Member{ID: id, State: row.State, PublicKey: row.PublicKey, salt: row.Salt, roster: r}
 		r.members[id] = m
 		r.counts[m.State]++
-		r.accepted.Store(nil)
+		r.unsorted = append(r.unsorted, id)
 	}
 	m.version.Store(int32(row.Version))
 	m.suite.Store(int32(row.Suite))
@@ -165,22 +177,30 @@ func (r *Roster) Count(state store.KeyState) int {
 
 // Accepted returns the sorted ids whose keys are accepted.
 func (r *Roster) Accepted() []string {
-	if sorted := r.accepted.Load(); sorted != nil && len(*sorted) > 0 {
-		return slices.Clone(*sorted)
+	r.mu.Lock()
+	r.sortAccepted()
+	ids := r.accepted
+	r.mu.Unlock()
+	return append([]string{}, ids...)
+}
+
+// sortAccepted merges the ids that have changed into the others, which takes no longer than copying them.
+func (r *Roster) sortAccepted() {
+	if len(r.unsorted) == 0 {
+		return
 	}
-	r.mu.RLock()
-	ids := make([]string, 0, r.counts[store.Accepted])
-	for id, m := range r.members {
-		if m.State == store.Accepted {
-			ids = append(ids, id)
+	slices.Sort(r.unsorted)
+	merged, rest := make([]string, 0, r.counts[store.Accepted]), r.accepted
+	for _, id := range slices.Compact(r.unsorted) {
+		i, found := slices.BinarySearch(rest, id)
+		if merged, rest = append(merged, rest[:i]...), rest[i:]; found {
+			rest = rest[1:]
+		}
+		if m := r.members[id]; m.Accepted() {
+			merged = append(merged, m.ID)
 		}
 	}
-	sorting := new([]string) // a change while they are sorted takes this away
-	r.accepted.Store(sorting)
-	r.mu.RUnlock()
-	slices.Sort(ids)
-	r.accepted.CompareAndSwap(sorting, &ids)
-	return slices.Clone(ids)
+	r.accepted, r.unsorted = append(merged, rest...), nil
 }
 
 // Grants returns what an id has been granted, which must not be changed. The id need not have a key.
