@@ -154,7 +154,13 @@ func (s *Service) Start(ctx context.Context, r Request) (Job, error) {
 	return s.start(ctx, r, time.Now().Add(r.Timeout+r.Gather+firstCheck))
 }
 
-func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job, error) {
+func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (_ Job, err error) {
+	var keys *store.KeyCheck
+	if r.Keys != nil {
+		if keys, err = s.store.CheckKeys(ctx, r.Minions, r.Keys); err != nil {
+			return Job{}, err
+		}
+	}
 	holdUntil := s.holdUntil(r.Timeout, r.Gather, r.Connecting)
 	job := Job{Job: store.Job{Load: r.Load, Peer: r.Peer, HoldUntil: holdUntil}, timeout: r.Timeout, gather: r.Gather}
 	targets := &store.NewTargets{Minions: r.Minions}
@@ -165,8 +171,8 @@ func (s *Service) start(ctx context.Context, r Request, checkAt time.Time) (Job,
 	} else if r.Serial != 0 {
 		job.HoldUntil, targets.Waiting = neverHeld, r.Minions
 	}
-	err := s.store.UpdateWithTargets(ctx, targets, func(tx *store.Tx) (err error) {
-		if err := cmp.Or(checkKeys(tx, r), checkFree(tx, r.Serial)); err != nil {
+	err = s.store.UpdateWithTargets(ctx, targets, func(tx *store.Tx) (err error) {
+		if err := cmp.Or(checkKeys(tx, keys), checkFree(tx, r.Serial)); err != nil {
 			return err
 		}
 		job.Serial = r.Serial

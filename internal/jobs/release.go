@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -32,22 +31,13 @@ func (k KeysChanged) Error() string {
 }
 
 // checkKeys runs in the transaction that adds the job, so a key either changed before, or Release will find the job.
-func checkKeys(tx *store.Tx, r Request) error {
-	if r.Keys == nil {
+func checkKeys(tx *store.Tx, check *store.KeyCheck) error {
+	if check == nil {
 		return nil
 	}
-	var changed KeysChanged
-	for _, id := range r.Minions {
-		row, err := tx.Minion(tx.Context(), id)
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return err
-		}
-		if row.State != store.Accepted || row.PublicKey != r.Keys[id] {
-			changed = append(changed, id)
-		}
-	}
+	changed, err := check.Changed(tx)
 	if len(changed) > 0 {
-		return changed
+		return KeysChanged(changed)
 	}
-	return nil
+	return err
 }

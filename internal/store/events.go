@@ -191,9 +191,7 @@ func (t *Tenant) replay(ctx context.Context, id int64, yield func(Change, error)
 		return nil
 	}
 	for seq < end {
-		rows, err := all(ctx, t.sql, func(r *changeRow) []any { return []any{&r.seq, &r.body} }, `
-			SELECT seq, body FROM changes WHERE seq > $1 UNION ALL SELECT pruned, NULL FROM clock WHERE pruned > $1
-			ORDER BY 1 LIMIT $2`, seq, EventPage)
+		rows, err := readChanges(ctx, t.sql, seq, EventPage)
 		if err != nil || len(rows) == 0 {
 			return err
 		}
@@ -214,6 +212,13 @@ func (t *Tenant) replay(ctx context.Context, id int64, yield func(Change, error)
 		}
 	}
 	return nil
+}
+
+// readChanges returns the first few rows of the log after one. A row without a body stands for those that were pruned.
+func readChanges(ctx context.Context, s *statements, after int64, limit int) ([]changeRow, error) {
+	return all(ctx, s, func(r *changeRow) []any { return []any{&r.seq, &r.body} }, `
+		SELECT seq, body FROM changes WHERE seq > $1 UNION ALL SELECT pruned, NULL FROM clock WHERE pruned > $1
+		ORDER BY 1 LIMIT $2`, after, limit)
 }
 
 func (t *Tenant) eventsIn(row changeRow, after int64) (events []Change) {

@@ -72,9 +72,9 @@ type Change struct {
 	Tag    string
 	Data   *value.Map
 
-	others []string // see Each
-	stored []byte   // Data, as the log has it
-	failed bool     // of a ReturnAdded, for the count in its transaction; the log lacks it
+	others, otherTags []string // see Each
+	stored            []byte   // Data, as the log has it
+	failed            bool     // of a ReturnAdded, for the count in its transaction; the log lacks it
 }
 
 // Each yields the changes that c stands for. The log has one for all of a job's returns that commit together, so that a
@@ -82,9 +82,13 @@ type Change struct {
 func (c Change) Each() iter.Seq[Change] {
 	return func(yield func(Change) bool) {
 		one := c
-		one.others = nil
+		one.others, one.otherTags = nil, nil
 		for i := 0; yield(one) && i < len(c.others); i++ {
-			one.ID, one.Minion = one.ID+1, c.others[i]
+			if one.Minion = c.others[i]; c.otherTags != nil {
+				one.Tag = c.otherTags[i]
+			} else {
+				one.ID++
+			}
 		}
 	}
 }
@@ -178,9 +182,10 @@ func (s *Store) openEvents(ctx context.Context, changes []Change) ([]Change, err
 
 // The feed follows the change log.
 type feed struct {
-	store *Store
-	sql   *statements // which wait for no turn
-	wake  chan struct{}
+	store  *Store
+	sql    *statements // which wait for no turn
+	wake   chan struct{}
+	hinted chan struct{} // wakes the reader of hints
 
 	mu       sync.Mutex
 	followed bool
@@ -191,18 +196,24 @@ type feed struct {
 }
 
 func newFeed(s *Store) *feed {
-	return &feed{store: s, sql: s.newStatements(s.db), wake: make(chan struct{}, 1), advanced: make(chan struct{})}
+	return &feed{store: s, sql: s.newStatements(s.db), wake: make(chan struct{}, 1), hinted: make(chan struct{}, 1), advanced: make(chan struct{})}
 }
 
 // Follow calls apply for every change from now until ctx ends or the store closes, one at a time and in commit order.
 // If apply fails, it is called again for that change and its transaction's others. It must not wait for an Update.
-// A change may stand for several: see [Change.Each].
+// A change may stand for several: see [Change.Each]. Hints come in no order, and only once.
 func (s *Store) Follow(ctx context.Context, apply func(context.Context, []Change) error) error {
 	seq, err := one(ctx, s.pool, column[int64], `SELECT seq FROM clock`)
 	if err != nil {
 		return err
 	}
 	f := s.feed
+	var hints *hintReader
+	if s.Shared() {
+		if hints, err = newHintReader(ctx, f.sql); err != nil {
+			return err
+		}
+	}
 	f.advance(seq, time.Now())
 	f.mu.Lock()
 	f.followed = true
@@ -210,8 +221,15 @@ func (s *Store) Follow(ctx context.Context, apply func(context.Context, []Change
 
 	ctx, stop := context.WithCancel(ctx)
 	context.AfterFunc(s.ctx, stop)
-	s.workers.Go(func() { f.run(ctx, apply) })
+	var turn sync.Mutex
+	inTurn := func(ctx context.Context, changes []Change) error {
+		turn.Lock()
+		defer turn.Unlock()
+		return apply(ctx, changes)
+	}
+	s.workers.Go(func() { f.run(ctx, inTurn) })
 	if s.Shared() {
+		s.workers.Go(func() { hints.follow(ctx, f.hinted, inTurn) })
 		s.workers.Go(func() { s.listen(ctx) })
 	}
 	return nil
@@ -322,6 +340,9 @@ func (s *Store) Fresh() error {
 
 // PruneChanges deletes the changes that every node has had time to read.
 func (s *Store) PruneChanges(ctx context.Context, now time.Time) error {
+	if err := s.pruneHints(ctx, now); err != nil {
+		return err
+	}
 	const lastOld = `SELECT COALESCE(MAX(seq), 0) FROM changes WHERE at < $1`
 	last, err := one(ctx, s.pool, column[int64], lastOld, micros(now.Add(-keepChanges)))
 	if err != nil || last == 0 {

@@ -16,13 +16,17 @@ func (v View) LastSeen(ctx context.Context, minion string) (time.Time, error) {
 // PutLastSeen stores when minions were last seen, a few in each transaction. A time never goes back, and an id without a
 // key gets none.
 func (t *Tenant) PutLastSeen(ctx context.Context, times map[string]time.Time) error {
-	for ids := range slices.Chunk(slices.Sorted(maps.Keys(times)), maxBatch) {
-		var b batch
-		for _, id := range ids {
-			b.add(`INSERT INTO last_seen SELECT tenant, id, CAST($3 AS BIGINT) FROM minions WHERE tenant = $1 AND id = $2
-				ON CONFLICT (tenant, minion) DO UPDATE SET at = excluded.at WHERE last_seen.at < excluded.at`, t.tenant, id, micros(times[id]))
+	for ids := range slices.Chunk(slices.Sorted(maps.Keys(times)), maxPresence) {
+		given := make([][]any, len(ids))
+		for i, id := range ids {
+			given[i] = []any{id, micros(times[id])}
 		}
-		if err := t.Update(ctx, func(tx *Tx) error { return tx.runAll(b) }); err != nil {
+		err := t.updatePresence(ctx, func(tx *Tx) error {
+			return tx.run(`INSERT INTO last_seen SELECT $1, value ->> 0, CAST(value ->> 1 AS BIGINT) FROM `+tx.sql.givenRows(`$2`)+`
+				WHERE (SELECT 1 FROM minions WHERE tenant = $1 AND id = value ->> 0`+tx.sql.lockOrSkip(`KEY SHARE`)+`) = 1
+				ON CONFLICT (tenant, minion) DO UPDATE SET at = excluded.at WHERE last_seen.at < excluded.at`, t.tenant, asJSON(given))
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -31,24 +35,4 @@ func (t *Tenant) PutLastSeen(ctx context.Context, times map[string]time.Time) er
 
 func (tx *Tx) deleteLastSeen(minion string) error {
 	return tx.run(`DELETE FROM last_seen WHERE tenant = $1 AND minion = $2`, tx.tenant, minion)
-}
-
-// PresenceOf returns what the nodes that are alive last reported of one minion.
-func (v View) PresenceOf(ctx context.Context, minion string) ([]Presence, error) {
-	return all(ctx, v.sql, func(s *Presence) []any { return []any{&s.Minion, &s.Node, &s.Subscribed, &s.Address} }, `
-		SELECT minion, node, subscribed, address FROM sightings
-		WHERE tenant = $1 AND minion = $2 AND node IN (SELECT id FROM nodes WHERE seen > $3)`, v.tenant, minion, aliveSince())
-}
-
-// TellNodes gives every node a change of the kind MinionHeard or MinionWanted, for each of some minions.
-func (t *Tenant) TellNodes(ctx context.Context, kind Kind, minions ...string) error {
-	if len(minions) == 0 {
-		return nil
-	}
-	return t.Update(ctx, func(tx *Tx) error {
-		for _, id := range minions {
-			tx.note(Change{Kind: kind, Minion: id})
-		}
-		return nil
-	})
 }

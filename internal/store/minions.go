@@ -5,8 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"iter"
-	"maps"
-	"slices"
 	"time"
 )
 
@@ -93,24 +91,6 @@ func (tx *Tx) RecordVersion(id string, version, suite int) error {
 	tx.note(Change{Kind: MinionChanged, Minion: id})
 	return tx.run(`UPDATE minions SET version = $3, suite = $4 WHERE tenant = $1 AND id = $2 AND version <= $3`,
 		tx.tenant, id, version, suite)
-}
-
-// PutAddresses stores minions' new addresses, by id, a few in each transaction.
-func (t *Tenant) PutAddresses(ctx context.Context, addresses map[string]string) error {
-	for ids := range slices.Chunk(slices.Sorted(maps.Keys(addresses)), maxBatch) {
-		err := t.Update(ctx, func(tx *Tx) error {
-			var b batch
-			for _, id := range ids {
-				tx.note(Change{Kind: MinionMoved, Minion: id, Tag: addresses[id]})
-				b.add(`UPDATE minions SET address = $3 WHERE tenant = $1 AND id = $2`, tx.tenant, id, addresses[id])
-			}
-			return tx.runAll(b)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // DeleteMinion deletes an id's key, with all that the key had earned: grains, mine, last highstate, grants and signed

@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"iter"
-	"slices"
 	"time"
 )
 
@@ -34,6 +32,7 @@ func (s *Store) Nodes(ctx context.Context) ([]Node, error) {
 // Heartbeat records that a node was alive at n.Seen, and deletes nodes that are long dead or that it replaces. It
 // reports whether the node had a row. If not, its presence and digests are gone too, and it must store them again.
 func (s *Store) Heartbeat(ctx context.Context, n Node) (known bool, err error) {
+	var gone []string
 	err = s.Tenant("").Update(ctx, func(tx *Tx) error {
 		rows, err := tx.exec(`UPDATE nodes SET key_ids = $2, seen = $3 WHERE id = $1`, n.ID, n.KeyIDs, micros(n.Seen))
 		if known = rows > 0; err == nil && !known {
@@ -43,89 +42,23 @@ func (s *Store) Heartbeat(ctx context.Context, n Node) (known bool, err error) {
 		if err != nil {
 			return err
 		}
-		gone, err := all(tx.ctx, tx.sql, column[string], `SELECT id FROM nodes WHERE seen < $1 OR name = $2 AND seen < $3`,
+		gone, err = all(tx.ctx, tx.sql, column[string], `SELECT id FROM nodes WHERE seen < $1 OR name = $2 AND seen < $3`,
 			micros(n.Seen.Add(-keepNodes)), n.Name, micros(n.Seen.Add(-nodeTimeout)))
-		if err != nil {
-			return err
-		}
-		return tx.forgetNodes(gone...)
+		return err
 	})
+	for i := 0; i < len(gone) && err == nil; i++ {
+		err = s.Leave(ctx, gone[i])
+	}
 	return known, err
 }
 
 // Leave forgets a node, and all that it has reported.
 func (s *Store) Leave(ctx context.Context, node string) error {
-	return s.Tenant("").Update(ctx, func(tx *Tx) error { return tx.forgetNodes(node) })
-}
-
-func (tx *Tx) forgetNodes(ids ...string) error {
 	var b batch
-	for _, id := range ids {
-		b.add(`DELETE FROM sightings WHERE node = $1`, id)
-		b.add(`DELETE FROM served WHERE node = $1`, id)
-		b.add(`DELETE FROM nodes WHERE id = $1`, id)
-	}
-	return tx.runAll(b)
-}
-
-// A Presence is how one minion is connected to one node. With neither a subscription nor an address, it is not
-// connected.
-type Presence struct {
-	Minion, Node string
-	Subscribed   bool   // it has a stream, and responds
-	Address      string // of its stream
-}
-
-// Presence yields what every node, alive or not, last reported.
-func (v View) Presence(ctx context.Context) iter.Seq2[Presence, error] {
-	return paged(func(after Presence) ([]Presence, error) {
-		return all(ctx, v.sql, func(s *Presence) []any { return []any{&s.Minion, &s.Node, &s.Subscribed, &s.Address} }, `
-			SELECT minion, node, subscribed, address FROM sightings
-			WHERE tenant = $1 AND (minion, node) > ($2, $3) ORDER BY minion, node LIMIT $4`,
-			v.tenant, after.Minion, after.Node, 16*pageSize)
-	})
-}
-
-// PutPresence stores the rows that have changed, a few in each transaction.
-func (t *Tenant) PutPresence(ctx context.Context, list []Presence) error {
-	for some := range slices.Chunk(list, maxBatch) {
-		var b batch
-		for _, s := range some {
-			if !s.Subscribed && s.Address == "" {
-				b.add(`DELETE FROM sightings WHERE tenant = $1 AND minion = $2 AND node = $3`, t.tenant, s.Minion, s.Node)
-				continue
-			}
-			b.add(`INSERT INTO sightings VALUES ($1, $2, $3, $4, $5) ON CONFLICT (tenant, minion, node) DO UPDATE SET
-				subscribed = excluded.subscribed, address = excluded.address`, t.tenant, s.Minion, s.Node, s.Subscribed, s.Address)
-		}
-		if err := t.Update(ctx, func(tx *Tx) error { return tx.runAll(b) }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// ForgetNode deletes the presence and the digests that a node has stored for the tenant.
-func (t *Tenant) ForgetNode(ctx context.Context, node string) error {
-	var b batch
-	b.add(`DELETE FROM sightings WHERE tenant = $1 AND node = $2`, t.tenant, node)
-	b.add(`DELETE FROM served WHERE tenant = $1 AND node = $2`, t.tenant, node)
-	return t.Update(ctx, func(tx *Tx) error { return tx.runAll(b) })
-}
-
-// Subscribers returns how many minions are subscribed at each node, by its id.
-func (s *Store) Subscribers(ctx context.Context) (map[string]int, error) {
-	type count struct {
-		node    string
-		minions int
-	}
-	rows, err := all(ctx, s.pool, func(c *count) []any { return []any{&c.node, &c.minions} },
-		`SELECT node, COUNT(*) FROM sightings WHERE subscribed = 1 GROUP BY node`)
-	counts := map[string]int{}
-	for _, row := range rows {
-		counts[row.node] = row.minions
-	}
-	return counts, err
+	b.add(`DELETE FROM sightings WHERE node = $1`, node)
+	b.add(`DELETE FROM served WHERE node = $1`, node)
+	b.add(`DELETE FROM nodes WHERE id = $1`, node)
+	return s.Tenant(Host).updatePresence(ctx, func(tx *Tx) error { return tx.runAll(b) })
 }
 
 // ServedDigests are digests of the files, pillar and policy that one node serves for one tenant.

@@ -144,11 +144,15 @@ func (s *Store) receiveNotifications(ctx context.Context, conn *pgx.Conn) error 
 		return err
 	}
 	for {
-		if _, err := conn.WaitForNotification(ctx); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		switch notification, err := conn.WaitForNotification(ctx); {
+		case errors.Is(ctx.Err(), context.DeadlineExceeded):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
+		case notification.Payload == aboutHints:
+			wakeUp(s.feed.hinted)
+		default:
+			wakeUp(s.feed.wake)
 		}
-		wakeUp(s.feed.wake)
 	}
 }

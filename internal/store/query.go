@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -247,6 +248,20 @@ func chunks(format string, ids []string, fixed ...any) iter.Seq2[string, []any] 
 			}
 		}
 	}
+}
+
+// givenRows returns what follows FROM to read an argument from asJSON. The columns are value ->> 0, value ->> 1 and so on.
+func (s *statements) givenRows(placeholder string) string {
+	if s.postgres {
+		return `jsonb_array_elements(` + placeholder + `::text::jsonb) AS given (value)`
+	}
+	return `json_each(` + placeholder + `) AS given`
+}
+
+// asJSON takes strings and numbers, and lists of them, for which it cannot fail.
+func asJSON(v any) string {
+	encoded, _ := json.Marshal(v)
+	return string(encoded)
 }
 
 // micros is how a time is stored. The zero time is 0.

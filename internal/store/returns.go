@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"iter"
 	"slices"
@@ -90,8 +89,7 @@ func (v View) selectReturns(job layout, minions []string, column string) (query 
 		return `SELECT found.* FROM unnest($3::text[]) AS wanted (value),
 			LATERAL (SELECT minion, ` + column + ` FROM ` + v.sql.returnsOf(job) + wanted + ` LIMIT 1) AS found`, []any{v.tenant, job.serial, minions}
 	}
-	list, _ := json.Marshal(minions) // it cannot fail for strings
-	return `SELECT minion, ` + column + ` FROM json_each($3) AS wanted CROSS JOIN returns` + wanted, []any{v.tenant, job.serial, string(list)}
+	return `SELECT minion, ` + column + ` FROM json_each($3) AS wanted CROSS JOIN returns` + wanted, []any{v.tenant, job.serial, asJSON(minions)}
 }
 
 // returned says of each minion that has returned whether it failed.

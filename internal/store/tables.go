@@ -13,7 +13,7 @@ var (
 	ownTables = []string{"changes", "clock", "data_keys", "migrations", "nodes", "sealing"}
 	// transientTables hold what running nodes report, or have yet to do, so they are left out of backups. A restored event
 	// would start its reactions a second time, and a restored login code would work twice.
-	transientTables = []string{"events", "leases", "login_codes", "served", "sightings"}
+	transientTables = []string{"events", "hints", "leases", "login_codes", "served", "sightings"}
 )
 
 // A table holds tenants' rows. Tables are read from the catalogue, so that a migration cannot add one that backups miss.
@@ -78,6 +78,9 @@ func (tx *Tx) Erase() error {
 }
 
 func (tx *Tx) erase(tables []table) (found bool, err error) {
+	if err := tx.lockPresence(`pg_advisory_xact_lock`); err != nil {
+		return false, err
+	}
 	for _, t := range tables {
 		rows, err := tx.exec(fmt.Sprintf(`DELETE FROM %q WHERE %q = $1`, t.name, t.owner), tx.tenant)
 		if err != nil {
