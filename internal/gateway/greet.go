@@ -135,15 +135,8 @@ func handshake(c *conn) error {
 			if refused = paced.awaitTurn(c, hello); refused != nil {
 				return nil, refused
 			}
-			config := c.tenant.Setup().TLSConfig(c.dialled.Addr())
-			if slices.Contains(hello.SupportedProtos, alpn.Heartbeat) {
-				config.NextProtos = []string{alpn.Heartbeat}
-				c.tenant.Setup().AllowResumption(config, hello)
-			}
-			if c.multiplexed = slices.Contains(hello.SupportedProtos, alpn.Mux); c.multiplexed {
-				config.NextProtos = []string{alpn.Mux}
-			}
-			return config, nil
+			c.multiplexed = slices.Contains(hello.SupportedProtos, alpn.Mux)
+			return c.tenant.Setup().MinionTLS(hello, c.dialled.Addr()), nil
 		},
 	})
 	parking.LendBuffer(secure)
@@ -157,7 +150,6 @@ func handshake(c *conn) error {
 	}
 	c.stream, c.secure, c.certificates = secure, true, secure.ConnectionState().PeerCertificates
 	c.clientCheck = checkClient(c.tenant.Setup(), c.certificates)
-	parking.ReleaseHandshake(secure)
 	return nil
 }
 

@@ -16,7 +16,7 @@ const lentBuffer = 4 << 10
 
 // LendBuffer gives a TLS connection a read buffer, if it has none. No Read may be under way.
 func LendBuffer(conn *tls.Conn) {
-	if records := fieldOf[bytes.Buffer](reflect.ValueOf(conn).Elem(), recordsField); records != nil && records.Cap() == 0 {
+	if records := bufferOf[bytes.Buffer](reflect.ValueOf(conn).Elem(), recordsField); records != nil && records.Cap() == 0 {
 		*records = *bytes.NewBuffer(spare.Take(lentBuffer))
 	}
 }
@@ -27,8 +27,8 @@ func LendBuffer(conn *tls.Conn) {
 // and 20 KiB after a full record.
 func ReleaseBuffers(conn *tls.Conn) {
 	fields := reflect.ValueOf(conn).Elem()
-	records, handshake := fieldOf[bytes.Buffer](fields, recordsField), fieldOf[bytes.Buffer](fields, handshakeField)
-	decrypted := fieldOf[bytes.Reader](fields, decryptedField) // points into records
+	records, handshake := bufferOf[bytes.Buffer](fields, recordsField), bufferOf[bytes.Buffer](fields, handshakeField)
+	decrypted := bufferOf[bytes.Reader](fields, decryptedField) // points into records
 	if records != nil && handshake != nil && decrypted != nil && records.Len()+handshake.Len()+decrypted.Len() == 0 {
 		records.Reset()
 		spare.Return(records.Bytes())
@@ -36,35 +36,15 @@ func ReleaseBuffers(conn *tls.Conn) {
 	}
 }
 
-// established is the configuration of connections whose handshake is over. They use it only for random bytes.
-var established = new(tls.Config)
-
-// ReleaseHandshake frees what a server's connection keeps of a finished handshake: its configuration, and the secret for
-// [tls.ConnectionState.ExportKeyingMaterial], which must not be called afterwards. Nothing else may be using the connection.
-func ReleaseHandshake(conn *tls.Conn) {
-	fields := reflect.ValueOf(conn).Elem()
-	if config := fieldOf[*tls.Config](fields, configField); config != nil {
-		*config = established
-	}
-	if export := fieldOf[exporter](fields, exporterField); export != nil {
-		*export = nil
-	}
-}
-
-type exporter = func(label string, context []byte, length int) ([]byte, error)
-
-var (
-	recordsField, handshakeField, decryptedField = tlsField("rawInput"), tlsField("hand"), tlsField("input")
-	configField, exporterField                   = tlsField("config"), tlsField("ekm")
-)
+var recordsField, handshakeField, decryptedField = tlsField("rawInput"), tlsField("hand"), tlsField("input")
 
 func tlsField(name string) reflect.StructField {
 	field, _ := reflect.TypeFor[tls.Conn]().FieldByName(name)
 	return field
 }
 
-// fieldOf returns nil unless the field is a T.
-func fieldOf[T any](fields reflect.Value, field reflect.StructField) *T {
+// bufferOf returns nil unless the field is a T.
+func bufferOf[T any](fields reflect.Value, field reflect.StructField) *T {
 	if field.Type != reflect.TypeFor[T]() {
 		return nil
 	}

@@ -48,12 +48,6 @@ func TestReleasingBuffersLosesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	ReleaseHandshake(server)
-	fields := reflect.ValueOf(server).Elem()
-	if config, export := fieldOf[*tls.Config](fields, configField), fieldOf[exporter](fields, exporterField); config == nil || *config != established || export == nil || *export != nil {
-		t.Error("the handshake is not freed; see whether tls.Conn has changed")
-	}
-
 	raw.on = true
 	var got bytes.Buffer
 	for got.Len() < len(sent) {
@@ -68,7 +62,7 @@ func TestReleasingBuffersLosesNothing(t *testing.T) {
 	}
 	ReleaseBuffers(server)
 	for _, field := range []reflect.StructField{recordsField, handshakeField} {
-		if buffer := fieldOf[bytes.Buffer](fields, field); buffer == nil || buffer.Cap() > 0 {
+		if buffer := bufferOf[bytes.Buffer](reflect.ValueOf(server).Elem(), field); buffer == nil || buffer.Cap() > 0 {
 			t.Errorf("the buffer %q is not freed; see whether tls.Conn has changed", field.Name)
 		}
 	}

@@ -68,12 +68,12 @@ func (reg *Registry) manageCertificates(r *Routing) error {
 	return acme.Manage(reg.Context, names)
 }
 
-// TLSConfig is for one handshake. A client's certificate is only asked for here; whom it names is judged later, against
+// TLSConfig returns a new configuration. A client's certificate is only asked for here; whom it names is judged later, against
 // the minion that the connection proves to be.
 func (s *Setup) TLSConfig(dialled netip.Addr) *tls.Config {
 	config := &tls.Config{
 		MinVersion:             tls.VersionTLS12,
-		SessionTicketsDisabled: true, // stock minions never resume; see AllowResumption
+		SessionTicketsDisabled: true, // stock minions never resume; see MinionTLS
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			source, err := s.certificateSource(hello.ServerName == "", dialled)
 			if err != nil {

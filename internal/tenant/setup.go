@@ -59,6 +59,7 @@ type Setup struct {
 	gitCopies   *tree.Copies
 	log         *zap.Logger
 	issued      *sync.Map // of certificates from the tenant's CA, by issuedKey
+	minionTLS   *sync.Map // of *tls.Config, by minionTLSKey
 	switches    *sync.Map // for fleet.Targets
 }
 
@@ -66,7 +67,8 @@ type Setup struct {
 func (t *Tenant) prepare(host *Host, c *Config) (_ *Setup, err error) {
 	s := &Setup{
 		Config: c, Turns: &turns.Tenant{Gates: t.registry.Gates, Name: t.name, Config: &c.turnsConfig},
-		tenant: t, host: host, previous: t.Setup(), joinedConfigs: c.join(), provider: c.newProvider(), log: t.log, issued: &sync.Map{}, switches: &sync.Map{},
+		tenant: t, host: host, previous: t.Setup(), joinedConfigs: c.join(), provider: c.newProvider(), log: t.log,
+		issued: &sync.Map{}, minionTLS: &sync.Map{}, switches: &sync.Map{},
 	}
 	if c.onTrial {
 		s.log = zap.NewNop()
