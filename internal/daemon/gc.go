@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -16,6 +17,8 @@ const (
 	paceEvery = 250 * time.Millisecond
 	// A process with a small heap is quiet if it allocates under quietBytes in that time, and a burst is leastBurst or more.
 	quietBytes, leastBurst = 128 << 10, 2 << 20
+	// A sync.Pool outlasts one collection. Below smallHeap its buffers are worth a second.
+	smallHeap = 64 << 20
 	// releaseOneIn bounds the part of the time that returning memory may take.
 	releaseOneIn = 20
 )
@@ -41,6 +44,9 @@ func PaceGC(ctx context.Context, resting func() int) {
 			inForce = percent
 		}
 		if start := time.Now(); work.hasEnded(allocated, live) && start.After(nextRelease) {
+			if live < smallHeap {
+				runtime.GC()
+			}
 			debug.FreeOSMemory()
 			work.size, nextRelease = 0, start.Add(releaseOneIn*time.Since(start))
 		}
