@@ -265,6 +265,15 @@ func TestClusterOutlivesItsParts(t *testing.T) {
 	backup := filepath.Join(a.Dir, "strait.backup")
 	started, acknowledged := l.soFar()
 	b.must("backup", backup)
+
+	// The first node of a later release adds to every table. These go on, and may still be restarted one at a time.
+	for table := range strings.FieldsSeq(pg.Query(t, url, `SELECT tablename FROM pg_tables WHERE schemaname = current_schema()`)) {
+		pg.Query(t, url, `ALTER TABLE `+table+` ADD COLUMN later TEXT NOT NULL DEFAULT ''`)
+	}
+	pg.Query(t, url, `INSERT INTO migrations SELECT MAX(version) + 1 FROM migrations`)
+	l.carryOn(a)
+	a.Stop()
+	a.start()
 	l.carryOn(a)
 	stop()
 	for _, s := range l.nodes {

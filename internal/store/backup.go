@@ -122,7 +122,7 @@ func (s *Store) writeBackup(ctx context.Context, w io.Writer, tenant string, tak
 		}
 	}
 	taken := time.Now()
-	schema, err := snapshot.schema(ctx)
+	schema, err := snapshot.knownSchema(ctx)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -149,10 +149,6 @@ func (s *Store) writeBackup(ctx context.Context, w io.Writer, tenant string, tak
 		return Summary{}, err
 	}
 	return Summary{Taken: taken, Tenants: tenantsAmong(b.owners), Rows: b.rows}, b.out.zip.Close()
-}
-
-func (s *statements) schema(ctx context.Context) (int64, error) {
-	return one(ctx, s, column[int64], `SELECT MAX(version) FROM migrations`)
 }
 
 type backup struct {

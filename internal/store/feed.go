@@ -261,6 +261,11 @@ type changeRow struct {
 }
 
 func (f *feed) catchUp(ctx context.Context, apply func(context.Context, []Change) error) error {
+	if time.Since(f.heard) > MaxLag { // other nodes may have taken this one for stopped, and changed the format
+		if err := f.sql.checkServable(ctx); err != nil {
+			return err
+		}
+	}
 	const page = 16
 	for {
 		asked := time.Now()

@@ -236,7 +236,7 @@ func fill(t testing.TB, s *Store, name string) (serial int64) {
 }
 
 func columnTypes(t testing.TB, s *Store, table table) (kinds []string) {
-	rows := must(s.db.QueryContext(t.Context(), "SELECT * FROM "+table.name))
+	rows := must(s.db.QueryContext(t.Context(), "SELECT "+quoted(table.columns)+" FROM "+table.name))
 	defer rows.Close()
 	for _, column := range must(rows.ColumnTypes()) {
 		kinds = append(kinds, column.DatabaseTypeName())

@@ -21,7 +21,7 @@ func Inspect(ctx context.Context, address string, log *zap.Logger) (*Store, erro
 	if err != nil {
 		return nil, err
 	}
-	err = original.migrate(ctx, len(migrationFiles), func(context.Context, *sql.Tx) error { return errEarlierFormat })
+	err = original.migrate(ctx, len(migrationFiles), func(context.Context, *sql.Tx, []string) error { return errEarlierFormat })
 	if !errors.Is(err, errEarlierFormat) {
 		return original.start(ctx, err)
 	}

@@ -93,8 +93,8 @@ func (q directQuery) QueryContext(ctx context.Context, args ...any) (*sql.Rows, 
 var textType = regexp.MustCompile(`\bTEXT\b`)
 
 // collateBytewise makes a migration's text sort as it does in SQLite and in Go, whatever the database's locale.
-func collateBytewise(script []byte) []byte {
-	return textType.ReplaceAll(script, []byte(`TEXT COLLATE "C"`))
+func collateBytewise(script string) string {
+	return textType.ReplaceAllString(script, `TEXT COLLATE "C"`)
 }
 
 // pipeline sends a whole batch before it reads the first answer.

@@ -109,7 +109,7 @@ func (r *restore) readHeader(ctx context.Context) error {
 		return err
 	}
 	header, _ := record.(*value.Map)
-	schema, err := r.sql.schema(ctx)
+	schema, err := r.sql.knownSchema(ctx)
 	if err != nil {
 		return err
 	}

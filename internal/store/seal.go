@@ -123,6 +123,9 @@ func (s *Store) FinishSealing(ctx context.Context) error {
 	if err != nil || sealing.Finished {
 		return err
 	}
+	if _, err := s.pool.knownSchema(ctx); err != nil {
+		return err
+	}
 	if err := s.Seal(ctx, sealing.KeyID); err != nil {
 		return err
 	}

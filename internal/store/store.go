@@ -50,13 +50,14 @@ type Store struct {
 }
 
 // Open opens the PostgreSQL database at a URL, or opens or creates the SQLite database at a path, and brings its
-// tables up to date. It refuses to change their format while a master of an earlier release serves from them.
+// tables up to date. It refuses a change of format that a master of an earlier release, which serves from them, could
+// not work with.
 func Open(ctx context.Context, address string, log *zap.Logger) (*Store, error) {
 	s, err := connect(ctx, address, log)
 	if err != nil {
 		return nil, err
 	}
-	return s.start(ctx, s.migrate(ctx, len(migrationFiles), s.checkUnserved))
+	return s.start(ctx, s.migrate(ctx, len(migrationFiles), s.permitBesideNodes))
 }
 
 func connect(ctx context.Context, address string, log *zap.Logger) (s *Store, err error) {

@@ -193,7 +193,7 @@ func TestNodesMigrateOnce(t *testing.T) {
 			}
 		}
 
-		change(t, s.Tenant(""), func(tx *Tx) error { return tx.run(`INSERT INTO migrations VALUES (999)`) })
+		must(s.db.ExecContext(t.Context(), `INSERT INTO migrations VALUES (999); UPDATE clock SET oldest_format = 999`))
 		_, err := Open(t.Context(), address, zap.NewNop())
 		wantError(t, err, "from a later release")
 	})
