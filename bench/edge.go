@@ -34,6 +34,7 @@ var comparisons = []comparison{
 	{"bulk", proxySetup{}, 2, bulkCost, []result{{"CPU ms per GiB", 0.6}}},
 	{"nonroot", proxySetup{nonRoot: true}, 2, bulkCost, []result{{"CPU ms per GiB, not root", 0.6}}},
 	{"terminate", proxySetup{terminate: true}, terminateTurns, terminateCost, []result{{"KiB per idle terminated stream", 0.6}, {"CPU µs per TLS handshake", 1}}},
+	{"storm", proxySetup{terminate: true}, 8, stormCost, []result{{"CPU µs per TLS handshake, 32 at once", 1}}},
 	{"decrypt", proxySetup{terminate: true}, 2, messageCost, []result{{"CPU µs per small message, terminated", 0}}},
 }
 

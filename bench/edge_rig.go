@@ -12,6 +12,8 @@ import (
 	"os/exec"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"strait/internal/lab"
 	straittls "strait/tls"
 )
@@ -49,7 +51,7 @@ func newRig(t lab.T, command func(lab.T, *rig) *exec.Cmd, setup proxySetup) *rig
 	must(t, err)
 	backend, _ := listener.(*net.TCPListener)
 	t.Cleanup(func() { _ = backend.Close() })
-	r := &rig{proxySetup: setup, round: t, dir: lab.Dir(t), addr: lab.FreeAddr(t), backend: backend, hello: recordHello(), scratch: make([]byte, 4096)}
+	r := &rig{proxySetup: setup, round: t, dir: lab.Dir(t), addr: lab.FreeAddr(t), backend: backend, hello: recordHello(serverName), scratch: make([]byte, 4096)}
 	if r.terminate {
 		r.write(t, "cert.pem", certificate(t))
 	}
@@ -86,6 +88,7 @@ func (r *rig) open(t lab.T, n int) []link {
 	if r.terminate {
 		first = r.scratch[:messageSize]
 	}
+	var handshakes errgroup.Group
 	for i := range links {
 		client, err := (&net.Dialer{KeepAlive: -1}).Dial("tcp", r.addr)
 		must(t, err)
@@ -93,9 +96,14 @@ func (r *rig) open(t lab.T, n int) []link {
 		if r.terminate {
 			client = tls.Client(client, clientConfig)
 		}
-		send(t, client, first)
+		if r.terminate && n > 1 {
+			handshakes.Go(func() error { _, err := client.Write(first); return err })
+		} else {
+			send(t, client, first)
+		}
 		links[i].client = client
 	}
+	must(t, handshakes.Wait())
 	for i := range links {
 		backend, err := r.backend.Accept()
 		must(t, err)
@@ -127,18 +135,14 @@ func (r *rig) hold(t lab.T, n int) []link {
 // scrape reads the metrics. It is not timed: a monitor comes far less often than
 // once a turn.
 func (r *rig) scrape(t lab.T) {
-	if r.admin != "" {
-		r.get(t, "/metrics")
+	if r.admin == "" {
+		return
 	}
-}
-
-func (r *rig) get(t lab.T, path string) string {
-	response, err := (&http.Client{Transport: &http.Transport{}}).Get("http://" + r.admin + path)
+	response, err := (&http.Client{Transport: &http.Transport{}}).Get("http://" + r.admin + "/metrics")
 	must(t, err)
 	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
+	_, err = io.Copy(io.Discard, response.Body)
 	must(t, err)
-	return string(body)
 }
 
 func send(t lab.T, conn net.Conn, data []byte) {
@@ -160,9 +164,9 @@ func (*recorder) Read([]byte) (int, error)      { return 0, io.EOF }
 func (r *recorder) Write(b []byte) (int, error) { return r.written.Write(b) }
 
 // recordHello returns the hello of crypto/tls, which has a post-quantum key share.
-func recordHello() []byte {
+func recordHello(name string) []byte {
 	var conn recorder
-	_ = tls.Client(&conn, &tls.Config{ServerName: serverName}).Handshake()
+	_ = tls.Client(&conn, &tls.Config{ServerName: name}).Handshake()
 	return conn.written.Bytes()
 }
 

@@ -52,7 +52,7 @@ type reloadCase struct {
 
 func reloadCosts(t lab.T, rounds int, out *table) (missed []string) {
 	const all = manyRouteCount
-	for _, c := range []reloadCase{{0, 1, 0}, {0, all, 0}, {0, 1, idleStreams}, {100, all, 0}, {all, 1, 0}} {
+	for _, c := range []reloadCase{{0, 1, 0}, {0, 1, idleStreams}, {100, 100, 0}, {all, 1, 0}, {0, all, 0}} {
 		scoped(t, func(t lab.T) {
 			title := fmt.Sprintf("CPU ms per reload of %d routes; changed: %d, included files: %d, streams: %d", all, c.changed, c.files, c.streams)
 			used, verdict := c.measure(t, 2*rounds), fmt.Sprint(reloadTarget)
@@ -65,39 +65,44 @@ func reloadCosts(t lab.T, rounds int, out *table) (missed []string) {
 	return missed
 }
 
-// measure returns the mean, which has the collector's work in it. After each
-// reload it checks that the last route, which always changes, is in force.
+// measure returns the mean, which has the collector's work in it. Each reload
+// also finds a new route, which must then carry a stream.
 func (c reloadCase) measure(t lab.T, reloads int) float64 {
 	dir := lab.Dir(t)
-	r := newRig(t, straitCommand, proxySetup{include: dir, routes: c.write(t, dir, 0)})
+	r := newRig(t, straitCommand, proxySetup{include: dir, routes: c.write(t, dir, 0, "")})
 	r.hold(t, c.streams)
 	var used time.Duration
 	for edition := 1; edition <= reloads; edition++ {
-		r.routes = c.write(t, dir, edition)
+		name := fmt.Sprintf("new%d.bench.test", edition)
+		r.routes = c.write(t, dir, edition, fmt.Sprintf("[[route]]\nnames = [%q]\nbackends = [%q]\n", name, r.backend.Addr()))
 		r.writeStraitConfig(t)
 		used += cost(t, r.Pid(), func() {
 			r.Signal(syscall.SIGHUP)
 			r.WaitForCount("reloaded", edition)
 		}).cpu
-		if name := fmt.Sprintf("t%d-%d.bench.test", manyRouteCount-1, edition); !strings.Contains(r.get(t, "/routes"), name) {
-			t.Fatalf("the reload has missed %s", name)
-		}
+		r.hello = recordHello(name)
+		r.open(t, 1)[0].close()
 	}
 	return per(used, time.Millisecond, reloads)
 }
 
 // write puts an edition in the included files that it changes, or else returns
-// it for the main file.
-func (c reloadCase) write(t lab.T, dir string, edition int) string {
+// it for the main file. It ends with last.
+func (c reloadCase) write(t lab.T, dir string, edition int, last string) string {
 	unchanged := manyRouteCount - c.changed
 	if c.files == 0 {
-		return routeTables(0, unchanged, 0) + routeTables(unchanged, manyRouteCount, edition)
+		return routeTables(0, unchanged, 0) + routeTables(unchanged, manyRouteCount, edition) + last
 	}
 	each := manyRouteCount / c.files
 	for first := 0; first < manyRouteCount; first += each {
-		if edition == 0 || first >= unchanged {
-			must(t, os.WriteFile(filepath.Join(dir, fmt.Sprint(first, ".toml")), []byte(routeTables(first, first+each, edition)), 0o644))
+		if edition > 0 && first < unchanged {
+			continue
 		}
+		text := routeTables(first, first+each, edition)
+		if first+each == manyRouteCount {
+			text += last
+		}
+		must(t, os.WriteFile(filepath.Join(dir, fmt.Sprint(first, ".toml")), []byte(text), 0o644))
 	}
 	return ""
 }

@@ -91,3 +91,16 @@ func terminateCost(t lab.T, r *rig) []float64 {
 	used := cost(t, r.Pid(), func() { r.hold(r.round, streams) })
 	return []float64{float64(used.memory) / 1024 / streams, per(used.cpu, time.Microsecond, streams)}
 }
+
+// stormCost is the handshakes of minions that all come back at once.
+func stormCost(t lab.T, r *rig) []float64 {
+	const atOnce, bursts = 32, 8
+	used := cost(t, r.Pid(), func() {
+		for range bursts {
+			for _, l := range r.open(t, atOnce) {
+				t.Cleanup(l.close)
+			}
+		}
+	})
+	return []float64{per(used.cpu, time.Microsecond, atOnce*bursts)}
+}
