@@ -27,6 +27,7 @@ const maxChecks = 32
 type backend struct {
 	name  string
 	host  string
+	ip    netip.Addr // if host is one
 	port  uint16
 	found atomic.Pointer[resolution]
 }
@@ -134,12 +135,11 @@ func (g *registry) update(ctx context.Context, t *table) {
 
 // setLiteral gives a new backend its address, if its host is one.
 func (b *backend) setLiteral() bool {
-	ip, err := netip.ParseAddr(b.host)
-	if err != nil {
+	if !b.ip.IsValid() {
 		b.found.Store(&resolution{at: epoch})
 		return false
 	}
-	b.found.Store(&resolution{endpoints: []*endpoint{{backend: b.name, addr: netip.AddrPortFrom(ip, b.port)}}})
+	b.found.Store(&resolution{endpoints: []*endpoint{{backend: b.name, addr: netip.AddrPortFrom(b.ip, b.port)}}})
 	return true
 }
 

@@ -107,8 +107,7 @@ func (t *table) checkLoop(r *route, key string, backends []*backend) error {
 			if r.Terminate || p.route != r && (!p.shared() || len(r.Names) == 0 && !r.Default) {
 				continue
 			}
-			ip, _ := netip.ParseAddr(b.host)
-			local := ip.IsLoopback() || ip.IsUnspecified() || b.host == "localhost"
+			local := b.ip.IsLoopback() || b.ip.IsUnspecified() || b.host == "localhost"
 			if b.host == p.host || local && overlap(b.host, p.host) {
 				return r.where.at(key).errorf("the backend %q is the edge itself, which listens there at %s", b.name, p.where)
 			}
@@ -245,14 +244,13 @@ func (r *route) parseBackends(key string, addresses []string, into *[]*backend) 
 		if err != nil {
 			return where.errorf("%w", err)
 		}
-		b := &backend{name: joinAddress(host, number), host: host, port: number}
-		ip, notIP := netip.ParseAddr(host)
+		b := &backend{name: joinAddress(host, number), host: host, ip: parseIP(host), port: number}
 		switch {
 		case host == "" || number == 0:
 			return where.errorf("the backend %q needs a host, and a port other than 0", address)
 		case slices.ContainsFunc(*into, func(other *backend) bool { return other.name == b.name }):
 			return where.errorf("the backend %q is listed twice", address)
-		case notIP == nil && len(r.sources) > 0 && !pickSource(r.sources, ip, 0).IsValid():
+		case b.ip.IsValid() && len(r.sources) > 0 && !pickSource(r.sources, b.ip, 0).IsValid():
 			return where.errorf("the backend %q cannot be reached from source_addresses, which are of the other IP version", address)
 		}
 		*into = append(*into, b)

@@ -41,9 +41,8 @@ func foldName(name string) (string, bool) {
 func parsePattern(pattern string) (string, error) {
 	host, wild := strings.CutPrefix(pattern, "*.")
 	name, ok := foldName(host)
-	_, notIP := netip.ParseAddr(strings.Trim(host, "[]."))
 	switch {
-	case notIP == nil:
+	case parseIP(strings.Trim(host, "[].")).IsValid():
 		return "", fmt.Errorf("%q is an IP address, which clients never send as a name; use default = true, or give the route a listen", pattern)
 	case pattern == "*":
 		return "", errors.New(`"*" is not allowed, since an unknown name is always refused; write "*.example.com", or default = true for clients that send no name`)
@@ -61,6 +60,16 @@ func parsePattern(pattern string) (string, error) {
 	return name, nil
 }
 
+// parseIP returns the zero address for what is none. It spares a name the cost
+// of an error.
+func parseIP(host string) netip.Addr {
+	if host == "" || host[len(host)-1] > '9' && !strings.Contains(host, ":") {
+		return netip.Addr{}
+	}
+	ip, _ := netip.ParseAddr(host)
+	return ip
+}
+
 // splitAddress takes host:port apart. The host may be empty, and the port 0.
 func splitAddress(address, example string) (string, uint16, error) {
 	host, digits, err := net.SplitHostPort(address)
@@ -71,7 +80,9 @@ func splitAddress(address, example string) (string, uint16, error) {
 	if err != nil {
 		return "", 0, fmt.Errorf("the port of %q is not a number up to 65535", address)
 	}
-	if ip, err := netip.ParseAddr(host); err == nil {
+	if ip := parseIP(host); ip.Is4() {
+		return host, uint16(port), nil // which has only one spelling
+	} else if ip.IsValid() {
 		return ip.Unmap().String(), uint16(port), nil
 	}
 	// No top-level domain is a number, so 10.0.1.256 is a slip and not a name.

@@ -97,7 +97,8 @@ type Route struct {
 
 	// Set by LoadConfig.
 	file *config.File
-	item int // its place among the routes of file, from 1
+	item int    // its place among the routes of file, from 1
+	text string // as it is written there; see parseRoutes
 }
 
 // PublishALPN is the ALPN value that selects a route's PublishBackends.

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -59,23 +60,29 @@ func (c *Config) checkIncludes() error {
 // readIncluded goes by the order of the patterns, and then of the paths. It reads
 // a file once however many patterns match it, and never the main file.
 func (c *Config) readIncluded(known []*routeFile) (files []*routeFile) {
-	before := make(map[string]*routeFile, len(known))
-	for _, f := range known {
-		before[f.path] = f
+	type entry struct {
+		before *routeFile
+		seen   bool
 	}
-	seen := make(map[string]bool, len(known))
-	seen[c.file.Path(filepath.Base(c.file.Name()))] = true
+	entries := make(map[string]entry, len(known)+1)
+	for _, f := range known {
+		entries[f.path] = entry{before: f}
+	}
+	entries[c.file.Path(filepath.Base(c.file.Name()))] = entry{seen: true}
+	var stamps stamp.Batch
+	defer stamps.Close()
 	for _, pattern := range c.Include {
 		paths, err := c.expand(pattern)
 		if err != nil {
 			files = append(files, &routeFile{path: c.file.Path(pattern), err: place{file: c.file}.at("include").errorf("cannot include %q: %w", pattern, err)})
 		}
 		for _, path := range paths {
-			if seen[path] {
+			e := entries[path]
+			if e.seen {
 				continue
 			}
-			seen[path] = true
-			if f := readRouteFile(path, before[path]); f != nil {
+			entries[path] = entry{seen: true}
+			if f := readRouteFile(path, stamps.Of(path), e.before); f != nil {
 				files = append(files, f)
 			}
 		}
@@ -130,8 +137,7 @@ func isLeftover(match string) bool {
 
 // readRouteFile returns before if the file cannot have changed since, and nil
 // for a folder.
-func readRouteFile(path string, before *routeFile) *routeFile {
-	now := stamp.Of(path)
+func readRouteFile(path string, now stamp.Stamp, before *routeFile) *routeFile {
 	if before != nil && before.err == nil && before.stamp.Same(now) {
 		return before
 	}
@@ -154,18 +160,17 @@ func readRouteFile(path string, before *routeFile) *routeFile {
 	if err != nil {
 		f.err = fmt.Errorf("%s: cannot read this included file: %w", path, err)
 	} else {
-		f.err = f.parse(text)
+		f.err = f.parse(text, cmp.Or(before, f).routes)
 	}
 	return f
 }
 
-func (f *routeFile) parse(text []byte) (err error) {
+func (f *routeFile) parse(text []byte, before []Route) (err error) {
 	var content struct {
 		Routes []Route `toml:"route"`
 	}
-	if f.file, err = config.ParseLong(f.path, text, &content, "route", &content.Routes); err == nil {
+	if f.file, err = parseRoutes(f.path, text, &content, &content.Routes, before); err == nil {
 		f.routes = content.Routes
-		placeRoutes(f.routes, f.file)
 		return nil
 	}
 	if whole, wholeErr := config.Parse(f.path, text, new(Config)); wholeErr == nil {

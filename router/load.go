@@ -7,23 +7,21 @@ import (
 	"slices"
 
 	"go.uber.org/zap"
-
-	"strait/internal/config"
 )
 
 // LoadConfig reads a TOML file and those that it includes, and makes their paths
 // absolute. Later errors about the result name the file and the line. A fault in
 // an included file is one of those later errors.
-func LoadConfig(path string) (*Config, error) { return loadConfig(path, nil) }
+func LoadConfig(path string) (*Config, error) { return loadConfig(path, new(Config)) }
 
-// loadConfig takes from known the included files that have not changed.
-func loadConfig(path string, known []*routeFile) (*Config, error) {
+// loadConfig takes from before the files and routes that have not changed.
+func loadConfig(path string, before *Config) (*Config, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the configuration: %w", err)
 	}
 	c := new(Config)
-	if c.file, err = config.ParseLong(path, text, c, "route", &c.Routes); err != nil {
+	if c.file, err = parseRoutes(path, text, c, &c.Routes, before.Routes[:before.ownRoutes]); err != nil {
 		return nil, err
 	}
 	paths := []*string{&c.DataDir, &c.PIDFile}
@@ -36,21 +34,12 @@ func loadConfig(path string, known []*routeFile) (*Config, error) {
 	for _, p := range paths {
 		*p = c.file.Path(*p)
 	}
-	placeRoutes(c.Routes, c.file)
 	if err := c.checkIncludes(); err != nil {
 		return nil, err
 	}
 	c.ownRoutes = len(c.Routes)
-	c.setIncluded(c.readIncluded(known))
+	c.setIncluded(c.readIncluded(before.included))
 	return c, nil
-}
-
-// placeRoutes notes where routes were written, and makes their paths absolute.
-func placeRoutes(routes []Route, file *config.File) {
-	for i := range routes {
-		r := &routes[i]
-		r.file, r.item, r.Cert, r.Key = file, i+1, file.Path(r.Cert), file.Path(r.Key)
-	}
 }
 
 // setIncluded makes c.Routes those of the main file, and then those of files.
@@ -90,7 +79,7 @@ func (r *Router) ReloadFiles() (*Config, error) {
 	if old.file == nil {
 		return nil, errors.New("the configuration did not come from a file")
 	}
-	cfg, err := loadConfig(old.file.Name(), old.included)
+	cfg, err := loadConfig(old.file.Name(), old)
 	if err != nil {
 		r.stale.Store(true)
 		return nil, err

@@ -107,6 +107,10 @@ func (f *File) remember(text string) {
 	})
 }
 
+// Unabridge gives f the whole of a valid text, of which it has parsed only some tables. Lines and values are then the
+// whole text's.
+func (f *File) Unabridge(text string) { f.remember(strings.ReplaceAll(text, "\r\n", "\n")) }
+
 // syntaxLine counts lines itself, because the library blames the next line for a newline that came too soon.
 func syntaxLine(text string, at toml.Position) int {
 	return 1 + strings.Count(text[:max(0, min(at.Start, len(text)))], "\n")
