@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -26,6 +27,7 @@ const storeSeenEvery = 10 * time.Minute
 type liveness struct {
 	pinged int64 // when the last ping was sent
 	stored int64 // the time at which it was heard, as last stored
+	next   int64 // before this, nothing can be due
 	silent bool  // it has left a question open for longer than presence_timeout
 }
 
@@ -59,7 +61,7 @@ func (s *Sessions) checkLiveness(c *Config, now time.Time) (pings []ping, seen m
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, one := range s.byID {
-		if len(one.streams) == 0 {
+		if len(one.streams) == 0 || now.UnixMicro() < one.next {
 			continue
 		}
 		heard, asked := one.minion.Contact.Heard(), one.minion.Contact.Asked()
@@ -73,6 +75,9 @@ func (s *Sessions) checkLiveness(c *Config, now time.Time) (pings []ping, seen m
 		}
 		if one.isPingDue(c, now) {
 			pings = append(pings, one.startPing(now))
+		} else if asked.IsZero() {
+			// A question that is asked from now on is not repeated, or given up, any sooner.
+			one.next = now.Add(min(time.Duration(c.PresenceTimeout)/2, one.untilPing(c, now))).UnixMicro()
 		}
 	}
 	seen, answered = s.seen, slices.Collect(maps.Keys(s.answered))
@@ -85,14 +90,22 @@ var pingSeed = maphash.MakeSeed()
 func (s *session) isPingDue(c *Config, now time.Time) bool {
 	asked := s.minion.Contact.Asked()
 	if asked.IsZero() {
-		// A job for the whole fleet makes all minions quiet together, so their pings are spread over a third of the interval.
-		interval, quiet := time.Duration(*c.PresenceInterval), now.Sub(s.minion.Contact.Heard())
-		return interval > 0 && quiet > interval-interval/3 &&
-			quiet > interval-time.Duration(maphash.String(pingSeed, s.minion.ID)%uint64(interval/3+1))
+		return s.untilPing(c, now) < 0
 	}
 	// A ping can be lost. Each wait is as long as all before it, since a frozen minion will run every ping when it wakes.
 	last := time.UnixMicro(max(s.pinged, asked.UnixMicro()))
 	return now.Sub(last) > max(time.Duration(c.PresenceTimeout)/2, last.Sub(asked))
+}
+
+// untilPing returns how much longer a minion may stay quiet.
+func (s *session) untilPing(c *Config, now time.Time) time.Duration {
+	interval := time.Duration(*c.PresenceInterval)
+	if interval == 0 {
+		return math.MaxInt64
+	}
+	// A job for the whole fleet makes all minions quiet together, so their pings are spread over a third of the interval.
+	early := time.Duration(maphash.String(pingSeed, s.minion.ID) % uint64(interval/3+1))
+	return interval - early - now.Sub(s.minion.Contact.Heard())
 }
 
 func (s *session) startPing(now time.Time) ping {

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"bytes"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -124,4 +125,37 @@ func TestARestoreReleasesHeldJobs(t *testing.T) {
 	}
 	n.tell(n.b, store.Everything, 0)
 	n.want("the minion after the restore", n.connect(n.b, "web"))
+}
+
+func TestEachMinionOfALargeJobGetsItOnce(t *testing.T) {
+	n := newTwoNodes(t)
+	ids, streams := make([]string, store.MaxMove+1000), map[string]*serials{}
+	subscribe := func(node *Service, id string) {
+		if streams[id] == nil {
+			streams[id] = &serials{}
+		}
+		node.Subscribe(id, streams[id])
+	}
+	for i := range ids {
+		if ids[i] = fmt.Sprint("m", i); i%3 < 2 {
+			subscribe([]*Service{n.a, n.b}[i%3], ids[i])
+		}
+	}
+	n.a.Wait()
+	n.b.Wait()
+	job, err := n.a.Start(t.Context(), Request{Load: value.MapOf("fun", "test.ping"), Minions: ids, Timeout: time.Hour})
+	if err != nil {
+		t.Fatal(err)
+	}
+	n.tell(n.a, store.JobAdded, job.Serial)
+	n.tell(n.b, store.JobAdded, job.Serial)
+	for _, node := range []*Service{n.a, n.b} { // the rest connect, and everyone connects again
+		for _, id := range ids {
+			subscribe(node, id)
+		}
+		node.Wait()
+	}
+	for _, id := range ids {
+		n.want(id, streams[id], job.Serial)
+	}
 }

@@ -40,6 +40,9 @@ func TestReturnsCommitInGroups(t *testing.T) {
 		if commits := clockOf(t, s) - before; commits > 150 {
 			t.Errorf("300 returns took %d commits", commits)
 		}
+		for _, row := range must(readChanges(t.Context(), s.pool, before, pageSize)) {
+			want(t, "the changes that a revocation would wait behind", len(row.changes()), 1)
+		}
 		for _, id := range ids {
 			want(t, "the return", must(acme.Result(t.Context(), serial, id)).Text("return"), id)
 		}
