@@ -157,10 +157,13 @@ func readRouteFile(path string, now stamp.Stamp, before *routeFile) *routeFile {
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failed.Err
 	}
-	if err != nil {
+	switch served := cmp.Or(before, f).routes; {
+	case err != nil:
 		f.err = fmt.Errorf("%s: cannot read this included file: %w", path, err)
-	} else {
-		f.err = f.parse(text, cmp.Or(before, f).routes)
+	case len(text) == 0 && len(served) > 0:
+		f.err = fmt.Errorf("%s: it had routes, and is now empty, as after a failed write; to drop them, remove the file", path)
+	default:
+		f.err = f.parse(text, served)
 	}
 	return f
 }

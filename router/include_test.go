@@ -91,7 +91,7 @@ func TestWhatIsIncludedAndInWhichOrder(t *testing.T) {
 		"d/b.toml": utf16, "d/a.toml": "\uFEFF" + strings.ReplaceAll(routeFor("a"), "\n", "\r\n"), "d/C.TOML": routeFor("c"), "d/e": routeFor("e"),
 		"d/empty.toml": "", "d/sub.toml/f.toml": routeFor("f"), "top.toml": `route = [{names = ["top"], backends = ["a:1"]}]`,
 	}
-	for _, name := range strings.Fields(".a.toml .#a.toml #a.toml# ~$a.toml a.toml~ .a.toml.swp a.toml.tmp a.toml.BAK a.toml.dpkg-new a.toml.rpmsave sub.old/f.toml .git/f.toml") {
+	for _, name := range strings.FieldsSeq(".a.toml .#a.toml #a.toml# ~$a.toml a.toml~ .a.toml.swp a.toml.tmp a.toml.BAK a.toml.dpkg-new a.toml.rpmsave sub.old/f.toml .git/f.toml") {
 		files["d/"+name] = "[[route]]\nnames = ["
 	}
 	s := newSite(t, files)
@@ -158,6 +158,14 @@ func TestDroppedFileServesFromTheNextReload(t *testing.T) {
 		e.serves("a.test", 1)
 		talk(e.reach(b, helloFor("a.test")))
 	}
+
+	s.write("edge.d/0.toml", "")
+	e.reloads("a.test")
+	s.write("edge.d/a.toml", "")
+	if _, err := e.ReloadFiles(); err == nil || !strings.Contains(err.Error(), "a.toml: it had routes") {
+		t.Errorf("a reload with an emptied file gives %v", err)
+	}
+	e.serves("a.test", 1)
 
 	s.t.must(os.RemoveAll(s.path("edge.d")))
 	e.reloads("")

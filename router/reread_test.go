@@ -61,7 +61,7 @@ func FuzzAReloadReadsWhatAStartDoes(f *testing.F) {
 		if len(want.Routes) == 0 {
 			want.Routes = got.Routes
 		}
-		if !reflect.DeepEqual(*got, want) {
+		if !reflect.DeepEqual(*got, want) { //nolint:govet // neither holds an error
 			t.Fatalf("got %+v, want %+v", *got, want)
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"strait/internal/mux"
+	"strait/internal/parking"
 	"strait/router/internal/relay"
 )
 
@@ -87,6 +88,7 @@ func (s *session) handshake(ctx context.Context, t *table, client net.Conn) (*tl
 	growStack()
 	_ = client.SetDeadline(time.Now().Add(t.timeouts.Greet)) // fails only on a closed connection
 	secure := tls.Server(client, config)
+	parking.LendBuffer(secure)
 	err := secure.HandshakeContext(ctx)
 	_ = client.SetDeadline(time.Time{})
 	return secure, err

@@ -13,7 +13,10 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"strait/router/internal/handover"
+	"strait/router/internal/relay"
 )
 
 // successor returns the command of a new edge, which ends with the test.
@@ -101,6 +104,21 @@ func TestUpgradeKeepsStreamsInEveryState(tt *testing.T) {
 	}
 }
 
+func TestYoungStreamIsHandedOverWithKeepAliveAndNoDeadline(tt *testing.T) {
+	tt.Parallel()
+	t := lab{T: tt}
+	e, client, backend := t.stream(Config{})
+	engine := e.engine.(*relay.Loops)
+	_ = engine.Leave(func(frozen []relay.Frozen) error {
+		on, err := unix.GetsockoptInt(frozen[0].Sockets[1], unix.SOL_SOCKET, unix.SO_KEEPALIVE)
+		if on != 1 || frozen[0].Record.Timeout != 0 {
+			t.Errorf("keep-alive is %d (%v), and the deadline %v", on, err, frozen[0].Record.Timeout)
+		}
+		return errClosed
+	})
+	talk(client, backend)
+}
+
 func TestOldProcessCarriesOnIfTheNewOneFails(tt *testing.T) {
 	tt.Parallel()
 	t := lab{T: tt}
@@ -109,6 +127,7 @@ func TestOldProcessCarriesOnIfTheNewOneFails(tt *testing.T) {
 	client, backend := e.reach(b, msgpack)
 	for want, next := range map[string]*exec.Cmd{
 		"no such file":           exec.Command(filepath.Join(t.TempDir(), "missing")),
+		"cannot include":         t.successor("listen = ['127.0.0.1:0']\ninclude = ['gone.toml']\n" + routeFor("a.test")),
 		"exit status 1":          t.successor("not toml"),
 		"address already in use": t.successor(fmt.Sprintf("listen = [%q]\nroute = [{default = true, backends = [\"127.0.0.1:1\"]}]", b.addrs[0])),
 	} {

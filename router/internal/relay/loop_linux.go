@@ -2,6 +2,7 @@ package relay
 
 import (
 	"errors"
+	"math"
 	"os"
 	"slices"
 	"sync"
@@ -12,8 +13,8 @@ import (
 
 const (
 	maxEvents = 256
-	// tick is how often deadlines are looked at. Only streams that are young
-	// or closing have one, and without any the loop sleeps until an event.
+	// tick is how often deadlines are looked at, at most. Only streams that are
+	// young or closing have one, and without any the loop sleeps until an event.
 	tick = 50 * time.Millisecond
 	// acceptRun is how many connections a loop accepts before it goes to the
 	// back of the queue, since the kernel always wakes the first that is idle.
@@ -33,7 +34,7 @@ type loop struct {
 	timed    []*stream // those with a deadline
 	born     time.Time
 	now      time.Duration // since born, as of this batch
-	nextTick time.Duration
+	nextTick time.Duration // when a deadline may have passed
 	resume   time.Duration // when to accept again; 0 unless resting
 	accepted int
 	spare    [][]byte
@@ -79,7 +80,7 @@ func (l *loop) run() {
 			l.expire()
 		}
 		if wait = -1; len(l.timed) > 0 || l.resume > 0 {
-			wait = int(tick.Milliseconds())
+			wait = int(min(l.nextTick-l.now, time.Minute).Milliseconds()) + 1
 		}
 		l.mu.Unlock()
 	}
@@ -141,6 +142,7 @@ func (l *loop) rest() {
 		l.forget(fd)
 	}
 	l.resume = l.now + acceptPause
+	l.nextTick = min(l.nextTick, l.resume)
 }
 
 func (l *loop) listen(fd int32) error {
@@ -196,6 +198,7 @@ func (l *loop) setDeadline(s *stream, after time.Duration) {
 		l.timed = append(l.timed, s)
 	}
 	s.deadline = l.now + max(after, 1)
+	l.nextTick = min(l.nextTick, s.deadline)
 }
 
 func (l *loop) clearDeadline(s *stream) {
@@ -210,16 +213,24 @@ func (l *loop) clearDeadline(s *stream) {
 }
 
 func (l *loop) expire() {
-	l.nextTick = l.now + tick
+	l.nextTick = math.MaxInt64
 	// Backwards, because a stream that leaves is replaced by the last.
 	for _, s := range slices.Backward(l.timed) {
 		if s.deadline <= l.now {
 			l.timeOut(s)
+		} else {
+			l.nextTick = min(l.nextTick, s.deadline)
 		}
 	}
-	if l.resume == 0 || l.resume > l.now {
-		return
+	if l.resume > l.now {
+		l.nextTick = min(l.nextTick, l.resume)
+	} else if l.resume > 0 {
+		l.acceptAgain()
 	}
+	l.nextTick = max(l.nextTick, l.now+tick)
+}
+
+func (l *loop) acceptAgain() {
 	l.resume = 0
 	for fd := range l.engine.listeners {
 		if l.listen(fd) != nil {

@@ -42,6 +42,11 @@ type parkedTLS struct {
 	socket Parker
 }
 
+func (c *parkedTLS) Read(b []byte) (int, error) {
+	parking.LendBuffer(c.Conn)
+	return c.Conn.Read(b)
+}
+
 func (c *parkedTLS) Park(wake func()) bool {
 	parking.ReleaseBuffers(c.Conn)
 	return c.socket.Park(wake)
