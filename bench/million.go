@@ -121,14 +121,11 @@ func (c *largeCluster) measure() (r readings) {
 	r.addSize("a minion's key and grains: write-ahead log, bytes", logged/float64(c.minions), 0)
 
 	p, first := c.connectProbes(), c.nodes[0]
-	resident := func(n *largeNode, field string) int64 {
-		return kibibytesIn(fmt.Sprintf("/proc/%d/status", n.Pid()), field) << 10
-	}
 	forEachMinion := func(bytes int64) float64 { return float64(bytes) / 1024 / float64(c.minions) }
-	empty, emptyResident := first.ask("heap"), resident(first, "RssAnon")
+	empty, emptyResident := first.ask("heap"), first.residentAtRest()
 	c.load(&r)
 	c.resolveTargets(&r)
-	r.addSize("for a minion that is not connected: resident, KiB", forEachMinion(resident(first, "RssAnon")-emptyResident), absentLimit)
+	r.addSize("for a minion that is not connected: resident at rest, KiB", forEachMinion(first.residentAtRest()-emptyResident), absentLimit)
 	loaded := first.ask("heap")
 	r.addSize("for a minion that is not connected: live heap, KiB", forEachMinion(loaded-empty), absentLimit)
 
@@ -138,7 +135,7 @@ func (c *largeCluster) measure() (r readings) {
 	r.addSize("for a minion that is not connected: live heap after the job, KiB", forEachMinion(first.ask("heap")-streams-empty), absentLimit)
 	var peak int64
 	for _, n := range c.nodes {
-		peak = max(peak, resident(n, "VmHWM"))
+		peak = max(peak, n.memory("VmHWM"))
 	}
 	r.addSize("a node's most memory, with its third of the streams: MiB", mebibytes(peak), 0)
 	r.addTime("master key -a of one key: s", c.acceptOne(p).Seconds(), 0)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/url"
 	"os"
@@ -56,6 +57,7 @@ func startLargeCluster(t lab.T, minions int, profiles string) *largeCluster {
 	for _, statement := range []string{"ALTER TABLE grains SET (toast.autovacuum_enabled = false)", "VACUUM (ANALYZE, PROCESS_TOAST false)", "CHECKPOINT"} {
 		c.pg.Query(t, c.url, statement)
 	}
+	log.Printf("  the database has used %.1f s of CPU", familyCPU(t, c.pg.Pid()).Seconds())
 
 	self, err := os.Executable()
 	must(t, err)
@@ -101,6 +103,22 @@ func (n *largeNode) ask(name string) int64 {
 	answer, err := n.order(name, "")
 	must(n.t, err)
 	return answer
+}
+
+// memory returns a field of the node's status in /proc, in bytes.
+func (n *largeNode) memory(field string) int64 {
+	return kibibytesIn(fmt.Sprintf("/proc/%d/status", n.Pid()), field) << 10
+}
+
+// residentAtRest waits until the node has stopped giving memory back. It forces no collection.
+func (n *largeNode) residentAtRest() int64 {
+	for waited := 0; ; waited++ {
+		before := n.memory("RssAnon")
+		busy := cost(n.t, n.Pid(), func() { time.Sleep(time.Second) }).cpu > time.Second/5
+		if now := n.memory("RssAnon"); now >= before && !busy || waited == 30 {
+			return now
+		}
+	}
 }
 
 // resolve returns an error unless a compound target matches so many of the large tenant's minions.

@@ -81,7 +81,9 @@ func (d *deployment) measure(rows []string, cutOff time.Duration) (f findings) {
 
 // logMemory says what the first node's memory is made of.
 func (d *deployment) logMemory() {
-	of := func(name string) float64 { return metricAt(d.t, d.admins[0], "go_memstats_"+name+"_bytes", "") / (1 << 20) }
+	of := func(name string) float64 {
+		return metricAt(d.t, d.admins[0], "go_memstats_"+name+"_bytes", "") / (1 << 20)
+	}
 	used := usageOf(d.t, d.nodes[0].Pid())
 	log.Printf("  of the first node's %.0f MiB, files back %.0f; Go has %.0f in objects, %.0f between them, %.0f free, %.0f in stacks and %.0f for itself",
 		mebibytes(used.memory), mebibytes(used.memory-used.own), of("heap_alloc"), of("heap_inuse")-of("heap_alloc"), of("heap_idle")-of("heap_released"),

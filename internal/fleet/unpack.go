@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -27,14 +26,18 @@ type unpackedClaims struct {
 // An unpacker unpacks claims for one matcher. What many minions claim alike is unpacked, and searched, only once.
 type unpacker struct {
 	plan      *plan
-	keys      []any                      // the plan's
+	keys      map[string]any             // the plan's, each ready to be a map's key
 	kept      map[string]*unpackedClaims // by their packed form
 	keptBytes int
 	spare     unpackedClaims
 }
 
 func newUnpacker(p *plan) *unpacker {
-	return &unpacker{plan: p, keys: value.List(p.keys), kept: map[string]*unpackedClaims{}, spare: unpackedClaims{grains: &value.Map{}}}
+	u := &unpacker{plan: p, keys: map[string]any{}, kept: map[string]*unpackedClaims{}, spare: unpackedClaims{grains: &value.Map{}}}
+	for _, key := range p.keys {
+		u.keys[key] = key
+	}
+	return u
 }
 
 // unpack returns claims that are valid until the next call.
@@ -70,10 +73,10 @@ func (u *unpacker) unpackKeys(packed []byte, into *value.Map) error {
 			}
 		}
 		rest, err = msgp.Skip(start)
-		if i, wanted := slices.BinarySearch(u.plan.keys, msgp.UnsafeString(key)); wanted && notText == nil && err == nil {
+		if name, wanted := u.keys[string(key)]; wanted && notText == nil && err == nil {
 			var grain any
 			grain, err = wire.Unmarshal(start[:len(start)-len(rest)])
-			into.Set(u.keys[i], grain)
+			into.Set(name, grain)
 		}
 	}
 	return err
