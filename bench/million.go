@@ -124,8 +124,8 @@ func (c *largeCluster) measure() (r readings) {
 	forEachMinion := func(bytes int64) float64 { return float64(bytes) / 1024 / float64(c.minions) }
 	empty, emptyResident := first.ask("heap"), first.residentAtRest()
 	c.load(&r)
-	c.resolveTargets(&r)
 	r.addSize("for a minion that is not connected: resident at rest, KiB", forEachMinion(first.residentAtRest()-emptyResident), absentLimit)
+	c.resolveTargets(&r)
 	loaded := first.ask("heap")
 	r.addSize("for a minion that is not connected: live heap, KiB", forEachMinion(loaded-empty), absentLimit)
 

@@ -5,6 +5,7 @@ import (
 	"crypto/rsa"
 	"errors"
 	"fmt"
+	"log"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -79,17 +80,36 @@ func (p *probes) during(work func()) {
 }
 
 func timePing(operator *client.Client, n int) (time.Duration, error) {
-	start, id, returned := time.Now(), fmt.Sprint("small", n%smallMinions), false
+	start := time.Now()
+	err := persist(func() error { return pingOne(operator, fmt.Sprint("small", n%smallMinions)) })
+	return time.Since(start), err
+}
+
+// persist tries again after an error, since a node that is behind refuses to work. That counts in the sample's time.
+func persist(try func() error) (err error) {
+	const tries, pause = 60, time.Second
+	for range tries {
+		if err = try(); err == nil {
+			break
+		}
+		log.Printf("  a probe tries again: %v", err)
+		time.Sleep(pause)
+	}
+	return err
+}
+
+func pingOne(operator *client.Client, id string) error {
+	returned := false
 	for message, err := range operator.Stream(context.Background(), "POST", "jobs", value.MapOf("tgt", id, "fun", "test.ping", "timeout", 600)) {
 		if err != nil {
-			return 0, err
+			return err
 		}
 		returned = returned || message.Get("return") == true
 	}
 	if !returned {
-		return 0, fmt.Errorf("%s did not answer", id)
+		return fmt.Errorf("%s did not answer", id)
 	}
-	return time.Since(start), nil
+	return nil
 }
 
 // timeRefusal enrols a minion at one of the other nodes. It returns the time from asking the first node to delete its key,
@@ -102,7 +122,9 @@ func (p *probes) timeRefusal(operator *client.Client, n int) (time.Duration, err
 	defer minion.Close()
 	change := func(act string, state client.KeyState) error {
 		var changed []client.Key
-		err := operator.Call(ctx, "POST", "keys/"+act, []client.Key{{ID: id, State: state}}, &changed)
+		err := persist(func() error {
+			return operator.Call(ctx, "POST", "keys/"+act, []client.Key{{ID: id, State: state}}, &changed)
+		})
 		if err == nil && len(changed) != 1 {
 			err = fmt.Errorf("cannot %s the key of %s", act, id)
 		}

@@ -83,10 +83,8 @@ func (op *operation) resolveAll(s fleet.Selector) (minions []string, omitted []O
 		why := "the master cannot tell whether the target matches it, because " + u.Reason
 		omitted = append(omitted, Outcome{Minion: u.Minion, State: client.Skipped, Reason: why})
 	}
-	listed := compiled.Listed()
-	keys := op.services.Fleet.AcceptedKeys(listed)
-	for _, id := range listed {
-		if keys[id] == "" {
+	for _, id := range compiled.Listed() {
+		if !op.services.Fleet.Roster.Lookup(id).Accepted() {
 			omitted = append(omitted, Outcome{Minion: id, State: client.Missing, Reason: "it has no accepted key"})
 		}
 	}

@@ -134,9 +134,13 @@ func claimsTooMuch(claim, truth any) bool {
 // facts returns the value of each trusted key that has one.
 func (p *Policy) facts(id string, grants []GrantedGrains) ([]Fact, error) {
 	type rank struct{ source, order int }
-	facts, ranks := make([]Fact, len(p.trusted)), make([]rank, len(p.trusted))
+	var facts []Fact
+	var ranks []rank
 	known := value.MapOf("id", id)
 	offer := func(grains *value.Map, source string, order int, at Position) {
+		if facts == nil {
+			facts, ranks = make([]Fact, len(p.trusted)), make([]rank, len(p.trusted))
+		}
 		r := rank{slices.Index(precedence, source), order}
 		for i, key := range p.trusted {
 			v, has := grains.Lookup(key)

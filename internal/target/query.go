@@ -81,8 +81,9 @@ func (q *query) keys() []string {
 
 // match searches data. If literal is set, the pattern is plain text whatever the query's kind.
 func (q *query) match(data *value.Map, literal bool, spent *effort) (bool, error) {
-	s := search{query: q, effort: spent, literal: literal || q.exact}
-	if s.paths(data, q.expr, q.delimiter) {
+	s := search{query: q, effort: *spent, literal: literal || q.exact} // a copy, so that the caller's can stay on the stack
+	matched := s.paths(data, q.expr, q.delimiter)
+	if *spent = s.effort; matched {
 		return true, nil
 	}
 	return false, s.err
@@ -91,7 +92,7 @@ func (q *query) match(data *value.Map, literal bool, spent *effort) (bool, error
 // A search is one run of Salt's subdict_match. Once err is set, it finds nothing more.
 type search struct {
 	*query
-	*effort
+	effort
 	literal bool
 	err     error
 }
