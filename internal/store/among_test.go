@@ -2,7 +2,10 @@
 
 package store
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestAFewOfManyMinionsAreFoundWithoutReadingTheRest(t *testing.T) {
 	const fleet, few = 20_000, 64 + 8 + 1
@@ -38,5 +41,14 @@ func TestAFewOfManyMinionsAreFoundWithoutReadingTheRest(t *testing.T) {
 			}
 			return nil
 		})
+	}
+}
+
+func TestAScanOfTheClockStartsNoWorkers(t *testing.T) {
+	s := open(t, databases["postgres"](t))
+	plan := strings.Join(must(all(t.Context(), s.pool, column[string], `EXPLAIN SELECT seq FROM changes WHERE seq > 1
+		UNION ALL SELECT pruned FROM clock WHERE pruned > 1 UNION ALL SELECT seq FROM clock WHERE seq < 1 ORDER BY 1 LIMIT 16`)), "\n")
+	if strings.Contains(plan, "Gather") || strings.Contains(plan, "JIT") {
+		t.Error(plan)
 	}
 }

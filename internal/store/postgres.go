@@ -32,11 +32,13 @@ const (
 	// locked, so the server must end it, and sooner than the other nodes time out.
 	//
 	// Every query is written for an index. A table may grow by a million rows before its statistics do, and the planner
-	// would scan all of it for each row that is looked up. A scan that cannot be avoided then looks costly enough to compile.
+	// would scan all of it for each row that is looked up. A scan that cannot be avoided, as of the clock's one row, then
+	// looks costly enough to compile, or to start workers for.
 	prepareSession = `
 		SET idle_in_transaction_session_timeout = '10s';
 		SET enable_seqscan = off;
 		SET jit = off;
+		SET max_parallel_workers_per_gather = 0;
 		SET default_transaction_isolation = 'read committed';
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
 )
