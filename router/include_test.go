@@ -91,7 +91,7 @@ func TestWhatIsIncludedAndInWhichOrder(t *testing.T) {
 		"d/b.toml": utf16, "d/a.toml": "\uFEFF" + strings.ReplaceAll(routeFor("a"), "\n", "\r\n"), "d/C.TOML": routeFor("c"), "d/e": routeFor("e"),
 		"d/empty.toml": "", "d/sub.toml/f.toml": routeFor("f"), "top.toml": `route = [{names = ["top"], backends = ["a:1"]}]`,
 	}
-	for _, name := range strings.FieldsSeq(".a.toml .#a.toml #a.toml# ~$a.toml a.toml~ .a.toml.swp a.toml.tmp a.toml.BAK a.toml.dpkg-new a.toml.rpmsave sub.old/f.toml .git/f.toml") {
+	for name := range strings.FieldsSeq(".a.toml .#a.toml #a.toml# ~$a.toml a.toml~ .a.toml.swp a.toml.tmp a.toml.BAK a.toml.dpkg-new a.toml.rpmsave sub.old/f.toml .git/f.toml") {
 		files["d/"+name] = "[[route]]\nnames = ["
 	}
 	s := newSite(t, files)
