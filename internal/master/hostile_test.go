@@ -17,6 +17,7 @@ import (
 	"strait/internal/lab"
 	"strait/internal/publish"
 	"strait/internal/refusal"
+	"strait/internal/store"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -172,7 +173,7 @@ func TestTrustThatChangesDuringAPillarRequestStillRefreshesIt(t *testing.T) {
 	service.Sessions = noted
 	var request errgroup.Group
 	request.Go(func() error {
-		_, err := service.TakeGrains(t.Context(), service.Roster.Lookup("web01"), nil, nil)
+		_, err := service.TakeGrains(t.Context(), service.Roster.Lookup("web01"), nil, nil, func(*store.Tx) error { return nil })
 		return err
 	})
 	lab.Eventually(t, "the command", func() bool {

@@ -71,7 +71,7 @@ func (p minionRequest) evidence(record store.PillarRecord) store.Evidence {
 	return store.AnyRequest
 }
 
-// applyTo returns the record as the request leaves it.
+// applyTo returns the record as the request leaves it. To apply the same request again changes nothing.
 func (p minionRequest) applyTo(record store.PillarRecord) store.PillarRecord {
 	evidence := p.evidence(record)
 	if evidence == store.NoEvidence {

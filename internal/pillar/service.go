@@ -69,8 +69,13 @@ func (s *Service) Serve(ctx context.Context, m *roster.Member, load *value.Map, 
 	}
 
 	var result *Result
-	known, errCompile := s.Trust.TakeGrains(ctx, m, load.Map("grains"), to)
+	stored := record
+	known, errCompile := s.Trust.TakeGrains(ctx, m, load.Map("grains"), to, func(tx *store.Tx) (err error) {
+		stored, err = updateRecord(tx, m.ID, asked.applyTo)
+		return err
+	})
 	if errCompile == nil {
+		record = stored
 		result, errCompile = s.compile(ctx, known, Request{
 			SaltEnv: asked.SaltEnv, PillarEnv: asked.PillarEnv, Override: load.Map("pillar_override"), ExtraData: load.Map("extra_minion_data"),
 		})
@@ -83,7 +88,11 @@ func (s *Service) Serve(ctx context.Context, m *roster.Member, load *value.Map, 
 		return record
 	}
 	if updated := update(record); !sameRecord(record, updated) {
-		if err := s.updateRecord(ctx, m, update); err != nil && updated.Own != record.Own {
+		err := s.Roster.UpdateFor(ctx, m, func(tx *store.Tx) error {
+			_, err := updateRecord(tx, m.ID, update)
+			return err
+		})
+		if err != nil && updated.Own != record.Own {
 			return nil, cmp.Or(errCompile, err) // or targets would go by the wrong pillar
 		} else if err != nil {
 			s.Log.Warn("pillar", "a minion's pillar request was answered, but not recorded", err)
@@ -114,14 +123,17 @@ func (s *Service) lastProcess(ctx context.Context, id string) (int64, error) {
 	return claimed.Int("pid"), err
 }
 
-func (s *Service) updateRecord(ctx context.Context, m *roster.Member, update func(store.PillarRecord) store.PillarRecord) error {
-	return s.Roster.UpdateFor(ctx, m, func(tx *store.Tx) error {
-		record, err := tx.PillarRecord(tx.Context(), m.ID)
-		if err != nil {
-			return err
-		}
-		return tx.PutPillarRecord(update(record))
-	})
+// updateRecord changes a minion's record, and returns it as it is then stored.
+func updateRecord(tx *store.Tx, id string, update func(store.PillarRecord) store.PillarRecord) (store.PillarRecord, error) {
+	record, err := tx.PillarRecord(tx.Context(), id)
+	if err != nil {
+		return record, err
+	}
+	updated := update(record)
+	if sameRecord(record, updated) {
+		return record, nil
+	}
+	return updated, tx.PutPillarRecord(updated)
 }
 
 // packSchedule returns a pillar's schedule as it is stored, or nil if there is none or it is too large.

@@ -96,9 +96,19 @@ func (r *run) source() string {
 	return r.read(r.file)
 }
 
+// textOf is the ref of a file's text in the cache.
+type textOf struct{ file *tree.File }
+
+// read remembers a small file's text, since a template that reads a minion's grains is rendered again for each minion.
 func (r *run) read(file *tree.File) string {
 	r.t.Alloc(int(file.Size()))
-	return r.text(py.Must(file.Bytes()))
+	if file.Size() > largeSize {
+		return r.text(py.Must(file.Bytes()))
+	}
+	return py.Must(shared(&r.cache, textOf{file}, nil, "", func() (string, int, error) {
+		data, err := file.Bytes()
+		return r.text(data), len(data), err
+	}))
 }
 
 // text gives a file the form that it would have in UTF-8, without a BOM or Windows' line ends.

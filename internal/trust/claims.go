@@ -22,8 +22,9 @@ const maxSignedGrains = 64
 // falseClaimTag is the event for a minion that claims a trusted grain that it was not given.
 const falseClaimTag = "strait/trust/false_claim"
 
-// TakeGrains stores what a minion claims in a pillar request, and evaluates it.
-func (s *Service) TakeGrains(ctx context.Context, m *roster.Member, grains *value.Map, to attempts.Reporter) (*policy.Belief, error) {
+// TakeGrains stores what a minion claims in a pillar request, and evaluates it. If the claims have changed, the
+// transaction that stores them calls alongside, which saves the caller a commit of its own.
+func (s *Service) TakeGrains(ctx context.Context, m *roster.Member, grains *value.Map, to attempts.Reporter, alongside func(*store.Tx) error) (*policy.Belief, error) {
 	claimed := grains.Copy()
 	if err := s.takeSignedGrains(ctx, m, claimed.Get(auth.SignedGrain), to); err != nil {
 		return nil, err
@@ -51,14 +52,20 @@ func (s *Service) TakeGrains(ctx context.Context, m *roster.Member, grains *valu
 	}
 	isNew := false // each set of false claims is reported once, however often it is made
 	err = s.Roster.UpdateFor(ctx, m, func(tx *store.Tx) error {
-		old, err := tx.Grains(tx.Context(), m.ID)
-		if err != nil {
-			return err
+		if row.FalseClaims != "" {
+			old, err := tx.Grains(tx.Context(), m.ID)
+			if err != nil {
+				return err
+			}
+			isNew = row.FalseClaims != old.FalseClaims
 		}
-		if isNew = row.FalseClaims != "" && row.FalseClaims != old.FalseClaims; isNew {
+		if isNew {
 			tx.Announce(m.ID, falseClaimTag, events.Stamp(value.MapOf("id", m.ID, "claimed", falseClaims, "trusted", known.Trusted)))
 		}
-		return tx.PutGrains(row)
+		if err := tx.PutGrains(row); err != nil {
+			return err
+		}
+		return alongside(tx)
 	})
 	if isNew && err == nil {
 		to.Report(refusal.New(refusal.FalseClaim, "the minion claims %v, and is trusted with %v", falseClaims, known.Trusted))

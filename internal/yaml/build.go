@@ -217,7 +217,7 @@ func (b *builder) key(n *goyaml.Node, depth int) (pair, error) {
 
 // fill makes the map from the pairs.
 func (r *built) fill() error {
-	m := &value.Map{}
+	m := value.NewMap(len(r.pairs))
 	if r.value = m; r.lines != nil {
 		r.lines.keys = &value.Map{}
 	}

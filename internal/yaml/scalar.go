@@ -52,6 +52,11 @@ func resolve(text string) string {
 }
 
 func scalar(text, tag string, plain bool) (any, error) {
+	if plain && text != "" && '1' <= text[0] && text[0] <= '9' { // most numbers need no pattern and no big.Int
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return n, nil
+		}
+	}
 	if plain {
 		tag = resolve(text)
 	}
