@@ -48,13 +48,13 @@ func (s *Server) Explain(ctx context.Context, m Minion, env, path string) (Expla
 	case v.file != nil && v.file.err != nil:
 		e.Served, e.Summary = false, "fails: "+v.file.err.Error()
 	case v.file != nil && v.refusal != nil && v.refusal.Audit:
-		e.Summary, e.Origin = "served, but only because files_mode is audit", v.file.origin
+		e.Summary, e.Origin = "served, but only because files_mode is audit", v.file.origin()
 	case v.file != nil && r.isOwnTop(cleanPath, v.file):
-		e.Summary, e.Origin = "served, with only this minion's entries", v.file.origin
+		e.Summary, e.Origin = "served, with only this minion's entries", v.file.origin()
 	case v.file != nil:
-		e.Summary, e.Origin = "served", v.file.origin
+		e.Summary, e.Origin = "served", v.file.origin()
 	case v.hidden != nil:
-		e.Summary, e.Origin = "hidden", v.hidden.origin
+		e.Summary, e.Origin = "hidden", v.hidden.origin()
 	case v.refusal != nil:
 		e.Summary = "hidden"
 	case s.isWithheld(cleanEnv, cleanPath):

@@ -111,7 +111,7 @@ func (b *httpBackend) find(ctx context.Context, r *request, env, path string) (*
 	if err != nil {
 		return nil, b.fault("file", errors.New("Strait-Mode must be octal, such as 0600"))
 	}
-	return &found{content: r.make(env, path, body, int64(perm)), origin: b.url.Redacted()}, nil
+	return &found{content: r.make(env, path, body, int64(perm)), url: b.url.Redacted()}, nil
 }
 
 func (b *httpBackend) list(ctx context.Context, r *request, env, prefix string) (*catalog, error) {

@@ -22,9 +22,11 @@ func (r *request) externalTops(ctx context.Context, opts *value.Map) ([]*top.Ent
 	opts = opts.Copy()
 	opts.Set("id", minion.ID)
 	opts.Set("grains", minion.Grains.Copy())
-	answer, err := r.options.Python.Call(ctx, pyworker.Call{
-		Handler: "tops.match", Args: value.MapOf("minion_opts", opts), Answer: r.minion.AnswerPython,
-	})
+	call := pyworker.Call{Handler: "tops.match", Args: value.MapOf("minion_opts", opts)}
+	if r.minion.AnswerPython != nil {
+		call.Answer = r.minion.AnswerPython()
+	}
+	answer, err := r.options.Python.Call(ctx, call)
 	if err != nil {
 		return nil, &top.Error{Place: top.ExternalPlace, Err: err}
 	}

@@ -26,9 +26,17 @@ type backend interface {
 // found is a file in a backend.
 type found struct {
 	content content
-	origin  string
+	url     string // of a mount
 	aliases []tree.Name
 	err     error // why it cannot be served
+}
+
+// origin says where the file is kept.
+func (f *found) origin() string {
+	if file, inTree := f.content.(stored); inTree {
+		return file.Origin()
+	}
+	return f.url
 }
 
 // A request is one command of one minion, under one version of the policy.

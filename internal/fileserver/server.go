@@ -71,13 +71,16 @@ type Minion struct {
 	AllGrains func(context.Context) (*value.Map, error)
 	Pillar    func(context.Context) (*value.Map, error)
 	Mine      sls.MineFunc // for a state top that calls mine.get; may be nil
-	// AnswerPython serves what the modules of master_tops ask of the master. It may be nil.
-	AnswerPython func(ctx context.Context, name string, args *value.Map) (any, error)
+	// AnswerPython returns what serves one call of the modules of master_tops. It may be nil.
+	AnswerPython func() Answer
 
 	TrustedNames       []string    // of all the trusted grains, whether it has them or not
 	SaltEnv, PillarEnv string      // its own, for StateTop
 	TopFailed          func(error) // if not nil, it is given the cause when the minion is told that its top failed
 }
+
+// An Answer serves what Python asks of the master.
+type Answer = func(ctx context.Context, name string, args *value.Map) (any, error)
 
 // A Server serves one tenant's files. It is safe for concurrent use.
 type Server struct {

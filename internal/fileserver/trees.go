@@ -121,7 +121,7 @@ func (b *treeBackend) find(_ context.Context, r *request, env, path string) (*fo
 	if path != r.options.Top.Path() { // a highstate reads that of every environment, needed or not
 		files.MarkServed()
 	}
-	return &found{content: stored{entry.File, entry.Aliases}, origin: entry.File.Origin(), aliases: entry.Aliases, err: entry.File.Err()}, nil
+	return &found{content: stored{entry.File, entry.Aliases}, aliases: entry.Aliases, err: entry.File.Err()}, nil
 }
 
 func (b *treeBackend) list(_ context.Context, r *request, env, _ string) (*catalog, error) {

@@ -11,7 +11,6 @@ import (
 	"strait/internal/refusal"
 	"strait/internal/spare"
 	"strait/internal/tenant"
-	"strait/internal/turns"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -79,8 +78,8 @@ func dispatch(c *conn, envelope *value.Map) (reply any, err error) {
 	}
 	c.gateway.Requests.WithLabelValues(t.Name, name).Inc()
 	c.done = cmd.kind == reportKind
-	ctx, cancel := context.WithTimeout(turns.WithCaller(c.active.Context(), c), requestTimeout)
-	defer cancel()
+	ctx := newRequestContext(c)
+	defer ctx.end()
 
 	answer, err := run(ctx, cmd, r)
 	defer spare.Return(r.lent)

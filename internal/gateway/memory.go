@@ -9,7 +9,6 @@ import (
 	"strait/internal/quota"
 	"strait/internal/refusal"
 	"strait/internal/tenant"
-	"strait/internal/turns"
 	"strait/internal/value"
 	"strait/internal/wire"
 )
@@ -147,9 +146,9 @@ func buildAnswer(ctx context.Context, r *request, build func(ctx context.Context
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(turns.WithCaller(r.conn.active.Context(), r.conn), requestTimeout) // the wait does not count
-	defer cancel()
-	return inReadersTurn(ctx, r.tenant, int(maxSize), build)
+	afresh := newRequestContext(r.conn) // the wait does not count
+	defer afresh.end()
+	return inReadersTurn(afresh, r.tenant, int(maxSize), build)
 }
 
 func inReadersTurn(ctx context.Context, t *tenant.Handle, maxSize int, build func(context.Context, int) (*value.Map, error)) (*value.Map, error) {

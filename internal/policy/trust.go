@@ -133,6 +133,9 @@ func claimsTooMuch(claim, truth any) bool {
 
 // facts returns the value of each trusted key that has one.
 func (p *Policy) facts(id string, grants []GrantedGrains) ([]Fact, error) {
+	if len(grants) == 0 && len(p.grains.rest)+len(p.grains.byID) == 0 {
+		return nil, nil
+	}
 	type rank struct{ source, order int }
 	var facts []Fact
 	var ranks []rank

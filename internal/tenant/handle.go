@@ -134,7 +134,8 @@ func (h *Handle) FileMinion(ctx context.Context, id string) (fileserver.Minion, 
 			}
 			return result.Data, nil
 		},
-		Mine: h.Mine.ForTemplates(id, 1), AnswerPython: h.Pillar.AnswerPython(id, 1),
+		Mine:         h.Mine.ForTemplates(id, 1),
+		AnswerPython: func() fileserver.Answer { return h.Pillar.AnswerPython(id, 1) },
 	}, nil
 }
 
