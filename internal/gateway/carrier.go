@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -37,6 +38,8 @@ type carrier struct {
 
 	mu      sync.Mutex
 	minions []*roster.Member // that have signed in or been proven here, newest first; the slice is never changed
+	feeding bool
+	woken   *conn // while feeding
 }
 
 // carry makes a carrier of a connection whose tenant is active.
@@ -62,23 +65,72 @@ func (k *carrier) setUnused(unused bool) {
 }
 
 // pump passes what arrives on to the streams. It waits for none of them, so it parks as soon as it has read all there is.
+// Its goroutine then serves one of the streams that it woke: to start another would wake a second thread, which in a state
+// run costs more than the request.
 func (k *carrier) pump() error {
-	c, buffer := k.conn, spare.Take(carrierBuffer)[:carrierBuffer]
-	defer spare.Return(buffer)
-	for {
-		err := c.await(func() error {
-			n, err := c.stream.Read(buffer)
-			return cmp.Or(k.session.Feed(buffer[:n]), err)
-		})
-		switch {
-		case errors.Is(err, errParked):
-			return err
-		case errors.Is(err, mux.ErrProtocol):
-			return refusal.New(refusal.BadFrame, "%w", err)
-		case err != nil:
-			return cmp.Or(k.session.Err(), errQuiet) // a write may have found that the peer does not read
+	var woken *conn
+	handOver := func() {
+		if woken != nil {
+			go woken.serve()
+			woken = nil
 		}
-		c.done = true
+	}
+	defer handOver()
+
+	c, buffer, drained := k.conn, spare.Take(carrierBuffer)[:carrierBuffer], false
+	read := func() error {
+		if drained { // and yet not parked, so this read will wait
+			handOver()
+		}
+		n, err := c.stream.Read(buffer)
+		drained = errors.Is(err, os.ErrDeadlineExceeded)
+		next, errFeed := k.feed(buffer[:n])
+		if next != nil {
+			handOver()
+			woken = next
+		}
+		return cmp.Or(errFeed, err)
+	}
+	err := c.await(read)
+	for err == nil {
+		c.done = true // so the next read does not wait
+		err = c.await(read)
+	}
+	spare.Return(buffer)
+
+	switch {
+	case errors.Is(err, errParked):
+		if stream := woken; stream != nil {
+			woken = nil
+			stream.serve()
+		}
+		return err
+	case errors.Is(err, mux.ErrProtocol):
+		return refusal.New(refusal.BadFrame, "%w", err)
+	}
+	return cmp.Or(k.session.Err(), errQuiet) // a write may have found that the peer does not read
+}
+
+// feed gives the session what has arrived, and holds back the first stream that wakes meanwhile.
+func (k *carrier) feed(arrived []byte) (woken *conn, err error) {
+	k.mu.Lock()
+	k.feeding = true
+	k.mu.Unlock()
+	err = k.session.Feed(arrived)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	woken, k.woken, k.feeding = k.woken, nil, false
+	return woken, err
+}
+
+// wake has a parked stream served.
+func (k *carrier) wake(stream *conn) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.feeding && k.woken == nil {
+		k.woken = stream
+	} else {
+		go stream.serve()
 	}
 }
 
@@ -128,7 +180,7 @@ func (c *conn) muxStream() *mux.Stream {
 type streamSpot struct{ conn *conn }
 
 func (s streamSpot) Park() bool {
-	s.conn.muxStream().Park(func() { go s.conn.serve() })
+	s.conn.muxStream().Park(func() { s.conn.carrier.wake(s.conn) })
 	return true
 }
 

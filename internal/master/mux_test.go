@@ -137,6 +137,22 @@ func TestStreamsAreServedAsConnections(t *testing.T) {
 	lab.Eventually(t, "every stream's end", func() bool { return r.gateway.Connections() == 0 && r.acme().Activity.Connections.Load() == 0 })
 }
 
+// The goroutine that reads a connection goes on to serve one of its streams.
+func TestRequestThatWaitsHoldsUpNoOtherStream(t *testing.T) {
+	h := newRig(t, openTenant, nil).machine()
+	slow, quick := h.signedIn("web01", 3), h.signedIn("web02", 3)
+	envelope := slow.envelope(value.MapOf("cmd", "_register_resources"))
+	frame, stream := wire.Marshal(value.MapOf("head", value.MapOf("mid", 1), "body", envelope)), h.dial()
+	for part := range slices.Chunk(frame, len(frame)/3) {
+		must(stream.Write(part))
+		wantJSON(t, "the answer on another stream", quick.ask("_register_resources"), "true")
+	}
+	_, reply, err := wire.NewFrames(stream, wire.Limits{}).Read()
+	if _, isBox := reply.([]byte); err != nil || !isBox {
+		t.Errorf("the request that came in parts got %v, %v", reply, err)
+	}
+}
+
 func TestStartEventProvesZeroMQSubscription(t *testing.T) {
 	r := newRig(t, openTenant, nil)
 	h := r.machine()
