@@ -3,6 +3,7 @@ package roster
 import (
 	"iter"
 	"net/netip"
+	"sync"
 )
 
 // origins has the orders in which keys are tried, by where their minions come from. Those are only hints, and prove
@@ -10,6 +11,8 @@ import (
 type origins struct {
 	lists map[origin]*recent
 	moved map[string]netip.Addr // by id: addresses that the store has yet to hear of
+
+	crowds sync.Map // of *crowd, by origin; it needs no lock
 }
 
 // An origin names a list: of the members at a source or, with the zero source, of everyone.
@@ -46,6 +49,7 @@ func (s *origins) dropEmptyLists() {
 	for o, list := range s.lists {
 		if list.tidy(o.has); list.len() == 0 {
 			delete(s.lists, o)
+			s.crowds.Delete(o)
 		}
 	}
 }

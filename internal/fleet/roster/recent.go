@@ -66,7 +66,7 @@ func (l recent) schedules(c Clock, secrets *Secrets) iter.Seq[[]scheduled] {
 		var one [1]scheduled
 		for _, m := range slices.Backward(l.rest) {
 			for key := range m.inUse(c) {
-				if one[0] = (scheduled{m, key, key.Schedule()}); !yield(one[:]) {
+				if one[0] = (scheduled{member: m, key: key, schedule: key.Schedule()}); !yield(one[:]) {
 					return
 				}
 			}
@@ -100,6 +100,7 @@ type scheduled struct {
 	member   *Member
 	key      *wire.Key
 	schedule wire.Schedule
+	found    atomic.Bool // by a search, since the page cached it
 }
 
 func (p *page) schedules(c Clock, secrets *Secrets) []scheduled {

@@ -3,6 +3,7 @@ package roster
 import (
 	"hash/maphash"
 	"net/netip"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -58,21 +59,73 @@ func (r *Roster) search(s *Search, probe *wire.Probe, c Clock) (*Member, *wire.K
 			return s.Likely, key
 		}
 	}
-	for _, list := range r.candidates(s) {
-		for keys := range list.schedules(c, r.secrets.Load()) {
-			if (s.Tries+len(keys))/freeTries > s.Tries/freeTries && !r.allow(s.Source, c.Now) {
-				return nil, nil
+	lists, one := r.candidates(s), &seeker{Search: s, probe: probe}
+	if lists[0].len() < leastCrowd {
+		r.scan(lists[0], c, one)
+	} else {
+		r.origins.crowdAt(origin{s.Source, s.Old}).search(one, func(all ...*seeker) {
+			r.scan(r.candidates(s)[0], c, all...) // with those who have signed in meanwhile
+		})
+	}
+	if !one.ended {
+		r.scan(lists[1], c, one)
+	}
+	return one.member, one.key
+}
+
+// A seeker is a search under way.
+type seeker struct {
+	*Search
+	probe *wire.Probe
+
+	ended  bool // with a member, or at the source's limit
+	member *Member
+	key    *wire.Key
+}
+
+// scan goes through a list until every seeker has ended. Several seekers are a crowd that answers a job, each minion once,
+// so they try last the keys that have been found before.
+func (r *Roster) scan(list recent, c Clock, seekers ...*seeker) {
+	var now, last []*scheduled
+	isGroup := len(seekers) > 1
+	for keys := range list.schedules(c, r.secrets.Load()) {
+		now = now[:0]
+		for i := range keys {
+			if isGroup && keys[i].found.Load() {
+				last = append(last, &keys[i])
+			} else {
+				now = append(now, &keys[i])
 			}
-			for i, key := range keys {
-				if probe.FitsSchedule(key.schedule) && key.member.Accepted() {
-					s.Tries += i + 1
-					return key.member, key.key
-				}
-			}
-			s.Tries += len(keys)
+		}
+		if seekers = r.tryAll(now, c, seekers); len(seekers) == 0 {
+			return
 		}
 	}
-	return nil, nil
+	for keys := range slices.Chunk(last, pageSize) {
+		seekers = r.tryAll(keys, c, seekers)
+	}
+}
+
+// tryAll returns the seekers that have not ended.
+func (r *Roster) tryAll(keys []*scheduled, c Clock, seekers []*seeker) []*seeker {
+	for _, s := range seekers {
+		if s.ended = (s.Tries+len(keys))/freeTries > s.Tries/freeTries && !r.allow(s.Source, c.Now); !s.ended {
+			s.try(keys)
+		}
+	}
+	return slices.DeleteFunc(seekers, func(s *seeker) bool { return s.ended })
+}
+
+func (s *seeker) try(keys []*scheduled) {
+	for i, key := range keys {
+		if s.probe.FitsSchedule(key.schedule) && key.member.Accepted() {
+			key.found.Store(true)
+			s.Tries += i + 1
+			s.ended, s.member, s.key = true, key.member, key.key
+			return
+		}
+	}
+	s.Tries += len(keys)
 }
 
 func (r *Roster) candidates(s *Search) (lists [2]recent) {
