@@ -162,7 +162,7 @@ linters:
         tenants:
           files: ["${base-path}/internal/tenant/**", "${base-path}/internal/cluster/**", "${base-path}/internal/review/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/client, strait/internal/egress, strait/internal/settings, strait/internal/withhold,
+          allow: [strait/internal/alpn, strait/internal/client, strait/internal/egress, strait/internal/settings, strait/internal/withhold,
             strait/internal/highstate, strait/internal/eauth, strait/internal/sso, strait/internal/pyworker, strait/auth, strait/tls, strait/internal/acl, strait/internal/attempts, strait/internal/enrol, strait/internal/events,
             strait/internal/fileserver, strait/internal/fleet, strait/internal/jobs, strait/internal/keyring, strait/internal/mine,
             strait/internal/pillar, strait/internal/publish, strait/internal/quota, strait/internal/trust, strait/internal/turns,
@@ -263,7 +263,7 @@ linters:
         foundations:
           files: ["${base-path}/internal/value/**", "${base-path}/internal/refusal/**", "${base-path}/internal/budget/**", "${base-path}/internal/egress/**", "${base-path}/internal/fair/**", "${base-path}/internal/parking/**", "${base-path}/internal/spare/**", "${base-path}/internal/config/**", "${base-path}/internal/daemon/**", "${base-path}/internal/disk/**", "${base-path}/internal/program/**", "${base-path}/internal/pyre/**", "${base-path}/tls/**", "${base-path}/internal/lab/**", "!$test"]
           list-mode: lax
-          allow: [strait/internal/redact, strait/internal/textfile, strait/internal/lab]
+          allow: [strait/internal/redact, strait/internal/textfile, strait/internal/spare, strait/internal/lab]
           deny: [{pkg: strait/, desc: "imports point down the list in .golangci.yml"}]
 
   exclusions:

@@ -261,10 +261,10 @@ func (d *deployment) masterCPU() time.Duration {
 // endedChildrenCPU reads cutime and cstime, which count hundredths of a second.
 func endedChildrenCPU(t lab.T, pid int) time.Duration {
 	_, afterName, _ := strings.Cut(lab.ReadFile(t, fmt.Sprintf("/proc/%d/stat", pid)), ") ")
-	var user, system time.Duration
+	var user, system int64
 	_, err := fmt.Sscan(strings.Join(strings.Fields(afterName)[13:15], " "), &user, &system)
 	must(t, err)
-	return (user + system) * time.Second / 100
+	return time.Duration(user+system) * time.Second / 100
 }
 
 func (d *deployment) othersCPU() time.Duration {

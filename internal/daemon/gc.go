@@ -20,7 +20,7 @@ const (
 	// A sync.Pool outlasts one collection. Below smallHeap its buffers are worth a second.
 	smallHeap = 64 << 20
 	// releaseOneIn bounds the part of the time that returning memory may take.
-	releaseOneIn = 20
+	releaseOneIn = 10
 )
 
 // PaceGC keeps the process near the memory that it needs, until ctx ends. GOGC in the environment turns it off.
@@ -62,21 +62,24 @@ func PaceGC(ctx context.Context, resting func() int) {
 type burst struct {
 	allocated int64 // in all, at the last look
 	size      int64
+	paused    bool // it was quiet at the last look
 }
 
-// hasEnded reports whether the process has been quiet since the last look, after a burst that is worth a collection. A
+// hasEnded reports whether the process has been quiet at two looks in a row, after a burst that is worth a collection. A
 // trickle of work, such as heartbeats, never adds up to one.
 func (b *burst) hasEnded(allocated, live int64) bool {
 	recent := allocated - b.allocated
 	b.allocated = allocated
 	if recent > quietBytes+live/64 {
-		b.size += recent
+		b.size, b.paused = b.size+recent, false
 		return false
 	}
 	if b.size < leastBurst+live/4 {
 		b.size = 0
 	}
-	return b.size > 0
+	ended := b.paused && b.size > 0
+	b.paused = true
+	return ended
 }
 
 // gcPercent moves in tens, since each change stops the world.

@@ -23,9 +23,10 @@ func TestOnlyTheEndOfABurstReturnsMemory(t *testing.T) {
 		steps []int64 // MiB allocated between looks
 		want  bool
 	}{
-		"a burst, and then quiet": {[]int64{20, 20, 0}, true},
+		"a burst, and then quiet": {[]int64{20, 20, 0, 0}, true},
+		"a burst that stalls":     {[]int64{20, 20, 0, 20}, false},
 		"a burst that goes on":    {[]int64{20, 20, 20}, false},
-		"a trickle":               {slices.Repeat([]int64{4, 0}, 100), false},
+		"a trickle":               {slices.Repeat([]int64{4, 0, 0}, 100), false},
 	} {
 		var work burst
 		var allocated int64
