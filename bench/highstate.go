@@ -30,42 +30,50 @@ func highstateBench(flags *flag.FlagSet) func(lab.T) {
 	rounds := flags.Int("rounds", 3, "how many highstates of each kind to take the median of")
 	peer := peerFlags(flags)
 	return func(t lab.T) {
-		target := filepath.Join(lab.Dir(t), "managed")
-		site := &site{files: stateTree(target), pillars: map[string]map[string]string{"base": lightPillarTree()}, behindEdge: true}
-		masters, results := peer.start(t, site)
-		var minions []*stateRunner
-		for _, master := range masters {
-			minions = append(minions, startStateRunner(t, master, target))
-		}
-
-		kinds := []struct {
-			work    string
-			first   bool
-			cpu, on [][]float64 // by master and round
-		}{{work: "first highstate", first: true}, {work: "repeated highstate"}}
-		for k := range kinds {
-			kinds[k].cpu, kinds[k].on = make([][]float64, len(minions)), make([][]float64, len(minions))
-		}
-		for round := range max(*rounds, 1) {
-			t.Logf("round %d", round+1)
-			returned := make([]stateResults, len(kinds))
-			for i, m := range minions {
-				for k, kind := range kinds {
-					states, cpu, took := m.measure(kind.first)
-					if i > 0 && !reflect.DeepEqual(states, returned[k]) {
-						t.Fatalf("the %s gives\n%v\nwith %s, and with %s\n%v", kind.work, returned[k], masters[0].name, m.master.name, states)
-					}
-					returned[k] = states
-					kind.cpu[i], kind.on[i] = append(kind.cpu[i], per(cpu, time.Millisecond, 1)), append(kind.on[i], took.Seconds())
-				}
-			}
-		}
-		for _, kind := range kinds {
-			results.add(kind.work+": master's CPU", "ms", medians(kind.cpu), highstateTarget)
-			results.add(kind.work+": wall time", "s", medians(kind.on), minionTarget)
-		}
+		var results *scoreboard
+		scoped(t, func(t lab.T) { results = compareMasters(t, peer, max(*rounds, 1)) }) // so that a miss prints no logs
 		results.finish(t)
 	}
+}
+
+// A highstateKind is the first run or the repeated one, with its figures by master and round.
+type highstateKind struct {
+	work      string
+	first     bool
+	cpu, wall [2][]float64
+}
+
+// compareMasters has each master's minion run both kinds in turn, and checks that all return the same.
+func compareMasters(t lab.T, peer *peer, rounds int) *scoreboard {
+	target := filepath.Join(lab.Dir(t), "managed")
+	masters, results := peer.start(t, &site{
+		files: stateTree(target), pillars: map[string]map[string]string{lightEnv: lightPillarTree()}, behindEdge: true,
+	})
+	var minions []*stateRunner
+	for _, master := range masters {
+		minions = append(minions, startStateRunner(t, master, target))
+	}
+
+	kinds := []*highstateKind{{work: "first highstate", first: true}, {work: "repeated highstate"}}
+	returned := map[*highstateKind]stateResults{}
+	for round := range rounds {
+		t.Logf("round %d", round+1)
+		for i, m := range minions {
+			for _, kind := range kinds {
+				states, cpu, took := m.measure(kind.first)
+				if before := returned[kind]; before != nil && !reflect.DeepEqual(states, before) {
+					t.Fatalf("%s: the %s gives\n%v\nand the one before gave\n%v", m.master.name, kind.work, states, before)
+				}
+				returned[kind] = states
+				kind.cpu[i], kind.wall[i] = append(kind.cpu[i], per(cpu, time.Millisecond, 1)), append(kind.wall[i], took.Seconds())
+			}
+		}
+	}
+	for _, kind := range kinds {
+		results.add(kind.work+": master's CPU", "ms", medians(kind.cpu[:len(masters)]), highstateTarget)
+		results.add(kind.work+": wall time", "s", medians(kind.wall[:len(masters)]), minionTarget)
+	}
+	return results
 }
 
 func medians(series [][]float64) (each []float64) {
