@@ -55,7 +55,7 @@ func TestOnlyTheDatabasesOwnTablesAreLeftOut(t *testing.T) {
 	rows := dump(t, restored, "acme")
 	rows["usage"] = dump(t, restored, Host)["usage"]
 	left = slices.DeleteFunc(left, func(table string) bool { return rows[table] != nil })
-	want(t, "tables that a backup leaves out", left, []string{"changes", "clock", "data_keys", "events", "leases", "login_codes", "migrations", "nodes", "sealing", "served", "sightings"})
+	want(t, "tables that a backup leaves out", left, []string{"changes", "clock", "data_keys", "events", "hints", "leases", "login_codes", "migrations", "nodes", "sealing", "served", "sightings"})
 
 	change(t, s.Tenant(""), func(tx *Tx) error { return tx.run(`CREATE TABLE strays (id TEXT)`) })
 	wantError(t, second(s.Backup(t.Context(), io.Discard, BackupOptions{})), "strays names no tenant")
