@@ -40,7 +40,7 @@ func (e *evaluation) matchGrains(q *query) (bool, error) {
 	matched, err := q.match(e.Grains, false, &e.effort)
 	if i < 0 && err == nil && len(terms) < maxMemoTerms {
 		differs := func(key string) bool { return key == "*" || !e.memo.Same(key) }
-		e.memo.terms = append(terms, memoTerm{q, !slices.ContainsFunc(q.keys(), differs), matched, e.steps - before})
+		e.memo.terms = append(e.memo.terms, memoTerm{q, !slices.ContainsFunc(q.keys(), differs), matched, e.steps - before})
 	}
 	return matched, err
 }

@@ -132,7 +132,8 @@ func (x *Index) Fill(ctx context.Context, fleet []string) error {
 
 // unreadAmong holds the lock only briefly at a time, since a revocation may be queued behind a Forget.
 func (x *Index) unreadAmong(ids []string) (unreadIDs []string, in *table) {
-	place, known := int32(0), false
+	var place int32
+	var known bool
 	for some := range slices.Chunk(ids, ReadAtOnce) {
 		x.mu.RLock()
 		for _, id := range some {
@@ -203,7 +204,8 @@ func (r *Reader) lookUp(ids []string) (lacking []string) {
 	defer x.mu.RUnlock()
 	columns, all := x.columnsOf(r.keys)
 	r.claims, r.buffer = r.claims[:0], r.buffer[:0]
-	place, known := int32(0), false
+	var place int32
+	var known bool
 	for _, id := range ids {
 		var packed []byte
 		if place, known = x.find(id, place); known && x.holds(place, columns, all) {

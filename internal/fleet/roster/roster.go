@@ -200,7 +200,8 @@ func (r *Roster) sortAccepted() {
 			merged = append(merged, m.ID)
 		}
 	}
-	r.accepted, r.unsorted = append(merged, rest...), nil
+	merged = append(merged, rest...)
+	r.accepted, r.unsorted = merged, nil
 }
 
 // Grants returns what an id has been granted, which must not be changed. The id need not have a key.
