@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,7 +21,7 @@ func oldJobs() map[int64][]Target {
 	for i, id := range append(numbered(2*pageTargets), "Ünï", "a b", "m") {
 		large = append(large, Target{id, states[i%len(states)], i%len(states) == 0})
 	}
-	slices.SortFunc(large, func(a, b Target) int { return bytes.Compare([]byte(a.Minion), []byte(b.Minion)) })
+	slices.SortFunc(large, func(a, b Target) int { return strings.Compare(a.Minion, b.Minion) })
 	return map[int64][]Target{100: large, 200: {{"m0000", Returned, false}, {"web", Sent, false}}}
 }
 

@@ -100,26 +100,20 @@ func collateBytewise(script string) string {
 }
 
 // pipeline sends a whole batch before it reads the first answer.
-func (s *statements) pipeline(ctx context.Context, b batch) ([]int64, error) {
+func (s *statements) pipeline(ctx context.Context, b batch) error {
 	ctx, cancel := s.limit(ctx)
 	defer cancel()
 	var queued pgx.Batch
 	for _, statement := range b {
 		queued.Queue(statement.query, portable(statement.args)...)
 	}
-	rows := make([]int64, len(b))
 	err := s.on.(*sql.Conn).Raw(func(conn any) error {
-		answers := conn.(*stdlib.Conn).Conn().SendBatch(ctx, &queued)
-		for i := range rows {
-			tag, _ := answers.Exec() // Close returns the first error
-			rows[i] = tag.RowsAffected()
-		}
-		return answers.Close()
+		return conn.(*stdlib.Conn).Conn().SendBatch(ctx, &queued).Close() // which reads every answer, and returns the first error
 	})
 	if err != nil {
-		return nil, s.failed(err)
+		return s.failed(err)
 	}
-	return rows, nil
+	return nil
 }
 
 // listen wakes the feed whenever any node commits a change. It reports no failure, since the feed polls too.

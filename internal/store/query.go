@@ -134,16 +134,15 @@ type statement struct {
 
 func (b *batch) add(query string, args ...any) { *b = append(*b, statement{query, args}) }
 
-// execAll runs a batch on a writer's connection, in one round trip, and returns how many rows each statement changed.
-func (s *statements) execAll(ctx context.Context, b batch) (rows []int64, err error) {
+// execAll runs a batch on a writer's connection, in one round trip.
+func (s *statements) execAll(ctx context.Context, b batch) (err error) {
 	if s.postgres {
 		return s.pipeline(ctx, b)
 	}
-	rows = make([]int64, len(b))
 	for i := 0; i < len(b) && err == nil; i++ {
-		rows[i], err = s.exec(ctx, b[i].query, b[i].args...)
+		_, err = s.exec(ctx, b[i].query, b[i].args...)
 	}
-	return rows, err
+	return err
 }
 
 // all runs a query and returns its rows. The columns go to the pointers that fields returns for each.

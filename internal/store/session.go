@@ -134,8 +134,7 @@ func (s *session) commit(ctx context.Context) error {
 	}
 	b.add(`COMMIT`)
 	s.changes, s.queued = nil, nil
-	_, err := s.sql.execAll(ctx, b)
-	return err
+	return s.sql.execAll(ctx, b)
 }
 
 // commitOne runs an update in a transaction of its own.

@@ -47,7 +47,7 @@ func (tx *Tx) run(query string, args ...any) error {
 func (tx *Tx) runAll(b batch) error {
 	for part := range slices.Chunk(b, maxBatch) {
 		tx.wrote = true
-		if _, err := tx.sql.execAll(tx.ctx, part); err != nil {
+		if err := tx.sql.execAll(tx.ctx, part); err != nil {
 			return err
 		}
 	}
