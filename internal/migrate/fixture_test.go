@@ -178,10 +178,9 @@ func (s *site) open() *tenant.Tenant {
 func (s *site) wantKeys(tenant *tenant.Tenant, want ...string) {
 	s.Helper()
 	var got []string
-	for key, err := range s.acquire(tenant).Enrol.Keys(s.Context()) {
-		s.ok(err)
+	s.ok(s.acquire(tenant).Enrol.FindKeys(s.Context(), enrol.Search{Globs: []string{"*"}}, func(key enrol.Key) {
 		got = append(got, fmt.Sprint(key.ID, " ", key.State, " ", slices.Index([]string{public(0), public(1), public(2)}, key.PublicKey)))
-	}
+	}))
 	if slices.Sort(got); !slices.Equal(got, want) {
 		s.Errorf("the keys are %q, want %q", got, want)
 	}
