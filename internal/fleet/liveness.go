@@ -28,7 +28,26 @@ type liveness struct {
 	pinged int64 // when the last ping was sent
 	stored int64 // the time at which it was heard, as last stored
 	next   int64 // before this, nothing can be due
+	late   bool  // it had left a question open for a quarter of presence_timeout, at the last look
 	silent bool  // it has left a question open for longer than presence_timeout
+}
+
+// A livenessWalk is one look at all sessions.
+type livenessWalk struct {
+	began       time.Time
+	streams     int
+	lateAnswers int // since the walk before
+}
+
+// While a job for a large fleet is still being answered, the rest are most likely just behind. To ping them, and to report
+// them silent, would double the work when there is most. So they get up to patience times presence_timeout.
+const (
+	leastLateAnswers, lateOneIn = 100, 500
+	patience                    = 10
+)
+
+func (w livenessWalk) sawBacklog() bool {
+	return w.lateAnswers >= max(leastLateAnswers, w.streams/lateOneIn)
 }
 
 // responds does not wait for the next check to clear silent.
@@ -58,31 +77,49 @@ func (f *Fleet) CheckLiveness(ctx context.Context) error {
 }
 
 func (s *Sessions) checkLiveness(c *Config, now time.Time) (pings []ping, seen map[string]time.Time, answered []string) {
+	if last := s.lastWalk; now.Sub(last.began) >= s.Pace(time.Second)-time.Second {
+		s.lastWalk = livenessWalk{began: now, streams: s.CountStreams()}
+		s.walk(func(one *session) {
+			if len(one.streams) > 0 && now.UnixMicro() >= one.next && s.lookAt(one, c, now, last.sawBacklog()) {
+				pings = append(pings, one.startPing(now))
+			}
+		})
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for id, one := range s.byID {
-		if len(one.streams) == 0 || now.UnixMicro() < one.next {
-			continue
-		}
-		heard, asked := one.minion.Contact.Heard(), one.minion.Contact.Asked()
-		silent := !asked.IsZero() && now.Sub(asked) > time.Duration(c.PresenceTimeout)
-		if silent != one.silent || heard.Sub(time.UnixMicro(one.stored)) > storeSeenEvery {
-			s.noteSeen(one)
-		}
-		if silent != one.silent {
-			one.silent = silent
-			s.markPresenceChanged(id)
-		}
-		if one.isPingDue(c, now) {
-			pings = append(pings, one.startPing(now))
-		} else if asked.IsZero() {
-			// A question that is asked from now on is not repeated, or given up, any sooner.
-			one.next = now.Add(min(time.Duration(c.PresenceTimeout)/2, one.untilPing(c, now))).UnixMicro()
-		}
-	}
 	seen, answered = s.seen, slices.Collect(maps.Keys(s.answered))
 	s.seen, s.answered = nil, nil
 	return pings, seen, answered
+}
+
+// lookAt brings a session's liveness up to date, and reports whether a ping is due.
+func (s *Sessions) lookAt(one *session, c *Config, now time.Time, backlog bool) bool {
+	heard, asked, timeout := one.minion.Contact.Heard(), one.minion.Contact.Asked(), time.Duration(c.PresenceTimeout)
+	var open time.Duration
+	if !asked.IsZero() {
+		open = now.Sub(asked)
+	} else if one.late {
+		s.lastWalk.lateAnswers++
+	}
+	if one.late = open > timeout/4; one.late && backlog && open < patience*timeout {
+		return false
+	}
+	silent := open > timeout
+	if silent != one.silent || heard.Sub(time.UnixMicro(one.stored)) > storeSeenEvery {
+		s.noteSeen(one)
+	}
+	if silent != one.silent {
+		one.silent = silent
+		s.markPresenceChanged(one.minion.ID)
+	}
+	if one.isPingDue(c, now) {
+		return true
+	}
+	if asked.IsZero() {
+		// A question that is asked from now on is not late any sooner.
+		one.next = now.Add(min(timeout/4, one.untilPing(c, now))).UnixMicro()
+	}
+	return false
 }
 
 var pingSeed = maphash.MakeSeed()

@@ -34,14 +34,12 @@ func (f *Fleet) Present(ctx context.Context) (map[string]netip.Addr, error) {
 }
 
 func (s *Sessions) presences() map[string]Presence {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	seen := make(map[string]Presence, len(s.byID))
-	for id, one := range s.byID {
+	seen := make(map[string]Presence, s.CountStreams())
+	s.walk(func(one *session) {
 		if len(one.streams) > 0 {
-			seen[id] = one.presence()
+			seen[one.minion.ID] = one.presence()
 		}
-	}
+	})
 	return seen
 }
 
@@ -58,13 +56,11 @@ func (s *session) presence() (seen Presence) {
 
 // Subscribers counts the minions that have a stream, and respond.
 func (s *Sessions) Subscribers() (n int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, one := range s.byID {
+	s.walk(func(one *session) {
 		if len(one.streams) > 0 && one.responds() {
 			n++
 		}
-	}
+	})
 	return n
 }
 

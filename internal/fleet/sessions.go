@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +19,10 @@ const (
 	MaxUnknownStreams = 8
 	// keepSources is how many of the sources of a minion's requests are remembered.
 	keepSources = 4
+	// walkAtOnce is how many sessions a walk over all of them looks at before it lets others have the lock.
+	walkAtOnce = 256
+	// manyStreams is the most that routine checks walk over at their usual pace.
+	manyStreams = 50_000
 )
 
 // A Conn is a connection that has carried a request of a minion's.
@@ -61,6 +66,8 @@ type Sessions struct {
 	seen            map[string]time.Time // to be stored
 	answered        map[string]bool      // ids of which the other nodes are to hear
 	closed          bool
+
+	lastWalk livenessWalk // belongs to CheckLiveness
 }
 
 // A session is one minion's connections. It lasts as long as there are any.
@@ -221,11 +228,32 @@ func (s *Sessions) CloseAll() {
 	}
 }
 
-// IDs returns the connected minions.
-func (s *Sessions) IDs() []string {
+// walk calls visit for each session, under the lock. It lets go of that often, so that no request or revocation waits for a
+// whole fleet. A session that begins meanwhile may be left out.
+func (s *Sessions) walk(visit func(*session)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.byID))
+	visited := 0
+	for _, one := range s.byID {
+		visit(one)
+		if visited++; visited%walkAtOnce == 0 {
+			s.mu.Unlock()
+			runtime.Gosched()
+			s.mu.Lock()
+		}
+	}
+}
+
+// Pace stretches the period of a routine check of all sessions, so that it takes no larger share of a core in a larger fleet.
+func (s *Sessions) Pace(period time.Duration) time.Duration {
+	return period * time.Duration(1+s.CountStreams()/manyStreams)
+}
+
+// IDs returns the connected minions.
+func (s *Sessions) IDs() []string {
+	ids := make([]string, 0, s.CountStreams())
+	s.walk(func(one *session) { ids = append(ids, one.minion.ID) })
+	return ids
 }
 
 // AnyChanged reports whether TakeChanged would return any id.
@@ -274,15 +302,13 @@ func (s *Sessions) StreamsOf(id string) []Stream {
 	return nil
 }
 
-// AllStreams returns the streams of all minions.
-func (s *Sessions) AllStreams() []Stream {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	streams := make([]Stream, 0, s.streams)
-	for _, one := range s.byID {
-		streams = append(streams, one.streams...)
-	}
-	return streams
+// EachStream calls visit for the streams of all minions. It must be quick, and not call Sessions.
+func (s *Sessions) EachStream(visit func(Stream)) {
+	s.walk(func(one *session) {
+		for _, st := range one.streams {
+			visit(st)
+		}
+	})
 }
 
 // CountStreams returns the number of streams.

@@ -14,6 +14,7 @@ type ticket struct {
 	taken atomic.Bool // by the writer, or back by a caller that has given up
 	err   error
 	done  chan struct{}
+	next  *ticket // is finished once this one's caller has woken
 }
 
 func (t *ticket) self() *ticket { return t }
@@ -27,6 +28,9 @@ func (t *ticket) wait() error {
 			return context.Cause(t.ctx)
 		}
 		<-t.done
+	}
+	if t.next != nil {
+		close(t.next.done)
 	}
 	return t.err
 }

@@ -76,8 +76,13 @@ func (w *returnWriter) commitFrom(ctx context.Context, first *queuedReturn) int 
 		return cmp.Or(cmp.Compare(a.tenant, b.tenant), cmp.Compare(a.serial, b.serial), cmp.Compare(a.minion, b.minion))
 	})
 	err := w.commit(ctx, group)
-	for _, r := range group {
-		r.finish(cmp.Or(err, r.err))
+	// A tenant's callers wake each other in turn. Woken together, a thousand would stand before every other goroutine.
+	for i, r := range slices.Backward(group) {
+		if r.err = cmp.Or(err, r.err); i > 0 && group[i-1].tenant == r.tenant {
+			group[i-1].next = &r.ticket
+		} else {
+			close(r.done)
+		}
 	}
 	return len(group)
 }

@@ -59,9 +59,7 @@ func (a *Active) followSetup() {
 	a.handle.Store(nil)
 	a.pinned.Store(nil)
 	if c := a.tenant.Config(); c.RequireTLS || c.RequireClientCert {
-		for _, st := range a.fleet.Sessions.AllStreams() {
-			st.DropIfLackingTLS()
-		}
+		a.fleet.Sessions.EachStream(fleet.Stream.DropIfLackingTLS)
 	}
 }
 

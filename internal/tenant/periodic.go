@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"strait/internal/fleet"
 	"strait/internal/jobs"
 	"strait/internal/policy"
 	"strait/internal/store"
@@ -166,9 +167,7 @@ func (a *Active) startPeriodicTasks() {
 // beat runs four times in a heartbeat, so no stream stays silent for longer than one.
 func (a *Active) beat(context.Context) error {
 	since := time.Now().Add(-time.Duration(a.tenant.Setup().host.Heartbeat) * 3 / 4)
-	for _, st := range a.fleet.Sessions.AllStreams() {
-		st.BeatIfIdle(since)
-	}
+	a.fleet.Sessions.EachStream(func(st fleet.Stream) { st.BeatIfIdle(since) })
 	return nil
 }
 
@@ -176,7 +175,7 @@ func (a *Active) reviewTrust(ctx context.Context) error {
 	h, tasks, ids := a.Handle(), &a.periodic, a.fleet.Sessions.TakeChanged()
 	if len(h.Config.TrustedGrains) > 0 {
 		h = h.Pinned()
-		if h.pinned != tasks.policy || time.Since(tasks.reviewed) > reviewEvery {
+		if h.pinned != tasks.policy || time.Since(tasks.reviewed) > a.fleet.Sessions.Pace(reviewEvery) {
 			ids, tasks.policy, tasks.reviewed = a.fleet.Sessions.IDs(), h.pinned, time.Now()
 		}
 	}

@@ -1,5 +1,6 @@
 // Package changes queues the store's changes by tenant. Each queue is applied in order, on a goroutine of its own that
-// lasts while there is work, so no tenant waits for another.
+// lasts while there is work, so no tenant waits for another. Only a change of a minion's key goes ahead of the others, so that
+// no revocation waits for a fleet's returns.
 //
 //	queues := changes.New(ctx, apply)
 //	queues.Of("acme").Push(change, time.Now())
@@ -25,7 +26,7 @@ type Queues struct {
 	apply   func(name string, change store.Change)
 	workers sync.WaitGroup
 
-	mu     sync.Mutex // guards each queue's waiting and running too
+	mu     sync.Mutex // guards each queue's entries and running too
 	byName map[string]*Queue
 	closed bool
 }
@@ -58,6 +59,7 @@ type Queue struct {
 	all     *Queues
 	name    string
 	waiting []entry
+	urgent  []entry // these go first
 	running bool
 	oldest  atomic.Pointer[time.Time] // when the change that is being applied was queued; nil if there is none
 }
@@ -100,12 +102,16 @@ func (q *Queue) Await(ctx context.Context) error {
 func (q *Queue) push(next entry) {
 	q.all.mu.Lock()
 	defer q.all.mu.Unlock()
-	if len(q.waiting) >= maxQueued {
-		everything := entry{change: store.Change{Kind: store.Everything}, at: q.waiting[0].at}
+	if q.running && len(q.waiting)+len(q.urgent) >= maxQueued {
+		everything := entry{change: store.Change{Kind: store.Everything}, at: *q.oldest.Load()}
 		awaited := slices.DeleteFunc(q.waiting, func(e entry) bool { return e.reached == nil })
-		q.waiting = slices.Insert(awaited, 0, everything)
+		q.waiting, q.urgent = slices.Insert(awaited, 0, everything), nil
 	}
-	q.waiting = append(q.waiting, next)
+	if next.change.Kind == store.MinionChanged {
+		q.urgent = append(q.urgent, next)
+	} else {
+		q.waiting = append(q.waiting, next)
+	}
 	if !q.running && !q.all.closed {
 		q.running = true
 		q.oldest.Store(new(next.at))
@@ -116,13 +122,20 @@ func (q *Queue) push(next entry) {
 func (q *Queue) pop() (next entry, ok bool) {
 	q.all.mu.Lock()
 	defer q.all.mu.Unlock()
-	if len(q.waiting) == 0 {
-		q.waiting, q.running = nil, false
+	from := &q.waiting
+	if len(q.urgent) > 0 {
+		from = &q.urgent
+	} else if len(q.waiting) == 0 {
+		q.waiting, q.urgent, q.running = nil, nil, false
 		q.oldest.Store(nil)
 		return next, false
 	}
-	next, q.waiting[0], q.waiting = q.waiting[0], entry{}, q.waiting[1:]
-	q.oldest.Store(new(next.at))
+	next, (*from)[0], *from = (*from)[0], entry{}, (*from)[1:]
+	oldest := next.at
+	if len(q.waiting) > 0 && q.waiting[0].at.Before(oldest) {
+		oldest = q.waiting[0].at
+	}
+	q.oldest.Store(&oldest)
 	return next, true
 }
 

@@ -36,3 +36,30 @@ func TestAQueueKeepsItsOrderAndItsBound(t *testing.T) {
 		queues.Close()
 	}
 }
+
+func TestAKeyDoesNotWaitForReturns(t *testing.T) {
+	var applied []store.Kind
+	var lag time.Duration
+	var q *Queue
+	started, proceed := make(chan struct{}), make(chan struct{})
+	queues := New(t.Context(), func(_ string, change store.Change) {
+		if applied = append(applied, change.Kind); change.Kind == store.JobAdded {
+			close(started)
+			<-proceed
+		} else if change.Kind == store.MinionChanged {
+			lag = q.Lag()
+		}
+	})
+	defer queues.Close()
+	q = queues.Of("acme")
+	q.Push(store.Change{Kind: store.JobAdded}, time.Now())
+	<-started
+	q.Push(store.Change{Kind: store.ReturnAdded}, time.Now().Add(-time.Hour))
+	q.Push(store.Change{Kind: store.MinionChanged}, time.Now())
+	q.Push(store.Change{Kind: store.Event}, time.Now())
+	close(proceed)
+	want := []store.Kind{store.JobAdded, store.MinionChanged, store.ReturnAdded, store.Event}
+	if err := q.Await(t.Context()); err != nil || !slices.Equal(applied, want) || lag < time.Hour {
+		t.Errorf("%v were applied, with a lag of %v at the key: %v", applied, lag, err)
+	}
+}
