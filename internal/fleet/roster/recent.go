@@ -12,6 +12,8 @@ import (
 
 const (
 	pageSize = 64
+	// newestPages hold the minions that have just signed in, and so must be found before any limit.
+	newestPages = 2
 	// keepSchedules is how long a page keeps its schedules without a search.
 	keepSchedules = time.Second
 )
@@ -60,8 +62,9 @@ func (l *recent) tidy(belongs func(*Member) bool) {
 	}
 }
 
-// schedules yields the AES keys that the members may be using, newest member first: one at a time, or a page's together.
-func (l recent) schedules(c Clock, secrets *Secrets) iter.Seq[[]scheduled] {
+// schedules yields the AES keys that the members may be using: one at a time, or a page's together. The newest members come
+// first. With thenOldest, only newestPages do, and the others follow from the oldest on.
+func (l recent) schedules(c Clock, secrets *Secrets, thenOldest bool) iter.Seq[[]scheduled] {
 	return func(yield func([]scheduled) bool) {
 		var one [1]scheduled
 		for _, m := range slices.Backward(l.rest) {
@@ -71,8 +74,12 @@ func (l recent) schedules(c Clock, secrets *Secrets) iter.Seq[[]scheduled] {
 				}
 			}
 		}
-		for _, p := range slices.Backward(l.pages) {
-			if !yield(p.schedules(c, secrets)) {
+		for n := range l.pages {
+			i := len(l.pages) - 1 - n
+			if thenOldest && n >= newestPages {
+				i = n - newestPages
+			}
+			if !yield(l.pages[i].schedules(c, secrets)) {
 				return
 			}
 		}

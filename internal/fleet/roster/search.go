@@ -84,11 +84,11 @@ type seeker struct {
 }
 
 // scan goes through a list until every seeker has ended. Several seekers are a crowd that answers a job, each minion once,
-// so they try last the keys that have been found before.
+// and those that got it first tend to answer first. So they begin with the oldest, and try last the keys that have been found before.
 func (r *Roster) scan(list recent, c Clock, seekers ...*seeker) {
 	var now, last []*scheduled
 	isGroup := len(seekers) > 1
-	for keys := range list.schedules(c, r.secrets.Load()) {
+	for keys := range list.schedules(c, r.secrets.Load(), isGroup) {
 		now = now[:0]
 		for i := range keys {
 			if isGroup && keys[i].found.Load() {
