@@ -23,7 +23,9 @@ func (s *Service) FindKeys(ctx context.Context, search Search, found func(Key)) 
 	if err != nil {
 		return err
 	}
-	inState := func(state store.KeyState) bool { return len(search.States) == 0 || slices.Contains(search.States, state) }
+	inState := func(state store.KeyState) bool {
+		return len(search.States) == 0 || slices.Contains(search.States, state)
+	}
 	ids, prefixes := search.places()
 	keep := func(row store.Minion) {
 		if _, named := slices.BinarySearch(ids, row.ID); inState(row.State) && (named || matches(row.ID)) {
