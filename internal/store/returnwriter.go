@@ -10,8 +10,12 @@ import (
 	"strait/internal/wire"
 )
 
-// crowdPause is how long the writer lets a crowd of returns gather, since a commit costs as much as dozens of them.
-const crowdPause = 4 * time.Millisecond
+const (
+	// crowdPause is how long the writer lets a crowd of returns gather, since a commit costs as much as dozens of them.
+	crowdPause = 4 * time.Millisecond
+	// maxReturnGroup is small, since a quiet tenant's return waits for the group under way, and then for its own.
+	maxReturnGroup = 256
+)
 
 // PutResult is [Tx.PutResult], committed in a group with other returns. It returns once that is on disk.
 func (t *Tenant) PutResult(ctx context.Context, serial int64, minion string, result wire.Packed, failed bool) (stored bool, err error) {
@@ -21,7 +25,7 @@ func (t *Tenant) PutResult(ctx context.Context, serial int64, minion string, res
 	if err != nil {
 		return false, err
 	}
-	if inCrowd == 0 || inCrowd >= maxBatch {
+	if inCrowd == 0 || inCrowd >= maxReturnGroup {
 		wakeUp(w.hurry)
 	}
 	err = r.wait()
@@ -42,7 +46,7 @@ type queuedReturn struct {
 type returnWriter struct {
 	line[*queuedReturn]
 	store   *Store
-	hurry   chan struct{} // a return waits that is no part of a crowd, or the crowd has filled a batch
+	hurry   chan struct{} // a return waits that is no part of a crowd, or the crowd has filled a group
 	session session       // on PostgreSQL
 }
 
@@ -53,7 +57,7 @@ func newReturnWriter(s *Store) *returnWriter {
 func (w *returnWriter) run(ctx context.Context) {
 	defer w.session.disconnect()
 	w.serve(ctx, func(first *queuedReturn) {
-		if w.commitFrom(context.WithoutCancel(ctx), first) > 1 {
+		if n := w.commitFrom(context.WithoutCancel(ctx), first); 1 < n && n < maxReturnGroup {
 			select {
 			case <-w.hurry:
 			case <-time.After(crowdPause):
@@ -65,7 +69,7 @@ func (w *returnWriter) run(ctx context.Context) {
 // commitFrom commits a return with those that wait behind it, and returns how many they are.
 func (w *returnWriter) commitFrom(ctx context.Context, first *queuedReturn) int {
 	group := []*queuedReturn{first}
-	for bytes := len(first.result); len(group) < maxGroup && bytes < maxBatchBytes; {
+	for bytes := len(first.result); len(group) < maxReturnGroup && bytes < maxBatchBytes; {
 		r, ok := w.next()
 		if !ok {
 			break
@@ -76,7 +80,7 @@ func (w *returnWriter) commitFrom(ctx context.Context, first *queuedReturn) int 
 		return cmp.Or(cmp.Compare(a.tenant, b.tenant), cmp.Compare(a.serial, b.serial), cmp.Compare(a.minion, b.minion))
 	})
 	err := w.commit(ctx, group)
-	// A tenant's callers wake each other in turn. Woken together, a thousand would stand before every other goroutine.
+	// A tenant's callers wake each other in turn. Woken together, hundreds would stand before every other goroutine.
 	for i, r := range slices.Backward(group) {
 		if r.err = cmp.Or(err, r.err); i > 0 && group[i-1].tenant == r.tenant {
 			group[i-1].next = &r.ticket
