@@ -213,6 +213,7 @@ func TestCloseOfAnsweredRequestWaitsForCompany(t *testing.T) {
 func TestReleasedStreamCostsNoWrite(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
 		client, server := p.open()
+		synctest.Wait() // or the close would go with the server's hello
 		server.Release()
 		time.Sleep(2 * closeDelay)
 		if synctest.Wait(); client.HungUp() {
