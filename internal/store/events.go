@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 
 	"strait/internal/value"
@@ -26,6 +27,9 @@ var (
 )
 
 func changeID(seq int64, index int) int64 { return seq<<idBits | int64(index) }
+
+// queueEvent works out the changeID itself, since a transaction may take its number only when it commits.
+var queueEvent = fmt.Sprintf(`INSERT INTO events VALUES ($1, $2, ((SELECT seq FROM clock) << %d) + $3, $4, $5, $6, $7, $8, $9, 0)`, idBits)
 
 // IsEvent reports whether listeners hear of the change: it is an event, a job or a return.
 func (c Change) IsEvent() bool { return c.Kind == Event || c.Kind == JobAdded || c.Kind == ReturnAdded }
@@ -57,8 +61,7 @@ func (tx *Tx) queueEvents() (b batch, err error) {
 					return nil, err
 				}
 			}
-			b.add(`INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0)`, tx.tenant, reader,
-				changeID(tx.session.seq, len(tx.session.changes)+i), int64(c.Kind), c.Minion, c.Serial, c.Tag, blob(data), blob(nil))
+			b.add(queueEvent, tx.tenant, reader, len(tx.session.changes)+i, int64(c.Kind), c.Minion, c.Serial, c.Tag, blob(data), blob(nil))
 		}
 	}
 	return b, nil

@@ -17,6 +17,7 @@ const unhealthyFor = 3 * time.Second
 
 // PostgreSQL's SQLSTATE codes.
 const (
+	notNullViolation    = "23502"
 	diskFull            = "53100"
 	readOnlyTransaction = "25006"
 )

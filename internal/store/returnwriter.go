@@ -41,8 +41,8 @@ type queuedReturn struct {
 
 // The returnWriter commits returns in groups, taking them from each tenant in turn.
 //
-// On PostgreSQL, all nodes insert their groups at the same time. A node takes the lock only to commit, and leaves a line
-// in the log for each job. So returns have their place among the other events, and no reader can pass one that commits later.
+// On PostgreSQL, all nodes insert their groups at the same time. A node takes the lock and commits in one round trip, and
+// leaves a line in the log for each job. So returns have their place among the other events, and no reader can pass one that commits later.
 type returnWriter struct {
 	line[*queuedReturn]
 	store   *Store
@@ -100,7 +100,7 @@ func (w *returnWriter) commit(ctx context.Context, group []*queuedReturn) error 
 	}
 	s := &w.session
 	err := w.tryCommit(ctx, s, s.readEpoch, group)
-	if errors.Is(err, errNeedsLock) {
+	if errors.Is(err, errNeedsLock) || epochHasMoved(err) { // then the data key or the job may be gone
 		err = w.tryCommit(ctx, s, s.lock, group)
 	}
 	return err
@@ -112,7 +112,6 @@ func (w *returnWriter) tryCommit(ctx context.Context, s *session, start func(con
 	if err != nil {
 		defer w.failWaiting(err) // or each would wait its turn to learn the same
 	}
-	epoch := s.keys.epoch
 	var notes []*update
 	for len(group) > 0 && err == nil {
 		ofJob := firstJobOf(group)
@@ -122,10 +121,8 @@ func (w *returnWriter) tryCommit(ctx context.Context, s *session, start func(con
 		}
 		group = group[len(ofJob):]
 	}
-	if err == nil && !s.locked {
-		if err = s.lock(ctx); err == nil && s.keys.epoch != epoch {
-			err = errNeedsLock // the data key or the job may be gone
-		}
+	if !s.locked {
+		s.lockAtCommit()
 	}
 	if err == nil {
 		err = s.applyAll(ctx, notes...)

@@ -7,6 +7,8 @@ import (
 	"database/sql/driver"
 	"errors"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // A session is a connection that writes, and the transaction that it is in.
@@ -61,11 +63,23 @@ func (s *session) lock(ctx context.Context) error {
 	return err
 }
 
-// readEpoch lets a transaction seal values before it has the lock. It must check that the epoch is the same after that.
+// readEpoch lets a transaction seal values before it has the lock. It must end with lockAtCommit.
 func (s *session) readEpoch(ctx context.Context) error {
 	epoch, err := one(ctx, s.sql, column[int64], `SELECT key_epoch FROM clock`)
 	s.keys.follow(epoch)
 	return err
+}
+
+// lockAtCommit has the commit take the lock, so that no other node waits while this one is slow to send its next statement.
+// The commit fails if the epoch is no longer the one that was read, since the clock cannot be NULL.
+func (s *session) lockAtCommit() {
+	s.queued.add(`UPDATE clock SET seq = CASE WHEN key_epoch = $1 THEN seq + 1 END`, s.keys.epoch)
+}
+
+// epochHasMoved recognises that failure.
+func epochHasMoved(err error) bool {
+	failure, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && failure.Code == notNullViolation && failure.TableName == "clock"
 }
 
 // connect does nothing if the session has its connection.
@@ -126,7 +140,7 @@ func (s *session) commit(ctx context.Context) error {
 	}
 	b.countReturns(s.changes)
 	if len(s.changes) > 0 {
-		b.add(`INSERT INTO changes VALUES ($1, $2, $3)`, s.seq, micros(time.Now()), packChanges(s.changes))
+		b.add(`INSERT INTO changes VALUES ((SELECT seq FROM clock), $1, $2)`, micros(time.Now()), packChanges(s.changes))
 		if s.store.Shared() {
 			b.add(notifyNodes)
 		}
