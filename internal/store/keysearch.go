@@ -9,20 +9,12 @@ import (
 // KeysStarting yields the keys in all four states whose ids start with a prefix, the denied ones last. It reads at most two
 // pages of others. Unless accepted is set it leaves the accepted keys out, and does not read them either.
 func (v View) KeysStarting(ctx context.Context, prefix string, accepted bool) iter.Seq2[Minion, error] {
-	filter := ""
+	condition := ""
 	if !accepted {
-		filter = `AND state <> 'accepted' `
-	}
-	pages := func(query string, fields func(*Minion) []any) iter.Seq2[Minion, error] {
-		return paged(func(after Minion) ([]Minion, error) {
-			return all(ctx, v.sql, fields, query, v.tenant, max(prefix, after.ID), after.ID, pageSize)
-		})
+		condition = `AND state <> 'accepted'`
 	}
 	return func(yield func(Minion, error) bool) {
-		for _, rows := range []iter.Seq2[Minion, error]{
-			pages(minionColumns+`WHERE tenant = $1 AND id >= $2 AND id <> $3 `+filter+`ORDER BY id LIMIT $4`, minionFields),
-			pages(deniedColumns+`WHERE tenant = $1 AND minion >= $2 AND minion <> $3 ORDER BY minion LIMIT $4`, deniedFields),
-		} {
+		for _, rows := range []iter.Seq2[Minion, error]{v.minionsFrom(ctx, prefix, condition), v.deniedFrom(ctx, prefix)} {
 			for row, err := range rows {
 				if err == nil && !strings.HasPrefix(row.ID, prefix) {
 					break

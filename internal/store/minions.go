@@ -46,9 +46,14 @@ func (v View) Minion(ctx context.Context, id string) (Minion, error) {
 
 // Minions yields the pending, accepted and rejected keys.
 func (v View) Minions(ctx context.Context) iter.Seq2[Minion, error] {
+	return v.minionsFrom(ctx, "", "")
+}
+
+// minionsFrom yields the keys that meet a further condition, from an id on.
+func (v View) minionsFrom(ctx context.Context, first, condition string) iter.Seq2[Minion, error] {
 	return paged(func(after Minion) ([]Minion, error) {
-		return all(ctx, v.sql, minionFields, minionColumns+`WHERE tenant = $1 AND id > $2 ORDER BY id LIMIT $3`,
-			v.tenant, after.ID, pageSize)
+		return all(ctx, v.sql, minionFields, minionColumns+`WHERE tenant = $1 AND id >= $2 AND id <> $3 `+condition+` ORDER BY id LIMIT $4`,
+			v.tenant, max(first, after.ID), after.ID, pageSize)
 	})
 }
 
@@ -142,10 +147,12 @@ func (v View) DeniedKey(ctx context.Context, id string) (Minion, error) {
 }
 
 // DeniedKeys yields the denied keys.
-func (v View) DeniedKeys(ctx context.Context) iter.Seq2[Minion, error] {
+func (v View) DeniedKeys(ctx context.Context) iter.Seq2[Minion, error] { return v.deniedFrom(ctx, "") }
+
+func (v View) deniedFrom(ctx context.Context, first string) iter.Seq2[Minion, error] {
 	return paged(func(after Minion) ([]Minion, error) {
-		return all(ctx, v.sql, deniedFields, deniedColumns+`WHERE tenant = $1 AND minion > $2 ORDER BY minion LIMIT $3`,
-			v.tenant, after.ID, pageSize)
+		return all(ctx, v.sql, deniedFields, deniedColumns+`WHERE tenant = $1 AND minion >= $2 AND minion <> $3 ORDER BY minion LIMIT $4`,
+			v.tenant, max(first, after.ID), after.ID, pageSize)
 	})
 }
 
