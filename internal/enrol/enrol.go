@@ -107,9 +107,15 @@ func (s *Service) Enrol(ctx context.Context, request Request) (*roster.Member, e
 		}
 		m = s.Roster.Lookup(request.ID)
 	}
+	if m == nil { // another sign-in has stored the key first, perhaps on another node
+		if err := s.Rows.CatchUp(ctx); err != nil {
+			return nil, err
+		}
+		m = s.Roster.Lookup(request.ID)
+	}
 	switch {
 	case m == nil:
-		return nil, errors.New("the key was stored, but this node has yet to hear of it")
+		return nil, errors.New("the key was deleted as soon as it was stored")
 	case m.State == store.Rejected:
 		return nil, errRejected
 	case m.PublicKey != key:

@@ -98,6 +98,21 @@ func TestDeletingAKeyDeletesPushedFilesOnEveryNode(t *testing.T) {
 	}
 }
 
+func TestANewKeyThatSignsInAtTwoNodesAtOnceIsAnsweredByBoth(t *testing.T) {
+	t.Parallel()
+	a, b := startTwoNodes(t, "[tenant.acme]\n")
+	for i := range 20 {
+		var both sync.WaitGroup
+		for _, node := range []*rig{a, b} {
+			m := node.minion(fmt.Sprint("web", i), 3)
+			both.Go(func() { wantRefusal(t, m, auth.Pending) })
+		}
+		if both.Wait(); t.Failed() {
+			return
+		}
+	}
+}
+
 func TestAGitUpdateReachesEveryNode(t *testing.T) {
 	t.Parallel()
 	g := newGitRepo(t, map[string]string{"a": ""})
