@@ -244,6 +244,7 @@ func (c *largeCluster) pingAll(r *readings, p *probes) {
 	r.addTime("their worst, ms", slices.Max(p.pings), 0)
 	r.addSize("meanwhile, deleted keys", float64(len(p.refusals)), 0)
 	r.addTime("until another node refuses one: worst, ms", slices.Max(p.refusals), refusalLimit)
+	r.addTime("until the deletion's call returns: worst, ms", slices.Max(p.deletions), 0)
 }
 
 // acceptOne times the real command.

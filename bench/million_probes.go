@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,7 +31,7 @@ type probes struct {
 	*largeCluster
 	key *rsa.PrivateKey
 
-	pings, refusals []float64 // in milliseconds
+	pings, refusals, deletions []float64 // in milliseconds
 }
 
 func (c *largeCluster) connectProbes() *probes {
@@ -37,7 +39,7 @@ func (c *largeCluster) connectProbes() *probes {
 	for i := range smallMinions {
 		minion := p.minion(fmt.Sprint("small", i), c.nodes[i%len(c.nodes)].addr)
 		c.t.Cleanup(minion.Close)
-		answerPings(c.t, minion)
+		answerPings(c.t, minion.Client)
 	}
 	operator := c.nodes[0].operator(smallTenant)
 	defer operator.Close()
@@ -45,15 +47,37 @@ func (c *largeCluster) connectProbes() *probes {
 	return p
 }
 
-func (p *probes) minion(id, addr string) *channel.Client {
-	return channel.New(channel.Config{
-		Minion: auth.Minion{ID: id, Key: p.key}, Dial: channel.To(dial.New(dial.Config{Plain: true}), dial.Master{Addr: addr}),
+func (p *probes) minion(id, addr string) *probeMinion {
+	m, open := &probeMinion{}, channel.To(dial.New(dial.Config{Plain: true}), dial.Master{Addr: addr})
+	m.Client = channel.New(channel.Config{
+		Minion: auth.Minion{ID: id, Key: p.key},
+		Dial: func(ctx context.Context, s dial.Stream, advertised int) (net.Conn, error) {
+			conn, err := open(ctx, s, advertised)
+			return probeConn{conn, m}, err
+		},
 	})
+	return m
+}
+
+// A probeMinion knows when it last sent a message.
+type probeMinion struct {
+	*channel.Client
+	lastSent atomic.Pointer[time.Time]
+}
+
+type probeConn struct {
+	net.Conn
+	of *probeMinion
+}
+
+func (c probeConn) Write(b []byte) (int, error) {
+	c.of.lastSent.Store(new(time.Now()))
+	return c.Conn.Write(b)
 }
 
 // during takes samples for as long as work runs, and at least one of each kind.
 func (p *probes) during(work func()) {
-	p.pings, p.refusals = nil, nil
+	p.pings, p.refusals, p.deletions = nil, nil, nil
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	var group errgroup.Group
@@ -113,7 +137,7 @@ func pingOne(operator *client.Client, id string) error {
 }
 
 // timeRefusal enrols a minion at one of the other nodes. It returns the time from asking the first node to delete its key,
-// until the minion has had a request refused and has been told that its key is pending.
+// until the minion has had a request refused. It notes the time of the deletion itself too.
 func (p *probes) timeRefusal(operator *client.Client, n int) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), scaleTimeout)
 	defer cancel()
@@ -148,9 +172,15 @@ func (p *probes) timeRefusal(operator *client.Client, n int) (time.Duration, err
 		return 0, err
 	}
 	start := time.Now()
-	if err := change("delete", client.Accepted); err != nil {
-		return 0, err
-	}
-	err := requestUntil(auth.Pending)
-	return time.Since(start), err
+	var deleting errgroup.Group
+	deleting.Go(func() error {
+		err := change("delete", client.Accepted)
+		if p.deletions = append(p.deletions, per(time.Since(start), time.Millisecond, 1)); err != nil {
+			cancel()
+		}
+		return err
+	})
+	err := errors.Join(requestUntil(auth.Pending), deleting.Wait())
+	// The minion's last message is the sign-in with which it answered the refusal.
+	return minion.lastSent.Load().Sub(start), err
 }
