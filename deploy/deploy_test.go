@@ -35,7 +35,7 @@ func TestExamplesPassCheck(t *testing.T) {
 		program := strings.Replace(strings.TrimSuffix(name, filepath.Ext(name)), "relay", "minion", 1)
 		dir := lab.WriteTree(t, lab.Dir(t), map[string]string{
 			name:     strings.ReplaceAll(lab.ReadFile(t, path), "/srv/strait/acme/", ""), // the roots must exist
-			"ca.crt": ca, "store.key": strings.Repeat("k", 64), "salt/.keep": "", "pillar/.keep": "",
+			"ca.crt": ca, "store.key": strings.Repeat("k", 64), "salt/.keep": "", "pillar/.keep": "", "edge.d/.keep": "",
 		})
 		result := lab.Run(t, exec.Command(lab.Build(t, program), "check", "-c", filepath.Join(dir, name)))
 		// The minion only warns of a key that it does not know.

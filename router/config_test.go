@@ -11,6 +11,7 @@ import (
 func (t lab) load(text string) (*Config, error) {
 	path := filepath.Join(t.TempDir(), "edge.toml")
 	t.must(os.WriteFile(path, []byte(text), 0o600))
+	t.must(os.Mkdir(filepath.Join(filepath.Dir(path), "edge.d"), 0o700))
 	t.certify(filepath.Join(filepath.Dir(path), "cert.pem"), "a.test")
 	cfg, err := LoadConfig(path)
 	if err != nil {

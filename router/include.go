@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -40,12 +39,12 @@ func (p *Patterns) UnmarshalTOML(data any) error {
 
 // A routeFile is an included file as it was read. It does not change.
 type routeFile struct {
-	path     string
-	stamp    stamp.Stamp
-	modified time.Time
-	file     *config.File
-	routes   []Route
-	err      error // why it has no routes
+	path    string
+	stamp   stamp.Stamp
+	regular bool
+	file    *config.File
+	routes  []Route
+	err     error // why it has no routes
 }
 
 func (c *Config) checkIncludes() error {
@@ -90,8 +89,8 @@ func (c *Config) readIncluded(known []*routeFile) (files []*routeFile) {
 	return files
 }
 
-// expand returns absolute paths. A wildcard may match nothing, but a folder that
-// cannot be read is an error: its routes must not seem to have been removed.
+// expand returns absolute paths. A wildcard may match nothing, but a folder that is
+// missing or cannot be read is an error: its routes must not seem to have been removed.
 func (c *Config) expand(pattern string) ([]string, error) {
 	dir, glob := doublestar.SplitPattern(path.Clean(filepath.ToSlash(pattern)))
 	dir = filepath.Clean(c.file.Path(filepath.FromSlash(dir)))
@@ -103,6 +102,8 @@ func (c *Config) expand(pattern string) ([]string, error) {
 			return []string{whole}, nil
 		}
 		dir, glob = whole, "*.toml"
+	} else if _, err := os.Stat(dir); err != nil {
+		return nil, err
 	}
 	found, err := doublestar.Glob(os.DirFS(dir), glob, doublestar.WithFailOnIOErrors(), doublestar.WithNoHidden(), doublestar.WithCaseInsensitive())
 	if err != nil {
@@ -151,19 +152,19 @@ func readRouteFile(path string, now stamp.Stamp, before *routeFile) *routeFile {
 	case !info.Mode().IsRegular(): // to read a pipe could take for ever
 		err = errors.New("it is not a regular file")
 	default:
-		f.modified = info.ModTime()
+		f.regular = true
 		text, err = os.ReadFile(path)
 	}
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failed.Err
 	}
-	switch served := cmp.Or(before, f).routes; {
+	switch {
 	case err != nil:
 		f.err = fmt.Errorf("%s: cannot read this included file: %w", path, err)
-	case len(text) == 0 && len(served) > 0:
-		f.err = fmt.Errorf("%s: it had routes, and is now empty, as after a failed write; to drop them, remove the file", path)
+	case len(text) == 0:
+		f.err = fmt.Errorf("%s: it is empty, as after a failed write; to have no routes, remove it or leave a comment in it", path)
 	default:
-		f.err = f.parse(text, served)
+		f.err = f.parse(text, cmp.Or(before, f).routes)
 	}
 	return f
 }

@@ -89,7 +89,7 @@ func TestWhatIsIncludedAndInWhichOrder(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(routeFor("b"))
 	files := map[string]string{
 		"d/b.toml": utf16, "d/a.toml": "\uFEFF" + strings.ReplaceAll(routeFor("a"), "\n", "\r\n"), "d/C.TOML": routeFor("c"), "d/e": routeFor("e"),
-		"d/empty.toml": "", "d/sub.toml/f.toml": routeFor("f"), "top.toml": `route = [{names = ["top"], backends = ["a:1"]}]`,
+		"d/none.toml": "# no routes", "d/sub.toml/f.toml": routeFor("f"), "top.toml": `route = [{names = ["top"], backends = ["a:1"]}]`,
 	}
 	for name := range strings.FieldsSeq(".a.toml .#a.toml #a.toml# ~$a.toml a.toml~ .a.toml.swp a.toml.tmp a.toml.BAK a.toml.dpkg-new a.toml.rpmsave sub.old/f.toml .git/f.toml") {
 		files["d/"+name] = "[[route]]\nnames = ["
@@ -97,7 +97,7 @@ func TestWhatIsIncludedAndInWhichOrder(t *testing.T) {
 	s := newSite(t, files)
 	for include, want := range map[string]string{
 		`"d"`: "main c a b", `["d/"]`: "main c a b", `["./d/*.toml"]`: "main c a b", `["d/*"]`: "main c a b e", `["d/*/f.toml"]`: "main f",
-		`["d/**/*.toml"]`: "main c a b f", `["d/b.toml", "d", "top.toml"]`: "main b c a top", `["*.toml"]`: "main top", `["none/*.toml"]`: "main",
+		`["d/**/*.toml"]`: "main c a b f", `["d/b.toml", "d", "top.toml"]`: "main b c a top", `["*.toml"]`: "main top", `["d/*.none"]`: "main",
 		`["../*/top.toml"]`: "main top", `[]`: "main",
 	} {
 		s.write("edge.toml", "listen = [':443']\ninclude = "+include+"\n"+routeFor("main"))
@@ -114,10 +114,11 @@ func TestWhatIsIncludedAndInWhichOrder(t *testing.T) {
 
 func TestCheckNamesEveryIncludedFileAtFault(t *testing.T) {
 	s := newSite(t, map[string]string{
-		"edge.toml":       "listen = [':443']\ninclude = ['d', 'gone.toml']\n" + routeFor("main") + "[tunnel]\nlisten = [':80']",
+		"edge.toml":       "listen = [':443']\ninclude = ['d', 'gone.toml', 'gone/*.toml']\n" + routeFor("main") + "[tunnel]\nlisten = [':80']",
 		"d/a.toml":        "\n" + routeFor("a") + "terminate = true\ncert = 'a.pem'\nkey = 'a.pem'",
 		"d/again.toml":    routeFor("b") + routeFor("A"),
 		"d/cut.toml":      "[[route]]\nnames = ['c",
+		"d/empty.toml":    "",
 		"d/main.toml":     routeFor("main"),
 		"d/misspelt.toml": routeFor("d") + "alow = []",
 		"d/nested.toml":   "\ninclude = ['x']",
@@ -127,11 +128,11 @@ func TestCheckNamesEveryIncludedFileAtFault(t *testing.T) {
 	s.t.certify(s.path("d/a.pem"), "a")
 	s.t.must(os.Symlink("nowhere", s.path("d/link.toml")))
 	s.t.must(os.Symlink(os.DevNull, s.path("d/null.toml")))
-	s.t.must(os.Chtimes(s.path("d/a.toml"), time.Time{}, time.Unix(1, 0)))
 	got := strings.Split(fmt.Sprint(s.load().Check()), "\n")
 	want := []string{
-		`cut\.toml:2: `, `link\.toml: cannot read`, `misspelt\.toml:4: .*"allow"`, `nested\.toml:2: include .* only routes`, `null\.toml: .*not a regular file`,
-		`table\.toml:4: acme .* only routes`, `edge\.toml:2: cannot include "gone\.toml"`, `again\.toml:5: .*duplicate of one at .*a\.toml:3$`,
+		`cut\.toml:2: `, `empty\.toml: it is empty`, `link\.toml: cannot read`, `misspelt\.toml:4: .*"allow"`, `nested\.toml:2: include .* only routes`, `null\.toml: .*not a regular file`,
+		`table\.toml:4: acme .* only routes`, `edge\.toml:2: cannot include "gone\.toml"`, `edge\.toml:2: cannot include "gone/\*\.toml"`,
+		`again\.toml:5: .*duplicate of one at .*a\.toml:3$`,
 		`main\.toml:2: .*duplicate of one at .*edge\.toml:4$`, `edge\.toml:7: .*already listened on, at .*port\.toml:4$`,
 	}
 	if !slices.EqualFunc(want, got, func(pattern, line string) bool { return regexp.MustCompile(pattern).MatchString(line) }) {
@@ -140,7 +141,7 @@ func TestCheckNamesEveryIncludedFileAtFault(t *testing.T) {
 }
 
 func TestDroppedFileServesFromTheNextReload(t *testing.T) {
-	s := newSite(t, map[string]string{"edge.toml": includeAll})
+	s := newSite(t, map[string]string{"edge.toml": includeAll, "edge.d/.keep": ""})
 	b, e := s.t.server(), s.serve()
 	s.write("edge.d/a.toml", routeTo("a.test", b.addrs[0]))
 	e.open(helloFor("a.test")).expectAlert(alertUnrecognizedName)
@@ -159,15 +160,19 @@ func TestDroppedFileServesFromTheNextReload(t *testing.T) {
 		talk(e.reach(b, helloFor("a.test")))
 	}
 
-	s.write("edge.d/0.toml", "")
+	s.write("edge.d/0.toml", "# nothing")
 	e.reloads("a.test")
 	s.write("edge.d/a.toml", "")
-	if _, err := e.ReloadFiles(); err == nil || !strings.Contains(err.Error(), "a.toml: it had routes") {
+	if _, err := e.ReloadFiles(); err == nil || !strings.Contains(err.Error(), "a.toml: it is empty") {
 		t.Errorf("a reload with an emptied file gives %v", err)
+	}
+	s.t.must(os.RemoveAll(s.path("edge.d")))
+	if _, err := e.ReloadFiles(); err == nil || !strings.Contains(err.Error(), "cannot include") {
+		t.Errorf("a reload without the folder gives %v", err)
 	}
 	e.serves("a.test", 1)
 
-	s.t.must(os.RemoveAll(s.path("edge.d")))
+	s.write("edge.d/.keep", "")
 	e.reloads("")
 	talk(client, backend)
 }
@@ -209,9 +214,8 @@ func TestStartLeavesOutFilesAtFault(t *testing.T) {
 	b := s.t.server()
 	s.write("edge.toml", includeAll+routeTo("*.test", b.addrs[0]))
 	s.write("edge.d/serving.toml", routeTo("a.test", b.addrs[0]))
-	s.t.must(os.Chtimes(s.path("edge.d/serving.toml"), time.Time{}, time.Unix(1, 0)))
 	bad := map[string]string{
-		"edge.d/copy.toml": routeFor("a.test"), "edge.d/cut.toml": routeFor("private.test") + "allow = [",
+		"edge.d/empty.toml": "", "edge.d/cut.toml": routeFor("private.test") + "allow = [",
 		"edge.d/port.toml": routeFor("*.port.test") + fmt.Sprintf("listen = [%q]", b.addrs[0]),
 	}
 	for name, text := range bad {
@@ -232,6 +236,26 @@ func TestStartLeavesOutFilesAtFault(t *testing.T) {
 	}
 	e.reloads("*.test a.test")
 	talk(e.reach(b, helloFor("private.test")))
+}
+
+func TestStartGivesAContestedNameToNoFile(t *testing.T) {
+	s := newSite(t, nil)
+	b := s.t.server()
+	to := func(name string) string { return routeTo(name, b.addrs[0]) }
+	for name, text := range map[string]string{
+		"edge.toml": includeAll + to("*.test") + to("main.test"), "edge.d/a.toml": to("x.test"), "edge.d/b.toml": to("x.test") + to("y.test"),
+		"edge.d/c.toml": to("X.test"), "edge.d/d.toml": to("y.test"), "edge.d/main.toml": to("main.test"), "edge.d/own.toml": to("own.test"),
+	} {
+		s.write(name, text)
+	}
+	e := s.serve()
+	e.serves("*.test main.test own.test", 1)
+	e.open(helloFor("x.test")).expectAlert(alertUnrecognizedName)
+	e.open(helloFor("y.test")).expectAlert(alertUnrecognizedName)
+	talk(e.reach(b, helloFor("main.test")))
+	if got := e.Status().LeftOut; len(got) != 5 || got[0] != s.path("edge.d/a.toml") {
+		t.Errorf("these are said to be left out: %q", got)
+	}
 }
 
 func TestStartFailsWithNothingLeft(t *testing.T) {

@@ -25,7 +25,10 @@ func startSalvaging(cfg *Config, log *zap.Logger) (r *Router, err error) {
 		return nil, errors.Join(append(faults, err)...)
 	}
 	for _, f := range faults {
-		log.Error("serving without an included file; mend or remove it, and reload", zap.Error(f))
+		log.Error("an included file is at fault; mend or remove it, and reload", zap.Error(f))
+	}
+	if len(faults) > 0 {
+		log.Warn("serving without these included files", zap.Strings("files", r.Status().LeftOut))
 	}
 	r.stale.Store(len(faults) > 0)
 	return r, nil
@@ -44,28 +47,59 @@ func (c *Config) salvage(try func(*Config) error) (faults []error, err error) {
 	}
 	for {
 		err := try(c)
-		culprit := c.culprit(err)
-		if culprit == nil {
+		culprits := c.culprits(err)
+		if len(culprits) == 0 {
 			return faults, err
 		}
 		faults = append(faults, err)
-		c = c.without(func(f *routeFile) bool { return f == culprit })
+		c = c.without(func(f *routeFile) bool { return culprits[f] })
 	}
 }
 
-// culprit returns the included file that err is about, if any. Of two that
-// conflict it is the newer, since the older is the one that has been serving.
-func (c *Config) culprit(err error) (newest *routeFile) {
+// culprits returns the included files that err is about, and those that would
+// take their place. Of files that conflict none may serve: nothing shows which
+// has been serving, and the wrong one would send a customer to another's master.
+func (c *Config) culprits(err error) map[*routeFile]bool {
 	about, ok := errors.AsType[*fault](err)
 	if !ok {
 		return nil
 	}
+	var next []*routeFile
+	claimants := map[string][]*routeFile{}
 	for _, f := range c.included {
-		if slices.Contains(about.files, f.file) && (newest == nil || !f.modified.Before(newest.modified)) {
-			newest = f
+		if slices.Contains(about.files, f.file) {
+			next = append(next, f)
+		}
+		for _, claim := range f.claims() {
+			claimants[claim] = append(claimants[claim], f)
 		}
 	}
-	return newest
+	culprits := map[*routeFile]bool{}
+	for ; len(next) > 0; next = next[1:] {
+		if f := next[0]; !culprits[f] {
+			culprits[f] = true
+			for _, claim := range f.claims() {
+				next = append(next, claimants[claim]...)
+				delete(claimants, claim)
+			}
+		}
+	}
+	return culprits
+}
+
+// claims returns the names, the ports and the default that a file's routes take.
+func (f *routeFile) claims() (claims []string) {
+	for _, r := range f.routes {
+		for _, name := range r.Names {
+			if folded, err := parsePattern(name); err == nil {
+				claims = append(claims, folded)
+			}
+		}
+		if claims = append(claims, r.Listen...); r.Default {
+			claims = append(claims, defaultLabel)
+		}
+	}
+	return claims
 }
 
 func (c *Config) without(bad func(*routeFile) bool) *Config {
@@ -86,8 +120,8 @@ var nameLike = regexp.MustCompile(`[\w*-]+(\.[\w-]+)+`)
 // the very same. A wider wildcard would take their clients past the file's limits,
 // or to another's master. The file may not parse, so every dotted word counts.
 func (t *table) barNames(f *routeFile) {
-	if f.modified.IsZero() {
-		return // it is no regular file
+	if !f.regular {
+		return
 	}
 	text, _ := textfile.Read(f.path) // if it cannot be read, its names are unknown
 	for _, word := range nameLike.FindAllString(string(text), -1) {

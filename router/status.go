@@ -10,6 +10,8 @@ type Status struct {
 	Pending   int              `json:"pending"` // of Streams, those still to finish a hello
 	Listeners []ListenerStatus `json:"listeners"`
 	Routes    []RouteStatus    `json:"routes"`
+	Stale     bool             `json:"stale"`              // the last reload failed, or the start left files out
+	LeftOut   []string         `json:"left_out,omitempty"` // those files
 }
 
 // A ListenerStatus is a bound address and what it is for: "all routes",
@@ -47,7 +49,10 @@ type BackendStatus struct {
 // Status takes time in proportion to the routes, not to the streams.
 func (r *Router) Status() Status {
 	t, all := r.table.Load(), r.gate.count()
-	status := Status{PID: os.Getpid(), Streams: int(all.streams), Pending: int(all.pending)}
+	status := Status{PID: os.Getpid(), Streams: int(all.streams), Pending: int(all.pending), Stale: r.stale.Load()}
+	for _, f := range t.cfg.leftOut {
+		status.LeftOut = append(status.LeftOut, f.path)
+	}
 	for _, p := range t.ports {
 		status.Listeners = append(status.Listeners, ListenerStatus{p.addr.String(), p.serves()})
 	}

@@ -99,6 +99,10 @@ func TestRoutes(t *testing.T) {
 		`^ROUTE .*\na\.test,b\.test,default +1 +0 +5 B +2 B +127\.0\.0\.1:\d+ +up +1\n +127\.0\.0\.1:1 \(publish\) +up +0\n$`, `^$`)
 	expect(t, "", []string{"routes", "--json", "--admin", admin}, 0, `"bytes_in": 5,`, `^$`)
 	expect(t, "", []string{"routes"}, 1, `^$`, `add admin = `)
+	if r.Reload(&router.Config{}) == nil {
+		t.Fatal("a reload with no listener succeeds")
+	}
+	expect(t, config, []string{"routes"}, 0, `^ROUTE `, `^warning: these routes are not all`)
 	_ = r.Close()
 	expect(t, config, []string{"routes"}, 1, `^$`, `is it running`)
 }

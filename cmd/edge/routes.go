@@ -48,12 +48,22 @@ func routesCommand(configPath *string) *cobra.Command {
 				out.SetIndent("", "  ")
 				return out.Encode(status)
 			}
+			warnIfStale(cmd, status)
 			return printRoutes(cmd.OutOrStdout(), status.Routes)
 		},
 	}
 	cmd.Flags().StringVar(&admin, "admin", "", "ask the edge at this `address`, not the one in the configuration")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+func warnIfStale(cmd *cobra.Command, status *router.Status) {
+	for _, path := range status.LeftOut {
+		cmd.PrintErrf("warning: the edge has started without %q\n", path)
+	}
+	if status.Stale {
+		cmd.PrintErrln(`warning: these routes are not all that the files say; run "edge check", and reload`)
+	}
 }
 
 func fetchStatus(ctx context.Context, admin string) (*router.Status, error) {

@@ -157,6 +157,11 @@ func (s *firstSetup) write(cmd *cobra.Command, path string) error {
 			return err
 		}
 	}
+	if s.domain != "" {
+		if err := os.MkdirAll(filepath.Join(dir, edgeFolder), 0o755); err != nil {
+			return err
+		}
+	}
 	advice, err := master.CreateStoreKey(cfg.StoreKey)
 	if err != nil {
 		return err

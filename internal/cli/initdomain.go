@@ -19,7 +19,10 @@ var privateDomains = []string{
 	"test", "example", "invalid", "localhost", "local", "internal", "home.arpa", "example.com", "example.net", "example.org",
 }
 
-const httpsPort = 443
+const (
+	httpsPort  = 443
+	edgeFolder = "edge.d" // of included files, beside the edge's configuration
+)
 
 // backend returns the address at which an edge on this host reaches the master.
 func (s *firstSetup) backend() (host, port string) {
@@ -73,7 +76,7 @@ func (s *firstSetup) writeACME(t *tomlText, purpose string) {
 func (s *firstSetup) edgeText() string {
 	var t tomlText
 	t.line("listen", []string{s.edgeListen}, "")
-	t.line("include", []string{"edge.d/*.toml"}, "further routes, read at each reload")
+	t.line("include", []string{edgeFolder + "/*.toml"}, "further routes, read at each reload")
 	if s.usesACME() {
 		t.line("data_dir", filepath.Clean(s.dataDir)+"-edge", "")
 		t.WriteString("\n[tunnel] # for minions behind a proxy that inspects TLS\n")
