@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -178,13 +179,19 @@ func (c *collector) wait(ctx context.Context, d time.Duration) error {
 // settle yields the pending minions that are not at work on the job: they have returned, never got it, or are lost.
 func (c *collector) settle(ctx context.Context) error {
 	var settled []store.Target
+	stored := false
 	for target, err := range c.sent.targets(ctx, c.store.View) {
 		if err != nil {
 			return err
 		}
+		stored = true
 		if target.State != store.Sent {
 			settled = append(settled, target)
 		}
+	}
+	if !stored {
+		return fmt.Errorf("the job %s has run for longer than keep_jobs_seconds, and is %w; a return that still comes "+
+			"is listed as a job of its minion's", JID(c.job.Serial), store.ErrNotFound)
 	}
 	return c.finish(ctx, settled)
 }

@@ -1,6 +1,8 @@
 package jobs
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -55,5 +57,31 @@ func testPouring(t *testing.T) {
 	}
 	if collecting.Wait(); returned != len(minions)-1 {
 		t.Errorf("%d returns were collected", returned)
+	}
+}
+
+func TestCollectingEndsWhenTheJobExpires(t *testing.T) { synctest.Test(t, testExpiry) }
+
+func testExpiry(t *testing.T) {
+	n := newTwoNodes(t)
+	n.connect(n.a, "web")
+	job, err := n.a.Start(t.Context(), Request{Load: value.MapOf("fun", "test.sleep"), Minions: []string{"web"}, Timeout: time.Minute, Gather: time.Second})
+	if err != nil {
+		t.Fatal(err)
+	}
+	n.tell(n.a, store.JobAdded, job.Serial)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	var collecting sync.WaitGroup
+	collecting.Go(func() {
+		for _, err = range n.a.Collect(ctx, job) {
+		}
+	})
+	time.Sleep(time.Second)
+	if err := n.db.Tenant("acme").PruneJobs(ctx, time.Now()); err != nil {
+		t.Error(err)
+	}
+	if collecting.Wait(); !errors.Is(err, store.ErrNotFound) {
+		t.Errorf("collecting ends with %v", err)
 	}
 }
