@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,6 +29,8 @@ var keyActions = []struct{ name, letter, help, helpAll string }{
 	{"delete", "d", "delete the keys that match a `GLOB`", "delete all keys"},
 	{"finger", "f", "print the fingerprints of the keys that match a `GLOB`", "print all fingerprints, the master's too"},
 }
+
+var aroundComma = regexp.MustCompile(` *, *`)
 
 type keyCommand struct {
 	display
@@ -81,7 +84,7 @@ func (a *app) keyCommand() *cobra.Command {
 
 func (k *keyCommand) run(cmd *cobra.Command) error {
 	for _, action := range keyActions {
-		match := cmd.Flag(action.name).Value.String()
+		match := aroundComma.ReplaceAllString(cmd.Flag(action.name).Value.String(), ",")
 		if match == "" && cmd.Flag(action.name+"-all").Value.String() != "true" {
 			continue
 		}
@@ -181,6 +184,7 @@ func (k *keyCommand) change(act client.KeyAct, match string, answers io.Reader) 
 		k.say("The key glob '%s' does not match any %s keys.", match, named)
 		return nil
 	}
+	k.warnOfUnmatched(match, keys, act)
 	k.say("The following keys are going to be %s:", done)
 	if err := k.showKeys(client.ListKeys(keys, states, false)); err != nil {
 		return err
@@ -205,6 +209,19 @@ func (k *keyCommand) change(act client.KeyAct, match string, answers io.Reader) 
 		return fmt.Errorf("%d of the keys had changed since they were shown, and were not %s", missed, done)
 	}
 	return nil
+}
+
+// warnOfUnmatched names the ids of a list that have none of the keys, which Salt passes over in silence.
+func (k *keyCommand) warnOfUnmatched(match string, keys []client.Key, act client.KeyAct) {
+	found := map[string]bool{}
+	for _, key := range keys {
+		found[key.ID] = true
+	}
+	for id := range strings.SplitSeq(match, ",") {
+		if id != "" && !pyre.IsGlob(id) && !found[id] {
+			fmt.Fprintf(k.stderr, "warning: %q has no key to %s\n", id, act)
+		}
+	}
 }
 
 func describeStates(states []client.KeyState) string {
