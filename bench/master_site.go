@@ -132,7 +132,9 @@ func (s *site) startStrait(t lab.T, name, program string) contender {
 	h := newHost(t)
 	h.program = program
 	lab.WriteTree(t, filepath.Join(h.dir, "salt"), s.files)
-	settings := `[tenant.acme]
+	lab.WriteTree(t, h.dir, map[string]string{"store.key": strings.Repeat("k", 64)})
+	settings := `store_key = "store.key"
+[tenant.acme]
 default = true
 auto_accept = true
 file_roots = { base = ["salt"] }
