@@ -113,7 +113,8 @@ func (st *stream) ReportReconnects(id string, timedOut bool) {
 			"tell the minions at this address apart; have a proxy send PROXY headers, or use transport: tcp"
 	case wire.IsZeroMQ(c.peer) && !c.secure && port != tenant.SaltPublishPort:
 		cause = fmt.Sprintf("it subscribes on port %d, and its status.master reconnects unless it finds a connection to its own "+
-			"publish_port, which is %d by default; set publish_port: %[1]d on the minion, or add port %[2]d to the master's listen",
+			"publish_port, which is %d by default; set publish_port: %[1]d on the minion, or add port %[2]d to the master's listen; "+
+			"if that is done, the minion or something on the way closed it",
 			port, tenant.SaltPublishPort)
 	default:
 		cause = "the minion, or something on the way, closed it; look for restarts in its log, and for a proxy that limits connections"
