@@ -74,7 +74,8 @@ func testExpiry(t *testing.T) {
 	defer cancel()
 	var collecting sync.WaitGroup
 	collecting.Go(func() {
-		for _, err = range n.a.Collect(ctx, job) {
+		for _, failed := range n.a.Collect(ctx, job) {
+			err = failed
 		}
 	})
 	time.Sleep(time.Second)
