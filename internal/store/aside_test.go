@@ -62,6 +62,26 @@ func TestClaimsAndPresenceDoNotWaitForTheLock(t *testing.T) {
 	want(t, "the minions that were seen", must(all(ctx, b.pool, column[string], `SELECT minion FROM last_seen`)), []string{"web"})
 }
 
+func TestAnUpdateWithNobodyToMoveDoesNotWaitForASender(t *testing.T) {
+	t.Parallel()
+	s, ctx := open(t, server.NewDatabase(t)), t.Context()
+	acme := ensured(t, s, "acme")
+	serial := addJob(t, acme, "web", "db")
+	must(acme.Move(ctx, serial, []string{"web"}, Offline, Sent))
+	lose := func(minion string) (moved []string) {
+		change(t, acme, func(tx *Tx) (err error) {
+			moved, err = tx.Move(serial, []string{minion}, Offline, Lost)
+			return err
+		})
+		return moved
+	}
+	sender := must(s.db.BeginTx(ctx, nil))
+	must(sender.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = 0; SELECT FROM jobs FOR UPDATE`))
+	want(t, "those moved that had been sent the job, or were no target", len(lose("web"))+len(lose("other")), 0)
+	check(t, sender.Rollback())
+	want(t, "those moved that were offline", lose("db"), []string{"db"})
+}
+
 func TestTargetsAndReturnsAreWrittenBeforeTheLockIsTaken(t *testing.T) {
 	t.Parallel()
 	address, ctx := server.NewDatabase(t), t.Context()

@@ -32,7 +32,3 @@ func (t *Tenant) PutLastSeen(ctx context.Context, times map[string]time.Time) er
 	}
 	return nil
 }
-
-func (tx *Tx) deleteLastSeen(minion string) error {
-	return tx.run(`DELETE FROM last_seen WHERE tenant = $1 AND minion = $2`, tx.tenant, minion)
-}

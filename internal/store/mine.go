@@ -88,19 +88,20 @@ func (tx *Tx) PutMine(minion, fun string, packed []byte) error {
 // MineOverhead is added to each entry's size, so that many small entries also reach the limit.
 const MineOverhead = 512
 
-const mineDeleted = ` RETURNING length(entry) + 512`
+// storedMineSize is mineSize in SQL.
+const storedMineSize = `length(entry) + 512`
 
 func mineSize(packed []byte) int64 { return int64(len(packed)) + MineOverhead }
 
 // DeleteMine deletes a minion's entry for a function.
 func (tx *Tx) DeleteMine(minion, fun string) error {
-	_, err := tx.deleteCounted(`DELETE FROM mine WHERE tenant = $1 AND fun = $2 AND minion = $3`+mineDeleted,
+	_, err := tx.deleteCounted(`DELETE FROM mine WHERE tenant = $1 AND fun = $2 AND minion = $3 RETURNING `+storedMineSize,
 		tx.tenant, redact.Text(fun), minion)
 	return err
 }
 
 // FlushMine deletes all of a minion's entries.
 func (tx *Tx) FlushMine(minion string) error {
-	_, err := tx.deleteCounted(`DELETE FROM mine WHERE tenant = $1 AND minion = $2`+mineDeleted, tx.tenant, minion)
+	_, err := tx.deleteCounted(`DELETE FROM mine WHERE tenant = $1 AND minion = $2 RETURNING `+storedMineSize, tx.tenant, minion)
 	return err
 }

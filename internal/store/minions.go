@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"iter"
 	"time"
 )
@@ -110,28 +109,25 @@ func (tx *Tx) DeleteMinion(id string) error {
 	if key.State == Pending || key.State == Rejected && key.Version == 0 {
 		keptSource = "operator"
 	}
-	if err := errors.Join(tx.withdraw(keyRows, "id", id), tx.withdraw(trustRows, "minion", id)); err != nil {
+	const ofMinion = ` WHERE tenant = $1 AND minion = $2`
+	bytes, err := one(tx.ctx, tx.sql, column[int64], `SELECT COALESCE(SUM(size), 0) FROM (SELECT length(claimed) AS size FROM grains`+ofMinion+`
+		UNION ALL SELECT length(failures) FROM highstates`+ofMinion+` UNION ALL SELECT `+storedMineSize+` FROM mine`+ofMinion+`) AS sizes`, tx.tenant, id)
+	if err != nil {
 		return err
 	}
-	if err := tx.run(`DELETE FROM minions WHERE tenant = $1 AND id = $2`, tx.tenant, id); err != nil {
-		return err
+	var b batch // since every other update waits for each round trip
+	b.add(keyRows.withdrawal("id"), tx.tenant, id, micros(time.Now()))
+	b.add(trustRows.withdrawal("minion"), tx.tenant, id, micros(time.Now()))
+	b.add(`DELETE FROM minions WHERE tenant = $1 AND id = $2`, tx.tenant, id)
+	b.add(`DELETE FROM grants`+ofMinion+` AND source <> $3`, tx.tenant, id, keptSource)
+	for _, table := range []string{"grains", "highstates", "mine", "pillars", "last_seen"} {
+		b.add(`DELETE FROM `+table+ofMinion, tx.tenant, id)
 	}
-	if err := tx.run(`DELETE FROM grants WHERE tenant = $1 AND minion = $2 AND source <> $3`, tx.tenant, id, keptSource); err != nil {
-		return err
-	}
-	if err := tx.deleteGrains(id); err != nil {
-		return err
-	}
-	if err := tx.deletePillarRecord(id); err != nil {
-		return err
-	}
-	if err := errors.Join(tx.deleteHighstate(id), tx.deleteLastSeen(id)); err != nil {
-		return err
-	}
-	if err := tx.FlushMine(id); err != nil {
-		return err
-	}
-	return tx.VoidSignedGrains(id)
+	b.add(nextGeneration, tx.tenant, id)
+	tx.grown -= bytes
+	tx.note(Change{Kind: ClaimsChanged, Minion: id})
+	tx.note(Change{Kind: MinionChanged, Minion: id})
+	return tx.runAll(b)
 }
 
 const deniedColumns = `SELECT minion, public_key, changed FROM denied_keys `

@@ -78,9 +78,9 @@ func TestAKeysLife(t *testing.T) {
 		want(t, "the version under another", must(acme.Minion(ctx, "web")).Version, 0)
 
 		change(t, acme, accept("web"))
-		change(t, acme, func(tx *Tx) error { return tx.DeleteMinion("web") })
+		change(t, acme, func(tx *Tx) error { return errors.Join(tx.DeleteMinion("web"), tx.DeleteMinion("acme")) }) // fill has both
 		left := dump(t, s, "acme")
-		for _, table := range []string{"minions", "grains", "grants", "mine"} {
+		for _, table := range []string{"minions", "grains", "grants", "mine", "highstates", "pillars", "last_seen"} {
 			want(t, table, left[table], nil)
 		}
 		want(t, "the generation", must(acme.Generation(ctx, "web")), 2)

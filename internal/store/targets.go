@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"iter"
+	"slices"
 )
 
 // A JobState is how far a job has come on one minion.
@@ -177,6 +178,14 @@ func (t *Tenant) Move(ctx context.Context, serial int64, minions []string, from,
 
 // Move changes the state of those minions that are in state from, and returns them in order.
 func (tx *Tx) Move(serial int64, minions []string, from, to JobState) (moved []string, err error) {
+	// A move waits for every node that is sending the job, and all updates wait with it, so it looks first. Only an update
+	// can put a minion into these states.
+	if tx.sql.postgres && (from == Offline || from == Waiting) {
+		targets, err := tx.TargetsAmong(tx.ctx, serial, minions)
+		if err != nil || !slices.ContainsFunc(targets, func(t Target) bool { return t.State == from }) {
+			return nil, err
+		}
+	}
 	before, err := tx.move(serial, minions, from, to)
 	for _, target := range before {
 		if target.State == from {

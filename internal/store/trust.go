@@ -75,9 +75,11 @@ func (v View) Generation(ctx context.Context, minion string) (int64, error) {
 		`SELECT generation FROM revocations WHERE tenant = $1 AND minion = $2`, v.tenant, minion))
 }
 
+const nextGeneration = `INSERT INTO revocations VALUES ($1, $2, 1)
+	ON CONFLICT (tenant, minion) DO UPDATE SET generation = revocations.generation + 1`
+
 // VoidSignedGrains starts an id's next generation.
 func (tx *Tx) VoidSignedGrains(minion string) error {
 	tx.note(Change{Kind: MinionChanged, Minion: minion})
-	return tx.run(`INSERT INTO revocations VALUES ($1, $2, 1)
-		ON CONFLICT (tenant, minion) DO UPDATE SET generation = revocations.generation + 1`, tx.tenant, minion)
+	return tx.run(nextGeneration, tx.tenant, minion)
 }

@@ -50,8 +50,13 @@ const replaceWithdrawal = ` ON CONFLICT (tenant, kind, name) DO UPDATE SET at = 
 
 // withdraw notes the withdrawal of those rows in which a column has a value, if there are any.
 func (tx *Tx) withdraw(rows accessTable, column, equals string) error {
-	return tx.run(fmt.Sprintf(`INSERT INTO withdrawals SELECT DISTINCT tenant, '%s', %s, CAST($3 AS BIGINT) FROM %s WHERE tenant = $1 AND %s = $2`,
-		rows.kind, rows.name, rows.table, column)+replaceWithdrawal, tx.tenant, equals, micros(time.Now()))
+	return tx.run(rows.withdrawal(column), tx.tenant, equals, micros(time.Now()))
+}
+
+// withdrawal returns that statement. It takes the tenant, the value and the time.
+func (rows accessTable) withdrawal(column string) string {
+	return fmt.Sprintf(`INSERT INTO withdrawals SELECT DISTINCT tenant, '%s', %s, CAST($3 AS BIGINT) FROM %s WHERE tenant = $1 AND %s = $2`,
+		rows.kind, rows.name, rows.table, column) + replaceWithdrawal
 }
 
 // withdrawLostGrains notes a withdrawal if the next grants of a source lack a grain, or a value, that it has given an id.
