@@ -165,6 +165,9 @@ func (s *consoleSeed) addJob(tx *store.Tx, fun, target string, ids []string) (in
 	user := fmt.Sprint("user", s.random.IntN(20))
 	load := value.MapOf("fun", fun, "arg", []any{"an argument"}, "tgt", target, "tgt_type", "glob", "user", user)
 	serial, err := tx.AddJob(store.Job{Load: load}, ids, time.Time{})
+	if err == nil { // as a node does before any minion can return
+		_, err = tx.Move(serial, ids, store.Offline, store.Sent)
+	}
 	return serial, errors.Join(err, tx.Audit(store.Record{Actor: user, Action: "job.run", Subject: jobs.JID(serial), Detail: fun}))
 }
 
